@@ -1,0 +1,98 @@
+// Arithmetic on f32. A shader gets only the functions of the library that it calls.
+//
+// Some compilers assume that there is no NaN or infinity, so the tests for them read the bits.
+
+fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }
+fn is_finite(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) < 0x7f800000u; }
+fn is_negative(x: f32) -> bool { return bitcast<i32>(x) < 0; }
+fn with_sign_of(magnitude: f32, x: f32) -> f32 { return select(magnitude, -magnitude, is_negative(x)); }
+
+fn neg_f32(x: f32) -> f32 { return -x; }
+fn abs_f32(x: f32) -> f32 { return abs(x); }
+fn exp_f32(x: f32) -> f32 { return exp(x); }
+fn log_f32(x: f32) -> f32 { return log(x); }
+fn rsqrt_f32(x: f32) -> f32 { return inverseSqrt(x); }
+fn floor_f32(x: f32) -> f32 { return floor(x); }
+fn ceil_f32(x: f32) -> f32 { return ceil(x); }
+fn round_f32(x: f32) -> f32 { return round(x); }
+fn add_f32(a: f32, b: f32) -> f32 { return a + b; }
+fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }
+fn mul_f32(a: f32, b: f32) -> f32 { return a * b; }
+fn minimum_f32(a: f32, b: f32) -> f32 { return select(b, a, (a < b) | is_nan(a)); }
+fn maximum_f32(a: f32, b: f32) -> f32 { return select(b, a, (a > b) | is_nan(a)); }
+fn equal_f32(a: f32, b: f32) -> u32 { return u32((a == b) & !is_nan(a) & !is_nan(b)); }
+fn not_equal_f32(a: f32, b: f32) -> u32 { return 1u - equal_f32(a, b); }
+fn less_f32(a: f32, b: f32) -> u32 { return u32((a < b) & !is_nan(a) & !is_nan(b)); }
+fn less_equal_f32(a: f32, b: f32) -> u32 { return u32((a <= b) & !is_nan(a) & !is_nan(b)); }
+fn select_f32(condition: u32, a: f32, b: f32) -> f32 { return select(b, a, condition != 0u); }
+
+// A GPU's root may be a digit off, which a later floor or cast would turn into a whole unit.
+fn sqrt_f32(x: f32) -> f32 {
+    let root = sqrt(x);
+    let whole = round(root);
+    return select(root, whole, whole * whole == x);
+}
+
+// A GPU multiplies by a rounded reciprocal, so 21 / 7 may come out just under 3.
+fn div_f32(a: f32, b: f32) -> f32 {
+    let quotient = a / b;
+    let whole = round(quotient);
+    return select(quotient, whole, (whole * b == a) & (abs(whole) >= 1.0) & (abs(whole) < 1048576.0));
+}
+
+// The built-in is undefined for a negative base and for zero, and inexact for whole powers.
+fn pow_f32(base: f32, exponent: f32) -> f32 {
+    let whole = exponent == round(exponent);
+    if whole && abs(exponent) < 32.0 {
+        let bits = u32(abs(exponent));
+        var power = 1.0;
+        var factor = select(base, 1.0 / base, exponent < 0.0);
+#for bit in [1, 2, 4, 8, 16]
+        power *= select(1.0, factor, (bits & {{ bit }}u) != 0u);
+    #if not loop.last
+        factor *= factor;
+    #endif
+#endfor
+        return power;
+    }
+    if base == 1.0 && !is_nan(base) {
+        return 1.0;
+    }
+    if is_nan(base) || is_nan(exponent) || (base < 0.0 && is_finite(base) && !whole) {
+        return f32_from_bits(0x7fc00000u, 0u);
+    }
+    var magnitude = select(exp2(exponent * log2(abs(base))), sqrt_f32(abs(base)), exponent == 0.5);
+    if base == 0.0 || !is_finite(base) || !is_finite(exponent) {
+        magnitude = select(0.0, f32_from_bits(0x7f800000u, 0u), (abs(base) > 1.0) == (exponent > 0.0));
+    }
+    magnitude = select(magnitude, 1.0, base == -1.0);
+    let odd = whole && exponent * 0.5 != round(exponent * 0.5);
+    return select(magnitude, with_sign_of(magnitude, base), odd);
+}
+
+// 1 - erf(x) for x >= 0, within 1.5e-7: Abramowitz and Stegun, formula 7.1.26.
+fn erfc_of_positive(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.3275911 * x);
+    let series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
+    return t * series * exp(-x * x);
+}
+
+// Near zero the Taylor series keeps the relative error small.
+fn erf_f32(x: f32) -> f32 {
+    let s = x * x;
+    let near = 1.1283791671 * x * (1.0 - s * (1.0 / 3.0 - s * (0.1 - s * (1.0 / 42.0 - s * (1.0 / 216.0 - s / 1320.0)))));
+    return select(with_sign_of(1.0 - erfc_of_positive(abs(x)), x), near, abs(x) < 0.5);
+}
+
+// exp(x) - 1, without the cancellation near zero.
+fn expm1(x: f32) -> f32 {
+    let near = x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x / 5040.0))))));
+    return select(exp(x) - 1.0, near, abs(x) < 0.35);
+}
+
+// log(1 + x) for x in 0..1, as 2 atanh(x / (2 + x)). The built-in has no digits left near 1.
+fn log1p(x: f32) -> f32 {
+    let z = x / (2.0 + x);
+    let s = z * z;
+    return 2.0 * z * (1.0 + s * (1.0 / 3.0 + s * (0.2 + s * (1.0 / 7.0 + s * (1.0 / 9.0 + s * (1.0 / 11.0 + s / 13.0))))));
+}

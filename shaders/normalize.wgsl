@@ -1,0 +1,94 @@
+// Softmax, log-softmax, layer norm or RMS norm. A team of threads holds a row in its registers,
+// so the row is read once and written once.
+#if stores_f16
+enable f16;
+#endif
+
+#include "parts/bindings"
+
+#include "parts/epilogue"
+
+#import "parts/team" as team
+#set exponential = kind == "softmax" or kind == "log_softmax"
+{{ team.threads("f32") }}
+{{ team.combine("team_sum", "f32", "add_f32") }}
+#if exponential
+{{ team.combine("team_max", "f32", "max") }}
+#endif
+#if finish.lanes == 4
+alias Chunk = vec4f;
+fn first_of(chunk: Chunk) -> f32 { return chunk.x; }
+fn sum_of(chunk: Chunk) -> f32 { return (chunk.x + chunk.y) + (chunk.z + chunk.w); }
+fn max_of(chunk: Chunk) -> f32 { return max(max(chunk.x, chunk.y), max(chunk.z, chunk.w)); }
+#else
+alias Chunk = f32;
+fn first_of(chunk: Chunk) -> f32 { return chunk; }
+fn sum_of(chunk: Chunk) -> f32 { return chunk; }
+fn max_of(chunk: Chunk) -> f32 { return chunk; }
+#endif
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let group = group_index(id);
+    if group >= p.end_group {
+        return;
+    }
+    let row = group * (THREADS / p.team) + team_of(thread);
+    // A team past the last row holds nothing, but still meets the barriers.
+    let length = select(0u, p.length, row < p.rows);
+    let start = locate_rows(min(row, p.rows - 1u));
+#for n in range(chunks)
+    let at{{ n }} = (member_of(thread) + {{ n }}u * p.team) * {{ finish.lanes }}u;
+    var x{{ n }} = Chunk();
+    if at{{ n }} < length { x{{ n }} = load_input(start + at{{ n }} * p.stride); }
+#endfor
+
+#if exponential
+    var largest = first_of(load_input(start));
+    #for n in range(chunks)
+    if at{{ n }} < length { largest = max(largest, max_of(x{{ n }})); }
+    #endfor
+    largest = team_max(thread, largest);
+
+    var total = 0.0;
+    #for n in range(chunks)
+        #if kind == "softmax"
+    x{{ n }} = exp(x{{ n }} - largest);
+    if at{{ n }} < length { total += sum_of(x{{ n }}); }
+        #else
+    x{{ n }} -= largest;
+    if at{{ n }} < length { total += sum_of(exp(x{{ n }})); }
+        #endif
+    #endfor
+    total = team_sum(thread, total);
+    #if kind == "softmax"
+    let scale = 1.0 / total;
+    #else
+    let log_total = log(total);
+    #endif
+#else
+    #if kind == "layer_norm"
+    // Taking the first element off keeps the digits of a row that is far from zero.
+    let first = first_of(load_input(start));
+    var total = 0.0;
+        #for n in range(chunks)
+    x{{ n }} -= first;
+    if at{{ n }} < length { total += sum_of(x{{ n }}); }
+        #endfor
+    let mean = team_sum(thread, total) / f32(p.length);
+        #for n in range(chunks)
+    x{{ n }} -= mean;
+        #endfor
+
+    #endif
+    var squares = 0.0;
+    #for n in range(chunks)
+    if at{{ n }} < length { squares += sum_of(x{{ n }} * x{{ n }}); }
+    #endfor
+    let scale = inverseSqrt(team_sum(thread, squares) / f32(p.length) + bitcast<f32>(p.epsilon));
+#endif
+
+#for n in range(chunks)
+    if at{{ n }} < length { finish(row * p.length + at{{ n }}, x{{ n }} {{ "- log_total" if kind == "log_softmax" else "* scale" }}); }
+#endfor
+}

@@ -1,0 +1,74 @@
+#macro vector(type, lanes)
+{{ type if lanes == 1 else "vec4<" ~ type ~ ">" -}}
+#endmacro
+struct Params {
+#for name in params
+    {{ name }}: u32,
+#endfor
+}
+@group(0) @binding(0) var<uniform> p: Params;
+
+// Workgroups are counted along one line, which is folded to fit the device's grid. The last row
+// of the grid may run past `p.end_group`.
+fn group_index(id: vec3u) -> u32 {
+    return p.first_group + id.y * p.grid_width + id.x;
+}
+#for b in bindings
+
+    #set slot = "@group(0) @binding(" ~ loop.index ~ ")"
+    #set value = vector(b.type, b.lanes)
+    #set stored = vector(b.stored, b.lanes)
+    #if b.writes
+{{ slot }} var<storage, read_write> {{ b.name }}: array<{{ stored }}>;
+fn store_{{ b.name }}(at: u32, value: {{ value }}) {
+    {{ b.name }}[at / {{ b.lanes }}u] = {{ stored }}({{ ("round_to_f16" if b.lanes == 1 else "round4_to_f16") ~ "(value)" if b.rounds else "value" }});
+}
+    #elif b.lanes == 8
+{{ slot }} var<storage, read> {{ b.name }}: array<vec4u>;
+// The bits of eight f16.
+fn load_{{ b.name }}(at: u32) -> vec4u {
+    return {{ b.name }}[at / 8u];
+}
+    #elif b.pairs and b.lanes == 4
+{{ slot }} var<storage, read> {{ b.name }}: array<vec2u>;
+fn load_{{ b.name }}(at: u32) -> vec4f {
+    let pairs = {{ b.name }}[at / 4u];
+    return vec4f(unpack2x16float(pairs.x), unpack2x16float(pairs.y));
+}
+    #elif b.pairs
+{{ slot }} var<storage, read> {{ b.name }}: array<u32>;
+fn load_{{ b.name }}(at: u32) -> f32 {
+    return unpack2x16float({{ b.name }}[at / 2u] >> (at % 2u * 16u)).x;
+}
+    #else
+{{ slot }} var<storage, read> {{ b.name }}: array<{{ stored }}>;
+fn load_{{ b.name }}(at: u32) -> {{ value }} {
+    return {{ value }}({{ b.name }}[at / {{ b.lanes }}u]);
+}
+    #endif
+#endfor
+#if reports
+
+    #for b in bindings
+        #if loop.last
+@group(0) @binding({{ loop.index + 1 }}) var<storage, read_write> status: atomic<u32>;
+        #endif
+    #endfor
+// Fails the run. Earlier nodes have higher codes, so the first cause is the one reported.
+fn report() {
+    atomicMax(&status, p.error_code);
+}
+#endif
+#for l in locators
+
+// From an index in row-major order to a position. Strides wrap, so they may be negative.
+fn locate_{{ l.name }}(index: u32) -> u32 {
+    var at = p.{{ l.name }}_offset;
+    var rest = index;
+    #for axis in range(l.rank - 1)
+    at += rest % p.{{ l.name }}_size{{ axis }} * p.{{ l.name }}_stride{{ axis }};
+    rest /= p.{{ l.name }}_size{{ axis }};
+    #endfor
+    return at + rest * p.{{ l.name }}_stride{{ l.rank - 1 }};
+}
+#endfor

@@ -1,0 +1,51 @@
+fn expression(
+#if finish.result
+    result: {{ finish.result }},
+#endif
+#for input in finish.inputs
+    {{ input.name }}: {{ input.type }},
+#endfor
+) -> {{ finish.type }} {
+#for step in finish.steps
+    let v{{ loop.index0 }} = {{ step }};
+    #if loop.last
+    return v{{ loop.index0 }};
+    #endif
+#endfor
+}
+
+// Applies the expression to the element at `index`{{ ", and to the three after it" if finish.lanes == 4 else "" }}, and stores it.
+#if not finish.result
+fn finish(index: u32) {
+#elif finish.lanes == 4
+fn finish(index: u32, result: vec4<{{ finish.result }}>) {
+#else
+fn finish(index: u32, result: {{ finish.result }}) {
+#endif
+#for input in finish.inputs if input.spread != "scattered"
+    let {{ input.name }}_here = load_{{ input.name }}(locate_{{ input.name }}(index));
+#endfor
+#for lane in range(finish.lanes)
+    let out{{ lane }} = expression(
+    #if finish.result
+        result{{ "[" ~ lane ~ "]" if finish.lanes == 4 else "" }},
+    #endif
+    #for input in finish.inputs
+        #if input.spread == "scattered"
+        load_{{ input.name }}(locate_{{ input.name }}(index + {{ lane }}u)),
+        #elif input.spread == "vector"
+        {{ input.name }}_here[{{ lane }}],
+        #else
+        {{ input.name }}_here,
+        #endif
+    #endfor
+    );
+#endfor
+#if finish.spread == "vector"
+    store_output(locate_output(index), vec4(out0, out1, out2, out3));
+#else
+    #for lane in range(finish.lanes)
+    store_output(locate_output(index + {{ lane }}u), out{{ lane }});
+    #endfor
+#endif
+}

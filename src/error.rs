@@ -1,0 +1,88 @@
+//! The one error type.
+
+use std::path::PathBuf;
+
+/// The result of any call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. A `node` is an operation and the line that made it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the variants' docs cover their fields")]
+pub enum Error {
+    /// There is no GPU adapter, or none that matches the options.
+    #[error("no GPU adapter: {reason}")]
+    #[non_exhaustive]
+    NoAdapter { reason: String },
+
+    /// A tensor's data, dtype and shape do not agree.
+    #[error("invalid tensor: {reason}")]
+    #[non_exhaustive]
+    Tensor { reason: String },
+
+    /// An operation was given shapes, dtypes or axes that it cannot take.
+    #[error("{node}: {reason}")]
+    #[non_exhaustive]
+    Graph { node: String, reason: String },
+
+    /// An input of a run is missing, unknown, or of the wrong dtype or shape.
+    #[error("input {name:?}: {reason}")]
+    #[non_exhaustive]
+    Input { name: String, reason: String },
+
+    /// A run met a value that has no answer, such as an index past the end.
+    #[error("{node}: {reason}")]
+    #[non_exhaustive]
+    Data { node: String, reason: String },
+
+    /// The request is valid, but needs a feature or a size that the device lacks.
+    #[error("{what} is not supported: {reason}")]
+    #[non_exhaustive]
+    Unsupported { what: String, reason: String },
+
+    /// A file could not be read, or does not hold what it should.
+    #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
+    File { path: PathBuf, reason: String },
+
+    /// A shader did not compile.
+    #[error("the {kernel} shader did not compile: {reason}")]
+    #[non_exhaustive]
+    Shader { kernel: String, reason: String },
+
+    /// The device has no room left.
+    #[error("out of device memory while {doing}")]
+    #[non_exhaustive]
+    OutOfMemory { doing: String },
+
+    /// The driver reset or removed the device. Open a new [`Gpu`](crate::Gpu).
+    #[error("the GPU was lost: {reason}")]
+    #[non_exhaustive]
+    DeviceLost { reason: String },
+
+    /// The device refused a command.
+    #[error("the GPU failed while {doing}: {reason}")]
+    #[non_exhaustive]
+    Device { doing: String, reason: String },
+
+    /// [`Request::read`](crate::Request::read) has to run the graph first. Pass this on with `?`.
+    #[error("the source is waiting for a value from the device")]
+    #[non_exhaustive]
+    Pending,
+
+    /// A source's own error, made by [`Error::custom`].
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Custom { reason: String },
+}
+
+impl Error {
+    /// An error for a source to return, as when an input is longer than its model allows.
+    pub fn custom(reason: impl std::fmt::Display) -> Self {
+        Self::Custom { reason: reason.to_string() }
+    }
+
+    pub(crate) fn input(name: &str, reason: impl Into<String>) -> Self {
+        Self::Input { name: name.to_owned(), reason: reason.into() }
+    }
+}

@@ -1,0 +1,5 @@
+//! Files in, weights out.
+
+mod safetensors;
+
+pub use self::safetensors::Weights;

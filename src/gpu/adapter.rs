@@ -1,0 +1,196 @@
+//! Finds, chooses and opens an adapter.
+
+use std::sync::{Arc, OnceLock};
+
+use wgpu::Features;
+
+use super::{AdapterInfo, AdapterKind, Gpu, Shared};
+use crate::capabilities::{Capabilities, Cooperative};
+use crate::error::{Error, Result};
+
+/// Which adapter to open, and how.
+///
+/// wgpu's environment variables apply too: `WGPU_BACKEND`, `WGPU_POWER_PREF`, and
+/// `WGPU_ADAPTER_NAME` unless [`adapter`](Self::adapter) is set.
+#[derive(Clone, Debug, Default)]
+pub struct GpuOptions {
+    adapter: Option<String>,
+    portable: bool,
+}
+
+impl GpuOptions {
+    /// Chooses an adapter by its number in [`Gpu::adapters`], or by a part of its name in any case.
+    #[must_use]
+    pub fn adapter(self, number_or_name: impl Into<String>) -> Self {
+        Self { adapter: Some(number_or_name.into()), ..self }
+    }
+
+    /// Uses no optional feature, keeps to WebGPU's default limits, and leaves every runtime check
+    /// on. What runs this way needs nothing that any conforming adapter lacks.
+    #[must_use]
+    pub fn portable(self, portable: bool) -> Self {
+        Self { portable, ..self }
+    }
+}
+
+const WHAT_TO_INSTALL: &str = if cfg!(target_family = "wasm") {
+    "This needs a browser with WebGPU."
+} else if cfg!(windows) {
+    "Install your GPU's current driver, with Vulkan or DirectX 12."
+} else if cfg!(target_vendor = "apple") {
+    "This needs a device with Metal."
+} else {
+    "Install your GPU's Vulkan driver, or Mesa's software one (lavapipe): \
+     `apt install mesa-vulkan-drivers libvulkan1`, `dnf install mesa-vulkan-drivers` or `pacman -S vulkan-swrast`."
+};
+
+/// Every adapter, best first, and the one that `options` choose.
+async fn find(options: &GpuOptions) -> Result<(Vec<wgpu::Adapter>, usize)> {
+    let descriptor = wgpu::InstanceDescriptor {
+        flags: wgpu::InstanceFlags::empty(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    };
+    let instance = wgpu::Instance::new(descriptor.with_env());
+    let power_preference = wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
+    let mut adapters = if cfg!(target_family = "wasm") {
+        instance
+            .request_adapter(&wgpu::RequestAdapterOptions { power_preference, ..Default::default() })
+            .await
+            .into_iter()
+            .collect()
+    } else {
+        instance.enumerate_adapters(wgpu::Backends::all()).await
+    };
+    adapters.retain(has_default_limits);
+    if adapters.is_empty() {
+        let narrowed = std::env::var("WGPU_BACKEND").map(|backends| format!(" for WGPU_BACKEND={backends}"));
+        return Err(Error::NoAdapter {
+            reason: format!("none was found{}. {WHAT_TO_INSTALL}", narrowed.unwrap_or_default()),
+        });
+    }
+    adapters.sort_by_cached_key(|adapter| {
+        let info = adapter.get_info();
+        let rank = match AdapterKind::of(&info) {
+            AdapterKind::Integrated if power_preference == wgpu::PowerPreference::LowPower => 0,
+            AdapterKind::Discrete => 1,
+            AdapterKind::Integrated => 2,
+            AdapterKind::Other => 3,
+            AdapterKind::Software => 4,
+        };
+        // DX12 has no cooperative matrices.
+        (rank, info.backend == wgpu::Backend::Dx12)
+    });
+    let wanted = options.adapter.clone().or_else(|| std::env::var("WGPU_ADAPTER_NAME").ok());
+    let chosen = wanted.map_or(Ok(0), |wanted| choose(&adapters, &wanted))?;
+    Ok((adapters, chosen))
+}
+
+fn has_default_limits(adapter: &wgpu::Adapter) -> bool {
+    let (limits, least) = (adapter.limits(), Capabilities::PORTABLE);
+    limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x) >= 256
+        && limits.max_compute_workgroup_storage_size as usize >= least.workgroup_bytes
+        && limits.max_storage_buffers_per_shader_stage as usize >= least.storage_buffers
+}
+
+fn choose(adapters: &[wgpu::Adapter], wanted: &str) -> Result<usize> {
+    let names: Vec<String> = adapters.iter().map(|adapter| adapter.get_info().name).collect();
+    // One digit is a number: as a part of a name it would match by accident.
+    let chosen = match wanted.parse::<usize>() {
+        Ok(number) if number < names.len().max(10) => Some(number).filter(|&number| number < names.len()),
+        _ => names.iter().position(|name| name.to_lowercase().contains(&wanted.to_lowercase())),
+    };
+    chosen.ok_or_else(|| {
+        let listed: Vec<String> = names.iter().enumerate().map(|(number, name)| format!("{number}: {name}")).collect();
+        Error::NoAdapter { reason: format!("none matches {wanted:?}. The adapters are {}", listed.join("; ")) }
+    })
+}
+
+#[cfg(not(target_family = "wasm"))]
+pub(super) async fn list(options: &GpuOptions) -> Result<Vec<AdapterInfo>> {
+    let (adapters, chosen) = find(options).await?;
+    let describe = |(number, adapter): (usize, &wgpu::Adapter)| {
+        AdapterInfo::new(&adapter.get_info(), &capabilities(adapter, options), number == chosen)
+    };
+    Ok(adapters.iter().enumerate().map(describe).collect())
+}
+
+pub(super) async fn open(options: &GpuOptions, change: impl FnOnce(Capabilities) -> Capabilities) -> Result<Gpu> {
+    let (adapters, chosen) = find(options).await?;
+    let adapter = &adapters[chosen];
+    let capabilities = change(capabilities(adapter, options));
+    let info = AdapterInfo::new(&adapter.get_info(), &capabilities, true);
+
+    let mut descriptor = wgpu::DeviceDescriptor { required_limits: limits(adapter, options), ..Default::default() };
+    descriptor.required_features.set(Features::SHADER_F16, capabilities.f16);
+    descriptor.required_features.set(Features::TIMESTAMP_QUERY, capabilities.timestamps);
+    if capabilities.cooperative.is_some() {
+        descriptor.required_features |= COOPERATIVE;
+        // SAFETY: this only accepts that wgpu's cooperative matrices may have bugs. They are used by
+        // one shader of ours, which is tested against the reference at each size that it takes.
+        descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
+    }
+    let refused =
+        |error: wgpu::RequestDeviceError| Error::Device { doing: format!("opening {info}"), reason: error.to_string() };
+    let (device, queue) = adapter.request_device(&descriptor).await.map_err(refused)?;
+
+    let lost = Arc::new(OnceLock::new());
+    let reason = Arc::clone(&lost);
+    device.set_device_lost_callback(move |_, message| _ = reason.set(message));
+    log::info!("opened {info}");
+    let (pipelines, usage, in_flight) = Default::default();
+    Ok(Gpu(Arc::new(Shared { device, queue, info, capabilities, pipelines, usage, in_flight, lost })))
+}
+
+/// PCI vendor ids.
+const NVIDIA: u32 = 0x10de;
+const AMD: u32 = 0x1002;
+
+const COOPERATIVE: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP).union(Features::SHADER_F16);
+
+fn limits(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu::Limits {
+    if options.portable { wgpu::Limits::default().or_worse_values_from(&adapter.limits()) } else { adapter.limits() }
+}
+
+fn capabilities(adapter: &wgpu::Adapter, options: &GpuOptions) -> Capabilities {
+    let (info, limits) = (adapter.get_info(), limits(adapter, options));
+    let features = if options.portable { Features::empty() } else { adapter.features() };
+    Capabilities {
+        f16: features.contains(Features::SHADER_F16),
+        cooperative: features.contains(COOPERATIVE).then(|| cooperative(adapter)).flatten(),
+        timestamps: features.contains(Features::TIMESTAMP_QUERY),
+        checked: options.portable || cfg!(target_family = "wasm"),
+        // Byte offsets stay within an i32, which some drivers assume.
+        binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(i32::MAX as u64) / 256
+            * 256,
+        // More would only make longer shaders.
+        storage_buffers: (limits.max_storage_buffers_per_shader_stage as usize).min(16),
+        workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+        workgroups_per_axis: (limits.max_compute_workgroups_per_dimension as usize).min(65535),
+        compute_units: match AdapterKind::of(&info) {
+            AdapterKind::Discrete => 128,
+            AdapterKind::Software => 8,
+            AdapterKind::Integrated | AdapterKind::Other => Capabilities::PORTABLE.compute_units,
+        },
+        many_registers: [NVIDIA, AMD].contains(&info.vendor),
+    }
+}
+
+fn cooperative(adapter: &wgpu::Adapter) -> Option<Cooperative> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+
+    let (info, shapes) = (adapter.get_info(), adapter.cooperative_matrix_properties());
+    let offers = |size: u32| {
+        shapes.iter().any(|shape| {
+            (shape.m_size, shape.n_size, shape.k_size, shape.ab_type, shape.cr_type) == (size, size, size, F16, F32)
+        })
+    };
+    // A tile takes four subgroups, in at most 256 threads.
+    let size = [16, 8].into_iter().find(|&size| offers(size) && info.subgroup_max_size <= 64)?;
+    Some(Cooperative {
+        size: size as usize,
+        largest_subgroup: info.subgroup_max_size as usize,
+        subgroup_varies: info.subgroup_min_size != info.subgroup_max_size,
+        loads_vectors: info.backend == wgpu::Backend::Vulkan,
+    })
+}

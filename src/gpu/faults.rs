@@ -1,0 +1,61 @@
+//! Turns what wgpu reports, or panics with, into errors.
+
+use wgpu::ErrorFilter;
+
+use super::Gpu;
+use crate::error::{Error, Result};
+
+impl Gpu {
+    /// Runs `work`, and catches what the device reports of it. Uncaught, that would be a panic on
+    /// native targets, and zeros in a browser.
+    pub(super) async fn scoped<T>(&self, doing: impl Fn() -> String, work: impl FnOnce() -> T) -> Result<T> {
+        let (outcome, reports) = {
+            let push = |filter| self.0.device.push_error_scope(filter);
+            let (memory, validation, internal) =
+                (push(ErrorFilter::OutOfMemory), push(ErrorFilter::Validation), push(ErrorFilter::Internal));
+            let outcome = self.surviving(work);
+            let (internal, validation, memory) = (internal.pop(), validation.pop(), memory.pop());
+            (outcome, [memory, internal, validation])
+        };
+        for report in reports {
+            match report.await {
+                None => {}
+                Some(wgpu::Error::OutOfMemory { .. }) => return Err(Error::OutOfMemory { doing: doing() }),
+                Some(error) => return Err(self.failure(&doing(), error)),
+            }
+        }
+        outcome
+    }
+
+    /// wgpu panics in `submit` and `poll` when the driver reports a lost device.
+    fn surviving<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        match (self.0.lost.get(), outcome) {
+            (Some(reason), _) => Err(Error::DeviceLost { reason: reason.clone() }),
+            (None, Ok(value)) => Ok(value),
+            (None, Err(panic)) => std::panic::resume_unwind(panic),
+        }
+    }
+
+    pub(super) fn failure(&self, doing: &str, reason: impl ToString) -> Error {
+        match self.0.lost.get() {
+            Some(reason) => Error::DeviceLost { reason: reason.clone() },
+            None => Error::Device { doing: doing.to_owned(), reason: reason.to_string() },
+        }
+    }
+
+    /// Blocks until a submission, or else the last one, is done, and runs its callbacks. A browser
+    /// does that by itself.
+    pub(super) fn drive(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        if cfg!(target_family = "wasm") {
+            return Ok(());
+        }
+        let polled = self.surviving(|| self.0.device.poll(wgpu::PollType::Wait { submission_index, timeout: None }))?;
+        polled.map(drop).map_err(|error| self.failure("waiting for a run", error))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn lose(&self) {
+        self.0.device.destroy();
+    }
+}

@@ -1,0 +1,110 @@
+//! Compiles shaders, once each, and binds buffers to them.
+
+use std::num::NonZeroU64;
+use std::ops::Range;
+
+use super::{Buffer, Gpu, lock};
+use crate::error::{Error, Result};
+use crate::shader::Shader;
+
+#[derive(Clone)]
+pub(crate) struct Pipeline {
+    pub(super) raw: wgpu::ComputePipeline,
+    layout: wgpu::BindGroupLayout,
+}
+
+/// The bind group that a dispatch last used, and the ids of the buffers in it.
+#[derive(Default)]
+pub(crate) struct BindGroup(Option<(wgpu::BindGroup, Vec<u64>)>);
+
+impl Gpu {
+    pub(crate) async fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
+        if let Some(pipeline) = lock(&self.0.pipelines).get(shader) {
+            return Ok(pipeline.clone());
+        }
+        let text = shader.source()?;
+        log::debug!("compiling {}", shader.template);
+        log::trace!("{text}");
+        let compiled =
+            self.scoped(|| format!("compiling {}", shader.template), || self.build_pipeline(shader, &text)).await;
+        let pipeline = compiled.map_err(|error| match error {
+            Error::Device { reason, .. } => shader.error(reason),
+            other => other,
+        })??;
+        lock(&self.0.pipelines).insert(shader.clone(), pipeline.clone());
+        Ok(pipeline)
+    }
+
+    fn build_pipeline(&self, shader: &Shader, text: &str) -> Result<Pipeline> {
+        #[cfg(not(target_family = "wasm"))]
+        let source = wgpu::ShaderSource::Naga(std::borrow::Cow::Owned(shader.validate(text)?.0));
+        #[cfg(target_family = "wasm")]
+        let source = wgpu::ShaderSource::Wgsl(text.into());
+
+        let (device, label, checked) = (&self.0.device, Some(shader.template), self.capabilities().checked);
+        // SAFETY: a `Shader` is one of our own templates, with no text of a user's in it. Their loops
+        // are bounded by uniforms, their positions come from layouts that lie inside the bound
+        // buffers, and each index or divisor that comes from data is guarded. The tests put
+        // canaries after every buffer to hold them to that.
+        let module = unsafe {
+            device.create_shader_module_trusted(
+                wgpu::ShaderModuleDescriptor { label, source },
+                wgpu::ShaderRuntimeChecks::all(checked),
+            )
+        };
+
+        let storage = shader.writes().map(|writes| wgpu::BufferBindingType::Storage { read_only: !writes });
+        let entry = |(ty, binding)| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        };
+        let entries: Vec<_> =
+            [wgpu::BufferBindingType::Uniform].into_iter().chain(storage).zip(0..).map(entry).collect();
+        let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+        let groups = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+        let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&device.create_pipeline_layout(&groups)),
+            module: &module,
+            entry_point: None,
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: checked,
+            },
+            cache: None,
+        });
+        Ok(Pipeline { raw, layout })
+    }
+}
+
+impl BindGroup {
+    /// The bind group for these buffers, which is made anew only if one of them has changed.
+    pub(super) fn of(
+        &mut self,
+        gpu: &Gpu,
+        pipeline: &Pipeline,
+        uniforms: &(&Buffer, Range<u64>),
+        buffers: &[&Buffer],
+    ) -> &wgpu::BindGroup {
+        let ids = || buffers.iter().map(|buffer| buffer.id());
+        self.0.take_if(|(_, bound)| !bound.iter().copied().eq(ids()));
+        let make = || {
+            let (buffer, range) = uniforms;
+            let params = wgpu::BufferBinding {
+                buffer: buffer.raw(),
+                offset: range.start,
+                size: NonZeroU64::new(range.end - range.start),
+            };
+            let resources = [wgpu::BindingResource::Buffer(params)]
+                .into_iter()
+                .chain(buffers.iter().map(|buffer| buffer.raw().as_entire_binding()));
+            let entries: Vec<_> =
+                resources.zip(0..).map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource }).collect();
+            let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
+            (gpu.0.device.create_bind_group(&descriptor), ids().collect())
+        };
+        &self.0.get_or_insert_with(make).0
+    }
+}

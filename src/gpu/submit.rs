@@ -1,0 +1,173 @@
+//! Encodes a recording, submits it, and reads back what it asks for with one wait.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::time::Duration;
+
+use futures_channel::oneshot;
+
+use super::{BindGroup, Buffer, Gpu, Pipeline, lock};
+use crate::error::Result;
+use crate::plan::MOST_WORK;
+
+/// A caller who never waits is held back once this many submissions are queued.
+const MOST_IN_FLIGHT: usize = 64;
+
+/// One run, as plain data: the writes, then the launches, then the reads.
+#[derive(Default)]
+pub(crate) struct Recording<'a> {
+    /// A buffer, an offset in it, and bytes.
+    pub writes: Vec<(&'a Buffer, u64, Cow<'a, [u8]>)>,
+    pub launches: Vec<Launch<'a>>,
+    /// A buffer, a readback buffer to pass through, and a number of bytes.
+    pub reads: Vec<(&'a Buffer, &'a Buffer, u64)>,
+    /// A readback buffer for two timestamps, to time the launches with.
+    pub timer: Option<&'a Buffer>,
+}
+
+pub(crate) struct Launch<'a> {
+    pub pipeline: &'a Pipeline,
+    pub bind_group: &'a mut BindGroup,
+    pub uniforms: (&'a Buffer, Range<u64>),
+    pub buffers: Vec<&'a Buffer>,
+    pub grid: [u32; 2],
+    pub work: u64,
+}
+
+impl Gpu {
+    /// Submits `recording`. If it reads or times anything, waits for that, and hands `receive` the
+    /// bytes of each read.
+    pub(crate) async fn submit(
+        &self,
+        mut recording: Recording<'_>,
+        mut receive: impl FnMut(usize, &[u8]),
+    ) -> Result<Option<Duration>> {
+        let submission = self.scoped(|| "submitting a run".into(), || self.encode(&mut recording)).await?;
+        let mut mapped: Vec<(&Buffer, u64)> =
+            recording.reads.iter().map(|&(_, readback, len)| (readback, len)).collect();
+        mapped.extend(recording.timer.map(|readback| (readback, 16)));
+        if mapped.is_empty() {
+            self.hold_back(submission)?;
+            return Ok(None);
+        }
+
+        let map = |&(readback, len): &(&Buffer, u64)| {
+            let (sender, receiver) = oneshot::channel();
+            readback.raw().map_async(wgpu::MapMode::Read, ..padded(len), move |outcome| _ = sender.send(outcome));
+            receiver
+        };
+        let arrivals: Vec<_> = mapped.iter().map(map).collect();
+        self.drive(submission)?;
+        let mut elapsed = None;
+        for (index, (arrival, (readback, len))) in arrivals.into_iter().zip(mapped).enumerate() {
+            let failed = |reason: String| self.failure("reading a result", reason);
+            arrival.await.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))?;
+            {
+                let bytes =
+                    readback.raw().get_mapped_range(..padded(len)).map_err(|error| failed(error.to_string()))?;
+                if index < recording.reads.len() {
+                    receive(index, &bytes[..len as usize]);
+                } else {
+                    let [start, end]: [u64; 2] = bytemuck::pod_read_unaligned(&bytes);
+                    let nanoseconds = end.saturating_sub(start) as f64 * f64::from(self.0.queue.get_timestamp_period());
+                    elapsed = Some(Duration::from_nanos(nanoseconds as u64));
+                }
+            }
+            readback.raw().unmap();
+        }
+        Ok(elapsed)
+    }
+
+    /// Waits until all that has been submitted is done.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn wait(&self) -> Result<()> {
+        pollster::block_on(self.wait_async())
+    }
+
+    /// Waits until all that has been submitted is done.
+    pub async fn wait_async(&self) -> Result<()> {
+        let (sender, done) = oneshot::channel();
+        self.0.queue.on_submitted_work_done(move || _ = sender.send(()));
+        self.drive(None)?;
+        done.await.map_err(|error| self.failure("waiting for a run", error))
+    }
+
+    fn hold_back(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        let mut in_flight = lock(&self.0.in_flight);
+        in_flight.extend(submission);
+        let oldest = if in_flight.len() > MOST_IN_FLIGHT { in_flight.pop_front() } else { None };
+        drop(in_flight);
+        oldest.map_or(Ok(()), |oldest| self.drive(Some(oldest)))
+    }
+
+    /// A short run is one submission. A long one is cut by its work, to keep the watchdog quiet.
+    fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
+        let (device, queue) = (&self.0.device, &self.0.queue);
+        for (buffer, offset, bytes) in &mut recording.writes {
+            if !bytes.len().is_multiple_of(4) {
+                let len = bytes.len().next_multiple_of(4);
+                bytes.to_mut().resize(len, 0);
+            }
+            queue.write_buffer(buffer.raw(), *offset, bytes);
+        }
+        let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+        let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
+
+        let (mut rest, mut first) = (&mut recording.launches[..], true);
+        let mut encoder = loop {
+            let mut work = 0;
+            let fitting = rest.iter().take_while(|launch| {
+                work += launch.work;
+                work <= MOST_WORK
+            });
+            let count = fitting.count().max(1).min(rest.len());
+            let (launches, after) = rest.split_at_mut(count);
+            let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
+                wgpu::ComputePassTimestampWrites {
+                    query_set,
+                    beginning_of_pass_write_index: first.then_some(0),
+                    end_of_pass_write_index: after.is_empty().then_some(1),
+                }
+            });
+            let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
+            self.launch(
+                &mut encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }),
+                launches,
+            );
+            if after.is_empty() {
+                break encoder;
+            }
+            queue.submit([encoder.finish()]);
+            (rest, first) = (after, false);
+        };
+
+        for &(buffer, readback, len) in &recording.reads {
+            encoder.copy_buffer_to_buffer(buffer.raw(), 0, readback.raw(), 0, padded(len));
+        }
+        if let Some((timestamps, readback)) = timestamps.zip(recording.timer) {
+            let usage = wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC;
+            let resolved = device.create_buffer(&wgpu::BufferDescriptor {
+                label: None,
+                size: 16,
+                usage,
+                mapped_at_creation: false,
+            });
+            encoder.resolve_query_set(&timestamps, 0..2, &resolved, 0);
+            encoder.copy_buffer_to_buffer(&resolved, 0, readback.raw(), 0, 16);
+        }
+        queue.submit([encoder.finish()])
+    }
+
+    fn launch(&self, pass: &mut wgpu::ComputePass<'_>, launches: &mut [Launch<'_>]) {
+        for Launch { pipeline, bind_group, uniforms, buffers, grid, .. } in launches {
+            pass.set_pipeline(&pipeline.raw);
+            pass.set_bind_group(0, bind_group.of(self, pipeline, uniforms, buffers), &[]);
+            pass.dispatch_workgroups(grid[0], grid[1], 1);
+        }
+    }
+}
+
+/// Copies and maps take whole words, and at least one.
+fn padded(len: u64) -> u64 {
+    len.max(1).next_multiple_of(4)
+}

@@ -1,0 +1,241 @@
+//! [`Graph`] and [`Value`], and how a mistake is kept until the graph is compiled.
+
+use std::cell::RefCell;
+use std::fmt;
+
+use super::{Assignment, Checked, Node, Op, Operand, Origin, Output, Port, Program, axes};
+use crate::error::{Error, Result};
+use crate::tensor::{Constant, DType, checked_len};
+
+/// A computation under construction.
+///
+/// Building never fails and never panics. The first mistake is kept, with the line that made it,
+/// and is returned when the graph is compiled.
+///
+/// ```
+/// use tilewright::{DType, Graph};
+///
+/// let g = Graph::new();
+/// let x = g.input("x", DType::F32, [8, 384]);
+/// let scores = x.matmul(x.transpose(0, 1)) * 0.125;
+/// assert_eq!(scores.shape(), [8, 8]);
+/// g.output("weights", scores.softmax(-1));
+/// ```
+#[derive(Debug, Default)]
+pub struct Graph {
+    draft: RefCell<Draft>,
+}
+
+#[derive(Debug, Default)]
+struct Draft {
+    program: Program,
+    values: Vec<Operand>,
+    mistake: Option<Error>,
+}
+
+/// A tensor that a [`Graph`] will compute. Its methods and operators add to that graph.
+///
+/// Arithmetic broadcasts as numpy does. Dtypes are never promoted: both sides must have the same
+/// one, and a plain number takes that of the other side. A negative axis counts from the end.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Value<'g> {
+    pub(super) graph: &'g Graph,
+    /// None for what comes of a mistake.
+    id: Option<usize>,
+}
+
+impl Graph {
+    /// An empty graph.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A tensor that each run is given under `name`.
+    #[track_caller]
+    pub fn input(&self, name: &str, dtype: DType, shape: impl AsRef<[usize]>) -> Value<'_> {
+        self.build("input", &[], |program, _, origin| {
+            let index = declare(&mut program.inputs, name, dtype, shape.as_ref())?;
+            Ok(program.push(Node::new(Op::Input { index, piece: 0 }, vec![], dtype, shape.as_ref(), origin)))
+        })
+    }
+
+    /// A weight, from a [`Tensor`](crate::Tensor) or a [`Constant`].
+    #[track_caller]
+    pub fn constant(&self, constant: impl Into<Constant>) -> Value<'_> {
+        let constant = constant.into();
+        let (dtype, shape) = (constant.dtype(), constant.shape().to_vec());
+        self.build("constant", &[], |program, _, origin| {
+            Ok(program.push(Node::new(Op::Constant(constant), vec![], dtype, &shape, origin)))
+        })
+    }
+
+    /// Makes each run return `value` under `name`.
+    #[track_caller]
+    pub fn output(&self, name: &str, value: Value<'_>) {
+        self.attempt("output", &[value], |program, operands, _| {
+            if program.outputs.iter().any(|output| output.port.name == name) {
+                return Err(format!("{name:?} is declared twice"));
+            }
+            let value = &operands[0];
+            let port = Port { name: name.to_owned(), dtype: program.dtype(value), shape: value.shape().to_vec() };
+            program.outputs.push(Output { port, pieces: operands.to_vec() });
+            Ok(())
+        });
+    }
+
+    /// A tensor that stays on the device between runs, as this run finds it.
+    ///
+    /// It starts as zeros, and all of a session's graphs share it by `name`.
+    #[track_caller]
+    pub fn state(&self, name: &str, dtype: DType, shape: impl AsRef<[usize]>) -> Value<'_> {
+        self.build("state", &[], |program, _, origin| {
+            let index = declare(&mut program.states, name, dtype, shape.as_ref())?;
+            Ok(program.push(Node::new(Op::State(index), vec![], dtype, shape.as_ref(), origin)))
+        })
+    }
+
+    /// Makes `value` what the next run finds in the state `name`.
+    ///
+    /// Assigning a state's own [`update`](Value::update) writes only the new block, in place.
+    #[track_caller]
+    pub fn assign(&self, name: &str, value: Value<'_>) {
+        self.attempt("assign", &[value], |program, operands, _| {
+            let state = program.states.iter().position(|state| state.name == name);
+            let state = state.ok_or_else(|| format!("the graph has no state {name:?}"))?;
+            let (Port { dtype, shape, .. }, value) = (&program.states[state], operands[0].clone());
+            if (*dtype, shape.as_slice()) != (program.dtype(&value), value.shape()) {
+                let given = describe(program, &value);
+                return Err(format!("state {name:?} is {dtype} {shape:?}, but the value is {given}"));
+            }
+            if program.assignments.iter().any(|assignment| assignment.state == state) {
+                return Err(format!("state {name:?} is assigned twice"));
+            }
+            program.assignments.push(Assignment { state, value });
+            Ok(())
+        });
+    }
+
+    /// Runs `step` on the operands of `values`, unless a mistake came before.
+    #[track_caller]
+    fn attempt<T>(
+        &self,
+        operation: &'static str,
+        values: &[Value<'_>],
+        step: impl FnOnce(&mut Program, &[Operand], Origin) -> Checked<T>,
+    ) -> Option<T> {
+        let origin = Origin::caller(operation);
+        let draft = &mut *self.draft.borrow_mut();
+        if draft.mistake.is_some() {
+            return None;
+        }
+        let operand = |value: &Value<'_>| match value.id {
+            Some(id) if std::ptr::eq(value.graph, self) => Ok(draft.values[id].clone()),
+            _ => Err("a value belongs to another graph".to_owned()),
+        };
+        let operands: Checked<Vec<Operand>> = values.iter().map(operand).collect();
+        let outcome = operands.and_then(|operands| step(&mut draft.program, &operands, origin));
+        outcome.map_err(|reason| draft.mistake = Some(origin.invalid(reason))).ok()
+    }
+
+    /// The value that `step` makes of the operands of `values`.
+    #[track_caller]
+    pub(super) fn build(
+        &self,
+        operation: &'static str,
+        values: &[Value<'_>],
+        step: impl FnOnce(&mut Program, &[Operand], Origin) -> Checked<Operand>,
+    ) -> Value<'_> {
+        let id = self.attempt(operation, values, step).map(|operand| {
+            let values = &mut self.draft.borrow_mut().values;
+            values.push(operand);
+            values.len() - 1
+        });
+        Value { graph: self, id }
+    }
+
+    #[track_caller]
+    pub(crate) fn finish(self) -> Result<Program> {
+        let Draft { program, mistake, .. } = self.draft.into_inner();
+        match mistake {
+            Some(mistake) => Err(mistake),
+            None if program.results().next().is_none() => {
+                Err(Origin::caller("compile").invalid("the graph has no output: name one with `Graph::output`".into()))
+            }
+            None => Ok(program),
+        }
+    }
+}
+
+fn declare(ports: &mut Vec<Port>, name: &str, dtype: DType, shape: &[usize]) -> Checked<usize> {
+    checked_len(shape)?;
+    if ports.iter().any(|port| port.name == name) {
+        return Err(format!("{name:?} is declared twice"));
+    }
+    ports.push(Port { name: name.to_owned(), dtype, shape: shape.to_vec() });
+    Ok(ports.len() - 1)
+}
+
+/// An operand's dtype and shape, for messages.
+pub(super) fn describe(program: &Program, operand: &Operand) -> String {
+    format!("{} {:?}", program.dtype(operand), operand.shape())
+}
+
+/// Refuses operands whose dtypes differ.
+pub(super) fn common_dtype(program: &Program, operands: &[Operand]) -> Checked<DType> {
+    let dtype = program.dtype(&operands[0]);
+    match operands.iter().find(|operand| program.dtype(operand) != dtype) {
+        None => Ok(dtype),
+        Some(other) => {
+            let (first, other) = (describe(program, &operands[0]), describe(program, other));
+            Err(format!("{first} and {other} differ in dtype: cast one of them"))
+        }
+    }
+}
+
+impl<'g> Value<'g> {
+    /// The size of each axis. After a mistake in the graph it may be empty.
+    pub fn shape(self) -> Vec<usize> {
+        self.id.map_or(Vec::new(), |id| self.graph.draft.borrow().values[id].shape().to_vec())
+    }
+
+    /// The size of one axis. After a mistake in the graph it is 1.
+    #[track_caller]
+    pub fn dim(self, axis: isize) -> usize {
+        let size = |_: &mut Program, x: &[Operand], _| Ok(x[0].shape()[axes::resolve(axis, x[0].shape())?]);
+        self.graph.attempt("dim", &[self], size).unwrap_or(1)
+    }
+
+    /// The type of the elements. After a mistake in the graph it may be any.
+    pub fn dtype(self) -> DType {
+        let draft = self.graph.draft.borrow();
+        self.id.map_or(DType::F32, |id| draft.program.dtype(&draft.values[id]))
+    }
+
+    /// The value that `step` makes of this one's operand.
+    #[track_caller]
+    pub(super) fn derive(
+        self,
+        operation: &'static str,
+        step: impl FnOnce(&mut Program, &Operand, Origin) -> Checked<Operand>,
+    ) -> Self {
+        self.graph.build(operation, &[self], |program, operands, origin| step(program, &operands[0], origin))
+    }
+
+    /// The part of the graph so far that computes this value.
+    pub(crate) fn program(self) -> Result<Program> {
+        let draft = self.graph.draft.borrow();
+        if let Some(mistake) = &draft.mistake {
+            return Err(mistake.clone());
+        }
+        let operand = &draft.values[self.id.expect("only a mistake leaves a value without an id")];
+        let (inputs, states) = (draft.program.inputs.clone(), draft.program.states.clone());
+        Ok(Program { inputs, states, ..draft.program.extract(operand) })
+    }
+}
+
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Value({} {:?})", self.dtype(), self.shape())
+    }
+}

@@ -1,0 +1,105 @@
+//! Elementwise expressions.
+
+use crate::tensor::{DType, Scalar};
+
+macro_rules! functions {
+    ($($variant:ident $name:literal,)*) => {
+        /// A function of one element of each argument.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Function {
+            $($variant,)*
+        }
+
+        impl Function {
+            /// Its name in messages and in `shaders/library`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+functions! {
+    Neg "neg", Abs "abs", Exp "exp", Log "log", Sqrt "sqrt", Rsqrt "rsqrt", Erf "erf",
+    Floor "floor", Ceil "ceil", Round "round",
+    Relu "relu", LeakyRelu "leaky_relu", Gelu "gelu", GeluTanh "gelu_tanh", Silu "silu",
+    Sigmoid "sigmoid", Tanh "tanh", Elu "elu", Softplus "softplus", Mish "mish",
+    HardSwish "hard_swish",
+    Add "add", Sub "sub", Mul "mul", Div "div", Pow "pow", Minimum "minimum", Maximum "maximum",
+    Equal "equal", NotEqual "not_equal", Less "less", LessEqual "less_equal",
+    Select "select", Cast "cast",
+}
+
+/// One value of an expression.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Term {
+    /// In an epilogue, what the operation before it computed.
+    Result,
+    /// An element of the expression's nth input.
+    Input(usize),
+    /// A number, as [`Scalar::to_bits`] gives it.
+    Scalar(u64),
+    /// A function of earlier steps.
+    Apply(Function, Vec<usize>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Step {
+    pub term: Term,
+    pub dtype: DType,
+}
+
+/// Steps in the order of their evaluation. The last one is the expression's value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Expr {
+    pub steps: Vec<Step>,
+}
+
+impl Expr {
+    pub fn of(term: Term, dtype: DType) -> Self {
+        Self { steps: vec![Step { term, dtype }] }
+    }
+
+    pub fn push(&mut self, term: Term, dtype: DType) -> usize {
+        self.steps.push(Step { term, dtype });
+        self.steps.len() - 1
+    }
+
+    pub fn push_scalar(&mut self, value: Scalar, dtype: DType) -> usize {
+        self.push(Term::Scalar(value.to_bits(dtype)), dtype)
+    }
+
+    /// Appends `other`, with `input` giving the step that stands for each of its inputs.
+    pub fn append(&mut self, other: &Self, mut input: impl FnMut(&mut Self, usize, DType) -> usize) {
+        let mut moved: Vec<usize> = Vec::with_capacity(other.steps.len());
+        for Step { term, dtype } in &other.steps {
+            moved.push(match term {
+                Term::Input(index) => input(self, *index, *dtype),
+                Term::Apply(function, arguments) => {
+                    self.push(Term::Apply(*function, arguments.iter().map(|&step| moved[step]).collect()), *dtype)
+                }
+                Term::Result | Term::Scalar(_) => self.push(term.clone(), *dtype),
+            });
+        }
+    }
+
+    /// Puts `term` in the place of an input, and renumbers the inputs after it.
+    pub fn replace_input(&mut self, input: usize, term: &Term) {
+        for step in &mut self.steps {
+            match step.term {
+                Term::Input(index) if index == input => step.term = term.clone(),
+                Term::Input(index) if index > input => step.term = Term::Input(index - 1),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = Function> {
+        self.steps.iter().filter_map(|step| match step.term {
+            Term::Apply(function, _) => Some(function),
+            _ => None,
+        })
+    }
+}

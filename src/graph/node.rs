@@ -1,0 +1,258 @@
+//! The primitives.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::{Expr, Function, Program, Term};
+use crate::error::Error;
+use crate::tensor::{Constant, DType, Layout, Scalar, WeightKey};
+
+pub(crate) type NodeId = usize;
+
+/// A view of a node's result. Views live on the edges of the graph, so they never cost a dispatch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Operand {
+    pub node: NodeId,
+    pub layout: Layout,
+}
+
+impl Operand {
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    pub fn viewed(&self, layout: Layout) -> Self {
+        Self { node: self.node, layout }
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum Op {
+    /// One piece of the program's nth input.
+    Input {
+        index: usize,
+        piece: usize,
+    },
+    /// The program's nth state, as the run finds it.
+    State(usize),
+    Constant(Constant),
+    /// A weight that is computed from others, once.
+    Derived(Arc<Derived>),
+    /// An expression over inputs that each have as many elements as the result.
+    Map(Expr),
+    /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
+    MatMul,
+    /// Reduces the input's trailing axes: those that the result lacks.
+    Reduce(Reduction),
+    /// Normalises along the last axis.
+    Normalize(Normalizer),
+    /// Picks from an axis of a table by indices into `0..extent`. The table holds that axis from
+    /// `first` on, and an index that is valid but outside the table gives zero.
+    Gather {
+        axis: usize,
+        first: usize,
+        extent: usize,
+    },
+    Concat {
+        axis: usize,
+    },
+    /// A target, with a block written over it from a position on `axis` that is data.
+    Update {
+        axis: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reduction {
+    Sum,
+    Product,
+    Max,
+    Min,
+    ArgMax,
+    ArgMin,
+}
+
+impl Reduction {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Product => "product",
+            Self::Max => "max",
+            Self::Min => "min",
+            Self::ArgMax => "argmax",
+            Self::ArgMin => "argmin",
+        }
+    }
+
+    pub fn finds_index(self) -> bool {
+        matches!(self, Self::ArgMax | Self::ArgMin)
+    }
+
+    /// What joins two partial values.
+    pub fn function(self) -> Function {
+        match self {
+            Self::Sum => Function::Add,
+            Self::Product => Function::Mul,
+            Self::Max | Self::ArgMax => Function::Maximum,
+            Self::Min | Self::ArgMin => Function::Minimum,
+        }
+    }
+
+    /// The value that changes nothing when joined to another.
+    pub fn identity(self, dtype: DType) -> Scalar {
+        let value = match self {
+            Self::Sum => 0.0,
+            Self::Product => 1.0,
+            Self::Max | Self::ArgMax if dtype == DType::Bool => 0.0,
+            Self::Max | Self::ArgMax => f64::NEG_INFINITY,
+            Self::Min | Self::ArgMin => f64::INFINITY,
+        };
+        Scalar::Float(value).cast(dtype)
+    }
+}
+
+/// A norm's epsilon is held as the bits of an f32, so that it can be hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Normalizer {
+    Softmax,
+    LogSoftmax,
+    LayerNorm { epsilon: u32 },
+    RmsNorm { epsilon: u32 },
+}
+
+impl Normalizer {
+    /// The longest row that one workgroup holds in its registers.
+    pub const LONGEST_ROW: usize = 16384;
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Softmax => "softmax",
+            Self::LogSoftmax => "log_softmax",
+            Self::LayerNorm { .. } => "layer_norm",
+            Self::RmsNorm { .. } => "rms_norm",
+        }
+    }
+
+    pub fn epsilon(self) -> f32 {
+        match self {
+            Self::Softmax | Self::LogSoftmax => 0.0,
+            Self::LayerNorm { epsilon } | Self::RmsNorm { epsilon } => f32::from_bits(epsilon),
+        }
+    }
+}
+
+/// A program with no inputs, whose one output is a weight.
+#[derive(Debug)]
+pub(crate) struct Derived {
+    pub key: WeightKey,
+    pub program: Program,
+}
+
+impl Hash for Derived {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key.hash(state);
+    }
+}
+
+/// Elementwise work that a kernel does on each value before it stores it.
+#[derive(Clone, Debug)]
+pub(crate) struct Epilogue {
+    pub expr: Expr,
+    /// Read at the index of the value that was computed.
+    pub inputs: Vec<Operand>,
+    /// Where in the node's result each value goes.
+    pub store: Layout,
+}
+
+/// The call that made a node.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    operation: &'static str,
+    location: &'static Location<'static>,
+}
+
+impl Origin {
+    #[track_caller]
+    pub fn caller(operation: &'static str) -> Self {
+        Self { operation, location: Location::caller() }
+    }
+
+    pub fn invalid(self, reason: String) -> Error {
+        Error::Graph { node: self.to_string(), reason }
+    }
+
+    pub fn too_large(self, what: &str, shape: &[usize]) -> Error {
+        let reason = format!("{what} of shape {shape:?} must fit in one of this device's buffer bindings");
+        Error::Unsupported { what: self.to_string(), reason }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.operation, self.location)
+    }
+}
+
+/// An operation, whose result is a contiguous array.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub op: Op,
+    pub inputs: Vec<Operand>,
+    pub epilogue: Option<Epilogue>,
+    /// The dtype of the result, after the epilogue.
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub origin: Origin,
+}
+
+impl Node {
+    pub fn new(op: Op, inputs: Vec<Operand>, dtype: DType, shape: &[usize], origin: Origin) -> Self {
+        Self { op, inputs, epilogue: None, dtype, shape: shape.to_vec(), origin }
+    }
+
+    /// Makes a view contiguous.
+    pub fn copy(of: &Operand, dtype: DType, origin: Origin) -> Self {
+        Self::new(Op::Map(Expr::of(Term::Input(0), dtype)), vec![of.clone()], dtype, of.shape(), origin)
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether a run computes this, rather than finds it.
+    pub fn is_computed(&self) -> bool {
+        !matches!(self.op, Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_))
+    }
+
+    /// The key of the result, if its inputs are weights with these keys.
+    pub fn weight_key(&self, inputs: &[WeightKey]) -> WeightKey {
+        let layouts: Vec<&Layout> = self.inputs.iter().map(|input| &input.layout).collect();
+        WeightKey::of(&(&self.op, inputs, layouts, self.dtype, &self.shape))
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.inputs.iter().chain(self.epilogue.iter().flat_map(|epilogue| &epilogue.inputs))
+    }
+
+    pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
+        self.inputs.iter_mut().chain(self.epilogue.iter_mut().flat_map(|epilogue| &mut epilogue.inputs))
+    }
+
+    /// For an operation that takes positions as data, the error for one that is out of range.
+    pub fn range_error(&self) -> Option<Error> {
+        let reason = match self.op {
+            Op::Gather { axis, extent, .. } => {
+                format!("an index is out of range for axis {axis}, whose size is {extent}")
+            }
+            Op::Update { axis } => format!(
+                "the position puts a block of shape {:?} outside axis {axis} of {:?}",
+                self.inputs[2].shape(),
+                self.shape
+            ),
+            _ => return None,
+        };
+        Some(Error::Data { node: self.origin.to_string(), reason })
+    }
+}

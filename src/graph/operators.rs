@@ -1,0 +1,65 @@
+//! Rust's operators on values.
+
+use std::ops;
+
+use super::elementwise::Takes;
+use super::{Function, Value, ValueOrNumber};
+
+macro_rules! operators {
+    ($($(#[$doc:meta])* $operator:ident $method:ident: $function:ident of $takes:ident $(, after $number:ty)*;)*) => {$(
+        $(#[$doc])*
+        impl<'g, T: Into<ValueOrNumber<'g>>> ops::$operator<T> for Value<'g> {
+            type Output = Self;
+
+            #[track_caller]
+            fn $method(self, other: T) -> Self {
+                self.map(stringify!($method), Function::$function, Takes::$takes, &[self.into(), other.into()])
+            }
+        }
+
+        $(impl<'g> ops::$operator<Value<'g>> for $number {
+            type Output = Value<'g>;
+
+            #[track_caller]
+            fn $method(self, value: Value<'g>) -> Value<'g> {
+                value.map(stringify!($method), Function::$function, Takes::$takes, &[self.into(), value.into()])
+            }
+        })*
+    )*};
+}
+
+operators! {
+    /// Integers wrap around.
+    Add add: Add of Numbers, after f32, after i32;
+    /// Integers wrap around.
+    Sub sub: Sub of Numbers, after f32, after i32;
+    /// Integers wrap around.
+    Mul mul: Mul of Numbers, after f32, after i32;
+    /// Integer division rounds towards zero, and by zero it gives 0.
+    Div div: Div of Numbers, after f32, after i32;
+    /// The logical and of bools.
+    BitAnd bitand: Minimum of Bools;
+    /// The logical or of bools.
+    BitOr bitor: Maximum of Bools;
+    /// The exclusive or of bools.
+    BitXor bitxor: NotEqual of Bools;
+}
+
+impl ops::Neg for Value<'_> {
+    type Output = Self;
+
+    #[track_caller]
+    fn neg(self) -> Self {
+        self.map("neg", Function::Neg, Takes::Numbers, &[self.into()])
+    }
+}
+
+/// The logical not of bools.
+impl ops::Not for Value<'_> {
+    type Output = Self;
+
+    #[track_caller]
+    fn not(self) -> Self {
+        self.map("not", Function::Equal, Takes::Bools, &[self.into(), false.into()])
+    }
+}

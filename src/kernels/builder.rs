@@ -1,0 +1,168 @@
+//! A kernel, and the steps that every family builds one with.
+
+use minijinja::Value;
+
+use crate::graph::{Expr, NodeId, Term};
+use crate::shader::{Binding, Finish, Shader, Spread, Storage};
+use crate::tensor::{DType, Layout};
+
+/// The threads in a workgroup, in every shader that does not choose its own number.
+pub(super) const THREADS: usize = 256;
+
+/// A buffer, before the plan has given it a place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Node(NodeId),
+    /// What a node's first kernel leaves for its second.
+    Partials,
+    State(usize),
+}
+
+/// A strided view of a buffer.
+#[derive(Clone, Debug)]
+pub(super) struct View {
+    pub target: Target,
+    pub storage: Storage,
+    pub layout: Layout,
+}
+
+impl View {
+    pub fn dtype(&self) -> DType {
+        self.storage.dtype()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.storage.buffer_bytes(self.layout.len())
+    }
+
+    /// Whether it can be read or written four elements at a time.
+    pub fn has_vectors(&self) -> bool {
+        self.storage != Storage::I64 && self.layout.has_vectors(4)
+    }
+}
+
+/// What a kernel does with each value: an expression of it and of further inputs, then a store.
+pub(super) struct Ending {
+    pub expr: Expr,
+    pub inputs: Vec<View>,
+    pub output: View,
+}
+
+/// A shader with its buffers, uniforms and number of workgroups.
+#[derive(Clone, Debug)]
+pub(crate) struct Kernel {
+    pub shader: Shader,
+    /// A value for each of the shader's params.
+    pub params: Vec<u32>,
+    /// A buffer for each of the shader's bindings.
+    pub targets: Vec<Target>,
+    pub groups: usize,
+    /// An estimate of its time, in the multiply-adds that would take as long.
+    pub work: u64,
+    /// What it does, for a printed plan.
+    pub summary: String,
+}
+
+/// Moving an element through memory takes about as long as this many multiply-adds.
+const WORK_PER_ELEMENT: u64 = 32;
+
+impl Kernel {
+    /// The params that the plan sets for each dispatch. They come first.
+    const PLANNED: [&'static str; 4] = ["first_group", "end_group", "grid_width", "error_code"];
+
+    /// A kernel whose time goes into moving `elements`.
+    pub(super) fn new(template: &'static str, summary: String, groups: usize, elements: usize) -> Self {
+        let shader = Shader { template, params: Self::PLANNED.map(String::from).into(), ..Shader::default() };
+        let work = elements as u64 * WORK_PER_ELEMENT;
+        Self { shader, params: vec![0; Self::PLANNED.len()], targets: Vec::new(), groups, work, summary }
+    }
+
+    /// The params of the dispatch that runs a range of the workgroups.
+    pub fn params_for(&self, groups: std::ops::Range<usize>, grid_width: usize, error_code: usize) -> Vec<u32> {
+        let planned = [groups.start, groups.end, grid_width, error_code].map(|value| value as u32);
+        [&planned, &self.params[planned.len()..]].concat()
+    }
+
+    /// Sets a variable of the template. Each new value costs a pipeline.
+    pub(super) fn fact(&mut self, name: &'static str, value: impl Into<Value>) {
+        self.shader.facts.push((name, value.into()));
+    }
+
+    /// Sets a field of the uniform.
+    pub(super) fn param(&mut self, name: impl Into<String>, value: usize) {
+        self.shader.params.push(name.into());
+        self.params.push(value as u32);
+    }
+
+    /// Sets a field of the uniform to a number that may be negative.
+    pub(super) fn stride(&mut self, name: impl Into<String>, stride: isize) {
+        self.param(name, stride as usize);
+    }
+
+    /// Sets `NAME_low` and `NAME_high`.
+    pub(super) fn bits(&mut self, name: &str, bits: u64) {
+        self.param(format!("{name}_low"), bits as u32 as usize);
+        self.param(format!("{name}_high"), (bits >> 32) as usize);
+    }
+
+    /// Gives the shader `load_NAME`, which reads `lanes` elements at a position.
+    pub(super) fn read(&mut self, name: &str, view: &View, lanes: usize) {
+        self.bind(name, view, lanes, false);
+    }
+
+    /// Gives the shader `store_output`, which writes `lanes` elements at a position.
+    pub(super) fn write(&mut self, view: &View, lanes: usize) {
+        self.bind("output", view, lanes, true);
+    }
+
+    fn bind(&mut self, name: &str, view: &View, lanes: usize, writes: bool) {
+        self.shader.bindings.push(Binding { name: name.to_owned(), storage: view.storage, lanes, writes });
+        self.targets.push(view.target);
+    }
+
+    /// Gives the shader `locate_NAME`, which finds the position of an index in `layout`.
+    pub(super) fn locate(&mut self, name: &str, layout: &Layout) {
+        let layout = layout.merged();
+        self.param(format!("{name}_offset"), layout.offset);
+        for (axis, (size, stride)) in layout.axes().rev().enumerate() {
+            if axis + 1 < layout.rank() {
+                self.param(format!("{name}_size{axis}"), size);
+            }
+            self.stride(format!("{name}_stride{axis}"), stride);
+        }
+        self.shader.locators.push((name.to_owned(), layout.rank()));
+    }
+
+    /// Gives the shader `finish`. With four `lanes`, it is only called at multiples of four.
+    pub(super) fn end_with(&mut self, ending: Ending, lanes: usize) {
+        let Ending { mut expr, inputs, output } = ending;
+        let spread = |view: &View| match lanes {
+            4 if view.has_vectors() => (Spread::Vector, 4),
+            4 if view.layout.has_repeats(4) => (Spread::Repeated, 1),
+            _ => (Spread::Scattered, 1),
+        };
+        for (index, input) in inputs.iter().enumerate() {
+            let name = format!("in{index}");
+            self.read(&name, input, spread(input).1);
+            self.locate(&name, &input.layout);
+        }
+        self.write(&output, spread(&output).1);
+        self.locate("output", &output.layout);
+        for (index, step) in expr.steps.iter_mut().enumerate() {
+            if let Term::Scalar(bits) = &mut step.term {
+                self.bits(&format!("scalar{index}"), std::mem::take(bits));
+            }
+        }
+        for function in expr.functions() {
+            self.summary += ", ";
+            self.summary += function.name();
+        }
+        let inputs = inputs.iter().map(|input| spread(input).0).collect();
+        self.shader.finish = Some(Finish { expr, lanes, inputs, output: spread(&output).0 });
+    }
+}
+
+/// Four elements at a time where they are `aligned`, and otherwise one.
+pub(super) fn lanes_if(aligned: bool) -> usize {
+    if aligned { 4 } else { 1 }
+}

@@ -1,0 +1,92 @@
+//! Gather, concat and update.
+
+use super::builder::{THREADS, lanes_if};
+use super::{Kernel, Site, View};
+use crate::shader::register;
+use crate::tensor::{DType, Layout};
+
+fn summary(site: &Site, dtype: DType, axis: usize) -> String {
+    format!("{dtype} {:?} on axis {axis}", site.node.shape)
+}
+
+pub(super) fn gather(site: &Site, axis: usize, first: usize, extent: usize) -> Kernel {
+    let (table, indices, len) = (site.input(0), site.input(1), site.node.len());
+    let (rows, row_stride) = (table.layout.shape[axis], table.layout.strides[axis]);
+
+    // See both as views with the result's shape: each stands still along the other's axes.
+    let still = |(size, _)| (size, 0);
+    let (before, after) = (|| table.layout.axes().take(axis), || table.layout.axes().skip(axis + 1));
+    let table_axes = before().chain(indices.layout.axes().map(still)).chain(after());
+    let index_axes = before().map(still).chain(indices.layout.axes()).chain(after().map(still));
+    let index_layout = Layout::from_axes(index_axes, indices.layout.offset);
+    let table = View { layout: Layout::from_axes(table_axes, table.layout.offset), ..table };
+    let lanes = lanes_if(table.has_vectors() && row_stride % 4 == 0 && index_layout.has_repeats(4));
+
+    let mut kernel = Kernel::new("gather", summary(site, table.dtype(), axis), len.div_ceil(THREADS * lanes), 2 * len);
+    kernel.shader.reports = true;
+    kernel.fact("index_type", register(indices.dtype()));
+    kernel.param("len", len);
+    kernel.param("extent", extent);
+    kernel.param("first_row", first);
+    kernel.param("rows", rows);
+    kernel.stride("row_stride", row_stride);
+    kernel.read("table", &table, lanes);
+    kernel.locate("table", &table.layout);
+    kernel.read("indices", &indices, 1);
+    kernel.locate("indices", &index_layout);
+    kernel.end_with(site.ending(), lanes);
+    kernel
+}
+
+/// One kernel for as many parts as the bindings allow.
+pub(super) fn concat(site: &Site, axis: usize) -> Vec<Kernel> {
+    let output = site.output();
+    let mut start = 0;
+    let mut parts: Vec<(View, Layout)> = Vec::new();
+    for part in site.node.inputs.iter().filter(|part| part.layout.len() > 0) {
+        let end = start + part.shape()[axis];
+        parts.push((site.view(part), output.layout.narrowed(axis, start..end)));
+        start = end;
+    }
+    let copy = |parts: &[(View, Layout)]| {
+        let lanes = lanes_if(parts.iter().all(|(part, place)| part.has_vectors() && place.has_vectors(4)));
+        let len: usize = parts.iter().map(|(part, _)| part.layout.len()).sum();
+        let mut kernel = Kernel::new("concat", summary(site, output.dtype(), axis), 0, 2 * len);
+        kernel.fact("parts", parts.len());
+        kernel.fact("lanes", lanes);
+        for (index, (part, place)) in parts.iter().enumerate() {
+            let name = format!("part{index}");
+            kernel.param(format!("{name}_len"), part.layout.len());
+            kernel.param(format!("{name}_first_group"), kernel.groups);
+            kernel.groups += part.layout.len().div_ceil(THREADS * lanes);
+            kernel.param(format!("{name}_end_group"), kernel.groups);
+            kernel.read(&name, part, lanes);
+            kernel.locate(&name, &part.layout);
+            kernel.locate(&format!("place{index}"), place);
+        }
+        kernel.write(&output, lanes);
+        kernel
+    };
+    parts.chunks(site.capabilities.storage_buffers - 1).map(copy).collect()
+}
+
+/// Writes the block into a buffer that already holds the target.
+pub(super) fn update(site: &Site, axis: usize) -> Kernel {
+    let (position, block, output) = (site.input(1), site.input(2), site.output());
+    let (len, rows) = (block.layout.len(), block.layout.shape[axis]);
+    // An empty block's position is checked too.
+    let groups = len.div_ceil(THREADS).max(1);
+    let mut kernel = Kernel::new("update", summary(site, output.dtype(), axis), groups, 2 * len);
+    kernel.shader.reports = true;
+    kernel.fact("index_type", register(position.dtype()));
+    kernel.param("len", len);
+    kernel.param("position_offset", position.layout.offset);
+    kernel.param("last_position", site.node.shape[axis] - rows);
+    kernel.stride("axis_stride", output.layout.strides[axis]);
+    kernel.read("position", &position, 1);
+    kernel.read("block", &block, 1);
+    kernel.locate("block", &block.layout);
+    kernel.write(&output, 1);
+    kernel.locate("output", &output.layout.narrowed(axis, 0..rows));
+    kernel
+}

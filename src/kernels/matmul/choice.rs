@@ -1,0 +1,78 @@
+//! The rule that picks a core, a tile and a split of k. Its numbers were fitted on an H100.
+
+use super::cores::{self, Core};
+use super::product::{FEW_ROWS, Product};
+use crate::capabilities::Capabilities;
+use crate::kernels::builder::THREADS;
+use crate::kernels::team::Team;
+use crate::tensor::DType;
+
+/// The longest range of k for one workgroup. It bounds the rounding of a sum, and the trips of a
+/// loop, which lavapipe silently ends after 65,535.
+const LONGEST_SPLIT: usize = 16384;
+/// Every split but the last is a whole number of any core's steps.
+const SPLIT_UNIT: usize = 64;
+
+/// The microseconds that a workgroup waits for memory in each step, unless others fill the wait.
+const STEP_LATENCY: f64 = 0.4;
+/// The microseconds that the dispatch which adds up the splits takes, before its traffic.
+const SECOND_DISPATCH: f64 = 3.5;
+/// The partial sums that a compute unit writes and reads back in a microsecond.
+const PARTIALS_RATE: f64 = 2e3;
+
+pub(super) struct Choice {
+    pub core: Core,
+    pub k_per_split: usize,
+}
+
+/// `most_splits` is how many partial results there is room for.
+pub(super) fn choose(product: &Product, most_splits: usize, capabilities: &Capabilities) -> Choice {
+    let choice = |core, splits: usize| {
+        let k_per_split = product.k.div_ceil(splits.min(most_splits).max(1)).next_multiple_of(SPLIT_UNIT);
+        Choice { core, k_per_split: k_per_split.min(LONGEST_SPLIT) }
+    };
+    if product.left.size <= FEW_ROWS {
+        let (core, splits) = matvec(product, capabilities);
+        return choice(core, splits);
+    }
+    let cores = match capabilities.cooperative {
+        Some(matrices) if product.left.view.dtype() == DType::F16 => cores::cooperative(matrices, capabilities),
+        _ => cores::tiled(product.right.runs_along_k(), capabilities),
+    };
+    let choices =
+        cores.into_iter().flat_map(|core| [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128].map(|splits| choice(core, splits)));
+    let timed = choices.map(|choice| (choice.microseconds(product, capabilities.compute_units), choice));
+    timed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("every device has a core").1
+}
+
+/// Enough threads to keep memory busy: first larger teams, then splits.
+fn matvec(product: &Product, capabilities: &Capabilities) -> (Core, usize) {
+    let (quads, blocks) = (product.k.div_ceil(4), product.right.size.div_ceil(4));
+    let wanted = (4 * THREADS * capabilities.compute_units).div_ceil(product.batches() * blocks);
+    let team = if product.right.runs_along_k() {
+        Team::side_by_side(wanted.max(32).min(quads.div_ceil(2)))
+    } else {
+        Team::interleaved(wanted.min(quads.div_ceil(2)), blocks.min(8))
+    };
+    let rows = if product.left.size == 1 { 1 } else { FEW_ROWS };
+    let turns = quads.div_ceil(team.size);
+    (Core::Matvec { rows, team }, if turns > 16 { (wanted / team.size).min(turns / 4) } else { 1 })
+}
+
+impl Choice {
+    pub fn splits(&self, product: &Product) -> usize {
+        product.k.div_ceil(self.k_per_split)
+    }
+
+    /// An estimate of the time on the busiest compute unit.
+    fn microseconds(&self, product: &Product, units: usize) -> f64 {
+        let (Core::Tiled(tile) | Core::Cooperative(tile, _)) = self.core else { return f64::INFINITY };
+        let splits = self.splits(product) as f64;
+        let groups_on_unit = (splits * product.tiles(self.core.tile()) as f64 / units as f64).ceil();
+        let one_step = (tile.rows * tile.columns * tile.k) as f64 / tile.rate;
+        let steps = self.k_per_split.min(product.k).div_ceil(tile.k) as f64;
+        let multiplying = steps * f64::max(groups_on_unit * one_step, STEP_LATENCY + one_step);
+        let partials = splits * product.tiles((1, 1)) as f64;
+        multiplying + if splits > 1.0 { SECOND_DISPATCH + partials / (PARTIALS_RATE * units as f64) } else { 0.0 }
+    }
+}

@@ -1,0 +1,80 @@
+//! Matrix products: two loaders, a multiply core and an epilogue.
+
+mod choice;
+mod cores;
+mod product;
+
+use minijinja::context;
+
+use self::choice::Choice;
+use self::cores::Core;
+use self::product::{Product, Side};
+use super::builder::lanes_if;
+use super::{Ending, Kernel, Lowered, Site, reduce};
+use crate::error::Result;
+use crate::shader::register;
+
+pub(super) fn lower(site: &Site) -> Result<Lowered> {
+    let product = Product::new(site.input(0), site.input(1));
+    let sums = product.left.view.dtype().widened();
+    let choice = choice::choose(&product, site.room_for_partials(sums), site.capabilities);
+    let splits = choice.splits(&product);
+    if splits == 1 {
+        return Ok(vec![kernel(&product, &choice, site.ending())].into());
+    }
+    let partials = site.partials(splits, sums)?;
+    let kernels =
+        vec![kernel(&product, &choice, Ending::storing(partials.clone())), reduce::sum_partials(site, &partials)];
+    Ok(Lowered { kernels, partial_bytes: Some(partials.bytes()) })
+}
+
+fn kernel(product: &Product, choice: &Choice, ending: Ending) -> Kernel {
+    let Product { left, right, k, .. } = product;
+    let (core, splits, batches) = (&choice.core, choice.splits(product), product.batches());
+    let (tile_rows, tile_columns) = core.tile();
+    let tiles = product.tiles(core.tile()) / batches;
+
+    let mut summary = format!("{} ", left.view.dtype());
+    if batches > 1 {
+        summary += &format!("{batches} of ");
+    }
+    summary += &format!("{}x{k}x{} in {tile_rows}x{tile_columns} tiles", left.size, right.size);
+    if splits > 1 {
+        summary += &format!(", k split in {splits}");
+    }
+    let mut kernel = Kernel::new(core.template(), summary, splits * batches * tiles, 0);
+    kernel.work = (kernel.groups * tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
+
+    kernel.fact("type", register(left.view.dtype()));
+    core.pass_to(&mut kernel);
+    kernel.param("k", *k);
+    kernel.param("k_per_split", choice.k_per_split);
+    kernel.param("batches", batches);
+    kernel.param("tiles", tiles);
+    kernel.param("tiles_across", right.size.div_ceil(tile_columns));
+    kernel.param("tile_rows", tile_rows);
+    kernel.param("tile_columns", tile_columns);
+    let (row_step, column_step) = if product.transposed { (1, left.size) } else { (right.size, 1) };
+    kernel.param("row_step", row_step);
+    kernel.param("column_step", column_step);
+
+    let few_rows = matches!(core, Core::Matvec { .. });
+    load(&mut kernel, "left", left, few_rows || left.runs_along_k(), core, tile_rows);
+    load(&mut kernel, "right", right, right.runs_along_k(), core, tile_columns);
+    kernel.end_with(ending, lanes_if(column_step == 1 && right.size.is_multiple_of(4)));
+    kernel
+}
+
+/// Gives the shader a side's `fetch_` function, with the widest loads that its layout allows.
+fn load(kernel: &mut Kernel, name: &'static str, side: &Side, along_k: bool, core: &Core, tile: usize) {
+    let widest = if matches!(core, Core::Cooperative(..)) { 8 } else { 4 };
+    let lanes = [8, 4].into_iter().find(|&lanes| lanes <= widest && side.has_vectors(along_k, lanes)).unwrap_or(1);
+    // A matvec's tile follows its team, which is data.
+    let tile = if matches!(core, Core::Matvec { .. }) { 0 } else { tile };
+    kernel.fact(name, context! { name, along_k, lanes, tile });
+    kernel.param(format!("{name}_size"), side.size);
+    kernel.stride(format!("{name}_outer_stride"), side.outer_stride);
+    kernel.stride(format!("{name}_k_stride"), side.k_stride);
+    kernel.read(name, &side.view, lanes);
+    kernel.locate(name, &side.batch);
+}

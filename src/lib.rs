@@ -1,0 +1,62 @@
+//! Runs neural networks on any GPU: tuned WGSL kernels on wgpu, under a thin graph layer.
+//!
+//! Build a [`Graph`] out of [`Value`]s, compile it on a [`Gpu`], and run the [`Session`] on
+//! [`Tensor`]s.
+//!
+//! ```
+//! use tilewright::{DType, Gpu, Graph, Tensor};
+//!
+//! let w = Tensor::new([2, 3], [1.0_f32, 0.0, -1.0, 0.5, 2.0, 0.0])?;
+//! let g = Graph::new();
+//! let x = g.input("x", DType::F32, [1, 2]);
+//! g.output("y", (x.matmul(g.constant(w)) + 1.0).relu());
+//!
+//! let mut session = Gpu::new()?.compile(g)?;
+//! let outputs = session.run(&[("x", &Tensor::new([1, 2], [2.0_f32, 4.0])?)])?;
+//! assert_eq!(outputs["y"].as_slice::<f32>()?, [5.0, 9.0, 0.0]);
+//! # Ok::<(), tilewright::Error>(())
+//! ```
+//!
+//! For inputs that change shape, see [`Gpu::compile_source`]. For tensors that stay on the device,
+//! see [`Session::run_on_device`] and [`Graph::state`].
+
+#![warn(missing_docs)]
+
+// Each module uses only those above it.
+mod error;
+
+mod tensor;
+
+mod capabilities;
+
+mod graph;
+
+mod reference;
+
+mod passes;
+
+mod shader;
+
+mod kernels;
+
+mod plan;
+
+mod gpu;
+
+mod session;
+
+#[cfg(feature = "safetensors")]
+mod formats;
+
+#[cfg(test)]
+mod tests;
+
+pub use error::{Error, Result};
+#[cfg(feature = "safetensors")]
+pub use formats::Weights;
+pub use gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
+pub use graph::{Axes, Graph, Value, ValueOrNumber};
+pub use half::f16;
+pub use plan::Plan;
+pub use session::{DeviceTensor, Input, Outputs, Request, Session};
+pub use tensor::{Constant, DType, Element, Tensor};

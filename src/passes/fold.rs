@@ -1,0 +1,52 @@
+//! Computes small constant expressions on the host, and turns single numbers into scalars.
+
+use crate::capabilities::Capabilities;
+use crate::error::Result;
+use crate::graph::{Node, Op, Program, Term};
+use crate::reference;
+use crate::tensor::{Constant, Tensor, WeightKey};
+
+/// Larger constants are never read on the host: see the `hoist` pass.
+pub(super) const SMALL: usize = 4096;
+
+pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
+    for id in 0..program.nodes.len() {
+        let (earlier, rest) = program.nodes.split_at_mut(id);
+        match fold(&rest[0], earlier)? {
+            Some(constant) => (rest[0].op, rest[0].inputs) = (Op::Constant(constant), Vec::new()),
+            None => inline_scalars(&mut rest[0], earlier)?,
+        }
+    }
+    Ok(())
+}
+
+fn constant_within(node: &Node, len: usize) -> Option<&Constant> {
+    match &node.op {
+        Op::Constant(constant) if constant.len() <= len => Some(constant),
+        _ => None,
+    }
+}
+
+fn fold(node: &Node, earlier: &[Node]) -> Result<Option<Constant>> {
+    if !node.is_computed() || node.len() > SMALL || node.inputs.iter().any(|input| input.layout.len() > SMALL) {
+        return Ok(None);
+    }
+    let constants = node.inputs.iter().map(|input| constant_within(&earlier[input.node], SMALL));
+    let Some(constants) = constants.collect::<Option<Vec<&Constant>>>() else { return Ok(None) };
+    let arrays: Vec<Tensor> = constants.iter().map(|constant| constant.read()).collect::<Result<_>>()?;
+    let keys: Vec<WeightKey> = constants.iter().map(|constant| constant.key).collect();
+    Ok(Some(Constant::folded(reference::evaluate(node, &arrays)?, node.weight_key(&keys))))
+}
+
+/// A scalar takes no binding, so more of a chain fits in one dispatch.
+fn inline_scalars(node: &mut Node, earlier: &[Node]) -> Result<()> {
+    let Op::Map(expr) = &mut node.op else { return Ok(()) };
+    for index in (0..node.inputs.len()).rev() {
+        let constant = constant_within(&earlier[node.inputs[index].node], 1);
+        if let Some(constant) = constant.filter(|constant| constant.len() == 1) {
+            expr.replace_input(index, &Term::Scalar(constant.read()?.get(0).to_bits(constant.dtype())));
+            node.inputs.remove(index);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! The dispatch list and buffer assignment, as plain data.
+
+mod display;
+mod memory;
+mod planner;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use planner::plan;
+
+use crate::capabilities::Capabilities;
+use crate::error::Error;
+use crate::graph::{Derived, Port};
+use crate::shader::{Shader, Storage};
+use crate::tensor::{Constant, WeightKey, pieces};
+
+/// What a session does for one set of input shapes. Print it to see its dispatches and its memory.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub(crate) dispatches: Vec<Dispatch>,
+    /// The bytes of each scratch buffer, largest first.
+    pub(crate) scratch: Vec<u64>,
+    pub(crate) inputs: Vec<Transfer>,
+    pub(crate) outputs: Vec<Transfer>,
+    pub(crate) states: Vec<Transfer>,
+    pub(crate) weights: Vec<Weight>,
+    /// What each code of the status word means, from code 1 on.
+    pub(crate) errors: Vec<Error>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dispatch {
+    pub shader: Shader,
+    pub params: Vec<u32>,
+    /// A place for each storage buffer of the shader.
+    pub places: Vec<Place>,
+    pub grid: [u32; 2],
+    /// See [`Kernel::work`](crate::kernels::Kernel::work).
+    pub work: u64,
+    pub summary: String,
+}
+
+/// A buffer, by its place in one of the plan's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    Scratch(usize),
+    Input { index: usize, piece: usize },
+    Output { index: usize, piece: usize },
+    State(usize),
+    Weight(usize),
+    Status,
+}
+
+/// A tensor that enters or leaves a run, as it lies on the device.
+#[derive(Clone, Debug)]
+pub(crate) struct Transfer {
+    pub port: Port,
+    pub storage: Storage,
+    /// The elements in each of its buffers.
+    pub pieces: Vec<Range<usize>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Weight {
+    pub key: WeightKey,
+    pub bytes: u64,
+    pub recipe: Recipe,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Recipe {
+    Upload(Constant, Storage),
+    Derive(Arc<Derived>),
+}
+
+/// The most work in one dispatch or submission: under a second on a laptop's integrated GPU, where
+/// Windows resets a device that is busy for two.
+pub(crate) const MOST_WORK: u64 = 80_000_000_000;
+
+impl Plan {
+    /// The number of dispatches in a run.
+    pub fn dispatch_count(&self) -> usize {
+        self.dispatches.len()
+    }
+
+    /// The device memory that a run needs, in bytes: weights, state, inputs, outputs and scratch.
+    pub fn device_bytes(&self) -> u64 {
+        self.memory().iter().map(|(_, sizes)| sizes.iter().sum::<u64>()).sum()
+    }
+
+    /// The size of each buffer, by its use.
+    fn memory(&self) -> [(&'static str, Vec<u64>); 5] {
+        let sizes = |transfers: &[Transfer]| transfers.iter().flat_map(Transfer::buffer_bytes).collect();
+        [
+            ("weights", self.weights.iter().map(|weight| weight.bytes).collect()),
+            ("state", sizes(&self.states)),
+            ("inputs", sizes(&self.inputs)),
+            ("outputs", sizes(&self.outputs)),
+            ("scratch", self.scratch.clone()),
+        ]
+    }
+}
+
+impl Transfer {
+    pub fn new(port: Port, capabilities: &Capabilities) -> Self {
+        let pieces = pieces(&port.shape, capabilities.binding_elements(port.dtype));
+        let (storage, pieces) = (Storage::of(port.dtype, capabilities), pieces.into_iter().map(|piece| piece.elements));
+        Self { port, storage, pieces: pieces.collect() }
+    }
+
+    /// The bytes of each piece, without the padding of its buffer.
+    pub fn data_bytes(&self) -> impl Iterator<Item = u64> {
+        self.pieces.iter().map(|piece| piece.len() as u64 * self.storage.element_bytes() as u64)
+    }
+
+    pub fn buffer_bytes(&self) -> impl Iterator<Item = u64> {
+        self.pieces.iter().map(|piece| self.storage.buffer_bytes(piece.len()))
+    }
+}

@@ -1,0 +1,177 @@
+//! From a program to a plan: the passes, then a kernel and a buffer for each node.
+
+use std::collections::HashMap;
+
+use super::memory::Slots;
+use super::{Dispatch, MOST_WORK, Place, Plan, Recipe, Transfer, Weight};
+use crate::capabilities::Capabilities;
+use crate::error::Result;
+use crate::graph::{Assignment, Node, NodeId, Op, Port, Program};
+use crate::kernels::{self, Kernel, Target};
+use crate::passes::{self, Pass};
+use crate::tensor::WeightKey;
+
+pub(crate) fn plan(mut program: Program, passes: &[Pass], capabilities: &Capabilities) -> Result<Plan> {
+    passes::run(&mut program, passes, capabilities)?;
+    let transfer = |port: &Port| Transfer::new(port.clone(), capabilities);
+    let plan = Plan {
+        inputs: program.inputs.iter().map(transfer).collect(),
+        outputs: program.outputs.iter().map(|output| transfer(&output.port)).collect(),
+        states: program.states.iter().map(transfer).collect(),
+        ..Plan::default()
+    };
+    let mut planner = Planner {
+        program: &program,
+        capabilities,
+        plan,
+        last_readers: last_readers(&program),
+        places: vec![None; program.nodes.len()],
+        slots: Slots::default(),
+        weights: HashMap::new(),
+        reports_left: program.nodes.iter().filter(|node| node.range_error().is_some()).count(),
+    };
+    planner.place_results();
+    for id in 0..program.nodes.len() {
+        planner.schedule(id)?;
+    }
+    Ok(planner.finish())
+}
+
+/// For each node, the last node that reads it. A result is read after every node.
+fn last_readers(program: &Program) -> Vec<NodeId> {
+    let mut last = vec![0; program.nodes.len()];
+    for (id, node) in program.nodes.iter().enumerate() {
+        node.operands().for_each(|operand| last[operand.node] = id);
+    }
+    program.results().for_each(|result| last[result.node] = usize::MAX);
+    last
+}
+
+struct Planner<'a> {
+    program: &'a Program,
+    capabilities: &'a Capabilities,
+    plan: Plan,
+    last_readers: Vec<NodeId>,
+    places: Vec<Option<Place>>,
+    slots: Slots,
+    weights: HashMap<WeightKey, usize>,
+    /// Codes count down, because the status word keeps the highest that is reported.
+    reports_left: usize,
+}
+
+impl Planner<'_> {
+    /// Has each output computed in its own buffer, and each state updated in place where it can be.
+    fn place_results(&mut self) {
+        for (index, output) in self.program.outputs.iter().enumerate() {
+            for (piece, operand) in output.pieces.iter().enumerate() {
+                self.places[operand.node] = Some(Place::Output { index, piece });
+            }
+        }
+        for assignment in &self.program.assignments {
+            for id in self.updates_in_place(assignment).unwrap_or_default() {
+                self.places[id] = Some(Place::State(assignment.state));
+            }
+        }
+    }
+
+    /// The updates that lead from a state to its new value, if nothing reads what they overwrite.
+    fn updates_in_place(&self, assignment: &Assignment) -> Option<Vec<NodeId>> {
+        let (mut updates, mut id) = (Vec::new(), assignment.value.node);
+        while let Node { op: Op::Update { .. }, inputs, .. } = &self.program.nodes[id] {
+            let target = &inputs[0];
+            let read_elsewhere =
+                self.last_readers[target.node] != id || inputs[1..].iter().any(|input| input.node == target.node);
+            if read_elsewhere || !self.program.is_whole(target) {
+                return None;
+            }
+            updates.push(std::mem::replace(&mut id, target.node));
+        }
+        matches!(self.program.nodes[id].op, Op::State(state) if state == assignment.state).then_some(updates)
+    }
+
+    fn schedule(&mut self, id: NodeId) -> Result<()> {
+        let node = &self.program.nodes[id];
+        let place = self.places[id].unwrap_or_else(|| self.place_for(node));
+        self.places[id] = Some(place);
+        let lowered = kernels::lower(self.program, id, matches!(place, Place::State(_)), self.capabilities)?;
+        let partials = lowered.partial_bytes.map(|bytes| self.slots.take(bytes));
+        for kernel in lowered.kernels {
+            self.dispatch(&kernel, partials);
+        }
+        if let Some(error) = node.range_error() {
+            self.plan.errors.push(error);
+            self.reports_left -= 1;
+        }
+
+        let mut read: Vec<NodeId> = node.operands().map(|operand| operand.node).collect();
+        read.sort_unstable();
+        read.dedup();
+        let dead =
+            read.into_iter().filter(|&read| self.last_readers[read] == id).filter_map(|read| match self.places[read] {
+                Some(Place::Scratch(slot)) => Some(slot),
+                _ => None,
+            });
+        dead.chain(partials).for_each(|slot| self.slots.release(slot));
+        Ok(())
+    }
+
+    fn place_for(&mut self, node: &Node) -> Place {
+        let storage = kernels::storage(node, self.capabilities);
+        let bytes = storage.buffer_bytes(node.len());
+        let (key, recipe) = match &node.op {
+            Op::Input { index, piece } => return Place::Input { index: *index, piece: *piece },
+            Op::State(index) => return Place::State(*index),
+            Op::Constant(constant) => (constant.key, Recipe::Upload(constant.clone(), storage)),
+            Op::Derived(derived) => (derived.key, Recipe::Derive(derived.clone())),
+            _ => return Place::Scratch(self.slots.take(bytes)),
+        };
+        Place::Weight(*self.weights.entry(key).or_insert_with(|| {
+            self.plan.weights.push(Weight { key, bytes, recipe });
+            self.plan.weights.len() - 1
+        }))
+    }
+
+    /// Runs a kernel in as many dispatches as the grid's limits and the watchdog ask for.
+    fn dispatch(&mut self, kernel: &Kernel, partials: Option<usize>) {
+        let place = |target: &Target| match *target {
+            Target::Node(id) => self.places[id].expect("a node is placed before it is read"),
+            Target::Partials => Place::Scratch(partials.expect("the kernels asked for room")),
+            Target::State(state) => Place::State(state),
+        };
+        let places: Vec<Place> =
+            kernel.targets.iter().map(place).chain(kernel.shader.reports.then_some(Place::Status)).collect();
+        let side = self.capabilities.workgroups_per_axis;
+        let work_per_group = kernel.work.div_ceil(kernel.groups as u64).max(1);
+        let most = (MOST_WORK / work_per_group).clamp(1, side as u64 * side as u64).min(kernel.groups as u64) as usize;
+        for first in (0..kernel.groups).step_by(most) {
+            let groups = first..kernel.groups.min(first + most);
+            let height = groups.len().div_ceil(side);
+            let width = groups.len().div_ceil(height);
+            self.plan.dispatches.push(Dispatch {
+                shader: kernel.shader.clone(),
+                places: places.clone(),
+                grid: [width as u32, height as u32],
+                work: work_per_group * groups.len() as u64,
+                params: kernel.params_for(groups, width, self.reports_left),
+                summary: kernel.summary.clone(),
+            });
+        }
+    }
+
+    fn finish(mut self) -> Plan {
+        // After every node, so that all of them read each state as the run found it.
+        for Assignment { state, value } in &self.program.assignments {
+            if self.places[value.node] != Some(Place::State(*state)) && value.layout.len() > 0 {
+                self.dispatch(&kernels::assign(self.program, value, *state, self.capabilities), None);
+            }
+        }
+        let (sizes, moved) = self.slots.sorted();
+        for place in self.plan.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.places) {
+            if let Place::Scratch(slot) = place {
+                *slot = moved[*slot];
+            }
+        }
+        self.plan.errors.reverse();
+        Plan { scratch: sizes, ..self.plan }
+    }
+}

@@ -1,0 +1,169 @@
+//! Tensors that stay on the device, and how tensors get there and back.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::error::Result;
+use crate::gpu::{Buffer, Gpu, Purpose, Recording};
+use crate::graph::Port;
+use crate::plan::Transfer;
+use crate::shader::Storage;
+use crate::tensor::{Constant, DType, Tensor};
+
+/// A tensor in device memory, which any session of the same [`Gpu`] takes as an input without a
+/// copy. It never changes, and its clones share their memory.
+#[derive(Clone)]
+pub struct DeviceTensor {
+    pub(super) gpu: Gpu,
+    pub(super) transfer: Transfer,
+    pub(super) buffers: Vec<Buffer>,
+}
+
+/// What a run takes: a [`Tensor`] or a [`DeviceTensor`].
+pub trait Input: sealed::Sealed {}
+
+pub(super) mod sealed {
+    #[derive(Clone, Copy)]
+    pub enum Given<'a> {
+        Host(&'a super::Tensor),
+        Device(&'a super::DeviceTensor),
+    }
+
+    /// Lets a run's future move between threads, where a device can.
+    #[cfg(not(target_family = "wasm"))]
+    pub use Sync as Shareable;
+    #[cfg(target_family = "wasm")]
+    pub use std::any::Any as Shareable;
+
+    pub trait Sealed: Shareable {
+        fn given(&self) -> Given<'_>;
+    }
+}
+use sealed::{Given, Sealed};
+
+impl Input for Tensor {}
+impl Sealed for Tensor {
+    fn given(&self) -> Given<'_> {
+        Given::Host(self)
+    }
+}
+
+impl Input for DeviceTensor {}
+impl Sealed for DeviceTensor {
+    fn given(&self) -> Given<'_> {
+        Given::Device(self)
+    }
+}
+
+impl Given<'_> {
+    pub(super) fn port(self, name: &str) -> Port {
+        let (dtype, shape) = match self {
+            Self::Host(tensor) => (tensor.dtype(), tensor.shape()),
+            Self::Device(tensor) => (tensor.dtype(), tensor.shape()),
+        };
+        Port { name: name.to_owned(), dtype, shape: shape.to_vec() }
+    }
+}
+
+impl Gpu {
+    /// Copies a tensor to the device.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn upload(&self, tensor: &Tensor) -> Result<DeviceTensor> {
+        pollster::block_on(self.upload_async(tensor))
+    }
+
+    /// Copies a tensor to the device.
+    pub async fn upload_async(&self, tensor: &Tensor) -> Result<DeviceTensor> {
+        let transfer = Transfer::new(Given::Host(tensor).port(""), self.capabilities());
+        let mut buffers = Vec::new();
+        for piece in &transfer.pieces {
+            buffers.push(self.store(&Constant::from(tensor).part(piece.clone()), transfer.storage).await?);
+        }
+        Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
+    }
+
+    /// A new buffer that holds `constant`. The host never holds more than a chunk of it.
+    pub(super) async fn store(&self, constant: &Constant, storage: Storage) -> Result<Buffer> {
+        const CHUNK: usize = 4 << 20;
+        let len = constant.len();
+        let buffer = self.allocate(storage.buffer_bytes(len), Purpose::Tensor).await?;
+        for start in (0..len).step_by(CHUNK) {
+            let bytes = constant.bytes(start..len.min(start + CHUNK))?;
+            let writes = vec![(&buffer, start as u64 * storage.element_bytes() as u64, storage.encode(&bytes))];
+            self.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
+            if len > CHUNK {
+                self.wait_async().await?;
+            }
+        }
+        Ok(buffer)
+    }
+}
+
+impl DeviceTensor {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.transfer.port.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.transfer.port.shape
+    }
+
+    /// Copies the tensor to the host, after the run that makes it.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn read(&self) -> Result<Tensor> {
+        pollster::block_on(self.read_async())
+    }
+
+    /// Copies the tensor to the host, after the run that makes it.
+    pub async fn read_async(&self) -> Result<Tensor> {
+        let mut arriving = Arriving::new(&self.transfer);
+        for (buffer, len) in self.buffers.iter().zip(self.transfer.data_bytes()) {
+            let readback = self.gpu.allocate(buffer.size(), Purpose::Readback).await?;
+            let recording = Recording { reads: vec![(buffer, &readback, len)], ..Recording::default() };
+            self.gpu.submit(recording, |_, bytes| arriving.receive(bytes)).await?;
+        }
+        arriving.finish()
+    }
+}
+
+impl fmt::Debug for DeviceTensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceTensor({} {:?})", self.dtype(), self.shape())
+    }
+}
+
+/// The bytes for each of a transfer's buffers.
+pub(super) fn departing<'a>(transfer: &Transfer, tensor: &'a Tensor) -> impl Iterator<Item = Cow<'a, [u8]>> {
+    let size = tensor.dtype().size();
+    transfer
+        .pieces
+        .iter()
+        .map(move |piece| transfer.storage.encode(&tensor.as_bytes()[piece.start * size..piece.end * size]))
+}
+
+/// A tensor that comes back from the device piece by piece.
+pub(super) struct Arriving<'a> {
+    transfer: &'a Transfer,
+    bytes: Vec<u8>,
+    whole: Option<Result<Tensor>>,
+}
+
+impl<'a> Arriving<'a> {
+    pub fn new(transfer: &'a Transfer) -> Self {
+        Self { transfer, bytes: Vec::new(), whole: None }
+    }
+
+    pub fn receive(&mut self, piece: &[u8]) {
+        // The usual single piece is decoded straight from the mapped buffer.
+        match self.transfer.pieces.len() {
+            1 => self.whole = Some(self.transfer.storage.decode(&self.transfer.port.shape, piece)),
+            _ => self.bytes.extend_from_slice(piece),
+        }
+    }
+
+    pub fn finish(self) -> Result<Tensor> {
+        self.whole.unwrap_or_else(|| self.transfer.storage.decode(&self.transfer.port.shape, &self.bytes))
+    }
+}

@@ -1,0 +1,148 @@
+//! One run of a prepared plan.
+
+use std::time::Duration;
+
+use super::Outputs;
+use super::device_tensor::sealed::Given;
+use super::device_tensor::{Arriving, DeviceTensor, departing};
+use super::pool::Pool;
+use super::prepare::{Prepared, Step};
+use crate::error::Result;
+use crate::gpu::{Buffer, Launch, Purpose, Recording};
+use crate::plan::{Dispatch, Place, Plan};
+
+/// What the caller wants of a run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Delivery {
+    Host,
+    Device,
+    Time,
+}
+
+/// Only what was asked for is filled.
+pub(super) struct Finished {
+    pub host: Outputs,
+    pub device: Outputs<DeviceTensor>,
+    pub elapsed: Option<Duration>,
+}
+
+/// The buffers of one run that are not the pool's own.
+#[derive(Default)]
+struct Bound<'a> {
+    /// In the plan's order.
+    inputs: Vec<Given<'a>>,
+    /// Empty unless they are left on the device.
+    outputs: Vec<DeviceTensor>,
+    states: Vec<Buffer>,
+    /// What the host reads: a place, the buffer that it passes through, and its bytes.
+    reads: Vec<(Place, Buffer, u64)>,
+    timer: Option<Buffer>,
+}
+
+/// `inputs` must hold each of the plan's, with its dtype and shape.
+pub(super) async fn run(
+    prepared: &mut Prepared,
+    pool: &mut Pool,
+    inputs: &[(&str, Given<'_>)],
+    delivery: Delivery,
+) -> Result<Finished> {
+    let Prepared { plan, steps, uniforms, weights } = prepared;
+    let bound = bind(plan, pool, inputs, delivery).await?;
+    let buffer = |place: Place| match place {
+        Place::Input { index, piece } if let Given::Device(tensor) = bound.inputs[index] => &tensor.buffers[piece],
+        Place::Output { index, piece } if let Some(tensor) = bound.outputs.get(index) => &tensor.buffers[piece],
+        Place::State(index) => &bound.states[index],
+        Place::Weight(index) => &weights[index],
+        _ => &pool.tensors[&place],
+    };
+
+    let mut recording = Recording { timer: bound.timer.as_ref(), ..Recording::default() };
+    for (index, (transfer, given)) in plan.inputs.iter().zip(&bound.inputs).enumerate() {
+        if let Given::Host(tensor) = given {
+            let pieces = departing(transfer, tensor).enumerate();
+            recording.writes.extend(pieces.map(|(piece, bytes)| (buffer(Place::Input { index, piece }), 0, bytes)));
+        }
+    }
+    for (Dispatch { places, grid, work, .. }, Step { pipeline, uniforms: range, bind_group }) in
+        plan.dispatches.iter().zip(steps)
+    {
+        let buffers = places.iter().copied().map(buffer).collect();
+        recording.launches.push(Launch {
+            pipeline,
+            bind_group,
+            uniforms: (uniforms, range.clone()),
+            buffers,
+            grid: *grid,
+            work: *work,
+        });
+    }
+    recording.reads.extend(bound.reads.iter().map(|(place, readback, len)| (buffer(*place), readback, *len)));
+
+    let mut arriving: Vec<Arriving> =
+        plan.outputs.iter().filter(|_| delivery == Delivery::Host).map(Arriving::new).collect();
+    let mut code = 0_u32;
+    let receive = |read: usize, bytes: &[u8]| match bound.reads[read].0 {
+        Place::Output { index, .. } => arriving[index].receive(bytes),
+        _ => code = bytemuck::pod_read_unaligned(bytes),
+    };
+    let submitted = pool.gpu.submit(recording, receive).await;
+    if submitted.is_err() || code != 0 {
+        // The next run gets a new status word, which is zero.
+        pool.tensors.remove(&Place::Status);
+    }
+    let elapsed = submitted?;
+    pool.readbacks.extend(bound.reads.into_iter().map(|(place, readback, _)| (place, readback)));
+    if code != 0 {
+        return Err(plan.errors[code as usize - 1].clone());
+    }
+
+    let names = || plan.outputs.iter().map(|output| output.port.name.clone());
+    let host = names().zip(arriving).map(|(name, arriving)| Ok((name, arriving.finish()?))).collect::<Result<_>>()?;
+    Ok(Finished { host: Outputs(host), device: Outputs(names().zip(bound.outputs).collect()), elapsed })
+}
+
+/// Finds a buffer for each of the plan's places. On a warm run all of them are there.
+async fn bind<'a>(plan: &Plan, pool: &mut Pool, inputs: &[(&str, Given<'a>)], delivery: Delivery) -> Result<Bound<'a>> {
+    let mut bound = Bound::default();
+    for (slot, &bytes) in plan.scratch.iter().enumerate() {
+        pool.reserve(Place::Scratch(slot), bytes).await?;
+    }
+    for (index, transfer) in plan.inputs.iter().enumerate() {
+        let (_, given) =
+            inputs.iter().find(|(name, _)| *name == transfer.port.name).expect("the plan is for these inputs");
+        bound.inputs.push(*given);
+        if let Given::Host(_) = given {
+            for (piece, bytes) in transfer.buffer_bytes().enumerate() {
+                pool.reserve(Place::Input { index, piece }, bytes).await?;
+            }
+        }
+    }
+    for transfer in &plan.states {
+        bound.states.push(pool.state(transfer).await?);
+    }
+    for (index, transfer) in plan.outputs.iter().enumerate() {
+        let mut buffers = Vec::new();
+        for (piece, (bytes, len)) in transfer.buffer_bytes().zip(transfer.data_bytes()).enumerate() {
+            let place = Place::Output { index, piece };
+            if delivery == Delivery::Host {
+                pool.reserve(place, bytes).await?;
+                bound.reads.push((place, pool.take_readback(place, bytes).await?, len));
+            } else {
+                buffers.push(pool.lend(bytes).await?);
+            }
+        }
+        if delivery != Delivery::Host {
+            bound.outputs.push(DeviceTensor { gpu: pool.gpu.clone(), transfer: transfer.clone(), buffers });
+        }
+    }
+    // Enough for a caller who alternates between a few shapes.
+    pool.trim(4 * plan.outputs.iter().map(|output| output.pieces.len()).sum::<usize>());
+    if !plan.errors.is_empty() {
+        pool.reserve(Place::Status, 4).await?;
+        bound.reads.push((Place::Status, pool.take_readback(Place::Status, 4).await?, 4));
+    }
+    if delivery == Delivery::Time {
+        bound.timer = Some(pool.gpu.allocate(16, Purpose::Readback).await?);
+    }
+    Ok(bound)
+}

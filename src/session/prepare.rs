@@ -1,0 +1,102 @@
+//! Gives a plan its pipelines, uniforms and weights.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::execute::{self, Delivery};
+use super::pool::Pool;
+use crate::error::Result;
+use crate::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffer};
+use crate::graph::Program;
+use crate::passes::{self, PASSES, Pass};
+use crate::plan::{self, Plan, Recipe, Weight};
+use crate::tensor::WeightKey;
+
+/// The largest alignment that WebGPU may ask of a uniform's offset.
+const UNIFORM_ALIGNMENT: usize = 256;
+
+pub(super) struct Prepared {
+    pub plan: Plan,
+    /// One for each dispatch.
+    pub steps: Vec<Step>,
+    pub uniforms: Buffer,
+    pub weights: Vec<Buffer>,
+}
+
+pub(super) struct Step {
+    pub pipeline: Pipeline,
+    pub uniforms: Range<u64>,
+    pub bind_group: BindGroup,
+}
+
+pub(crate) struct Preparer {
+    gpu: Gpu,
+    pub passes: Vec<Pass>,
+    /// A weight stays on the device for as long as a cached plan holds it.
+    weights: HashMap<WeightKey, WeakBuffer>,
+}
+
+impl Preparer {
+    pub(super) fn new(gpu: &Gpu) -> Self {
+        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), weights: HashMap::new() }
+    }
+
+    pub(super) async fn prepare(&mut self, program: Program) -> Result<Prepared> {
+        self.weights.retain(|_, weight| weight.upgrade().is_some());
+        let plan = plan::plan(program, &self.passes, self.gpu.capabilities())?;
+        log::debug!("{plan}");
+        let mut weights = Vec::new();
+        for weight in &plan.weights {
+            weights.push(match (self.resident(weight), &weight.recipe) {
+                (None, Recipe::Derive(derived)) => self.derive(weight, derived.program.clone()).await?,
+                _ => self.upload(weight).await?,
+            });
+        }
+        self.compile(plan, weights).await
+    }
+
+    fn resident(&self, weight: &Weight) -> Option<Buffer> {
+        self.weights.get(&weight.key)?.upgrade()
+    }
+
+    /// A weight that is on the device already, or only has to be copied there.
+    async fn upload(&mut self, weight: &Weight) -> Result<Buffer> {
+        let buffer = match (self.resident(weight), &weight.recipe) {
+            (Some(buffer), _) => return Ok(buffer),
+            (None, Recipe::Upload(constant, storage)) => self.gpu.store(constant, *storage).await?,
+            (None, Recipe::Derive(_)) => unreachable!("a derived weight's own program derives none"),
+        };
+        self.weights.insert(weight.key, buffer.downgrade());
+        Ok(buffer)
+    }
+
+    /// Runs a weight's program. What it reads is freed afterwards, unless a plan holds that too.
+    async fn derive(&mut self, weight: &Weight, program: Program) -> Result<Buffer> {
+        let plan = plan::plan(program, &passes::for_derived(&self.passes), self.gpu.capabilities())?;
+        let mut sources = Vec::new();
+        for source in &plan.weights {
+            sources.push(self.upload(source).await?);
+        }
+        let mut prepared = self.compile(plan, sources).await?;
+        let mut finished = execute::run(&mut prepared, &mut Pool::new(&self.gpu), &[], Delivery::Device).await?;
+        let buffer = finished.device.0.remove(0).1.buffers.remove(0);
+        self.weights.insert(weight.key, buffer.downgrade());
+        Ok(buffer)
+    }
+
+    async fn compile(&self, plan: Plan, weights: Vec<Buffer>) -> Result<Prepared> {
+        let (mut steps, mut bytes) = (Vec::new(), Vec::<u8>::new());
+        for dispatch in &plan.dispatches {
+            let start = bytes.len() as u64;
+            bytes.extend(bytemuck::cast_slice(&dispatch.params));
+            bytes.resize(bytes.len().next_multiple_of(UNIFORM_ALIGNMENT), 0);
+            let pipeline = self.gpu.pipeline(&dispatch.shader).await?;
+            steps.push(Step { pipeline, uniforms: start..bytes.len() as u64, bind_group: BindGroup::default() });
+        }
+        let uniforms = self.gpu.allocate(bytes.len().max(UNIFORM_ALIGNMENT) as u64, Purpose::Uniforms).await?;
+        self.gpu
+            .submit(Recording { writes: vec![(&uniforms, 0, bytes.into())], ..Recording::default() }, |_, _| {})
+            .await?;
+        Ok(Prepared { plan, steps, uniforms, weights })
+    }
+}

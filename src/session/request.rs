@@ -1,0 +1,93 @@
+//! What a source is told, and what it may ask.
+
+use super::Source;
+use crate::error::{Error, Result};
+use crate::graph::{Port, Program, Value};
+use crate::tensor::{DType, Tensor};
+
+/// The run that a source is asked to build a graph for: see [`Gpu::compile_source`](crate::Gpu::compile_source).
+#[derive(Debug)]
+pub struct Request {
+    inputs: Vec<Port>,
+    answers: std::vec::IntoIter<Tensor>,
+    question: Option<Program>,
+}
+
+impl Request {
+    /// The shape of one of the run's inputs.
+    pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
+        Ok(find(&self.inputs, name)?.shape.clone())
+    }
+
+    /// The dtype of one of the run's inputs.
+    pub fn dtype(&self, name: &str) -> Result<DType> {
+        Ok(find(&self.inputs, name)?.dtype)
+    }
+
+    /// What `value` is in this run, for a shape or a branch that depends on data.
+    ///
+    /// The first call returns [`Error::Pending`]: pass it on with `?`. The session then computes
+    /// the value and calls the source again. Each read costs every run a wait, and each distinct
+    /// answer costs a plan, so read small values.
+    ///
+    /// ```
+    /// use tilewright::{DType, Gpu, Graph, Tensor};
+    ///
+    /// let mut session = Gpu::new()?.compile_source(|request| {
+    ///     let g = Graph::new();
+    ///     let x = g.input("x", DType::F32, request.shape("x")?);
+    ///     let peak = request.read(x.argmax(0))?.as_slice::<i64>()?[0];
+    ///     g.output("rise", x.slice(0, ..=peak));
+    ///     Ok(g)
+    /// });
+    /// let x = Tensor::new([4], [1.0_f32, 5.0, 2.0, 0.0])?;
+    /// assert_eq!(session.run(&[("x", &x)])?["rise"].as_slice::<f32>()?, [1.0, 5.0]);
+    /// # Ok::<(), tilewright::Error>(())
+    /// ```
+    pub fn read(&mut self, value: Value<'_>) -> Result<Tensor> {
+        if let Some(answer) = self.answers.next() {
+            return Ok(answer);
+        }
+        if self.question.is_none() {
+            self.question = Some(value.program()?);
+        }
+        Err(Error::Pending)
+    }
+
+    /// The program that `source` wants run next, and whether that is to answer a question.
+    pub(super) fn put_to(source: &mut Source, inputs: &[Port], answers: &[Tensor]) -> Result<(Program, bool)> {
+        let mut request = Self { inputs: inputs.to_vec(), answers: Vec::from(answers).into_iter(), question: None };
+        let built = source(&mut request);
+        let is_question = request.question.is_some();
+        let program = request.question.map_or(built, Ok)?;
+
+        // A source that stops to ask may not have declared all of its inputs yet.
+        let is_declared = |given: &&Port| is_question || program.inputs.iter().any(|port| port.name == given.name);
+        if let Some(unknown) = inputs.iter().find(|given| !is_declared(given)) {
+            return Err(Error::input(
+                &unknown.name,
+                format!("the graph has no such input; it takes {}", names(&program.inputs)),
+            ));
+        }
+        for Port { name, dtype, shape } in &program.inputs {
+            let given = find(inputs, name)?;
+            if (given.dtype, &given.shape) != (*dtype, shape) {
+                return Err(Error::input(
+                    name,
+                    format!("expected {dtype} {shape:?}, but got {} {:?}", given.dtype, given.shape),
+                ));
+            }
+        }
+        Ok((program, is_question))
+    }
+}
+
+fn find<'a>(given: &'a [Port], name: &str) -> Result<&'a Port> {
+    let missing = || Error::input(name, format!("it is missing; the run was given {}", names(given)));
+    given.iter().find(|port| port.name == name).ok_or_else(missing)
+}
+
+fn names(ports: &[Port]) -> String {
+    let names: Vec<String> = ports.iter().map(|port| format!("{:?}", port.name)).collect();
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}

@@ -1,0 +1,55 @@
+//! Adds to a shader the functions of `shaders/library` that it calls.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use minijinja::context;
+
+use super::templates;
+
+/// Each declaration with the comment above it, and where to find it by name.
+struct Library {
+    items: Vec<String>,
+    by_name: HashMap<String, usize>,
+}
+
+static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+    let files = ["float", "activations", "integer", "long", "casts"];
+    let render = |file| templates::render(&format!("library/{file}"), context! {}).expect("the library takes no facts");
+    let mut library = Library { items: Vec::new(), by_name: HashMap::new() };
+    let mut comment = String::new();
+    for line in files.map(render).join("\n\n").lines() {
+        if let Some(declared) = line.strip_prefix("fn ").or(line.strip_prefix("alias ")) {
+            library.by_name.extend(identifiers(declared).next().map(|name| (name.to_owned(), library.items.len())));
+            library.items.push(format!("{}{line}\n", std::mem::take(&mut comment)));
+        } else if line.starts_with("//") {
+            comment += &format!("{line}\n");
+        } else if line.is_empty() {
+            comment.clear();
+        } else if let Some(item) = library.items.last_mut() {
+            *item += &format!("{line}\n");
+        }
+    }
+    library
+});
+
+fn identifiers(source: &str) -> impl Iterator<Item = &str> {
+    let code = source.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code));
+    code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
+}
+
+pub(super) fn link(mut source: String) -> String {
+    let named_in = |text| identifiers(text).filter_map(|name| LIBRARY.by_name.get(name).copied());
+    let mut waiting: Vec<usize> = named_in(&source).collect();
+    let mut used = BTreeSet::new();
+    while let Some(item) = waiting.pop() {
+        if used.insert(item) {
+            waiting.extend(named_in(&LIBRARY.items[item]));
+        }
+    }
+    for item in used {
+        source.push('\n');
+        source += &LIBRARY.items[item];
+    }
+    source
+}

@@ -1,0 +1,86 @@
+//! Fills the templates in `shaders/`.
+
+mod expression;
+mod library;
+mod storage;
+mod templates;
+
+pub(crate) use expression::{Finish, Spread};
+use minijinja::{Value, context};
+pub(crate) use storage::{Storage, register};
+
+use crate::error::{Error, Result};
+
+/// All that a shader's text depends on, and so the key of its pipeline.
+///
+/// Sizes, strides and scalars are not here: they reach it as the values of `params`. No text of a
+/// user's is here either, which is what lets the shader run without runtime checks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Shader {
+    pub template: &'static str,
+    /// The template's own variables.
+    pub facts: Vec<(&'static str, Value)>,
+    /// The fields of the uniform `p`, each a u32.
+    pub params: Vec<String>,
+    /// The storage buffers, from binding 1 on.
+    pub bindings: Vec<Binding>,
+    /// The name and rank of each `locate_` function.
+    pub locators: Vec<(String, usize)>,
+    pub finish: Option<Finish>,
+    /// Whether a last binding holds the status word.
+    pub reports: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Binding {
+    pub name: String,
+    pub storage: Storage,
+    /// The elements in one load or store.
+    pub lanes: usize,
+    pub writes: bool,
+}
+
+impl Shader {
+    /// For each storage buffer in order, whether the shader writes it.
+    pub fn writes(&self) -> impl Iterator<Item = bool> {
+        self.bindings.iter().map(|binding| binding.writes).chain(self.reports.then_some(true))
+    }
+
+    pub fn source(&self) -> Result<String> {
+        let binding = |Binding { name, storage, lanes, writes }: &Binding| {
+            context! {
+                name => name, lanes => lanes, writes => writes,
+                stored => storage.wgsl(),
+                type => register(storage.dtype()),
+                pairs => *storage == Storage::F16Pairs,
+                rounds => *storage == Storage::F16Wide,
+            }
+        };
+        let locator = |(name, rank): &(String, usize)| context! { name => name, rank => rank };
+        let mut facts: std::collections::BTreeMap<&str, Value> = self.facts.iter().cloned().collect();
+        facts.extend([
+            ("params", self.params.iter().collect()),
+            ("bindings", self.bindings.iter().map(binding).collect()),
+            ("locators", self.locators.iter().map(locator).collect()),
+            ("finish", self.finish.as_ref().map(Finish::facts).into()),
+            ("reports", self.reports.into()),
+            ("stores_f16", self.bindings.iter().any(|binding| binding.storage == Storage::F16).into()),
+        ]);
+        let text = templates::render(self.template, facts.into()).map_err(|error| self.error(format!("{error:#}")))?;
+        Ok(library::link(text))
+    }
+
+    /// Parses and validates the source, so that a fault is reported with its line.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn validate(&self, source: &str) -> Result<(naga::Module, naga::valid::ModuleInfo)> {
+        use naga::valid::{Capabilities, ValidationFlags, Validator};
+
+        let module = naga::front::wgsl::parse_str(source).map_err(|error| self.error(error.emit_to_string(source)))?;
+        let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+        Ok((module, info.map_err(|error| self.error(error.emit_to_string(source)))?))
+    }
+
+    pub fn error(&self, reason: String) -> Error {
+        Error::Shader { kernel: self.template.to_owned(), reason }
+    }
+}

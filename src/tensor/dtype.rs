@@ -1,0 +1,81 @@
+//! Element types.
+
+use std::fmt;
+
+use half::f16;
+
+/// The type of a tensor's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// A 32-bit float.
+    F32,
+    /// A 16-bit float. It is a way to store numbers: arithmetic and sums are done in f32.
+    F16,
+    /// A signed 32-bit integer.
+    I32,
+    /// An unsigned 32-bit integer.
+    U32,
+    /// A signed 64-bit integer, exact on every adapter.
+    I64,
+    /// True or false.
+    Bool,
+}
+
+impl DType {
+    /// The bytes that one element takes on the host.
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::F16 => 2,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::I64 => 8,
+        }
+    }
+
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F16)
+    }
+
+    pub(crate) fn is_integer(self) -> bool {
+        matches!(self, Self::I32 | Self::U32 | Self::I64)
+    }
+
+    /// The dtype that arithmetic on this one is done in.
+    pub(crate) fn widened(self) -> Self {
+        if self == Self::F16 { Self::F32 } else { self }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::I32 => "i32",
+            Self::U32 => "u32",
+            Self::I64 => "i64",
+            Self::Bool => "bool",
+        })
+    }
+}
+
+/// A Rust type that a [`Tensor`](crate::Tensor) can hold.
+pub trait Element: sealed::Plain {
+    /// The dtype of a tensor of these.
+    const DTYPE: DType;
+}
+
+mod sealed {
+    pub trait Plain: bytemuck::NoUninit + bytemuck::CheckedBitPattern + Send + Sync {}
+}
+
+macro_rules! elements {
+    ($($rust:ty => $dtype:ident),*) => {$(
+        impl sealed::Plain for $rust {}
+        impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )*};
+}
+elements!(f32 => F32, f16 => F16, i32 => I32, u32 => U32, i64 => I64, bool => Bool);

@@ -1,0 +1,163 @@
+//! Tensors in host memory.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytemuck::checked::pod_read_unaligned as read;
+use bytemuck::pod_collect_to_vec as collect;
+use half::f16;
+
+use super::{DType, Element, Scalar, checked_len};
+use crate::error::{Error, Result};
+
+/// A row-major array in host memory. It never changes, and its clones share their data.
+///
+/// ```
+/// use tilewright::{DType, Tensor};
+///
+/// let t = Tensor::new([2, 2], [1.0_f32, 2.0, 3.0, 4.5])?;
+/// assert_eq!(t.cast(DType::I32).as_slice::<i32>()?, [1, 2, 3, 4]);
+/// # Ok::<(), tilewright::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tensor {
+    pub(super) id: u64,
+    dtype: DType,
+    shape: Vec<usize>,
+    data: Arc<dyn Data>,
+}
+
+/// A vector of any element type, which keeps its alignment.
+trait Data: Send + Sync {
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: Element> Data for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+/// A number that no other tensor or file has.
+pub(super) fn fresh_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn invalid(reason: String) -> Error {
+    Error::Tensor { reason }
+}
+
+impl Tensor {
+    /// A tensor of `shape` that holds `values` in row-major order.
+    pub fn new<T: Element>(shape: impl AsRef<[usize]>, values: impl Into<Vec<T>>) -> Result<Self> {
+        let (shape, values) = (shape.as_ref(), values.into());
+        let len = checked_len(shape).map_err(invalid)?;
+        if values.len() != len {
+            return Err(invalid(format!("shape {shape:?} takes {len} values, not {}", values.len())));
+        }
+        Ok(Self::holding(shape, values))
+    }
+
+    /// A tensor of rank 0.
+    pub fn scalar<T: Element>(value: T) -> Self {
+        Self::holding(&[], vec![value])
+    }
+
+    /// A tensor copied from little-endian bytes. A bool is one byte.
+    pub fn from_bytes(dtype: DType, shape: impl AsRef<[usize]>, bytes: &[u8]) -> Result<Self> {
+        let shape = shape.as_ref();
+        let expected = checked_len(shape).map_err(invalid)? as u64 * dtype.size() as u64;
+        if bytes.len() as u64 != expected {
+            return Err(invalid(format!("{dtype} {shape:?} takes {expected} bytes, not {}", bytes.len())));
+        }
+        Ok(match dtype {
+            DType::F32 => Self::holding::<f32>(shape, collect(bytes)),
+            DType::F16 => Self::holding::<f16>(shape, collect(bytes)),
+            DType::I32 => Self::holding::<i32>(shape, collect(bytes)),
+            DType::U32 => Self::holding::<u32>(shape, collect(bytes)),
+            DType::I64 => Self::holding::<i64>(shape, collect(bytes)),
+            DType::Bool => Self::holding(shape, bytes.iter().map(|&byte| byte != 0).collect()),
+        })
+    }
+
+    fn holding<T: Element>(shape: &[usize], values: Vec<T>) -> Self {
+        Self { id: fresh_id(), dtype: T::DTYPE, shape: shape.to_vec(), data: Arc::new(values) }
+    }
+
+    /// Casts each of `values`, which must fill `shape`, to `dtype`.
+    pub(crate) fn from_scalars(dtype: DType, shape: &[usize], values: impl Iterator<Item = Scalar>) -> Self {
+        let values = values.map(|value| value.cast(dtype));
+        match dtype {
+            DType::F32 => Self::holding(shape, values.map(|x| x.float() as f32).collect()),
+            DType::F16 => Self::holding(shape, values.map(|x| f16::from_f64(x.float())).collect()),
+            DType::I32 => Self::holding(shape, values.map(|x| x.int() as i32).collect()),
+            DType::U32 => Self::holding(shape, values.map(|x| x.int() as u32).collect()),
+            DType::I64 => Self::holding(shape, values.map(Scalar::int).collect()),
+            DType::Bool => Self::holding(shape, values.map(|x| x.int() != 0).collect()),
+        }
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements, if `T` is their type.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        if T::DTYPE != self.dtype {
+            return Err(invalid(format!("it holds {}, but was read as {}", self.dtype, T::DTYPE)));
+        }
+        Ok(bytemuck::checked::cast_slice(self.as_bytes()))
+    }
+
+    /// The elements as little-endian bytes.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.data.bytes()
+    }
+
+    /// The same values in another dtype, by the rules of [`Value::cast`](crate::Value::cast).
+    #[must_use]
+    pub fn cast(&self, dtype: DType) -> Self {
+        if dtype == self.dtype { self.clone() } else { Self::from_scalars(dtype, &self.shape, self.scalars()) }
+    }
+
+    pub(crate) fn get(&self, index: usize) -> Scalar {
+        let size = self.dtype.size();
+        let bytes = &self.as_bytes()[index * size..][..size];
+        match self.dtype {
+            DType::F32 => Scalar::Float(read::<f32>(bytes).into()),
+            DType::F16 => Scalar::Float(read::<f16>(bytes).into()),
+            DType::I32 => Scalar::Int(read::<i32>(bytes).into()),
+            DType::U32 => Scalar::Int(read::<u32>(bytes).into()),
+            DType::I64 => Scalar::Int(read(bytes)),
+            DType::Bool => Scalar::Int(bytes[0].into()),
+        }
+    }
+
+    pub(crate) fn scalars(&self) -> impl ExactSizeIterator<Item = Scalar> {
+        (0..self.shape.iter().product()).map(|index| self.get(index))
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 16;
+        write!(f, "{} {:?} ", self.dtype, self.shape)?;
+        let mut list = f.debug_list();
+        for value in self.scalars().take(SHOWN) {
+            match value {
+                Scalar::Float(x) => list.entry(&(x as f32)),
+                Scalar::Int(x) if self.dtype == DType::Bool => list.entry(&(x != 0)),
+                Scalar::Int(x) => list.entry(&x),
+            };
+        }
+        if self.scalars().len() > SHOWN { list.finish_non_exhaustive() } else { list.finish() }
+    }
+}

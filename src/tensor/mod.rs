@@ -1,0 +1,35 @@
+//! Dtypes, shapes, strided views, and tensors on the host.
+
+mod constant;
+mod dtype;
+mod host;
+mod layout;
+mod pieces;
+mod scalar;
+
+pub use constant::Constant;
+#[cfg(feature = "safetensors")]
+pub(crate) use constant::Store;
+pub(crate) use constant::WeightKey;
+pub use dtype::{DType, Element};
+pub use host::Tensor;
+pub(crate) use layout::Layout;
+pub(crate) use pieces::pieces;
+pub(crate) use scalar::Scalar;
+
+/// Shaders index with 32 bits, and strides have a sign.
+const MAX_ELEMENTS: usize = i32::MAX as usize;
+const MAX_RANK: usize = 16;
+
+/// The number of elements in `shape`, or why no tensor can have it.
+pub(crate) fn checked_len(shape: &[usize]) -> Result<usize, String> {
+    if shape.len() > MAX_RANK {
+        return Err(format!("a rank of {} is past the limit of {MAX_RANK}", shape.len()));
+    }
+    // An empty tensor's other axes are bounded too, since its strides are their products.
+    let bound = shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size.max(1)));
+    match bound {
+        Some(..=MAX_ELEMENTS) => Ok(shape.iter().product()),
+        _ => Err(format!("shape {shape:?} is past the limit of {MAX_ELEMENTS} elements")),
+    }
+}
