@@ -1,0 +1,44 @@
+"""Draws tilewright's speed as a share of CUDA's, and prints the same as a Markdown table.
+
+usage: chart.py FIGURES.jsonl CHART.svg     (the lines of `tilewright bench --json` and of measure.py)
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+SERIES = {"tilewright": "#1f6feb", "tilewright portable": "#9ec5fe"}
+
+
+def main(figures: Path, chart: Path) -> None:
+    lines = [json.loads(line) for line in figures.read_text().splitlines()]
+    value = {(line["peer"], line["work"]): line["value"] for line in lines}
+    ours = [line for line in lines if line["peer"] == "tilewright" and ("cuda", line["work"]) in value]
+    works = [line["work"] for line in ours]
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tilewright", "font.size": 10})
+    figure, axes = plt.subplots(figsize=(8, 0.42 * len(works) + 1.2), layout="constrained")
+    for series, (peer, colour) in enumerate(SERIES.items()):
+        shares = [value[peer, work] / value["cuda", work] for work in works]
+        places = [row + 0.4 * series - 0.2 for row in range(len(works))]
+        axes.bar_label(axes.barh(places, shares, 0.4, color=colour, label=peer), fmt="%.2f", padding=3, fontsize=8)
+    axes.axvline(1, color="#57606a", linewidth=1, linestyle="--", zorder=0)
+    axes.set_yticks(range(len(works)), works)
+    axes.invert_yaxis()
+    axes.margins(x=0.08, y=0.01)
+    axes.set_xlabel(f"speed over PyTorch on CUDA, {ours[0]['adapter']}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="upper right")
+    figure.savefig(chart, metadata={"Date": None})
+
+    print("| work | unit | CUDA | tilewright | share | `--portable` | share |\n|---|---|--:|--:|--:|--:|--:|")
+    for work, line in zip(works, ours, strict=True):
+        cuda = value["cuda", work]
+        cells = "".join(f" {value[peer, work]:.4g} | {value[peer, work] / cuda:.2f} |" for peer in SERIES)
+        print(f"| {work} | {line['unit']} | {cuda:.4g} |{cells}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,0 +1,87 @@
+//! How a case is timed. Every figure is a median after a warm-up.
+
+use std::time::{Duration, Instant};
+
+use tilewright::{DeviceTensor, Gpu, Graph, Session, Tensor};
+
+use crate::Result;
+
+/// A GPU takes about this long to reach its working clock rate.
+const WARM_UP: Duration = Duration::from_millis(1500);
+const MEASURING: Duration = Duration::from_millis(500);
+const FEWEST_SAMPLES: usize = 3;
+/// Larger than any GPU's cache.
+const FLUSHED_FLOATS: usize = 64 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Clock {
+    Device,
+    Host,
+}
+
+impl Clock {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Device => "device",
+            Self::Host => "host",
+        }
+    }
+}
+
+/// The seconds that the dispatches take, with their data on the device.
+pub fn on_device(gpu: &Gpu, session: &mut Session, x: &DeviceTensor) -> Result<(f64, Clock)> {
+    if !gpu.adapter().features.contains(&"timestamps") {
+        return queued(gpu, session, x);
+    }
+    // As the peers' script does, write over the cache before each run, so that data comes from memory.
+    let g = Graph::new();
+    g.output("filled", g.constant(Tensor::scalar(0.0_f32)).broadcast_to([FLUSHED_FLOATS]));
+    let mut flush = gpu.compile(g)?;
+    let seconds = median(|| {
+        flush.run_on_device(&[])?;
+        Ok(session.time(&[("x", x)])?.as_secs_f64())
+    });
+    Ok((seconds?, Clock::Device))
+}
+
+/// With no timestamps: many runs in a row, over their time on the host.
+fn queued(gpu: &Gpu, session: &mut Session, x: &DeviceTensor) -> Result<(f64, Clock)> {
+    let mut each_of = |runs: u32| {
+        let start = Instant::now();
+        for _ in 0..runs {
+            session.run_on_device(&[("x", x)])?;
+        }
+        gpu.wait()?;
+        Result::Ok(start.elapsed().as_secs_f64() / f64::from(runs))
+    };
+    // Enough of them that the one wait does not count.
+    let runs = (0.05 / each_of(1)?).ceil() as u32;
+    Ok((median(|| each_of(runs))?, Clock::Host))
+}
+
+/// The seconds from an input on the host to an output on the host.
+pub fn round_trip(gpu: &Gpu, session: &mut Session, x: &Tensor) -> Result<(f64, Clock)> {
+    let before = gpu.usage().allocations;
+    let seconds = median(|| {
+        let start = Instant::now();
+        session.run(&[("x", x)])?;
+        Ok(start.elapsed().as_secs_f64())
+    })?;
+    match gpu.usage().allocations - before {
+        0 => Ok((seconds, Clock::Host)),
+        buffers => Err(format!("warm runs allocated {buffers} buffers").into()),
+    }
+}
+
+fn median(mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
+    let start = Instant::now();
+    while start.elapsed() < WARM_UP {
+        sample()?;
+    }
+    let (start, mut samples) = (Instant::now(), Vec::new());
+    while samples.len() < FEWEST_SAMPLES || start.elapsed() < MEASURING {
+        samples.push(sample()?);
+    }
+    samples.sort_by(f64::total_cmp);
+    Ok(samples[samples.len() / 2])
+}

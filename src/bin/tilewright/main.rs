@@ -1,0 +1,85 @@
+//! The `tilewright` command. It uses the library's public API alone.
+
+mod bench;
+mod demo;
+mod info;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tilewright::{AdapterInfo, AdapterKind, Gpu, GpuOptions};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Runs neural networks on any GPU.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The adapter to use: its number in `info`, or a part of its name [default: the fastest]
+    #[arg(long, global = true, value_name = "NUMBER|NAME")]
+    adapter: Option<String>,
+
+    /// Use no optional feature, WebGPU's default limits, and every runtime check
+    #[arg(long, global = true)]
+    portable: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the adapters, with their features, limits and kernel paths
+    Info {
+        /// Print one JSON document
+        #[arg(long)]
+        json: bool,
+    },
+    /// Classify handwritten digits with a small built-in network
+    Demo,
+    /// Check each kernel's result, then time it
+    Bench {
+        /// Run only the cases whose names contain this
+        #[arg(value_parser = bench::filter)]
+        filter: Option<String>,
+        /// Print a JSON line for each case
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+fn main() -> ExitCode {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("off")).init();
+    match run(Arguments::parse(), &mut io::stdout()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as `head` does.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Arguments { command, adapter, portable }: Arguments, out: &mut impl Write) -> Result {
+    let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
+    let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));
+    match command {
+        Command::Info { json } => {
+            let adapters = Gpu::adapters(&options)?;
+            adapters.iter().filter(|adapter| adapter.selected).for_each(mention_if_software);
+            if json { info::json(&adapters, portable, out) } else { info::table(&adapters, out) }
+        }
+        Command::Demo => demo::run(&open()?, out),
+        Command::Bench { filter, json } => bench::run(&open()?, &filter.unwrap_or_default(), json, portable, out),
+    }
+}
+
+fn mention_if_software(adapter: &AdapterInfo) {
+    if adapter.kind == AdapterKind::Software {
+        eprintln!("note: {} is a software adapter. It runs on the CPU, so it is right but slow.", adapter.name);
+    }
+}
