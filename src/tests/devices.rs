@@ -1,0 +1,83 @@
+//! The sets of capabilities that tests run under, and those that they only plan for.
+
+use std::sync::OnceLock;
+
+use crate::capabilities::{Capabilities, Cooperative};
+use crate::{Gpu, GpuOptions};
+
+/// A way to open the adapter that the tests run on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Profile {
+    /// All that the adapter has, planned as for a large GPU: small tiles and many splits.
+    Wide,
+    /// The same, planned as for a tiny GPU with many registers: the largest tiles.
+    Narrow,
+    /// Cooperative matrices as on Metal: from scalars, and with subgroups of unknown size.
+    Vague,
+    /// As `--portable`.
+    Portable,
+    /// Limits so low that small tensors are split over bindings, grids and dispatches.
+    Cramped,
+}
+
+impl Profile {
+    pub fn capabilities(self, adapter: Capabilities) -> Capabilities {
+        match self {
+            Self::Wide => Capabilities { compute_units: 128, ..adapter },
+            Self::Narrow => Capabilities { compute_units: 1, many_registers: true, ..adapter },
+            Self::Vague => {
+                let vague = |matrices: Cooperative| Cooperative {
+                    largest_subgroup: (2 * matrices.largest_subgroup).min(64),
+                    subgroup_varies: true,
+                    loads_vectors: false,
+                    ..matrices
+                };
+                Capabilities { cooperative: adapter.cooperative.map(vague), ..adapter }
+            }
+            Self::Portable => adapter,
+            Self::Cramped => Capabilities {
+                workgroups_per_axis: 7,
+                binding_bytes: 16 << 10,
+                checked: false,
+                ..Capabilities::PORTABLE
+            },
+        }
+    }
+
+    pub fn gpu(self) -> &'static Gpu {
+        static GPUS: [OnceLock<Gpu>; 5] = [const { OnceLock::new() }; 5];
+        GPUS[self as usize].get_or_init(|| {
+            let options = GpuOptions::default().portable(self == Self::Portable);
+            Gpu::pretending(&options, |adapter| self.capabilities(adapter)).unwrap_or_else(|error| panic!("{error}"))
+        })
+    }
+}
+
+pub(super) const NVIDIA: Capabilities = Capabilities {
+    f16: true,
+    cooperative: Some(Cooperative { size: 16, largest_subgroup: 32, subgroup_varies: false, loads_vectors: true }),
+    timestamps: true,
+    checked: false,
+    binding_bytes: (2 << 30) - 256,
+    storage_buffers: 16,
+    workgroup_bytes: 48 << 10,
+    workgroups_per_axis: 65535,
+    compute_units: 128,
+    many_registers: true,
+};
+
+pub(super) const AMD: Capabilities = Capabilities {
+    cooperative: Some(Cooperative { size: 16, largest_subgroup: 64, subgroup_varies: true, loads_vectors: true }),
+    workgroup_bytes: 32 << 10,
+    ..NVIDIA
+};
+
+pub(super) const APPLE: Capabilities = Capabilities {
+    cooperative: Some(Cooperative { size: 8, largest_subgroup: 64, subgroup_varies: true, loads_vectors: false }),
+    workgroup_bytes: 32 << 10,
+    compute_units: 32,
+    many_registers: false,
+    ..NVIDIA
+};
+
+pub(super) const DX12: Capabilities = Capabilities { cooperative: None, workgroup_bytes: 32 << 10, ..NVIDIA };

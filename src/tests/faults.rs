@@ -1,0 +1,52 @@
+//! What happens at a device's limits, and when it fails.
+
+use super::devices::Profile;
+use crate::{DType, Error, Gpu, Graph, Tensor};
+
+#[test]
+fn a_lost_device_is_an_error() {
+    let (gpu, g) = (Gpu::new().unwrap(), Graph::new());
+    g.output("y", g.input("x", DType::F32, []).exp());
+    let (mut session, x) = (gpu.compile(g).unwrap(), Tensor::scalar(1.0_f32));
+    session.run(&[("x", &x)]).unwrap();
+    gpu.lose();
+    for _ in 0..2 {
+        let error = session.run(&[("x", &x)]).unwrap_err();
+        assert!(matches!(error, Error::DeviceLost { .. }), "{error}");
+    }
+}
+
+#[test]
+fn what_cannot_be_split_is_refused_by_name() {
+    let refusal = |build: fn(&Graph)| {
+        let g = Graph::new();
+        build(&g);
+        let error = Profile::Cramped.gpu().compile(g).unwrap().run(&[]).unwrap_err();
+        assert!(matches!(error, Error::Unsupported { .. }), "{error}");
+        error.to_string()
+    };
+    assert!(refusal(|g| g.output("y", g.state("s", DType::F32, [5000]))).starts_with("state at src"));
+    let long = |g: &Graph| g.output("y", g.constant(Tensor::new([5000], vec![0; 5000]).unwrap()).argmax(0));
+    assert!(refusal(long).contains("an input of shape [5000] must fit"));
+}
+
+#[test]
+fn a_tensor_in_several_buffers_stays_on_the_device() {
+    let (gpu, g) = (Profile::Cramped.gpu(), Graph::new());
+    g.output("y", g.input("x", DType::I64, [3, 3001]) + 1);
+    let mut session = gpu.compile(g).unwrap();
+    let x = gpu.upload(&Tensor::new([3, 3001], Vec::from_iter(0..9003_i64)).unwrap()).unwrap();
+    let once = session.run_on_device(&[("x", &x)]).unwrap();
+    let twice = session.run_on_device(&[("x", &once["y"])]).unwrap();
+    assert_eq!(twice["y"].read().unwrap().as_slice::<i64>().unwrap(), Vec::from_iter(2..9005));
+}
+
+#[test]
+fn a_bad_index_is_found_in_a_table_of_several_buffers() {
+    let g = Graph::new();
+    let table = g.constant(Tensor::new([9000], vec![1.0_f32; 9000]).unwrap());
+    g.output("y", table.gather(0, g.input("at", DType::I32, [])));
+    let mut session = Profile::Cramped.gpu().compile(g).unwrap();
+    assert!(session.run(&[("at", &Tensor::scalar(8999))]).is_ok());
+    assert!(matches!(session.run(&[("at", &Tensor::scalar(9000))]), Err(Error::Data { .. })));
+}

@@ -1,0 +1,241 @@
+//! Runs a graph on a device and on the reference, and compares them.
+
+use std::collections::HashMap;
+
+use crate::gpu::{Buffer, Purpose, Recording};
+use crate::graph::{Op, Program};
+use crate::passes::{PASSES, Pass};
+use crate::plan::Place;
+use crate::tensor::Scalar;
+use crate::{DType, Gpu, Graph, Input, Session, Tensor, Value, reference};
+
+/// How to make one argument of a case.
+#[derive(Clone)]
+pub(super) struct Argument {
+    dtype: DType,
+    shape: Vec<usize>,
+    values: Values,
+    is_weight: bool,
+}
+
+#[derive(Clone)]
+enum Values {
+    Between(f64, f64),
+    Listed(Vec<Scalar>),
+}
+
+/// Random values around zero.
+pub(super) fn random(dtype: DType, shape: impl AsRef<[usize]>) -> Argument {
+    let values = match dtype {
+        DType::F32 | DType::F16 => Values::Between(-2.0, 2.0),
+        DType::Bool => Values::Between(0.0, 2.0),
+        DType::U32 => Values::Between(0.0, 100.0),
+        _ => Values::Between(-100.0, 100.0),
+    };
+    Argument { dtype, shape: shape.as_ref().to_vec(), values, is_weight: false }
+}
+
+/// A vector of exactly these values.
+pub(super) fn listed(dtype: DType, values: impl IntoIterator<Item = Scalar>) -> Argument {
+    let values: Vec<Scalar> = values.into_iter().collect();
+    Argument { dtype, shape: vec![values.len()], values: Values::Listed(values), is_weight: false }
+}
+
+impl Argument {
+    pub fn between(self, low: f64, high: f64) -> Self {
+        Self { values: Values::Between(low, high), ..self }
+    }
+
+    /// Makes it a constant of the graph, rather than an input.
+    pub fn weight(self) -> Self {
+        Self { is_weight: true, ..self }
+    }
+
+    fn tensor(&self, rng: &mut fastrand::Rng) -> Tensor {
+        let value = |index: usize| match &self.values {
+            Values::Listed(values) => values[index],
+            Values::Between(low, high) if self.dtype.is_float() => Scalar::Float(low + (high - low) * rng.f64()),
+            Values::Between(low, high) => Scalar::Int(rng.i64(*low as i64..*high as i64)),
+        };
+        Tensor::from_scalars(self.dtype, &self.shape, (0..self.shape.iter().product()).map(value))
+    }
+}
+
+type Build = dyn for<'g> Fn(&'g Graph, &[Value<'g>]) -> Vec<Value<'g>> + Send + Sync;
+
+pub(super) struct Case {
+    pub name: String,
+    arguments: Vec<Argument>,
+    build: Box<Build>,
+    /// The error allowed in an f32, as a share of its size plus the floor.
+    tolerance: f64,
+    /// None for the root mean square of the output, which is what a sum's rounding follows.
+    floor: Option<f64>,
+    /// Whether it is too large to run with bindings of a few kilobytes.
+    pub is_large: bool,
+}
+
+impl Case {
+    pub fn with_outputs(
+        name: impl Into<String>,
+        arguments: impl Into<Vec<Argument>>,
+        build: impl for<'g> Fn(&'g Graph, &[Value<'g>]) -> Vec<Value<'g>> + Send + Sync + 'static,
+    ) -> Self {
+        let (name, arguments) = (name.into(), arguments.into());
+        let is_large = arguments.iter().any(|argument| argument.shape.iter().product::<usize>() > 120_000);
+        Self { name, arguments, build: Box::new(build), tolerance: 1e-5, floor: None, is_large }
+    }
+
+    /// Holds each element to its own size, down to `floor`.
+    pub fn down_to(self, floor: f64) -> Self {
+        Self { floor: Some(floor), ..self }
+    }
+
+    pub fn exact(self) -> Self {
+        Self { tolerance: 0.0, ..self }
+    }
+
+    /// The graph, and its inputs by name.
+    pub fn graph(&self) -> (Graph, Vec<(String, Tensor)>) {
+        let (g, mut rng, mut inputs) = (Graph::new(), fastrand::Rng::with_seed(7), Vec::new());
+        let mut values = Vec::new();
+        for (index, argument) in self.arguments.iter().enumerate() {
+            let (name, tensor) = (format!("x{index}"), argument.tensor(&mut rng));
+            values.push(if argument.is_weight {
+                g.constant(&tensor)
+            } else {
+                g.input(&name, tensor.dtype(), tensor.shape())
+            });
+            inputs.extend((!argument.is_weight).then_some((name, tensor)));
+        }
+        for (index, value) in (self.build)(&g, &values).into_iter().enumerate() {
+            g.output(&format!("y{index}"), value);
+        }
+        (g, inputs)
+    }
+
+    pub fn program(&self) -> Program {
+        self.graph().0.finish().unwrap_or_else(|error| panic!("{}: {error}", self.name))
+    }
+
+    pub fn check(&self, gpu: &Gpu) -> Result<(), String> {
+        self.check_with(gpu, &PASSES)
+    }
+
+    pub fn check_with(&self, gpu: &Gpu, passes: &[Pass]) -> Result<(), String> {
+        let (graph, tensors) = self.graph();
+        let failed = |reason: String| format!("{}: {reason}", self.name);
+        let inputs: Vec<(&str, &dyn Input)> =
+            tensors.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
+        let mut session = gpu.compile(graph).map_err(|error| failed(error.to_string()))?;
+        session.preparer.passes = passes.to_vec();
+        let plan = session.plan(&inputs).map_err(|error| failed(error.to_string()))?.clone();
+
+        let mut needs: Vec<(Place, u64)> =
+            plan.scratch.iter().enumerate().map(|(slot, &bytes)| (Place::Scratch(slot), bytes)).collect();
+        for (index, input) in plan.inputs.iter().enumerate() {
+            needs.extend(
+                input
+                    .data_bytes()
+                    .enumerate()
+                    .map(|(piece, bytes)| (Place::Input { index, piece }, bytes.next_multiple_of(4))),
+            );
+        }
+        for (index, output) in plan.outputs.iter().enumerate() {
+            needs.extend(output.data_bytes().enumerate().map(|(piece, bytes)| (Place::Output { index, piece }, bytes)));
+        }
+        let guarded = poison(&mut session, &needs);
+        let outputs = session.run(&inputs).map_err(|error| failed(error.to_string()))?;
+        for ((place, bytes), buffer) in needs.iter().zip(&guarded) {
+            if read(gpu, buffer)[*bytes as usize..].iter().any(|&byte| byte != POISON) {
+                return Err(failed(format!("{place:?} was written past its {bytes} bytes\n{plan}")));
+            }
+        }
+        let has_f16 = self.arguments.iter().any(|argument| argument.dtype == DType::F16);
+        for ((name, got), want) in outputs.iter().zip(interpret(&self.program(), &tensors)) {
+            // An f16 has eleven bits, and the reference rounds to them after every step.
+            let tolerance = if has_f16 && self.tolerance > 0.0 { 3e-3 } else { self.tolerance };
+            compare(got, &want, tolerance, self.floor).map_err(|reason| failed(format!("{name}: {reason}\n{plan}")))?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn case(
+    name: impl Into<String>,
+    arguments: impl Into<Vec<Argument>>,
+    build: impl for<'g> Fn(&[Value<'g>]) -> Value<'g> + Send + Sync + 'static,
+) -> Case {
+    Case::with_outputs(name, arguments, move |_, arguments| vec![build(arguments)])
+}
+
+/// Every float of these bytes is a NaN.
+const POISON: u8 = 0xff;
+const CANARY_BYTES: u64 = 1024;
+
+/// Gives the session buffers that are full of NaN and longer than it needs. A kernel that reads
+/// what nothing wrote then spoils its result, and one that writes too far leaves a mark.
+fn poison(session: &mut Session, needs: &[(Place, u64)]) -> Vec<Buffer> {
+    let gpu = session.pool.gpu.clone();
+    let poisoned = |&(place, bytes): &(Place, u64)| {
+        let size = (bytes + CANARY_BYTES).next_multiple_of(16);
+        let buffer = pollster::block_on(gpu.allocate(size, Purpose::Tensor)).unwrap();
+        let writes = vec![(&buffer, 0, vec![POISON; size as usize].into())];
+        pollster::block_on(gpu.submit(Recording { writes, ..Recording::default() }, |_, _| {})).unwrap();
+        session.pool.tensors.insert(place, buffer.clone());
+        buffer
+    };
+    needs.iter().map(poisoned).collect()
+}
+
+fn read(gpu: &Gpu, buffer: &Buffer) -> Vec<u8> {
+    let readback = pollster::block_on(gpu.allocate(buffer.size(), Purpose::Readback)).unwrap();
+    let (recording, mut all) =
+        (Recording { reads: vec![(buffer, &readback, buffer.size())], ..Recording::default() }, Vec::new());
+    pollster::block_on(gpu.submit(recording, |_, bytes| all = bytes.to_vec())).unwrap();
+    all
+}
+
+/// The outputs of a program that no pass has touched, by the reference.
+fn interpret(program: &Program, inputs: &[(String, Tensor)]) -> Vec<Tensor> {
+    let inputs: HashMap<&str, &Tensor> = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
+    let mut arrays: Vec<Tensor> = Vec::new();
+    for node in &program.nodes {
+        arrays.push(match &node.op {
+            Op::Input { index, .. } => inputs[program.inputs[*index].name.as_str()].clone(),
+            Op::Constant(constant) => constant.read().unwrap(),
+            _ => reference::evaluate(
+                node,
+                &node.inputs.iter().map(|input| arrays[input.node].clone()).collect::<Vec<_>>(),
+            )
+            .unwrap(),
+        });
+    }
+    let output = |output: &crate::graph::Output| {
+        let elements = reference::elements(&output.pieces[0], &arrays[output.pieces[0].node]);
+        Tensor::from_scalars(output.port.dtype, &output.port.shape, elements.into_iter())
+    };
+    program.outputs.iter().map(output).collect()
+}
+
+fn compare(got: &Tensor, want: &Tensor, tolerance: f64, floor: Option<f64>) -> Result<(), String> {
+    if (got.dtype(), got.shape()) != (want.dtype(), want.shape()) {
+        return Err(format!("got {got:?}, but expected {want:?}"));
+    }
+    let finite = || want.scalars().map(Scalar::float).filter(|x| x.is_finite());
+    let floor = floor.unwrap_or_else(|| (finite().map(|x| x * x).sum::<f64>() / finite().count().max(1) as f64).sqrt());
+    let agrees = |pair: &(usize, (Scalar, Scalar))| match pair.1 {
+        (Scalar::Float(got), Scalar::Float(want)) if want.is_finite() => {
+            (got - want).abs() <= tolerance * (want.abs() + floor)
+        }
+        (Scalar::Float(got), Scalar::Float(want)) if want.is_nan() => got.is_nan(),
+        (got, want) => got == want,
+    };
+    let mut wrong = got.scalars().zip(want.scalars()).enumerate().filter(|pair| !agrees(pair));
+    match wrong.next() {
+        None => Ok(()),
+        Some((index, (got, want))) => {
+            Err(format!("element {index} is {got:?}, not {want:?}, and {} more are wrong", wrong.count()))
+        }
+    }
+}

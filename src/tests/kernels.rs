@@ -1,0 +1,47 @@
+//! The table of cases, on the adapter, under each set of capabilities.
+
+use super::cases;
+use super::devices::Profile;
+use super::harness::Case;
+
+fn check(cases: Vec<Case>, profile: Profile) {
+    let fitting = cases.iter().filter(|case| !(case.is_large && profile == Profile::Cramped));
+    let failures: Vec<String> = fitting.filter_map(|case| case.check(profile.gpu()).err()).collect();
+    assert!(failures.is_empty(), "on {}:\n{}", profile.gpu().adapter(), failures.join("\n\n"));
+}
+
+macro_rules! families {
+    ($($family:ident),*) => {$(
+        mod $family {
+            use super::*;
+
+            #[test]
+            fn wide() {
+                check(cases::$family(), Profile::Wide);
+            }
+
+            #[test]
+            fn narrow() {
+                check(cases::$family(), Profile::Narrow);
+            }
+
+            #[test]
+            fn portable() {
+                check(cases::$family(), Profile::Portable);
+            }
+
+            #[test]
+            fn cramped() {
+                check(cases::$family(), Profile::Cramped);
+            }
+        }
+    )*};
+}
+families!(matmul, matmul_f16, elementwise, reductions, norms, indexing);
+
+#[test]
+#[ignore = "needs an adapter with cooperative matrices"]
+fn cooperative_matrices_as_on_metal() {
+    assert!(Profile::Vague.gpu().capabilities().cooperative.is_some(), "{:?}", Profile::Vague.gpu().adapter());
+    check(cases::matmul_f16(), Profile::Vague);
+}

@@ -1,0 +1,96 @@
+//! What the passes and the planner make of a few graphs, for a device that need not be here.
+
+use std::collections::HashSet;
+
+use super::devices::NVIDIA;
+use crate::capabilities::Capabilities;
+use crate::passes::PASSES;
+use crate::plan::{MOST_WORK, Plan, plan};
+use crate::{DType, Graph, Tensor, Value};
+
+fn planned(capabilities: &Capabilities, build: impl FnOnce(&Graph)) -> Plan {
+    let g = Graph::new();
+    build(&g);
+    plan(g.finish().unwrap(), &PASSES, capabilities).unwrap()
+}
+
+fn weight<'g>(g: &'g Graph, shape: &[usize]) -> Value<'g> {
+    g.constant(Tensor::new(shape, vec![0.0_f32; shape.iter().product()]).unwrap())
+}
+
+fn encoder_layer(g: &Graph, batch: usize, len: usize) {
+    let (width, heads) = (64, 4);
+    let linear =
+        |x, outputs| Value::matmul(x, weight(g, &[outputs, x.dim(-1)]).transpose(0, 1)) + weight(g, &[outputs]);
+    let norm = |x| Value::layer_norm(x, 1e-12) * weight(g, &[width]) + weight(g, &[width]);
+    let x = g.input("x", DType::F32, [batch, len, width]);
+    let [q, k, v] = [(); 3].map(|()| linear(x, width).reshape([batch, len, heads, width / heads]).transpose(1, 2));
+    let mixed = (q.matmul(k.transpose(2, 3)) * 0.25).softmax(-1).matmul(v).transpose(1, 2).reshape([batch, len, width]);
+    let x = norm(linear(mixed, width) + x);
+    g.output("y", norm(linear(linear(x, 4 * width).gelu(), width) + x));
+}
+
+#[test]
+fn an_encoder_layer_has_no_dispatch_for_views_or_elementwise_work() {
+    insta::assert_snapshot!(planned(&NVIDIA, |g| encoder_layer(g, 8, 128)));
+}
+
+#[test]
+fn new_lengths_soon_need_no_new_shaders() {
+    let (mut shaders, mut lengths_that_compile) = (HashSet::new(), 0);
+    for len in 1..=500 {
+        let known = shaders.len();
+        shaders.extend(
+            planned(&NVIDIA, |g| encoder_layer(g, 1, len)).dispatches.into_iter().map(|dispatch| dispatch.shader),
+        );
+        lengths_that_compile += usize::from(shaders.len() > known);
+    }
+    assert!(lengths_that_compile <= 16, "{lengths_that_compile} of 500 lengths made {} shaders", shaders.len());
+}
+
+#[test]
+fn constants_and_dead_code_cost_no_dispatch() {
+    insta::assert_snapshot!(planned(&NVIDIA, |g| {
+        let x = g.input("x", DType::F32, [1, 128]);
+        let _unused = x.softmax(1);
+        let scale = weight(g, &[96]).exp() / weight(g, &[]);
+        g.output("y", x.matmul(weight(g, &[128, 96]) * scale) + scale.sum(0));
+    }));
+}
+
+#[test]
+fn a_weight_past_one_binding_is_read_where_it_lies() {
+    insta::assert_snapshot!(planned(&Capabilities { binding_bytes: 1 << 20, ..Capabilities::PORTABLE }, |g| {
+        let table = weight(g, &[3000, 128]);
+        g.output("logits", table.gather(0, g.input("ids", DType::I64, [1])).matmul(table.transpose(0, 1)));
+    }));
+}
+
+#[test]
+fn a_state_is_updated_in_place_unless_its_old_value_is_read_later() {
+    let step = |reads_old: bool| {
+        planned(&NVIDIA, |g| {
+            let old = g.state("cache", DType::F32, [100, 8]);
+            let new = old.update(0, g.input("at", DType::I32, []), g.input("row", DType::F32, [1, 8]));
+            g.assign("cache", new);
+            g.output("total", if reads_old { old } else { new }.sum(0));
+        })
+    };
+    insta::assert_snapshot!(format!("{}\n\n{}", step(false), step(true)));
+}
+
+#[test]
+fn a_chain_of_any_length_needs_two_scratch_buffers() {
+    let plan =
+        planned(&NVIDIA, |g| g.output("y", (0..50).fold(g.input("x", DType::F32, [64, 64]), |x, _| x.softmax(1))));
+    assert_eq!((plan.dispatch_count(), plan.scratch), (50, vec![64 * 64 * 4; 2]));
+}
+
+#[test]
+fn long_work_is_cut_into_short_dispatches() {
+    let plan = planned(&NVIDIA, |g| {
+        let x = g.input("x", DType::F32, [8192, 8192]);
+        g.output("y", x.matmul(x));
+    });
+    assert!(plan.dispatch_count() > 1 && plan.dispatches.iter().all(|dispatch| dispatch.work <= MOST_WORK), "{plan}");
+}

@@ -1,0 +1,88 @@
+//! The `tilewright` command.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+/// The exit status, stdout and stderr.
+fn tilewright(arguments: &str, variables: &[(&str, &str)]) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tilewright"));
+    let output = command.args(arguments.split(' ')).envs(variables.iter().copied()).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    (output.status.code().unwrap(), stdout, stderr)
+}
+
+fn selected(arguments: &str, variables: &[(&str, &str)]) -> (Value, String) {
+    let (status, stdout, stderr) = tilewright(arguments, variables);
+    assert_eq!(status, 0, "{stderr}");
+    let document: Value = serde_json::from_str(&stdout).unwrap();
+    (
+        document["adapters"].as_array().unwrap().iter().find(|adapter| adapter["selected"] == true).unwrap().clone(),
+        stderr,
+    )
+}
+
+#[test]
+fn info_is_one_document_and_mentions_a_software_adapter() {
+    let (adapter, stderr) = selected("info --json", &[]);
+    assert_eq!(stderr.contains("software adapter"), adapter["kind"] == "software");
+    let name = adapter["name"].as_str().unwrap();
+    assert!(
+        tilewright("info", &[]).1.contains(&format!("{name} on {} (selected)", adapter["backend"].as_str().unwrap()))
+    );
+    assert_eq!(selected("info --json", &[("WGPU_ADAPTER_NAME", &name.to_uppercase())]).0["name"], name);
+    assert_eq!(selected("info --json --adapter 0", &[("WGPU_ADAPTER_NAME", "overruled")]).0["number"], 0);
+}
+
+#[test]
+fn portable_has_no_feature_and_the_default_limits() {
+    let (adapter, _) = selected("info --json --portable", &[]);
+    assert_eq!(adapter["features"], serde_json::json!([]));
+    assert_eq!([&adapter["limits"]["binding_bytes"], &adapter["limits"]["workgroup_bytes"]], [128 << 20, 16 << 10]);
+    assert_eq!(adapter["kernels"]["runtime_checks"], "on");
+}
+
+/// scikit-learn counts 350 too.
+#[test]
+fn the_demo_is_as_accurate_as_its_training() {
+    for arguments in ["demo", "--portable demo"] {
+        let (status, stdout, stderr) = tilewright(arguments, &[]);
+        assert!(status == 0 && stdout.contains("97.2% (350 of 360 held-out images)"), "{stdout}{stderr}");
+    }
+}
+
+#[test]
+fn bench_prints_a_line_for_each_case() {
+    let (status, stdout, stderr) = tilewright("bench round --json", &[]);
+    let line: Value = serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("{stdout}{stderr}"));
+    assert!(
+        status == 0 && line["work"] == "round trip" && line["unit"] == "us" && line["value"].as_f64() > Some(0.0),
+        "{line}"
+    );
+    let (status, stdout, stderr) = tilewright("bench 128x768 --portable", &[]);
+    assert!(status == 0 && stdout.matches("TFLOP/s").count() == 2, "{stdout}{stderr}");
+}
+
+#[test]
+fn errors_go_to_stderr_with_their_status() {
+    let no_backend = [("WGPU_BACKEND", "noop")];
+    let failures: [(&str, &[_], i32, &str); 5] = [
+        ("demo --adapter nonesuch", &[], 1, "none matches \"nonesuch\". The adapters are 0: "),
+        (
+            "info --json",
+            &no_backend,
+            1,
+            if cfg!(target_os = "linux") { "mesa-vulkan-drivers" } else { "no GPU adapter" },
+        ),
+        ("bench nonesuch", &[], 2, "layernorm"),
+        ("demo --fast", &[], 2, "--fast"),
+        ("nonesuch", &[], 2, "Usage"),
+    ];
+    for (arguments, variables, expected, words) in failures {
+        let (status, stdout, stderr) = tilewright(arguments, variables);
+        assert!(
+            status == expected && stdout.is_empty() && stderr.contains(words),
+            "{arguments}: {status} {stdout}{stderr}"
+        );
+    }
+}

@@ -1,0 +1,33 @@
+//! The public API and the command, as users meet them. One binary, because each takes long to link.
+
+mod answers;
+#[cfg(feature = "cli")]
+mod command;
+mod large;
+mod mistakes;
+mod sessions;
+#[cfg(feature = "safetensors")]
+mod weights;
+
+use std::sync::LazyLock;
+
+use tilewright::{Element, Gpu, GpuOptions, Graph, Input, Tensor, Value};
+
+static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
+static PORTABLE: LazyLock<Gpu> = LazyLock::new(|| {
+    Gpu::with_options(&GpuOptions::default().portable(true)).unwrap_or_else(|error| panic!("{error}"))
+});
+
+fn vector<T: Element>(values: impl Into<Vec<T>>) -> Tensor {
+    let values = values.into();
+    Tensor::new([values.len()], values).unwrap()
+}
+
+/// Runs `build` on inputs.
+fn evaluate(gpu: &Gpu, tensors: &[&Tensor], build: impl for<'g> Fn(&'g Graph, &[Value<'g>]) -> Value<'g>) -> Tensor {
+    let (g, names) = (Graph::new(), ["a", "b", "c"]);
+    let values: Vec<Value> = names.iter().zip(tensors).map(|(name, x)| g.input(name, x.dtype(), x.shape())).collect();
+    g.output("y", build(&g, &values));
+    let inputs: Vec<(&str, &dyn Input)> = names.into_iter().zip(tensors).map(|(name, &x)| (name, x as _)).collect();
+    gpu.compile(g).unwrap().run(&inputs).unwrap()["y"].clone()
+}

@@ -1,0 +1,216 @@
+//! Sources, state, device tensors and memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tilewright::DType::{F16, F32, I32};
+use tilewright::{Error, Gpu, Graph, Outputs, Tensor, f16};
+
+use crate::{GPU, PORTABLE, vector};
+
+fn ints(outputs: &Outputs, name: &str) -> Vec<i32> {
+    outputs[name].as_slice().unwrap().to_vec()
+}
+
+#[test]
+fn any_text_is_a_name() {
+    let (g, names) = (Graph::new(), ["input:0", "/a/b.1", "fn", "", "{{ é }}\n"]);
+    for name in names {
+        g.output(name, g.input(name, I32, []) + 1);
+    }
+    let one = Tensor::scalar(1);
+    let outputs = GPU.compile(g).unwrap().run(&names.map(|name| (name, &one as _))).unwrap();
+    assert_eq!(
+        outputs.iter().map(|(name, _)| (name, ints(&outputs, name)[0])).collect::<Vec<_>>(),
+        names.map(|name| (name, 2))
+    );
+}
+
+#[test]
+fn a_warm_run_allocates_nothing() {
+    let (gpu, g) = (Gpu::new().unwrap(), Graph::new());
+    let x = g.input("x", F32, [8, 8]);
+    g.output("y", x.matmul(x).softmax(1).gather(0, g.constant(vector([7, 6, 5, 4, 3, 2, 1, 0]))));
+    let (mut session, x) = (gpu.compile(g).unwrap(), Tensor::new([8, 8], [0.5_f32; 64]).unwrap());
+    let mut y = gpu.upload(&x).unwrap();
+    let mut round = || {
+        session.run(&[("x", &x)]).unwrap();
+        y = session.run_on_device(&[("x", &y)]).unwrap()["y"].clone();
+        gpu.usage()
+    };
+    let warm = [round(), round()][1];
+    assert_eq!([(); 10].map(|()| round()), [warm; 10]);
+    drop((session, y));
+    assert_eq!(gpu.usage().bytes, 0);
+}
+
+#[test]
+fn an_output_on_the_device_is_the_callers_until_it_is_dropped() {
+    for gpu in [&*GPU, &*PORTABLE] {
+        let g = Graph::new();
+        g.output("y", g.input("x", F16, [3]) + 1);
+        let mut session = gpu.compile(g).unwrap();
+        let mut kept = vec![gpu.upload(&vector([f16::ZERO; 3])).unwrap()];
+        for step in 0..100 {
+            kept.push(session.run_on_device(&[("x", &kept[step])]).unwrap()["y"].clone());
+        }
+        drop(session);
+        for (step, tensor) in kept.iter().enumerate() {
+            assert_eq!(tensor.read().unwrap().as_slice::<f16>().unwrap(), [f16::from_f32(step as f32); 3]);
+        }
+    }
+}
+
+#[test]
+fn a_new_length_reuses_the_weights_and_what_was_derived_from_them() {
+    let gpu = Gpu::new().unwrap();
+    let (weight, scale) = (Tensor::new([512, 512], vec![1.0_f32; 512 * 512]).unwrap(), vector([4.0_f32; 512]));
+    let mut session = gpu.compile_source(move |request| {
+        let g = Graph::new();
+        g.output("y", g.input("x", F32, request.shape("x")?).matmul(g.constant(&weight) * g.constant(&scale).sqrt()));
+        Ok(g)
+    });
+    let mut peaks = Vec::new();
+    for len in [4, 3, 2] {
+        let y = session.run(&[("x", &Tensor::new([len, 512], vec![1.0_f32; len * 512]).unwrap())]).unwrap();
+        assert_eq!(y["y"].as_slice::<f32>().unwrap(), vec![1024.0; len * 512]);
+        assert!(gpu.usage().bytes < 3 << 19, "only the derived weight should be left: {:?}", gpu.usage());
+        peaks.push(gpu.usage().peak_bytes);
+    }
+    assert_eq!(peaks, [peaks[0]; 3]);
+}
+
+/// The process's resident memory in bytes, where the system tells it.
+fn resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+}
+
+#[test]
+#[ignore = "measures the whole process, so it has to run alone"]
+fn memory_stays_flat_over_many_runs_and_lengths() {
+    let (gpu, weight) = (Gpu::new().unwrap(), Tensor::new([8, 8], [0.125_f32; 64]).unwrap());
+    let mut session = gpu.compile_source(move |request| {
+        let g = Graph::new();
+        let x = g.input("x", F32, request.shape("x")?);
+        g.output("y", x.matmul(g.constant(&weight)).softmax(1) + g.constant(Tensor::new([8], [1.0_f32; 8])?));
+        Ok(g)
+    });
+    let mut after_each_thousand = Vec::new();
+    for run in 0..10_000 {
+        let len = run * 37 % 500 + 1;
+        let x = Tensor::new([len, 8], vec![1.0_f32; len * 8]).unwrap();
+        let y = if run % 3 == 0 {
+            session.run_on_device(&[("x", &x)]).unwrap()["y"].read().unwrap()
+        } else {
+            session.run(&[("x", &x)]).unwrap()["y"].clone()
+        };
+        assert_eq!(y.as_slice::<f32>().unwrap(), vec![1.125; len * 8]);
+        after_each_thousand.extend((run % 1000 == 999).then(|| (gpu.usage(), resident_bytes().unwrap_or(0))));
+    }
+    let ((early, early_host), (late, late_host)) = (after_each_thousand[1], after_each_thousand[9]);
+    assert_eq!(late.pipelines, early.pipelines);
+    assert!(late.peak_bytes <= early.peak_bytes + (32 << 10), "{early:?}, then {late:?}");
+    assert!(late_host <= early_host + (2 << 20), "{early_host} bytes on the host, then {late_host}");
+}
+
+#[test]
+fn plans_of_different_shapes_share_a_state() {
+    let mut session = GPU.compile_source(|request| {
+        let g = Graph::new();
+        let (rows, length) = (g.input("rows", I32, request.shape("rows")?), g.state("length", I32, []));
+        let cache = g.state("cache", I32, [6]).update(0, length, rows);
+        g.assign("cache", cache);
+        g.assign("length", length + rows.dim(0) as i32);
+        g.output("cache", cache);
+        Ok(g)
+    });
+    let mut append = |rows: &[i32]| session.run(&[("rows", &vector(rows))]).map(|outputs| ints(&outputs, "cache"));
+    assert_eq!(append(&[1, 2, 3]).unwrap(), [1, 2, 3, 0, 0, 0]);
+    assert_eq!(append(&[4]).unwrap(), [1, 2, 3, 4, 0, 0]);
+    assert_eq!(append(&[5]).unwrap(), [1, 2, 3, 4, 5, 0]);
+    let full = append(&[6, 7]).unwrap_err().to_string();
+    assert!(full.ends_with("the position puts a block of shape [2] outside axis 0 of [6]"), "{full}");
+    session.reset_state();
+    assert_eq!(ints(&session.run(&[("rows", &vector([9]))]).unwrap(), "cache"), [9, 0, 0, 0, 0, 0]);
+}
+
+#[test]
+fn every_read_of_a_state_comes_before_any_assignment() {
+    let g = Graph::new();
+    let (a, b) = (g.state("a", I32, [2]), g.state("b", I32, [2]));
+    g.assign("a", b);
+    g.assign("b", a + b.step_by(0, -1) + g.constant(vector([1, 10])));
+    g.output("a", a);
+    let mut session = GPU.compile(g).unwrap();
+    assert_eq!([(); 5].map(|()| ints(&session.run(&[]).unwrap(), "a")), [[0, 0], [0, 0], [1, 10], [11, 11], [13, 31]]);
+}
+
+#[test]
+fn a_state_keeps_its_shape() {
+    let mut session = GPU.compile_source(|request| {
+        let g = Graph::new();
+        g.assign("s", g.state("s", I32, request.shape("x")?) + g.input("x", I32, request.shape("x")?));
+        Ok(g)
+    });
+    session.run(&[("x", &vector([1]))]).unwrap();
+    let error = session.run(&[("x", &vector([1, 2]))]).unwrap_err();
+    assert_eq!(error.to_string(), "state \"s\": the session holds i32 [1], but this graph declares i32 [2]");
+}
+
+#[test]
+fn a_plan_is_keyed_by_the_values_that_its_source_read() {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&calls);
+    let mut session = GPU.compile_source(move |request| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        let g = Graph::new();
+        let (x, runs) = (g.input("x", I32, [4]), g.state("runs", I32, []));
+        g.assign("runs", runs + 1);
+        let positive = request.read(x.greater(0).cast(I32).sum(0))?.as_slice::<i32>()?[0];
+        let head = x.slice(0, ..positive);
+        if request.read(head.sum(0).greater(100))?.as_slice::<bool>()? == [true] {
+            return Err(Error::custom("too much"));
+        }
+        g.output("head", head);
+        g.output("runs", runs);
+        Ok(g)
+    });
+    let mut run = |x: [i32; 4]| {
+        let outputs = session.run(&[("x", &vector(x))]).map_err(|error| error.to_string())?;
+        Ok::<_, String>((ints(&outputs, "head"), ints(&outputs, "runs")[0], calls.swap(0, Ordering::Relaxed)))
+    };
+    assert_eq!(run([1, 2, 0, 0]), Ok((vec![1, 2], 0, 3)));
+    assert_eq!(run([3, 4, 0, 0]), Ok((vec![3, 4], 1, 0)));
+    assert_eq!(run([3, 4, 5, 0]), Ok((vec![3, 4, 5], 2, 2)));
+    assert_eq!(run([3, 400, 0, 0]), Err("too much".into()));
+}
+
+#[test]
+fn sessions_and_their_futures_move_between_threads() {
+    let start = |offset: i32| {
+        let g = Graph::new();
+        g.output("y", g.input("x", I32, []) + offset);
+        let mut session = GPU.compile(g).unwrap();
+        let work = async move {
+            for x in 0..50 {
+                assert_eq!(ints(&session.run_async(&[("x", &Tensor::scalar(x))]).await.unwrap(), "y"), [x + offset]);
+            }
+        };
+        std::thread::spawn(|| pollster::block_on(work))
+    };
+    [0, 100, 200, 300].map(start).into_iter().for_each(|thread| thread.join().unwrap());
+}
+
+#[test]
+fn timing_needs_timestamps() {
+    for gpu in [&*GPU, &*PORTABLE] {
+        let g = Graph::new();
+        g.output("y", g.state("x", F32, [1 << 20]).exp());
+        match (gpu.compile(g).unwrap().time(&[]), gpu.adapter().features.contains(&"timestamps")) {
+            (Ok(elapsed), true) => assert!(!elapsed.is_zero()),
+            (outcome, has) => assert!(!has && matches!(outcome, Err(Error::Unsupported { .. })), "{outcome:?}"),
+        }
+    }
+}
