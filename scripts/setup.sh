@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# What the other scripts share. Each function installs only what is missing, and says so.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+tools=${CARGO_TARGET_DIR:-$PWD/target}/tools
+
+# Without it, Mesa prints an error about Wayland each time that it starts.
+export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-${TMPDIR:-/tmp}}
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+has cargo || fail "cargo is not on PATH. Install Rust from https://rustup.rs"
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# usage: install_packages "NAMES FOR APT" "NAMES FOR DNF" "NAMES FOR PACMAN"
+# shellcheck disable=SC2086 # Each argument is a list.
+install_packages() {
+    if has apt-get; then
+        as_root apt-get update -qq
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $1
+    elif has dnf; then
+        as_root dnf install --assumeyes $2
+    elif has pacman; then
+        as_root pacman --sync --needed --noconfirm $3
+    else
+        fail "there is no apt-get, dnf or pacman here. Install what Debian calls: $1"
+    fi >&2
+}
+
+# usage: need_adapter CARGO_FLAGS...
+need_adapter() {
+    cargo build "$@"
+    # Any adapter will do, so a choice made in the environment must not count as there being none.
+    if [ "$(uname)" = Linux ] && ! env -u WGPU_ADAPTER_NAME -u WGPU_BACKEND cargo run --quiet "$@" -- info &>/dev/null; then
+        echo "There is no GPU adapter, so installing lavapipe, Mesa's software Vulkan driver." >&2
+        install_packages "mesa-vulkan-drivers libvulkan1" "mesa-vulkan-drivers vulkan-loader" "vulkan-swrast vulkan-icd-loader"
+    fi
+}
+
+# Puts the tools of scripts/requirements.txt on PATH.
+need_python_tools() {
+    if ! cmp -s scripts/requirements.txt "$tools/python/requirements.txt"; then
+        echo "Installing Python tools into $tools/python." >&2
+        python3 -c "import ensurepip" 2>/dev/null || install_packages python3-venv python3 python
+        python3 -m venv "$tools/python"
+        "$tools/python/bin/pip" install --quiet --disable-pip-version-check --requirement scripts/requirements.txt
+        cp scripts/requirements.txt "$tools/python"
+    fi
+    PATH=$tools/python/bin:$PATH
+}
+
+# Runs a command on a lavapipe that is new enough to have cooperative matrices.
+on_new_lavapipe() {
+    local driver conda
+    driver=$tools/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json
+    if [ ! -f "$driver" ]; then
+        conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+            fail "a new lavapipe comes from conda-forge, which needs micromamba, mamba or conda on PATH"
+        echo "Installing lavapipe from conda-forge into $tools/lavapipe." >&2
+        "$conda" create --quiet --yes --prefix "$tools/lavapipe" --channel conda-forge "mesa-lavapipe>=26.2" >&2
+    fi
+    VK_DRIVER_FILES=$driver "$@"
+}
