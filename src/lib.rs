@@ -51,6 +51,12 @@ mod formats;
 #[cfg(test)]
 mod tests;
 
+/// Runs the examples in the docs as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+struct Docs;
+
 pub use error::{Error, Result};
 #[cfg(feature = "safetensors")]
 pub use formats::Weights;
