@@ -1,7 +1,4 @@
 // Copies several parts to their places in one output. Each part has its own range of workgroups.
-#if stores_f16
-enable f16;
-#endif
 
 #include "parts/bindings"
 

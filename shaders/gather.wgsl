@@ -1,7 +1,4 @@
 // Picks along one axis of a table, by indices that are data and so are never trusted.
-#if stores_f16
-enable f16;
-#endif
 
 #include "parts/bindings"
 

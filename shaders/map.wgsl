@@ -1,7 +1,4 @@
 // An elementwise expression over strided inputs. Each thread takes four elements.
-#if stores_f16
-enable f16;
-#endif
 
 #include "parts/bindings"
 

@@ -1,6 +1,5 @@
 // A product of f16 matrices on tensor cores, with f32 sums. A workgroup walks along k through
 // tiles in workgroup memory, and each subgroup keeps a block of cooperative matrices of sums.
-enable f16;
 enable wgpu_cooperative_matrix;
 // naga takes the result of any call, and the id of a subgroup, to differ between its threads.
 diagnostic(off, derivative_uniformity);
@@ -15,6 +14,7 @@ diagnostic(off, derivative_uniformity);
 #set down = left.tile // subgroups_down // size
 #set across = right.tile // subgroups_across // size
 #set strip = 2
+#set widths = [8 if left.lanes == 8 else 4, 8 if right.lanes == 8 else 4]
 #set subgroups = subgroups_down * subgroups_across
 alias Left = {{ matrix }}<f16, A>;
 alias Right = {{ matrix }}<f16, B>;
@@ -28,7 +28,7 @@ const PACK = {{ pack }}u;
 #for side in [left, right]
     #set name = side.name
     #set line = tile_k if side.along_k else side.tile
-    #set width = 8 if side.lanes == 8 else 4
+    #set width = widths[loop.index0]
     #set lines = side.tile if side.along_k else tile_k
 
 // Lines along {{ "k" if side.along_k else "outer" }}, as they are fetched. The padding keeps them in different banks.
@@ -94,20 +94,14 @@ fn emit_strips(job: Job, thread: u32, row: u32, column: u32) {
     workgroupBarrier();
 }
 
-{#- Repeats the caller's line for each slot that a thread carries from memory to a tile. #}
-#macro each_slot()
-    #for side in [left, right]
-        #for n in range(side.tile * tile_k // (8 if side.lanes == 8 else 4) // threads)
-{{ caller(side.name, side.name ~ n, n) -}}
-        #endfor
-    #endfor
-#endmacro
+#import "parts/walk" as walk
+#set slots = [left.tile * tile_k // widths[0] // threads, right.tile * tile_k // widths[1] // threads]
 {#- Where the driver picks smaller subgroups there are more of them, and the spare ones only fetch. #}
 #set if_working = "if subgroup < SUBGROUPS " if subgroup_varies else ""
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,
-    @builtin(local_invocation_index) thread: u32,
+    @builtin(local_invocation_index) local: u32,
     @builtin(subgroup_id) subgroup: u32,
 ) {
     let group = group_index(id);
@@ -115,6 +109,8 @@ fn main(
         return;
     }
     let job = job_of(group);
+    // The remainder changes nothing, but tells the compiler the range.
+    let thread = local % THREADS;
     let corner = corner_of(subgroup);
 #for i in range(down)
     #for j in range(across)
@@ -122,25 +118,14 @@ fn main(
     #endfor
 #endfor
 
-    // Only the last step of k can be ragged. It is taken first, so that the loop needs no guard.
-    let steps = (job.k_end - job.k_begin + TILE_K - 1u) / TILE_K;
-    let last_k = job.k_begin + (steps - 1u) * TILE_K;
-#call(side, slot, n) each_slot()
-    let {{ slot }}_from = {{ side }}_source(thread % THREADS + {{ n }}u * THREADS);
-    let {{ slot }}_place = place_{{ side }}(job, {{ slot }}_from.x, job.k_begin + {{ slot }}_from.y);
-    var {{ slot }} = trimmed_{{ side }}(job, {{ slot }}_from.x, last_k + {{ slot }}_from.y);
-#endcall
+{{ walk.begin(slots) }}
     for (var step = 0u; step < steps; step++) {
-#call(side, slot, n) each_slot()
+#call(side, slot, number) walk.each_slot(slots)
         {{ side }}_store({{ side }}_at({{ slot }}_from.x, {{ slot }}_from.y), {{ slot }});
 #endcall
         workgroupBarrier();
 
-        // The next tiles travel to registers while these are multiplied.
-        let ahead = min(step, max(steps, 2u) - 2u) * TILE_K;
-#call(side, slot, n) each_slot()
-        {{ slot }} = fetch_{{ side }}({{ slot }}_place + advance_{{ side }}(ahead));
-#endcall
+{{ walk.prefetch(slots) }}
 #for part in range(tile_k // size)
         {{ if_working }}{
     #for j in range(across)

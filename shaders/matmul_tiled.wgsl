@@ -2,9 +2,6 @@
 // memory, and each thread keeps a few 4 by 4 blocks of sums in its registers.
 //
 // The inner loops are unrolled here, because bounding a short loop costs up to twenty times.
-#if stores_f16
-enable f16;
-#endif
 
 #include "parts/bindings"
 
@@ -76,14 +73,8 @@ fn {{ name }}_block(at: u32) -> array<Vector, 4> {
 }
 #endfor
 
-{#- Repeats the caller's line for each vector that a thread carries from memory to a tile. #}
-#macro each_slot()
-    #for side in [left, right]
-        #for n in range(quads * side.tile // threads)
-{{ caller(side.name, side.name ~ n, n) -}}
-        #endfor
-    #endfor
-#endmacro
+#import "parts/walk" as walk
+#set slots = [quads * left.tile // threads, quads * right.tile // threads]
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
@@ -103,27 +94,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     #endfor
 #endfor
 
-    // Only the last step of k can be ragged. It is taken first, so that the loop needs no guard.
-    let steps = (job.k_end - job.k_begin + TILE_K - 1u) / TILE_K;
-    let last_k = job.k_begin + (steps - 1u) * TILE_K;
-#call(side, slot, n) each_slot()
-    let {{ slot }}_from = {{ side }}_source(thread + {{ n }}u * THREADS);
-    let {{ slot }}_place = place_{{ side }}(job, {{ slot }}_from.x, job.k_begin + {{ slot }}_from.y);
-    var {{ slot }} = trimmed_{{ side }}(job, {{ slot }}_from.x, last_k + {{ slot }}_from.y);
-#endcall
+{{ walk.begin(slots) }}
     for (var step = 0u; step < steps; step++) {
         let left_stage = step % 2u * {{ quads * left.tile }}u;
         let right_stage = step % 2u * {{ quads * right.tile }}u;
-#call(side, slot, n) each_slot()
-        {{ side }}_tile[{{ side }}_stage + {{ side }}_target(thread + {{ n }}u * THREADS)] = {{ slot }};
+#call(side, slot, number) walk.each_slot(slots)
+        {{ side }}_tile[{{ side }}_stage + {{ side }}_target({{ number }})] = {{ slot }};
 #endcall
         workgroupBarrier();
 
-        // The next tiles travel to registers while these are multiplied.
-        let ahead = min(step, max(steps, 2u) - 2u) * TILE_K;
-#call(side, slot, n) each_slot()
-        {{ slot }} = fetch_{{ side }}({{ slot }}_place + advance_{{ side }}(ahead));
-#endcall
+{{ walk.prefetch(slots) }}
 #for quad in range(quads)
         {
             let quad = {{ quad }}u;

@@ -1,8 +1,5 @@
 // A few rows times a matrix, which is read once. A team of threads shares four columns, and each
 // member takes its turn of the 4 by 4 blocks down them.
-#if stores_f16
-enable f16;
-#endif
 
 #include "parts/bindings"
 

@@ -1,8 +1,5 @@
 // Softmax, log-softmax, layer norm or RMS norm. A team of threads holds a row in its registers,
 // so the row is read once and written once.
-#if stores_f16
-enable f16;
-#endif
 
 #include "parts/bindings"
 

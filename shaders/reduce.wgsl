@@ -1,8 +1,5 @@
 // A team of threads reduces one run of one row. A long row is cut into several runs, and a second
 // dispatch reduces their results.
-#if stores_f16
-enable f16;
-#endif
 
 #include "parts/bindings"
 

@@ -1,7 +1,4 @@
 // Writes a block into the output, at a position that is data and so is never trusted.
-#if stores_f16
-enable f16;
-#endif
 
 #include "parts/bindings"
 

@@ -1,3 +1,7 @@
+#if stores_f16
+enable f16;
+
+#endif
 #macro vector(type, lanes)
 {{ type if lanes == 1 else "vec4<" ~ type ~ ">" -}}
 #endmacro

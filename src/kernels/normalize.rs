@@ -16,7 +16,8 @@ pub(super) fn lower(site: &Site, normalizer: Normalizer) -> Kernel {
     let held = length.div_ceil(THREADS).next_power_of_two().max(HELD);
     let team = match rows.merged().strides.last() {
         Some(1) if stride != 1 => Team::interleaved(length.div_ceil(held), 1),
-        _ => Team::side_by_side(length.div_ceil(held)),
+        // Even a short row gets a few threads, so that neighbours read neighbours.
+        _ => Team::side_by_side(length.div_ceil(held).max((length / lanes).min(4))),
     };
 
     let summary = format!("{} {} {:?}", normalizer.name(), input.dtype(), site.node.shape);

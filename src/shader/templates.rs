@@ -30,6 +30,7 @@ const FILES: &[(&str, &str)] = &files![
     "parts/epilogue",
     "parts/matmul",
     "parts/team",
+    "parts/walk",
 ];
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {

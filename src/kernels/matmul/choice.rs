@@ -48,15 +48,15 @@ pub(super) fn choose(product: &Product, most_splits: usize, capabilities: &Capab
 /// Enough threads to keep memory busy: first larger teams, then splits.
 fn matvec(product: &Product, capabilities: &Capabilities) -> (Core, usize) {
     let (quads, blocks) = (product.k.div_ceil(4), product.right.size.div_ceil(4));
-    let wanted = (4 * THREADS * capabilities.compute_units).div_ceil(product.batches() * blocks);
+    let wanted = (8 * THREADS * capabilities.compute_units).div_ceil(product.batches() * blocks);
     let team = if product.right.runs_along_k() {
         Team::side_by_side(wanted.max(32).min(quads.div_ceil(2)))
     } else {
-        Team::interleaved(wanted.min(quads.div_ceil(2)), blocks.min(8))
+        Team::interleaved(wanted.min(quads.div_ceil(2)), blocks.min(32))
     };
     let rows = if product.left.size == 1 { 1 } else { FEW_ROWS };
     let turns = quads.div_ceil(team.size);
-    (Core::Matvec { rows, team }, if turns > 16 { (wanted / team.size).min(turns / 4) } else { 1 })
+    (Core::Matvec { rows, team }, if turns > 8 { (wanted / team.size).min(turns / 4) } else { 1 })
 }
 
 impl Choice {
