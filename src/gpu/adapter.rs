@@ -63,7 +63,8 @@ async fn find(options: &GpuOptions) -> Result<(Vec<wgpu::Adapter>, usize)> {
     };
     adapters.retain(has_default_limits);
     if adapters.is_empty() {
-        let narrowed = std::env::var("WGPU_BACKEND").map(|backends| format!(" for WGPU_BACKEND={backends}"));
+        let narrowed = std::env::var("WGPU_BACKEND")
+            .map(|backends| format!(" for WGPU_BACKEND={backends} (the backends are vulkan, metal and dx12)"));
         return Err(Error::NoAdapter {
             reason: format!("none was found{}. {WHAT_TO_INSTALL}", narrowed.unwrap_or_default()),
         });

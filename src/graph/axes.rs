@@ -27,6 +27,12 @@ impl From<&[isize]> for Axes {
     }
 }
 
+impl From<Vec<isize>> for Axes {
+    fn from(axes: Vec<isize>) -> Self {
+        Self(Some(axes))
+    }
+}
+
 impl From<RangeFull> for Axes {
     fn from(_: RangeFull) -> Self {
         Self(None)

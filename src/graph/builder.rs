@@ -194,7 +194,13 @@ pub(super) fn common_dtype(program: &Program, operands: &[Operand]) -> Checked<D
 }
 
 impl<'g> Value<'g> {
-    /// The size of each axis. After a mistake in the graph it may be empty.
+    /// The graph that this value belongs to.
+    pub fn graph(self) -> &'g Graph {
+        self.graph
+    }
+
+    /// The size of each axis. After a mistake in the graph it may be empty, so rather than index
+    /// it, call [`dim`](Self::dim).
     pub fn shape(self) -> Vec<usize> {
         self.id.map_or(Vec::new(), |id| self.graph.draft.borrow().values[id].shape().to_vec())
     }

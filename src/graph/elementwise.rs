@@ -4,7 +4,8 @@ use super::builder::{common_dtype, describe};
 use super::{Argument, Checked, Function, Operand, Origin, Program, Value, axes};
 use crate::tensor::{DType, Scalar};
 
-/// The other side of an elementwise operation: a [`Value`], or a number of any primitive type.
+/// The other side of an elementwise operation: a [`Value`], or an f16, f32, f64, i32, u32, i64,
+/// usize or bool.
 #[derive(Clone, Copy, Debug)]
 pub struct ValueOrNumber<'g>(Side<'g>);
 
@@ -29,7 +30,13 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(f32 => Float, f64 => Float, i32 => Int, u32 => Int, i64 => Int, bool => Int);
+numbers!(half::f16 => Float, f32 => Float, f64 => Float, i32 => Int, u32 => Int, i64 => Int, bool => Int);
+
+impl From<usize> for ValueOrNumber<'_> {
+    fn from(number: usize) -> Self {
+        Self(Side::Number(i64::try_from(number).map_or(Scalar::Float(number as f64), Scalar::Int)))
+    }
+}
 
 /// The dtypes that an operation takes.
 #[derive(Clone, Copy)]

@@ -183,8 +183,9 @@ impl Origin {
         Error::Graph { node: self.to_string(), reason }
     }
 
-    pub fn too_large(self, what: &str, shape: &[usize]) -> Error {
-        let reason = format!("{what} of shape {shape:?} must fit in one of this device's buffer bindings");
+    pub fn too_large(self, what: &str, shape: &[usize], limit: usize) -> Error {
+        let reason =
+            format!("{what} of shape {shape:?} must fit in one buffer binding, which holds {limit} elements here");
         Error::Unsupported { what: self.to_string(), reason }
     }
 }

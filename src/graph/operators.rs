@@ -45,6 +45,24 @@ operators! {
     BitXor bitxor: NotEqual of Bools;
 }
 
+macro_rules! assigning {
+    ($($operator:ident $method:ident $symbol:tt,)*) => {$(
+        impl<'g, T: Into<ValueOrNumber<'g>>> ops::$operator<T> for Value<'g> {
+            #[track_caller]
+            fn $method(&mut self, other: T) {
+                *self = *self $symbol other;
+            }
+        }
+    )*};
+}
+
+assigning! {
+    AddAssign add_assign +,
+    SubAssign sub_assign -,
+    MulAssign mul_assign *,
+    DivAssign div_assign /,
+}
+
 impl ops::Neg for Value<'_> {
     type Output = Self;
 

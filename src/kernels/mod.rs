@@ -109,7 +109,11 @@ impl Site<'_> {
     fn partials(&self, count: usize, dtype: DType) -> Result<View> {
         let shape = [count, self.node.len()];
         if count > self.room_for_partials(dtype) {
-            return Err(self.node.origin.too_large("the partial results", &shape));
+            return Err(self.node.origin.too_large(
+                "the partial results",
+                &shape,
+                self.capabilities.binding_elements(dtype),
+            ));
         }
         let storage = Storage::of(dtype, self.capabilities);
         Ok(View { target: Target::Partials, storage, layout: Layout::contiguous(&shape) })

@@ -50,9 +50,10 @@ struct Splitter<'a> {
 
 impl Splitter<'_> {
     fn array(&mut self, node: &Node) -> Result<Array> {
-        let cut = pieces(&node.shape, self.capabilities.binding_elements(node.dtype));
+        let limit = self.capabilities.binding_elements(node.dtype);
+        let cut = pieces(&node.shape, limit);
         if cut.len() > 1 && matches!(node.op, Op::State(_) | Op::Update { .. }) {
-            return Err(node.origin.too_large("a tensor", &node.shape));
+            return Err(node.origin.too_large("a tensor", &node.shape, limit));
         }
         let mut array = Array::new();
         for (index, piece) in cut.into_iter().enumerate() {
@@ -141,9 +142,10 @@ impl Splitter<'_> {
     fn with_input_copied(&mut self, node: &Node, input: usize) -> Result<Operand> {
         let operand = &node.inputs[input];
         let dtype = self.program.nodes[self.arrays[operand.node][0].1].dtype;
-        if operand.layout.len() > self.capabilities.binding_elements(dtype) {
+        let limit = self.capabilities.binding_elements(dtype);
+        if operand.layout.len() > limit {
             let Some(axis) = node.shape.iter().position(|&size| size > 1) else {
-                return Err(node.origin.too_large("an input", operand.shape()));
+                return Err(node.origin.too_large("an input", operand.shape(), limit));
             };
             let size = node.shape[axis];
             return self.side_by_side(node, axis, vec![0..size / 2, size / 2..size]);

@@ -96,7 +96,7 @@ impl Session {
     /// then a later run reuses its memory.
     ///
     /// This returns as soon as the work is queued, unless the graph takes indices, which it waits
-    /// to check.
+    /// to check. lavapipe queues only one run, so there it waits for the one before.
     pub fn run_on_device(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Outputs<DeviceTensor>> {
         pollster::block_on(self.run_on_device_async(inputs))
     }
@@ -108,7 +108,7 @@ impl Session {
     }
 
     /// Runs, and gives the time that the dispatches took by the device's clock, without transfers.
-    /// It needs the `timestamps` feature of [`AdapterInfo`](crate::AdapterInfo).
+    /// It is a whole run, so it moves any state on. It needs the `timestamps` feature of [`AdapterInfo`](crate::AdapterInfo).
     pub fn time(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Duration> {
         pollster::block_on(self.time_async(inputs))
     }

@@ -117,6 +117,11 @@ impl Tensor {
         Ok(bytemuck::checked::cast_slice(self.as_bytes()))
     }
 
+    /// A copy of the elements, if `T` is their type.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.as_slice().map(<[T]>::to_vec)
+    }
+
     /// The elements as little-endian bytes.
     pub fn as_bytes(&self) -> &[u8] {
         self.data.bytes()
@@ -143,6 +148,13 @@ impl Tensor {
 
     pub(crate) fn scalars(&self) -> impl ExactSizeIterator<Item = Scalar> {
         (0..self.shape.iter().product()).map(|index| self.get(index))
+    }
+}
+
+/// Equal in dtype, in shape and in every element. A NaN equals nothing.
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, &self.shape) == (other.dtype, &other.shape) && self.scalars().eq(other.scalars())
     }
 }
 

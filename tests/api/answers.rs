@@ -13,7 +13,7 @@ fn check(tensors: &[&Tensor], build: impl for<'g> Fn(&'g Graph, &[Value<'g>]) ->
     for got in [evaluate(&GPU, tensors, &build), evaluate(&PORTABLE, tensors, &build), folded] {
         let close = match (got.as_slice::<f32>(), expected.as_slice::<f32>()) {
             (Ok(got), Ok(expected)) => got.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-6 + 1e-5 * b.abs()),
-            _ => got.dtype() == expected.dtype() && got.as_bytes() == expected.as_bytes(),
+            _ => got == *expected,
         };
         assert!(close && got.shape() == expected.shape(), "got {got:?}, but expected {expected:?}");
     }
@@ -63,6 +63,22 @@ fn whole_results_survive_a_cast() {
         &[&ints(&[500], (1..501).map(|n| 7 * n)).cast(DType::F32), &divisors],
         |_, x| (x[0] / x[1]).cast(DType::I32),
         &vector([7; 500]),
+    );
+}
+
+#[test]
+fn assigning_operators_and_plain_numbers() {
+    check(
+        &[&floats(&[1.0, 5.0])],
+        |_, x| {
+            let mut y = x[0];
+            y += y.dim(0);
+            y *= f16::from_f32(4.0);
+            y -= x[0];
+            y /= y.graph().constant(Tensor::scalar(2.0_f32));
+            y
+        },
+        &floats(&[5.5, 11.5]),
     );
 }
 

@@ -9,7 +9,7 @@ use tilewright::{Error, Gpu, Graph, Outputs, Tensor, f16};
 use crate::{GPU, PORTABLE, vector};
 
 fn ints(outputs: &Outputs, name: &str) -> Vec<i32> {
-    outputs[name].as_slice().unwrap().to_vec()
+    outputs[name].to_vec().unwrap()
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn plans_of_different_shapes_share_a_state() {
         let (rows, length) = (g.input("rows", I32, request.shape("rows")?), g.state("length", I32, []));
         let cache = g.state("cache", I32, [6]).update(0, length, rows);
         g.assign("cache", cache);
-        g.assign("length", length + rows.dim(0) as i32);
+        g.assign("length", length + rows.dim(0));
         g.output("cache", cache);
         Ok(g)
     });
