@@ -82,6 +82,12 @@ impl Error {
         Self::Custom { reason: reason.to_string() }
     }
 
+    pub(crate) fn past_binding(node: impl ToString, what: &str, shape: &[usize], limit: usize) -> Self {
+        let reason =
+            format!("{what} of shape {shape:?} must fit in one buffer binding, which holds {limit} elements here");
+        Self::Unsupported { what: node.to_string(), reason }
+    }
+
     pub(crate) fn input(name: &str, reason: impl Into<String>) -> Self {
         Self::Input { name: name.to_owned(), reason: reason.into() }
     }

@@ -45,7 +45,7 @@ impl Gpu {
         // SAFETY: a `Shader` is one of our own templates, with no text of a user's in it. Their loops
         // are bounded by uniforms, their positions come from layouts that lie inside the bound
         // buffers, and each index or divisor that comes from data is guarded. The tests put
-        // canaries after every buffer to hold them to that.
+        // canaries after the buffers that they write, to hold them to that.
         let module = unsafe {
             device.create_shader_module_trusted(
                 wgpu::ShaderModuleDescriptor { label, source },

@@ -97,7 +97,8 @@ impl Graph {
 
     /// Makes `value` what the next run finds in the state `name`.
     ///
-    /// Assigning a state's own [`update`](Value::update) writes only the new block, in place.
+    /// Assigning a state's own [`update`](Value::update) writes only the new block, in place,
+    /// unless the graph also reads the old value. Then the state may be copied.
     #[track_caller]
     pub fn assign(&self, name: &str, value: Value<'_>) {
         self.attempt("assign", &[value], |program, operands, _| {

@@ -12,7 +12,8 @@ pub struct ValueOrNumber<'g>(Side<'g>);
 #[derive(Clone, Copy, Debug)]
 enum Side<'g> {
     Value(Value<'g>),
-    Number(Scalar),
+    /// With the dtype that it has where no value gives it one.
+    Number(Scalar, DType),
 }
 
 impl<'g> From<Value<'g>> for ValueOrNumber<'g> {
@@ -22,19 +23,22 @@ impl<'g> From<Value<'g>> for ValueOrNumber<'g> {
 }
 
 macro_rules! numbers {
-    ($($rust:ty => $kind:ident),*) => {$(
+    ($($rust:ty => $kind:ident as $dtype:ident),*) => {$(
         impl From<$rust> for ValueOrNumber<'_> {
             fn from(number: $rust) -> Self {
-                Self(Side::Number(Scalar::$kind(number.into())))
+                Self(Side::Number(Scalar::$kind(number.into()), DType::$dtype))
             }
         }
     )*};
 }
-numbers!(half::f16 => Float, f32 => Float, f64 => Float, i32 => Int, u32 => Int, i64 => Int, bool => Int);
+numbers! {
+    half::f16 => Float as F16, f32 => Float as F32, f64 => Float as F32,
+    i32 => Int as I64, u32 => Int as I64, i64 => Int as I64, bool => Int as Bool
+}
 
 impl From<usize> for ValueOrNumber<'_> {
     fn from(number: usize) -> Self {
-        Self(Side::Number(i64::try_from(number).map_or(Scalar::Float(number as f64), Scalar::Int)))
+        i64::try_from(number).map_or((number as f64).into(), Self::from)
     }
 }
 
@@ -171,17 +175,17 @@ impl<'g> Value<'g> {
         self.map("clamp", Function::Minimum, Takes::Numbers, &[raised.into(), high.into()])
     }
 
-    /// `if_true` where this bool is true, and `if_false` elsewhere. Two plain numbers give f32,
-    /// or i64 if both are integers.
+    /// `if_true` where this bool is true, and `if_false` elsewhere. Two plain integers give i64,
+    /// two bools give bool, two f16 give f16, and any other two numbers give f32.
     #[track_caller]
     pub fn select(self, if_true: impl Into<ValueOrNumber<'g>>, if_false: impl Into<ValueOrNumber<'g>>) -> Self {
         let sides = [self.into(), if_true.into(), if_false.into()];
         self.graph.build("select", &values(&sides), |program, operands, origin| {
             Takes::Bools.check(program, &operands[0])?;
-            let dtype = match &operands[1..] {
-                [] if sides.iter().any(|side| matches!(side.0, Side::Number(Scalar::Float(_)))) => DType::F32,
-                [] => DType::I64,
-                branches => common_dtype(program, branches)?,
+            let dtype = match (sides[1].0, sides[2].0) {
+                (Side::Number(_, a), Side::Number(_, b)) if a == b => a,
+                (Side::Number(..), Side::Number(..)) => DType::F32,
+                _ => common_dtype(program, &operands[1..])?,
             };
             Ok(program.apply(Function::Select, &arguments(&sides, operands, dtype)?, dtype, origin))
         })
@@ -218,7 +222,7 @@ impl<'g> Value<'g> {
 fn values<'g>(sides: &[ValueOrNumber<'g>]) -> Vec<Value<'g>> {
     let value = |side: &ValueOrNumber<'g>| match side.0 {
         Side::Value(value) => Some(value),
-        Side::Number(_) => None,
+        Side::Number(..) => None,
     };
     sides.iter().filter_map(value).collect()
 }
@@ -229,10 +233,10 @@ fn arguments(sides: &[ValueOrNumber<'_>], operands: &[Operand], dtype: DType) ->
     let mut operands = operands.iter().filter_map(|operand| Some(operand.viewed(operand.layout.broadcast(&shape)?)));
     let argument = |side: &ValueOrNumber<'_>| match side.0 {
         Side::Value(_) => Ok(Argument::Tensor(operands.next().expect("each value has an operand"))),
-        Side::Number(number) if dtype.is_float() || number.cast(dtype).float() == number.float() => {
+        Side::Number(number, _) if dtype.is_float() || number.cast(dtype).float() == number.float() => {
             Ok(Argument::Number(number, dtype))
         }
-        Side::Number(number) => Err(format!("the number {} does not fit {dtype} {shape:?}", number.float())),
+        Side::Number(number, _) => Err(format!("the number {} does not fit {dtype} {shape:?}", number.float())),
     };
     sides.iter().map(argument).collect()
 }

@@ -96,6 +96,16 @@ impl Expr {
         }
     }
 
+    /// The steps that a shader computes with a loop, of up to 64 trips.
+    pub fn loops(&self) -> usize {
+        let loops = |step: &&Step| match step.term {
+            Term::Apply(Function::Pow, _) => step.dtype.is_integer(),
+            Term::Apply(Function::Div, _) => step.dtype == DType::I64,
+            _ => false,
+        };
+        self.steps.iter().filter(loops).count()
+    }
+
     pub fn functions(&self) -> impl Iterator<Item = Function> {
         self.steps.iter().filter_map(|step| match step.term {
             Term::Apply(function, _) => Some(function),

@@ -15,7 +15,7 @@ mod views;
 pub use axes::Axes;
 pub use builder::{Graph, Value};
 pub use elementwise::ValueOrNumber;
-pub(crate) use expr::{Expr, Function, Step, Term};
+pub(crate) use expr::{Expr, Function, Term};
 pub(crate) use node::{Derived, Epilogue, Node, NodeId, Normalizer, Op, Operand, Origin, Reduction};
 pub(crate) use program::{Argument, Assignment, Output, Port, Program};
 

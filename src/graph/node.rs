@@ -182,12 +182,6 @@ impl Origin {
     pub fn invalid(self, reason: String) -> Error {
         Error::Graph { node: self.to_string(), reason }
     }
-
-    pub fn too_large(self, what: &str, shape: &[usize], limit: usize) -> Error {
-        let reason =
-            format!("{what} of shape {shape:?} must fit in one buffer binding, which holds {limit} elements here");
-        Error::Unsupported { what: self.to_string(), reason }
-    }
 }
 
 impl fmt::Display for Origin {

@@ -12,7 +12,7 @@ use builder::{Ending, View};
 pub(crate) use builder::{Kernel, Target};
 
 use crate::capabilities::Capabilities;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::graph::{Epilogue, Expr, Node, NodeId, Op, Operand, Program, Term};
 use crate::shader::Storage;
 use crate::tensor::{DType, Layout};
@@ -109,7 +109,8 @@ impl Site<'_> {
     fn partials(&self, count: usize, dtype: DType) -> Result<View> {
         let shape = [count, self.node.len()];
         if count > self.room_for_partials(dtype) {
-            return Err(self.node.origin.too_large(
+            return Err(Error::past_binding(
+                self.node.origin,
                 "the partial results",
                 &shape,
                 self.capabilities.binding_elements(dtype),

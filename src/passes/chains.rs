@@ -8,6 +8,8 @@ use crate::graph::{Expr, Node, Op, Operand, Program, Term};
 
 /// Keeps a shader quick to compile, even where a matmul repeats it for each register.
 const LONGEST: usize = 96;
+/// lavapipe takes many minutes to compile a shader with dozens of loops.
+const MOST_LOOPS: usize = 2;
 /// An expression this short is worth computing again for each element that it is broadcast to.
 const CHEAP: usize = 6;
 
@@ -34,7 +36,9 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
             candidates.sort_by_key(|&index| Reverse(inputs[index].node));
             next = candidates.into_iter().find_map(|index| {
                 let chain = Chain::merging(expr, inputs, index, &earlier[inputs[index].node])?;
-                (chain.inputs.len() < capabilities.storage_buffers && chain.expr.steps.len() <= LONGEST)
+                (chain.inputs.len() < capabilities.storage_buffers
+                    && chain.expr.steps.len() <= LONGEST
+                    && chain.expr.loops() <= MOST_LOOPS)
                     .then_some(chain)
             });
         }

@@ -2,7 +2,7 @@
 
 use crate::capabilities::Capabilities;
 use crate::error::Result;
-use crate::graph::{Epilogue, Function, Node, Op, Operand, Program, Step, Term};
+use crate::graph::{Epilogue, Node, Op, Operand, Program, Term};
 
 pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
     let uses = program.use_counts();
@@ -28,10 +28,8 @@ const RESERVED: usize = 2;
 fn fuse(producer: &Node, map: &Node, index: usize) -> Option<Node> {
     let Op::Map(expr) = &map.op else { return None };
     let takes_epilogue = matches!(producer.op, Op::MatMul | Op::Reduce(_) | Op::Normalize(_) | Op::Gather { .. });
-    // Over all the values that a thread finishes, these could pass lavapipe's limit on loop trips.
-    let loops =
-        |step: &Step| step.dtype.is_integer() && matches!(step.term, Term::Apply(Function::Div | Function::Pow, _));
-    if !takes_epilogue || producer.epilogue.is_some() || expr.steps.iter().any(loops) {
+    // Over all the values that a thread finishes, loops could pass lavapipe's limit on their trips.
+    if !takes_epilogue || producer.epilogue.is_some() || expr.loops() > 0 {
         return None;
     }
     // The map may read the values in any order, as long as it reads each once.

@@ -35,11 +35,11 @@ fn key(node: &Node, program: &Program, keys: &[Option<WeightKey>]) -> Option<Wei
         return Some(constant.key);
     }
     let inputs: Vec<WeightKey> = node.inputs.iter().map(|input| keys[input.node]).collect::<Option<_>>()?;
-    // A slice or a broadcast of a weight tends to follow the input's shape, and each shape would
-    // then upload the weight again and keep a copy of its own.
+    // A slice or a broadcast of a weight, or a few rows picked or mixed from it, tends to follow
+    // the input's shape. Each shape would then upload the weight again, and keep a copy of its own.
     let slices = node.inputs.iter().any(|input| {
         let len = program.nodes[input.node].len();
-        len > SMALL && input.layout.distinct_len() < len
+        len > SMALL && (input.layout.distinct_len() < len || node.inputs.len() > 1 && node.len() < len)
     });
     let grows = node.len() > node.inputs.iter().map(|input| input.layout.distinct_len()).fold(0, usize::saturating_add);
     (node.is_computed() && !slices && !grows).then(|| node.weight_key(&inputs))

@@ -18,7 +18,7 @@ type Run = fn(&mut Program, &Capabilities) -> Result<()>;
 #[derive(Clone, Copy)]
 pub(crate) struct Pass {
     pub name: &'static str,
-    /// Whether it only saves time, so that the results are the same without it.
+    /// Whether it only saves time, so that without it the results differ only in their rounding.
     #[cfg_attr(not(test), allow(dead_code))]
     pub optional: bool,
     run: Run,

@@ -6,12 +6,21 @@
 use std::ops::Range;
 
 use crate::capabilities::Capabilities;
-use crate::error::Result;
-use crate::graph::{Argument, Function, Node, NodeId, Op, Operand, Program};
+use crate::error::{Error, Result};
+use crate::graph::{Argument, Function, Node, NodeId, Op, Operand, Port, Program};
 use crate::tensor::{DType, Layout, pieces};
 
 pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
     let oversized = |dtype, shape: &[usize]| shape.iter().product::<usize>() > capabilities.binding_elements(dtype);
+    if let Some(Port { name, dtype, shape }) = program.states.iter().find(|state| oversized(state.dtype, &state.shape))
+    {
+        return Err(Error::past_binding(
+            format!("state {name:?}"),
+            "a state",
+            shape,
+            capabilities.binding_elements(*dtype),
+        ));
+    }
     if !program.nodes.iter().any(|node| oversized(node.dtype, &node.shape))
         && !program.outputs.iter().any(|output| oversized(output.port.dtype, &output.port.shape))
     {
@@ -52,8 +61,8 @@ impl Splitter<'_> {
     fn array(&mut self, node: &Node) -> Result<Array> {
         let limit = self.capabilities.binding_elements(node.dtype);
         let cut = pieces(&node.shape, limit);
-        if cut.len() > 1 && matches!(node.op, Op::State(_) | Op::Update { .. }) {
-            return Err(node.origin.too_large("a tensor", &node.shape, limit));
+        if cut.len() > 1 && matches!(node.op, Op::Update { .. }) {
+            return Err(Error::past_binding(node.origin, "a target", &node.shape, limit));
         }
         let mut array = Array::new();
         for (index, piece) in cut.into_iter().enumerate() {
@@ -145,7 +154,7 @@ impl Splitter<'_> {
         let limit = self.capabilities.binding_elements(dtype);
         if operand.layout.len() > limit {
             let Some(axis) = node.shape.iter().position(|&size| size > 1) else {
-                return Err(node.origin.too_large("an input", operand.shape(), limit));
+                return Err(Error::past_binding(node.origin, "an input", operand.shape(), limit));
             };
             let size = node.shape[axis];
             return self.side_by_side(node, axis, vec![0..size / 2, size / 2..size]);

@@ -135,8 +135,10 @@ async fn bind<'a>(plan: &Plan, pool: &mut Pool, inputs: &[(&str, Given<'a>)], de
             bound.outputs.push(DeviceTensor { gpu: pool.gpu.clone(), transfer: transfer.clone(), buffers });
         }
     }
-    // Enough for a caller who alternates between a few shapes.
-    pool.trim(4 * plan.outputs.iter().map(|output| output.pieces.len()).sum::<usize>());
+    if delivery != Delivery::Host {
+        // Enough for a caller who alternates between a few shapes.
+        pool.trim(4 * plan.outputs.iter().map(|output| output.pieces.len()).sum::<usize>());
+    }
     if !plan.errors.is_empty() {
         pool.reserve(Place::Status, 4).await?;
         bound.reads.push((Place::Status, pool.take_readback(Place::Status, 4).await?, 4));

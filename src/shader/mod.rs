@@ -10,6 +10,7 @@ use minijinja::{Value, context};
 pub(crate) use storage::{Storage, register};
 
 use crate::error::{Error, Result};
+use crate::tensor::DType;
 
 /// All that a shader's text depends on, and so the key of its pipeline.
 ///
@@ -53,7 +54,7 @@ impl Shader {
                 stored => storage.wgsl(),
                 type => register(storage.dtype()),
                 pairs => *storage == Storage::F16Pairs,
-                rounds => *storage == Storage::F16Wide,
+                rounds => storage.dtype() == DType::F16,
             }
         };
         let locator = |(name, rank): &(String, usize)| context! { name => name, rank => rank };

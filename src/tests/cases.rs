@@ -186,6 +186,8 @@ pub(super) fn elementwise() -> Vec<Case> {
         case("a large broadcast", [floats([150, 1]), floats([130]).weight()], |x| x[0] * x[1]),
         case("logic", [random(Bool, [9, 4]), random(Bool, [4]).weight()], |x| (x[0] & x[1]) | (!x[0] ^ x[1])),
         case("clamp", [floats([50]), floats([1]).weight()], |x| x[0].clamp(-0.5, x[1].abs())),
+        case("select bools", [random(Bool, [50])], |x| x[0].select(false, true) & x[0]),
+        case("f16 stores round to even", [random(F16, [4000]).between(-300.0, 300.0)], |x| x[0] * x[0]).exact(),
         case("select numbers", [random(Bool, [50])], |x| x[0].select(1, -1) * (1_i64 << 40)),
         case("folded", [floats([4, 6]), floats([4, 5]).weight(), floats([5, 6]).weight()], |x| {
             x[0] + x[1].matmul(x[2]).softmax(0)
@@ -312,6 +314,9 @@ pub(super) fn norms() -> Vec<Case> {
         case("far from zero", [floats([3, 1000]).between(40000.0, 40004.0)], |x| x[0].layer_norm(1e-5)),
         case("long and far from zero", [floats([20_000]).between(40000.0, 40004.0)], |x| x[0].layer_norm(1e-5)),
         case("constant", [exactly(&[3.0; 6])], |x| x[0].layer_norm(1e-12)),
+        case("integer powers after a long row", [floats([16384]), listed(I64, [Scalar::Int(i64::MAX)])], |x| {
+            (0..17).fold(x[0].softmax(0).cast(I64) + 3, |power, _| power.pow(x[1]))
+        }),
         case("many short rows", [floats([100_000, 2])], |x| x[0].softmax(1)),
         case("down columns", [floats([3, 70, 45])], |x| x[0].softmax(1)),
         case("a first axis", [floats([5, 3, 4])], |x| x[0].log_softmax(0)),

@@ -1,6 +1,8 @@
 //! What happens at a device's limits, and when it fails.
 
 use super::devices::Profile;
+use super::harness::{poisoned, read};
+use crate::graph::Port;
 use crate::{DType, Error, Gpu, Graph, Tensor};
 
 #[test]
@@ -25,7 +27,10 @@ fn what_cannot_be_split_is_refused_by_name() {
         assert!(matches!(error, Error::Unsupported { .. }), "{error}");
         error.to_string()
     };
-    assert!(refusal(|g| g.output("y", g.state("s", DType::F32, [5000]))).starts_with("state at src"));
+    assert!(refusal(|g| g.output("y", g.state("s", DType::F32, [5000]))).starts_with("state \"s\" is not supported"));
+    let only_assigned =
+        |g: &Graph| g.assign("s", g.constant(Tensor::scalar(1)).broadcast_to(g.state("s", DType::I32, [5000]).shape()));
+    assert!(refusal(only_assigned).contains("which holds 4096 elements here"));
     let long = |g: &Graph| g.output("y", g.constant(Tensor::new([5000], vec![0; 5000]).unwrap()).argmax(0));
     assert!(refusal(long).contains("an input of shape [5000] must fit"));
 }
@@ -49,4 +54,19 @@ fn a_bad_index_is_found_in_a_table_of_several_buffers() {
     let mut session = Profile::Cramped.gpu().compile(g).unwrap();
     assert!(session.run(&[("at", &Tensor::scalar(8999))]).is_ok());
     assert!(matches!(session.run(&[("at", &Tensor::scalar(9000))]), Err(Error::Data { .. })));
+}
+
+#[test]
+fn an_update_in_place_stays_inside_its_state() {
+    let (gpu, g) = (Profile::Wide.gpu(), Graph::new());
+    let block = g.constant(Tensor::new([2, 2], [1, 2, 3, 4]).unwrap());
+    g.assign("s", g.state("s", DType::I32, [2, 3]).update(1, g.input("at", DType::I64, []), block));
+    let (mut session, state) = (gpu.compile(g).unwrap(), poisoned(gpu, 24));
+    let port = Port { name: "s".into(), dtype: DType::I32, shape: vec![2, 3] };
+    session.pool.states.insert("s".into(), (port, state.clone()));
+    for at in [1_i64, 2, 5, -1, 1 << 32] {
+        assert_eq!(session.run(&[("at", &Tensor::scalar(at))]).is_ok(), at == 1);
+        let words: Vec<i32> = bytemuck::pod_collect_to_vec(&read(gpu, &state));
+        assert!(words[..6] == [-1, 1, 2, -1, 3, 4] && words[6..].iter().all(|&word| word == -1), "{at}: {words:?}");
+    }
 }

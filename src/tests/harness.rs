@@ -7,7 +7,7 @@ use crate::graph::{Op, Program};
 use crate::passes::{PASSES, Pass};
 use crate::plan::Place;
 use crate::tensor::Scalar;
-use crate::{DType, Gpu, Graph, Input, Session, Tensor, Value, reference};
+use crate::{DType, Gpu, Graph, Input, Tensor, Value, reference};
 
 /// How to make one argument of a case.
 #[derive(Clone)]
@@ -144,7 +144,8 @@ impl Case {
         for (index, output) in plan.outputs.iter().enumerate() {
             needs.extend(output.data_bytes().enumerate().map(|(piece, bytes)| (Place::Output { index, piece }, bytes)));
         }
-        let guarded = poison(&mut session, &needs);
+        let guarded: Vec<Buffer> = needs.iter().map(|&(_, bytes)| poisoned(gpu, bytes)).collect();
+        session.pool.tensors.extend(needs.iter().map(|&(place, _)| place).zip(guarded.iter().cloned()));
         let outputs = session.run(&inputs).map_err(|error| failed(error.to_string()))?;
         for ((place, bytes), buffer) in needs.iter().zip(&guarded) {
             if read(gpu, buffer)[*bytes as usize..].iter().any(|&byte| byte != POISON) {
@@ -173,22 +174,17 @@ pub(super) fn case(
 const POISON: u8 = 0xff;
 const CANARY_BYTES: u64 = 1024;
 
-/// Gives the session buffers that are full of NaN and longer than it needs. A kernel that reads
-/// what nothing wrote then spoils its result, and one that writes too far leaves a mark.
-fn poison(session: &mut Session, needs: &[(Place, u64)]) -> Vec<Buffer> {
-    let gpu = session.pool.gpu.clone();
-    let poisoned = |&(place, bytes): &(Place, u64)| {
-        let size = (bytes + CANARY_BYTES).next_multiple_of(16);
-        let buffer = pollster::block_on(gpu.allocate(size, Purpose::Tensor)).unwrap();
-        let writes = vec![(&buffer, 0, vec![POISON; size as usize].into())];
-        pollster::block_on(gpu.submit(Recording { writes, ..Recording::default() }, |_, _| {})).unwrap();
-        session.pool.tensors.insert(place, buffer.clone());
-        buffer
-    };
-    needs.iter().map(poisoned).collect()
+/// A buffer that is full of NaN and longer than `bytes`. A kernel that reads what nothing wrote
+/// then spoils its result, and one that writes too far leaves a mark.
+pub(super) fn poisoned(gpu: &Gpu, bytes: u64) -> Buffer {
+    let size = (bytes + CANARY_BYTES).next_multiple_of(16);
+    let buffer = pollster::block_on(gpu.allocate(size, Purpose::Tensor)).unwrap();
+    let writes = vec![(&buffer, 0, vec![POISON; size as usize].into())];
+    pollster::block_on(gpu.submit(Recording { writes, ..Recording::default() }, |_, _| {})).unwrap();
+    buffer
 }
 
-fn read(gpu: &Gpu, buffer: &Buffer) -> Vec<u8> {
+pub(super) fn read(gpu: &Gpu, buffer: &Buffer) -> Vec<u8> {
     let readback = pollster::block_on(gpu.allocate(buffer.size(), Purpose::Readback)).unwrap();
     let (recording, mut all) =
         (Recording { reads: vec![(buffer, &readback, buffer.size())], ..Recording::default() }, Vec::new());

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::devices::NVIDIA;
 use crate::capabilities::Capabilities;
 use crate::passes::PASSES;
-use crate::plan::{MOST_WORK, Plan, plan};
+use crate::plan::{MOST_WORK, Plan, Recipe, plan};
 use crate::{DType, Graph, Tensor, Value};
 
 fn planned(capabilities: &Capabilities, build: impl FnOnce(&Graph)) -> Plan {
@@ -93,4 +93,22 @@ fn long_work_is_cut_into_short_dispatches() {
         g.output("y", x.matmul(x));
     });
     assert!(plan.dispatch_count() > 1 && plan.dispatches.iter().all(|dispatch| dispatch.work <= MOST_WORK), "{plan}");
+}
+
+#[test]
+fn a_long_k_needs_no_room_for_splits() {
+    let plan = planned(&NVIDIA, |g| {
+        let x = g.input("x", DType::F32, [20000, 20000]);
+        g.output("y", x.matmul(x));
+    });
+    assert!(plan.scratch.is_empty(), "{plan}");
+}
+
+#[test]
+fn a_weight_that_constants_pick_from_stays_on_the_device() {
+    let plan = planned(&NVIDIA, |g| {
+        let positions = g.constant(Tensor::new([3], [0, 1, 2]).unwrap());
+        g.output("y", weight(g, &[512, 64]).gather(0, positions) + weight(g, &[3, 512]).matmul(weight(g, &[512, 64])));
+    });
+    assert!(plan.weights.iter().all(|weight| matches!(weight.recipe, Recipe::Upload(..))), "{plan}");
 }

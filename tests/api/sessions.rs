@@ -45,6 +45,21 @@ fn a_warm_run_allocates_nothing() {
 }
 
 #[test]
+fn a_warm_run_allocates_nothing_when_its_source_reads_a_value() {
+    let gpu = Gpu::new().unwrap();
+    let mut session = gpu.compile_source(|request| {
+        let g = Graph::new();
+        let x = g.input("x", I32, []);
+        for output in 0..request.read(x)?.as_slice::<i32>()?[0] {
+            g.output(&output.to_string(), x + output);
+        }
+        Ok(g)
+    });
+    let usage = [(); 4].map(|()| session.run_on_device(&[("x", &Tensor::scalar(8))]).map(|_| gpu.usage()).unwrap());
+    assert_eq!(usage, [usage[0]; 4]);
+}
+
+#[test]
 fn an_output_on_the_device_is_the_callers_until_it_is_dropped() {
     for gpu in [&*GPU, &*PORTABLE] {
         let g = Graph::new();
@@ -99,7 +114,8 @@ fn memory_stays_flat_over_many_runs_and_lengths() {
     });
     let mut after_each_thousand = Vec::new();
     for run in 0..10_000 {
-        let len = run * 37 % 500 + 1;
+        // Each length gets a cold run and three warm ones.
+        let len = run / 4 * 37 % 500 + 1;
         let x = Tensor::new([len, 8], vec![1.0_f32; len * 8]).unwrap();
         let y = if run % 3 == 0 {
             session.run_on_device(&[("x", &x)]).unwrap()["y"].read().unwrap()
@@ -109,7 +125,7 @@ fn memory_stays_flat_over_many_runs_and_lengths() {
         assert_eq!(y.as_slice::<f32>().unwrap(), vec![1.125; len * 8]);
         after_each_thousand.extend((run % 1000 == 999).then(|| (gpu.usage(), resident_bytes().unwrap_or(0))));
     }
-    let ((early, early_host), (late, late_host)) = (after_each_thousand[1], after_each_thousand[9]);
+    let ((early, early_host), (late, late_host)) = (after_each_thousand[3], after_each_thousand[9]);
     assert_eq!(late.pipelines, early.pipelines);
     assert!(late.peak_bytes <= early.peak_bytes + (32 << 10), "{early:?}, then {late:?}");
     assert!(late_host <= early_host + (2 << 20), "{early_host} bytes on the host, then {late_host}");

@@ -7,9 +7,10 @@ use crate::kernels::builder::THREADS;
 use crate::kernels::team::Team;
 use crate::tensor::DType;
 
-/// The longest range of k for one workgroup. It bounds the rounding of a sum, and the trips of a
-/// loop, which lavapipe silently ends after 65,535.
-const LONGEST_SPLIT: usize = 16384;
+/// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
+const PREFERRED_SPLIT: usize = 16384;
+/// The longest in any case. lavapipe silently ends a loop after 65,535 trips.
+const LONGEST_SPLIT: usize = 131072;
 /// Every split but the last is a whole number of any core's steps.
 const SPLIT_UNIT: usize = 64;
 
@@ -28,7 +29,8 @@ pub(super) struct Choice {
 /// `most_splits` is how many partial results there is room for.
 pub(super) fn choose(product: &Product, most_splits: usize, capabilities: &Capabilities) -> Choice {
     let choice = |core, splits: usize| {
-        let k_per_split = product.k.div_ceil(splits.min(most_splits).max(1)).next_multiple_of(SPLIT_UNIT);
+        let splits = splits.max(product.k.div_ceil(PREFERRED_SPLIT)).min(most_splits).max(1);
+        let k_per_split = product.k.div_ceil(splits).next_multiple_of(SPLIT_UNIT);
         Choice { core, k_per_split: k_per_split.min(LONGEST_SPLIT) }
     };
     if product.left.size <= FEW_ROWS {

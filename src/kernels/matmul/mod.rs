@@ -43,7 +43,7 @@ fn kernel(product: &Product, choice: &Choice, ending: Ending) -> Kernel {
         summary += &format!(", k split in {splits}");
     }
     let mut kernel = Kernel::new(core.template(), summary, splits * batches * tiles, 0);
-    kernel.work = (kernel.groups * tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
+    kernel.work = kernel.groups as u64 * (tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
 
     kernel.fact("type", register(left.view.dtype()));
     core.pass_to(&mut kernel);
