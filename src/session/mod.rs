@@ -108,7 +108,8 @@ impl Session {
     }
 
     /// Runs, and gives the time that the dispatches took by the device's clock, without transfers.
-    /// It is a whole run, so it moves any state on. It needs the `timestamps` feature of [`AdapterInfo`](crate::AdapterInfo).
+    /// It is a whole run, so it moves any state on. It needs the `timestamps` feature of
+    /// [`AdapterInfo`](crate::AdapterInfo).
     pub fn time(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Duration> {
         pollster::block_on(self.time_async(inputs))
     }

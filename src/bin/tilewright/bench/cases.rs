@@ -99,11 +99,12 @@ fn matmul(dtype: DType, [m, k, n]: [usize; 3], amount: Amount) -> Result<Work> {
     graph.output("y", graph.input("x", dtype, [m, k]).matmul(graph.constant(&weight)));
     // Freivalds' check: y p = x (w p) for random probes p tests every element in quadratic time.
     let error = move |x: &Tensor, y: &Tensor| {
+        let [x, y, weight] = [x, y, &weight].map(|matrix| matrix.cast(DType::F32));
         let (mut got, mut expected) = (Vec::new(), Vec::new());
         for seed in 3..7 {
             let probe = widen(normal([1, n], seed)?.as_slice()?);
-            got.extend(times(y, &probe)?);
-            expected.extend(times(x, &times(&weight, &probe)?)?);
+            got.extend(times(&y, &probe)?);
+            expected.extend(times(&x, &times(&weight, &probe)?)?);
         }
         Ok(relative_error(&got, &expected))
     };
@@ -113,7 +114,7 @@ fn matmul(dtype: DType, [m, k, n]: [usize; 3], amount: Amount) -> Result<Work> {
 
 fn times(matrix: &Tensor, vector: &[f64]) -> Result<Vec<f64>> {
     let dot = |row: &[f32]| row.iter().zip(vector).map(|(&a, b)| f64::from(a) * b).sum();
-    Ok(matrix.cast(DType::F32).as_slice()?.chunks(vector.len()).map(dot).collect())
+    Ok(matrix.as_slice()?.chunks(vector.len()).map(dot).collect())
 }
 
 /// Standard normal values, like the peers': a GPU's speed depends on its data.
