@@ -9,6 +9,8 @@ use crate::Result;
 /// A GPU takes about this long to reach its working clock rate.
 const WARM_UP: Duration = Duration::from_millis(1500);
 const MEASURING: Duration = Duration::from_millis(500);
+/// Long enough that the one wait after a batch of queued runs does not count.
+const SHORTEST_BATCH: Duration = Duration::from_millis(50);
 const FEWEST_SAMPLES: usize = 3;
 /// Larger than any GPU's cache.
 const FLUSHED_FLOATS: usize = 64 << 20;
@@ -54,8 +56,12 @@ fn queued(gpu: &Gpu, session: &mut Session, x: &DeviceTensor) -> Result<(f64, Cl
         gpu.wait()?;
         Result::Ok(start.elapsed().as_secs_f64() / f64::from(runs))
     };
-    // Enough of them that the one wait does not count.
-    let runs = (0.05 / each_of(1)?).ceil() as u32;
+    // The first run allocates its output and waits for the upload, so it says nothing of the rest.
+    each_of(1)?;
+    let mut runs = 1;
+    while each_of(runs)? * f64::from(runs) < SHORTEST_BATCH.as_secs_f64() {
+        runs *= 2;
+    }
     Ok((median(|| each_of(runs))?, Clock::Host))
 }
 
