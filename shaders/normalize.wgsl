@@ -48,20 +48,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     largest = team_max(thread, largest);
 
     var total = 0.0;
-    #for n in range(chunks)
-        #if kind == "softmax"
+    #if kind == "softmax"
+        #for n in range(chunks)
     x{{ n }} = exp(x{{ n }} - largest);
     if at{{ n }} < length { total += sum_of(x{{ n }}); }
-        #else
-    x{{ n }} -= largest;
-    if at{{ n }} < length { total += sum_of(exp(x{{ n }})); }
-        #endif
-    #endfor
-    total = team_sum(thread, total);
-    #if kind == "softmax"
-    let scale = 1.0 / total;
+        #endfor
+    let scale = 1.0 / team_sum(thread, total);
     #else
-    let log_total = log(total);
+    // The largest element's 1 is kept out of the sum, where it would round small shares away.
+    var peaks = 0.0;
+        #for n in range(chunks)
+    x{{ n }} -= largest;
+    if at{{ n }} < length {
+        peaks += sum_of(Chunk(x{{ n }} == Chunk()));
+        total += sum_of(select(exp(x{{ n }}), Chunk(), x{{ n }} == Chunk()));
+    }
+        #endfor
+    let other_peaks = team_sum(thread, peaks - f32(member_of(thread) == 0u));
+    let log_total = log1p_f32(team_sum(thread, total) + other_peaks);
     #endif
 #else
     #if kind == "layer_norm"

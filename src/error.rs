@@ -5,7 +5,7 @@ use std::path::PathBuf;
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. A `node` is an operation and the line that made it.
+/// Why a call failed. A `node` is an operation and the line that made it, or a model file and its node.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the variants' docs cover their fields")]
@@ -25,6 +25,12 @@ pub enum Error {
     #[non_exhaustive]
     Graph { node: String, reason: String },
 
+    /// A model breaks the rules of its format, or cannot take inputs of the shapes that it was given.
+    /// One that is valid but needs more than tilewright has is [`Unsupported`](Self::Unsupported).
+    #[error("{node} is invalid: {reason}")]
+    #[non_exhaustive]
+    InvalidModel { node: String, reason: String },
+
     /// An input of a run is missing, unknown, or of the wrong dtype or shape.
     #[error("input {name:?}: {reason}")]
     #[non_exhaustive]
@@ -35,7 +41,7 @@ pub enum Error {
     #[non_exhaustive]
     Data { node: String, reason: String },
 
-    /// The request is valid, but needs a feature or a size that the device lacks.
+    /// The request is valid, but needs an operator, a feature or a size that is lacking.
     #[error("{what} is not supported: {reason}")]
     #[non_exhaustive]
     Unsupported { what: String, reason: String },
@@ -44,6 +50,11 @@ pub enum Error {
     #[error("{}: {reason}", path.display())]
     #[non_exhaustive]
     File { path: PathBuf, reason: String },
+
+    /// A file could not be fetched.
+    #[error("downloading {url}: {reason}")]
+    #[non_exhaustive]
+    Download { url: String, reason: String },
 
     /// A shader did not compile.
     #[error("the {kernel} shader did not compile: {reason}")]
@@ -86,6 +97,11 @@ impl Error {
         let reason =
             format!("{what} of shape {shape:?} must fit in one buffer binding, which holds {limit} elements here");
         Self::Unsupported { what: node.to_string(), reason }
+    }
+
+    #[cfg(any(feature = "safetensors", feature = "onnx", feature = "hub"))]
+    pub(crate) fn file(path: &std::path::Path, reason: impl std::fmt::Display) -> Self {
+        Self::File { path: path.to_owned(), reason: reason.to_string() }
     }
 
     pub(crate) fn input(name: &str, reason: impl Into<String>) -> Self {

@@ -25,6 +25,8 @@
 // Each module uses only those above it.
 mod error;
 
+mod progress;
+
 mod tensor;
 
 mod capabilities;
@@ -45,8 +47,17 @@ mod gpu;
 
 mod session;
 
-#[cfg(feature = "safetensors")]
+#[cfg(any(feature = "safetensors", feature = "onnx"))]
 mod formats;
+
+#[cfg(feature = "onnx")]
+mod onnx;
+
+#[cfg(any(feature = "hub", feature = "text"))]
+mod repository;
+
+#[cfg(feature = "text")]
+mod text;
 
 #[cfg(test)]
 mod tests;
@@ -61,8 +72,15 @@ pub use error::{Error, Result};
 #[cfg(feature = "safetensors")]
 pub use formats::Weights;
 pub use gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
-pub use graph::{Axes, Graph, Value, ValueOrNumber};
-pub use half::f16;
+pub use graph::{Attention, Axes, Border, Graph, Interpolation, Value, ValueOrNumber, Window};
+pub use half::{bf16, f16};
+#[cfg(feature = "onnx")]
+pub use onnx::{LoadOptions, OnnxModel, Precision};
 pub use plan::Plan;
+pub use progress::{Progress, Task};
+#[cfg(any(feature = "hub", feature = "text"))]
+pub use repository::Repository;
 pub use session::{DeviceTensor, Input, Outputs, Request, Session};
-pub use tensor::{Constant, DType, Element, Tensor};
+pub use tensor::{Constant, DType, Dim, Element, Tensor, TensorInfo};
+#[cfg(feature = "text")]
+pub use text::{EmbedOptions, Embedder, Embedding};

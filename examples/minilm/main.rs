@@ -1,7 +1,6 @@
 //! A pretrained sentence encoder on the graph API:
 //! `cargo run --release --example minilm -- "A cat sleeps." "A kitten naps." "Rates rose."`
 
-mod download;
 mod model;
 
 use std::io::Write;
@@ -10,7 +9,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use tilewright::{AdapterKind, Gpu, GpuOptions, Input, Session, Tensor, Weights};
+use tilewright::{Repository, AdapterKind, Gpu, GpuOptions, Input, Session, Tensor, Weights};
 use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -31,9 +30,9 @@ struct Arguments {
     /// Use no optional feature, WebGPU's default limits, and every runtime check
     #[arg(long)]
     portable: bool,
-    /// Read model.safetensors and tokenizer.json from a folder, and download nothing
-    #[arg(long, value_name = "FOLDER")]
-    model: Option<PathBuf>,
+    /// A folder with model.safetensors and tokenizer.json, or a name on the hub
+    #[arg(long, default_value = "sentence-transformers/all-MiniLM-L6-v2")]
+    model: PathBuf,
     /// Also time each batch, from host to host, on stderr
     #[arg(long)]
     time: bool,
@@ -55,10 +54,13 @@ fn run(arguments: &Arguments) -> Result<()> {
     if gpu.adapter().kind == AdapterKind::Software {
         eprintln!("note: {} is a software adapter, so this is slow.", gpu.adapter().name);
     }
-    let folder =
-        arguments.model.clone().map_or_else(|| download::folder_with(&["tokenizer.json", "model.safetensors"]), Ok)?;
-    let tokenizer = tokenizer(&folder.join("tokenizer.json"))?;
-    let weights = Weights::open(folder.join("model.safetensors"))?;
+    let bar = indicatif::ProgressBar::no_length();
+    let mut repository = Repository::new(&arguments.model).on_progress(move |progress| {
+        bar.set_length(progress.total);
+        bar.set_position(progress.done);
+    });
+    let tokenizer = tokenizer(&repository.file("tokenizer.json")?)?;
+    let weights = Weights::open(repository.file("model.safetensors")?)?;
     let mut session = gpu.compile_source(move |request| model::graph(&weights, request));
 
     let mut vectors: Vec<Vec<f32>> = Vec::new();

@@ -2,9 +2,9 @@
 
 fn relu_f32(x: f32) -> f32 { return select(max(x, 0.0), x, is_nan(x)); }
 fn leaky_relu_f32(x: f32, slope: f32) -> f32 { return select(x, slope * x, x < 0.0); }
-fn elu_f32(x: f32, alpha: f32) -> f32 { return select(x, alpha * expm1(min(x, 0.0)), x < 0.0); }
+fn elu_f32(x: f32, alpha: f32) -> f32 { return select(x, alpha * expm1_f32(min(x, 0.0)), x < 0.0); }
 fn silu_f32(x: f32) -> f32 { return x * sigmoid_f32(x); }
-fn softplus_f32(x: f32) -> f32 { return relu_f32(x) + log1p(exp(-abs(x))); }
+fn softplus_f32(x: f32) -> f32 { return relu_f32(x) + log1p_of_small(exp(-abs(x))); }
 fn hard_swish_f32(x: f32) -> f32 { return x * clamp((x + 3.0) / 6.0, 0.0, 1.0); }
 
 fn sigmoid_f32(x: f32) -> f32 {
@@ -13,7 +13,7 @@ fn sigmoid_f32(x: f32) -> f32 {
 }
 
 fn tanh_f32(x: f32) -> f32 {
-    let less_one = expm1(-2.0 * abs(x));
+    let less_one = expm1_f32(-2.0 * abs(x));
     return with_sign_of(abs(less_one) / (2.0 + less_one), x);
 }
 

@@ -8,11 +8,13 @@ fn long_from_bits(low: u32, high: u32) -> long { return long(low, high); }
 fn f32_from_f32(x: f32) -> f32 { return x; }
 fn f32_from_i32(x: i32) -> f32 { return f32(x); }
 fn f32_from_u32(x: u32) -> f32 { return f32(x); }
+fn i32_from_i32(x: i32) -> i32 { return x; }
 fn i32_from_u32(x: u32) -> i32 { return i32(x); }
 fn i32_from_long(x: long) -> i32 { return i32(x.x); }
 fn u32_from_i32(x: i32) -> u32 { return u32(x); }
 fn u32_from_u32(x: u32) -> u32 { return x; }
 fn u32_from_long(x: long) -> u32 { return x.x; }
+fn long_from_long(x: long) -> long { return x; }
 fn long_from_i32(x: i32) -> long { return long(u32(x), u32(x >> 31u)); }
 fn long_from_u32(x: u32) -> long { return long(x, 0u); }
 
@@ -49,7 +51,7 @@ fn f32_from_long(x: long) -> f32 {
 }
 
 // On the bits, because the built-in conversions may truncate, and are undefined out of range.
-fn round_to_f16(x: f32) -> f32 {
+fn fit_f16(x: f32) -> f32 {
     let bits = bitcast<u32>(x) & 0x7fffffffu;
     var rounded = (bits + 0xfffu + ((bits >> 13u) & 1u)) & 0xffffe000u;
     // Below the normal numbers, every f16 is a multiple of the least.
@@ -58,9 +60,20 @@ fn round_to_f16(x: f32) -> f32 {
     return bitcast<f32>(rounded | (bitcast<u32>(x) & 0x80000000u));
 }
 
-fn round4_to_f16(x: vec4f) -> vec4f {
-    return vec4f(round_to_f16(x.x), round_to_f16(x.y), round_to_f16(x.z), round_to_f16(x.w));
+fn fit_bf16(x: f32) -> f32 {
+    let bits = bitcast<u32>(x);
+    return bitcast<f32>(select(bits + 0x7fffu + ((bits >> 16u) & 1u), bits | 0x400000u, is_nan(x)) & 0xffff0000u);
 }
+
+fn fit_i8(x: i32) -> i32 { return (x << 24u) >> 24u; }
+fn fit_u8(x: i32) -> i32 { return x & 255; }
+fn i8_from_f32(x: f32) -> i32 { return clamp(i32_from_f32(x), -128, 127); }
+fn u8_from_f32(x: f32) -> i32 { return clamp(i32_from_f32(x), 0, 255); }
+
+fn unpack_f16(word: u32) -> vec2f { return unpack2x16float(word); }
+fn unpack_bf16(word: u32) -> vec2f { return bitcast<vec2f>(vec2u(word << 16u, word & 0xffff0000u)); }
+fn unpack_i8(word: u32) -> vec4i { return vec4i(vec4u(word) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u); }
+fn unpack_u8(word: u32) -> vec4i { return vec4i((vec4u(word) >> vec4u(0u, 8u, 16u, 24u)) & vec4u(255u)); }
 
 // An index that does not fit an i32 becomes one that no axis has.
 fn index_from_i32(x: i32) -> i32 { return x; }

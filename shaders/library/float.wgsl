@@ -33,11 +33,37 @@ fn sqrt_f32(x: f32) -> f32 {
     return select(root, whole, whole * whole == x);
 }
 
-// A GPU multiplies by a rounded reciprocal, so 21 / 7 may come out just under 3.
+// A normal number's magnitude is its mantissa times two to the power of its exponent less 150.
+fn exponent_of(x: f32) -> u32 { return (bitcast<u32>(x) >> 23u) & 255u; }
+fn mantissa_of(x: f32) -> u32 { return (bitcast<u32>(x) & 0x7fffffu) | 0x800000u; }
+fn is_normal(x: f32) -> bool { return exponent_of(x) - 1u < 254u; }
+
+// A GPU multiplies by a rounded reciprocal, so 21 / 7 may come out just under 3, and a quantiser
+// would round it wrongly. The remainder of the mantissas is exact, and says how many digits it is off.
 fn div_f32(a: f32, b: f32) -> f32 {
     let quotient = a / b;
-    let whole = round(quotient);
-    return select(quotient, whole, (whole * b == a) & (abs(whole) >= 1.0) & (abs(whole) < 1048576.0));
+    let shift = exponent_of(a) + 150u - exponent_of(b) - exponent_of(quotient);
+    let divisor = i32(mantissa_of(b));
+    var remainder = i32((mantissa_of(a) << (shift & 31u)) - mantissa_of(quotient) * mantissa_of(b));
+    var digits = i32(round(f32(remainder) / f32(divisor)));
+    remainder -= digits * divisor;
+    digits += i32(2 * remainder > divisor) - i32(2 * remainder < -divisor);
+    return select(quotient, bitcast<f32>(bitcast<i32>(quotient) + digits), is_normal(a) & is_normal(b) & is_normal(quotient));
+}
+
+// Exact, by long division of the mantissas. The built-in loses every digit of a large quotient.
+fn rem_f32(a: f32, b: f32) -> f32 {
+    if !is_finite(a) || is_nan(b) || exponent_of(b) == 0u {
+        return f32_from_bits(0x7fc00000u, 0u);
+    }
+    if !is_finite(b) || abs(a) < abs(b) {
+        return a;
+    }
+    var remainder = mantissa_of(a) % mantissa_of(b);
+    for (var left = exponent_of(a) - exponent_of(b); left > 0u; left -= min(left, 8u)) {
+        remainder = (remainder << min(left, 8u)) % mantissa_of(b);
+    }
+    return with_sign_of(f32(remainder) * 0x1p-23f * bitcast<f32>(exponent_of(b) << 23u), a);
 }
 
 // The built-in is undefined for a negative base and for zero, and inexact for whole powers.
@@ -85,14 +111,16 @@ fn erf_f32(x: f32) -> f32 {
 }
 
 // exp(x) - 1, without the cancellation near zero.
-fn expm1(x: f32) -> f32 {
+fn expm1_f32(x: f32) -> f32 {
     let near = x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x / 5040.0))))));
     return select(exp(x) - 1.0, near, abs(x) < 0.35);
 }
 
-// log(1 + x) for x in 0..1, as 2 atanh(x / (2 + x)). The built-in has no digits left near 1.
-fn log1p(x: f32) -> f32 {
+// log(1 + x) for x in -0.5..1, as 2 atanh(x / (2 + x)). The built-in has no digits left near 1.
+fn log1p_of_small(x: f32) -> f32 {
     let z = x / (2.0 + x);
     let s = z * z;
     return 2.0 * z * (1.0 + s * (1.0 / 3.0 + s * (0.2 + s * (1.0 / 7.0 + s * (1.0 / 9.0 + s * (1.0 / 11.0 + s / 13.0))))));
 }
+
+fn log1p_f32(x: f32) -> f32 { return select(log(1.0 + x), log1p_of_small(x), abs(x - 0.25) < 0.75); }

@@ -7,6 +7,12 @@ fn relu_{{ T }}(x: {{ T }}) -> {{ T }} { return max(x, {{ T }}()); }
 fn add_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a + b; }
 fn sub_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a - b; }
 fn mul_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a * b; }
+fn rem_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return select(a - div_{{ T }}(a, b) * b, b, b == {{ T }}()); }
+fn and_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a & b; }
+fn or_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a | b; }
+fn xor_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a ^ b; }
+fn shift_left_{{ T }}(x: {{ T }}, by: {{ T }}) -> {{ T }} { return (x << min(u32(by), 31u)) << u32(u32(by) > 31u); }
+fn shift_right_{{ T }}(x: {{ T }}, by: {{ T }}) -> {{ T }} { return (x >> min(u32(by), 31u)) >> u32(u32(by) > 31u); }
 fn minimum_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return min(a, b); }
 fn maximum_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return max(a, b); }
 fn equal_{{ T }}(a: {{ T }}, b: {{ T }}) -> u32 { return u32(a == b); }

@@ -12,6 +12,10 @@ fn abs_long(x: long) -> long { return select(x, neg_long(x), is_negative_long(x)
 fn relu_long(x: long) -> long { return select(x, long(), is_negative_long(x)); }
 fn add_long(a: long, b: long) -> long { return a + b + long(0u, u32(a.x + b.x < a.x)); }
 fn sub_long(a: long, b: long) -> long { return a - b - long(0u, u32(a.x < b.x)); }
+fn rem_long(a: long, b: long) -> long { return select(sub_long(a, mul_long(div_long(a, b), b)), b, all(b == long())); }
+fn and_long(a: long, b: long) -> long { return a & b; }
+fn or_long(a: long, b: long) -> long { return a | b; }
+fn xor_long(a: long, b: long) -> long { return a ^ b; }
 fn minimum_long(a: long, b: long) -> long { return select_long(less_long(a, b), a, b); }
 fn maximum_long(a: long, b: long) -> long { return select_long(less_long(a, b), b, a); }
 fn equal_long(a: long, b: long) -> u32 { return u32(all(a == b)); }
@@ -19,6 +23,21 @@ fn not_equal_long(a: long, b: long) -> u32 { return u32(any(a != b)); }
 fn less_long(a: long, b: long) -> u32 { return u32(select(i32(a.y) < i32(b.y), a.x < b.x, a.y == b.y)); }
 fn less_equal_long(a: long, b: long) -> u32 { return 1u - less_long(b, a); }
 fn select_long(condition: u32, a: long, b: long) -> long { return select(b, a, condition != 0u); }
+
+// A count that wraps below zero is large, and so shifts every bit out.
+fn shift_left_long(x: long, count: long) -> long {
+    let by = select(64u, min(count.x, 64u), count.y == 0u);
+    return long(shift_left_u32(x.x, by), shift_left_u32(x.y, by) | shift_right_u32(x.x, 32u - by) | shift_left_u32(x.x, by - 32u));
+}
+
+// A negative number shifts as its complement does.
+fn shift_right_long(x: long, count: long) -> long {
+    let by = select(64u, min(count.x, 64u), count.y == 0u);
+    let sign = long(u32(i32(x.y) >> 31u));
+    let bits = x ^ sign;
+    let low = shift_right_u32(bits.x, by) | shift_left_u32(bits.y, 32u - by) | shift_right_u32(bits.y, by - 32u);
+    return long(low, shift_right_u32(bits.y, by)) ^ sign;
+}
 
 // The high word of the low words' product comes from their 16-bit halves.
 fn mul_long(a: long, b: long) -> long {

@@ -25,7 +25,12 @@ fn group_index(id: vec3u) -> u32 {
     #if b.writes
 {{ slot }} var<storage, read_write> {{ b.name }}: array<{{ stored }}>;
 fn store_{{ b.name }}(at: u32, value: {{ value }}) {
-    {{ b.name }}[at / {{ b.lanes }}u] = {{ stored }}({{ ("round_to_f16" if b.lanes == 1 else "round4_to_f16") ~ "(value)" if b.rounds else "value" }});
+        #if b.narrow and b.lanes == 4
+    let fitted = vec4(fit_{{ b.dtype }}(value.x), fit_{{ b.dtype }}(value.y), fit_{{ b.dtype }}(value.z), fit_{{ b.dtype }}(value.w));
+        #elif b.narrow
+    let fitted = fit_{{ b.dtype }}(value);
+        #endif
+    {{ b.name }}[at / {{ b.lanes }}u] = {{ stored }}({{ "fitted" if b.narrow else "value" }});
 }
     #elif b.lanes == 8
 {{ slot }} var<storage, read> {{ b.name }}: array<vec4u>;
@@ -33,16 +38,20 @@ fn store_{{ b.name }}(at: u32, value: {{ value }}) {
 fn load_{{ b.name }}(at: u32) -> vec4u {
     return {{ b.name }}[at / 8u];
 }
-    #elif b.pairs and b.lanes == 4
+    #elif b.per_word == 2 and b.lanes == 4
 {{ slot }} var<storage, read> {{ b.name }}: array<vec2u>;
 fn load_{{ b.name }}(at: u32) -> vec4f {
-    let pairs = {{ b.name }}[at / 4u];
-    return vec4f(unpack2x16float(pairs.x), unpack2x16float(pairs.y));
+    let words = {{ b.name }}[at / 4u];
+    return vec4f(unpack_{{ b.dtype }}(words.x), unpack_{{ b.dtype }}(words.y));
 }
-    #elif b.pairs
+    #elif b.per_word > 1
 {{ slot }} var<storage, read> {{ b.name }}: array<u32>;
-fn load_{{ b.name }}(at: u32) -> f32 {
-    return unpack2x16float({{ b.name }}[at / 2u] >> (at % 2u * 16u)).x;
+fn load_{{ b.name }}(at: u32) -> {{ value }} {
+        #if b.lanes == 4
+    return unpack_{{ b.dtype }}({{ b.name }}[at / 4u]);
+        #else
+    return unpack_{{ b.dtype }}({{ b.name }}[at / {{ b.per_word }}u] >> (at % {{ b.per_word }}u * {{ 32 // b.per_word }}u)).x;
+        #endif
 }
     #else
 {{ slot }} var<storage, read> {{ b.name }}: array<{{ stored }}>;

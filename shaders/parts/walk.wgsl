@@ -24,6 +24,6 @@
         // The next tiles travel to registers while these are multiplied.
         let ahead = min(step, max(steps, 2u) - 2u) * TILE_K;
     #call(side, slot, number) each_slot(counts)
-        {{ slot }} = fetch_{{ side }}({{ slot }}_place + advance_{{ side }}(ahead));
+        {{ slot }} = fetch_{{ side }}({{ slot }}_place, ahead);
     #endcall
 #endmacro

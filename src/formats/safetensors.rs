@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
+use super::store;
 use crate::error::{Error, Result};
 use crate::tensor::{Constant, DType, Store, checked_len};
 
@@ -33,45 +32,24 @@ pub struct Weights {
     tensors: BTreeMap<String, Result<Constant, String>>,
 }
 
-struct Opened<R> {
-    path: PathBuf,
-    reader: Mutex<R>,
-}
-
-fn file_error(path: &Path, reason: impl Display) -> Error {
-    Error::File { path: path.to_owned(), reason: reason.to_string() }
-}
-
-impl<R: Read + Seek + Send> Store for Opened<R> {
-    fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
-        let mut reader = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut bytes = vec![0; len];
-        let read = reader.seek(SeekFrom::Start(offset)).and_then(|_| reader.read_exact(&mut bytes));
-        read.map_err(|error| file_error(&self.path, format!("reading {len} bytes at {offset}: {error}")))?;
-        Ok(bytes)
-    }
-}
-
 impl Weights {
     /// Opens a file, which stays open for as long as any of its handles lives.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let file = File::open(path).map_err(|error| file_error(path, error))?;
-        let len = file.metadata().map_err(|error| file_error(path, error))?.len();
-        Self::parse(path, file, len)
+        let (store, len) = store::open(path.as_ref())?;
+        Self::parse(path.as_ref(), store, len)
     }
 
     /// Reads a file that is already in memory, as from `include_bytes!`.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
         let len = bytes.as_ref().len() as u64;
-        Self::parse(Path::new("safetensors data"), std::io::Cursor::new(bytes), len)
+        let path = Path::new("safetensors data");
+        Self::parse(path, store::of(path, std::io::Cursor::new(bytes)), len)
     }
 
-    fn parse(path: &Path, reader: impl Read + Seek + Send + 'static, len: u64) -> Result<Self> {
-        let store: Arc<dyn Store> = Arc::new(Opened { path: path.to_owned(), reader: Mutex::new(reader) });
-        let foreign = |why: &dyn Display| file_error(path, format!("not a safetensors file: {why}"));
+    fn parse(path: &Path, store: Arc<dyn Store>, len: u64) -> Result<Self> {
+        let foreign = |why: &dyn Display| Error::file(path, format!("not a safetensors file: {why}"));
         let cut_short =
-            |needed: u64| file_error(path, format!("the file is cut short: it has {len} of {needed} bytes"));
+            |needed: u64| Error::file(path, format!("the file is cut short: it has {len} of {needed} bytes"));
         if len < 8 {
             return Err(foreign(&format!("it has only {len} bytes")));
         }
@@ -107,9 +85,9 @@ impl Weights {
     pub fn get(&self, name: &str) -> Result<Constant> {
         match self.tensors.get(name) {
             Some(Ok(constant)) => Ok(constant.clone()),
-            Some(Err(reason)) => Err(file_error(&self.path, format!("tensor {name:?}: {reason}"))),
+            Some(Err(reason)) => Err(Error::file(&self.path, format!("tensor {name:?}: {reason}"))),
             None => {
-                Err(file_error(&self.path, format!("none of its {} tensors is called {name:?}", self.tensors.len())))
+                Err(Error::file(&self.path, format!("none of its {} tensors is called {name:?}", self.tensors.len())))
             }
         }
     }
@@ -124,10 +102,13 @@ fn dtype(dtype: Dtype) -> Result<DType, String> {
     Ok(match dtype {
         Dtype::F32 => DType::F32,
         Dtype::F16 => DType::F16,
+        Dtype::BF16 => DType::BF16,
+        Dtype::I8 => DType::I8,
+        Dtype::U8 => DType::U8,
         Dtype::I32 => DType::I32,
         Dtype::U32 => DType::U32,
         Dtype::I64 => DType::I64,
         Dtype::BOOL => DType::Bool,
-        other => return Err(format!("its dtype is {other}, and only F32, F16, I32, U32, I64 and BOOL are supported")),
+        other => return Err(format!("its dtype is {other}, and only F32, F16, BF16, I8, U8, I32, U32, I64 and BOOL are supported")),
     })
 }

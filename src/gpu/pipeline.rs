@@ -18,6 +18,10 @@ pub(crate) struct Pipeline {
 pub(crate) struct BindGroup(Option<(wgpu::BindGroup, Vec<u64>)>);
 
 impl Gpu {
+    pub(crate) fn has_pipeline(&self, shader: &Shader) -> bool {
+        lock(&self.0.pipelines).contains_key(shader)
+    }
+
     pub(crate) async fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
         if let Some(pipeline) = lock(&self.0.pipelines).get(shader) {
             return Ok(pipeline.clone());

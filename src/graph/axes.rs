@@ -49,7 +49,7 @@ impl Axes {
     }
 }
 
-pub(super) fn resolve(axis: isize, shape: &[usize]) -> Checked<usize> {
+pub(crate) fn resolve(axis: isize, shape: &[usize]) -> Checked<usize> {
     let rank = shape.len() as isize;
     if (-rank..rank).contains(&axis) {
         Ok(axis.rem_euclid(rank) as usize)

@@ -31,6 +31,8 @@ struct Draft {
     program: Program,
     values: Vec<Operand>,
     mistake: Option<Error>,
+    /// What new nodes and mistakes are put down to, in place of the call that makes them.
+    within: Option<Origin>,
 }
 
 /// A tensor that a [`Graph`] will compute. Its methods and operators add to that graph.
@@ -125,8 +127,8 @@ impl Graph {
         values: &[Value<'_>],
         step: impl FnOnce(&mut Program, &[Operand], Origin) -> Checked<T>,
     ) -> Option<T> {
-        let origin = Origin::caller(operation);
         let draft = &mut *self.draft.borrow_mut();
+        let origin = draft.within.unwrap_or(Origin::caller(operation));
         if draft.mistake.is_some() {
             return None;
         }
@@ -136,7 +138,7 @@ impl Graph {
         };
         let operands: Checked<Vec<Operand>> = values.iter().map(operand).collect();
         let outcome = operands.and_then(|operands| step(&mut draft.program, &operands, origin));
-        outcome.map_err(|reason| draft.mistake = Some(origin.invalid(reason))).ok()
+        outcome.map_err(|reason| draft.mistake = Some(draft.program.invalid(origin, reason))).ok()
     }
 
     /// The value that `step` makes of the operands of `values`.
@@ -155,16 +157,57 @@ impl Graph {
         Value { graph: self, id }
     }
 
+    /// An operation that `steps` make of others. They run only if `values` are sound.
+    #[track_caller]
+    pub(super) fn compose<'g, const N: usize>(
+        &'g self,
+        operation: &'static str,
+        values: &[Value<'g>],
+        steps: impl FnOnce() -> Checked<[Value<'g>; N]>,
+    ) -> [Value<'g>; N] {
+        let composed = self.attempt(operation, values, |_, _, origin| Ok(origin)).and_then(|origin| {
+            let outer = self.draft.borrow_mut().within.replace(origin);
+            let outcome = steps();
+            let results = self.attempt(operation, &[], |_, _, _| outcome);
+            self.draft.borrow_mut().within = outer;
+            results
+        });
+        composed.unwrap_or([Value { graph: self, id: None }; N])
+    }
+
     #[track_caller]
     pub(crate) fn finish(self) -> Result<Program> {
         let Draft { program, mistake, .. } = self.draft.into_inner();
         match mistake {
             Some(mistake) => Err(mistake),
             None if program.results().next().is_none() => {
-                Err(Origin::caller("compile").invalid("the graph has no output: name one with `Graph::output`".into()))
+                let reason = "the graph has no output: name one with `Graph::output`".into();
+                Err(program.invalid(Origin::caller("compile"), reason))
             }
             None => Ok(program),
         }
+    }
+}
+
+/// For an importer, which works on a graph's program as it grows.
+#[cfg(feature = "onnx")]
+impl Graph {
+    pub(crate) fn continuing(program: Program) -> Self {
+        Self { draft: RefCell::new(Draft { program, ..Draft::default() }) }
+    }
+
+    pub(crate) fn label_from_here(&self, label: usize) {
+        self.draft.borrow_mut().within = Some(Origin::Label(label));
+    }
+
+    /// The program so far, unless there was a mistake.
+    pub(crate) fn so_far(&self) -> Result<std::cell::Ref<'_, Program>> {
+        let draft = self.draft.borrow();
+        draft.mistake.clone().map_or(Ok(std::cell::Ref::map(draft, |draft| &draft.program)), Err)
+    }
+
+    pub(crate) fn value(&self, operand: Operand) -> Value<'_> {
+        self.build("value", &[], |_, _, _| Ok(operand))
     }
 }
 
@@ -229,15 +272,25 @@ impl<'g> Value<'g> {
         self.graph.build(operation, &[self], |program, operands, origin| step(program, &operands[0], origin))
     }
 
+    /// The value that `steps` make of this one and `others`: see [`Graph::compose`].
+    #[track_caller]
+    pub(super) fn compose(self, operation: &'static str, others: &[Self], steps: impl FnOnce() -> Checked<Self>) -> Self {
+        self.graph.compose(operation, &[&[self], others].concat(), || Ok([steps()?]))[0]
+    }
+
+    /// The view that this value is, unless there was a mistake.
+    pub(crate) fn operand(self) -> Result<Operand> {
+        let draft = self.graph.draft.borrow();
+        match &draft.mistake {
+            Some(mistake) => Err(mistake.clone()),
+            None => Ok(draft.values[self.id.expect("only a mistake leaves a value without an id")].clone()),
+        }
+    }
+
     /// The part of the graph so far that computes this value.
     pub(crate) fn program(self) -> Result<Program> {
-        let draft = self.graph.draft.borrow();
-        if let Some(mistake) = &draft.mistake {
-            return Err(mistake.clone());
-        }
-        let operand = &draft.values[self.id.expect("only a mistake leaves a value without an id")];
-        let (inputs, states) = (draft.program.inputs.clone(), draft.program.states.clone());
-        Ok(Program { inputs, states, ..draft.program.extract(operand) })
+        let (operand, whole) = (self.operand()?, &self.graph.draft.borrow().program);
+        Ok(Program { inputs: whole.inputs.clone(), states: whole.states.clone(), ..whole.extract(&operand) })
     }
 }
 

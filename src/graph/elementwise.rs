@@ -1,6 +1,6 @@
 //! Operations on each element.
 
-use super::builder::{common_dtype, describe};
+use super::builder::common_dtype;
 use super::{Argument, Checked, Function, Operand, Origin, Program, Value, axes};
 use crate::tensor::{DType, Scalar};
 
@@ -47,20 +47,34 @@ impl From<usize> for ValueOrNumber<'_> {
 pub(super) enum Takes {
     Floats,
     Numbers,
+    /// What a matrix product takes.
+    Factors,
+    Integers,
     Bools,
+    Bits,
     Anything,
 }
 
 impl Takes {
     pub(super) fn check(self, program: &Program, operand: &Operand) -> Checked<()> {
-        let dtype = program.dtype(operand);
+        self.check_as(program.dtype(operand), operand.shape())
+    }
+
+    pub(super) fn check_value(self, value: Value<'_>) -> Checked<()> {
+        self.check_as(value.dtype(), &value.shape())
+    }
+
+    fn check_as(self, dtype: DType, shape: &[usize]) -> Checked<()> {
         let wanted = match self {
-            Self::Floats if !dtype.is_float() => "f32 or f16",
+            Self::Floats if !dtype.is_float() => "floats",
+            Self::Factors if matches!(dtype, DType::I64 | DType::Bool) => "floats, or integers of up to 32 bits",
+            Self::Integers if !dtype.is_integer() => "integers",
+            Self::Bits if dtype.is_float() => "integers or bool",
             Self::Numbers if dtype == DType::Bool => "numbers",
             Self::Bools if dtype != DType::Bool => "bool",
             _ => return Ok(()),
         };
-        Err(format!("it takes {wanted}, not {}", describe(program, operand)))
+        Err(format!("it takes {wanted}, not {dtype} {shape:?}"))
     }
 }
 
@@ -95,6 +109,16 @@ impl<'g> Value<'g> {
         exp: Exp of Floats;
         /// The natural logarithm.
         log: Log of Floats;
+        /// `exp(x) - 1`, with all of its digits near zero.
+        expm1: Expm1 of Floats;
+        /// `log(1 + x)`, with all of its digits near zero.
+        log1p: Log1p of Floats;
+        /// The sine, of radians.
+        sin: Sin of Floats;
+        /// The cosine, of radians.
+        cos: Cos of Floats;
+        /// The arctangent.
+        atan: Atan of Floats;
         /// The square root.
         sqrt: Sqrt of Floats;
         /// `1 / sqrt(x)`.
@@ -197,6 +221,23 @@ impl<'g> Value<'g> {
     #[track_caller]
     pub fn cast(self, dtype: DType) -> Self {
         self.derive("cast", |program, x, origin| Ok(program.cast(x.clone(), dtype, origin)))
+    }
+
+    /// The same bits as another dtype of their size.
+    #[cfg(any(test, feature = "onnx"))]
+    pub(crate) fn reinterpret(self, dtype: DType) -> Self {
+        self.derive("reinterpret", |program, x, origin| {
+            Ok(program.apply(Function::Reinterpret, &[Argument::Tensor(x.clone())], dtype, origin))
+        })
+    }
+
+    /// 32 random bits for each i64 counter: the first word of Philox 4x32-10.
+    #[cfg(any(test, feature = "onnx"))]
+    pub(crate) fn philox(self, key: i64) -> Self {
+        self.derive("philox", |program, x, origin| {
+            let arguments = [Argument::Tensor(x.clone()), Argument::Number(Scalar::Int(key), DType::I64)];
+            Ok(program.apply(Function::Philox, &arguments, DType::U32, origin))
+        })
     }
 
     /// Applies `function` to `sides`, of which at least one is a value.

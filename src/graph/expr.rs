@@ -23,13 +23,15 @@ macro_rules! functions {
 
 functions! {
     Neg "neg", Abs "abs", Exp "exp", Log "log", Sqrt "sqrt", Rsqrt "rsqrt", Erf "erf",
+    Expm1 "expm1", Log1p "log1p", Sin "sin", Cos "cos", Atan "atan",
     Floor "floor", Ceil "ceil", Round "round",
     Relu "relu", LeakyRelu "leaky_relu", Gelu "gelu", GeluTanh "gelu_tanh", Silu "silu",
     Sigmoid "sigmoid", Tanh "tanh", Elu "elu", Softplus "softplus", Mish "mish",
     HardSwish "hard_swish",
-    Add "add", Sub "sub", Mul "mul", Div "div", Pow "pow", Minimum "minimum", Maximum "maximum",
+    Add "add", Sub "sub", Mul "mul", Div "div", Rem "rem", Pow "pow", Minimum "minimum", Maximum "maximum",
     Equal "equal", NotEqual "not_equal", Less "less", LessEqual "less_equal",
-    Select "select", Cast "cast",
+    And "and", Or "or", Xor "xor", ShiftLeft "shift_left", ShiftRight "shift_right",
+    Select "select", Cast "cast", Reinterpret "reinterpret", Philox "philox",
 }
 
 /// One value of an expression.
@@ -71,6 +73,15 @@ impl Expr {
         self.push(Term::Scalar(value.to_bits(dtype)), dtype)
     }
 
+    pub fn apply<const N: usize>(&mut self, function: Function, arguments: [usize; N], dtype: DType) -> usize {
+        self.push(Term::Apply(function, arguments.into()), dtype)
+    }
+
+    /// The step that is the expression's value.
+    pub fn last(&self) -> usize {
+        self.steps.len() - 1
+    }
+
     /// Appends `other`, with `input` giving the step that stands for each of its inputs.
     pub fn append(&mut self, other: &Self, mut input: impl FnMut(&mut Self, usize, DType) -> usize) {
         let mut moved: Vec<usize> = Vec::with_capacity(other.steps.len());
@@ -101,6 +112,7 @@ impl Expr {
         let loops = |step: &&Step| match step.term {
             Term::Apply(Function::Pow, _) => step.dtype.is_integer(),
             Term::Apply(Function::Div, _) => step.dtype == DType::I64,
+            Term::Apply(Function::Rem, _) => step.dtype == DType::I64 || step.dtype.is_float(),
             _ => false,
         };
         self.steps.iter().filter(loops).count()

@@ -1,6 +1,7 @@
 //! Matrix products.
 
-use super::builder::{common_dtype, describe};
+use super::builder::common_dtype;
+use super::elementwise::Takes;
 use super::views::reshape;
 use super::{Checked, Expr, Node, Op, Operand, Origin, Program, Term, Value, axes};
 use crate::tensor::{DType, checked_len};
@@ -14,15 +15,25 @@ impl Value<'_> {
     /// f16 are summed in f32.
     #[track_caller]
     pub fn matmul(self, other: Self) -> Self {
-        self.graph.build("matmul", &[self, other], matmul)
+        self.graph.build("matmul", &[self, other], |program, operands, origin| {
+            matmul(program, operands, common_dtype(program, operands)?, origin)
+        })
+    }
+
+    /// The i32 product of any mix of i8, u8 and i32, each read as it is stored.
+    #[cfg(any(test, feature = "onnx"))]
+    pub(crate) fn integer_matmul(self, other: Self) -> Self {
+        self.graph.build("matmul", &[self, other], |program, operands, origin| {
+            match operands.iter().find(|operand| program.dtype(operand).widened() != DType::I32) {
+                Some(operand) => Err(format!("it takes i8, u8 or i32, not {}", super::builder::describe(program, operand))),
+                None => matmul(program, operands, DType::I32, origin),
+            }
+        })
     }
 }
 
-fn matmul(program: &mut Program, operands: &[Operand], origin: Origin) -> Checked<Operand> {
-    let dtype = common_dtype(program, operands)?;
-    if matches!(dtype, DType::I64 | DType::Bool) {
-        return Err(format!("it takes f32, f16, i32 or u32, not {}", describe(program, &operands[0])));
-    }
+fn matmul(program: &mut Program, operands: &[Operand], dtype: DType, origin: Origin) -> Checked<Operand> {
+    Takes::Factors.check(program, &operands[0])?;
     let (a, b) = (operands[0].shape(), operands[1].shape());
     let refusal = |why: &str| format!("cannot multiply {a:?} by {b:?}: {why}");
     if a.is_empty() || b.is_empty() {

@@ -1,23 +1,40 @@
 //! The primitives, their shape rules, and the builder that users call.
 
+mod attention;
 mod axes;
 mod builder;
+mod convolution;
+#[cfg(feature = "onnx")]
+mod cut;
 mod elementwise;
 mod expr;
+mod generators;
 mod indexing;
 mod matmul;
 mod node;
 mod operators;
+mod pooling;
 mod program;
+mod recurrent;
 mod reductions;
+mod resampling;
+mod sampling;
+mod sorting;
+mod standardizing;
 mod views;
+mod window;
 
+pub use attention::Attention;
 pub use axes::Axes;
 pub use builder::{Graph, Value};
 pub use elementwise::ValueOrNumber;
-pub(crate) use expr::{Expr, Function, Term};
-pub(crate) use node::{Derived, Epilogue, Node, NodeId, Normalizer, Op, Operand, Origin, Reduction};
+pub(crate) use expr::{Expr, Function, Step, Term};
+pub(crate) use node::{Derived, Epilogue, Node, NodeId, Normalizer, Op, Operand, Origin, Reduction, Slide};
 pub(crate) use program::{Argument, Assignment, Output, Port, Program};
+pub use resampling::{Border, Interpolation};
+pub use window::Window;
+#[cfg(feature = "onnx")]
+pub(crate) use {axes::resolve as resolve_axis, recurrent::Cell, resampling::Filter};
 
 /// The outcome of a shape rule: the builder adds the operation and its line to the reason.
-type Checked<T> = Result<T, String>;
+pub(crate) type Checked<T> = Result<T, String>;

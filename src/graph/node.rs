@@ -1,12 +1,10 @@
 //! The primitives.
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::panic::Location;
 use std::sync::Arc;
 
 use super::{Expr, Function, Program, Term};
-use crate::error::Error;
 use crate::tensor::{Constant, DType, Layout, Scalar, WeightKey};
 
 pub(crate) type NodeId = usize;
@@ -44,6 +42,20 @@ pub(crate) enum Op {
     Map(Expr),
     /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
     MatMul,
+    /// Windows of `[batch, positions.., groups * channels]`, times `[groups, taps * channels, n]`.
+    /// Gives `[batch, positions.., groups * n]`. A group's channels are a multiple of four.
+    Conv(Vec<Slide>),
+    /// Reduces each window of `[batch, positions.., channels]`, channel by channel. A second input
+    /// weighs them by `[taps, channels]`, which makes a depthwise convolution.
+    Pool(Reduction, Vec<Slide>),
+    /// Queries `[.., m, d]`, keys `[.., n, d]` and values `[.., n, e]`, with equal leading axes.
+    Attention {
+        /// From the product of a query and a key to their score. Its inputs follow the values, and
+        /// are `[.., m, n]`.
+        score: Expr,
+        /// If given, query `i` sees only the keys up to `i + causal`.
+        causal: Option<isize>,
+    },
     /// Reduces the input's trailing axes: those that the result lacks.
     Reduce(Reduction),
     /// Normalises along the last axis.
@@ -54,6 +66,25 @@ pub(crate) enum Op {
         axis: usize,
         first: usize,
         extent: usize,
+        /// The axis as the caller knows it.
+        named_axis: usize,
+    },
+    /// Picks from an axis of a table by indices that have the result's shape.
+    Pick {
+        axis: usize,
+    },
+    /// A target, with updates put at positions on `axis`, or joined to what is there. The inputs are
+    /// the target, the i32 positions, the updates, and the order that sorts the positions.
+    Scatter {
+        axis: usize,
+        join: Option<Function>,
+    },
+    /// The i32 order that sorts each block of `run * ways` along the last axis. Unless `run` is 1,
+    /// a second input is the order that sorts each run.
+    Sort {
+        descending: bool,
+        run: usize,
+        ways: usize,
     },
     Concat {
         axis: usize,
@@ -62,6 +93,27 @@ pub(crate) enum Op {
     Update {
         axis: usize,
     },
+}
+
+/// How a window moves along one axis. Tap `t` of window `w` lies at `w * stride + t * dilation - before`,
+/// and takes no part if that is outside the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Slide {
+    pub taps: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    pub before: isize,
+}
+
+impl Slide {
+    /// The positions from the first tap to the last.
+    pub fn reach(self) -> usize {
+        (self.taps - 1) * self.dilation + 1
+    }
+
+    pub fn position(self, window: usize, tap: usize) -> isize {
+        (window * self.stride + tap * self.dilation) as isize - self.before
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -166,27 +218,19 @@ pub(crate) struct Epilogue {
     pub store: Layout,
 }
 
-/// The call that made a node.
+/// What made a node. [`Program::name`] puts it in words.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin {
-    operation: &'static str,
-    location: &'static Location<'static>,
+pub(crate) enum Origin {
+    Call(&'static str, &'static Location<'static>),
+    /// A part of a model file, by its place in the program's labels.
+    #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
+    Label(usize),
 }
 
 impl Origin {
     #[track_caller]
     pub fn caller(operation: &'static str) -> Self {
-        Self { operation, location: Location::caller() }
-    }
-
-    pub fn invalid(self, reason: String) -> Error {
-        Error::Graph { node: self.to_string(), reason }
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} at {}", self.operation, self.location)
+        Self::Call(operation, Location::caller())
     }
 }
 
@@ -200,11 +244,14 @@ pub(crate) struct Node {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub origin: Origin,
+    /// Whether its shape is known not to follow the inputs', so that if it is made of weights alone,
+    /// it is worth making once however large it is.
+    pub is_settled: bool,
 }
 
 impl Node {
     pub fn new(op: Op, inputs: Vec<Operand>, dtype: DType, shape: &[usize], origin: Origin) -> Self {
-        Self { op, inputs, epilogue: None, dtype, shape: shape.to_vec(), origin }
+        Self { op, inputs, epilogue: None, dtype, shape: shape.to_vec(), origin, is_settled: false }
     }
 
     /// Makes a view contiguous.
@@ -235,19 +282,18 @@ impl Node {
         self.inputs.iter_mut().chain(self.epilogue.iter_mut().flat_map(|epilogue| &mut epilogue.inputs))
     }
 
-    /// For an operation that takes positions as data, the error for one that is out of range.
-    pub fn range_error(&self) -> Option<Error> {
-        let reason = match self.op {
-            Op::Gather { axis, extent, .. } => {
-                format!("an index is out of range for axis {axis}, whose size is {extent}")
-            }
+    /// For an operation that takes positions as data, what is wrong when one is out of range.
+    pub fn range_fault(&self) -> Option<String> {
+        let outside = |axis, size| format!("an index is out of range for axis {axis}, whose size is {size}");
+        Some(match self.op {
+            Op::Gather { named_axis, extent, .. } => outside(named_axis, extent),
+            Op::Pick { axis } | Op::Scatter { axis, .. } => outside(axis, self.inputs[0].shape()[axis]),
             Op::Update { axis } => format!(
                 "the position puts a block of shape {:?} outside axis {axis} of {:?}",
                 self.inputs[2].shape(),
                 self.shape
             ),
             _ => return None,
-        };
-        Some(Error::Data { node: self.origin.to_string(), reason })
+        })
     }
 }

@@ -37,12 +37,19 @@ operators! {
     Mul mul: Mul of Numbers, after f32, after i32;
     /// Integer division rounds towards zero, and by zero it gives 0.
     Div div: Div of Numbers, after f32, after i32;
-    /// The logical and of bools.
-    BitAnd bitand: Minimum of Bools;
-    /// The logical or of bools.
-    BitOr bitor: Maximum of Bools;
-    /// The exclusive or of bools.
-    BitXor bitxor: NotEqual of Bools;
+    /// The remainder has the sign of the left side. An integer's by zero is 0.
+    Rem rem: Rem of Numbers;
+    /// Of bools, or of the bits of integers.
+    BitAnd bitand: And of Bits;
+    /// Of bools, or of the bits of integers.
+    BitOr bitor: Or of Bits;
+    /// Of bools, or of the bits of integers.
+    BitXor bitxor: Xor of Bits;
+    /// A count that is negative, or past the dtype's width, shifts every bit out.
+    Shl shl: ShiftLeft of Integers;
+    /// A signed integer keeps its sign. A count that is negative, or past the dtype's width, shifts
+    /// every bit out.
+    Shr shr: ShiftRight of Integers;
 }
 
 macro_rules! assigning {

@@ -1,8 +1,11 @@
 //! A finished graph, as the passes and the planner see it.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::{Expr, Function, Node, NodeId, Op, Operand, Origin, Term};
+use crate::error::Error;
 use crate::tensor::{DType, Layout, Scalar};
 
 /// A named input, output or state.
@@ -35,6 +38,10 @@ pub(crate) struct Program {
     pub states: Vec<Port>,
     pub outputs: Vec<Output>,
     pub assignments: Vec<Assignment>,
+    /// See [`Origin::Label`].
+    pub labels: Arc<[String]>,
+    /// Whether products of f32 may be done on f16.
+    pub half_precision: bool,
 }
 
 /// An argument of an elementwise function.
@@ -63,7 +70,29 @@ impl Program {
         self.push(Node::copy(operand, self.dtype(operand), origin))
     }
 
+    pub fn name(&self, origin: Origin) -> String {
+        match origin {
+            Origin::Call(operation, location) => format!("{operation} at {location}"),
+            Origin::Label(label) => self.labels[label].clone(),
+        }
+    }
+
+    pub fn invalid(&self, origin: Origin, reason: String) -> Error {
+        match origin {
+            Origin::Call(..) => Error::Graph { node: self.name(origin), reason },
+            Origin::Label(_) => Error::InvalidModel { node: self.name(origin), reason },
+        }
+    }
+
+    /// For a node that takes positions as data, the error for one that is out of range.
+    pub fn range_error(&self, node: &Node) -> Option<Error> {
+        node.range_fault().map(|reason| Error::Data { node: self.name(node.origin), reason })
+    }
+
     /// Applies `function` to arguments of one shape, and gives a result of `dtype`.
+    ///
+    /// The result lies in memory as its largest argument does. So an image that a convolution has
+    /// left with its channels last stays so until the next one.
     pub fn apply(&mut self, function: Function, arguments: &[Argument], dtype: DType, origin: Origin) -> Operand {
         let (mut expr, mut inputs) = (Expr::default(), Vec::new());
         let steps = arguments.iter().map(|argument| match argument {
@@ -75,8 +104,11 @@ impl Program {
         });
         let steps = steps.collect();
         expr.push(Term::Apply(function, steps), dtype);
+        let order = memory_order(&inputs);
+        inputs.iter_mut().for_each(|input| input.layout = input.layout.permuted(&order));
         let shape = inputs.first().map_or(Vec::new(), |input| input.shape().to_vec());
-        self.push(Node::new(Op::Map(expr), inputs, dtype, &shape, origin))
+        let result = self.push(Node::new(Op::Map(expr), inputs, dtype, &shape, origin));
+        result.viewed(result.layout.unpermuted(&order))
     }
 
     pub fn cast(&mut self, operand: Operand, dtype: DType, origin: Origin) -> Operand {
@@ -84,6 +116,16 @@ impl Program {
             return operand;
         }
         self.apply(Function::Cast, &[Argument::Tensor(operand)], dtype, origin)
+    }
+
+    /// For each node, whether it is made of constants alone.
+    pub fn constants(&self) -> Vec<bool> {
+        let mut constant = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let varies = matches!(node.op, Op::Input { .. } | Op::State(_));
+            constant.push(!varies && node.operands().all(|operand| constant[operand.node]));
+        }
+        constant
     }
 
     /// All that outlives a run: assignments first, then outputs.
@@ -107,14 +149,64 @@ impl Program {
     }
 
     /// Builds the program anew. `replace` gets each node with its old id and its new operands,
-    /// and gives the new node that holds the same array.
-    pub fn rebuild(&mut self, mut replace: impl FnMut(&mut Self, NodeId, Node) -> NodeId) {
-        let mut moved: Vec<NodeId> = Vec::with_capacity(self.nodes.len());
+    /// and gives a view with the same elements in the same order.
+    pub fn rebuild(&mut self, mut replace: impl FnMut(&mut Self, NodeId, Node) -> Operand) {
+        let mut moved: Vec<Operand> = Vec::with_capacity(self.nodes.len());
         for (id, mut node) in std::mem::take(&mut self.nodes).into_iter().enumerate() {
-            node.operands_mut().for_each(|operand| operand.node = moved[operand.node]);
+            node.operands_mut().for_each(|operand| self.follow(operand, &mut moved[operand.node]));
             moved.push(replace(self, id, node));
         }
+        let mut results: Vec<Operand> = self.results().cloned().collect();
+        results.iter_mut().for_each(|result| self.follow(result, &mut moved[result.node]));
+        self.results_mut().zip(results).for_each(|(old, new)| *old = new);
+    }
+
+    /// Turns a view of an array into a view of where that array now lies, which is copied if strides
+    /// cannot say that.
+    pub fn follow(&mut self, operand: &mut Operand, array: &mut Operand) {
+        if array.layout.offset != 0 || !array.layout.is_whole(array.layout.len()) {
+            match operand.layout.through(&array.layout).and_then(|layout| layout.reshaped(operand.shape())) {
+                Some(layout) => operand.layout = layout,
+                None => *array = self.copy(array, self.nodes[array.node].origin),
+            }
+        }
+        operand.node = array.node;
+    }
+
+    /// Drops the nodes that are not `live`, which no live node or result may read. Gives the new ids.
+    pub fn retain(&mut self, live: &[bool]) -> Vec<NodeId> {
+        let counted = |count: &mut usize, &live: &bool| Some(std::mem::replace(count, *count + usize::from(live)));
+        let (moved, mut live) = (live.iter().scan(0, counted).collect::<Vec<NodeId>>(), live.iter());
+        self.nodes.retain(|_| live.next() == Some(&true));
+        self.nodes.iter_mut().flat_map(Node::operands_mut).for_each(|operand| operand.node = moved[operand.node]);
         self.results_mut().for_each(|result| result.node = moved[result.node]);
+        moved
+    }
+
+    /// Forgets the inputs that no node reads.
+    pub fn drop_unread_inputs(&mut self) {
+        let mut kept = vec![None; self.inputs.len()];
+        let inputs = std::mem::take(&mut self.inputs);
+        for node in &mut self.nodes {
+            if let Op::Input { index, .. } = &mut node.op {
+                *index = *kept[*index].get_or_insert_with(|| {
+                    self.inputs.push(inputs[*index].clone());
+                    self.inputs.len() - 1
+                });
+            }
+        }
+    }
+
+    /// For each node, whether it is one of `roots` or is read on the way to one.
+    pub fn needed_by(&self, roots: impl Iterator<Item = NodeId>) -> Vec<bool> {
+        let mut needed = vec![false; self.nodes.len()];
+        roots.for_each(|root| needed[root] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if needed[id] {
+                node.operands().for_each(|operand| needed[operand.node] = true);
+            }
+        }
+        needed
     }
 
     /// A program that computes `operand` alone, and assigns nothing.
@@ -132,6 +224,12 @@ impl Program {
 
         let port = Port { name: "value".into(), dtype: self.dtype(operand), shape: operand.shape().to_vec() };
         let pieces = vec![Operand { node: moved[&operand.node], layout: operand.layout.clone() }];
-        Self { nodes, outputs: vec![Output { port, pieces }], ..Self::default() }
+        Self { nodes, outputs: vec![Output { port, pieces }], labels: self.labels.clone(), ..Self::default() }
     }
+}
+
+/// The order in memory of the axes of the largest of some operands of one rank.
+pub(super) fn memory_order(operands: &[Operand]) -> Vec<usize> {
+    let largest = operands.iter().min_by_key(|operand| Reverse(operand.layout.distinct_len()));
+    largest.map_or(Vec::new(), |operand| operand.layout.memory_order())
 }

@@ -98,9 +98,12 @@ impl Value<'_> {
 
 /// Moves `axes` to the end and reduces them. An f16 gives an f32, which a long sum needs.
 fn reduce(program: &mut Program, reduction: Reduction, x: &Operand, axes: &Axes, origin: Origin) -> Checked<Operand> {
-    let reduced = axes.resolve(x.shape())?;
+    let mut reduced = axes.resolve(x.shape())?;
     if reduction.finds_index() && reduced.iter().any(|&axis| x.shape()[axis] == 0) {
         return Err(format!("axes {reduced:?} of {:?} hold no elements", x.shape()));
+    }
+    if !reduction.finds_index() {
+        reduced.sort_by_key(|&axis| std::cmp::Reverse(x.layout.strides[axis].abs()));
     }
     let kept: Vec<usize> = (0..x.layout.rank()).filter(|axis| !reduced.contains(axis)).collect();
     let input = x.viewed(x.layout.permuted(&[&kept[..], &reduced].concat()));

@@ -10,7 +10,7 @@ use crate::tensor::{Layout, checked_len};
 /// None of these costs a dispatch, except a reshape that merges axes which are not evenly spaced.
 impl Value<'_> {
     #[track_caller]
-    fn view(self, operation: &'static str, change: impl FnOnce(&Layout) -> Checked<Layout>) -> Self {
+    pub(crate) fn view(self, operation: &'static str, change: impl FnOnce(&Layout) -> Checked<Layout>) -> Self {
         self.derive(operation, |_, x, _| Ok(x.viewed(change(&x.layout)?)))
     }
 
@@ -102,6 +102,49 @@ impl Value<'_> {
         self.view("step_by", |x| match step {
             0 => Err(format!("the step along axis {axis} of {:?} is 0", x.shape)),
             _ => Ok(x.stepped(axes::resolve(axis, &x.shape)?, step)),
+        })
+    }
+}
+
+impl Value<'_> {
+    pub(crate) fn rank(self) -> usize {
+        self.shape().len()
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// Takes one axis out, and puts it back so that it is axis `to`.
+    pub(crate) fn move_axis(self, from: isize, to: isize) -> Self {
+        self.view("move_axis", |x| {
+            let mut order: Vec<usize> = (0..x.rank()).collect();
+            let moved = order.remove(axes::resolve(from, &x.shape)?);
+            order.insert(axes::resolve(to, &x.shape)?, moved);
+            Ok(x.permuted(&order))
+        })
+    }
+
+    /// A vector, turned so that it broadcasts along one axis of a tensor of `rank`.
+    pub(crate) fn along(self, axis: usize, rank: usize) -> Self {
+        self.reshape([vec![self.len()], vec![1; rank.saturating_sub(axis + 1)]].concat())
+    }
+
+    /// One element of an axis, without that axis.
+    pub(crate) fn at(self, axis: isize, index: usize) -> Self {
+        self.slice(axis, index..=index).squeeze(axis)
+    }
+
+    /// The same values, in row-major order in memory.
+    pub(crate) fn contiguous(self) -> Self {
+        self.derive("copy", |program, x, origin| Ok(if program.is_whole(x) { x.clone() } else { program.copy(x, origin) }))
+    }
+
+    /// Says that this is a weight in another form: see [`Node::is_settled`](super::Node::is_settled).
+    pub(crate) fn settled(self) -> Self {
+        self.derive("weight", |program, x, _| {
+            program.nodes[x.node].is_settled = true;
+            Ok(x.clone())
         })
     }
 }

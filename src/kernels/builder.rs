@@ -9,6 +9,9 @@ use crate::tensor::{DType, Layout};
 /// The threads in a workgroup, in every shader that does not choose its own number.
 pub(super) const THREADS: usize = 256;
 
+/// The most loop trips that one thread may make. lavapipe silently ends its loops after 65,535.
+pub(super) const MOST_TRIPS: usize = 60_000;
+
 /// A buffer, before the plan has given it a place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
@@ -37,7 +40,7 @@ impl View {
 
     /// Whether it can be read or written four elements at a time.
     pub fn has_vectors(&self) -> bool {
-        self.storage != Storage::I64 && self.layout.has_vectors(4)
+        self.dtype() != DType::I64 && self.layout.has_vectors(4)
     }
 }
 
@@ -133,6 +136,15 @@ impl Kernel {
         self.shader.locators.push((name.to_owned(), layout.rank()));
     }
 
+    /// Moves an expression's numbers to the uniform, so that they cost no pipeline.
+    pub(super) fn take_scalars(&mut self, expr: &mut Expr, prefix: &str) {
+        for (index, step) in expr.steps.iter_mut().enumerate() {
+            if let Term::Scalar(bits) = &mut step.term {
+                self.bits(&format!("{prefix}{index}"), std::mem::take(bits));
+            }
+        }
+    }
+
     /// Gives the shader `finish`. With four `lanes`, it is only called at multiples of four.
     pub(super) fn end_with(&mut self, ending: Ending, lanes: usize) {
         let Ending { mut expr, inputs, output } = ending;
@@ -148,11 +160,7 @@ impl Kernel {
         }
         self.write(&output, spread(&output).1);
         self.locate("output", &output.layout);
-        for (index, step) in expr.steps.iter_mut().enumerate() {
-            if let Term::Scalar(bits) = &mut step.term {
-                self.bits(&format!("scalar{index}"), std::mem::take(bits));
-            }
-        }
+        self.take_scalars(&mut expr, "scalar");
         for function in expr.functions() {
             self.summary += ", ";
             self.summary += function.name();

@@ -1,7 +1,8 @@
-//! Gather, concat and update.
+//! Gather, scatter, concat and update.
 
 use super::builder::{THREADS, lanes_if};
 use super::{Kernel, Site, View};
+use crate::graph::Function;
 use crate::shader::register;
 use crate::tensor::{DType, Layout};
 
@@ -10,16 +11,33 @@ fn summary(site: &Site, dtype: DType, axis: usize) -> String {
 }
 
 pub(super) fn gather(site: &Site, axis: usize, first: usize, extent: usize) -> Kernel {
-    let (table, indices, len) = (site.input(0), site.input(1), site.node.len());
-    let (rows, row_stride) = (table.layout.shape[axis], table.layout.strides[axis]);
-
+    let (table, indices) = (site.input(0).layout, site.input(1).layout);
     // See both as views with the result's shape: each stands still along the other's axes.
     let still = |(size, _)| (size, 0);
-    let (before, after) = (|| table.layout.axes().take(axis), || table.layout.axes().skip(axis + 1));
-    let table_axes = before().chain(indices.layout.axes().map(still)).chain(after());
-    let index_axes = before().map(still).chain(indices.layout.axes()).chain(after().map(still));
-    let index_layout = Layout::from_axes(index_axes, indices.layout.offset);
-    let table = View { layout: Layout::from_axes(table_axes, table.layout.offset), ..table };
+    let (before, after) = (|| table.axes().take(axis), || table.axes().skip(axis + 1));
+    let table_axes = before().chain(indices.axes().map(still)).chain(after());
+    let index_axes = before().map(still).chain(indices.axes()).chain(after().map(still));
+    let layouts = [Layout::from_axes(table_axes, table.offset), Layout::from_axes(index_axes, indices.offset)];
+    look_up(site, axis, layouts, first, extent)
+}
+
+pub(super) fn pick(site: &Site, axis: usize) -> Kernel {
+    let table = site.input(0).layout;
+    look_up(site, axis, [lines(site, &table, axis), site.input(1).layout], 0, table.shape[axis])
+}
+
+/// For each element of the result, where its line along `axis` starts in `layout`.
+fn lines(site: &Site, layout: &Layout, axis: usize) -> Layout {
+    let mut lines = layout.clone();
+    (lines.shape[axis], lines.strides[axis]) = (site.node.shape[axis], 0);
+    lines
+}
+
+/// The layouts say where each element's line of the table starts, and where its index lies.
+fn look_up(site: &Site, axis: usize, [lines, index_layout]: [Layout; 2], first: usize, extent: usize) -> Kernel {
+    let (table, indices, len) = (site.input(0), site.input(1), site.node.len());
+    let (rows, row_stride) = (table.layout.shape[axis], table.layout.strides[axis]);
+    let table = View { layout: lines, ..table };
     let lanes = lanes_if(table.has_vectors() && row_stride % 4 == 0 && index_layout.has_repeats(4));
 
     let mut kernel = Kernel::new("gather", summary(site, table.dtype(), axis), len.div_ceil(THREADS * lanes), 2 * len);
@@ -35,6 +53,27 @@ pub(super) fn gather(site: &Site, axis: usize, first: usize, extent: usize) -> K
     kernel.read("indices", &indices, 1);
     kernel.locate("indices", &index_layout);
     kernel.end_with(site.ending(), lanes);
+    kernel
+}
+
+pub(super) fn scatter(site: &Site, axis: usize, join: Option<Function>) -> Kernel {
+    let (before, len, count) = (site.input(0), site.node.len(), site.input(1).layout.shape[axis]);
+    let moved = len * (3 + count.max(1).ilog2() as usize) + site.input(2).layout.len();
+    let mut kernel = Kernel::new("scatter", summary(site, before.dtype(), axis), len.div_ceil(THREADS), moved);
+    kernel.shader.reports = true;
+    kernel.fact("join", join.map(|join| format!("{}_{}", join.name(), register(before.dtype()))));
+    kernel.param("len", len);
+    kernel.param("count", count);
+    kernel.param("size", site.node.shape[axis]);
+    kernel.param("inner", site.node.shape[axis + 1..].iter().product());
+    kernel.read("before", &before, 1);
+    kernel.locate("before", &before.layout);
+    for (name, view) in [("positions", site.input(1)), ("updates", site.input(2)), ("order", site.input(3))] {
+        kernel.read(name, &view, 1);
+        kernel.locate(name, &lines(site, &view.layout, axis));
+        kernel.stride(format!("{name}_step"), view.layout.strides[axis]);
+    }
+    kernel.end_with(site.ending(), 1);
     kernel
 }
 

@@ -1,12 +1,16 @@
 //! For one fused node and a device's capabilities: which shader, tile, grid and uniforms.
 
+mod attention;
 mod builder;
 mod indexing;
 mod map;
 mod matmul;
 mod normalize;
+mod pool;
 mod reduce;
+mod sort;
 mod team;
+mod window;
 
 use builder::{Ending, View};
 pub(crate) use builder::{Kernel, Target};
@@ -47,9 +51,15 @@ pub(crate) fn lower(program: &Program, id: NodeId, in_place: bool, capabilities:
         Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_) => Lowered::default(),
         Op::Map(expr) => vec![map::lower(&site, expr, &site.node.inputs)].into(),
         Op::MatMul => matmul::lower(&site)?,
+        Op::Conv(slides) => matmul::conv(&site, slides)?,
+        Op::Pool(reduction, slides) => vec![pool::lower(&site, *reduction, slides)?].into(),
+        Op::Attention { score, causal } => vec![attention::lower(&site, score, *causal)?].into(),
         Op::Reduce(reduction) => reduce::lower(&site, *reduction)?,
         Op::Normalize(normalizer) => vec![normalize::lower(&site, *normalizer)].into(),
-        Op::Gather { axis, first, extent } => vec![indexing::gather(&site, *axis, *first, *extent)].into(),
+        Op::Gather { axis, first, extent, .. } => vec![indexing::gather(&site, *axis, *first, *extent)].into(),
+        Op::Pick { axis } => vec![indexing::pick(&site, *axis)].into(),
+        Op::Scatter { axis, join } => vec![indexing::scatter(&site, *axis, *join)].into(),
+        Op::Sort { descending, run, ways } => vec![sort::lower(&site, *descending, *run, *ways)].into(),
         Op::Concat { axis } => indexing::concat(&site, *axis).into(),
         Op::Update { axis } => {
             let copy = (!in_place).then(|| map::copy(&site, &site.node.inputs[0]));
@@ -100,6 +110,10 @@ impl Site<'_> {
         }
     }
 
+    fn unsupported(&self, reason: String) -> Error {
+        Error::Unsupported { what: self.program.name(self.node.origin), reason }
+    }
+
     /// How many partial results of `dtype` each element of the result has room for.
     fn room_for_partials(&self, dtype: DType) -> usize {
         self.capabilities.binding_elements(dtype) / self.node.len()
@@ -110,7 +124,7 @@ impl Site<'_> {
         let shape = [count, self.node.len()];
         if count > self.room_for_partials(dtype) {
             return Err(Error::past_binding(
-                self.node.origin,
+                self.program.name(self.node.origin),
                 "the partial results",
                 &shape,
                 self.capabilities.binding_elements(dtype),

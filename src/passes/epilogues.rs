@@ -27,7 +27,8 @@ const RESERVED: usize = 2;
 
 fn fuse(producer: &Node, map: &Node, index: usize) -> Option<Node> {
     let Op::Map(expr) = &map.op else { return None };
-    let takes_epilogue = matches!(producer.op, Op::MatMul | Op::Reduce(_) | Op::Normalize(_) | Op::Gather { .. });
+    let takes_epilogue = producer.is_computed()
+        && !matches!(producer.op, Op::Map(_) | Op::Concat { .. } | Op::Update { .. } | Op::Sort { .. });
     // Over all the values that a thread finishes, loops could pass lavapipe's limit on their trips.
     if !takes_epilogue || producer.epilogue.is_some() || expr.loops() > 0 {
         return None;

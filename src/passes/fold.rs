@@ -11,11 +11,11 @@ pub(super) const SMALL: usize = 4096;
 
 pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     for id in 0..program.nodes.len() {
-        let (earlier, rest) = program.nodes.split_at_mut(id);
-        match fold(&rest[0], earlier)? {
-            Some(constant) => (rest[0].op, rest[0].inputs) = (Op::Constant(constant), Vec::new()),
-            None => inline_scalars(&mut rest[0], earlier)?,
+        if let Some(constant) = fold(program, &program.nodes[id])? {
+            (program.nodes[id].op, program.nodes[id].inputs) = (Op::Constant(constant), Vec::new());
         }
+        let (earlier, rest) = program.nodes.split_at_mut(id);
+        inline_scalars(&mut rest[0], earlier)?;
     }
     Ok(())
 }
@@ -27,15 +27,15 @@ fn constant_within(node: &Node, len: usize) -> Option<&Constant> {
     }
 }
 
-fn fold(node: &Node, earlier: &[Node]) -> Result<Option<Constant>> {
+fn fold(program: &Program, node: &Node) -> Result<Option<Constant>> {
     if !node.is_computed() || node.len() > SMALL || node.inputs.iter().any(|input| input.layout.len() > SMALL) {
         return Ok(None);
     }
-    let constants = node.inputs.iter().map(|input| constant_within(&earlier[input.node], SMALL));
+    let constants = node.inputs.iter().map(|input| constant_within(&program.nodes[input.node], SMALL));
     let Some(constants) = constants.collect::<Option<Vec<&Constant>>>() else { return Ok(None) };
     let arrays: Vec<Tensor> = constants.iter().map(|constant| constant.read()).collect::<Result<_>>()?;
     let keys: Vec<WeightKey> = constants.iter().map(|constant| constant.key).collect();
-    Ok(Some(Constant::folded(reference::evaluate(node, &arrays)?, node.weight_key(&keys))))
+    Ok(Some(Constant::folded(reference::evaluate(program, node, &arrays)?, node.weight_key(&keys))))
 }
 
 /// A scalar takes no binding, so more of a chain fits in one dispatch.

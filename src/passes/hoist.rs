@@ -9,9 +9,17 @@ use crate::graph::{Derived, Node, Op, Operand, Program};
 use crate::tensor::{Layout, WeightKey};
 
 pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
-    let mut keys: Vec<Option<WeightKey>> = Vec::new();
+    // Whatever is made of constants has a recipe, and what is worth making a weight has it as its key.
+    let (mut recipes, mut keys): (Vec<Option<WeightKey>>, Vec<Option<WeightKey>>) = Default::default();
     for node in &program.nodes {
-        keys.push(key(node, program, &keys));
+        let inputs: Option<Vec<WeightKey>> = node.inputs.iter().map(|input| recipes[input.node]).collect();
+        let recipe = match &node.op {
+            Op::Constant(constant) => Some(constant.key),
+            _ => inputs.filter(|_| node.is_computed()).map(|inputs| node.weight_key(&inputs)),
+        };
+        recipes.push(recipe);
+        let follows_weights = node.inputs.iter().all(|input| keys[input.node].is_some());
+        keys.push(recipe.filter(|_| !node.is_computed() || node.is_settled || follows_weights && keeps_size(node, program)));
     }
     let varying = program.nodes.iter().zip(&keys).filter(|(_, key)| key.is_none());
     let mut read_by_runs = vec![false; keys.len()];
@@ -29,18 +37,13 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     Ok(())
 }
 
-/// The node's key, if it is a weight or is worth making one.
-fn key(node: &Node, program: &Program, keys: &[Option<WeightKey>]) -> Option<WeightKey> {
-    if let Op::Constant(constant) = &node.op {
-        return Some(constant.key);
-    }
-    let inputs: Vec<WeightKey> = node.inputs.iter().map(|input| keys[input.node]).collect::<Option<_>>()?;
-    // A slice or a broadcast of a weight, or a few rows picked or mixed from it, tends to follow
-    // the input's shape. Each shape would then upload the weight again, and keep a copy of its own.
+/// A slice or a broadcast of a weight, or a few rows picked or mixed from it, tends to follow the
+/// input's shape. Each shape would then upload the weight again, and keep a copy of its own.
+fn keeps_size(node: &Node, program: &Program) -> bool {
     let slices = node.inputs.iter().any(|input| {
         let len = program.nodes[input.node].len();
         len > SMALL && (input.layout.distinct_len() < len || node.inputs.len() > 1 && node.len() < len)
     });
     let grows = node.len() > node.inputs.iter().map(|input| input.layout.distinct_len()).fold(0, usize::saturating_add);
-    (node.is_computed() && !slices && !grows).then(|| node.weight_key(&inputs))
+    !slices && !grows
 }

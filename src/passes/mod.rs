@@ -1,12 +1,20 @@
 //! Graph to graph, one file a pass.
 
+mod attention;
 mod chains;
 mod epilogues;
 mod fold;
+mod gelu;
+mod half_precision;
 mod hoist;
 mod long_rows;
+mod norms;
+mod parts;
+mod pattern;
 mod prune;
 mod results;
+mod scales;
+mod siblings;
 mod split;
 
 use crate::capabilities::Capabilities;
@@ -25,8 +33,15 @@ pub(crate) struct Pass {
 }
 
 /// Every pass, in order.
-pub(crate) const PASSES: [Pass; 7] = [
+pub(crate) const PASSES: [Pass; 14] = [
     Pass { name: "fold", optional: true, run: fold::run },
+    Pass { name: "norms", optional: true, run: norms::run },
+    Pass { name: "gelu", optional: true, run: gelu::run },
+    Pass { name: "attention", optional: true, run: attention::run },
+    Pass { name: "scales", optional: true, run: scales::run },
+    Pass { name: "siblings", optional: true, run: siblings::run },
+    Pass { name: "fold again", optional: true, run: fold::run },
+    Pass { name: "half precision", optional: false, run: half_precision::run },
     Pass { name: "long rows", optional: false, run: long_rows::run },
     Pass { name: "split", optional: false, run: split::run },
     Pass { name: "hoist", optional: true, run: hoist::run },

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::parts::{can_cut, narrowed, partial, result_axis, windowed};
 use crate::capabilities::Capabilities;
 use crate::error::{Error, Result};
 use crate::graph::{Argument, Function, Node, NodeId, Op, Operand, Port, Program};
@@ -61,8 +62,9 @@ impl Splitter<'_> {
     fn array(&mut self, node: &Node) -> Result<Array> {
         let limit = self.capabilities.binding_elements(node.dtype);
         let cut = pieces(&node.shape, limit);
-        if cut.len() > 1 && matches!(node.op, Op::Update { .. }) {
-            return Err(Error::past_binding(node.origin, "a target", &node.shape, limit));
+        if (0..cut[0].window.len()).any(|axis| !can_cut(node, axis)) {
+            let what = if matches!(node.op, Op::Sort { .. }) { "a row of a tensor" } else { "a target" };
+            return Err(Error::past_binding(self.program.name(node.origin), what, &node.shape, limit));
         }
         let mut array = Array::new();
         for (index, piece) in cut.into_iter().enumerate() {
@@ -100,7 +102,7 @@ impl Splitter<'_> {
             return Ok(self.program.push(Node { inputs: bound.into_iter().flatten().collect(), ..node.clone() }));
         };
         let (axis, runs) = self.runs(&node.inputs[input]);
-        if let Some(axis) = result_axis(node, input, axis) {
+        if let Some(axis) = result_axis(node, input, axis).filter(|&axis| can_cut(node, axis)) {
             return self.side_by_side(node, axis, runs);
         }
         let join = match node.op {
@@ -144,7 +146,8 @@ impl Splitter<'_> {
 
     fn side_by_side(&mut self, node: &Node, axis: usize, runs: Vec<Range<usize>>) -> Result<Operand> {
         let parts = runs.into_iter().map(|run| self.compute(&narrowed(node, axis, run))).collect::<Result<_>>()?;
-        Ok(self.program.push(Node::new(Op::Concat { axis }, parts, node.dtype, &node.shape, node.origin)))
+        let joined = Node::new(Op::Concat { axis }, parts, node.dtype, &node.shape, node.origin);
+        Ok(self.program.push(Node { is_settled: node.is_settled, ..joined }))
     }
 
     /// For an axis that cannot be cut: brings the input into one buffer first.
@@ -153,8 +156,12 @@ impl Splitter<'_> {
         let dtype = self.program.nodes[self.arrays[operand.node][0].1].dtype;
         let limit = self.capabilities.binding_elements(dtype);
         if operand.layout.len() > limit {
-            let Some(axis) = node.shape.iter().position(|&size| size > 1) else {
-                return Err(Error::past_binding(node.origin, "an input", operand.shape(), limit));
+            let shrinks = |&axis: &usize| {
+                let (size, less) = (node.shape[axis], |range| narrowed(node, axis, range).inputs[input].layout.len() < operand.layout.len());
+                size > 1 && can_cut(node, axis) && (less(0..size / 2) || less(size / 2..size))
+            };
+            let Some(axis) = (0..node.shape.len()).find(shrinks) else {
+                return Err(Error::past_binding(self.program.name(node.origin), "an input", operand.shape(), limit));
             };
             let size = node.shape[axis];
             return self.side_by_side(node, axis, vec![0..size / 2, size / 2..size]);
@@ -167,58 +174,4 @@ impl Splitter<'_> {
         self.arrays.pop();
         result
     }
-}
-
-/// The axis of the result that runs along an axis of an input, if each can be cut by the other.
-fn result_axis(node: &Node, input: usize, axis: usize) -> Option<usize> {
-    let rank = node.shape.len();
-    match node.op {
-        Op::MatMul => (axis != rank - 1 - input).then_some(axis),
-        Op::Reduce(_) => (axis < rank).then_some(axis),
-        Op::Normalize(_) => (axis < rank - 1).then_some(axis),
-        Op::Gather { axis: picked, .. } if input == 1 => Some(picked + axis),
-        Op::Gather { axis: picked, .. } if axis > picked => Some(axis + node.inputs[1].layout.rank() - 1),
-        Op::Gather { axis: own, .. } | Op::Concat { axis: own } => (axis != own).then_some(axis),
-        Op::Update { .. } => None,
-        _ => Some(axis),
-    }
-}
-
-/// The operation that gives one range of an axis of the node's result.
-fn narrowed(node: &Node, axis: usize, range: Range<usize>) -> Node {
-    let mut part = node.clone();
-    part.shape[axis] = range.len();
-    let mut before = 0;
-    for (index, input) in part.inputs.iter_mut().enumerate() {
-        if matches!(node.op, Op::Concat { axis: joined } if joined == axis) {
-            let size = input.shape()[axis];
-            let within = |bound: usize| bound.saturating_sub(before).min(size);
-            input.layout = input.layout.narrowed(axis, within(range.start)..within(range.end));
-            before += size;
-        } else if let Some(own) = (0..input.layout.rank()).find(|&own| result_axis(node, index, own) == Some(axis)) {
-            input.layout = input.layout.narrowed(own, range.clone());
-        }
-    }
-    part
-}
-
-fn windowed(node: &Node, window: &[Range<usize>]) -> Node {
-    window.iter().enumerate().fold(node.clone(), |node, (axis, range)| narrowed(&node, axis, range.clone()))
-}
-
-/// The operation on one range of an axis that it sums over or picks from.
-fn partial(node: &Node, axis: usize, range: Range<usize>) -> Node {
-    let mut part = node.clone();
-    let mut narrow =
-        |input: usize, axis| part.inputs[input].layout = node.inputs[input].layout.narrowed(axis, range.clone());
-    if let Op::MatMul = node.op {
-        narrow(0, node.shape.len() - 1);
-        narrow(1, node.shape.len() - 2);
-    } else {
-        narrow(0, axis);
-    }
-    if let Op::Gather { first, .. } = &mut part.op {
-        *first += range.start;
-    }
-    part
 }

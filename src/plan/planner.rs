@@ -13,6 +13,7 @@ use crate::tensor::WeightKey;
 
 pub(crate) fn plan(mut program: Program, passes: &[Pass], capabilities: &Capabilities) -> Result<Plan> {
     passes::run(&mut program, passes, capabilities)?;
+    program.drop_unread_inputs();
     let transfer = |port: &Port| Transfer::new(port.clone(), capabilities);
     let plan = Plan {
         inputs: program.inputs.iter().map(transfer).collect(),
@@ -28,7 +29,7 @@ pub(crate) fn plan(mut program: Program, passes: &[Pass], capabilities: &Capabil
         places: vec![None; program.nodes.len()],
         slots: Slots::default(),
         weights: HashMap::new(),
-        reports_left: program.nodes.iter().filter(|node| node.range_error().is_some()).count(),
+        reports_left: program.nodes.iter().filter(|node| node.range_fault().is_some()).count(),
     };
     planner.place_results();
     for id in 0..program.nodes.len() {
@@ -98,7 +99,7 @@ impl Planner<'_> {
         for kernel in lowered.kernels {
             self.dispatch(&kernel, partials);
         }
-        if let Some(error) = node.range_error() {
+        if let Some(error) = self.program.range_error(node) {
             self.plan.errors.push(error);
             self.reports_left -= 1;
         }

@@ -11,6 +11,8 @@ pub(super) fn apply(function: Function, argument: impl Fn(usize) -> Scalar, coun
     let truth = |holds: bool| Scalar::Int(holds.into());
     match (function, x) {
         (Function::Cast, _) => x.cast(dtype),
+        (Function::Reinterpret, Scalar::Float(x)) => Scalar::Int((x as f32).to_bits().into()).cast(dtype),
+        (Function::Reinterpret, Scalar::Int(bits)) => Scalar::from_bits(bits as u64, dtype).cast(dtype),
         (Function::Select, _) => argument(if x.int() != 0 { 1 } else { 2 }),
         (Function::Equal, _) => truth(x == y),
         (Function::NotEqual, _) => truth(x != y),
@@ -29,6 +31,11 @@ fn on_floats(function: Function, x: f64, y: f64) -> f64 {
         Function::Abs => x.abs(),
         Function::Exp => x.exp(),
         Function::Log => x.ln(),
+        Function::Expm1 => x.exp_m1(),
+        Function::Log1p => x.ln_1p(),
+        Function::Sin => x.sin(),
+        Function::Cos => x.cos(),
+        Function::Atan => x.atan(),
         Function::Sqrt => x.sqrt(),
         Function::Rsqrt => 1.0 / x.sqrt(),
         Function::Erf => libm::erf(x),
@@ -51,6 +58,7 @@ fn on_floats(function: Function, x: f64, y: f64) -> f64 {
         Function::Sub => x - y,
         Function::Mul => x * y,
         Function::Div => x / y,
+        Function::Rem => x % y,
         Function::Pow => x.powf(y),
         Function::Minimum | Function::Maximum if x.is_nan() || y.is_nan() => f64::NAN,
         Function::Minimum => x.min(y),
@@ -67,7 +75,15 @@ fn on_integers(function: Function, x: i64, y: i64) -> i64 {
         Function::Add => x.wrapping_add(y),
         Function::Sub => x.wrapping_sub(y),
         Function::Mul => x.wrapping_mul(y),
-        Function::Div if y == 0 => 0,
+        Function::Div | Function::Rem if y == 0 => 0,
+        Function::Rem => x.wrapping_rem(y),
+        Function::And => x & y,
+        Function::Or => x | y,
+        Function::Xor => x ^ y,
+        Function::ShiftLeft if (0..64).contains(&y) => x << y,
+        Function::ShiftLeft => 0,
+        Function::ShiftRight => x >> (y as u64).min(63),
+        Function::Philox => philox(x as u64, y as u64).into(),
         Function::Div => x.wrapping_div(y),
         Function::Pow if y < 0 && x.unsigned_abs() != 1 => 0,
         Function::Pow => (0..64)
@@ -77,4 +93,16 @@ fn on_integers(function: Function, x: i64, y: i64) -> i64 {
         Function::Maximum => x.max(y),
         _ => unreachable!("the builder refuses {function:?} of integers"),
     }
+}
+
+fn philox(counter: u64, key: u64) -> u32 {
+    let halves = |x: u64| [x as u32, (x >> 32) as u32];
+    let ([low, high], mut key) = (halves(counter), halves(key));
+    let mut words = [low, high, 0, 0];
+    for _ in 0..10 {
+        let (a, b) = (halves(0xd251_1f53 * u64::from(words[0])), halves(0xcd9e_8d57 * u64::from(words[2])));
+        words = [b[1] ^ words[1] ^ key[0], b[0], a[1] ^ words[3] ^ key[1], a[0]];
+        key = [key[0].wrapping_add(0x9e37_79b9), key[1].wrapping_add(0xbb67_ae85)];
+    }
+    words[0]
 }

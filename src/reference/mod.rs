@@ -3,9 +3,11 @@
 //! This folds small constants and is the tests' oracle. It never stands in for the GPU.
 
 mod functions;
+mod indexing;
+mod windows;
 
 use crate::error::Result;
-use crate::graph::{Expr, Node, Normalizer, Op, Operand, Reduction, Term};
+use crate::graph::{Expr, Node, Normalizer, Op, Operand, Program, Reduction, Term};
 use crate::tensor::{DType, Scalar, Tensor};
 
 /// The elements of a view of `tensor`, in row-major order.
@@ -15,14 +17,17 @@ pub(crate) fn elements(operand: &Operand, tensor: &Tensor) -> Vec<Scalar> {
 }
 
 /// The result of a computed node that has no epilogue, given the arrays that its inputs view.
-pub(crate) fn evaluate(node: &Node, arrays: &[Tensor]) -> Result<Tensor> {
+pub(crate) fn evaluate(program: &Program, node: &Node, arrays: &[Tensor]) -> Result<Tensor> {
     if node.len() == 0 {
         return Tensor::from_bytes(node.dtype, &node.shape, &[]);
     }
     let inputs: Vec<Vec<Scalar>> = node.inputs.iter().zip(arrays).map(|(view, array)| elements(view, array)).collect();
     let values = match &node.op {
-        Op::Map(expr) => Some(map(expr, &inputs, node.len())),
+        Op::Map(expr) => Some((0..node.len()).map(|index| value_of(expr, Scalar::Int(0), |input| inputs[input][index])).collect()),
         Op::MatMul => Some(matmul(node, &inputs[0], &inputs[1])),
+        Op::Conv(slides) => Some(windows::conv(node, slides, &inputs[0], &inputs[1])),
+        Op::Pool(reduction, slides) => Some(windows::pool(node, *reduction, slides, &inputs)),
+        Op::Attention { score, causal } => Some(attention(node, score, *causal, &inputs)),
         Op::Reduce(reduction) => {
             let length = inputs[0].len() / node.len();
             let row = |index: usize| reduce(*reduction, &inputs[0][index * length..][..length], arrays[0].dtype());
@@ -32,32 +37,39 @@ pub(crate) fn evaluate(node: &Node, arrays: &[Tensor]) -> Result<Tensor> {
             let rows = inputs[0].chunks(node.shape[node.shape.len() - 1]);
             Some(rows.flat_map(|row| normalize(*normalizer, row)).collect())
         }
-        Op::Gather { axis, first, extent } => gather(node, *axis, *first, *extent, &inputs[0], &inputs[1]),
-        Op::Concat { axis } => Some(concat(node, *axis, &inputs)),
-        Op::Update { axis } => update(node, *axis, &inputs[0], inputs[1][0].int(), &inputs[2]),
+        Op::Gather { axis, first, extent, .. } => indexing::gather(node, *axis, *first, *extent, &inputs[0], &inputs[1]),
+        Op::Pick { axis } => indexing::pick(node, *axis, &inputs[0], &inputs[1]),
+        Op::Scatter { axis, join } => indexing::scatter(node, *axis, *join, &inputs),
+        Op::Sort { descending, run, ways } => Some(indexing::sort(node, *descending, run.saturating_mul(*ways), &inputs[0])),
+        Op::Concat { axis } => Some(indexing::concat(node, *axis, &inputs)),
+        Op::Update { axis } => indexing::update(node, *axis, &inputs[0], inputs[1][0].int(), &inputs[2]),
         Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_) => unreachable!("not a computed node"),
     };
-    let values = values.ok_or_else(|| node.range_error().expect("only a position can be out of range"))?;
+    let values = values.ok_or_else(|| program.range_error(node).expect("only a position can be out of range"))?;
     Ok(Tensor::from_scalars(node.dtype, &node.shape, values.into_iter()))
 }
 
-fn map(expr: &Expr, inputs: &[Vec<Scalar>], len: usize) -> Vec<Scalar> {
-    let mut values: Vec<Scalar> = Vec::new();
-    let element = |index: usize| {
-        values.clear();
-        for step in &expr.steps {
-            values.push(match &step.term {
-                Term::Input(input) => inputs[*input][index],
-                Term::Scalar(bits) => Scalar::from_bits(*bits, step.dtype),
-                Term::Apply(function, arguments) => {
-                    functions::apply(*function, |n| values[arguments[n]], arguments.len(), step.dtype)
-                }
-                Term::Result => unreachable!("only an epilogue has a result"),
-            });
-        }
-        values[values.len() - 1]
-    };
-    (0..len).map(element).collect()
+fn value_of(expr: &Expr, result: Scalar, input: impl Fn(usize) -> Scalar) -> Scalar {
+    let mut values: Vec<Scalar> = Vec::with_capacity(expr.steps.len());
+    for step in &expr.steps {
+        values.push(match &step.term {
+            Term::Result => result,
+            Term::Input(index) => input(*index),
+            Term::Scalar(bits) => Scalar::from_bits(*bits, step.dtype),
+            Term::Apply(function, arguments) => {
+                functions::apply(*function, |n| values[arguments[n]], arguments.len(), step.dtype)
+            }
+        });
+    }
+    values[expr.last()]
+}
+
+fn sum_of_products(pairs: impl Iterator<Item = (Scalar, Scalar)>, dtype: DType) -> Scalar {
+    if dtype.is_float() {
+        Scalar::Float(pairs.fold(0.0, |sum, (a, b)| sum + a.float() * b.float()))
+    } else {
+        Scalar::Int(pairs.fold(0, |sum: i64, (a, b)| sum.wrapping_add(a.int().wrapping_mul(b.int()))))
+    }
 }
 
 fn matmul(node: &Node, left: &[Scalar], right: &[Scalar]) -> Vec<Scalar> {
@@ -65,14 +77,30 @@ fn matmul(node: &Node, left: &[Scalar], right: &[Scalar]) -> Vec<Scalar> {
     let (m, n, k) = (node.shape[rank - 2], node.shape[rank - 1], node.inputs[0].shape()[rank - 1]);
     let element = |index: usize| {
         let (batch, row, column) = (index / (m * n), index / n, index % n);
-        let pairs = (0..k).map(|i| (left[row * k + i], right[(batch * k + i) * n + column]));
-        if node.dtype.is_float() {
-            Scalar::Float(pairs.fold(0.0, |sum, (a, b)| sum + a.float() * b.float()))
-        } else {
-            Scalar::Int(pairs.fold(0, |sum: i64, (a, b)| sum.wrapping_add(a.int().wrapping_mul(b.int()))))
-        }
+        sum_of_products((0..k).map(|i| (left[row * k + i], right[(batch * k + i) * n + column])), node.dtype)
     };
     (0..node.len()).map(element).collect()
+}
+
+fn attention(node: &Node, score: &Expr, causal: Option<isize>, inputs: &[Vec<Scalar>]) -> Vec<Scalar> {
+    let (&[.., m, width], &[.., n, depth]) = (&node.shape[..], node.inputs[1].shape()) else { unreachable!("matrices") };
+    let mut attended = Vec::new();
+    for (row, query) in inputs[0].chunks(depth).enumerate() {
+        let first_key = row / m * n;
+        let seen = (0..n).filter(|&key| causal.is_none_or(|offset| key as isize <= (row % m) as isize + offset));
+        let score = |key: usize| {
+            let pairs = query.iter().copied().zip(inputs[1][(first_key + key) * depth..].iter().copied());
+            value_of(score, sum_of_products(pairs, DType::F32), |input| inputs[3 + input][row * n + key])
+        };
+        let mut scores: Vec<Scalar> = seen.map(score).collect();
+        if scores.iter().all(|score| score.float() == f64::NEG_INFINITY) {
+            scores.clear();
+        }
+        let weights: Vec<Scalar> = normalize(Normalizer::Softmax, &scores).collect();
+        let pairs = |column| weights.iter().zip(first_key..).map(move |(&weight, key)| (weight, inputs[2][key * width + column]));
+        attended.extend((0..width).map(|column| sum_of_products(pairs(column), DType::F32)));
+    }
+    attended
 }
 
 fn reduce(reduction: Reduction, row: &[Scalar], dtype: DType) -> Scalar {
@@ -105,56 +133,4 @@ fn normalize(normalizer: Normalizer, row: &[Scalar]) -> impl Iterator<Item = Sca
             _ => x / (total / count + f64::from(normalizer.epsilon())).sqrt(),
         })
     })
-}
-
-/// The number of elements before an axis, and after it.
-fn around(shape: &[usize], axis: usize) -> (usize, usize) {
-    (shape[..axis].iter().product(), shape[axis + 1..].iter().product())
-}
-
-fn gather(
-    node: &Node,
-    axis: usize,
-    first: usize,
-    extent: usize,
-    table: &[Scalar],
-    indices: &[Scalar],
-) -> Option<Vec<Scalar>> {
-    let shape = node.inputs[0].shape();
-    let (outer, inner) = around(shape, axis);
-    let mut picked = Vec::new();
-    for block in 0..outer {
-        for index in indices.iter().map(|index| index.int()) {
-            let from_start = if index < 0 { index + extent as i64 } else { index };
-            let row = usize::try_from(from_start).ok().filter(|&row| row < extent)?;
-            match row.checked_sub(first).filter(|&row| row < shape[axis]) {
-                Some(row) => picked.extend(&table[(block * shape[axis] + row) * inner..][..inner]),
-                None => picked.extend(std::iter::repeat_n(Scalar::Int(0), inner)),
-            }
-        }
-    }
-    Some(picked)
-}
-
-fn concat(node: &Node, axis: usize, inputs: &[Vec<Scalar>]) -> Vec<Scalar> {
-    let (outer, _) = around(&node.shape, axis);
-    let mut joined = Vec::new();
-    for block in 0..outer {
-        for input in inputs {
-            let len = input.len() / outer;
-            joined.extend(&input[block * len..][..len]);
-        }
-    }
-    joined
-}
-
-fn update(node: &Node, axis: usize, target: &[Scalar], position: i64, block: &[Scalar]) -> Option<Vec<Scalar>> {
-    let (outer, inner) = around(&node.shape, axis);
-    let (size, rows) = (node.shape[axis], node.inputs[2].shape()[axis]);
-    let position = usize::try_from(position).ok().filter(|&position| position <= size - rows)?;
-    let (mut updated, len) = (target.to_vec(), rows * inner);
-    for index in 0..outer {
-        updated[(index * size + position) * inner..][..len].copy_from_slice(&block[index * len..][..len]);
-    }
-    Some(updated)
 }

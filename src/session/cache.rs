@@ -3,22 +3,28 @@
 use std::collections::HashMap;
 
 use super::prepare::Prepared;
+use super::source::Next;
 use crate::graph::Port;
 
-const CAPACITY: usize = 64;
+/// First stages and later ones are counted apart, so that a long loop cannot push out the plan that
+/// holds the weights before it.
+const FIRST_STAGES: usize = 64;
+const LATER_STAGES: usize = 256;
 
 /// All that a source was told.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Key {
-    pub inputs: Vec<Port>,
-    /// The bytes of each value that it read.
-    pub answers: Vec<Vec<u8>>,
+pub(super) enum Key {
+    First(Vec<Port>),
+    /// The id of the stage before, and the bytes of its answer.
+    After(u64, Vec<u8>),
 }
 
 pub(super) struct Entry {
+    pub id: u64,
     pub prepared: Prepared,
-    /// Whether the plan computes a value that the source asked for, rather than the outputs.
-    pub is_question: bool,
+    pub next: Option<Next>,
+    /// See [`Stage::passes_on`](super::Stage::passes_on).
+    pub passes_on: Option<String>,
     last_used: u64,
 }
 
@@ -40,11 +46,14 @@ impl Cache {
         entry
     }
 
-    pub fn insert(&mut self, key: Key, prepared: Prepared, is_question: bool) {
-        if self.entries.len() >= CAPACITY {
-            let oldest = self.entries.values().map(|entry| entry.last_used).min();
+    pub fn insert(&mut self, key: Key, prepared: Prepared, next: Option<Next>, passes_on: Option<String>) {
+        let is_first = |key: &Key| matches!(key, Key::First(_));
+        let rivals = || self.entries.iter().filter(|(other, _)| is_first(other) == is_first(&key));
+        if rivals().count() >= if is_first(&key) { FIRST_STAGES } else { LATER_STAGES } {
+            let oldest = rivals().map(|(_, entry)| entry.last_used).min();
             self.entries.retain(|_, entry| Some(entry.last_used) != oldest);
         }
-        self.entries.insert(key, Entry { prepared, is_question, last_used: self.clock });
+        self.clock += 1;
+        self.entries.insert(key, Entry { id: self.clock, prepared, next, passes_on, last_used: self.clock });
     }
 }

@@ -17,6 +17,19 @@ pub(super) enum Delivery {
     Host,
     Device,
     Time,
+    /// The first output on the host, and the rest on the device.
+    Answer,
+}
+
+impl Delivery {
+    /// How many of the outputs, from the first on, go to the host.
+    fn read(self, plan: &Plan) -> usize {
+        match self {
+            Self::Host => plan.outputs.len(),
+            Self::Answer => 1,
+            Self::Device | Self::Time => 0,
+        }
+    }
 }
 
 /// Only what was asked for is filled.
@@ -31,7 +44,7 @@ pub(super) struct Finished {
 struct Bound<'a> {
     /// In the plan's order.
     inputs: Vec<Given<'a>>,
-    /// Empty unless they are left on the device.
+    /// Those that are left on the device.
     outputs: Vec<DeviceTensor>,
     states: Vec<Buffer>,
     /// What the host reads: a place, the buffer that it passes through, and its bytes.
@@ -48,9 +61,10 @@ pub(super) async fn run(
 ) -> Result<Finished> {
     let Prepared { plan, steps, uniforms, weights } = prepared;
     let bound = bind(plan, pool, inputs, delivery).await?;
+    let read = delivery.read(plan);
     let buffer = |place: Place| match place {
         Place::Input { index, piece } if let Given::Device(tensor) = bound.inputs[index] => &tensor.buffers[piece],
-        Place::Output { index, piece } if let Some(tensor) = bound.outputs.get(index) => &tensor.buffers[piece],
+        Place::Output { index, piece } if index >= read => &bound.outputs[index - read].buffers[piece],
         Place::State(index) => &bound.states[index],
         Place::Weight(index) => &weights[index],
         _ => &pool.tensors[&place],
@@ -79,7 +93,7 @@ pub(super) async fn run(
     recording.reads.extend(bound.reads.iter().map(|(place, readback, len)| (buffer(*place), readback, *len)));
 
     let mut arriving: Vec<Arriving> =
-        plan.outputs.iter().filter(|_| delivery == Delivery::Host).map(Arriving::new).collect();
+        plan.outputs.iter().take(read).map(Arriving::new).collect();
     let mut code = 0_u32;
     let receive = |read: usize, bytes: &[u8]| match bound.reads[read].0 {
         Place::Output { index, .. } => arriving[index].receive(bytes),
@@ -98,7 +112,7 @@ pub(super) async fn run(
 
     let names = || plan.outputs.iter().map(|output| output.port.name.clone());
     let host = names().zip(arriving).map(|(name, arriving)| Ok((name, arriving.finish()?))).collect::<Result<_>>()?;
-    Ok(Finished { host: Outputs(host), device: Outputs(names().zip(bound.outputs).collect()), elapsed })
+    Ok(Finished { host: Outputs(host), device: Outputs(names().skip(read).zip(bound.outputs).collect()), elapsed })
 }
 
 /// Finds a buffer for each of the plan's places. On a warm run all of them are there.
@@ -124,20 +138,16 @@ async fn bind<'a>(plan: &Plan, pool: &mut Pool, inputs: &[(&str, Given<'a>)], de
         let mut buffers = Vec::new();
         for (piece, (bytes, len)) in transfer.buffer_bytes().zip(transfer.data_bytes()).enumerate() {
             let place = Place::Output { index, piece };
-            if delivery == Delivery::Host {
+            if index < delivery.read(plan) {
                 pool.reserve(place, bytes).await?;
                 bound.reads.push((place, pool.take_readback(place, bytes).await?, len));
             } else {
                 buffers.push(pool.lend(bytes).await?);
             }
         }
-        if delivery != Delivery::Host {
+        if index >= delivery.read(plan) {
             bound.outputs.push(DeviceTensor { gpu: pool.gpu.clone(), transfer: transfer.clone(), buffers });
         }
-    }
-    if delivery != Delivery::Host {
-        // Enough for a caller who alternates between a few shapes.
-        pool.trim(4 * plan.outputs.iter().map(|output| output.pieces.len()).sum::<usize>());
     }
     if !plan.errors.is_empty() {
         pool.reserve(Place::Status, 4).await?;

@@ -7,6 +7,7 @@ mod outputs;
 mod pool;
 mod prepare;
 mod request;
+pub(crate) mod source;
 
 use std::fmt;
 use std::time::Duration;
@@ -20,13 +21,13 @@ use self::device_tensor::sealed::Given;
 use self::execute::{Delivery, Finished};
 use self::pool::Pool;
 use self::prepare::Preparer;
+use self::source::{Source, Stage};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
-use crate::graph::{Graph, Program};
+use crate::graph::{Graph, Port};
 use crate::plan::Plan;
-use crate::tensor::Tensor;
-
-type Source = Box<dyn FnMut(&mut Request) -> Result<Program> + Send>;
+use crate::progress::Progress;
+use crate::tensor::{Tensor, TensorInfo, checked_len};
 
 /// A model that is ready to run: its weights and state on the device, and a plan for each set of
 /// input shapes that it has lately seen.
@@ -47,6 +48,8 @@ type Source = Box<dyn FnMut(&mut Request) -> Result<Program> + Send>;
 /// ```
 pub struct Session {
     source: Source,
+    inputs: Vec<TensorInfo>,
+    outputs: Vec<TensorInfo>,
     cache: Cache,
     pub(crate) preparer: Preparer,
     pub(crate) pool: Pool,
@@ -57,7 +60,10 @@ impl Gpu {
     #[track_caller]
     pub fn compile(&self, graph: Graph) -> Result<Session> {
         let program = graph.finish()?;
-        Ok(Session::new(self, Box::new(move |_| Ok(program.clone()))))
+        let info = |port: &Port| TensorInfo::fixed(&port.name, port.dtype, &port.shape);
+        let inputs = program.inputs.iter().map(info).collect();
+        let outputs = program.outputs.iter().map(|output| info(&output.port)).collect();
+        Ok(Session::new(self, Request::source(move |_| Ok(program.clone())), inputs, outputs))
     }
 
     /// A session whose inputs may change shape. `source` builds the graph for each new set of shapes.
@@ -80,7 +86,7 @@ impl Gpu {
     /// # Ok::<(), tilewright::Error>(())
     /// ```
     pub fn compile_source(&self, mut source: impl FnMut(&mut Request) -> Result<Graph> + Send + 'static) -> Session {
-        Session::new(self, Box::new(move |request| source(request)?.finish()))
+        Session::new(self, Request::source(move |request| source(request)?.finish()), Vec::new(), Vec::new())
     }
 }
 
@@ -101,8 +107,17 @@ impl Session {
         pollster::block_on(self.run_on_device_async(inputs))
     }
 
-    /// The plan for these inputs. Its pipelines are compiled and its weights uploaded, so this also
-    /// warms the session up.
+    /// Compiles the pipelines and uploads the weights for inputs of these shapes, and runs nothing.
+    /// A session can move to another thread for this.
+    ///
+    /// It takes the dtypes from [`inputs`](Self::inputs). Where a shape depends on data, it gets only
+    /// as far as that: run such a model once instead.
+    pub fn warm_up(&mut self, shapes: &[(&str, &[usize])]) -> Result<()> {
+        pollster::block_on(self.warm_up_async(shapes))
+    }
+
+    /// The plan for these inputs. Its pipelines are compiled and its weights uploaded. Where a shape
+    /// depends on data, the run is done up to its last plan, and this is that one.
     pub fn plan(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<&Plan> {
         pollster::block_on(self.plan_async(inputs))
     }
@@ -116,8 +131,37 @@ impl Session {
 }
 
 impl Session {
-    fn new(gpu: &Gpu, source: Source) -> Self {
-        Self { source, cache: Cache::default(), preparer: Preparer::new(gpu), pool: Pool::new(gpu) }
+    pub(crate) fn new(gpu: &Gpu, source: Source, inputs: Vec<TensorInfo>, outputs: Vec<TensorInfo>) -> Self {
+        Self { source, inputs, outputs, cache: Cache::default(), preparer: Preparer::new(gpu), pool: Pool::new(gpu) }
+    }
+
+    /// The inputs that the model declares. A [source](Gpu::compile_source) declares none.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.inputs
+    }
+
+    /// The outputs that the model declares. A [source](Gpu::compile_source) declares none.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.outputs
+    }
+
+    /// Calls `listener` while weights are uploaded and pipelines are compiled, which the first run or
+    /// a [warm-up](Self::warm_up) does.
+    pub fn on_progress(&mut self, listener: impl FnMut(Progress) + Send + 'static) {
+        self.preparer.listener = Box::new(listener);
+    }
+
+    /// The async form of [`warm_up`](Self::warm_up).
+    pub async fn warm_up_async(&mut self, shapes: &[(&str, &[usize])]) -> Result<()> {
+        let port = |&(name, shape): &(&str, &[usize])| {
+            checked_len(shape).map_err(|reason| Error::input(name, reason))?;
+            let dtype = self.inputs.iter().find(|input| input.name == name).and_then(|input| input.dtype);
+            let dtype = dtype.ok_or_else(|| Error::input(name, "the model declares no such input, or not its dtype"))?;
+            Ok(Port { name: name.to_owned(), dtype, shape: shape.to_vec() })
+        };
+        let mut ports: Vec<Port> = shapes.iter().map(port).collect::<Result<_>>()?;
+        ports.sort_by(|a, b| a.name.cmp(&b.name));
+        self.prepare(&Key::First(ports.clone()), self.source.clone(), &ports, None).await
     }
 
     /// The async form of [`run`](Self::run).
@@ -132,7 +176,7 @@ impl Session {
 
     /// The async form of [`plan`](Self::plan).
     pub async fn plan_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<&Plan> {
-        let key = self.resolve(&self.named(inputs)?).await?;
+        let (key, _) = self.resolve(&self.named(inputs)?).await?;
         Ok(&self.cache.get(&key).prepared.plan)
     }
 
@@ -152,8 +196,10 @@ impl Session {
 
     async fn execute(&mut self, inputs: &[(&str, &dyn Input)], delivery: Delivery) -> Result<Finished> {
         let inputs = self.named(inputs)?;
-        let key = self.resolve(&inputs).await?;
-        execute::run(&mut self.cache.get(&key).prepared, &mut self.pool, &inputs, delivery).await
+        let (key, carried) = self.resolve(&inputs).await?;
+        let finished = execute::run(&mut self.cache.get(&key).prepared, &mut self.pool, &with(&inputs, &carried), delivery).await;
+        self.pool.trim();
+        finished
     }
 
     /// The inputs in the order of their names.
@@ -169,28 +215,44 @@ impl Session {
         }
     }
 
-    /// The key of the cached plan that gives the outputs. Runs those that answer the source's
-    /// questions on the way there.
-    async fn resolve(&mut self, inputs: &[(&str, Given<'_>)]) -> Result<Key> {
-        let mut key =
-            Key { inputs: inputs.iter().map(|(name, given)| given.port(name)).collect(), answers: Vec::new() };
-        let mut answers: Vec<Tensor> = Vec::new();
+    /// Runs every stage but the last. Gives that one's key, and what the others left for it.
+    async fn resolve(&mut self, inputs: &[(&str, Given<'_>)]) -> Result<(Key, Carried)> {
+        let ports: Vec<Port> = inputs.iter().map(|(name, given)| given.port(name)).collect();
+        let (mut key, mut source, mut answer, mut carried) = (Key::First(ports.clone()), self.source.clone(), None, Carried::new());
         loop {
-            if !self.cache.contains(&key) {
-                let (program, is_question) = Request::put_to(&mut self.source, &key.inputs, &answers)?;
-                let prepared = self.preparer.prepare(program).await?;
-                self.cache.insert(key.clone(), prepared, is_question);
-            }
+            self.prepare(&key, source, &ports, answer).await?;
             let entry = self.cache.get(&key);
-            if !entry.is_question {
-                return Ok(key);
-            }
-            for (_, answer) in execute::run(&mut entry.prepared, &mut self.pool, inputs, Delivery::Host).await?.host {
-                key.answers.push(answer.as_bytes().to_vec());
-                answers.push(answer);
-            }
+            let Some(next) = entry.next.clone() else { return Ok((key, carried)) };
+            let found = match inputs.iter().find(|(name, _)| Some(*name) == entry.passes_on.as_deref()) {
+                Some((_, Given::Host(tensor))) => {
+                    Tensor::from_bytes(tensor.dtype(), &entry.prepared.plan.outputs[0].port.shape, tensor.as_bytes())?
+                }
+                _ => {
+                    let mut finished = execute::run(&mut entry.prepared, &mut self.pool, &with(inputs, &carried), Delivery::Answer).await?;
+                    carried.extend(finished.device);
+                    finished.host.0.remove(0).1
+                }
+            };
+            carried.retain(|(name, _)| next.needs.contains(name));
+            (key, source, answer) = (Key::After(entry.id, found.as_bytes().to_vec()), next.source, Some(found));
         }
     }
+
+    async fn prepare(&mut self, key: &Key, source: Source, inputs: &[Port], answer: Option<Tensor>) -> Result<()> {
+        if !self.cache.contains(key) {
+            let stage: Stage = source(inputs, answer)?;
+            let passes_on = stage.passes_on();
+            self.cache.insert(key.clone(), self.preparer.prepare(stage.program).await?, stage.next, passes_on);
+        }
+        Ok(())
+    }
+}
+
+/// What earlier stages of a run left on the device.
+type Carried = Vec<(String, DeviceTensor)>;
+
+fn with<'a>(inputs: &[(&'a str, Given<'a>)], carried: &'a Carried) -> Vec<(&'a str, Given<'a>)> {
+    inputs.iter().copied().chain(carried.iter().map(|(name, tensor)| (name.as_str(), Given::Device(tensor)))).collect()
 }
 
 impl fmt::Debug for Session {

@@ -17,12 +17,14 @@ pub(crate) struct Pool {
     pub states: HashMap<String, (Port, Buffer)>,
     /// Outputs that were left on the device. Each is free again once its owner drops it.
     lent: Vec<Buffer>,
+    /// How many this run has asked for.
+    loans: usize,
 }
 
 impl Pool {
     pub fn new(gpu: &Gpu) -> Self {
         let (tensors, readbacks, states, lent) = Default::default();
-        Self { gpu: gpu.clone(), tensors, readbacks, states, lent }
+        Self { gpu: gpu.clone(), tensors, readbacks, states, lent, loans: 0 }
     }
 
     /// Makes sure that `place` has a buffer of at least `bytes`.
@@ -68,6 +70,7 @@ impl Pool {
 
     /// A buffer for an output that stays on the device.
     pub async fn lend(&mut self, bytes: u64) -> Result<Buffer> {
+        self.loans += 1;
         // A small output that is kept for long must not hold a large buffer.
         let fitting =
             self.lent.iter().filter(|buffer| !buffer.is_shared() && (bytes..=2 * bytes).contains(&buffer.size()));
@@ -79,8 +82,10 @@ impl Pool {
         Ok(buffer)
     }
 
-    /// Frees all but the newest `spares` of the buffers that have come back.
-    pub fn trim(&mut self, spares: usize) {
+    /// After a run, frees the oldest of the buffers that have come back.
+    pub fn trim(&mut self) {
+        // Enough for a caller who alternates between a few shapes.
+        let Some(spares) = Some(4 * std::mem::take(&mut self.loans)).filter(|&spares| spares > 0) else { return };
         let mut surplus = self.lent.iter().filter(|buffer| !buffer.is_shared()).count().saturating_sub(spares);
         self.lent.retain(|buffer| {
             let freed = surplus > 0 && !buffer.is_shared();

@@ -1,6 +1,7 @@
 //! Gives a plan its pipelines, uniforms and weights.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::execute::{self, Delivery};
@@ -10,6 +11,7 @@ use crate::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffe
 use crate::graph::Program;
 use crate::passes::{self, PASSES, Pass};
 use crate::plan::{self, Plan, Recipe, Weight};
+use crate::progress::{Listener, Progress, Task};
 use crate::tensor::WeightKey;
 
 /// The largest alignment that WebGPU may ask of a uniform's offset.
@@ -32,27 +34,58 @@ pub(super) struct Step {
 pub(crate) struct Preparer {
     gpu: Gpu,
     pub passes: Vec<Pass>,
+    pub listener: Listener,
     /// A weight stays on the device for as long as a cached plan holds it.
     weights: HashMap<WeightKey, WeakBuffer>,
 }
 
 impl Preparer {
     pub(super) fn new(gpu: &Gpu) -> Self {
-        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), weights: HashMap::new() }
+        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), listener: Box::new(|_| {}), weights: HashMap::new() }
     }
 
     pub(super) async fn prepare(&mut self, program: Program) -> Result<Prepared> {
         self.weights.retain(|_, weight| weight.upgrade().is_some());
         let plan = plan::plan(program, &self.passes, self.gpu.capabilities())?;
         log::debug!("{plan}");
-        let mut weights = Vec::new();
-        for weight in &plan.weights {
-            weights.push(match (self.resident(weight), &weight.recipe) {
-                (None, Recipe::Derive(derived)) => self.derive(weight, derived.program.clone()).await?,
-                _ => self.upload(weight).await?,
-            });
+        let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
+        let mut progress = self.begin(Task::Uploading, missing.map(|weight| weight.bytes).sum());
+        // Derived weights come first, so that the room that their making takes is not on top of all the rest.
+        let mut order: Vec<&Weight> = plan.weights.iter().collect();
+        order.sort_by_key(|weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
+        let mut held = Vec::new();
+        for weight in order {
+            if self.resident(weight).is_none() {
+                held.push(match &weight.recipe {
+                    Recipe::Derive(derived) => self.derive(weight, derived.program.clone()).await?,
+                    Recipe::Upload(..) => self.upload(weight).await?,
+                });
+                self.advance(&mut progress, weight.bytes);
+            }
+        }
+        let weights = plan.weights.iter().map(|weight| self.resident(weight).expect("a plan or `held` has it")).collect();
+
+        let shaders = plan.dispatches.iter().map(|dispatch| &dispatch.shader);
+        let missing: HashSet<_> = shaders.filter(|shader| !self.gpu.has_pipeline(shader)).collect();
+        let mut progress = self.begin(Task::Compiling, missing.len() as u64);
+        for shader in missing {
+            self.gpu.pipeline(shader).await?;
+            self.advance(&mut progress, 1);
         }
         self.compile(plan, weights).await
+    }
+
+    fn begin(&mut self, task: Task, total: u64) -> Progress {
+        let mut progress = Progress { task, done: 0, total };
+        if total > 0 {
+            self.advance(&mut progress, 0);
+        }
+        progress
+    }
+
+    fn advance(&mut self, progress: &mut Progress, by: u64) {
+        progress.done += by;
+        (self.listener)(*progress);
     }
 
     fn resident(&self, weight: &Weight) -> Option<Buffer> {
@@ -84,7 +117,7 @@ impl Preparer {
         Ok(buffer)
     }
 
-    async fn compile(&self, plan: Plan, weights: Vec<Buffer>) -> Result<Prepared> {
+    async fn compile(&mut self, plan: Plan, weights: Vec<Buffer>) -> Result<Prepared> {
         let (mut steps, mut bytes) = (Vec::new(), Vec::<u8>::new());
         for dispatch in &plan.dispatches {
             let start = bytes.len() as u64;

@@ -1,6 +1,8 @@
 //! What a source is told, and what it may ask.
 
-use super::Source;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::source::{Next, Source, Stage, find, refuse_unknown};
 use crate::error::{Error, Result};
 use crate::graph::{Port, Program, Value};
 use crate::tensor::{DType, Tensor};
@@ -54,40 +56,32 @@ impl Request {
         Err(Error::Pending)
     }
 
-    /// The program that `source` wants run next, and whether that is to answer a question.
-    pub(super) fn put_to(source: &mut Source, inputs: &[Port], answers: &[Tensor]) -> Result<(Program, bool)> {
-        let mut request = Self { inputs: inputs.to_vec(), answers: Vec::from(answers).into_iter(), question: None };
-        let built = source(&mut request);
-        let is_question = request.question.is_some();
+    /// A source that calls `build` from its start for each stage, with all the answers so far.
+    pub(super) fn source(build: impl FnMut(&mut Self) -> Result<Program> + Send + 'static) -> Source {
+        replaying(Arc::new(Mutex::new(build)), Vec::new())
+    }
+}
+
+type Build = Arc<Mutex<dyn FnMut(&mut Request) -> Result<Program> + Send>>;
+
+fn replaying(build: Build, earlier: Vec<Tensor>) -> Source {
+    Arc::new(move |inputs, answer| {
+        let answers: Vec<Tensor> = earlier.iter().cloned().chain(answer).collect();
+        let mut request = Request { inputs: inputs.to_vec(), answers: answers.clone().into_iter(), question: None };
+        let built = build.lock().unwrap_or_else(PoisonError::into_inner)(&mut request);
+        let next = request.question.is_some().then(|| Next { source: replaying(Arc::clone(&build), answers), needs: Arc::default() });
         let program = request.question.map_or(built, Ok)?;
 
         // A source that stops to ask may not have declared all of its inputs yet.
-        let is_declared = |given: &&Port| is_question || program.inputs.iter().any(|port| port.name == given.name);
-        if let Some(unknown) = inputs.iter().find(|given| !is_declared(given)) {
-            return Err(Error::input(
-                &unknown.name,
-                format!("the graph has no such input; it takes {}", names(&program.inputs)),
-            ));
+        if next.is_none() {
+            refuse_unknown(inputs, program.inputs.iter().map(|port| &port.name))?;
         }
         for Port { name, dtype, shape } in &program.inputs {
             let given = find(inputs, name)?;
             if (given.dtype, &given.shape) != (*dtype, shape) {
-                return Err(Error::input(
-                    name,
-                    format!("expected {dtype} {shape:?}, but got {} {:?}", given.dtype, given.shape),
-                ));
+                return Err(Error::input(name, format!("expected {dtype} {shape:?}, but got {} {:?}", given.dtype, given.shape)));
             }
         }
-        Ok((program, is_question))
-    }
-}
-
-fn find<'a>(given: &'a [Port], name: &str) -> Result<&'a Port> {
-    let missing = || Error::input(name, format!("it is missing; the run was given {}", names(given)));
-    given.iter().find(|port| port.name == name).ok_or_else(missing)
-}
-
-fn names(ports: &[Port]) -> String {
-    let names: Vec<String> = ports.iter().map(|port| format!("{:?}", port.name)).collect();
-    if names.is_empty() { "none".into() } else { names.join(", ") }
+        Ok(Stage { program, next })
+    })
 }

@@ -3,7 +3,7 @@
 use minijinja::{Value, context};
 
 use super::register;
-use crate::graph::{Expr, Function, Term};
+use crate::graph::{Expr, Function, Step, Term};
 use crate::tensor::DType;
 
 /// How four neighbouring elements of an epilogue's input or output lie in its buffer.
@@ -36,7 +36,7 @@ impl Finish {
             lanes => self.lanes,
             result => type_of(Term::Result),
             inputs => self.inputs.iter().enumerate().map(input).collect::<Value>(),
-            steps => (0..steps.len()).map(|step| call(&self.expr, step)).collect::<Value>(),
+            steps => calls(&self.expr, "scalar"),
             type => register(steps[steps.len() - 1].dtype),
             spread => self.output.name(),
         }
@@ -53,23 +53,31 @@ impl Spread {
     }
 }
 
-fn call(expr: &Expr, index: usize) -> String {
-    let dtype = expr.steps[index].dtype;
-    match &expr.steps[index].term {
+/// The WGSL of each step. Step n is named `vn`, and a scalar is the params `PREFIXn_low` and `PREFIXn_high`.
+pub(crate) fn calls(expr: &Expr, prefix: &str) -> Value {
+    let step = |(index, Step { term, dtype }): (usize, &Step)| match term {
         Term::Result => "result".into(),
         Term::Input(input) => format!("in{input}"),
-        Term::Scalar(_) => format!("{}_from_bits(p.scalar{index}_low, p.scalar{index}_high)", register(dtype)),
+        Term::Scalar(_) => format!("{}_from_bits(p.{prefix}{index}_low, p.{prefix}{index}_high)", register(*dtype)),
         Term::Apply(function, arguments) => {
             // The last argument has the type that the function works on, even for `select`.
             let from = register(expr.steps[arguments[arguments.len() - 1]].dtype);
             let list: Vec<String> = arguments.iter().map(|step| format!("v{step}")).collect();
-            let list = list.join(", ");
-            match (function, dtype) {
-                (Function::Cast, DType::F16) => format!("round_to_f16(f32_from_{from}({list}))"),
-                (Function::Cast, DType::Bool) => format!("not_equal_{from}({list}, {from}())"),
-                (Function::Cast, _) => format!("{}_from_{from}({list})", register(dtype)),
-                _ => format!("{}_{from}({list})", function.name()),
-            }
+            call(*function, from, &list.join(", "), *dtype)
         }
+    };
+    expr.steps.iter().enumerate().map(step).collect()
+}
+
+fn call(function: Function, from: &str, list: &str, dtype: DType) -> String {
+    let (name, to) = (function.name(), register(dtype));
+    match (function, dtype) {
+        (Function::Cast, DType::Bool) => format!("not_equal_{from}({list}, {from}())"),
+        (Function::Cast, DType::I8 | DType::U8) if from == "f32" => format!("{dtype}_from_f32({list})"),
+        (Function::Cast, _) if dtype != dtype.widened() => format!("fit_{dtype}({to}_from_{from}({list}))"),
+        (Function::Cast, _) => format!("{to}_from_{from}({list})"),
+        (Function::Reinterpret, _) => format!("bitcast<{to}>({list})"),
+        (_, DType::I8 | DType::U8) => format!("fit_{dtype}({name}_{from}({list}))"),
+        _ => format!("{name}_{from}({list})"),
     }
 }

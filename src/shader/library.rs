@@ -14,7 +14,7 @@ struct Library {
 }
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
-    let files = ["float", "activations", "integer", "long", "casts"];
+    let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "random"];
     let render = |file| templates::render(&format!("library/{file}"), context! {}).expect("the library takes no facts");
     let mut library = Library { items: Vec::new(), by_name: HashMap::new() };
     let mut comment = String::new();

@@ -5,12 +5,12 @@ mod library;
 mod storage;
 mod templates;
 
-pub(crate) use expression::{Finish, Spread};
+pub(crate) use expression::{Finish, Spread, calls};
 use minijinja::{Value, context};
 pub(crate) use storage::{Storage, register};
 
+use self::storage::Form;
 use crate::error::{Error, Result};
-use crate::tensor::DType;
 
 /// All that a shader's text depends on, and so the key of its pipeline.
 ///
@@ -53,8 +53,9 @@ impl Shader {
                 name => name, lanes => lanes, writes => writes,
                 stored => storage.wgsl(),
                 type => register(storage.dtype()),
-                pairs => *storage == Storage::F16Pairs,
-                rounds => storage.dtype() == DType::F16,
+                dtype => storage.dtype().to_string(),
+                per_word => if storage.form == Form::Packed { 4 / storage.element_bytes() } else { 1 },
+                narrow => storage.dtype() != storage.dtype().widened(),
             }
         };
         let locator = |(name, rank): &(String, usize)| context! { name => name, rank => rank };
@@ -65,7 +66,7 @@ impl Shader {
             ("locators", self.locators.iter().map(locator).collect()),
             ("finish", self.finish.as_ref().map(Finish::facts).into()),
             ("reports", self.reports.into()),
-            ("stores_f16", self.bindings.iter().any(|binding| binding.storage == Storage::F16).into()),
+            ("stores_f16", self.bindings.iter().any(|binding| binding.storage.wgsl() == "f16").into()),
         ]);
         let text = templates::render(self.template, facts.into()).map_err(|error| self.error(format!("{error:#}")))?;
         Ok(library::link(text))

@@ -12,6 +12,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = &files![
+    "attention",
     "concat",
     "gather",
     "map",
@@ -19,18 +20,25 @@ const FILES: &[(&str, &str)] = &files![
     "matmul_tiled",
     "matvec",
     "normalize",
+    "pool",
     "reduce",
+    "scatter",
+    "sort",
     "update",
     "library/activations",
     "library/casts",
     "library/float",
     "library/integer",
     "library/long",
+    "library/random",
+    "library/trigonometry",
     "parts/bindings",
     "parts/epilogue",
+    "parts/loaders",
     "parts/matmul",
     "parts/team",
     "parts/walk",
+    "parts/window",
 ];
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {

@@ -48,7 +48,7 @@ enum Bytes {
 }
 
 impl Constant {
-    #[cfg_attr(not(feature = "safetensors"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "safetensors", feature = "onnx")), allow(dead_code))]
     pub(crate) fn stored(store: Arc<dyn Store>, offset: u64, dtype: DType, shape: Vec<usize>) -> Self {
         Self { key: WeightKey::of(&fresh_id()), dtype, shape, offset, bytes: Bytes::Stored(store) }
     }
@@ -81,6 +81,12 @@ impl Constant {
     /// A folded constant, which is the same weight each time that it is folded.
     pub(crate) fn folded(tensor: Tensor, key: WeightKey) -> Self {
         Self { key, ..tensor.into() }
+    }
+
+    /// A table that is computed for each graph, and is the same weight whenever its values are.
+    pub(crate) fn by_value(tensor: Tensor) -> Self {
+        let key = WeightKey::of(&(tensor.dtype(), tensor.shape(), tensor.as_bytes()));
+        Self::folded(tensor, key)
     }
 
     pub(crate) fn bytes(&self, elements: Range<usize>) -> Result<Cow<'_, [u8]>> {

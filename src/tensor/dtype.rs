@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use half::f16;
+use half::{bf16, f16};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,6 +12,12 @@ pub enum DType {
     F32,
     /// A 16-bit float. It is a way to store numbers: arithmetic and sums are done in f32.
     F16,
+    /// A 16-bit float with the range of an f32. It too is only a way to store numbers.
+    BF16,
+    /// A signed 8-bit integer.
+    I8,
+    /// An unsigned 8-bit integer.
+    U8,
     /// A signed 32-bit integer.
     I32,
     /// An unsigned 32-bit integer.
@@ -26,24 +32,28 @@ impl DType {
     /// The bytes that one element takes on the host.
     pub(crate) fn size(self) -> usize {
         match self {
-            Self::Bool => 1,
-            Self::F16 => 2,
+            Self::I8 | Self::U8 | Self::Bool => 1,
+            Self::F16 | Self::BF16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::I64 => 8,
         }
     }
 
     pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F16)
+        matches!(self, Self::F32 | Self::F16 | Self::BF16)
     }
 
     pub(crate) fn is_integer(self) -> bool {
-        matches!(self, Self::I32 | Self::U32 | Self::I64)
+        !self.is_float() && self != Self::Bool
     }
 
     /// The dtype that arithmetic on this one is done in.
     pub(crate) fn widened(self) -> Self {
-        if self == Self::F16 { Self::F32 } else { self }
+        match self {
+            Self::F16 | Self::BF16 => Self::F32,
+            Self::I8 | Self::U8 => Self::I32,
+            _ => self,
+        }
     }
 }
 
@@ -52,6 +62,9 @@ impl fmt::Display for DType {
         f.pad(match self {
             Self::F32 => "f32",
             Self::F16 => "f16",
+            Self::BF16 => "bf16",
+            Self::I8 => "i8",
+            Self::U8 => "u8",
             Self::I32 => "i32",
             Self::U32 => "u32",
             Self::I64 => "i64",
@@ -78,4 +91,4 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(f32 => F32, f16 => F16, i32 => I32, u32 => U32, i64 => I64, bool => Bool);
+elements!(f32 => F32, f16 => F16, bf16 => BF16, i8 => I8, u8 => U8, i32 => I32, u32 => U32, i64 => I64, bool => Bool);

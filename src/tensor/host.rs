@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::checked::pod_read_unaligned as read;
 use bytemuck::pod_collect_to_vec as collect;
-use half::f16;
+use half::{bf16, f16};
 
 use super::{DType, Element, Scalar, checked_len};
 use crate::error::{Error, Result};
@@ -75,6 +75,9 @@ impl Tensor {
         Ok(match dtype {
             DType::F32 => Self::holding::<f32>(shape, collect(bytes)),
             DType::F16 => Self::holding::<f16>(shape, collect(bytes)),
+            DType::BF16 => Self::holding::<bf16>(shape, collect(bytes)),
+            DType::I8 => Self::holding::<i8>(shape, collect(bytes)),
+            DType::U8 => Self::holding(shape, bytes.to_vec()),
             DType::I32 => Self::holding::<i32>(shape, collect(bytes)),
             DType::U32 => Self::holding::<u32>(shape, collect(bytes)),
             DType::I64 => Self::holding::<i64>(shape, collect(bytes)),
@@ -92,6 +95,9 @@ impl Tensor {
         match dtype {
             DType::F32 => Self::holding(shape, values.map(|x| x.float() as f32).collect()),
             DType::F16 => Self::holding(shape, values.map(|x| f16::from_f64(x.float())).collect()),
+            DType::BF16 => Self::holding(shape, values.map(|x| bf16::from_f64(x.float())).collect()),
+            DType::I8 => Self::holding(shape, values.map(|x| x.int() as i8).collect()),
+            DType::U8 => Self::holding(shape, values.map(|x| x.int() as u8).collect()),
             DType::I32 => Self::holding(shape, values.map(|x| x.int() as i32).collect()),
             DType::U32 => Self::holding(shape, values.map(|x| x.int() as u32).collect()),
             DType::I64 => Self::holding(shape, values.map(Scalar::int).collect()),
@@ -139,10 +145,12 @@ impl Tensor {
         match self.dtype {
             DType::F32 => Scalar::Float(read::<f32>(bytes).into()),
             DType::F16 => Scalar::Float(read::<f16>(bytes).into()),
+            DType::BF16 => Scalar::Float(read::<bf16>(bytes).into()),
+            DType::I8 => Scalar::Int(read::<i8>(bytes).into()),
             DType::I32 => Scalar::Int(read::<i32>(bytes).into()),
             DType::U32 => Scalar::Int(read::<u32>(bytes).into()),
             DType::I64 => Scalar::Int(read(bytes)),
-            DType::Bool => Scalar::Int(bytes[0].into()),
+            DType::U8 | DType::Bool => Scalar::Int(bytes[0].into()),
         }
     }
 

@@ -94,6 +94,30 @@ impl Layout {
         Self::from_axes(order.iter().map(|&axis| (self.shape[axis], self.strides[axis])), self.offset)
     }
 
+    /// The order of the axes in memory, outermost first. An axis of one element keeps its place, and
+    /// so do all of them if one is broadcast.
+    pub fn memory_order(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.rank()).collect();
+        if self.distinct_len() == self.len() {
+            let mut sorted: Vec<usize> = (0..self.rank()).filter(|&axis| self.shape[axis] > 1).collect();
+            sorted.sort_by_key(|&axis| Reverse(self.strides[axis].abs()));
+            order.iter_mut().filter(|axis| self.shape[**axis] > 1).zip(sorted).for_each(|(place, axis)| *place = axis);
+        }
+        order
+    }
+
+    /// Undoes [`permuted`](Self::permuted).
+    pub fn unpermuted(&self, order: &[usize]) -> Self {
+        let mut back: Vec<usize> = (0..order.len()).collect();
+        back.sort_by_key(|&place| order[place]);
+        self.permuted(&back)
+    }
+
+    /// Each broadcast axis cut down to one element.
+    pub fn distinct(&self) -> Self {
+        Self::from_axes(self.axes().map(|(size, stride)| (if stride == 0 { size.min(1) } else { size }, stride)), self.offset)
+    }
+
     pub fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
         let mut narrowed = self.clone();
         narrowed.shape[axis] = range.len();

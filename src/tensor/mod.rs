@@ -3,16 +3,18 @@
 mod constant;
 mod dtype;
 mod host;
+mod info;
 mod layout;
 mod pieces;
 mod scalar;
 
 pub use constant::Constant;
-#[cfg(feature = "safetensors")]
+#[cfg(any(feature = "safetensors", feature = "onnx"))]
 pub(crate) use constant::Store;
 pub(crate) use constant::WeightKey;
 pub use dtype::{DType, Element};
 pub use host::Tensor;
+pub use info::{Dim, TensorInfo};
 pub(crate) use layout::Layout;
 pub(crate) use pieces::pieces;
 pub(crate) use scalar::Scalar;

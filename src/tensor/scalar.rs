@@ -1,6 +1,6 @@
 //! One element of any dtype.
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::DType;
 
@@ -32,6 +32,11 @@ impl Scalar {
             (Self::Int(x), DType::F32) => Self::Float((x as f32).into()),
             (_, DType::F32) => Self::Float((self.float() as f32).into()),
             (_, DType::F16) => Self::Float(f16::from_f32(self.float() as f32).into()),
+            (_, DType::BF16) => Self::Float(bf16::from_f32(self.float() as f32).into()),
+            (Self::Float(x), DType::I8) => Self::Int((x as i8).into()),
+            (Self::Int(x), DType::I8) => Self::Int((x as i8).into()),
+            (Self::Float(x), DType::U8) => Self::Int((x as u8).into()),
+            (Self::Int(x), DType::U8) => Self::Int((x as u8).into()),
             (Self::Float(x), DType::I32) => Self::Int((x as i32).into()),
             (Self::Int(x), DType::I32) => Self::Int((x as i32).into()),
             (Self::Float(x), DType::U32) => Self::Int((x as u32).into()),

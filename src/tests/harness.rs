@@ -27,8 +27,9 @@ enum Values {
 /// Random values around zero.
 pub(super) fn random(dtype: DType, shape: impl AsRef<[usize]>) -> Argument {
     let values = match dtype {
-        DType::F32 | DType::F16 => Values::Between(-2.0, 2.0),
+        DType::F32 | DType::F16 | DType::BF16 => Values::Between(-2.0, 2.0),
         DType::Bool => Values::Between(0.0, 2.0),
+        DType::U8 => Values::Between(0.0, 256.0),
         DType::U32 => Values::Between(0.0, 100.0),
         _ => Values::Between(-100.0, 100.0),
     };
@@ -89,6 +90,10 @@ impl Case {
     /// Holds each element to its own size, down to `floor`.
     pub fn down_to(self, floor: f64) -> Self {
         Self { floor: Some(floor), ..self }
+    }
+
+    pub fn large(self) -> Self {
+        Self { is_large: true, ..self }
     }
 
     pub fn exact(self) -> Self {
@@ -152,10 +157,10 @@ impl Case {
                 return Err(failed(format!("{place:?} was written past its {bytes} bytes\n{plan}")));
             }
         }
-        let has_f16 = self.arguments.iter().any(|argument| argument.dtype == DType::F16);
+        let has = |dtype| self.tolerance > 0.0 && self.arguments.iter().any(|argument| argument.dtype == dtype);
         for ((name, got), want) in outputs.iter().zip(interpret(&self.program(), &tensors)) {
-            // An f16 has eleven bits, and the reference rounds to them after every step.
-            let tolerance = if has_f16 && self.tolerance > 0.0 { 3e-3 } else { self.tolerance };
+            // An f16 has eleven bits and a bf16 eight, and the reference rounds to them after every step.
+            let tolerance = [(DType::BF16, 1e-2), (DType::F16, 3e-3)].into_iter().find(|(dtype, _)| has(*dtype)).map_or(self.tolerance, |(_, own)| own);
             compare(got, &want, tolerance, self.floor).map_err(|reason| failed(format!("{name}: {reason}\n{plan}")))?;
         }
         Ok(())
@@ -201,6 +206,7 @@ fn interpret(program: &Program, inputs: &[(String, Tensor)]) -> Vec<Tensor> {
             Op::Input { index, .. } => inputs[program.inputs[*index].name.as_str()].clone(),
             Op::Constant(constant) => constant.read().unwrap(),
             _ => reference::evaluate(
+                program,
                 node,
                 &node.inputs.iter().map(|input| arrays[input.node].clone()).collect::<Vec<_>>(),
             )

@@ -37,11 +37,12 @@ macro_rules! families {
         }
     )*};
 }
-families!(matmul, matmul_f16, elementwise, reductions, norms, indexing);
+families!(matmul, matmul_f16, elementwise, narrow, reductions, norms, indexing, ordering, convolutions, conv_f16, pools, attention);
 
 #[test]
 #[ignore = "needs an adapter with cooperative matrices"]
 fn cooperative_matrices_as_on_metal() {
     assert!(Profile::Vague.gpu().capabilities().cooperative.is_some(), "{:?}", Profile::Vague.gpu().adapter());
     check(cases::matmul_f16(), Profile::Vague);
+    check(cases::conv_f16(), Profile::Vague);
 }

@@ -2,7 +2,12 @@
 
 mod bench;
 mod demo;
+mod embed;
 mod info;
+mod inspect;
+mod model;
+mod run;
+mod tensors;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -30,6 +35,12 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run an ONNX model on inputs from files
+    Run(run::Run),
+    /// Show a model's inputs, outputs, operators and weights, and whether it can run
+    Inspect(inspect::Inspect),
+    /// Turn texts into normalised vectors
+    Embed(embed::Embed),
     /// List the adapters, with their features, limits and kernel paths
     Info {
         /// Print one JSON document
@@ -38,15 +49,8 @@ enum Command {
     },
     /// Classify handwritten digits with a small built-in network
     Demo,
-    /// Check each kernel's result, then time it
-    Bench {
-        /// Run only the cases whose names contain this
-        #[arg(value_parser = bench::filter)]
-        filter: Option<String>,
-        /// Print a JSON line for each case
-        #[arg(long)]
-        json: bool,
-    },
+    /// Time a model, or the kernels
+    Bench(bench::Bench),
 }
 
 fn main() -> ExitCode {
@@ -68,13 +72,16 @@ fn run(Arguments { command, adapter, portable }: Arguments, out: &mut impl Write
     let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
     let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));
     match command {
+        Command::Run(run) => run.run(open, out),
+        Command::Inspect(inspect) => inspect.run(out),
+        Command::Embed(embed) => embed.run(&open()?, out),
         Command::Info { json } => {
             let adapters = Gpu::adapters(&options)?;
             adapters.iter().filter(|adapter| adapter.selected).for_each(mention_if_software);
             if json { info::json(&adapters, portable, out) } else { info::table(&adapters, out) }
         }
         Command::Demo => demo::run(&open()?, out),
-        Command::Bench { filter, json } => bench::run(&open()?, &filter.unwrap_or_default(), json, portable, out),
+        Command::Bench(bench) => bench.run(&open()?, portable, out),
     }
 }
 

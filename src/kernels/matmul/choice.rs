@@ -38,7 +38,7 @@ pub(super) fn choose(product: &Product, most_splits: usize, capabilities: &Capab
         return choice(core, splits);
     }
     let cores = match capabilities.cooperative {
-        Some(matrices) if product.left.view.dtype() == DType::F16 => cores::cooperative(matrices, capabilities),
+        Some(matrices) if [&product.left, &product.right].iter().all(|side| side.view.dtype() == DType::F16) => cores::cooperative(matrices, capabilities),
         _ => cores::tiled(product.right.runs_along_k(), capabilities),
     };
     let choices =

@@ -1,4 +1,4 @@
-//! Matrix products: two loaders, a multiply core and an epilogue.
+//! Matrix products and convolutions: two loaders, a multiply core and an epilogue.
 
 mod choice;
 mod cores;
@@ -10,12 +10,28 @@ use self::choice::Choice;
 use self::cores::Core;
 use self::product::{Product, Side};
 use super::builder::lanes_if;
+use super::window::Windows;
 use super::{Ending, Kernel, Lowered, Site, reduce};
 use crate::error::Result;
+use crate::graph::Slide;
 use crate::shader::register;
 
+/// The most taps times channels, up to which the loader can divide by multiplying.
+const DEEPEST_WINDOW: usize = 1 << 20;
+
 pub(super) fn lower(site: &Site) -> Result<Lowered> {
-    let product = Product::new(site.input(0), site.input(1));
+    multiply(site, Product::new(site.input(0), site.input(1)))
+}
+
+pub(super) fn conv(site: &Site, slides: &[Slide]) -> Result<Lowered> {
+    let product = Product::conv(Windows::new(site, slides, site.input(1).layout.shape[0]), site.input(1));
+    if product.k > DEEPEST_WINDOW {
+        return Err(site.unsupported(format!("a filter of {} elements is past the limit of {DEEPEST_WINDOW}", product.k)));
+    }
+    multiply(site, product)
+}
+
+fn multiply(site: &Site, product: Product) -> Result<Lowered> {
     let sums = product.left.view.dtype().widened();
     let choice = choice::choose(&product, site.room_for_partials(sums), site.capabilities);
     let splits = choice.splits(&product);
@@ -39,6 +55,9 @@ fn kernel(product: &Product, choice: &Choice, ending: Ending) -> Kernel {
         summary += &format!("{batches} of ");
     }
     summary += &format!("{}x{k}x{} in {tile_rows}x{tile_columns} tiles", left.size, right.size);
+    if let Some(windows) = left.windows.as_ref().or(right.windows.as_ref()) {
+        summary += &format!(", {windows}");
+    }
     if splits > 1 {
         summary += &format!(", k split in {splits}");
     }
@@ -54,14 +73,15 @@ fn kernel(product: &Product, choice: &Choice, ending: Ending) -> Kernel {
     kernel.param("tiles_across", right.size.div_ceil(tile_columns));
     kernel.param("tile_rows", tile_rows);
     kernel.param("tile_columns", tile_columns);
-    let (row_step, column_step) = if product.transposed { (1, left.size) } else { (right.size, 1) };
-    kernel.param("row_step", row_step);
-    kernel.param("column_step", column_step);
+    kernel.param("split_step", product.tiles((1, 1)));
+    kernel.param("batch_step", product.batch_step);
+    kernel.param("row_step", left.result_step);
+    kernel.param("column_step", right.result_step);
 
     let few_rows = matches!(core, Core::Matvec { .. });
     load(&mut kernel, "left", left, few_rows || left.runs_along_k(), core, tile_rows);
     load(&mut kernel, "right", right, right.runs_along_k(), core, tile_columns);
-    kernel.end_with(ending, lanes_if(column_step == 1 && right.size.is_multiple_of(4)));
+    kernel.end_with(ending, lanes_if(right.result_step == 1 && right.size.is_multiple_of(4)));
     kernel
 }
 
@@ -71,7 +91,10 @@ fn load(kernel: &mut Kernel, name: &'static str, side: &Side, along_k: bool, cor
     let lanes = [8, 4].into_iter().find(|&lanes| lanes <= widest && side.has_vectors(along_k, lanes)).unwrap_or(1);
     // A matvec's tile follows its team, which is data.
     let tile = if matches!(core, Core::Matvec { .. }) { 0 } else { tile };
-    kernel.fact(name, context! { name, along_k, lanes, tile });
+    kernel.fact(name, context! { name, along_k, lanes, tile, windows => side.windows.is_some() });
+    if let Some(windows) = &side.windows {
+        windows.pass_to(kernel);
+    }
     kernel.param(format!("{name}_size"), side.size);
     kernel.stride(format!("{name}_outer_stride"), side.outer_stride);
     kernel.stride(format!("{name}_k_stride"), side.k_stride);

@@ -1,6 +1,7 @@
 //! A batched matrix product, in the form that the shaders take.
 
 use crate::kernels::View;
+use crate::kernels::window::Windows;
 use crate::tensor::Layout;
 
 /// With this many rows or fewer, the time goes into reading the other side.
@@ -10,8 +11,8 @@ pub(super) struct Product {
     pub left: Side,
     pub right: Side,
     pub k: usize,
-    /// Whether the sides were swapped, so that this is the transpose of the result.
-    pub transposed: bool,
+    /// How far the result's index moves from one matrix of the batch to the next.
+    pub batch_step: usize,
 }
 
 /// One operand. Its *outer* axis is the one that the result keeps.
@@ -23,6 +24,10 @@ pub(super) struct Side {
     pub outer_stride: isize,
     k: usize,
     pub k_stride: isize,
+    /// How far the result's index moves along the outer axis.
+    pub result_step: usize,
+    /// For a convolution's image: the outer axis counts its windows, and k their taps and channels.
+    pub windows: Option<Windows>,
 }
 
 impl Product {
@@ -35,11 +40,35 @@ impl Product {
             left.batch = Layout::from_axes([], left.batch.offset);
             right.batch = Layout::from_axes([], right.batch.offset);
         }
-        let (k, transposed) = (left.k, right.size <= FEW_ROWS && right.size < left.size);
-        if transposed {
+        left.result_step = right.size;
+        let batch_step = left.size * right.size;
+        Self::of(left, right, batch_step)
+    }
+
+    /// The groups are the batch.
+    pub fn conv(windows: Windows, weight: View) -> Self {
+        let (right, image) = (Side::new(weight, 1), windows.image.clone());
+        let (groups, (_, channel_stride)) = (right.batch.len(), windows.channels());
+        let left = Side {
+            batch: Layout::from_axes([(groups, windows.depth as isize * channel_stride)], 0),
+            view: image,
+            size: windows.count(),
+            outer_stride: 0,
+            k: right.k,
+            k_stride: channel_stride,
+            result_step: groups * right.size,
+            windows: Some(windows),
+        };
+        let batch_step = right.size;
+        Self::of(left, right, batch_step)
+    }
+
+    /// Few columns become few rows.
+    fn of(mut left: Side, mut right: Side, batch_step: usize) -> Self {
+        if right.size <= FEW_ROWS && right.size < left.size {
             std::mem::swap(&mut left, &mut right);
         }
-        Self { left, right, k, transposed }
+        Self { k: left.k, left, right, batch_step }
     }
 
     pub fn batches(&self) -> usize {
@@ -63,15 +92,20 @@ impl Side {
             outer_stride: strides[outer],
             k: shape[1 - outer],
             k_stride: strides[1 - outer],
+            result_step: 1,
+            windows: None,
         }
     }
 
     /// Whether neighbours in memory are neighbours in k, rather than on the outer axis.
     pub fn runs_along_k(&self) -> bool {
-        self.size == 1 || self.k > 1 && self.k_stride.abs() <= self.outer_stride.abs()
+        self.windows.is_some() || self.size == 1 || self.k > 1 && self.k_stride.abs() <= self.outer_stride.abs()
     }
 
     pub fn has_vectors(&self, along_k: bool, width: usize) -> bool {
+        if let Some(windows) = &self.windows {
+            return windows.has_vectors(width);
+        }
         let (outer, k) = ((self.size, self.outer_stride), (self.k, self.k_stride));
         let ((size, stride), across) = if along_k { (k, outer) } else { (outer, k) };
         let lines = Layout::from_axes(self.batch.axes().chain([across]), self.batch.offset);

@@ -1,7 +1,8 @@
 //! The cases, each with a check in f64. Their names are those of `benches/measure.py`.
 
-use tilewright::{DType, Graph, Tensor, Value};
+use tilewright::{Attention, DType, Graph, Tensor, Value, Window};
 
+use super::host::{normal, relative_error, widen, worst};
 use crate::Result;
 
 const ROWS: usize = 16384;
@@ -45,6 +46,8 @@ pub fn all() -> Vec<Case> {
             let amount = Amount::Flops(2.0 * m as f64 * k as f64 * n as f64);
             add(format!("matmul {dtype} {m}x{k}x{n}"), Box::new(move || matmul(dtype, [m, k, n], amount)));
         }
+        add(format!("conv {dtype} 32x128x56x56 3x3"), Box::new(move || conv(dtype, [32, 128, 56, 3])));
+        add(format!("attention {dtype} 4x16x2048x64"), Box::new(move || attention(dtype, [4, 16, 2048, 64])));
     }
     for (dtype, size) in [(DType::F32, 4), (DType::F16, 2)] {
         let amount = Amount::Bytes((size * COLUMNS * COLUMNS) as f64);
@@ -90,26 +93,25 @@ fn rows(shape: [usize; 2], device: OnDevice, host: OnHost, amount: Amount) -> Re
         let pairs = x.as_slice::<f32>()?.chunks(shape[1]).zip(y.as_slice::<f32>()?.chunks(shape[1]));
         Ok(worst(pairs.map(|(x, y)| relative_error(&widen(y), &host(&widen(x))))))
     };
-    Ok(Work { graph, input: normal(shape, 1)?, amount, error: Box::new(error), tolerance: 2e-5 })
+    Ok(Work { graph, input: normal(&shape, 1)?, amount, error: Box::new(error), tolerance: 2e-5 })
 }
 
 /// The right side is a weight.
 fn matmul(dtype: DType, [m, k, n]: [usize; 3], amount: Amount) -> Result<Work> {
-    let (graph, weight) = (Graph::new(), normal([k, n], 2)?.cast(dtype));
+    let (graph, weight) = (Graph::new(), normal(&[k, n], 2)?.cast(dtype));
     graph.output("y", graph.input("x", dtype, [m, k]).matmul(graph.constant(&weight)));
     // Freivalds' check: y p = x (w p) for random probes p tests every element in quadratic time.
     let error = move |x: &Tensor, y: &Tensor| {
         let [x, y, weight] = [x, y, &weight].map(|matrix| matrix.cast(DType::F32));
         let (mut got, mut expected) = (Vec::new(), Vec::new());
         for seed in 3..7 {
-            let probe = widen(normal([1, n], seed)?.as_slice()?);
+            let probe = widen(normal(&[1, n], seed)?.as_slice()?);
             got.extend(times(&y, &probe)?);
             expected.extend(times(&x, &times(&weight, &probe)?)?);
         }
         Ok(relative_error(&got, &expected))
     };
-    let tolerance = if dtype == DType::F16 { 2e-3 } else { 2e-5 };
-    Ok(Work { graph, input: normal([m, k], 1)?.cast(dtype), amount, error: Box::new(error), tolerance })
+    Ok(Work { graph, input: normal(&[m, k], 1)?.cast(dtype), amount, error: Box::new(error), tolerance: tolerance(dtype) })
 }
 
 fn times(matrix: &Tensor, vector: &[f64]) -> Result<Vec<f64>> {
@@ -117,24 +119,58 @@ fn times(matrix: &Tensor, vector: &[f64]) -> Result<Vec<f64>> {
     Ok(matrix.as_slice()?.chunks(vector.len()).map(dot).collect())
 }
 
-/// Standard normal values, like the peers': a GPU's speed depends on its data.
-fn normal(shape: [usize; 2], seed: u64) -> Result<Tensor> {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    let draw = |_| (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (std::f32::consts::TAU * rng.f32()).cos();
-    Ok(Tensor::new(shape, (0..shape[0] * shape[1]).map(draw).collect::<Vec<f32>>())?)
+fn tolerance(dtype: DType) -> f64 {
+    if dtype == DType::F16 { 2e-3 } else { 2e-5 }
 }
 
-fn widen(values: &[f32]) -> Vec<f64> {
-    values.iter().copied().map(f64::from).collect()
+fn floats(tensor: &Tensor) -> Result<Vec<f64>> {
+    Ok(widen(tensor.cast(DType::F32).as_slice()?))
 }
 
-/// The largest error, over the root mean square of what is expected.
-fn relative_error(got: &[f64], expected: &[f64]) -> f64 {
-    let scale = (expected.iter().map(|x| x * x).sum::<f64>() / expected.len() as f64).sqrt();
-    worst(got.iter().zip(expected).map(|(got, expected)| (got - expected).abs())) / scale
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// A NaN is the worst of all.
-fn worst(errors: impl Iterator<Item = f64>) -> f64 {
-    errors.map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0)
+/// Square images with their channels last, as the peer's are, and as many filters as channels.
+fn conv(dtype: DType, [batch, channels, side, taps]: [usize; 4]) -> Result<Work> {
+    let (graph, weight) = (Graph::new(), normal(&[channels, channels, taps, taps], 2)?.cast(dtype));
+    let (shape, window) = ([batch, side, side, channels], Window::default().padding([taps / 2]));
+    let image = graph.input("x", dtype, shape).permute([0, 3, 1, 2]);
+    graph.output("y", image.conv(graph.constant(&weight), &window).permute([0, 2, 3, 1]));
+    // As for a product: a random mix of each pixel's results is the convolution with that mix of filters.
+    let error = move |x: &Tensor, y: &Tensor| {
+        let (x, weight, probe) = (floats(x)?, floats(&weight)?, floats(&normal(&[channels], 3)?)?);
+        let mix = |tap: usize, channel: usize| (0..channels).map(|filter| probe[filter] * weight[(filter * channels + channel) * taps * taps + tap]).sum();
+        let mixed: Vec<Vec<f64>> = (0..taps * taps).map(|tap| (0..channels).map(|channel| mix(tap, channel)).collect()).collect();
+        let term = |pixel: usize, tap: usize| {
+            let inside = |at: usize| at.checked_sub(taps / 2).filter(|&at| at < side);
+            let (row, column) = (inside(pixel / side % side + tap / taps)?, inside(pixel % side + tap % taps)?);
+            Some(dot(&x[((pixel / side / side * side + row) * side + column) * channels..], &mixed[tap]))
+        };
+        let expected: Vec<f64> = (0..batch * side * side).map(|pixel| (0..taps * taps).filter_map(|tap| term(pixel, tap)).sum()).collect();
+        Ok(relative_error(&times(&y.cast(DType::F32), &probe)?, &expected))
+    };
+    let amount = Amount::Flops(2.0 * (batch * side * side * channels) as f64 * (channels * taps * taps) as f64);
+    Ok(Work { graph, input: normal(&shape, 1)?.cast(dtype), amount, error: Box::new(error), tolerance: tolerance(dtype) })
+}
+
+/// One tensor is the queries, keys and values, as for the peer.
+fn attention(dtype: DType, shape @ [batch, heads, length, depth]: [usize; 4]) -> Result<Work> {
+    /// A prime, so that the rows which are checked fall on every place in a tile.
+    const ROWS_APART: usize = 61;
+    let graph = Graph::new();
+    let x = graph.input("x", dtype, shape);
+    graph.output("y", x.attention(x, x, &Attention::default()));
+    let error = move |x: &Tensor, y: &Tensor| {
+        let (x, y, mut got, mut expected) = (floats(x)?, floats(y)?, Vec::new(), Vec::new());
+        for row in (0..batch * heads * length).step_by(ROWS_APART) {
+            let head = || x[row / length * length * depth..].chunks(depth).take(length);
+            let weights = softmax(&head().map(|key| dot(key, &x[row * depth..]) / (depth as f64).sqrt()).collect::<Vec<_>>());
+            expected.extend((0..depth).map(|column| head().zip(&weights).map(|(value, weight)| value[column] * weight).sum::<f64>()));
+            got.extend(&y[row * depth..][..depth]);
+        }
+        Ok(relative_error(&got, &expected))
+    };
+    let amount = Amount::Flops(4.0 * (batch * heads * length * depth) as f64 * length as f64);
+    Ok(Work { graph, input: normal(&shape, 1)?.cast(dtype), amount, error: Box::new(error), tolerance: 2.0 * tolerance(dtype) })
 }

@@ -1,82 +1,65 @@
-//! `tilewright bench`: checks each case's result, then times it.
+//! `tilewright bench`: checks a result, then times it.
 
 mod cases;
+mod host;
+mod kernels;
+mod model;
 mod timing;
 
 use std::io::Write;
+use std::path::Path;
 
-use serde_json::json;
+use clap::Args;
+use serde_json::{Value, json};
 use tilewright::Gpu;
 
-use self::cases::{Amount, Case};
 use self::timing::Clock;
 use crate::Result;
+use crate::model::is_onnx;
+
+#[derive(Args)]
+pub struct Bench {
+    /// A model to time, or a part of the names of the kernels to time [default: every kernel]
+    #[arg(value_name = "MODEL|FILTER", value_parser = subject)]
+    subject: Option<String>,
+    /// Print a JSON line for each figure
+    #[arg(long)]
+    json: bool,
+    #[command(flatten, next_help_heading = "For a model")]
+    model: model::Options,
+}
+
+fn is_kernel(text: &str) -> bool {
+    cases::all().iter().any(|case| case.name.contains(text))
+}
 
 /// Refuses a filter that would run nothing.
-pub fn filter(text: &str) -> std::result::Result<String, String> {
+fn subject(text: &str) -> std::result::Result<String, String> {
+    if is_kernel(text) || text.contains(['/', '\\']) || is_onnx(Path::new(text)) || Path::new(text).exists() {
+        return Ok(text.to_owned());
+    }
     let names: Vec<String> = cases::all().into_iter().map(|case| case.name).collect();
-    if names.iter().any(|name| name.contains(text)) {
-        Ok(text.to_owned())
-    } else {
-        Err(format!("no case's name contains it. The cases are:\n  {}", names.join("\n  ")))
+    Err(format!("it is not a model, and no kernel's name contains it. The kernels are:\n  {}", names.join("\n  ")))
+}
+
+impl Bench {
+    pub fn run(self, gpu: &Gpu, portable: bool, out: &mut impl Write) -> Result {
+        let (subject, report) = (self.subject.unwrap_or_default(), Report { gpu, portable, json: self.json });
+        if is_kernel(&subject) { kernels::run(&report, &subject, out) } else { self.model.run(&report, Path::new(&subject), out) }
     }
 }
 
-struct Figure {
-    value: f64,
-    unit: &'static str,
-    seconds: f64,
-    error: f64,
-    clock: Clock,
+struct Report<'a> {
+    gpu: &'a Gpu,
+    portable: bool,
+    json: bool,
 }
 
-pub fn run(gpu: &Gpu, filter: &str, json: bool, portable: bool, out: &mut impl Write) -> Result {
-    if !json {
-        writeln!(out, "{}\n{:<28}{:>18}{:>14}{:>10}  clock", gpu.adapter(), "work", "speed", "time", "error")?;
+impl Report<'_> {
+    fn line(&self, work: &str, value: f64, unit: &str, clock: Clock) -> Value {
+        let (peer, adapter) = (if self.portable { "tilewright portable" } else { "tilewright" }, &self.gpu.adapter().name);
+        json!({ "peer": peer, "work": work, "value": to_four_digits(value), "unit": unit, "clock": clock.name(), "adapter": adapter })
     }
-    for case in cases::all().iter().filter(|case| case.name.contains(filter)) {
-        let work = &case.name;
-        let Figure { value, unit, seconds, error, clock } =
-            measure(gpu, case).map_err(|error| format!("{work}: {error}"))?;
-        let (value, clock) = (to_four_digits(value), clock.name());
-        if json {
-            let peer = if portable { "tilewright portable" } else { "tilewright" };
-            let adapter = &gpu.adapter().name;
-            writeln!(
-                out,
-                "{}",
-                json!({ "peer": peer, "work": work, "value": value, "unit": unit, "clock": clock, "adapter": adapter })
-            )?;
-        } else {
-            writeln!(
-                out,
-                "{work:<28}{value:>10} {unit:<7}{:>11} ms{error:>10.1e}  {clock}",
-                to_four_digits(seconds * 1e3)
-            )?;
-        }
-    }
-    Ok(())
-}
-
-fn measure(gpu: &Gpu, case: &Case) -> Result<Figure> {
-    let work = (case.make)()?;
-    let mut session = gpu.compile(work.graph)?;
-    let error = (work.error)(&work.input, &session.run(&[("x", &work.input)])?["y"])?;
-    if error.is_nan() || error > work.tolerance {
-        return Err(
-            format!("the result is wrong: its error is {error:.1e}, and the limit is {:.0e}", work.tolerance).into()
-        );
-    }
-    let (seconds, clock) = match work.amount {
-        Amount::RoundTrip => timing::round_trip(gpu, &mut session, &work.input)?,
-        _ => timing::on_device(gpu, &mut session, &gpu.upload(&work.input)?)?,
-    };
-    let (value, unit) = match work.amount {
-        Amount::Flops(flops) => (flops / seconds / 1e12, "TFLOP/s"),
-        Amount::Bytes(bytes) => (bytes / seconds / 1e9, "GB/s"),
-        Amount::RoundTrip => (seconds * 1e6, "us"),
-    };
-    Ok(Figure { value, unit, seconds, error, clock })
 }
 
 fn to_four_digits(value: f64) -> f64 {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tilewright::{DeviceTensor, Gpu, Graph, Session, Tensor};
+use tilewright::{DeviceTensor, Gpu, Graph, Input, Session, Tensor};
 
 use crate::Result;
 
@@ -65,14 +65,20 @@ fn queued(gpu: &Gpu, session: &mut Session, x: &DeviceTensor) -> Result<(f64, Cl
     Ok((median(|| each_of(runs))?, Clock::Host))
 }
 
-/// The seconds from an input on the host to an output on the host.
-pub fn round_trip(gpu: &Gpu, session: &mut Session, x: &Tensor) -> Result<(f64, Clock)> {
-    let before = gpu.usage().allocations;
+/// The seconds from inputs on the host to outputs on the host.
+pub fn host_to_host(session: &mut Session, inputs: &[(&str, &dyn Input)]) -> Result<(f64, Clock)> {
     let seconds = median(|| {
         let start = Instant::now();
-        session.run(&[("x", x)])?;
+        session.run(inputs)?;
         Ok(start.elapsed().as_secs_f64())
-    })?;
+    });
+    Ok((seconds?, Clock::Host))
+}
+
+/// As [`host_to_host`], and fails if a run allocates.
+pub fn round_trip(gpu: &Gpu, session: &mut Session, x: &Tensor) -> Result<(f64, Clock)> {
+    let before = gpu.usage().allocations;
+    let (seconds, _) = host_to_host(session, &[("x", x)])?;
     match gpu.usage().allocations - before {
         0 => Ok((seconds, Clock::Host)),
         buffers => Err(format!("warm runs allocated {buffers} buffers").into()),

@@ -1,12 +1,23 @@
 //! The table of cases. Sizes straddle the edges of vectors, teams and tiles.
 
+mod attention;
+mod narrow;
+mod ordering;
+mod windows;
+
+pub(super) use attention::attention;
+pub(super) use narrow::narrow;
+pub(super) use ordering::ordering;
+pub(super) use windows::{conv_f16, convolutions, pools};
+
 use super::harness::{Argument, Case, case, listed, random};
 use crate::DType::{self, Bool, F16, F32, I32, I64, U32};
 use crate::Value;
 use crate::tensor::Scalar;
 
 pub(super) fn all() -> Vec<Case> {
-    [matmul(), matmul_f16(), elementwise(), reductions(), norms(), indexing()].into_iter().flatten().collect()
+    let families = [matmul, matmul_f16, elementwise, narrow, reductions, norms, indexing, ordering, convolutions, conv_f16, pools, attention];
+    families.into_iter().flat_map(|family| family()).collect()
 }
 
 fn floats(shape: impl AsRef<[usize]>) -> Argument {

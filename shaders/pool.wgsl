@@ -1,0 +1,40 @@
+// Reduces a window, channel by channel. With weights, it is a depthwise convolution.
+
+#include "parts/bindings"
+
+#include "parts/epilogue"
+
+#include "parts/window"
+
+const THREADS = 256u;
+alias Values = {{ type if finish.lanes == 1 else "vec4<" ~ type ~ ">" }};
+
+fn join(a: Values, b: Values) -> Values {
+#if finish.lanes == 1
+    return {{ join }}(a, b);
+#else
+    return Values({{ join }}(a.x, b.x), {{ join }}(a.y, b.y), {{ join }}(a.z, b.z), {{ join }}(a.w, b.w));
+#endif
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let group = group_index(id);
+    let index = (group * THREADS + thread) * {{ finish.lanes }}u;
+    if group >= p.end_group || index >= p.len {
+        return;
+    }
+    let window = window_at(index / p.depth);
+    let channel = index % p.depth;
+    let identity = Values({{ type }}_from_bits(p.identity_low, p.identity_high));
+    var total = identity;
+    for (var number = 0u; number < p.taps; number++) {
+        let tap = tap_of(window, number);
+        var values = load_image(select(0u, tap.at + channel * p.channel_step, tap.inside));
+#if weighted
+        values *= load_weight(p.weight_start + number * p.weight_tap_step + channel * p.weight_channel_step);
+#endif
+        total = join(total, select(identity, values, tap.inside));
+    }
+    finish(index, total);
+}

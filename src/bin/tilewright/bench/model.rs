@@ -1,0 +1,109 @@
+//! Times a model from host to host.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use clap::Args;
+use indicatif::HumanBytes;
+use tilewright::{DType, Dim, Outputs, Precision, Tensor, TensorInfo};
+
+use super::host::{normal, relative_error, widen};
+use super::{Report, timing, to_four_digits};
+use crate::Result;
+use crate::model::{Running, Within};
+use crate::tensors::{self, Inputs, assignment};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The size of a named axis of the inputs that are made up [default: 1 for a first axis, else 128]
+    #[arg(long, value_name = "NAME=SIZE", value_parser = assignment::<usize>)]
+    dim: Vec<(String, usize)>,
+    /// A safetensors file of the right outputs, to check before timing
+    #[arg(long, value_name = "FILE")]
+    expect: Option<PathBuf>,
+    #[command(flatten)]
+    running: Running,
+    #[command(flatten)]
+    within: Within,
+}
+
+impl Options {
+    pub(super) fn run(&self, report: &Report<'_>, path: &Path, out: &mut impl Write) -> Result {
+        let (gpu, start) = (report.gpu, Instant::now());
+        let model = self.within.open(path)?;
+        let mut session = self.running.load(gpu, &model)?;
+        let loading = start.elapsed();
+
+        let dims = || model.inputs().iter().flat_map(|input| input.shape.iter().flatten());
+        if let Some((name, _)) = self.dim.iter().find(|(name, _)| !dims().any(|dim| *dim == Dim::Named(name.clone()))) {
+            return Err(format!("no input has an axis called {name:?}: `tilewright inspect` lists them").into());
+        }
+        let mut named = self.inputs.read(model.inputs())?;
+        for input in model.inputs() {
+            if named.iter().all(|(name, _)| *name != input.name) {
+                let tensor = self.make_up(input)?;
+                eprintln!("note: made up the input {:?}, as {} {:?}", input.name, tensor.dtype(), tensor.shape());
+                named.push((input.name.clone(), tensor));
+            }
+        }
+        let (inputs, start) = (tensors::borrowed(&named), Instant::now());
+        let outputs = session.run(&inputs)?;
+        let first = (loading + start.elapsed()).as_secs_f64() * 1e3;
+        self.check(&outputs)?;
+
+        let (seconds, clock) = timing::host_to_host(&mut session, &inputs)?;
+        let (dispatches, peak) = (session.plan(&inputs)?.dispatch_count(), gpu.usage().peak_bytes);
+        if report.json {
+            let precision = if self.running.precision() == Precision::F16 { "f16" } else { "f32" };
+            let work = format!("{} {precision}", path.file_stem().unwrap_or_default().display());
+            let mut line = report.line(&work, seconds * 1e3, "ms", clock);
+            (line["first_answer_ms"], line["dispatches"], line["peak_bytes"]) = (to_four_digits(first).into(), dispatches.into(), peak.into());
+            return Ok(writeln!(out, "{line}")?);
+        }
+        writeln!(out, "{}, on {}", path.display(), gpu.adapter())?;
+        writeln!(out, "  a run, host to host  {} ms", to_four_digits(seconds * 1e3))?;
+        writeln!(out, "  load and first run   {} ms", to_four_digits(first))?;
+        writeln!(out, "  dispatches           {dispatches}")?;
+        Ok(writeln!(out, "  peak device memory   {}", HumanBytes(peak))?)
+    }
+
+    /// Floats are standard normal. Integers are 1, which is a valid token, mask and type.
+    fn make_up(&self, input: &TensorInfo) -> Result<Tensor> {
+        let unknown = || format!("the model does not declare the type of {:?}: give it with --input", input.name);
+        let (dtype, dims) = input.dtype.zip(input.shape.as_ref()).ok_or_else(unknown)?;
+        let size = |(axis, dim): (usize, &Dim)| match (dim, self.dim.iter().find(|(name, _)| *dim == Dim::Named(name.clone()))) {
+            (Dim::Fixed(size), _) | (_, Some((_, size))) => *size,
+            _ if axis == 0 => 1,
+            _ => 128,
+        };
+        let random = normal(&dims.iter().enumerate().map(size).collect::<Vec<_>>(), 1)?;
+        let ones = || Tensor::new(random.shape(), vec![1; random.shape().iter().product()]);
+        Ok(if matches!(dtype, DType::F32 | DType::F16 | DType::BF16) { random.clone() } else { ones()? }.cast(dtype))
+    }
+
+    /// With nothing to expect, a NaN is all that can be seen to be wrong.
+    fn check(&self, outputs: &Outputs) -> Result {
+        let floats = |tensor: &Tensor| Result::Ok(widen(tensor.cast(DType::F32).as_slice()?));
+        let Some(path) = &self.expect else {
+            for (name, tensor) in outputs.iter() {
+                if floats(tensor)?.iter().any(|x| x.is_nan()) {
+                    return Err(format!("the output {name:?} has a NaN. Give real inputs with --inputs or --input").into());
+                }
+            }
+            return Ok(());
+        };
+        for (name, expected) in tensors::read_safetensors(path)? {
+            let got = outputs.get(&name).filter(|got| got.shape() == expected.shape());
+            let got = got.ok_or_else(|| format!("the model gives no output {name:?} of shape {:?}", expected.shape()))?;
+            let is_half = self.running.precision() == Precision::F16 || got.dtype() != DType::F32;
+            let (error, limit) = (relative_error(&floats(got)?, &floats(&expected)?), if is_half { 2e-2 } else { 1e-4 });
+            if *got != expected && (error.is_nan() || error > limit) {
+                return Err(format!("the output {name:?} is wrong: its error is {error:.1e}, and the limit is {limit:.0e}").into());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! `tilewright run`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+use tilewright::{DType, Gpu, Tensor};
+
+use crate::model::{Running, Within};
+use crate::tensors::{self, Inputs};
+use crate::Result;
+
+#[derive(Args)]
+pub struct Run {
+    /// An ONNX file, a folder, or a name on the hub
+    model: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Save the outputs as safetensors, rather than print a summary of each
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    running: Running,
+    #[command(flatten)]
+    within: Within,
+}
+
+impl Run {
+    pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+        let model = self.within.open(&self.model)?;
+        model.check()?;
+        let inputs = self.inputs.read(model.inputs())?;
+        let outputs = self.running.load(&open()?, &model)?.run(&tensors::borrowed(&inputs))?;
+        match &self.output {
+            Some(path) => tensors::write_safetensors(path, &outputs),
+            None => outputs.iter().try_for_each(|(name, tensor)| summarise(name, tensor, out)),
+        }
+    }
+}
+
+fn summarise(name: &str, tensor: &Tensor, out: &mut impl Write) -> Result {
+    writeln!(out, "{}: {tensor:?}", name.escape_debug())?;
+    let floats = tensor.cast(DType::F32);
+    let (numbers, nans): (Vec<f32>, Vec<f32>) = floats.as_slice::<f32>()?.iter().partition(|x| !x.is_nan());
+    if let Some((least, most)) = numbers.iter().copied().reduce(f32::min).zip(numbers.iter().copied().reduce(f32::max)) {
+        let mean = (numbers.iter().copied().map(f64::from).sum::<f64>() / numbers.len() as f64) as f32;
+        let nans = if nans.is_empty() { String::new() } else { format!(", {} NaN", nans.len()) };
+        writeln!(out, "    min {least}, mean {mean}, max {most}{nans}")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! Values that come from no input or weight.
+
+use super::{Expr, Graph, Node, Op, Value};
+use crate::tensor::{Constant, DType, Scalar, Tensor, checked_len};
+
+/// The longest count that is a table. A longer one is the sum of a coarse count and a fine one.
+const TABLE: usize = 4096;
+
+impl Graph {
+    /// The i32 vector `0, 1, .., len - 1`.
+    #[track_caller]
+    pub fn arange(&self, len: usize) -> Value<'_> {
+        self.compose("arange", &[], || {
+            checked_len(&[len])?;
+            if len <= TABLE {
+                return Ok([self.table(DType::I32, (0..len as i64).map(Scalar::Int))]);
+            }
+            let rows = len.div_ceil(TABLE);
+            let grid = self.arange(rows).unsqueeze(1) * TABLE + self.arange(TABLE);
+            Ok([grid.reshape([rows * TABLE]).slice(0, ..len)])
+        })[0]
+    }
+
+    /// A number of rank 0.
+    pub(crate) fn number(&self, dtype: DType, value: f64) -> Value<'_> {
+        self.build("number", &[], |program, _, origin| {
+            let mut expr = Expr::default();
+            expr.push_scalar(Scalar::Float(value).cast(dtype), dtype);
+            Ok(program.push(Node::new(Op::Map(expr), Vec::new(), dtype, &[], origin)))
+        })
+    }
+
+    pub(crate) fn zeros(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Value<'_> {
+        self.number(dtype, 0.0).broadcast_to(shape)
+    }
+
+    /// A vector that was computed from shapes.
+    pub(crate) fn table(&self, dtype: DType, values: impl Iterator<Item = Scalar>) -> Value<'_> {
+        let values: Vec<Scalar> = values.collect();
+        self.constant(Constant::by_value(Tensor::from_scalars(dtype, &[values.len()], values.into_iter())))
+    }
+}

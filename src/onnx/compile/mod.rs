@@ -1,0 +1,297 @@
+//! From a model's messages to its script: resolves names, inlines functions, and notes what is missing.
+
+mod control;
+
+use std::collections::{HashMap, HashSet};
+
+use super::call::{Attribute, Attributes};
+use super::fault::{Fault, Outcome, invalid, unsupported};
+use super::script::{Action, Script, Slot, Step};
+use super::{operators, order, proto, types, weights};
+use crate::error::Result;
+use crate::tensor::Constant;
+
+const OPSETS: std::ops::RangeInclusive<i64> = 7..=29;
+/// Of subgraphs and function calls together.
+const DEEPEST: usize = 32;
+const MOST_NODES: usize = 1_000_000;
+
+struct Compiler<'m, 'r> {
+    script: Script,
+    labels: Vec<String>,
+    functions: HashMap<(&'m str, &'m str, &'m str), &'m proto::Function>,
+    weights: weights::Reader<'r>,
+    /// The slots of 4-bit weights, which are widened to 8 bits and so can only be dequantised.
+    nibbles: HashSet<Slot>,
+}
+
+/// What the nodes of a graph or a function see.
+struct Scope<'m, 's> {
+    /// None for an optional input that a function's caller left out.
+    names: HashMap<&'m str, Option<Slot>>,
+    outer: Option<&'s Scope<'m, 's>>,
+    opsets: &'m [proto::Opset],
+    /// The attributes that a function was called with.
+    arguments: &'s Given<'m>,
+    depth: usize,
+}
+
+type Given<'m> = HashMap<&'m str, &'m proto::Attribute>;
+
+/// A node, with its names resolved.
+struct Site<'m> {
+    label: usize,
+    inputs: Vec<Option<Slot>>,
+    outputs: Vec<Option<Slot>>,
+    attributes: Given<'m>,
+}
+
+pub(super) fn compile(name: String, model: &proto::Model, graph: &proto::Graph, weights: weights::Reader<'_>) -> Result<Script> {
+    let functions = model.functions.iter().map(|f| ((f.domain.as_str(), f.name.as_str(), f.overload.as_str()), f)).collect();
+    let script = Script { name: name.clone(), ..Script::default() };
+    let mut compiler = Compiler { script, labels: vec![name.clone()], functions, weights, nibbles: HashSet::new() };
+    let mut scope = Scope { names: HashMap::new(), outer: None, opsets: &model.opsets, arguments: &Given::new(), depth: 0 };
+
+    // Older files list their weights among the inputs too.
+    let stored: HashSet<&str> = graph.initializers.iter().map(|tensor| tensor.name.as_str()).collect();
+    for input in graph.inputs.iter().filter(|input| !stored.contains(input.name.as_str())) {
+        scope.define(&input.name, Some(compiler.slot())).map_err(|fault| fault.at(&name))?;
+        compiler.script.inputs.push(types::info(input));
+    }
+    let slots = compiler.graph(graph, &mut scope, 0)?;
+    let (mut script, mut seen) = (compiler.script, HashSet::new());
+    for (output, slot) in graph.outputs.iter().zip(slots).filter(|(output, _)| seen.insert(&output.name)) {
+        script.last_needed[slot] = usize::MAX;
+        script.output_slots.push(slot);
+        script.outputs.push(types::info(output));
+    }
+    if script.outputs.is_empty() {
+        return Err(Fault::Invalid("it has no output".into()).at(&name));
+    }
+    script.missing.extend(script.inputs.iter().chain(&script.outputs).filter_map(types::missing_for));
+    Ok(Script { labels: compiler.labels.into(), ..script })
+}
+
+impl<'m> Scope<'m, '_> {
+    fn define(&mut self, name: &'m str, slot: Option<Slot>) -> Outcome<()> {
+        match self.names.insert(name, slot) {
+            Some(_) => invalid(format!("{name:?} is defined twice")),
+            None => Ok(()),
+        }
+    }
+
+    fn find(&self, name: &str) -> Outcome<Option<Slot>> {
+        match (self.names.get(name), self.outer) {
+            _ if name.is_empty() => Ok(None),
+            (Some(slot), _) => Ok(*slot),
+            (None, Some(outer)) => outer.find(name),
+            (None, None) => invalid(format!("nothing defines {name:?}")),
+        }
+    }
+
+    fn inner(&self) -> Scope<'m, '_> {
+        Scope { names: HashMap::new(), outer: Some(self), depth: self.depth + 1, ..*self }
+    }
+
+    fn opset(&self, domain: &str) -> Option<i64> {
+        self.opsets.iter().find(|opset| plain(&opset.domain) == domain).map(|opset| opset.version)
+    }
+}
+
+/// The default domain has two names.
+fn plain(domain: &str) -> &str {
+    if domain == "ai.onnx" { "" } else { domain }
+}
+
+impl<'m> Compiler<'m, '_> {
+    fn slot(&mut self) -> Slot {
+        self.script.last_needed.push(0);
+        self.script.last_needed.len() - 1
+    }
+
+    fn constant(&mut self, constant: impl Into<Constant>) -> Slot {
+        let slot = self.slot();
+        self.script.constants.insert(slot, constant.into());
+        slot
+    }
+
+    /// Gives the step's number.
+    fn emit(&mut self, label: usize, action: Action, inputs: Vec<Option<Slot>>, outputs: Vec<Option<Slot>>) -> usize {
+        let number = self.script.steps.len();
+        inputs.iter().flatten().for_each(|&slot| self.script.last_needed[slot] = number);
+        self.script.steps.push(Step { label, action, inputs, outputs });
+        number
+    }
+
+    /// A step that the model does not have itself.
+    fn emit_own(&mut self, label: usize, operator: &str, inputs: &[Slot], attributes: &[(&str, Attribute)]) -> Slot {
+        let operator = operators::find(operator).expect("the compiler's own operators exist");
+        let attributes = attributes.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
+        let (action, output) = (Action::Apply { operator, opset: *OPSETS.end(), attributes }, self.slot());
+        self.emit(label, action, inputs.iter().copied().map(Some).collect(), vec![Some(output)]);
+        output
+    }
+
+    fn label(&mut self, part: String) -> usize {
+        self.labels.push(format!("{}: {part}", self.script.name));
+        self.labels.len() - 1
+    }
+
+    /// What is missing is noted, so that all of it can be named at once. Any other fault ends the load.
+    fn settle(&mut self, label: usize, outcome: Outcome<()>) -> Result<()> {
+        match outcome {
+            Err(Fault::Unsupported(what)) => _ = self.script.missing.insert(what),
+            other => other.map_err(|fault| fault.at(&self.labels[label]))?,
+        }
+        Ok(())
+    }
+
+    /// Gives the slots of the outputs. The inputs are in `scope` already.
+    fn graph(&mut self, graph: &'m proto::Graph, scope: &mut Scope<'m, '_>, label: usize) -> Result<Vec<Slot>> {
+        for tensor in graph.sparse_initializers.iter().filter_map(|sparse| sparse.values.as_ref()) {
+            scope.names.insert(&tensor.name, Some(self.slot()));
+            self.script.missing.insert("sparse weights".into());
+        }
+        for tensor in &graph.initializers {
+            let label = self.label(format!("weight {:?}", tensor.name));
+            scope.names.insert(&tensor.name, Some(self.slot()));
+            let outcome = self.weight(tensor, label).map(|slot| _ = scope.names.insert(&tensor.name, Some(slot)));
+            self.settle(label, outcome)?;
+        }
+        self.nodes(&graph.nodes, scope)?;
+        let output = |output: &proto::ValueInfo| scope.find(&output.name)?.map_or_else(|| invalid("an output has no name"), Ok);
+        graph.outputs.iter().map(output).collect::<Outcome<_>>().map_err(|fault| fault.at(&self.labels[label]))
+    }
+
+    fn weight(&mut self, tensor: &proto::Tensor, label: usize) -> Outcome<Slot> {
+        let constant = self.weights.constant(tensor)?;
+        let stored = self.constant(constant);
+        if !matches!(tensor.element, types::INT4 | types::UINT4) {
+            return Ok(stored);
+        }
+        let attributes = [("shape", Attribute::Ints(tensor.dims.clone())), ("signed", Attribute::Int((tensor.element == types::INT4).into()))];
+        let widened = self.emit_own(label, operators::WIDEN_NIBBLES, &[stored], &attributes);
+        self.nibbles.insert(widened);
+        Ok(widened)
+    }
+
+    fn nodes(&mut self, nodes: &'m [proto::Node], scope: &mut Scope<'m, '_>) -> Result<()> {
+        let describe = |node: &proto::Node| match (node.name.as_str(), node.outputs.first()) {
+            ("", Some(output)) => format!("the {} node that makes {output:?}", node.operator.escape_debug()),
+            (name, _) => format!("{} node {name:?}", node.operator.escape_debug()),
+        };
+        let cyclic = |node| Fault::Invalid("it depends on its own result".into()).at(&format!("{}: {}", self.script.name, describe(node)));
+        for node in order::sorted(nodes).map_err(cyclic)? {
+            let label = self.label(describe(node));
+            if scope.depth > DEEPEST || label > MOST_NODES {
+                let what = format!("more than {MOST_NODES} nodes, or functions and subgraphs nested more than {DEEPEST} deep");
+                return Err(Fault::Unsupported(what).at(&self.script.name));
+            }
+            let outcome = self.node(node, label, scope);
+            self.settle(label, outcome)?;
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: &'m proto::Node, label: usize, scope: &mut Scope<'m, '_>) -> Outcome<()> {
+        let inputs = node.inputs.iter().map(|name| scope.find(name)).collect::<Outcome<_>>()?;
+        let outputs: Vec<Option<Slot>> = node.outputs.iter().map(|name| (!name.is_empty()).then(|| self.slot())).collect();
+        for (name, slot) in node.outputs.iter().zip(&outputs).filter(|(_, slot)| slot.is_some()) {
+            scope.define(name, *slot)?;
+        }
+        let resolved = |attribute: &'m proto::Attribute| match attribute.reference.as_str() {
+            "" => Some((attribute.name.as_str(), attribute)),
+            reference => Some((attribute.name.as_str(), *scope.arguments.get(reference)?)),
+        };
+        let site = Site { label, inputs, outputs, attributes: node.attributes.iter().filter_map(resolved).collect() };
+
+        let domain = plain(&node.domain);
+        let name = if domain.is_empty() { node.operator.clone() } else { format!("{domain}.{}", node.operator) };
+        let operator = operators::find(&name).filter(|_| ![operators::WIDEN_NIBBLES, operators::STACK_TRIPS].contains(&name.as_str()));
+        let function = self.functions.get(&(node.domain.as_str(), node.operator.as_str(), node.overload.as_str()));
+        if let (None, Some(function)) = (operator, function) {
+            return self.call(function, site, scope);
+        }
+        let name = name.escape_debug().to_string();
+        *self.script.operators.entry(name.clone()).or_default() += 1;
+        let opset = match scope.opset(domain) {
+            None if domain.is_empty() => return invalid("the model imports no version of the default operator set"),
+            Some(opset) if domain.is_empty() && !OPSETS.contains(&opset) => {
+                self.script.missing.insert(format!("opset {opset} (only {} to {} are read)", OPSETS.start(), OPSETS.end()));
+                opset
+            }
+            opset => opset.unwrap_or(1),
+        };
+        match (name.as_str(), operator) {
+            ("If", _) => self.branch(&site, scope),
+            ("Loop", _) => self.repeat(&site, scope),
+            ("Scan", _) if opset < 9 => unsupported("Scan before opset 9"),
+            ("Scan", _) => self.scan(&site, scope),
+            (_, None) => unsupported(name),
+            (_, Some(operator)) => self.apply(operator, opset, site),
+        }
+    }
+
+    fn apply(&mut self, operator: &'static operators::Operator, opset: i64, site: Site<'m>) -> Outcome<()> {
+        let has_nibbles = site.inputs.iter().flatten().any(|slot| self.nibbles.contains(slot));
+        if has_nibbles && !["DequantizeLinear", "GatherBlockQuantized"].iter().any(|name| operator.name.ends_with(name)) {
+            return unsupported(format!("{} on 4-bit tensors", operator.name));
+        }
+        if let ("Constant", Some(tensor), [output]) = (operator.name, site.attributes.get("value").and_then(|a| a.tensor.as_ref()), &site.outputs[..]) {
+            let weight = self.weight(tensor, site.label)?;
+            self.nibbles.extend(output.filter(|_| self.nibbles.contains(&weight)));
+            self.emit(site.label, Action::Move, vec![Some(weight)], site.outputs);
+            return Ok(());
+        }
+        let mut attributes: Attributes = has_nibbles.then(|| ("widened".to_owned(), Attribute::Int(1))).into_iter().collect();
+        // An attribute whose name starts so is a tool's own note.
+        for (&name, attribute) in site.attributes.iter().filter(|(name, _)| !name.starts_with("__")) {
+            if !operator.attributes.split(' ').any(|known| known == name) {
+                return unsupported(format!("{} with {}", operator.name, name.escape_debug()));
+            }
+            if matches!(name, "to" | "dtype" | "output_dtype") && attribute.int != 0 {
+                types::dtype(attribute.int)?;
+            }
+            attributes.insert(name.to_owned(), self.attribute(attribute)?);
+        }
+        self.emit(site.label, Action::Apply { operator, opset, attributes }, site.inputs, site.outputs);
+        Ok(())
+    }
+
+    fn attribute(&mut self, attribute: &proto::Attribute) -> Outcome<Attribute> {
+        let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
+        Ok(match (attribute.kind, &attribute.tensor) {
+            (1, _) => Attribute::Float(attribute.float),
+            (2, _) => Attribute::Int(attribute.int),
+            (3, _) => Attribute::Text(text(&attribute.text)),
+            (4, Some(tensor)) => {
+                types::dtype(tensor.element.into())?;
+                Attribute::Tensor(self.weights.constant(tensor)?)
+            }
+            (6, _) => Attribute::Floats(attribute.floats.clone()),
+            (7, _) => Attribute::Ints(attribute.ints.clone()),
+            (8, _) => Attribute::Texts(attribute.texts.iter().map(text).collect()),
+            _ => Attribute::Other,
+        })
+    }
+
+    fn call(&mut self, function: &'m proto::Function, site: Site<'m>, caller: &Scope<'m, '_>) -> Outcome<()> {
+        if site.inputs.len() > function.inputs.len() || site.outputs.len() > function.outputs.len() {
+            return invalid(format!("its function has only {} inputs and {} outputs", function.inputs.len(), function.outputs.len()));
+        }
+        let defaults = function.defaults.iter().map(|attribute| (attribute.name.as_str(), attribute));
+        let arguments: Given = defaults.chain(site.attributes).collect();
+        let inputs = site.inputs.into_iter().chain(std::iter::repeat(None));
+        let mut scope = Scope {
+            names: function.inputs.iter().map(String::as_str).zip(inputs).collect(),
+            outer: None,
+            opsets: if function.opsets.is_empty() { caller.opsets } else { &function.opsets },
+            arguments: &arguments,
+            depth: caller.depth + 1,
+        };
+        self.nodes(&function.nodes, &mut scope)?;
+        let results = function.outputs.iter().map(|name| scope.find(name)).collect::<Outcome<_>>()?;
+        self.emit(site.label, Action::Move, results, site.outputs);
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! ONNX files in, sources out.
+//!
+//! `compile` flattens a file into a `script`, once. For each set of input shapes, `trace` walks that
+//! and has each of the `operators` add its primitives to a graph.
+
+mod call;
+mod compile;
+mod fault;
+mod operators;
+mod order;
+mod proto;
+mod script;
+mod trace;
+mod types;
+mod values;
+mod weights;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+
+use self::script::Script;
+use crate::error::{Error, Result};
+use crate::formats::store;
+use crate::gpu::Gpu;
+use crate::graph::Port;
+use crate::session::Session;
+use crate::tensor::{DType, Dim, Store, TensorInfo};
+
+/// An ONNX file that has been read, with no device. Large weights stay in the file until they are uploaded.
+///
+/// ```no_run
+/// use tilewright::{Gpu, LoadOptions, OnnxModel, Precision};
+///
+/// let model = OnnxModel::open("model.onnx")?;
+/// for input in model.inputs() {
+///     println!("{}: {input}", input.name);
+/// }
+/// let session = Gpu::new()?.load_with(&model, &LoadOptions::default().precision(Precision::F16))?;
+/// # Ok::<(), tilewright::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct OnnxModel(Arc<Script>);
+
+/// How to run a model.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    precision: Precision,
+}
+
+/// What the matrix products and convolutions of an f32 model are done on. Their sums are always f32.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// The model's own dtypes.
+    #[default]
+    F32,
+    /// Both sides are stored as f16, which uses tensor cores and halves the weights. Results keep about
+    /// three digits, and a value past 65,504 that goes into a product becomes infinite. Inputs and
+    /// outputs stay f32.
+    F16,
+}
+
+impl LoadOptions {
+    /// See [`Precision`].
+    #[must_use]
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = precision;
+        self
+    }
+}
+
+impl Gpu {
+    /// A session for an ONNX file. Its first run, or a [warm-up](Session::warm_up), uploads the weights.
+    ///
+    /// ```no_run
+    /// use tilewright::{Gpu, Tensor};
+    ///
+    /// let mut model = Gpu::new()?.load("model.onnx")?;
+    /// let outputs = model.run(&[("x", &Tensor::new([1, 3], [0.5_f32, 1.0, 2.0])?)])?;
+    /// # Ok::<(), tilewright::Error>(())
+    /// ```
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Session> {
+        self.load_with(&OnnxModel::open(path)?, &LoadOptions::default())
+    }
+
+    /// A session for a model that has been read, if it passes its [check](OnnxModel::check).
+    pub fn load_with(&self, model: &OnnxModel, options: &LoadOptions) -> Result<Session> {
+        model.check()?;
+        let source = trace::source(Arc::clone(&model.0), options.precision == Precision::F16);
+        Ok(Session::new(self, source, model.inputs().to_vec(), model.outputs().to_vec()))
+    }
+}
+
+impl OnnxModel {
+    /// Reads a file, and finds its external data beside it. They stay open, and must not change, for as
+    /// long as the model or a session of it lives.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::open_with(path, &mut |location| Ok(path.with_file_name(location)))
+    }
+
+    pub(crate) fn open_with(path: &Path, locate: weights::Locate<'_>) -> Result<Self> {
+        let (file, _) = store::open_file(path)?;
+        // SAFETY: the map is only read, and is gone when this returns. It is sound unless the file is
+        // changed meanwhile, which `open` rules out.
+        let map = unsafe { memmap2::Mmap::map(&file) }.map_err(|error| Error::file(path, error))?;
+        Self::parse(path, Bytes::from_owner(map), store::of(path, file), locate)
+    }
+
+    /// Reads a file that is already in memory, as from `include_bytes!`. It cannot have external data.
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
+        let (path, bytes) = (Path::new("ONNX data"), Bytes::from_owner(bytes));
+        let refuse = &mut |location: &str| Err(Error::file(path, format!("its weights are in {location:?}, so open it by its path")));
+        Self::parse(path, bytes.clone(), store::of(path, std::io::Cursor::new(bytes)), refuse)
+    }
+
+    fn parse(path: &Path, bytes: Bytes, store: Arc<dyn Store>, locate: weights::Locate<'_>) -> Result<Self> {
+        let unreadable = |error: Option<prost::DecodeError>| Error::file(path, why_unreadable(&bytes, error));
+        let model = proto::Model::decode(bytes.clone()).map_err(|error| unreadable(Some(error)))?;
+        let graph = model.graph.as_ref().ok_or_else(|| unreadable(None))?;
+        let script = compile::compile(path.display().to_string(), &model, graph, weights::Reader::new(store, &bytes, locate))?;
+        Ok(Self(Arc::new(script)))
+    }
+
+    /// The inputs that a run must be given.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.0.inputs
+    }
+
+    /// The outputs that a run gives.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.0.outputs
+    }
+
+    /// How many nodes have each operator, in subgraphs and functions too.
+    pub fn operators(&self) -> &BTreeMap<String, usize> {
+        &self.0.operators
+    }
+
+    /// The dtype and shape of each constant. One of 4-bit integers counts as its bytes.
+    pub fn weights(&self) -> impl Iterator<Item = (DType, &[usize])> {
+        self.0.constants.values().map(|constant| (constant.dtype(), constant.shape()))
+    }
+
+    /// Whether the model can run, as far as that can be told without inputs or a device.
+    ///
+    /// [`Error::Unsupported`] names every operator, attribute and dtype that is missing. If all input
+    /// shapes are fixed, [`Error::InvalidModel`] names the first node that cannot take them.
+    pub fn check(&self) -> Result<()> {
+        let Script { name, missing, inputs, .. } = &*self.0;
+        if !missing.is_empty() {
+            let all = missing.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+            return Err(fault::Fault::Unsupported(all).at(name));
+        }
+        let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None };
+        let port = |input: &TensorInfo| {
+            Some(Port { name: input.name.clone(), dtype: input.dtype?, shape: input.shape.as_ref()?.iter().map(size).collect::<Option<_>>()? })
+        };
+        match inputs.iter().map(port).collect::<Option<Vec<Port>>>() {
+            Some(ports) => trace::source(Arc::clone(&self.0), false)(&ports, None).map(drop),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for OnnxModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "OnnxModel({})", self.0.name)
+    }
+}
+
+fn why_unreadable(bytes: &[u8], error: Option<prost::DecodeError>) -> String {
+    let start = &bytes[..bytes.len().min(24)];
+    // A model starts with the version of its format, which is field 1.
+    let what = match (start, error) {
+        ([], _) => "it is empty".into(),
+        ([8, ..], Some(error)) => return format!("the file is cut short or damaged: {error}"),
+        ([8, ..], None) => return "the file is cut short: it has no graph".into(),
+        _ if start.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer; `git lfs pull` fetches the model".into(),
+        _ if start.trim_ascii_start().starts_with(b"<") => "it is a web page".into(),
+        ([b'P', b'K', ..] | [0x80, 2..=5, ..], _) => "it is a PyTorch checkpoint or another archive; export it with torch.onnx.export".into(),
+        _ => format!("it starts with \"{}\"", start.escape_ascii()),
+    };
+    format!("not an ONNX file: {what}")
+}

@@ -1,0 +1,50 @@
+//! A model as a flat list of steps over numbered slots. Functions are inlined, and control flow is
+//! jumps, so a trace can stop at any step and go on from there.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::call::Attributes;
+use super::operators::Operator;
+use crate::tensor::{Constant, TensorInfo};
+
+pub(super) type Slot = usize;
+
+#[derive(Default)]
+pub(super) struct Script {
+    /// The file, for messages.
+    pub name: String,
+    pub steps: Vec<Step>,
+    /// The inputs are in the first slots.
+    pub inputs: Vec<TensorInfo>,
+    pub outputs: Vec<TensorInfo>,
+    pub output_slots: Vec<Slot>,
+    pub constants: HashMap<Slot, Constant>,
+    /// For each slot, the last step before which it may still be needed.
+    pub last_needed: Vec<usize>,
+    pub labels: Arc<[String]>,
+    /// How many nodes have each operator.
+    pub operators: BTreeMap<String, usize>,
+    /// All that the model needs and tilewright lacks.
+    pub missing: BTreeSet<String>,
+}
+
+pub(super) struct Step {
+    pub label: usize,
+    pub action: Action,
+    /// None for an optional one that is left out.
+    pub inputs: Vec<Option<Slot>>,
+    pub outputs: Vec<Option<Slot>>,
+}
+
+pub(super) enum Action {
+    Apply { operator: &'static Operator, opset: i64, attributes: Attributes },
+    /// Gives each output its input, all at once.
+    Move,
+    /// Adds the second input to the sequence in the first, in place.
+    Append,
+    /// Goes to a step, unless there is an input and it is true.
+    JumpUnless(usize),
+    /// Goes back to the top of a loop, and forgets the slots that are its body's.
+    Repeat { top: usize, first_inner_slot: Slot },
+}

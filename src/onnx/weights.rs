@@ -1,0 +1,120 @@
+//! A model's tensors, as handles to where their bytes lie.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::fault::{Outcome, invalid};
+use super::{proto, types};
+use crate::error::{Error, Result};
+use crate::formats::store;
+use crate::tensor::{Constant, DType, Scalar, Store, Tensor, checked_len};
+
+/// A tensor of up to this many elements is kept on the host, where every plan may read it.
+const SMALL: usize = 4096;
+
+/// Finds a file of external data, by a path that is relative to the model's folder and stays in it.
+pub(super) type Locate<'a> = &'a mut dyn FnMut(&str) -> Result<PathBuf>;
+
+pub(super) struct Reader<'a> {
+    model: Arc<dyn Store>,
+    /// Where the model's bytes are in memory while it is read.
+    addresses: Range<usize>,
+    locate: Locate<'a>,
+    files: HashMap<String, (PathBuf, Arc<dyn Store>, u64)>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(model: Arc<dyn Store>, bytes: &[u8], locate: Locate<'a>) -> Self {
+        let addresses = bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
+        Self { model, addresses, locate, files: HashMap::new() }
+    }
+
+    /// A tensor of 4-bit integers is given as its bytes.
+    pub fn constant(&mut self, tensor: &proto::Tensor) -> Outcome<Constant> {
+        let shape = shape(tensor)?;
+        let len = checked_len(&shape)?;
+        match tensor.element {
+            types::INT4 | types::UINT4 => self.read(tensor, DType::U8, vec![len.div_ceil(2)]),
+            types::DOUBLE => {
+                let values: Vec<f64> = match tensor.doubles.len() {
+                    0 => bytemuck::pod_collect_to_vec(self.read(tensor, DType::I64, shape.clone())?.read()?.as_bytes()),
+                    _ => tensor.doubles.clone(),
+                };
+                listed(DType::F32, &shape, values.into_iter().map(Scalar::Float))
+            }
+            element => self.read(tensor, types::dtype(element.into())?, shape),
+        }
+    }
+
+    fn read(&mut self, tensor: &proto::Tensor, dtype: DType, shape: Vec<usize>) -> Outcome<Constant> {
+        let bytes = shape.iter().product::<usize>() as u64 * dtype.size() as u64;
+        let constant = if tensor.is_external {
+            let (store, offset) = self.external(tensor, bytes)?;
+            Constant::stored(store, offset, dtype, shape)
+        } else if tensor.raw.is_empty() {
+            return from_fields(tensor, dtype, &shape);
+        } else if tensor.raw.len() as u64 != bytes {
+            return invalid(format!("its shape {:?} takes {bytes} bytes, but it has {}", tensor.dims, tensor.raw.len()));
+        } else if self.addresses.contains(&tensor.raw.as_ptr().addr()) && bytes > (SMALL * dtype.size()) as u64 {
+            let offset = tensor.raw.as_ptr().addr() - self.addresses.start;
+            Constant::stored(Arc::clone(&self.model), offset as u64, dtype, shape)
+        } else {
+            return Ok(Tensor::from_bytes(dtype, shape, &tensor.raw)?.into());
+        };
+        Ok(if constant.len() <= SMALL { constant.read()?.into() } else { constant })
+    }
+
+    fn external(&mut self, tensor: &proto::Tensor, bytes: u64) -> Outcome<(Arc<dyn Store>, u64)> {
+        let entry = |key: &str| tensor.external.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
+        let number = |key, default: u64| {
+            entry(key).map_or(Ok(default), |text| text.parse().map_err(|_| format!("its {key} {text:?} is not a number")))
+        };
+        let (location, offset, length) = (entry("location").unwrap_or_default(), number("offset", 0)?, number("length", bytes)?);
+        let stays_inside = Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        if location.is_empty() || !stays_inside {
+            return invalid(format!("its data is at {location:?}, which is not in the model's folder"));
+        }
+        if length != bytes && length != 0 {
+            return invalid(format!("its shape {:?} takes {bytes} bytes, but it has {length}", tensor.dims));
+        }
+        if !self.files.contains_key(location) {
+            let path = (self.locate)(location)?;
+            let (store, len) = store::open(&path).map_err(|error| match error {
+                Error::File { path, reason } => Error::file(&path, format!("the model keeps its weights here, but: {reason}")),
+                other => other,
+            })?;
+            self.files.insert(location.to_owned(), (path, store, len));
+        }
+        let (path, store, len) = &self.files[location];
+        match offset.saturating_add(bytes) {
+            end if end <= *len => Ok((Arc::clone(store), offset)),
+            end => Err(Error::file(path, format!("the file is cut short: it has {len} bytes, and {:?} ends at {end}", tensor.name)).into()),
+        }
+    }
+}
+
+pub(super) fn shape(tensor: &proto::Tensor) -> Outcome<Vec<usize>> {
+    let sizes: Result<_, _> = tensor.dims.iter().map(|&size| usize::try_from(size)).collect();
+    sizes.or_else(|_| invalid(format!("its shape {:?} has a size out of range", tensor.dims)))
+}
+
+fn from_fields(tensor: &proto::Tensor, dtype: DType, shape: &[usize]) -> Outcome<Constant> {
+    let words = tensor.words.iter();
+    match dtype {
+        DType::F32 => listed(dtype, shape, tensor.floats.iter().map(|&x| Scalar::Float(x.into()))),
+        DType::F16 => listed(dtype, shape, words.map(|&bits| Scalar::Float(half::f16::from_bits(bits as u16).into()))),
+        DType::BF16 => listed(dtype, shape, words.map(|&bits| Scalar::Float(half::bf16::from_bits(bits as u16).into()))),
+        DType::I64 => listed(dtype, shape, tensor.longs.iter().map(|&x| Scalar::Int(x))),
+        DType::U32 => listed(dtype, shape, tensor.unsigned.iter().map(|&x| Scalar::Int(x as i64))),
+        _ => listed(dtype, shape, words.map(|&x| Scalar::Int(x.into()))),
+    }
+}
+
+fn listed(dtype: DType, shape: &[usize], values: impl ExactSizeIterator<Item = Scalar>) -> Outcome<Constant> {
+    match shape.iter().product::<usize>() {
+        len if len == values.len() => Ok(Tensor::from_scalars(dtype, shape, values).into()),
+        len => invalid(format!("its shape {shape:?} takes {len} values, but it has {}", values.len())),
+    }
+}

@@ -1,0 +1,41 @@
+//! Where the caller allows it, stores both sides of each f32 product as f16, for tensor cores.
+//!
+//! Every kernel computes in f32 whatever it reads, so only the stored dtype changes. Sums, and
+//! values that no product reads, stay f32.
+
+use std::collections::HashMap;
+
+use crate::capabilities::Capabilities;
+use crate::error::Result;
+use crate::graph::{Node, NodeId, Op, Operand, Program};
+use crate::tensor::{DType, Layout};
+
+pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
+    if !program.half_precision {
+        return Ok(());
+    }
+    let constant = program.constants();
+    let is_product = |id: NodeId, node: &Node| matches!(node.op, Op::MatMul | Op::Conv(_)) && !constant[id];
+    let mut is_factor = vec![false; program.nodes.len()];
+    for (_, node) in program.nodes.iter().enumerate().filter(|(id, node)| is_product(*id, node)) {
+        node.inputs.iter().for_each(|input| is_factor[input.node] = true);
+    }
+    // What the caller gives or gets keeps its dtype, so a product reads a copy.
+    program.results().for_each(|result| is_factor[result.node] = false);
+
+    let mut copies: HashMap<NodeId, NodeId> = HashMap::new();
+    program.rebuild(|program, id, mut node| {
+        if is_product(id, &node) {
+            for input in node.inputs.iter_mut() {
+                let Node { dtype: DType::F32, shape, .. } = &program.nodes[input.node] else { continue };
+                let whole = Operand { node: input.node, layout: Layout::contiguous(shape) };
+                input.node = *copies.entry(whole.node).or_insert_with(|| program.push(Node::copy(&whole, DType::F16, node.origin)).node);
+            }
+        }
+        if is_factor[id] && node.dtype == DType::F32 && node.is_computed() {
+            node.dtype = DType::F16;
+        }
+        program.push(node)
+    });
+    Ok(())
+}

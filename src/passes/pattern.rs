@@ -1,0 +1,76 @@
+//! Reads a program backwards, for the passes that recover one operation from its pieces.
+//!
+//! They run before `chains`, so a map applies one function, to inputs of its own shape.
+
+use crate::graph::{Function, Node, Op, Operand, Program, Term};
+use crate::tensor::Scalar;
+
+#[derive(Clone, Copy)]
+pub(super) enum Side<'p> {
+    Tensor(&'p Operand),
+    Number(f64),
+}
+
+impl<'p> Side<'p> {
+    pub fn tensor(self) -> Option<&'p Operand> {
+        match self {
+            Self::Tensor(operand) => Some(operand),
+            Self::Number(_) => None,
+        }
+    }
+
+    /// Whether this is `number`, as nearly as an exporter writes it.
+    pub fn is(self, number: f64) -> bool {
+        matches!(self, Self::Number(own) if is_near(own, number))
+    }
+}
+
+pub(super) fn is_near(a: f64, b: f64) -> bool {
+    (a - b).abs() <= 1e-6 * b.abs()
+}
+
+/// Whether two views have the same elements in the same order.
+pub(super) fn same(a: &Operand, b: &Operand) -> bool {
+    a.node == b.node && a.layout.merged() == b.layout.merged()
+}
+
+/// The function that a map applies, and its arguments.
+pub(super) fn applied(node: &Node) -> Option<(Function, Vec<Side<'_>>)> {
+    let Op::Map(expr) = &node.op else { return None };
+    let Term::Apply(function, arguments) = &expr.steps[expr.last()].term else { return None };
+    let side = |&step: &usize| match expr.steps[step].term {
+        Term::Input(input) => Some(Side::Tensor(&node.inputs[input])),
+        Term::Scalar(bits) => Some(Side::Number(Scalar::from_bits(bits, expr.steps[step].dtype).float())),
+        _ => None,
+    };
+    Some((*function, arguments.iter().map(side).collect::<Option<_>>()?))
+}
+
+/// The arguments of a map that applies `function` to floats.
+pub(super) fn arguments<const N: usize>(node: &Node, function: Function) -> Option<[Side<'_>; N]> {
+    applied(node).filter(|(own, _)| *own == function && node.dtype.is_float())?.1.try_into().ok()
+}
+
+/// The tensor and the number that a map applies `function` to, either way round if it commutes.
+pub(super) fn with_number(node: &Node, function: Function) -> Option<(&Operand, f64)> {
+    match arguments(node, function)? {
+        [Side::Tensor(x), Side::Number(number)] => Some((x, number)),
+        [Side::Number(number), Side::Tensor(x)] if matches!(function, Function::Add | Function::Mul) => Some((x, number)),
+        _ => None,
+    }
+}
+
+/// The tensor that a map multiplies or divides by a number, and the factor.
+pub(super) fn scaled(node: &Node) -> Option<(&Operand, f64)> {
+    with_number(node, Function::Mul).or_else(|| with_number(node, Function::Div).map(|(x, by)| (x, 1.0 / by)))
+}
+
+/// The node that `operand` is all of, in order.
+pub(super) fn whole<'p>(program: &'p Program, operand: &Operand) -> Option<&'p Node> {
+    program.is_whole(operand).then(|| &program.nodes[operand.node])
+}
+
+/// `operand`, seen through a map that has one input: as the same view of that input.
+pub(super) fn seen_through(operand: &Operand, input: &Operand) -> Option<Operand> {
+    Some(input.viewed(operand.layout.through(&input.layout)?.reshaped(operand.shape())?))
+}

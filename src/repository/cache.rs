@@ -1,0 +1,96 @@
+//! The cache that Hugging Face's tools share. In a model's folder:
+//!
+//! - `refs/REVISION` holds a commit;
+//! - `blobs/ETAG` holds the bytes of a file;
+//! - `snapshots/COMMIT/FILE` is a link to a blob;
+//! - `.no_exist/COMMIT/FILE` says that the commit has no such file.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::download::{Reply, variable};
+use crate::error::{Error, Result};
+use crate::progress::Listener;
+
+pub(super) struct Cache<'a> {
+    model: &'a str,
+    folder: PathBuf,
+    token: Option<String>,
+}
+
+impl<'a> Cache<'a> {
+    pub fn of(model: &'a str) -> Result<Self> {
+        let path = |name| variable(name).map(PathBuf::from);
+        let caches = path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let home = path("HF_HOME").or(caches.map(|caches| caches.join("huggingface")));
+        let root = path("HF_HUB_CACHE").or(path("HUGGINGFACE_HUB_CACHE")).or(home.as_ref().map(|home| home.join("hub")));
+        let root = root.ok_or_else(|| Error::file(Path::new(model), "there is no home folder to download it to: set HF_HOME"))?;
+        let saved = path("HF_TOKEN_PATH").or(home.map(|home| home.join("token"))).and_then(|path| fs::read_to_string(path).ok());
+        let token = variable("HF_TOKEN").or(saved).map(|token| token.trim().to_owned());
+        Ok(Self { model, folder: root.join(format!("models--{}", model.replace('/', "--"))), token })
+    }
+
+    /// None if the model has no such file.
+    pub fn fetch(&self, revision: &str, name: &str, listener: &mut Listener) -> Result<Option<PathBuf>> {
+        let reference = self.folder.join("refs").join(revision);
+        let known = fs::read_to_string(&reference).ok().map(|commit| commit.trim().to_owned());
+        let commit = known.into_iter().chain([revision.to_owned()]).find(|commit| is_hash(commit) && commit.len() == 40);
+        let within = |part: &str, commit: &str| self.folder.join(part).join(commit).join(name);
+        match commit.as_deref() {
+            Some(commit) if within("snapshots", commit).is_file() => return Ok(Some(within("snapshots", commit))),
+            Some(commit) if within(".no_exist", commit).is_file() => return Ok(None),
+            _ => {}
+        }
+        // All of a model's files come from one commit.
+        let mut reply = Reply::get(self.model, commit.as_deref().unwrap_or(revision), name, self.token.as_deref())?;
+        let Some(commit) = commit.or(reply.commit.take().filter(|commit| is_hash(commit))) else {
+            return if reply.is_missing() { Ok(None) } else { Err(reply.error("the hub did not name the commit")) };
+        };
+        if commit != revision {
+            write(&reference, |file| file.write_all(commit.as_bytes()).map_err(|error| Error::file(&reference, error)))?;
+        }
+        if reply.is_missing() {
+            return write(&within(".no_exist", &commit), |_| Ok(())).map(|()| None);
+        }
+        let snapshot = within("snapshots", &commit);
+        match reply.etag.take().filter(|etag| cfg!(unix) && is_hash(etag)) {
+            Some(etag) => {
+                let blob = self.folder.join("blobs").join(&etag);
+                if !blob.is_file() {
+                    write(&blob, |file| reply.copy_to(file, listener))?;
+                }
+                let to_blob = PathBuf::from_iter(std::iter::repeat_n("..", 1 + Path::new(name).components().count()).chain(["blobs", &etag]));
+                link(&to_blob, &snapshot).map_err(|error| Error::file(&snapshot, error))?;
+            }
+            None => write(&snapshot, |file| reply.copy_to(file, listener))?,
+        }
+        Ok(Some(snapshot))
+    }
+}
+
+/// What a server names becomes a part of a path, so it is held to this.
+fn is_hash(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The file has another name until it is whole.
+fn write(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let (folder, failed) = (path.parent().unwrap_or(path), |error: io::Error| Error::file(path, error));
+    fs::create_dir_all(folder).map_err(failed)?;
+    let mut partial = tempfile::Builder::new().suffix(".incomplete").make_in(folder, |path| File::create_new(path)).map_err(failed)?;
+    fill(partial.as_file_mut())?;
+    partial.persist(path).map(drop).map_err(|error| failed(error.error))
+}
+
+#[cfg(unix)]
+fn link(target: &Path, path: &Path) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    Ok(tempfile::Builder::new().make_in(folder, |partial| std::os::unix::fs::symlink(target, partial))?.persist(path)?)
+}
+
+#[cfg(not(unix))]
+fn link(_: &Path, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -1,0 +1,98 @@
+//! A model's files, in a folder or on the hub.
+
+#[cfg(feature = "hub")]
+mod cache;
+#[cfg(feature = "hub")]
+mod download;
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::progress::{Listener, Progress};
+
+/// The files of a model: a folder, or a name on the Hugging Face hub such as `Xenova/all-MiniLM-L6-v2`.
+///
+/// A file from the hub is downloaded when it is first asked for, into the cache that Hugging Face's own
+/// tools use. What is in that cache is used without asking the hub for anything newer.
+///
+/// ```no_run
+/// use tilewright::{Gpu, Repository};
+///
+/// let model = Repository::new("Xenova/all-MiniLM-L6-v2").onnx("onnx/model.onnx")?;
+/// let session = Gpu::new()?.load_with(&model, &Default::default())?;
+/// # Ok::<(), tilewright::Error>(())
+/// ```
+pub struct Repository {
+    place: PathBuf,
+    revision: String,
+    listener: Listener,
+}
+
+impl Repository {
+    /// A folder, if there is one at that path, and otherwise a name on the hub.
+    pub fn new(folder_or_name: impl AsRef<Path>) -> Self {
+        Self { place: folder_or_name.as_ref().to_owned(), revision: "main".into(), listener: Box::new(|_| {}) }
+    }
+
+    /// A branch, tag or commit on the hub, in place of `main`.
+    #[must_use]
+    pub fn revision(self, revision: impl Into<String>) -> Self {
+        Self { revision: revision.into(), ..self }
+    }
+
+    /// Calls `listener` while a file is downloaded.
+    #[must_use]
+    pub fn on_progress(self, listener: impl FnMut(Progress) + Send + 'static) -> Self {
+        Self { listener: Box::new(listener), ..self }
+    }
+
+    /// Where one of its files is, such as `onnx/model.onnx`.
+    pub fn file(&mut self, name: &str) -> Result<PathBuf> {
+        let missing = if self.place.is_dir() { "the folder has" } else { "there is no such folder, and the hub has" };
+        self.optional_file(name)?.ok_or_else(|| Error::file(&self.place, format!("{missing} no file {name:?} for it")))
+    }
+
+    /// Reads one of its ONNX files, with any external data.
+    #[cfg(feature = "onnx")]
+    pub fn onnx(&mut self, name: &str) -> Result<crate::OnnxModel> {
+        let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
+        crate::OnnxModel::open_with(&self.file(name)?, &mut |data| self.file(&format!("{folder}{}", data.trim_start_matches("./"))))
+    }
+
+    pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<PathBuf>> {
+        if !stays_inside(name) {
+            return Err(Error::file(&self.place, format!("{name:?} is not the path of a file inside it")));
+        }
+        if self.place.is_dir() {
+            return Ok(Some(self.place.join(name)).filter(|path| path.exists()));
+        }
+        self.fetch(name)
+    }
+
+    #[cfg(feature = "hub")]
+    fn fetch(&mut self, name: &str) -> Result<Option<PathBuf>> {
+        let is_word = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let model = self.place.to_str().filter(|model| !self.place.exists() && model.splitn(2, '/').all(is_word));
+        let model = model.ok_or_else(|| Error::file(&self.place, "it is neither a folder nor a name on the hub, such as owner/model"))?;
+        if !stays_inside(&self.revision) {
+            return Err(Error::file(&self.place, format!("{:?} is not a revision", self.revision)));
+        }
+        cache::Cache::of(model)?.fetch(&self.revision, name, &mut self.listener)
+    }
+
+    #[cfg(not(feature = "hub"))]
+    fn fetch(&mut self, _: &str) -> Result<Option<PathBuf>> {
+        Err(Error::file(&self.place, "there is no such folder, and the `hub` feature is off"))
+    }
+}
+
+fn stays_inside(path: &str) -> bool {
+    !path.is_empty() && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+}
+
+impl fmt::Debug for Repository {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Repository({} at {})", self.place.display(), self.revision)
+    }
+}

@@ -1,0 +1,63 @@
+//! What a model says of an input or an output.
+
+use std::fmt;
+
+use super::DType;
+
+/// An input or an output, as its model declares it. It prints as `f32 [batch, 384]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TensorInfo {
+    /// Its name.
+    pub name: String,
+    /// None if the model does not say, or names a type that tilewright lacks.
+    pub dtype: Option<DType>,
+    /// None if the model does not even give the rank.
+    pub shape: Option<Vec<Dim>>,
+    /// What stands for a dtype that is None.
+    pub(crate) other_type: &'static str,
+}
+
+/// The size of one axis of a [`TensorInfo`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dim {
+    /// Always this size.
+    Fixed(usize),
+    /// Any size, with the model's name for it, such as `batch`.
+    Named(String),
+    /// Any size.
+    Any,
+}
+
+impl TensorInfo {
+    pub(crate) fn fixed(name: &str, dtype: DType, shape: &[usize]) -> Self {
+        let shape = Some(shape.iter().copied().map(Dim::Fixed).collect());
+        Self { name: name.to_owned(), dtype: Some(dtype), shape, other_type: "" }
+    }
+
+    #[cfg(feature = "onnx")]
+    pub(crate) fn admits(&self, dtype: DType, shape: &[usize]) -> bool {
+        let fits = |(dim, size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != size);
+        self.dtype.is_none_or(|own| own == dtype)
+            && self.shape.as_ref().is_none_or(|dims| dims.len() == shape.len() && dims.iter().zip(shape).all(fits))
+    }
+}
+
+impl fmt::Display for TensorInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dtype = self.dtype.map_or(self.other_type.to_owned(), |dtype| dtype.to_string());
+        let dims = self.shape.as_ref().map(|dims| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "));
+        write!(f, "{dtype} [{}]", dims.as_deref().unwrap_or(".."))
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(size) => size.fmt(f),
+            Self::Named(name) => name.escape_debug().fmt(f),
+            Self::Any => f.write_str("?"),
+        }
+    }
+}

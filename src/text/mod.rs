@@ -1,0 +1,6 @@
+//! Models that take text.
+
+mod embedder;
+mod settings;
+
+pub use embedder::{EmbedOptions, Embedder, Embedding};
