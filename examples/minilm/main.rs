@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use tilewright::{Repository, AdapterKind, Gpu, GpuOptions, Input, Session, Tensor, Weights};
+use tilewright::{AdapterKind, Gpu, GpuOptions, Input, Repository, Session, Tensor, Weights};
 use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

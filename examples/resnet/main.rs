@@ -47,7 +47,8 @@ fn run(Arguments { photo, model }: &Arguments) -> Result {
     let weights = Weights::open(repository.file("model.safetensors")?)?;
 
     let g = Graph::new();
-    let (chances, classes) = model::logits(&weights, g.input("pixels", DType::U8, pixels.shape()))?.softmax(-1).top_k(-1, 5);
+    let (chances, classes) =
+        model::logits(&weights, g.input("pixels", DType::U8, pixels.shape()))?.softmax(-1).top_k(-1, 5);
     g.output("chances", chances);
     g.output("classes", classes);
     let outputs = Gpu::new()?.compile(g)?.run(&[("pixels", &pixels)])?;
@@ -65,6 +66,7 @@ fn read(photo: &Path) -> Result<Tensor> {
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
     let margin = (SCALED_SIDE - SIDE) / 2;
-    let middle = image.resize_to_fill(SCALED_SIDE, SCALED_SIDE, FilterType::CatmullRom).crop_imm(margin, margin, SIDE, SIDE);
+    let middle =
+        image.resize_to_fill(SCALED_SIDE, SCALED_SIDE, FilterType::CatmullRom).crop_imm(margin, margin, SIDE, SIDE);
     Ok(Tensor::new([1, SIDE as usize, SIDE as usize, 3], middle.into_rgb8().into_raw())?)
 }

@@ -109,6 +109,10 @@ fn dtype(dtype: Dtype) -> Result<DType, String> {
         Dtype::U32 => DType::U32,
         Dtype::I64 => DType::I64,
         Dtype::BOOL => DType::Bool,
-        other => return Err(format!("its dtype is {other}, and only F32, F16, BF16, I8, U8, I32, U32, I64 and BOOL are supported")),
+        other => {
+            return Err(format!(
+                "its dtype is {other}, and only F32, F16, BF16, I8, U8, I32, U32, I64 and BOOL are supported"
+            ));
+        }
     })
 }

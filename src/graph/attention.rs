@@ -130,8 +130,11 @@ impl<'g> Value<'g> {
                 split.extend([keys.dim(-3), heads / keys.dim(-3)]);
             }
             let shaped = |matrix: [usize; 2]| [&split[..], &matrix].concat();
-            let own = |x: Self, matrix| x.view("attention", |x| Ok(x.reshaped(&shaped(matrix)).expect("an axis can be split")));
-            let shared = |x: Self, matrix| if batch.is_empty() { x } else { x.unsqueeze(-3).broadcast_to(shaped(matrix)) };
+            let own = |x: Self, matrix| {
+                x.view("attention", |x| Ok(x.reshaped(&shaped(matrix)).expect("an axis can be split")))
+            };
+            let shared =
+                |x: Self, matrix| if batch.is_empty() { x } else { x.unsqueeze(-3).broadcast_to(shaped(matrix)) };
             let inputs = [own(self, [m, depth]), shared(keys, [n, depth]), shared(values, [n, width])];
             let inputs = [&inputs, mask.map(|mask| own(mask, [m, n])).as_slice()].concat();
             let op = Op::Attention { score: options.score(depth), causal: options.offset(m, n) };

@@ -274,7 +274,12 @@ impl<'g> Value<'g> {
 
     /// The value that `steps` make of this one and `others`: see [`Graph::compose`].
     #[track_caller]
-    pub(super) fn compose(self, operation: &'static str, others: &[Self], steps: impl FnOnce() -> Checked<Self>) -> Self {
+    pub(super) fn compose(
+        self,
+        operation: &'static str,
+        others: &[Self],
+        steps: impl FnOnce() -> Checked<Self>,
+    ) -> Self {
         self.graph.compose(operation, &[&[self], others].concat(), || Ok([steps()?]))[0]
     }
 

@@ -31,14 +31,19 @@ impl Value<'_> {
             let pixels = [&[batch], &shape[2..]].concat();
             let with_channels = |channels: &[usize]| [&pixels, channels].concat();
 
-            let is_pointwise = taps == 1 && positions == shape[2..] && slides.iter().all(|s| (s.stride, s.before) == (1, 0));
+            let is_pointwise =
+                taps == 1 && positions == shape[2..] && slides.iter().all(|s| (s.stride, s.before) == (1, 0));
             let convolved = if is_pointwise && groups == 1 {
                 let rows = image.reshape([batch, positions.iter().product(), channels]);
                 rows.matmul(weight.reshape([filters, channels]).transpose(0, 1)).reshape(result)
             } else if depth == 1 && groups > 1 {
                 let repeated = image.unsqueeze(-1).broadcast_to(with_channels(&[channels, filters / groups]));
                 let weight = weight.reshape([filters, taps]).transpose(0, 1).contiguous().settled();
-                repeated.reshape(with_channels(&[filters])).windows(Op::Pool(Reduction::Sum, slides), &[weight], &result)
+                repeated.reshape(with_channels(&[filters])).windows(
+                    Op::Pool(Reduction::Sum, slides),
+                    &[weight],
+                    &result,
+                )
             } else {
                 // Whole vectors of channels, side by side in memory.
                 let spare = depth.next_multiple_of(4) - depth;
@@ -67,7 +72,12 @@ impl Value<'_> {
     /// convolution, so one with `s` times the filters does no work on inserted zeros.
     fn conv_by_phases(self, weight: Self, groups: usize, window: &Window) -> Checked<Self> {
         let (shape, filter) = (self.shape(), weight.shape());
-        if shape.len() < 3 || filter.len() != shape.len() || filter[0] != shape[1] || groups == 0 || shape[1] % groups != 0 {
+        if shape.len() < 3
+            || filter.len() != shape.len()
+            || filter[0] != shape[1]
+            || groups == 0
+            || shape[1] % groups != 0
+        {
             return Err(format!("a weight of {filter:?} does not suit {shape:?} in {groups} groups"));
         }
         let (slides, axes) = (window.slides(&filter[2..])?, shape.len() - 2);
@@ -77,7 +87,8 @@ impl Value<'_> {
         for (axis, &(slide, after)) in slides.iter().enumerate() {
             // Axis 3 holds this axis's taps. They leave it as a last axis of taps and a first one of phases.
             let (size, taps) = (shape[2 + axis] as isize, slide.reach().div_ceil(slide.stride));
-            let mut spaced = weight.move_axis(3 + axis as isize, -1).unsqueeze(-1).pad(-1, 0, slide.dilation - 1, Border::Zeros);
+            let mut spaced =
+                weight.move_axis(3 + axis as isize, -1).unsqueeze(-1).pad(-1, 0, slide.dilation - 1, Border::Zeros);
             let leading = spaced.shape().into_iter().take(2 + axes + axis).collect::<Vec<_>>();
             spaced = spaced.reshape([&leading[..], &[slide.taps * slide.dilation]].concat()).slice(-1, ..slide.reach());
             spaced = spaced.pad(-1, 0, taps * slide.stride - slide.reach(), Border::Zeros);
@@ -97,7 +108,8 @@ impl Value<'_> {
         let phases: Vec<usize> = slides.iter().map(|(slide, _)| slide.stride).collect();
         let taps: Vec<usize> = slides.iter().map(|(slide, _)| slide.reach().div_ceil(slide.stride)).collect();
         let all_filters = checked_len(&[&[groups, filters], &phases[..]].concat())?;
-        let weight = weight.transpose(1 + axes as isize, 2 + axes as isize).reshape([&[all_filters, depth], &taps[..]].concat());
+        let weight =
+            weight.transpose(1 + axes as isize, 2 + axes as isize).reshape([&[all_filters, depth], &taps[..]].concat());
         let convolved = self.conv(weight.settled(), &inner).move_axis(1, -1);
 
         let blocks: Vec<usize> = (0..axes).map(|axis| convolved.dim(1 + axis as isize)).collect();

@@ -14,14 +14,19 @@ impl Program {
             port: Port { name, dtype: self.dtype(&value), shape: value.shape().to_vec() },
             pieces: vec![value],
         };
-        let mut first = Self { outputs: vec![output(format!("{prefix} answer"), question.clone())], assignments: Vec::new(), ..self.clone() };
+        let mut first = Self {
+            outputs: vec![output(format!("{prefix} answer"), question.clone())],
+            assignments: Vec::new(),
+            ..self.clone()
+        };
 
         // Work on weights alone stays on both sides, which will share its result.
         let is_done = |id: usize, node: &Node| asked[id] && !constant[id] && node.is_computed();
         for (_, node) in self.nodes.iter_mut().enumerate().filter(|(id, node)| is_done(*id, node)) {
             node.inputs.clear();
         }
-        let needed = self.needed_by(live.iter().map(|operand| &**operand).chain(self.results()).map(|operand| operand.node));
+        let needed =
+            self.needed_by(live.iter().map(|operand| &**operand).chain(self.results()).map(|operand| operand.node));
         for (id, node) in self.nodes.iter_mut().enumerate().filter(|(id, node)| needed[*id] && is_done(*id, node)) {
             let port = Port { name: format!("{prefix} {id}"), dtype: node.dtype, shape: node.shape.clone() };
             let pieces = vec![Operand { node: id, layout: Layout::contiguous(&node.shape) }];

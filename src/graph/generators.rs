@@ -1,10 +1,19 @@
 //! Values that come from no input or weight.
 
-use super::{Expr, Graph, Node, Op, Value};
+use super::{Checked, Expr, Graph, Node, Op, Value};
 use crate::tensor::{Constant, DType, Scalar, Tensor, checked_len};
 
 /// The longest count that is a table. A longer one is the sum of a coarse count and a fine one.
 const TABLE: usize = 4096;
+/// The most entries in a table that is made on the host.
+const LONGEST_TABLE: usize = 1 << 26;
+
+pub(super) fn check_table(shape: &[usize]) -> Checked<()> {
+    match checked_len(shape)? {
+        ..=LONGEST_TABLE => Ok(()),
+        len => Err(format!("it takes {len} positions on one axis, past the limit of {LONGEST_TABLE}")),
+    }
+}
 
 impl Graph {
     /// The i32 vector `0, 1, .., len - 1`.

@@ -26,7 +26,8 @@ impl Value<'_> {
             let (table, axis) = (table.viewed(table.layout.permuted(&order)), place_in(&order, named_axis));
             let shape = [&table.shape()[..axis], indices.shape(), &table.shape()[axis + 1..]].concat();
             checked_len(&shape)?;
-            let (op, dtype) = (Op::Gather { axis, first: 0, extent: table.shape()[axis], named_axis }, program.dtype(&table));
+            let (op, dtype) =
+                (Op::Gather { axis, first: 0, extent: table.shape()[axis], named_axis }, program.dtype(&table));
             let result = program.push(Node::new(op, vec![table, indices.clone()], dtype, &shape, origin));
             Ok(if is_list { result.viewed(result.layout.unpermuted(&order)) } else { result })
         })
@@ -138,7 +139,8 @@ impl Graph {
             checked_len(&shape)?;
             let order = memory_order(operands);
             let parts = operands.iter().map(|part| part.viewed(part.layout.permuted(&order))).collect();
-            let (op, shape) = (Op::Concat { axis: place_in(&order, axis) }, Layout::contiguous(&shape).permuted(&order).shape);
+            let (op, shape) =
+                (Op::Concat { axis: place_in(&order, axis) }, Layout::contiguous(&shape).permuted(&order).shape);
             let joined = program.push(Node::new(op, parts, dtype, &shape, origin));
             Ok(joined.viewed(joined.layout.unpermuted(&order)))
         })

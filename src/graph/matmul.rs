@@ -25,7 +25,9 @@ impl Value<'_> {
     pub(crate) fn integer_matmul(self, other: Self) -> Self {
         self.graph.build("matmul", &[self, other], |program, operands, origin| {
             match operands.iter().find(|operand| program.dtype(operand).widened() != DType::I32) {
-                Some(operand) => Err(format!("it takes i8, u8 or i32, not {}", super::builder::describe(program, operand))),
+                Some(operand) => {
+                    Err(format!("it takes i8, u8 or i32, not {}", super::builder::describe(program, operand)))
+                }
                 None => matmul(program, operands, DType::I32, origin),
             }
         })

@@ -34,7 +34,11 @@ pub(crate) use program::{Argument, Assignment, Output, Port, Program};
 pub use resampling::{Border, Interpolation};
 pub use window::Window;
 #[cfg(feature = "onnx")]
-pub(crate) use {axes::resolve as resolve_axis, recurrent::Cell, resampling::Filter};
+pub(crate) use {
+    axes::resolve as resolve_axis,
+    recurrent::{Activation, Cell},
+    resampling::Filter,
+};
 
 /// The outcome of a shape rule: the builder adds the operation and its line to the reason.
 pub(crate) type Checked<T> = Result<T, String>;

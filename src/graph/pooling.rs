@@ -1,6 +1,7 @@
 //! Pooling, and running totals, which are made of it.
 
 use super::elementwise::Takes;
+use super::generators::check_table;
 use super::{Axes, Checked, Op, Reduction, Slide, Value, Window, axes};
 use crate::tensor::{DType, Scalar};
 
@@ -37,8 +38,9 @@ impl Value<'_> {
             let (shape, mut mean) = (self.shape(), self.cast(DType::F32).pool(Reduction::Sum, size, window)?);
             let ((slides, positions), counted) = (window.over(&shape, size)?, counted.slides(size)?);
             for (axis, (slide, (margin, after))) in slides.into_iter().zip(counted).enumerate() {
-                let inside = -margin.before..shape[2 + axis] as isize + after;
-                let count = |at| (0..slide.taps).filter(|&tap| inside.contains(&slide.position(at, tap))).count();
+                check_table(&[positions[axis]])?;
+                let taps_before = |at, bound: isize| ((bound - slide.position(at, 0)).max(0) as usize).div_ceil(slide.dilation).min(slide.taps);
+                let count = |at| taps_before(at, shape[2 + axis] as isize + after) - taps_before(at, -margin.before);
                 let shares = (0..positions[axis]).map(|at| Scalar::Float(1.0 / count(at) as f64));
                 mean *= self.graph.table(DType::F32, shares).along(2 + axis, shape.len());
             }
@@ -50,7 +52,10 @@ impl Value<'_> {
         Takes::Numbers.check_value(self)?;
         let shape = self.shape();
         let (slides, positions) = window.over(&shape, size)?;
-        if size == &shape[2..] && slides.iter().all(|s| (s.before, s.dilation) == (0, 1)) && positions.iter().all(|&n| n == 1) {
+        if size == &shape[2..]
+            && slides.iter().all(|s| (s.before, s.dilation) == (0, 1))
+            && positions.iter().all(|&n| n == 1)
+        {
             let all = Axes::from((2..shape.len() as isize).collect::<Vec<_>>());
             let reduced = if reduction == Reduction::Max { self.max(all) } else { self.sum(all) };
             return Ok(reduced.reshape([&shape[..2], &positions].concat()));

@@ -37,24 +37,36 @@ impl<'g> Value<'g> {
     /// A long short-term memory. Gives the hidden state after each step, the last one, and the last memory.
     #[track_caller]
     pub fn lstm(self, weight: Self, hidden: Self, memory: Self) -> (Self, Self, Self) {
-        self.graph.compose("lstm", &[self, weight, hidden, memory], || Cell::default().lstm(self, weight, hidden, memory)).into()
+        self.graph
+            .compose("lstm", &[self, weight, hidden, memory], || Cell::default().lstm(self, weight, hidden, memory))
+            .into()
     }
 
     /// A gated recurrent unit, where `bias` is added to the state's product with `weight`. Gives the
     /// hidden state after each step, and the last one.
     #[track_caller]
     pub fn gru(self, weight: Self, bias: Self, hidden: Self) -> (Self, Self) {
-        self.graph.compose("gru", &[self, weight, bias, hidden], || Cell::default().gru(self, weight, bias, hidden)).into()
+        self.graph
+            .compose("gru", &[self, weight, bias, hidden], || Cell::default().gru(self, weight, bias, hidden))
+            .into()
     }
 }
 
 impl<'g> Cell<'g> {
-    pub fn lstm(&self, x: Value<'g>, weight: Value<'g>, hidden: Value<'g>, memory: Value<'g>) -> Checked<[Value<'g>; 3]> {
+    pub fn lstm(
+        &self,
+        x: Value<'g>,
+        weight: Value<'g>,
+        hidden: Value<'g>,
+        memory: Value<'g>,
+    ) -> Checked<[Value<'g>; 3]> {
         let [gate, content, shown] = &self.activations;
         let (all, [hidden, memory]) = self.unroll(x, weight, 4, [hidden, memory], |x, [hidden, memory]| {
             let sums = hidden.matmul(weight.transpose(0, 1)) + x;
             let part = |part: usize| self.part(sums, -1, part, hidden.dim(1));
-            let peeping = |sum, peephole: usize, memory| gate(self.peepholes.map_or(sum, |weights| sum + weights[peephole] * memory));
+            let peeping = |sum, peephole: usize, memory| {
+                gate(self.peepholes.map_or(sum, |weights| sum + weights[peephole] * memory))
+            };
             let memory = peeping(part(1), 1, memory) * memory + peeping(part(0), 0, memory) * content(part(2));
             [peeping(part(3), 2, memory) * shown(memory), memory]
         })?;
@@ -93,7 +105,10 @@ impl<'g> Cell<'g> {
     ) -> Checked<(Value<'g>, [Value<'g>; N])> {
         Takes::Floats.check_value(x)?;
         let (steps, batch, size) = (x.dim(0), x.dim(1), weight.dim(-1));
-        if x.shape() != [steps, batch, gates * size] || weight.shape() != [gates * size, size] || states.iter().any(|s| s.shape() != [batch, size]) {
+        if x.shape() != [steps, batch, gates * size]
+            || weight.shape() != [gates * size, size]
+            || states.iter().any(|s| s.shape() != [batch, size])
+        {
             let (x, weight, states) = (x.shape(), weight.shape(), states.map(Value::shape));
             return Err(format!("inputs {x:?}, a weight {weight:?} and states {states:?} do not suit {gates} gates"));
         }

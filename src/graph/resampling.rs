@@ -1,8 +1,9 @@
 //! Padding and resizing, an axis at a time. Where each element comes from is worked out on the host.
 
 use super::elementwise::Takes;
+use super::generators::check_table;
 use super::{Checked, Value, axes};
-use crate::tensor::{DType, Scalar, checked_len};
+use crate::tensor::{DType, Scalar};
 
 /// What lies beyond the ends of an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +34,6 @@ pub enum Interpolation {
 pub(super) const CUBIC_A: f64 = -0.75;
 /// Up to this many taps are each gathered and added to the rest. More are gathered at once, then summed.
 const FEW_TAPS: usize = 4;
-/// The most entries in a table that is made on the host.
-const LONGEST_TABLE: usize = 1 << 26;
 
 /// The weights of the elements around a position.
 #[derive(Clone, Copy)]
@@ -63,13 +62,6 @@ impl Filter {
     }
 }
 
-fn check_table(shape: &[usize]) -> Checked<()> {
-    match checked_len(shape)? {
-        ..=LONGEST_TABLE => Ok(()),
-        len => Err(format!("it takes {len} positions on one axis, past the limit of {LONGEST_TABLE}")),
-    }
-}
-
 /// # Padding and resizing
 impl Value<'_> {
     /// Lengthens an axis by `before` elements at its start and `after` at its end.
@@ -94,7 +86,11 @@ impl Value<'_> {
         self.compose("pad", &[fill], || {
             let (shape, at) = (self.shape(), axes::resolve(axis, &self.shape())?);
             let margin = |len: usize| fill.broadcast_to([&shape[..at], &[len], &shape[at + 1..]].concat());
-            Ok(if before == 0 && after == 0 { self } else { self.graph.concat(axis, [margin(before), self, margin(after)]) })
+            Ok(if before == 0 && after == 0 {
+                self
+            } else {
+                self.graph.concat(axis, [margin(before), self, margin(after)])
+            })
         })
     }
 
@@ -120,7 +116,13 @@ impl Value<'_> {
     }
 
     /// An axis of `len` elements, each from around the position that `source` gives.
-    pub(crate) fn interpolate(self, axis: isize, len: usize, source: impl Fn(usize) -> f64, filter: Filter) -> Checked<Self> {
+    pub(crate) fn interpolate(
+        self,
+        axis: isize,
+        len: usize,
+        source: impl Fn(usize) -> f64,
+        filter: Filter,
+    ) -> Checked<Self> {
         Takes::Floats.check_value(self)?;
         let (g, rank, at) = (self.graph, self.rank(), axes::resolve(axis, &self.shape())?);
         let (last, taps) = (self.dim(axis) as i64 - 1, filter.radius().saturating_mul(2));
@@ -139,7 +141,11 @@ impl Value<'_> {
         let term = |indices: Self, weights: Self| self.gather(axis, indices).cast(DType::F32) * weights.along(at, rank);
         let mixed = if taps <= FEW_TAPS {
             let tap = |tap: usize| [indices, weights].map(|table| table.reshape([len, taps]).at(1, tap));
-            (0..taps).map(tap).map(|[indices, weights]| term(indices, weights)).reduce(|sum, term| sum + term).unwrap_or(self)
+            (0..taps)
+                .map(tap)
+                .map(|[indices, weights]| term(indices, weights))
+                .reduce(|sum, term| sum + term)
+                .unwrap_or(self)
         } else {
             let shape = self.shape();
             term(indices, weights).reshape([&shape[..at], &[len, taps], &shape[at + 1..]].concat()).sum(at as isize + 1)

@@ -20,7 +20,10 @@ impl<'g> Value<'g> {
         self.compose("grid_sample", &[grid], || {
             [self, grid].into_iter().try_for_each(|x| Takes::Floats.check_value(x))?;
             let (shape, points, axes) = (self.shape(), grid.shape(), self.rank().saturating_sub(2));
-            if !(1..=3).contains(&axes) || points.len() != shape.len() || [points[0], points[axes + 1]] != [shape[0], axes] {
+            if !(1..=3).contains(&axes)
+                || points.len() != shape.len()
+                || [points[0], points[axes + 1]] != [shape[0], axes]
+            {
                 return Err(format!("a grid of {points:?} does not suit {shape:?}"));
             }
             let coordinates = grid.cast(DType::F32).reshape([shape[0], points[1..=axes].iter().product(), axes]);
@@ -29,7 +32,9 @@ impl<'g> Value<'g> {
             for (axis, &size) in shape[2..].iter().enumerate() {
                 let line = Line { size, border, align_corners };
                 let along = line.taps(coordinates.slice(2, axes - 1 - axis..axes - axis), interpolation);
-                let combined = |&(index, weight): &(Self, Self)| along.iter().map(move |&(at, share)| (index * size + at, weight * share));
+                let combined = |&(index, weight): &(Self, Self)| {
+                    along.iter().map(move |&(at, share)| (index * size + at, weight * share))
+                };
                 taps = taps.iter().flat_map(combined).collect();
             }
             let image = self.move_axis(1, -1).reshape([shape[0], shape[2..].iter().product(), shape[1]]);
@@ -51,7 +56,11 @@ struct Line {
 impl Line {
     fn taps<'g>(self, coordinate: Value<'g>, interpolation: Interpolation) -> Vec<(Value<'g>, Value<'g>)> {
         let size = self.size as f32;
-        let at = if self.align_corners { (coordinate + 1.0) * ((size - 1.0) / 2.0) } else { ((coordinate + 1.0) * size - 1.0) * 0.5 };
+        let at = if self.align_corners {
+            (coordinate + 1.0) * ((size - 1.0) / 2.0)
+        } else {
+            ((coordinate + 1.0) * size - 1.0) * 0.5
+        };
         let at = at.clamp(-FARTHEST, FARTHEST);
         let (whole, a) = (at.floor(), CUBIC_A);
         let part = at - whole;
@@ -67,7 +76,10 @@ impl Line {
             let at = self.mirrored(first + step);
             let at = if self.border == Border::Wrap { at - (at / size).floor() * size } else { at };
             let inside = at.clamp(0.0, size - 1.0);
-            (inside.cast(DType::I32), if self.border == Border::Zeros { inside.equal(at).select(weight, 0.0) } else { weight })
+            (
+                inside.cast(DType::I32),
+                if self.border == Border::Zeros { inside.equal(at).select(weight, 0.0) } else { weight },
+            )
         };
         weights.into_iter().enumerate().map(tap).collect()
     }

@@ -44,7 +44,13 @@ impl Value<'_> {
             let (mut run, mut inputs) = (1, vec![keys.clone()]);
             loop {
                 let ways = if run == 1 { FIRST_RUN } else { WAYS };
-                let order = program.push(Node::new(Op::Sort { descending, run, ways }, inputs, DType::I32, keys.shape(), origin));
+                let order = program.push(Node::new(
+                    Op::Sort { descending, run, ways },
+                    inputs,
+                    DType::I32,
+                    keys.shape(),
+                    origin,
+                ));
                 run = run.saturating_mul(ways);
                 if run >= x.shape()[axis] {
                     return Ok(order.viewed(order.layout.permuted(&swap)));

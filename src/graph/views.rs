@@ -137,7 +137,9 @@ impl Value<'_> {
 
     /// The same values, in row-major order in memory.
     pub(crate) fn contiguous(self) -> Self {
-        self.derive("copy", |program, x, origin| Ok(if program.is_whole(x) { x.clone() } else { program.copy(x, origin) }))
+        self.derive("copy", |program, x, origin| {
+            Ok(if program.is_whole(x) { x.clone() } else { program.copy(x, origin) })
+        })
     }
 
     /// Says that this is a weight in another form: see [`Node::is_settled`](super::Node::is_settled).

@@ -66,10 +66,12 @@ impl Window {
             }
         }
         let axes = taps.len();
-        let (stride, dilation) = (setting("stride", &self.stride, 1, axes)?, setting("dilation", &self.dilation, 1, axes)?);
+        let (stride, dilation) =
+            (setting("stride", &self.stride, 1, axes)?, setting("dilation", &self.dilation, 1, axes)?);
         let (before, after) = (setting("padding", &self.before, 0, axes)?, setting("padding", &self.after, 0, axes)?);
         let slide = |axis: usize| {
-            let slide = Slide { taps: taps[axis], stride: stride[axis], dilation: dilation[axis], before: before[axis] };
+            let slide =
+                Slide { taps: taps[axis], stride: stride[axis], dilation: dilation[axis], before: before[axis] };
             let lengths = [slide.stride, slide.taps.saturating_mul(slide.dilation)];
             let pads = [slide.before, after[axis]].map(isize::unsigned_abs);
             if lengths.contains(&0) || lengths.iter().chain(&pads).any(|&length| length as i128 > LONGEST_AXIS) {
@@ -86,13 +88,18 @@ impl Window {
     /// How a window of `taps` slides over `[batch, channels, positions..]`, and its positions on each axis.
     pub(crate) fn over(&self, shape: &[usize], taps: &[usize]) -> Checked<(Vec<Slide>, Vec<usize>)> {
         if taps.is_empty() || shape.len() != taps.len() + 2 {
-            return Err(format!("a window of {taps:?} does not suit {shape:?}, which is [batch, channels, positions..]"));
+            return Err(format!(
+                "a window of {taps:?} does not suit {shape:?}, which is [batch, channels, positions..]"
+            ));
         }
         let axis = |((slide, after), &size): ((Slide, isize), &usize)| {
             let padded = size as i128 + slide.before as i128 + after as i128;
             match usize::try_from(padded - slide.reach() as i128) {
                 Ok(room) if size > 0 && padded <= 2 * LONGEST_AXIS => Ok((slide, room / slide.stride + 1)),
-                _ => Err(format!("a window that spans {} does not fit an axis of {shape:?} padded to {padded}", slide.reach())),
+                _ => Err(format!(
+                    "a window that spans {} does not fit an axis of {shape:?} padded to {padded}",
+                    slide.reach()
+                )),
             }
         };
         self.slides(taps)?.into_iter().zip(&shape[2..]).map(axis).collect()

@@ -34,7 +34,10 @@ const TILES: [Tile; 7] = [
 impl Tile {
     /// The first that fits, and that leaves enough workgroups to fill the device if a smaller one would.
     fn choose(batches: usize, queries: usize, quads: [usize; 2], capabilities: &Capabilities) -> Self {
-        let fills = |tile: &Self| tile.down <= 4 || queries > 2 * tile.down && batches * queries.div_ceil(4 * tile.down) >= capabilities.compute_units;
+        let fills = |tile: &Self| {
+            tile.down <= 4
+                || queries > 2 * tile.down && batches * queries.div_ceil(4 * tile.down) >= capabilities.compute_units
+        };
         let fits = |tile: &Self| tile.bytes(quads) <= capabilities.workgroup_bytes;
         TILES.into_iter().find(|tile| fits(tile) && fills(tile)).expect("the builder limits the depth")
     }
@@ -62,7 +65,8 @@ pub(super) fn lower(site: &Site, score: &Expr, causal: Option<isize>) -> Result<
     }
 
     let tiles = m.div_ceil(4 * tile.down);
-    let mut summary = format!("{} {batches} of {m}x{n}x{depth} in {}x{} tiles", site.input(0).dtype(), 4 * tile.down, tile.keys());
+    let mut summary =
+        format!("{} {batches} of {m}x{n}x{depth} in {}x{} tiles", site.input(0).dtype(), 4 * tile.down, tile.keys());
     summary += if causal.is_some() { ", causal" } else { "" };
     let mut kernel = Kernel::new("attention", summary, batches * tiles, 0);
     kernel.work = (kernel.groups * 4 * tile.down) as u64 * n as u64 * (depth + width) as u64;

@@ -43,9 +43,16 @@ pub(crate) fn storage(node: &Node, capabilities: &Capabilities) -> Storage {
     }
 }
 
-/// With `in_place`, an update's buffer already holds its target.
-pub(crate) fn lower(program: &Program, id: NodeId, in_place: bool, capabilities: &Capabilities) -> Result<Lowered> {
-    let site = Site { program, id, node: &program.nodes[id], capabilities };
+/// With `in_place`, an update's buffer already holds its target. `largest` is the most elements that
+/// any node of the program computes.
+pub(crate) fn lower(
+    program: &Program,
+    id: NodeId,
+    in_place: bool,
+    largest: usize,
+    capabilities: &Capabilities,
+) -> Result<Lowered> {
+    let site = Site { program, id, node: &program.nodes[id], largest, capabilities };
     Ok(match &site.node.op {
         _ if site.node.len() == 0 => Lowered::default(),
         Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_) => Lowered::default(),
@@ -70,7 +77,7 @@ pub(crate) fn lower(program: &Program, id: NodeId, in_place: bool, capabilities:
 
 /// Copies a node's result to the buffer of the state that it is assigned to.
 pub(crate) fn assign(program: &Program, value: &Operand, state: usize, capabilities: &Capabilities) -> Kernel {
-    let site = Site { program, id: value.node, node: &program.nodes[value.node], capabilities };
+    let site = Site { program, id: value.node, node: &program.nodes[value.node], largest: 0, capabilities };
     let mut kernel = map::copy(&site, value);
     *kernel.targets.last_mut().expect("the output is bound last") = Target::State(state);
     kernel
@@ -81,6 +88,7 @@ struct Site<'a> {
     program: &'a Program,
     id: NodeId,
     node: &'a Node,
+    largest: usize,
     capabilities: &'a Capabilities,
 }
 

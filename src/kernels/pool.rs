@@ -15,7 +15,8 @@ pub(super) fn lower(site: &Site, reduction: Reduction, slides: &[Slide]) -> Resu
         return Err(site.unsupported(format!("a window of {taps} elements is past the limit of {MOST_TRIPS}")));
     }
     let weight = (site.node.inputs.len() > 1).then(|| site.input(1));
-    let weight_has_vectors = weight.iter().all(|weight| weight.layout.strides[1] == 1 && weight.layout.split_at(1).0.is_aligned(4));
+    let weight_has_vectors =
+        weight.iter().all(|weight| weight.layout.strides[1] == 1 && weight.layout.split_at(1).0.is_aligned(4));
     let lanes = lanes_if(dtype != DType::I64 && windows.has_vectors(4) && weight_has_vectors);
 
     let kind = if weight.is_some() { "depthwise" } else { reduction.name() };

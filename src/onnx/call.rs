@@ -194,8 +194,14 @@ impl<'g> Call<'_, 'g> {
 
     pub fn read_ints(&self, index: usize) -> Outcome<Vec<i64>> {
         match self.input(index)? {
-            list if list.dtype().is_integer() && list.rank() <= 1 => Ok(self.read(list)?.scalars().map(Scalar::int).collect()),
-            other => invalid(format!("its input {index} must be a list of integers, not {} {:?}", other.dtype(), other.shape())),
+            list if list.dtype().is_integer() && list.rank() <= 1 => {
+                Ok(self.read(list)?.scalars().map(Scalar::int).collect())
+            }
+            other => invalid(format!(
+                "its input {index} must be a list of integers, not {} {:?}",
+                other.dtype(),
+                other.shape()
+            )),
         }
     }
 

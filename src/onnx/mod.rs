@@ -115,7 +115,9 @@ impl OnnxModel {
     /// Reads a file that is already in memory, as from `include_bytes!`. It cannot have external data.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
         let (path, bytes) = (Path::new("ONNX data"), Bytes::from_owner(bytes));
-        let refuse = &mut |location: &str| Err(Error::file(path, format!("its weights are in {location:?}, so open it by its path")));
+        let refuse = &mut |location: &str| {
+            Err(Error::file(path, format!("its weights are in {location:?}, so open it by its path")))
+        };
         Self::parse(path, bytes.clone(), store::of(path, std::io::Cursor::new(bytes)), refuse)
     }
 
@@ -123,7 +125,8 @@ impl OnnxModel {
         let unreadable = |error: Option<prost::DecodeError>| Error::file(path, why_unreadable(&bytes, error));
         let model = proto::Model::decode(bytes.clone()).map_err(|error| unreadable(Some(error)))?;
         let graph = model.graph.as_ref().ok_or_else(|| unreadable(None))?;
-        let script = compile::compile(path.display().to_string(), &model, graph, weights::Reader::new(store, &bytes, locate))?;
+        let script =
+            compile::compile(path.display().to_string(), &model, graph, weights::Reader::new(store, &bytes, locate))?;
         Ok(Self(Arc::new(script)))
     }
 
@@ -159,7 +162,11 @@ impl OnnxModel {
         }
         let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None };
         let port = |input: &TensorInfo| {
-            Some(Port { name: input.name.clone(), dtype: input.dtype?, shape: input.shape.as_ref()?.iter().map(size).collect::<Option<_>>()? })
+            Some(Port {
+                name: input.name.clone(),
+                dtype: input.dtype?,
+                shape: input.shape.as_ref()?.iter().map(size).collect::<Option<_>>()?,
+            })
         };
         match inputs.iter().map(port).collect::<Option<Vec<Port>>>() {
             Some(ports) => trace::source(Arc::clone(&self.0), false)(&ports, None).map(drop),
@@ -181,9 +188,13 @@ fn why_unreadable(bytes: &[u8], error: Option<prost::DecodeError>) -> String {
         ([], _) => "it is empty".into(),
         ([8, ..], Some(error)) => return format!("the file is cut short or damaged: {error}"),
         ([8, ..], None) => return "the file is cut short: it has no graph".into(),
-        _ if start.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer; `git lfs pull` fetches the model".into(),
+        _ if start.starts_with(b"version https://git-lfs") => {
+            "it is a Git LFS pointer; `git lfs pull` fetches the model".into()
+        }
         _ if start.trim_ascii_start().starts_with(b"<") => "it is a web page".into(),
-        ([b'P', b'K', ..] | [0x80, 2..=5, ..], _) => "it is a PyTorch checkpoint or another archive; export it with torch.onnx.export".into(),
+        ([b'P', b'K', ..] | [0x80, 2..=5, ..], _) => {
+            "it is a PyTorch checkpoint or another archive; export it with torch.onnx.export".into()
+        }
         _ => format!("it starts with \"{}\"", start.escape_ascii()),
     };
     format!("not an ONNX file: {what}")

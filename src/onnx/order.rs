@@ -12,7 +12,8 @@ pub(super) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>, &proto:
         Open,
         Placed,
     }
-    let outputs = nodes.iter().enumerate().flat_map(|(index, node)| node.outputs.iter().map(move |name| (name.as_str(), index)));
+    let outputs =
+        nodes.iter().enumerate().flat_map(|(index, node)| node.outputs.iter().map(move |name| (name.as_str(), index)));
     let makers: HashMap<&str, usize> = outputs.filter(|(name, _)| !name.is_empty()).collect();
     let (mut marks, mut order) = (vec![Mark::New; nodes.len()], Vec::with_capacity(nodes.len()));
     let mut waiting: Vec<(usize, Mark)> = (0..nodes.len()).rev().map(|index| (index, Mark::Open)).collect();
@@ -23,7 +24,8 @@ pub(super) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>, &proto:
             (Mark::Open, _) => order.push(&nodes[index]),
             (Mark::New, _) => {
                 waiting.push((index, Mark::Placed));
-                waiting.extend(reads(&nodes[index]).into_iter().filter_map(|name| Some((*makers.get(name)?, Mark::Open))));
+                waiting
+                    .extend(reads(&nodes[index]).into_iter().filter_map(|name| Some((*makers.get(name)?, Mark::Open))));
             }
         }
         marks[index] = mark;
@@ -35,8 +37,10 @@ pub(super) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>, &proto:
 fn reads(node: &proto::Node) -> Vec<&str> {
     let mut names: Vec<&str> = node.inputs.iter().map(String::as_str).collect();
     for graph in node.attributes.iter().filter_map(|attribute| attribute.graph.as_deref()) {
-        let given = graph.inputs.iter().map(|input| &input.name).chain(graph.initializers.iter().map(|tensor| &tensor.name));
-        let own: HashSet<&str> = given.chain(graph.nodes.iter().flat_map(|node| &node.outputs)).map(String::as_str).collect();
+        let given =
+            graph.inputs.iter().map(|input| &input.name).chain(graph.initializers.iter().map(|tensor| &tensor.name));
+        let own: HashSet<&str> =
+            given.chain(graph.nodes.iter().flat_map(|node| &node.outputs)).map(String::as_str).collect();
         let read = graph.nodes.iter().flat_map(reads).chain(graph.outputs.iter().map(|output| output.name.as_str()));
         names.extend(read.filter(|name| !own.contains(name)));
     }

@@ -38,7 +38,11 @@ pub(super) struct Step {
 }
 
 pub(super) enum Action {
-    Apply { operator: &'static Operator, opset: i64, attributes: Attributes },
+    Apply {
+        operator: &'static Operator,
+        opset: i64,
+        attributes: Attributes,
+    },
     /// Gives each output its input, all at once.
     Move,
     /// Adds the second input to the sequence in the first, in place.
@@ -46,5 +50,8 @@ pub(super) enum Action {
     /// Goes to a step, unless there is an input and it is true.
     JumpUnless(usize),
     /// Goes back to the top of a loop, and forgets the slots that are its body's.
-    Repeat { top: usize, first_inner_slot: Slot },
+    Repeat {
+        top: usize,
+        first_inner_slot: Slot,
+    },
 }

@@ -102,7 +102,9 @@ impl<'g> Trace<'g> {
     fn step(&mut self, step: &Step) -> Outcome<usize> {
         let next = self.position.step + 1;
         if let (Action::Append, &[Some(sequence), Some(tensor)]) = (&step.action, &step.inputs[..]) {
-            let (Some(Held::Tensor(tensor)), Some(Held::Sequence(sequence))) = (self.fetch(tensor), self.slots.get_mut(&sequence)) else {
+            let (Some(Held::Tensor(tensor)), Some(Held::Sequence(sequence))) =
+                (self.fetch(tensor), self.slots.get_mut(&sequence))
+            else {
                 return invalid("what its body gives for each trip is not a tensor");
             };
             Arc::make_mut(sequence).push(tensor);
@@ -111,7 +113,8 @@ impl<'g> Trace<'g> {
         let inputs: Vec<_> = step.inputs.iter().map(|slot| self.fetch((*slot)?)).collect();
         let wanted: Vec<bool> = step.outputs.iter().map(Option::is_some).collect();
         let draw = (self.position.step, self.position.trips);
-        let call = Call { g: self.g, inputs, wanted, draw, values: &self.values, opset: 0, attributes: &BTreeMap::new() };
+        let call =
+            Call { g: self.g, inputs, wanted, draw, values: &self.values, opset: 0, attributes: &BTreeMap::new() };
         let (results, next) = match &step.action {
             Action::Apply { operator, opset, attributes } => {
                 (operator.run(Call { opset: *opset, attributes, ..call })?.into_iter().map(Some).collect(), next)
@@ -149,7 +152,8 @@ impl<'g> Trace<'g> {
     }
 
     fn pause(self) -> Result<Stage> {
-        let (script, mut program, mut values) = (Arc::clone(self.script), self.g.so_far()?.clone(), self.values.into_inner());
+        let (script, mut program, mut values) =
+            (Arc::clone(self.script), self.g.so_far()?.clone(), self.values.into_inner());
         let question = values.question.take().expect("a read is pending");
         let answers = values.keep_in(&mut program);
         let live = self.slots.into_iter().filter(|(slot, _)| script.last_needed[*slot] >= self.position.step);
@@ -157,11 +161,14 @@ impl<'g> Trace<'g> {
         let mut slots: BTreeMap<Slot, Held<Operand>> = live.map(|(slot, held)| (slot, held.map(operand))).collect();
 
         // No input of the model has a name that starts with this.
-        let longest = script.inputs.iter().map(|input| input.name.bytes().take_while(|&byte| byte == b'_').count()).max();
+        let longest =
+            script.inputs.iter().map(|input| input.name.bytes().take_while(|&byte| byte == b'_').count()).max();
         let prefix = format!("{}stage {}", "_".repeat(longest.unwrap_or(0) + 1), self.position.stage);
-        let first = program.cut(&question, &mut slots.values_mut().flat_map(Held::tensors_mut).collect::<Vec<_>>(), &prefix);
+        let first =
+            program.cut(&question, &mut slots.values_mut().flat_map(Held::tensors_mut).collect::<Vec<_>>(), &prefix);
         let needs = Arc::new(program.inputs.iter().map(|input| input.name.clone()).collect());
-        let paused = Paused { position: Position { stage: self.position.stage + 1, ..self.position }, program, slots, answers };
+        let paused =
+            Paused { position: Position { stage: self.position.stage + 1, ..self.position }, program, slots, answers };
         let source: Source = Arc::new(move |_, answer| {
             let mut paused = paused.clone();
             paused.answers.extend(answer);

@@ -10,9 +10,33 @@ pub(super) const INT4: i32 = 22;
 
 /// By their numbers.
 const NAMES: [&str; 27] = [
-    "?", "f32", "u8", "i8", "u16", "i16", "i32", "i64", "string", "bool", "f16", "f64", "u32", "u64", "complex64",
-    "complex128", "bf16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "u4", "i4", "float4e2m1",
-    "float8e8m0", "u2", "i2",
+    "?",
+    "f32",
+    "u8",
+    "i8",
+    "u16",
+    "i16",
+    "i32",
+    "i64",
+    "string",
+    "bool",
+    "f16",
+    "f64",
+    "u32",
+    "u64",
+    "complex64",
+    "complex128",
+    "bf16",
+    "float8e4m3fn",
+    "float8e4m3fnuz",
+    "float8e5m2",
+    "float8e5m2fnuz",
+    "u4",
+    "i4",
+    "float4e2m1",
+    "float8e8m0",
+    "u2",
+    "i2",
 ];
 
 fn name(element: i64) -> &'static str {

@@ -63,12 +63,17 @@ impl Values {
         let mut waiting = vec![operand.node];
         while let Some(id) = waiting.pop() {
             let node = &program.nodes[id];
-            let missing: Vec<NodeId> = node.inputs.iter().map(|input| input.node).filter(|id| !self.computed.contains_key(id)).collect();
+            let missing: Vec<NodeId> =
+                node.inputs.iter().map(|input| input.node).filter(|id| !self.computed.contains_key(id)).collect();
             if !missing.is_empty() {
                 waiting.extend([id].into_iter().chain(missing));
             } else if !self.computed.contains_key(&id) {
                 let arrays: Vec<Tensor> = node.inputs.iter().map(|input| self.computed[&input.node].clone()).collect();
-                let tensor = if let Op::Constant(constant) = &node.op { constant.read() } else { reference::evaluate(program, node, &arrays) };
+                let tensor = if let Op::Constant(constant) = &node.op {
+                    constant.read()
+                } else {
+                    reference::evaluate(program, node, &arrays)
+                };
                 self.computed.insert(id, tensor?);
             }
         }

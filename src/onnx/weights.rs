@@ -56,7 +56,11 @@ impl<'a> Reader<'a> {
         } else if tensor.raw.is_empty() {
             return from_fields(tensor, dtype, &shape);
         } else if tensor.raw.len() as u64 != bytes {
-            return invalid(format!("its shape {:?} takes {bytes} bytes, but it has {}", tensor.dims, tensor.raw.len()));
+            return invalid(format!(
+                "its shape {:?} takes {bytes} bytes, but it has {}",
+                tensor.dims,
+                tensor.raw.len()
+            ));
         } else if self.addresses.contains(&tensor.raw.as_ptr().addr()) && bytes > (SMALL * dtype.size()) as u64 {
             let offset = tensor.raw.as_ptr().addr() - self.addresses.start;
             Constant::stored(Arc::clone(&self.model), offset as u64, dtype, shape)
@@ -69,10 +73,13 @@ impl<'a> Reader<'a> {
     fn external(&mut self, tensor: &proto::Tensor, bytes: u64) -> Outcome<(Arc<dyn Store>, u64)> {
         let entry = |key: &str| tensor.external.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
         let number = |key, default: u64| {
-            entry(key).map_or(Ok(default), |text| text.parse().map_err(|_| format!("its {key} {text:?} is not a number")))
+            entry(key)
+                .map_or(Ok(default), |text| text.parse().map_err(|_| format!("its {key} {text:?} is not a number")))
         };
-        let (location, offset, length) = (entry("location").unwrap_or_default(), number("offset", 0)?, number("length", bytes)?);
-        let stays_inside = Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        let (location, offset, length) =
+            (entry("location").unwrap_or_default(), number("offset", 0)?, number("length", bytes)?);
+        let stays_inside =
+            Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         if location.is_empty() || !stays_inside {
             return invalid(format!("its data is at {location:?}, which is not in the model's folder"));
         }
@@ -82,7 +89,9 @@ impl<'a> Reader<'a> {
         if !self.files.contains_key(location) {
             let path = (self.locate)(location)?;
             let (store, len) = store::open(&path).map_err(|error| match error {
-                Error::File { path, reason } => Error::file(&path, format!("the model keeps its weights here, but: {reason}")),
+                Error::File { path, reason } => {
+                    Error::file(&path, format!("the model keeps its weights here, but: {reason}"))
+                }
                 other => other,
             })?;
             self.files.insert(location.to_owned(), (path, store, len));
@@ -90,7 +99,11 @@ impl<'a> Reader<'a> {
         let (path, store, len) = &self.files[location];
         match offset.saturating_add(bytes) {
             end if end <= *len => Ok((Arc::clone(store), offset)),
-            end => Err(Error::file(path, format!("the file is cut short: it has {len} bytes, and {:?} ends at {end}", tensor.name)).into()),
+            end => Err(Error::file(
+                path,
+                format!("the file is cut short: it has {len} bytes, and {:?} ends at {end}", tensor.name),
+            )
+            .into()),
         }
     }
 }
@@ -105,7 +118,9 @@ fn from_fields(tensor: &proto::Tensor, dtype: DType, shape: &[usize]) -> Outcome
     match dtype {
         DType::F32 => listed(dtype, shape, tensor.floats.iter().map(|&x| Scalar::Float(x.into()))),
         DType::F16 => listed(dtype, shape, words.map(|&bits| Scalar::Float(half::f16::from_bits(bits as u16).into()))),
-        DType::BF16 => listed(dtype, shape, words.map(|&bits| Scalar::Float(half::bf16::from_bits(bits as u16).into()))),
+        DType::BF16 => {
+            listed(dtype, shape, words.map(|&bits| Scalar::Float(half::bf16::from_bits(bits as u16).into())))
+        }
         DType::I64 => listed(dtype, shape, tensor.longs.iter().map(|&x| Scalar::Int(x))),
         DType::U32 => listed(dtype, shape, tensor.unsigned.iter().map(|&x| Scalar::Int(x as i64))),
         _ => listed(dtype, shape, words.map(|&x| Scalar::Int(x.into()))),

@@ -36,8 +36,11 @@ impl<'p> Matcher<'p> {
         if !fits || !product.shape.ends_with(matrix) || softmax.shape.last() != matrix.last() {
             return None;
         }
-        let shaped = |operand: &Operand, matrix: &[usize]| Some(operand.viewed(operand.layout.reshaped(&[&scores[..rank - 2], matrix].concat())?));
-        let ((queries, query_factor), (keys, key_factor)) = (self.unscaled(&product.inputs[0]), self.unscaled(&product.inputs[1]));
+        let shaped = |operand: &Operand, matrix: &[usize]| {
+            Some(operand.viewed(operand.layout.reshaped(&[&scores[..rank - 2], matrix].concat())?))
+        };
+        let ((queries, query_factor), (keys, key_factor)) =
+            (self.unscaled(&product.inputs[0]), self.unscaled(&product.inputs[1]));
         let (queries, keys) = (shaped(&queries, &[matrix[0], depth])?, shaped(&keys, &[depth, matrix[1]])?);
         let order: Vec<usize> = (0..rank - 2).chain([rank - 1, rank - 2]).collect();
         let mut inputs = vec![queries, keys.viewed(keys.layout.permuted(&order)), values.clone()];
@@ -72,7 +75,11 @@ impl<'p> Matcher<'p> {
             (weights, readers) = match (&node.op, arguments(node, Function::Cast), arguments(node, Function::Select)) {
                 (Op::Normalize(Normalizer::Softmax), ..) => return Some(node),
                 (_, Some([Side::Tensor(x)]), _) => (x, 1),
-                (_, _, Some([Side::Tensor(test), zero, Side::Tensor(x)])) if zero.is(0.0) && self.is_nan_of(test, x) => (x, 3),
+                (_, _, Some([Side::Tensor(test), zero, Side::Tensor(x)]))
+                    if zero.is(0.0) && self.is_nan_of(test, x) =>
+                {
+                    (x, 3)
+                }
                 _ => return None,
             };
         }
@@ -89,11 +96,13 @@ impl<'p> Matcher<'p> {
         let node = self.private(scores, 1)?;
         match &node.op {
             Op::MatMul => Some((node, Vec::new())),
-            Op::Map(expr) if maps > 0 && expr.loops() == 0 => node.inputs.iter().enumerate().find_map(|(along, input)| {
-                let (product, mut path) = self.path(input, maps - 1)?;
-                path.push((expr, &node.inputs[..], along));
-                Some((product, path))
-            }),
+            Op::Map(expr) if maps > 0 && expr.loops() == 0 => {
+                node.inputs.iter().enumerate().find_map(|(along, input)| {
+                    let (product, mut path) = self.path(input, maps - 1)?;
+                    path.push((expr, &node.inputs[..], along));
+                    Some((product, path))
+                })
+            }
             _ => None,
         }
     }

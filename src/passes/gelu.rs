@@ -35,7 +35,10 @@ impl<'p> Product<'p> {
         if let Some((x, factor)) = scaled(node) {
             of(x).map(|product| Self { number: product.number * factor, ..product }).collect()
         } else if let Some([Side::Tensor(a), Side::Tensor(b)]) = arguments(node, Function::Mul) {
-            let times = |a: &Self, b: Self| Self { number: a.number * b.number, factors: [&a.factors[..], &b.factors].concat() };
+            let times = |a: &Self, b: Self| Self {
+                number: a.number * b.number,
+                factors: [&a.factors[..], &b.factors].concat(),
+            };
             of(a).flat_map(|a| of(b).map(move |b| times(&a, b))).collect()
         } else if let Some((x, 3.0)) = with_number(node, Function::Pow) {
             vec![Self { number: 1.0, factors: vec![x; 3] }]
@@ -45,9 +48,15 @@ impl<'p> Product<'p> {
     }
 
     /// The ways to read `operand` as `number` times `N` tensors.
-    fn matching<const N: usize>(program: &'p Program, node: &'p Node, number: f64) -> impl Iterator<Item = [&'p Operand; N]> {
+    fn matching<const N: usize>(
+        program: &'p Program,
+        node: &'p Node,
+        number: f64,
+    ) -> impl Iterator<Item = [&'p Operand; N]> {
         let readings = Self::readings(program, node, 2).into_iter();
-        readings.filter(move |product| is_near(product.number, number)).filter_map(|product| product.factors.try_into().ok())
+        readings
+            .filter(move |product| is_near(product.number, number))
+            .filter_map(|product| product.factors.try_into().ok())
     }
 }
 

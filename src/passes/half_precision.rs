@@ -29,7 +29,9 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
             for input in node.inputs.iter_mut() {
                 let Node { dtype: DType::F32, shape, .. } = &program.nodes[input.node] else { continue };
                 let whole = Operand { node: input.node, layout: Layout::contiguous(shape) };
-                input.node = *copies.entry(whole.node).or_insert_with(|| program.push(Node::copy(&whole, DType::F16, node.origin)).node);
+                input.node = *copies
+                    .entry(whole.node)
+                    .or_insert_with(|| program.push(Node::copy(&whole, DType::F16, node.origin)).node);
             }
         }
         if is_factor[id] && node.dtype == DType::F32 && node.is_computed() {

@@ -19,7 +19,9 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
         };
         recipes.push(recipe);
         let follows_weights = node.inputs.iter().all(|input| keys[input.node].is_some());
-        keys.push(recipe.filter(|_| !node.is_computed() || node.is_settled || follows_weights && keeps_size(node, program)));
+        keys.push(
+            recipe.filter(|_| !node.is_computed() || node.is_settled || follows_weights && keeps_size(node, program)),
+        );
     }
     let varying = program.nodes.iter().zip(&keys).filter(|(_, key)| key.is_none());
     let mut read_by_runs = vec![false; keys.len()];

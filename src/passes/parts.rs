@@ -36,7 +36,10 @@ pub(super) fn result_axis(node: &Node, input: usize, axis: usize) -> Option<usiz
         Op::Pick { .. } if input == 1 => Some(axis),
         Op::Gather { axis: picked, .. } if input == 1 => Some(picked + axis),
         Op::Gather { axis: picked, .. } if axis > picked => Some(axis + node.inputs[1].layout.rank() - 1),
-        Op::Gather { axis: own, .. } | Op::Pick { axis: own } | Op::Scatter { axis: own, .. } | Op::Concat { axis: own } => (axis != own).then_some(axis),
+        Op::Gather { axis: own, .. }
+        | Op::Pick { axis: own }
+        | Op::Scatter { axis: own, .. }
+        | Op::Concat { axis: own } => (axis != own).then_some(axis),
         Op::Update { .. } => None,
         _ => Some(axis),
     }

@@ -55,7 +55,9 @@ pub(super) fn arguments<const N: usize>(node: &Node, function: Function) -> Opti
 pub(super) fn with_number(node: &Node, function: Function) -> Option<(&Operand, f64)> {
     match arguments(node, function)? {
         [Side::Tensor(x), Side::Number(number)] => Some((x, number)),
-        [Side::Number(number), Side::Tensor(x)] if matches!(function, Function::Add | Function::Mul) => Some((x, number)),
+        [Side::Number(number), Side::Tensor(x)] if matches!(function, Function::Add | Function::Mul) => {
+            Some((x, number))
+        }
         _ => None,
     }
 }

@@ -30,8 +30,11 @@ fn find(program: &Program, node: &Node, uses: &[usize], constant: &[bool]) -> Op
         let [Side::Tensor(a), Side::Tensor(b)] = sides[..] else { return None };
         let along = usize::from(constant[a.node]);
         let (x, vector) = if along == 0 { (a, b) } else { (b, a) };
-        let is_vector = constant[vector.node] && vector.layout.distinct_len() == *node.shape.last()? && channels(vector).distinct_len() > 1;
-        let is_private = uses[x.node] == 1 && program.is_whole(x) && program.nodes[x.node].shape.last() == node.shape.last();
+        let is_vector = constant[vector.node]
+            && vector.layout.distinct_len() == *node.shape.last()?
+            && channels(vector).distinct_len() > 1;
+        let is_private =
+            uses[x.node] == 1 && program.is_whole(x) && program.nodes[x.node].shape.last() == node.shape.last();
         (own == function && node.dtype == DType::F32 && is_vector && is_private).then_some((along, x.node))
     };
     let (along, scaled) = joined(node, Function::Mul)?;
@@ -44,7 +47,8 @@ fn find(program: &Program, node: &Node, uses: &[usize], constant: &[bool]) -> Op
     };
     // A weight that is read elsewhere would be on the device twice.
     let is_all_of_it = weight.layout.distinct_len() == program.nodes[weight.node].len();
-    (foldable && is_all_of_it && uses[weight.node] == 1).then_some(Scaling { along, through_bias: bias.map(|(along, _)| along) })
+    (foldable && is_all_of_it && uses[weight.node] == 1)
+        .then_some(Scaling { along, through_bias: bias.map(|(along, _)| along) })
 }
 
 /// The last axis of a view.
@@ -65,7 +69,9 @@ fn fold(program: &mut Program, map: &Node, Scaling { along, through_bias }: Scal
     let before = program.nodes[map.inputs[along].node].clone();
     let mut product = through_bias.map_or(before.clone(), |along| program.nodes[before.inputs[along].node].clone());
     let by_group = match (&product.op, product.inputs[1].shape()) {
-        (Op::Conv(_), &[groups, _, n]) => scale.viewed(scale.layout.reshaped(&[groups, 1, n]).expect("a vector can be split")),
+        (Op::Conv(_), &[groups, _, n]) => {
+            scale.viewed(scale.layout.reshaped(&[groups, 1, n]).expect("a vector can be split"))
+        }
         _ => scale.clone(),
     };
     product.inputs[1] = times(program, &product.inputs[1], &by_group, map.origin);

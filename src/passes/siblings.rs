@@ -37,7 +37,11 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
         node.operands_mut().for_each(|operand| follow(program, &mut moved, operand));
         if let Some(mut family) = families.get(&id).cloned() {
             for sibling in &mut family {
-                sibling.bias.iter_mut().chain([&mut sibling.weight]).for_each(|operand| follow(program, &mut moved, operand));
+                sibling
+                    .bias
+                    .iter_mut()
+                    .chain([&mut sibling.weight])
+                    .for_each(|operand| follow(program, &mut moved, operand));
             }
             moved.extend(merge(program, &node, &family));
         }
@@ -61,15 +65,25 @@ fn find(program: &Program, capabilities: &Capabilities) -> HashMap<NodeId, Vec<S
         let (Op::MatMul, [x, weight]) = (&node.op, &node.inputs[..]) else { continue };
         let (batch, matrix) = weight.layout.split_at(weight.layout.rank() - 2);
         // A weight that is read elsewhere would be on the device twice.
-        let is_own = constant[weight.node] && uses[weight.node] == 1 && matrix.len() == program.nodes[weight.node].len();
-        if constant[id] || !is_own || batch.distinct_len() != 1 || program.dtype(weight) != node.dtype || node.len() == 0 {
+        let is_own =
+            constant[weight.node] && uses[weight.node] == 1 && matrix.len() == program.nodes[weight.node].len();
+        if constant[id]
+            || !is_own
+            || batch.distinct_len() != 1
+            || program.dtype(weight) != node.dtype
+            || node.len() == 0
+        {
             continue;
         }
         let bias = |end: NodeId| {
-            let [Side::Tensor(a), Side::Tensor(b)] = arguments(&program.nodes[end], Function::Add)? else { return None };
+            let [Side::Tensor(a), Side::Tensor(b)] = arguments(&program.nodes[end], Function::Add)? else {
+                return None;
+            };
             let (sums, bias) = if a.node == id { (a, b) } else { (b, a) };
             let vector = Layout::from_axes(bias.layout.axes().next_back(), bias.layout.offset);
-            let is_bias = constant[bias.node] && vector.len() == matrix.shape[1] && vector.distinct_len() == bias.layout.distinct_len();
+            let is_bias = constant[bias.node]
+                && vector.len() == matrix.shape[1]
+                && vector.distinct_len() == bias.layout.distinct_len();
             (is_bias && uses[id] == 1 && program.is_whole(sums)).then(|| (end, Some(bias.viewed(vector))))
         };
         let (end, bias) = mapped_by[id].and_then(bias).unwrap_or((id, None));
@@ -102,8 +116,11 @@ fn merge(program: &mut Program, first: &Node, family: &[Sibling]) -> Vec<(NodeId
     let weight = join(program, weights, &[&first.inputs[1].shape()[..last], &shape[last..]].concat());
     let mut merged = program.push(Node::new(Op::MatMul, vec![first.inputs[0].clone(), weight], dtype, &shape, origin));
     if family.iter().any(|sibling| sibling.bias.is_some()) {
-        let zeros = |sibling| Node::new(Op::Map(Expr::of(Term::Scalar(0), dtype)), Vec::new(), dtype, &[width(sibling)], origin);
-        let biases = family.iter().map(|sibling| sibling.bias.clone().unwrap_or_else(|| program.push(zeros(sibling)))).collect();
+        let zeros = |sibling| {
+            Node::new(Op::Map(Expr::of(Term::Scalar(0), dtype)), Vec::new(), dtype, &[width(sibling)], origin)
+        };
+        let biases =
+            family.iter().map(|sibling| sibling.bias.clone().unwrap_or_else(|| program.push(zeros(sibling)))).collect();
         let bias = join(program, biases, &shape);
         merged = program.apply(Function::Add, &[merged, bias].map(Argument::Tensor), dtype, origin);
     }

@@ -157,7 +157,9 @@ impl Splitter<'_> {
         let limit = self.capabilities.binding_elements(dtype);
         if operand.layout.len() > limit {
             let shrinks = |&axis: &usize| {
-                let (size, less) = (node.shape[axis], |range| narrowed(node, axis, range).inputs[input].layout.len() < operand.layout.len());
+                let (size, less) = (node.shape[axis], |range| {
+                    narrowed(node, axis, range).inputs[input].layout.len() < operand.layout.len()
+                });
                 size > 1 && can_cut(node, axis) && (less(0..size / 2) || less(size / 2..size))
             };
             let Some(axis) = (0..node.shape.len()).find(shrinks) else {

@@ -4,42 +4,51 @@
 //! one buffer as both an input and the output of a dispatch.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
+use crate::graph::NodeId;
+
+/// A value looks for a gap in this many of the largest buffers, and after the last value of one more.
+/// That keeps the search short where thousands are alive at once, as in an unrolled loop.
+const SEARCHED: usize = 32;
+
+/// The scratch values of a plan: the bytes of each, and the nodes over which it lives.
 #[derive(Default)]
-pub(super) struct Slots {
-    sizes: Vec<u64>,
-    free: Vec<usize>,
-}
+pub(super) struct Scratch(Vec<(u64, RangeInclusive<NodeId>)>);
 
-impl Slots {
-    /// The smallest free slot that is large enough, or else the largest free one, grown.
-    pub fn take(&mut self, bytes: u64) -> usize {
-        let misfit = |&place: &usize| {
-            let size = self.sizes[self.free[place]];
-            (size < bytes, size.abs_diff(bytes))
-        };
-        let Some(place) = (0..self.free.len()).min_by_key(misfit) else {
-            self.sizes.push(bytes);
-            return self.sizes.len() - 1;
-        };
-        let slot = self.free.swap_remove(place);
-        self.sizes[slot] = self.sizes[slot].max(bytes);
-        slot
+impl Scratch {
+    /// Gives the value's number.
+    pub fn add(&mut self, bytes: u64, life: RangeInclusive<NodeId>) -> usize {
+        self.0.push((bytes, life));
+        self.0.len() - 1
     }
 
-    pub fn release(&mut self, slot: usize) {
-        self.free.push(slot);
-    }
-
-    /// The sizes from the largest down, so that different plans fit the same pool, and each
-    /// slot's place among them.
-    pub fn sorted(self) -> (Vec<u64>, Vec<usize>) {
-        let mut order: Vec<usize> = (0..self.sizes.len()).collect();
-        order.sort_by_key(|&slot| Reverse(self.sizes[slot]));
-        let mut places = vec![0; order.len()];
-        for (place, &slot) in order.iter().enumerate() {
-            places[slot] = place;
+    /// The size of each buffer, and each value's buffer. The largest values are placed first, so that
+    /// the small ones fill their gaps, and so that different plans fit the same pool.
+    pub fn assign(self) -> (Vec<u64>, Vec<usize>) {
+        let mut order: Vec<usize> = (0..self.0.len()).collect();
+        order.sort_by_key(|&value| Reverse(self.0[value].0));
+        let (mut sizes, mut buffers) = (Vec::new(), vec![0; order.len()]);
+        // For each buffer, the end of each of its values by the start. And the buffers that are not
+        // searched, by their last end.
+        let (mut lives, mut others) = (Vec::<BTreeMap<NodeId, NodeId>>::new(), BTreeSet::<(NodeId, usize)>::new());
+        for value in order {
+            let (bytes, (start, end)) = (self.0[value].0, self.0[value].1.clone().into_inner());
+            let is_free =
+                |&buffer: &usize| lives[buffer].range(..=end).next_back().is_none_or(|(_, &until)| until < start);
+            let soonest = others.first().filter(|(until, _)| *until < start).map(|(_, buffer)| *buffer);
+            let buffer = (0..lives.len().min(SEARCHED)).find(is_free).or(soonest).unwrap_or(lives.len());
+            if buffer == lives.len() {
+                sizes.push(bytes);
+                lives.push(BTreeMap::new());
+            } else if buffer >= SEARCHED {
+                others.pop_first();
+            }
+            others.extend((buffer >= SEARCHED).then_some((end, buffer)));
+            lives[buffer].insert(start, end);
+            buffers[value] = buffer;
         }
-        (order.iter().map(|&slot| self.sizes[slot]).collect(), places)
+        (sizes, buffers)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::memory::Slots;
+use super::memory::Scratch;
 use super::{Dispatch, MOST_WORK, Place, Plan, Recipe, Transfer, Weight};
 use crate::capabilities::Capabilities;
 use crate::error::Result;
@@ -26,8 +26,9 @@ pub(crate) fn plan(mut program: Program, passes: &[Pass], capabilities: &Capabil
         capabilities,
         plan,
         last_readers: last_readers(&program),
+        largest: program.nodes.iter().filter(|node| node.is_computed()).map(Node::len).max().unwrap_or(0),
         places: vec![None; program.nodes.len()],
-        slots: Slots::default(),
+        scratch: Scratch::default(),
         weights: HashMap::new(),
         reports_left: program.nodes.iter().filter(|node| node.range_fault().is_some()).count(),
     };
@@ -53,8 +54,10 @@ struct Planner<'a> {
     capabilities: &'a Capabilities,
     plan: Plan,
     last_readers: Vec<NodeId>,
+    /// The most elements that a node computes.
+    largest: usize,
     places: Vec<Option<Place>>,
-    slots: Slots,
+    scratch: Scratch,
     weights: HashMap<WeightKey, usize>,
     /// Codes count down, because the status word keeps the highest that is reported.
     reports_left: usize,
@@ -92,10 +95,11 @@ impl Planner<'_> {
 
     fn schedule(&mut self, id: NodeId) -> Result<()> {
         let node = &self.program.nodes[id];
-        let place = self.places[id].unwrap_or_else(|| self.place_for(node));
+        let place = self.places[id].unwrap_or_else(|| self.place_for(id, node));
         self.places[id] = Some(place);
-        let lowered = kernels::lower(self.program, id, matches!(place, Place::State(_)), self.capabilities)?;
-        let partials = lowered.partial_bytes.map(|bytes| self.slots.take(bytes));
+        let lowered =
+            kernels::lower(self.program, id, matches!(place, Place::State(_)), self.largest, self.capabilities)?;
+        let partials = lowered.partial_bytes.map(|bytes| self.scratch.add(bytes, id..=id));
         for kernel in lowered.kernels {
             self.dispatch(&kernel, partials);
         }
@@ -103,20 +107,10 @@ impl Planner<'_> {
             self.plan.errors.push(error);
             self.reports_left -= 1;
         }
-
-        let mut read: Vec<NodeId> = node.operands().map(|operand| operand.node).collect();
-        read.sort_unstable();
-        read.dedup();
-        let dead =
-            read.into_iter().filter(|&read| self.last_readers[read] == id).filter_map(|read| match self.places[read] {
-                Some(Place::Scratch(slot)) => Some(slot),
-                _ => None,
-            });
-        dead.chain(partials).for_each(|slot| self.slots.release(slot));
         Ok(())
     }
 
-    fn place_for(&mut self, node: &Node) -> Place {
+    fn place_for(&mut self, id: NodeId, node: &Node) -> Place {
         let storage = kernels::storage(node, self.capabilities);
         let bytes = storage.buffer_bytes(node.len());
         let (key, recipe) = match &node.op {
@@ -124,7 +118,7 @@ impl Planner<'_> {
             Op::State(index) => return Place::State(*index),
             Op::Constant(constant) => (constant.key, Recipe::Upload(constant.clone(), storage)),
             Op::Derived(derived) => (derived.key, Recipe::Derive(derived.clone())),
-            _ => return Place::Scratch(self.slots.take(bytes)),
+            _ => return Place::Scratch(self.scratch.add(bytes, id..=self.last_readers[id])),
         };
         Place::Weight(*self.weights.entry(key).or_insert_with(|| {
             self.plan.weights.push(Weight { key, bytes, recipe });
@@ -166,7 +160,7 @@ impl Planner<'_> {
                 self.dispatch(&kernels::assign(self.program, value, *state, self.capabilities), None);
             }
         }
-        let (sizes, moved) = self.slots.sorted();
+        let (sizes, moved) = self.scratch.assign();
         for place in self.plan.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.places) {
             if let Place::Scratch(slot) = place {
                 *slot = moved[*slot];

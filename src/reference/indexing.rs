@@ -49,7 +49,13 @@ pub(super) fn concat(node: &Node, axis: usize, inputs: &[Vec<Scalar>]) -> Vec<Sc
     joined
 }
 
-pub(super) fn update(node: &Node, axis: usize, target: &[Scalar], position: i64, block: &[Scalar]) -> Option<Vec<Scalar>> {
+pub(super) fn update(
+    node: &Node,
+    axis: usize,
+    target: &[Scalar],
+    position: i64,
+    block: &[Scalar],
+) -> Option<Vec<Scalar>> {
     let (outer, inner) = around(&node.shape, axis);
     let (size, rows) = (node.shape[axis], node.inputs[2].shape()[axis]);
     let position = usize::try_from(position).ok().filter(|&position| position <= size - rows)?;

@@ -23,7 +23,9 @@ pub(crate) fn evaluate(program: &Program, node: &Node, arrays: &[Tensor]) -> Res
     }
     let inputs: Vec<Vec<Scalar>> = node.inputs.iter().zip(arrays).map(|(view, array)| elements(view, array)).collect();
     let values = match &node.op {
-        Op::Map(expr) => Some((0..node.len()).map(|index| value_of(expr, Scalar::Int(0), |input| inputs[input][index])).collect()),
+        Op::Map(expr) => {
+            Some((0..node.len()).map(|index| value_of(expr, Scalar::Int(0), |input| inputs[input][index])).collect())
+        }
         Op::MatMul => Some(matmul(node, &inputs[0], &inputs[1])),
         Op::Conv(slides) => Some(windows::conv(node, slides, &inputs[0], &inputs[1])),
         Op::Pool(reduction, slides) => Some(windows::pool(node, *reduction, slides, &inputs)),
@@ -37,10 +39,14 @@ pub(crate) fn evaluate(program: &Program, node: &Node, arrays: &[Tensor]) -> Res
             let rows = inputs[0].chunks(node.shape[node.shape.len() - 1]);
             Some(rows.flat_map(|row| normalize(*normalizer, row)).collect())
         }
-        Op::Gather { axis, first, extent, .. } => indexing::gather(node, *axis, *first, *extent, &inputs[0], &inputs[1]),
+        Op::Gather { axis, first, extent, .. } => {
+            indexing::gather(node, *axis, *first, *extent, &inputs[0], &inputs[1])
+        }
         Op::Pick { axis } => indexing::pick(node, *axis, &inputs[0], &inputs[1]),
         Op::Scatter { axis, join } => indexing::scatter(node, *axis, *join, &inputs),
-        Op::Sort { descending, run, ways } => Some(indexing::sort(node, *descending, run.saturating_mul(*ways), &inputs[0])),
+        Op::Sort { descending, run, ways } => {
+            Some(indexing::sort(node, *descending, run.saturating_mul(*ways), &inputs[0]))
+        }
         Op::Concat { axis } => Some(indexing::concat(node, *axis, &inputs)),
         Op::Update { axis } => indexing::update(node, *axis, &inputs[0], inputs[1][0].int(), &inputs[2]),
         Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_) => unreachable!("not a computed node"),
@@ -83,7 +89,9 @@ fn matmul(node: &Node, left: &[Scalar], right: &[Scalar]) -> Vec<Scalar> {
 }
 
 fn attention(node: &Node, score: &Expr, causal: Option<isize>, inputs: &[Vec<Scalar>]) -> Vec<Scalar> {
-    let (&[.., m, width], &[.., n, depth]) = (&node.shape[..], node.inputs[1].shape()) else { unreachable!("matrices") };
+    let (&[.., m, width], &[.., n, depth]) = (&node.shape[..], node.inputs[1].shape()) else {
+        unreachable!("matrices")
+    };
     let mut attended = Vec::new();
     for (row, query) in inputs[0].chunks(depth).enumerate() {
         let first_key = row / m * n;
@@ -97,7 +105,9 @@ fn attention(node: &Node, score: &Expr, causal: Option<isize>, inputs: &[Vec<Sca
             scores.clear();
         }
         let weights: Vec<Scalar> = normalize(Normalizer::Softmax, &scores).collect();
-        let pairs = |column| weights.iter().zip(first_key..).map(move |(&weight, key)| (weight, inputs[2][key * width + column]));
+        let pairs = |column| {
+            weights.iter().zip(first_key..).map(move |(&weight, key)| (weight, inputs[2][key * width + column]))
+        };
         attended.extend((0..width).map(|column| sum_of_products(pairs(column), DType::F32)));
     }
     attended

@@ -28,7 +28,10 @@ pub(super) fn conv(node: &Node, slides: &[Slide], image: &[Scalar], weight: &[Sc
         let taps = taps(node, slides, window);
         for (group, filter) in (0..groups * n).map(|index| (index / n, index % n)) {
             let pair = |(tap, pixel): (usize, usize), channel: usize| {
-                (image[(pixel * groups + group) * depth + channel], weight[(group * k + tap * depth + channel) * n + filter])
+                (
+                    image[(pixel * groups + group) * depth + channel],
+                    weight[(group * k + tap * depth + channel) * n + filter],
+                )
             };
             let pairs = taps.iter().flat_map(|&tap| (0..depth).map(move |channel| pair(tap, channel)));
             result.push(sum_of_products(pairs, node.dtype));
@@ -44,7 +47,10 @@ pub(super) fn pool(node: &Node, reduction: Reduction, slides: &[Slide], inputs: 
         for channel in 0..channels {
             let values = taps.iter().map(|(_, pixel)| inputs[0][pixel * channels + channel]);
             result.push(match inputs.get(1) {
-                Some(weight) => sum_of_products(values.zip(taps.iter().map(|(tap, _)| weight[tap * channels + channel])), node.dtype),
+                Some(weight) => sum_of_products(
+                    values.zip(taps.iter().map(|(tap, _)| weight[tap * channels + channel])),
+                    node.dtype,
+                ),
                 None => reduce(reduction, &values.collect::<Vec<_>>(), node.dtype),
             });
         }

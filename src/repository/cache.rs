@@ -24,9 +24,13 @@ impl<'a> Cache<'a> {
         let path = |name| variable(name).map(PathBuf::from);
         let caches = path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let home = path("HF_HOME").or(caches.map(|caches| caches.join("huggingface")));
-        let root = path("HF_HUB_CACHE").or(path("HUGGINGFACE_HUB_CACHE")).or(home.as_ref().map(|home| home.join("hub")));
-        let root = root.ok_or_else(|| Error::file(Path::new(model), "there is no home folder to download it to: set HF_HOME"))?;
-        let saved = path("HF_TOKEN_PATH").or(home.map(|home| home.join("token"))).and_then(|path| fs::read_to_string(path).ok());
+        let root =
+            path("HF_HUB_CACHE").or(path("HUGGINGFACE_HUB_CACHE")).or(home.as_ref().map(|home| home.join("hub")));
+        let root = root
+            .ok_or_else(|| Error::file(Path::new(model), "there is no home folder to download it to: set HF_HOME"))?;
+        let saved = path("HF_TOKEN_PATH")
+            .or(home.map(|home| home.join("token")))
+            .and_then(|path| fs::read_to_string(path).ok());
         let token = variable("HF_TOKEN").or(saved).map(|token| token.trim().to_owned());
         Ok(Self { model, folder: root.join(format!("models--{}", model.replace('/', "--"))), token })
     }
@@ -35,7 +39,8 @@ impl<'a> Cache<'a> {
     pub fn fetch(&self, revision: &str, name: &str, listener: &mut Listener) -> Result<Option<PathBuf>> {
         let reference = self.folder.join("refs").join(revision);
         let known = fs::read_to_string(&reference).ok().map(|commit| commit.trim().to_owned());
-        let commit = known.into_iter().chain([revision.to_owned()]).find(|commit| is_hash(commit) && commit.len() == 40);
+        let commit =
+            known.into_iter().chain([revision.to_owned()]).find(|commit| is_hash(commit) && commit.len() == 40);
         let within = |part: &str, commit: &str| self.folder.join(part).join(commit).join(name);
         match commit.as_deref() {
             Some(commit) if within("snapshots", commit).is_file() => return Ok(Some(within("snapshots", commit))),
@@ -48,7 +53,9 @@ impl<'a> Cache<'a> {
             return if reply.is_missing() { Ok(None) } else { Err(reply.error("the hub did not name the commit")) };
         };
         if commit != revision {
-            write(&reference, |file| file.write_all(commit.as_bytes()).map_err(|error| Error::file(&reference, error)))?;
+            write(&reference, |file| {
+                file.write_all(commit.as_bytes()).map_err(|error| Error::file(&reference, error))
+            })?;
         }
         if reply.is_missing() {
             return write(&within(".no_exist", &commit), |_| Ok(())).map(|()| None);
@@ -60,7 +67,9 @@ impl<'a> Cache<'a> {
                 if !blob.is_file() {
                     write(&blob, |file| reply.copy_to(file, listener))?;
                 }
-                let to_blob = PathBuf::from_iter(std::iter::repeat_n("..", 1 + Path::new(name).components().count()).chain(["blobs", &etag]));
+                let to_blob = PathBuf::from_iter(
+                    std::iter::repeat_n("..", 1 + Path::new(name).components().count()).chain(["blobs", &etag]),
+                );
                 link(&to_blob, &snapshot).map_err(|error| Error::file(&snapshot, error))?;
             }
             None => write(&snapshot, |file| reply.copy_to(file, listener))?,
@@ -78,7 +87,10 @@ fn is_hash(text: &str) -> bool {
 fn write(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let (folder, failed) = (path.parent().unwrap_or(path), |error: io::Error| Error::file(path, error));
     fs::create_dir_all(folder).map_err(failed)?;
-    let mut partial = tempfile::Builder::new().suffix(".incomplete").make_in(folder, |path| File::create_new(path)).map_err(failed)?;
+    let mut partial = tempfile::Builder::new()
+        .suffix(".incomplete")
+        .make_in(folder, |path| File::create_new(path))
+        .map_err(failed)?;
     fill(partial.as_file_mut())?;
     partial.persist(path).map(drop).map_err(|error| failed(error.error))
 }
@@ -87,7 +99,9 @@ fn write(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> 
 fn link(target: &Path, path: &Path) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    Ok(tempfile::Builder::new().make_in(folder, |partial| std::os::unix::fs::symlink(target, partial))?.persist(path)?)
+    Ok(tempfile::Builder::new()
+        .make_in(folder, |partial| std::os::unix::fs::symlink(target, partial))?
+        .persist(path)?)
 }
 
 #[cfg(not(unix))]

@@ -27,7 +27,11 @@ fn header(response: &Response<ureq::Body>, name: &str) -> Option<String> {
 }
 
 fn escaped(text: &str) -> String {
-    percent_encoding::utf8_percent_encode(text, const { &percent_encoding::NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_') }).to_string()
+    percent_encoding::utf8_percent_encode(
+        text,
+        const { &percent_encoding::NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_') },
+    )
+    .to_string()
 }
 
 impl Reply {
@@ -36,12 +40,17 @@ impl Reply {
         let path: Vec<String> = name.split('/').map(escaped).collect();
         let url = format!("{hub}/{model}/resolve/{}/{}", escaped(revision), path.join("/"));
         let failed = |reason: String| Error::Download { url: url.clone(), reason };
-        if variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str())) {
+        if variable("HF_HUB_OFFLINE")
+            .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+        {
             return Err(failed("it is not in the cache, and HF_HUB_OFFLINE is set".into()));
         }
-        let patience = Duration::from_secs(variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok()).unwrap_or(30).into());
+        let patience = Duration::from_secs(
+            variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok()).unwrap_or(30).into(),
+        );
         // The system's certificates, so that this works behind a company's proxy.
-        let config = ureq::Agent::config_builder().tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+        let config = ureq::Agent::config_builder()
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
         let config = config.timeout_connect(Some(patience)).timeout_recv_response(Some(patience));
         let agent = config.max_redirects(0).http_status_as_error(false).build().new_agent();
 
@@ -49,7 +58,9 @@ impl Reply {
         let (mut next, mut commit, mut etag) = (url.clone(), None, None);
         for _ in 0..MOST_REDIRECTS {
             let token = token.filter(|_| next.starts_with(&format!("{hub}/")));
-            let request = token.into_iter().fold(agent.get(&next), |request, token| request.header("Authorization", format!("Bearer {token}")));
+            let request = token
+                .into_iter()
+                .fold(agent.get(&next), |request, token| request.header("Authorization", format!("Bearer {token}")));
             let response = request.call().map_err(|error| failed(error.to_string()))?;
             commit = commit.or(header(&response, "x-repo-commit"));
             etag = etag.or(header(&response, "x-linked-etag"));
@@ -62,7 +73,9 @@ impl Reply {
                     return Ok(Self { etag: etag.or(header(&response, "etag")), url, commit, response });
                 }
                 (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
-                    return Err(failed(format!("{status}. There is no such model, or it is private or gated and needs HF_TOKEN")));
+                    return Err(failed(format!(
+                        "{status}. There is no such model, or it is private or gated and needs HF_TOKEN"
+                    )));
                 }
                 (status, _) => return Err(failed(status.to_string())),
             };
@@ -79,7 +92,8 @@ impl Reply {
     }
 
     pub fn copy_to(&mut self, file: &mut impl Write, listener: &mut Listener) -> Result<()> {
-        let mut progress = Progress { task: Task::Downloading, done: 0, total: self.response.body().content_length().unwrap_or(0) };
+        let mut progress =
+            Progress { task: Task::Downloading, done: 0, total: self.response.body().content_length().unwrap_or(0) };
         let mut body = self.response.body_mut().as_reader();
         let copied = loop {
             listener(Progress { total: progress.total.max(progress.done), ..progress });

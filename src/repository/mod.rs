@@ -57,7 +57,9 @@ impl Repository {
     #[cfg(feature = "onnx")]
     pub fn onnx(&mut self, name: &str) -> Result<crate::OnnxModel> {
         let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
-        crate::OnnxModel::open_with(&self.file(name)?, &mut |data| self.file(&format!("{folder}{}", data.trim_start_matches("./"))))
+        crate::OnnxModel::open_with(&self.file(name)?, &mut |data| {
+            self.file(&format!("{folder}{}", data.trim_start_matches("./")))
+        })
     }
 
     pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<PathBuf>> {
@@ -72,9 +74,14 @@ impl Repository {
 
     #[cfg(feature = "hub")]
     fn fetch(&mut self, name: &str) -> Result<Option<PathBuf>> {
-        let is_word = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let is_word = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
         let model = self.place.to_str().filter(|model| !self.place.exists() && model.splitn(2, '/').all(is_word));
-        let model = model.ok_or_else(|| Error::file(&self.place, "it is neither a folder nor a name on the hub, such as owner/model"))?;
+        let model = model.ok_or_else(|| {
+            Error::file(&self.place, "it is neither a folder nor a name on the hub, such as owner/model")
+        })?;
         if !stays_inside(&self.revision) {
             return Err(Error::file(&self.place, format!("{:?} is not a revision", self.revision)));
         }

@@ -92,8 +92,7 @@ pub(super) async fn run(
     }
     recording.reads.extend(bound.reads.iter().map(|(place, readback, len)| (buffer(*place), readback, *len)));
 
-    let mut arriving: Vec<Arriving> =
-        plan.outputs.iter().take(read).map(Arriving::new).collect();
+    let mut arriving: Vec<Arriving> = plan.outputs.iter().take(read).map(Arriving::new).collect();
     let mut code = 0_u32;
     let receive = |read: usize, bytes: &[u8]| match bound.reads[read].0 {
         Place::Output { index, .. } => arriving[index].receive(bytes),

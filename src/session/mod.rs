@@ -156,7 +156,8 @@ impl Session {
         let port = |&(name, shape): &(&str, &[usize])| {
             checked_len(shape).map_err(|reason| Error::input(name, reason))?;
             let dtype = self.inputs.iter().find(|input| input.name == name).and_then(|input| input.dtype);
-            let dtype = dtype.ok_or_else(|| Error::input(name, "the model declares no such input, or not its dtype"))?;
+            let dtype =
+                dtype.ok_or_else(|| Error::input(name, "the model declares no such input, or not its dtype"))?;
             Ok(Port { name: name.to_owned(), dtype, shape: shape.to_vec() })
         };
         let mut ports: Vec<Port> = shapes.iter().map(port).collect::<Result<_>>()?;
@@ -197,7 +198,8 @@ impl Session {
     async fn execute(&mut self, inputs: &[(&str, &dyn Input)], delivery: Delivery) -> Result<Finished> {
         let inputs = self.named(inputs)?;
         let (key, carried) = self.resolve(&inputs).await?;
-        let finished = execute::run(&mut self.cache.get(&key).prepared, &mut self.pool, &with(&inputs, &carried), delivery).await;
+        let finished =
+            execute::run(&mut self.cache.get(&key).prepared, &mut self.pool, &with(&inputs, &carried), delivery).await;
         self.pool.trim();
         finished
     }
@@ -218,7 +220,8 @@ impl Session {
     /// Runs every stage but the last. Gives that one's key, and what the others left for it.
     async fn resolve(&mut self, inputs: &[(&str, Given<'_>)]) -> Result<(Key, Carried)> {
         let ports: Vec<Port> = inputs.iter().map(|(name, given)| given.port(name)).collect();
-        let (mut key, mut source, mut answer, mut carried) = (Key::First(ports.clone()), self.source.clone(), None, Carried::new());
+        let (mut key, mut source, mut answer, mut carried) =
+            (Key::First(ports.clone()), self.source.clone(), None, Carried::new());
         loop {
             self.prepare(&key, source, &ports, answer).await?;
             let entry = self.cache.get(&key);
@@ -228,7 +231,9 @@ impl Session {
                     Tensor::from_bytes(tensor.dtype(), &entry.prepared.plan.outputs[0].port.shape, tensor.as_bytes())?
                 }
                 _ => {
-                    let mut finished = execute::run(&mut entry.prepared, &mut self.pool, &with(inputs, &carried), Delivery::Answer).await?;
+                    let mut finished =
+                        execute::run(&mut entry.prepared, &mut self.pool, &with(inputs, &carried), Delivery::Answer)
+                            .await?;
                     carried.extend(finished.device);
                     finished.host.0.remove(0).1
                 }

@@ -63,7 +63,8 @@ impl Preparer {
                 self.advance(&mut progress, weight.bytes);
             }
         }
-        let weights = plan.weights.iter().map(|weight| self.resident(weight).expect("a plan or `held` has it")).collect();
+        let weights =
+            plan.weights.iter().map(|weight| self.resident(weight).expect("a plan or `held` has it")).collect();
 
         let shaders = plan.dispatches.iter().map(|dispatch| &dispatch.shader);
         let missing: HashSet<_> = shaders.filter(|shader| !self.gpu.has_pipeline(shader)).collect();

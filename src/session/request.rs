@@ -69,7 +69,10 @@ fn replaying(build: Build, earlier: Vec<Tensor>) -> Source {
         let answers: Vec<Tensor> = earlier.iter().cloned().chain(answer).collect();
         let mut request = Request { inputs: inputs.to_vec(), answers: answers.clone().into_iter(), question: None };
         let built = build.lock().unwrap_or_else(PoisonError::into_inner)(&mut request);
-        let next = request.question.is_some().then(|| Next { source: replaying(Arc::clone(&build), answers), needs: Arc::default() });
+        let next = request
+            .question
+            .is_some()
+            .then(|| Next { source: replaying(Arc::clone(&build), answers), needs: Arc::default() });
         let program = request.question.map_or(built, Ok)?;
 
         // A source that stops to ask may not have declared all of its inputs yet.
@@ -79,7 +82,10 @@ fn replaying(build: Build, earlier: Vec<Tensor>) -> Source {
         for Port { name, dtype, shape } in &program.inputs {
             let given = find(inputs, name)?;
             if (given.dtype, &given.shape) != (*dtype, shape) {
-                return Err(Error::input(name, format!("expected {dtype} {shape:?}, but got {} {:?}", given.dtype, given.shape)));
+                return Err(Error::input(
+                    name,
+                    format!("expected {dtype} {shape:?}, but got {} {:?}", given.dtype, given.shape),
+                ));
             }
         }
         Ok(Stage { program, next })

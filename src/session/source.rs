@@ -30,20 +30,26 @@ impl Stage {
     pub(super) fn passes_on(&self) -> Option<String> {
         let [output] = &self.program.outputs[..] else { return None };
         match self.program.nodes[output.pieces[0].node].op {
-            Op::Input { index, .. } if self.program.is_whole(&output.pieces[0]) => Some(self.program.inputs[index].name.clone()),
+            Op::Input { index, .. } if self.program.is_whole(&output.pieces[0]) => {
+                Some(self.program.inputs[index].name.clone())
+            }
             _ => None,
         }
     }
 }
 
 pub(crate) fn find<'a>(given: &'a [Port], name: &str) -> Result<&'a Port> {
-    let missing = || Error::input(name, format!("it is missing; the run was given {}", list(given.iter().map(|port| &port.name))));
+    let missing = || {
+        Error::input(name, format!("it is missing; the run was given {}", list(given.iter().map(|port| &port.name))))
+    };
     given.iter().find(|port| port.name == name).ok_or_else(missing)
 }
 
 pub(crate) fn refuse_unknown<'a>(given: &[Port], declared: impl Iterator<Item = &'a String> + Clone) -> Result<()> {
     match given.iter().find(|port| !declared.clone().any(|name| *name == port.name)) {
-        Some(unknown) => Err(Error::input(&unknown.name, format!("the graph has no such input; it takes {}", list(declared)))),
+        Some(unknown) => {
+            Err(Error::input(&unknown.name, format!("the graph has no such input; it takes {}", list(declared))))
+        }
         None => Ok(()),
     }
 }

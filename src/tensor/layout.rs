@@ -115,7 +115,10 @@ impl Layout {
 
     /// Each broadcast axis cut down to one element.
     pub fn distinct(&self) -> Self {
-        Self::from_axes(self.axes().map(|(size, stride)| (if stride == 0 { size.min(1) } else { size }, stride)), self.offset)
+        Self::from_axes(
+            self.axes().map(|(size, stride)| (if stride == 0 { size.min(1) } else { size }, stride)),
+            self.offset,
+        )
     }
 
     pub fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {

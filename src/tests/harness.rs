@@ -160,7 +160,10 @@ impl Case {
         let has = |dtype| self.tolerance > 0.0 && self.arguments.iter().any(|argument| argument.dtype == dtype);
         for ((name, got), want) in outputs.iter().zip(interpret(&self.program(), &tensors)) {
             // An f16 has eleven bits and a bf16 eight, and the reference rounds to them after every step.
-            let tolerance = [(DType::BF16, 1e-2), (DType::F16, 3e-3)].into_iter().find(|(dtype, _)| has(*dtype)).map_or(self.tolerance, |(_, own)| own);
+            let tolerance = [(DType::BF16, 1e-2), (DType::F16, 3e-3)]
+                .into_iter()
+                .find(|(dtype, _)| has(*dtype))
+                .map_or(self.tolerance, |(_, own)| own);
             compare(got, &want, tolerance, self.floor).map_err(|reason| failed(format!("{name}: {reason}\n{plan}")))?;
         }
         Ok(())

@@ -37,7 +37,21 @@ macro_rules! families {
         }
     )*};
 }
-families!(matmul, matmul_f16, elementwise, narrow, reductions, norms, indexing, ordering, convolutions, conv_f16, pools, attention);
+families!(
+    matmul,
+    matmul_f16,
+    elementwise,
+    narrow,
+    reductions,
+    norms,
+    spellings,
+    indexing,
+    ordering,
+    convolutions,
+    conv_f16,
+    pools,
+    attention
+);
 
 #[test]
 #[ignore = "needs an adapter with cooperative matrices"]
@@ -45,4 +59,13 @@ fn cooperative_matrices_as_on_metal() {
     assert!(Profile::Vague.gpu().capabilities().cooperative.is_some(), "{:?}", Profile::Vague.gpu().adapter());
     check(cases::matmul_f16(), Profile::Vague);
     check(cases::conv_f16(), Profile::Vague);
+}
+
+/// The first of Random123's known answers.
+#[test]
+fn philox_gives_its_published_bits() {
+    let g = crate::Graph::new();
+    g.output("bits", g.input("counter", crate::DType::I64, []).philox(0));
+    let outputs = Profile::Wide.gpu().compile(g).unwrap().run(&[("counter", &crate::Tensor::scalar(0_i64))]).unwrap();
+    assert_eq!(outputs["bits"].as_slice::<u32>().unwrap(), [0x6627_e8d5]);
 }

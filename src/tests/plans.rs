@@ -6,7 +6,7 @@ use super::devices::NVIDIA;
 use crate::capabilities::Capabilities;
 use crate::passes::PASSES;
 use crate::plan::{MOST_WORK, Plan, Recipe, plan};
-use crate::{DType, Graph, Tensor, Value};
+use crate::{DType, Graph, Tensor, Value, Window};
 
 fn planned(capabilities: &Capabilities, build: impl FnOnce(&Graph)) -> Plan {
     let g = Graph::new();
@@ -111,4 +111,47 @@ fn a_weight_that_constants_pick_from_stays_on_the_device() {
         g.output("y", weight(g, &[512, 64]).gather(0, positions) + weight(g, &[3, 512]).matmul(weight(g, &[512, 64])));
     });
     assert!(plan.weights.iter().all(|weight| matches!(weight.recipe, Recipe::Upload(..))), "{plan}");
+}
+
+fn summaries(plan: &Plan) -> Vec<String> {
+    plan.dispatches.iter().map(|dispatch| format!("{} {}", dispatch.shader.template, dispatch.summary)).collect()
+}
+
+#[test]
+fn a_residual_block_is_its_convolutions() {
+    insta::assert_snapshot!(planned(&NVIDIA, |g| {
+        let conv = |x, shape: [usize; 4]| {
+            let vector = || weight(g, &shape[..1]);
+            Value::conv(x, weight(g, &shape), &Window::default().padding([shape[2] / 2])).batch_norm(
+                vector(),
+                vector(),
+                vector(),
+                vector(),
+                1e-5,
+            )
+        };
+        let x = g.input("x", DType::F32, [32, 56, 56, 128]).permute([0, 3, 1, 2]);
+        let mixed = conv(conv(conv(x, [64, 128, 1, 1]).relu(), [64, 1, 9, 9]).silu(), [128, 64, 3, 3]);
+        g.output("y", g.concat(1, [(mixed + x).relu(), x]).max_pool([2, 2], &Window::default().stride([2])));
+    }));
+}
+
+#[test]
+fn norms_and_gelu_are_recovered_from_their_pieces() {
+    for (recovered, spell) in super::cases::SPELLINGS {
+        let plan = planned(&NVIDIA, |g| g.output("y", spell(g.input("x", DType::F32, [4, 6, 6]))));
+        let mut found = summaries(&plan);
+        found.retain(|summary| !recovered.is_empty() || summary.contains("_norm") || summary.contains("gelu"));
+        assert_eq!(found.join("; "), recovered, "{plan}");
+    }
+}
+
+#[test]
+fn half_precision_puts_every_product_on_tensor_cores() {
+    let g = Graph::new();
+    encoder_layer(&g, 8, 128);
+    let program = crate::graph::Program { half_precision: true, ..g.finish().unwrap() };
+    let summaries = summaries(&plan(program, &PASSES, &NVIDIA).unwrap());
+    let count = |template| summaries.iter().filter(|summary| summary.starts_with(template)).count();
+    assert_eq!([count("matmul_cooperative"), count("matmul_tiled"), summaries.len()], [4, 0, 8], "{summaries:#?}");
 }

@@ -99,7 +99,11 @@ fn the_table_reaches_every_matmul_path() {
     for profile in [Profile::Wide, Profile::Narrow, Profile::Vague] {
         for program in &programs {
             for dispatch in plan(program.clone(), &PASSES, &profile.capabilities(NVIDIA)).unwrap().dispatches {
-                let Some((_, tile)) = dispatch.summary.split_once(" in ") else { continue };
+                let Some((_, tile)) =
+                    dispatch.summary.split_once(" in ").filter(|_| dispatch.shader.template != "attention")
+                else {
+                    continue;
+                };
                 let tile = if dispatch.shader.template == "matvec" { "" } else { tile.split(' ').next().unwrap() };
                 paths.insert(format!("{} {tile}", dispatch.shader.template).trim().to_owned());
                 paths.extend(dispatch.summary.contains("split").then(|| format!("{} split", dispatch.shader.template)));
@@ -120,4 +124,15 @@ fn one_of_each_family_reads_well() {
     for (family, source) in sources.into_iter().filter(|(family, _)| shown.insert(*family)) {
         insta::assert_snapshot!(family, source);
     }
+}
+
+#[test]
+fn the_table_reaches_every_tile_of_attention() {
+    let devices = [Profile::Wide, Profile::Narrow].map(|profile| profile.capabilities(NVIDIA));
+    let plans = |device| cases::attention().into_iter().map(move |case| plan(case.program(), &PASSES, device).unwrap());
+    let dispatches = devices.iter().chain([&Capabilities::PORTABLE]).flat_map(plans).flat_map(|plan| plan.dispatches);
+    let tile = |summary: &str| summary.split(' ').skip_while(|word| *word != "in").nth(1).map(str::to_owned);
+    let tiles: HashSet<String> =
+        dispatches.filter(|own| own.shader.template == "attention").filter_map(|own| tile(&own.summary)).collect();
+    assert_eq!(tiles.len(), 7, "{tiles:?}");
 }

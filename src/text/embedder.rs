@@ -75,7 +75,8 @@ impl Embedder {
     pub fn open(gpu: &Gpu, repository: &mut Repository, options: &EmbedOptions) -> Result<Self> {
         let path = repository.file("tokenizer.json")?;
         let mut tokenizer: Tokenizer = read_text(&path)?.parse().map_err(|error| Error::file(&path, error))?;
-        let padding = tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
+        let padding =
+            tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| Error::file(&path, error))?;
 
         let file = options.file.as_deref().unwrap_or("onnx/model.onnx");
@@ -83,7 +84,8 @@ impl Embedder {
         let named = |name: &str| model.outputs().iter().find(|output| output.name == name);
         let output = named(POOLED).or(named("last_hidden_state")).unwrap_or(&model.outputs()[0]).name.clone();
         if settings.has_head && output != POOLED {
-            let reason = format!("the model has layers after its pooling, and the file has no output {POOLED:?} with them");
+            let reason =
+                format!("the model has layers after its pooling, and the file has no output {POOLED:?} with them");
             return Err(Error::Unsupported { what: file.to_owned(), reason });
         }
         let poolings = settings.poolings.clone();
@@ -91,7 +93,8 @@ impl Embedder {
             let g = Graph::new();
             let x = g.input("x", request.dtype("x")?, request.shape("x")?).cast(DType::F32);
             let mask = g.input("mask", DType::Bool, request.shape("mask")?).unsqueeze(-1);
-            let pooled = if x.rank() == 2 { x } else { g.concat(1, poolings.iter().map(|&pooling| pool(pooling, x, mask))) };
+            let pooled =
+                if x.rank() == 2 { x } else { g.concat(1, poolings.iter().map(|&pooling| pool(pooling, x, mask))) };
             g.output("vectors", pooled / (pooled * pooled).sum(1).sqrt().maximum(1e-12).unsqueeze(1));
             Ok(g)
         });
@@ -106,7 +109,8 @@ impl Embedder {
 
     /// An embedding for each text.
     pub async fn embed_async(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Embedding>> {
-        let (encodings, mut embeddings): (Vec<Encoding>, Vec<Embedding>) = texts.iter().map(|text| self.encode(text.as_ref())).collect::<Result<_>>()?;
+        let (encodings, mut embeddings): (Vec<Encoding>, Vec<Embedding>) =
+            texts.iter().map(|text| self.encode(text.as_ref())).collect::<Result<_>>()?;
         // Texts of about one length go together, so that little is padding.
         let mut order: Vec<usize> = (0..texts.len()).collect();
         order.sort_by_key(|&text| std::cmp::Reverse(encodings[text].len()));
@@ -115,7 +119,8 @@ impl Embedder {
             let length = self.fixed(1).unwrap_or(encodings[longest].len().max(1));
             let rows = self.fixed(0).unwrap_or((TOKENS_IN_A_BATCH / length).min(rest.len())).max(1);
             let batch = rest.split_off(..rows.min(rest.len())).unwrap_or_default();
-            let vectors = self.run(&batch.iter().map(|&text| &encodings[text]).collect::<Vec<_>>(), rows, length).await?;
+            let vectors =
+                self.run(&batch.iter().map(|&text| &encodings[text]).collect::<Vec<_>>(), rows, length).await?;
             for (&text, vector) in batch.iter().zip(vectors.as_slice()?.chunks(vectors.shape()[1].max(1))) {
                 embeddings[text].vector = vector.to_vec();
             }
@@ -147,8 +152,16 @@ impl Embedder {
 
     async fn run(&mut self, batch: &[&Encoding], rows: usize, length: usize) -> Result<Tensor> {
         let table = |entry: &dyn Fn(&Encoding, usize) -> u32, padding: u32| {
-            let own = |index: usize| batch.get(index / length).filter(|text| index % length < text.len()).map(|text| entry(text, index % length));
-            Tensor::new([rows, length], (0..rows * length).map(|index| own(index).unwrap_or(padding)).collect::<Vec<_>>())
+            let own = |index: usize| {
+                batch
+                    .get(index / length)
+                    .filter(|text| index % length < text.len())
+                    .map(|text| entry(text, index % length))
+            };
+            Tensor::new(
+                [rows, length],
+                (0..rows * length).map(|index| own(index).unwrap_or(padding)).collect::<Vec<_>>(),
+            )
         };
         let (mask, mut inputs) = (table(&|_, _| 1, 0)?, Vec::new());
         for input in self.model.inputs() {
@@ -157,11 +170,17 @@ impl Embedder {
                 "token_type_ids" => table(&|text, at| text.get_type_ids()[at], 0)?,
                 "position_ids" => table(&|_, at| at as u32, 0)?,
                 "attention_mask" => mask.clone(),
-                other => return Err(Error::input(other, "the model takes it, but a sentence encoder is given only its tokens")),
+                other => {
+                    return Err(Error::input(
+                        other,
+                        "the model takes it, but a sentence encoder is given only its tokens",
+                    ));
+                }
             };
             inputs.push((input.name.clone(), tensor.cast(input.dtype.unwrap_or(DType::I64))));
         }
-        let inputs: Vec<(&str, &dyn Input)> = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
+        let inputs: Vec<(&str, &dyn Input)> =
+            inputs.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
         let hidden = &self.model.run_on_device_async(&inputs).await?[self.output.as_str()];
         if !matches!(*hidden.shape(), [own, _] | [own, _, _] if own == rows) {
             let reason = format!("its shape is {:?}, so it is not a vector for each text or token", hidden.shape());

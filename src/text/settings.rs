@@ -55,17 +55,24 @@ pub(super) fn read_text(path: &std::path::Path) -> Result<String> {
 impl Settings {
     pub fn of(repository: &mut Repository) -> Result<Self> {
         let modules = read(repository, "modules.json")?;
-        let module = |kind: &str| modules.as_array()?.iter().find(|module| module["type"].as_str().is_some_and(|name| name.ends_with(kind)));
+        let module = |kind: &str| {
+            modules.as_array()?.iter().find(|module| module["type"].as_str().is_some_and(|name| name.ends_with(kind)))
+        };
         let folder = module("Pooling").and_then(|module| module["path"].as_str()).unwrap_or("1_Pooling");
         let pooling = read(repository, &format!("{folder}/config.json"))?;
-        let modes = pooling["pooling_mode"].as_array().map_or(std::slice::from_ref(&pooling["pooling_mode"]), Vec::as_slice);
-        let named = POOLINGS.iter().filter(|(_, name, flag)| modes.contains(&(*name).into()) || pooling[format!("pooling_mode_{flag}")] == true);
+        let modes =
+            pooling["pooling_mode"].as_array().map_or(std::slice::from_ref(&pooling["pooling_mode"]), Vec::as_slice);
+        let named = POOLINGS.iter().filter(|(_, name, flag)| {
+            modes.contains(&(*name).into()) || pooling[format!("pooling_mode_{flag}")] == true
+        });
         let poolings: Vec<Pooling> = named.map(|(pooling, ..)| *pooling).collect();
 
         let sentence = read(repository, "sentence_bert_config.json")?;
         let limits = [
             sentence["max_seq_length"].as_u64(),
-            read(repository, "tokenizer_config.json")?["model_max_length"].as_u64().filter(|&limit| limit < 1 << 20 && sentence["max_seq_length"].is_null()),
+            read(repository, "tokenizer_config.json")?["model_max_length"]
+                .as_u64()
+                .filter(|&limit| limit < 1 << 20 && sentence["max_seq_length"].is_null()),
             read(repository, "config.json")?["max_position_embeddings"].as_u64(),
         ];
         Ok(Self {

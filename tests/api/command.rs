@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 /// The exit status, stdout and stderr.
-fn tilewright(arguments: &str, variables: &[(&str, &str)]) -> (i32, String, String) {
+pub fn tilewright(arguments: &str, variables: &[(&str, &str)]) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tilewright"));
     let output = command.args(arguments.split(' ')).envs(variables.iter().copied()).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
@@ -85,4 +85,41 @@ fn errors_go_to_stderr_with_their_status() {
             "{arguments}: {status} {stdout}{stderr}"
         );
     }
+}
+
+#[test]
+fn a_model_is_inspected_run_and_timed() {
+    let folder = tempfile::tempdir().unwrap();
+    let [model, x, y] =
+        ["layer.onnx", "x.npy", "y.safetensors"].map(|name| folder.path().join(name).display().to_string());
+    std::fs::write(&model, crate::writer::layer(|w| crate::writer::weight("w", w))).unwrap();
+    // Big-endian f64 in Fortran order: a row of ones and a row of twos.
+    let header = format!("{:<117}\n", "{'descr': '>f8', 'fortran_order': True, 'shape': (2, 128), }");
+    let values: Vec<u8> = (0..256).flat_map(|index| f64::from(1 + index % 2).to_be_bytes()).collect();
+    std::fs::write(&x, [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &values].concat()).unwrap();
+    let succeed = |arguments: String, variables: &[(&str, &str)]| {
+        let (status, stdout, stderr) = tilewright(&arguments, variables);
+        assert_eq!(status, 0, "{stderr}");
+        stdout
+    };
+
+    let document: Value =
+        serde_json::from_str(&succeed(format!("inspect {model} --json"), &[("WGPU_BACKEND", "noop")])).unwrap();
+    assert_eq!(document["inputs"], serde_json::json!([{ "name": "x", "dtype": "f32", "shape": ["rows", 128] }]));
+    assert!(
+        document["can_run"] == true
+            && document["operators"]["MatMul"] == 1
+            && document["weights"][0]["elements"] == 8192
+    );
+
+    assert!(succeed(format!("run {model} --input x={x}"), &[]).ends_with("min 1, mean 1.5, max 2\n"));
+    assert_eq!(succeed(format!("run {model} --input x={x} --output {y}"), &[]), "");
+    let saved = tilewright::Weights::open(&y).unwrap().get("y").unwrap().read().unwrap();
+    assert_eq!(saved.as_slice::<f32>().unwrap(), [[1.0; 64], [2.0; 64]].concat());
+
+    let line: Value =
+        serde_json::from_str(&succeed(format!("bench {model} --input x={x} --expect {y} --json"), &[])).unwrap();
+    assert!(line["work"] == "layer f32" && line["value"].as_f64() > Some(0.0), "{line}");
+    let (status, stdout, stderr) = tilewright(&format!("bench {model} --dim rows=2 --expect {y}"), &[]);
+    assert!(status == 1 && stdout.is_empty() && stderr.contains("is wrong"), "{stderr}");
 }

@@ -3,11 +3,18 @@
 mod answers;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod hub;
 mod large;
+mod layers;
 mod mistakes;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod sessions;
 #[cfg(feature = "safetensors")]
 mod weights;
+#[cfg(feature = "onnx")]
+mod writer;
 
 use std::sync::LazyLock;
 

@@ -1,7 +1,7 @@
 //! What users are told when a graph, a tensor or an input is wrong.
 
 use tilewright::DType::{Bool, F16, F32, I32, I64};
-use tilewright::{Error, Graph, Tensor, Value};
+use tilewright::{Attention, Error, Graph, Tensor, Value, Window};
 
 use crate::{GPU, PORTABLE, vector};
 
@@ -44,6 +44,17 @@ fn a_mistake_in_a_graph_names_the_operation_and_the_shapes() {
         |g, x| x.update(0, g.input("at", I32, []), x.transpose(0, 1)),
         |g, _| g.input("x", F32, [1]),
         |g, x| x + g.state("s", F32, [usize::MAX, 0]),
+        |_, x| x.conv(x, &Window::default()),
+        |g, x| x.unsqueeze(0).conv(g.input("w", F32, [4, 3, 1]), &Window::default()),
+        |g, x| x.unsqueeze(0).conv_transpose(g.input("w", F32, [2, 1, 1]), 1, &Window::default().padding([2])),
+        |_, x| x.unsqueeze(0).max_pool([4], &Window::default()),
+        |_, x| x.unsqueeze(0).max_pool([2], &Window::default().stride([0])),
+        |_, x| x.group_norm(2, 1e-5),
+        |_, x| x.top_k(1, 4).0,
+        |_, x| x.scatter(0, x.cast(I32).transpose(0, 1), x),
+        |_, x| x.attention(x.transpose(0, 1), x, &Attention::default()),
+        |_, x| x.attention(x, x, &Attention::default().mask(x)),
+        |_, x| x.unsqueeze(0).lstm(x, x, x).0,
         // Only the first is reported, and what follows it does not panic.
         |_, x| x.squeeze(1).matmul(x).reshape([x.dim(7), 2]).softmax(5),
     ];

@@ -30,8 +30,13 @@ impl Embed {
         let options = EmbedOptions::default().precision(self.running.precision());
         let options = self.within.file.iter().fold(options, |options, file| options.file(file));
         let embeddings = Embedder::open(gpu, &mut self.within.repository(&self.model), &options)?.embed(&self.texts)?;
-        for (number, Embedding { tokens, dropped_tokens, .. }) in (1..).zip(&embeddings).filter(|(_, text)| text.dropped_tokens > 0) {
-            eprintln!("note: text {number} was truncated to the model's limit: {tokens} of its {} tokens were read.", tokens + dropped_tokens);
+        for (number, Embedding { tokens, dropped_tokens, .. }) in
+            (1..).zip(&embeddings).filter(|(_, text)| text.dropped_tokens > 0)
+        {
+            eprintln!(
+                "note: text {number} was truncated to the model's limit: {tokens} of its {} tokens were read.",
+                tokens + dropped_tokens
+            );
         }
         let vectors: Vec<&[f32]> = embeddings.iter().map(|embedding| &embedding.vector[..]).collect();
         if self.json {

@@ -33,7 +33,9 @@ impl Inspect {
             (*tensors, *elements) = (*tensors + 1, *elements + shape.iter().product::<usize>() as u64);
         }
         if self.json {
-            let weights = weights.iter().map(|(dtype, (tensors, elements))| json!({ "dtype": dtype, "tensors": tensors, "elements": elements }));
+            let weights = weights.iter().map(
+                |(dtype, (tensors, elements))| json!({ "dtype": dtype, "tensors": tensors, "elements": elements }),
+            );
             let document = json!({
                 "inputs": ports(model.inputs()),
                 "outputs": ports(model.outputs()),
@@ -44,8 +46,11 @@ impl Inspect {
             });
             return Ok(writeln!(out, "{document:#}")?);
         }
-        let listed = |ports: &[TensorInfo]| ports.iter().map(|port| (port.name.escape_debug().to_string(), port.to_string())).collect();
-        let counted = |(tensors, elements): (u64, u64)| format!("{} elements in {tensors} tensors", HumanCount(elements));
+        let listed = |ports: &[TensorInfo]| {
+            ports.iter().map(|port| (port.name.escape_debug().to_string(), port.to_string())).collect()
+        };
+        let counted =
+            |(tensors, elements): (u64, u64)| format!("{} elements in {tensors} tensors", HumanCount(elements));
         let sections: [(&str, Vec<(String, String)>); 4] = [
             ("inputs", listed(model.inputs())),
             ("outputs", listed(model.outputs())),

@@ -34,13 +34,19 @@ enum Precision {
 
 impl Within {
     pub fn repository(&self, model: &Path) -> Repository {
-        self.revision.iter().fold(Repository::new(model).on_progress(progress_bar()), |repository, revision| repository.revision(revision))
+        self.revision.iter().fold(Repository::new(model).on_progress(progress_bar()), |repository, revision| {
+            repository.revision(revision)
+        })
     }
 
     /// A hub name has an owner, and no extension of a model's.
     pub fn open(&self, model: &Path) -> Result<OnnxModel> {
         let is_name = model.components().count() == 2 && model.is_relative() && !model.exists() && !is_onnx(model);
-        Ok(if model.is_dir() || is_name { self.repository(model).onnx(self.file.as_deref().unwrap_or("onnx/model.onnx")) } else { OnnxModel::open(model) }?)
+        Ok(if model.is_dir() || is_name {
+            self.repository(model).onnx(self.file.as_deref().unwrap_or("onnx/model.onnx"))
+        } else {
+            OnnxModel::open(model)
+        }?)
     }
 }
 
@@ -73,7 +79,8 @@ fn progress_bar() -> impl FnMut(Progress) + Send {
                 Task::Uploading => "uploading   {bar:30} {bytes} of {total_bytes}",
                 _ => "compiling   {bar:30} {pos} of {len}",
             };
-            bar = ProgressBar::new(total).with_style(ProgressStyle::with_template(template).expect("the templates are sound"));
+            bar = ProgressBar::new(total)
+                .with_style(ProgressStyle::with_template(template).expect("the templates are sound"));
             if bar.is_hidden() && task == Task::Downloading && total > 1 << 20 {
                 eprintln!("downloading {}", indicatif::HumanBytes(total));
             }

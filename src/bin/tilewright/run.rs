@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::Args;
 use tilewright::{DType, Gpu, Tensor};
 
+use crate::Result;
 use crate::model::{Running, Within};
 use crate::tensors::{self, Inputs};
-use crate::Result;
 
 #[derive(Args)]
 pub struct Run {
@@ -42,7 +42,8 @@ fn summarise(name: &str, tensor: &Tensor, out: &mut impl Write) -> Result {
     writeln!(out, "{}: {tensor:?}", name.escape_debug())?;
     let floats = tensor.cast(DType::F32);
     let (numbers, nans): (Vec<f32>, Vec<f32>) = floats.as_slice::<f32>()?.iter().partition(|x| !x.is_nan());
-    if let Some((least, most)) = numbers.iter().copied().reduce(f32::min).zip(numbers.iter().copied().reduce(f32::max)) {
+    if let Some((least, most)) = numbers.iter().copied().reduce(f32::min).zip(numbers.iter().copied().reduce(f32::max))
+    {
         let mean = (numbers.iter().copied().map(f64::from).sum::<f64>() / numbers.len() as f64) as f32;
         let nans = if nans.is_empty() { String::new() } else { format!(", {} NaN", nans.len()) };
         writeln!(out, "    min {least}, mean {mean}, max {most}{nans}")?;

@@ -39,9 +39,17 @@ impl Inputs {
         }
         let is_integer = |dtype| matches!(dtype, DType::I8 | DType::U8 | DType::I32 | DType::U32 | DType::I64);
         for (name, tensor) in named.iter_mut().filter(|(_, tensor)| is_integer(tensor.dtype())) {
-            if let Some(dtype) = declared.iter().find(|input| input.name == *name).and_then(|input| input.dtype).filter(|&dtype| is_integer(dtype)) {
+            if let Some(dtype) = declared
+                .iter()
+                .find(|input| input.name == *name)
+                .and_then(|input| input.dtype)
+                .filter(|&dtype| is_integer(dtype))
+            {
                 if tensor.cast(dtype).cast(DType::I64) != tensor.cast(DType::I64) {
-                    return Err(format!("input {name:?}: the model takes {dtype}, and some of its values do not fit that").into());
+                    return Err(format!(
+                        "input {name:?}: the model takes {dtype}, and some of its values do not fit that"
+                    )
+                    .into());
                 }
                 *tensor = tensor.cast(dtype);
             }
@@ -66,7 +74,9 @@ fn read_npy(path: &Path) -> Result<Tensor> {
     let npyz::DType::Plain(kind) = file.dtype() else { return Err("it holds records, not numbers".into()) };
     let needed = file.shape().iter().try_fold(kind.size_field(), |bytes, &size| bytes.checked_mul(size));
     if needed.is_none_or(|needed| needed > bytes.len() as u64) {
-        return Err(format!("the file is cut short: it has {} bytes for a shape of {:?}", bytes.len(), file.shape()).into());
+        return Err(
+            format!("the file is cut short: it has {} bytes for a shape of {:?}", bytes.len(), file.shape()).into()
+        );
     }
     match (kind.type_char(), kind.size_field()) {
         (TypeChar::Float, 8) => elements(file, |x: f64| x as f32),
@@ -85,11 +95,23 @@ fn read_npy(path: &Path) -> Result<Tensor> {
 }
 
 fn elements<T: npyz::Deserialize + Copy, E: Element>(file: NpyFile<&[u8]>, convert: fn(T) -> E) -> Result<Tensor> {
-    let [shape, strides] = [file.shape(), file.strides()].map(|sizes| sizes.iter().map(|&size| size as usize).collect::<Vec<_>>());
+    let [shape, strides] =
+        [file.shape(), file.strides()].map(|sizes| sizes.iter().map(|&size| size as usize).collect::<Vec<_>>());
     let in_order = file.order() == Order::C;
     let values: Vec<T> = file.into_vec().map_err(|error| format!("the file is cut short or damaged: {error}"))?;
-    let position = |index: usize| shape.iter().zip(&strides).rfold((index, 0), |(rest, at), (size, stride)| (rest / size, at + rest % size * stride)).1;
-    Ok(Tensor::new(&shape, (0..values.len()).map(|index| convert(values[if in_order { index } else { position(index) }])).collect::<Vec<E>>())?)
+    let position = |index: usize| {
+        shape
+            .iter()
+            .zip(&strides)
+            .rfold((index, 0), |(rest, at), (size, stride)| (rest / size, at + rest % size * stride))
+            .1
+    };
+    Ok(Tensor::new(
+        &shape,
+        (0..values.len())
+            .map(|index| convert(values[if in_order { index } else { position(index) }]))
+            .collect::<Vec<E>>(),
+    )?)
 }
 
 /// The file has another name until it is whole.
@@ -116,7 +138,8 @@ pub fn write_safetensors(path: &Path, outputs: &Outputs) -> Result {
         if path.metadata().is_ok_and(|found| !found.is_file()) {
             return std::fs::write(path, &bytes);
         }
-        let mut partial = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), |path| File::create_new(path))?;
+        let mut partial =
+            tempfile::Builder::new().make_in(path.parent().unwrap_or(path), |path| File::create_new(path))?;
         partial.write_all(&bytes)?;
         Ok(partial.persist(path).map(drop)?)
     };

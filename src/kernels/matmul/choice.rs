@@ -26,10 +26,10 @@ pub(super) struct Choice {
     pub k_per_split: usize,
 }
 
-/// `most_splits` is how many partial results there is room for.
-pub(super) fn choose(product: &Product, most_splits: usize, capabilities: &Capabilities) -> Choice {
+/// `affordable` is the most splits to make for speed, and `most_splits` how many there is room for.
+pub(super) fn choose(product: &Product, affordable: usize, most_splits: usize, capabilities: &Capabilities) -> Choice {
     let choice = |core, splits: usize| {
-        let splits = splits.max(product.k.div_ceil(PREFERRED_SPLIT)).min(most_splits).max(1);
+        let splits = splits.min(affordable).max(product.k.div_ceil(PREFERRED_SPLIT)).min(most_splits).max(1);
         let k_per_split = product.k.div_ceil(splits).next_multiple_of(SPLIT_UNIT);
         Choice { core, k_per_split: k_per_split.min(LONGEST_SPLIT) }
     };
@@ -38,7 +38,9 @@ pub(super) fn choose(product: &Product, most_splits: usize, capabilities: &Capab
         return choice(core, splits);
     }
     let cores = match capabilities.cooperative {
-        Some(matrices) if [&product.left, &product.right].iter().all(|side| side.view.dtype() == DType::F16) => cores::cooperative(matrices, capabilities),
+        Some(matrices) if [&product.left, &product.right].iter().all(|side| side.view.dtype() == DType::F16) => {
+            cores::cooperative(matrices, capabilities)
+        }
         _ => cores::tiled(product.right.runs_along_k(), capabilities),
     };
     let choices =

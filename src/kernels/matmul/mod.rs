@@ -18,6 +18,8 @@ use crate::shader::register;
 
 /// The most taps times channels, up to which the loader can divide by multiplying.
 const DEEPEST_WINDOW: usize = 1 << 20;
+/// A megabyte of partial sums.
+const ALWAYS_AFFORDABLE: usize = 1 << 18;
 
 pub(super) fn lower(site: &Site) -> Result<Lowered> {
     multiply(site, Product::new(site.input(0), site.input(1)))
@@ -26,14 +28,19 @@ pub(super) fn lower(site: &Site) -> Result<Lowered> {
 pub(super) fn conv(site: &Site, slides: &[Slide]) -> Result<Lowered> {
     let product = Product::conv(Windows::new(site, slides, site.input(1).layout.shape[0]), site.input(1));
     if product.k > DEEPEST_WINDOW {
-        return Err(site.unsupported(format!("a filter of {} elements is past the limit of {DEEPEST_WINDOW}", product.k)));
+        return Err(
+            site.unsupported(format!("a filter of {} elements is past the limit of {DEEPEST_WINDOW}", product.k))
+        );
     }
     multiply(site, product)
 }
 
 fn multiply(site: &Site, product: Product) -> Result<Lowered> {
     let sums = product.left.view.dtype().widened();
-    let choice = choice::choose(&product, site.room_for_partials(sums), site.capabilities);
+    // Splitting for speed must not cost much more memory than the run takes anyway.
+    let factors: usize = site.node.inputs.iter().map(|input| input.layout.distinct_len()).sum();
+    let affordable = (2 * site.largest).max(factors / 2).max(ALWAYS_AFFORDABLE) / site.node.len();
+    let choice = choice::choose(&product, affordable, site.room_for_partials(sums), site.capabilities);
     let splits = choice.splits(&product);
     if splits == 1 {
         return Ok(vec![kernel(&product, &choice, site.ending())].into());

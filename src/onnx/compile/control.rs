@@ -8,7 +8,10 @@ use crate::onnx::{proto, types};
 use crate::tensor::{DType, Dim, Tensor};
 
 fn subgraph<'m>(site: &Site<'m>, name: &str) -> Outcome<&'m proto::Graph> {
-    site.attributes.get(name).and_then(|attribute| attribute.graph.as_deref()).map_or_else(|| invalid(format!("it has no {name}")), Ok)
+    site.attributes
+        .get(name)
+        .and_then(|attribute| attribute.graph.as_deref())
+        .map_or_else(|| invalid(format!("it has no {name}")), Ok)
 }
 
 fn required(slots: &[Option<Slot>]) -> Outcome<Vec<Slot>> {
@@ -65,14 +68,17 @@ impl<'m> Compiler<'m, '_> {
 
     pub(super) fn scan(&mut self, site: &Site<'m>, scope: &Scope<'m, '_>) -> Outcome<()> {
         let (body, inputs, label) = (subgraph(site, "body")?, required(&site.inputs)?, site.label);
-        let setting = |name: &str, index: usize| site.attributes.get(name).and_then(|list| list.ints.get(index).copied()).unwrap_or(0);
+        let setting = |name: &str, index: usize| {
+            site.attributes.get(name).and_then(|list| list.ints.get(index).copied()).unwrap_or(0)
+        };
         let scanned = site.attributes.get("num_scan_inputs").and_then(|count| usize::try_from(count.int).ok());
         let Some(states) = scanned.filter(|&count| count > 0).and_then(|count| inputs.len().checked_sub(count)) else {
             return invalid("its num_scan_inputs does not suit its inputs");
         };
         let mut sequences = Vec::new();
         for (index, &input) in inputs[states..].iter().enumerate() {
-            let attributes = [("axis", Attribute::Int(setting("scan_input_axes", index))), ("keepdims", Attribute::Int(0))];
+            let attributes =
+                [("axis", Attribute::Int(setting("scan_input_axes", index))), ("keepdims", Attribute::Int(0))];
             sequences.push(self.emit_own(label, "SplitToSequence", &[input], &attributes));
         }
         let trips = self.emit_own(label, "SequenceLength", &sequences[..1], &[]);
@@ -90,9 +96,19 @@ impl<'m> Compiler<'m, '_> {
         self.finish(site, &outputs)
     }
 
-    fn body(&mut self, graph: &'m proto::Graph, arguments: &[Slot], site: &Site<'m>, scope: &Scope<'m, '_>) -> Outcome<Vec<Slot>> {
+    fn body(
+        &mut self,
+        graph: &'m proto::Graph,
+        arguments: &[Slot],
+        site: &Site<'m>,
+        scope: &Scope<'m, '_>,
+    ) -> Outcome<Vec<Slot>> {
         if graph.inputs.len() != arguments.len() {
-            return invalid(format!("its subgraph has {} inputs, but is given {}", graph.inputs.len(), arguments.len()));
+            return invalid(format!(
+                "its subgraph has {} inputs, but is given {}",
+                graph.inputs.len(),
+                arguments.len()
+            ));
         }
         let mut inner = scope.inner();
         graph.inputs.iter().zip(arguments).try_for_each(|(input, &slot)| inner.define(&input.name, Some(slot)))?;
@@ -110,7 +126,12 @@ impl<'m> Compiler<'m, '_> {
         };
         let (zero, counter) = (self.constant(Tensor::scalar(0_i64)), self.slot());
         let carried: Vec<Slot> = initial.iter().map(|_| self.slot()).collect();
-        self.emit(site.label, Action::Move, given(&[&[zero], initial].concat()), given(&[&[counter], &carried[..]].concat()));
+        self.emit(
+            site.label,
+            Action::Move,
+            given(&[&[zero], initial].concat()),
+            given(&[&[counter], &carried[..]].concat()),
+        );
         let collected = (0..collecting).map(|_| self.emit_own(site.label, "SequenceEmpty", &[], &[])).collect();
         let (top, first_inner_slot) = (self.script.steps.len(), self.script.last_needed.len());
         let exit = trips.map(|trips| {
@@ -121,15 +142,32 @@ impl<'m> Compiler<'m, '_> {
     }
 
     /// Gives the loop's results. `stacking` has each collected one's axis, and whether it is reversed.
-    fn close(&mut self, site: &Site<'m>, body: &proto::Graph, open: &Loop, results: &[Slot], stacking: impl Fn(usize) -> (i64, bool)) -> Vec<Slot> {
+    fn close(
+        &mut self,
+        site: &Site<'m>,
+        body: &proto::Graph,
+        open: &Loop,
+        results: &[Slot],
+        stacking: impl Fn(usize) -> (i64, bool),
+    ) -> Vec<Slot> {
         let (label, (handed_on, each_trip)) = (site.label, results.split_at(open.carried.len()));
         for (&sequence, &tensor) in open.collected.iter().zip(each_trip) {
             self.emit(label, Action::Append, given(&[sequence, tensor]), Vec::new());
         }
         let one = self.constant(Tensor::scalar(1_i64));
         let counted = self.emit_own(label, "Add", &[open.counter, one], &[]);
-        self.emit(label, Action::Move, given(&[&[counted], handed_on].concat()), given(&[&[open.counter], &open.carried[..]].concat()));
-        let end = self.emit(label, Action::Repeat { top: open.top, first_inner_slot: open.first_inner_slot }, Vec::new(), Vec::new());
+        self.emit(
+            label,
+            Action::Move,
+            given(&[&[counted], handed_on].concat()),
+            given(&[&[open.counter], &open.carried[..]].concat()),
+        );
+        let end = self.emit(
+            label,
+            Action::Repeat { top: open.top, first_inner_slot: open.first_inner_slot },
+            Vec::new(),
+            Vec::new(),
+        );
         open.exits.iter().for_each(|&exit| self.land(exit));
         // The next trip reads again whatever this one took from outside.
         let read = self.script.steps[open.top..].iter().flat_map(|step| step.inputs.iter().flatten());

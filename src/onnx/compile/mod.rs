@@ -46,11 +46,18 @@ struct Site<'m> {
     attributes: Given<'m>,
 }
 
-pub(super) fn compile(name: String, model: &proto::Model, graph: &proto::Graph, weights: weights::Reader<'_>) -> Result<Script> {
-    let functions = model.functions.iter().map(|f| ((f.domain.as_str(), f.name.as_str(), f.overload.as_str()), f)).collect();
+pub(super) fn compile(
+    name: String,
+    model: &proto::Model,
+    graph: &proto::Graph,
+    weights: weights::Reader<'_>,
+) -> Result<Script> {
+    let functions =
+        model.functions.iter().map(|f| ((f.domain.as_str(), f.name.as_str(), f.overload.as_str()), f)).collect();
     let script = Script { name: name.clone(), ..Script::default() };
     let mut compiler = Compiler { script, labels: vec![name.clone()], functions, weights, nibbles: HashSet::new() };
-    let mut scope = Scope { names: HashMap::new(), outer: None, opsets: &model.opsets, arguments: &Given::new(), depth: 0 };
+    let mut scope =
+        Scope { names: HashMap::new(), outer: None, opsets: &model.opsets, arguments: &Given::new(), depth: 0 };
 
     // Older files list their weights among the inputs too.
     let stored: HashSet<&str> = graph.initializers.iter().map(|tensor| tensor.name.as_str()).collect();
@@ -159,7 +166,8 @@ impl<'m> Compiler<'m, '_> {
             self.settle(label, outcome)?;
         }
         self.nodes(&graph.nodes, scope)?;
-        let output = |output: &proto::ValueInfo| scope.find(&output.name)?.map_or_else(|| invalid("an output has no name"), Ok);
+        let output =
+            |output: &proto::ValueInfo| scope.find(&output.name)?.map_or_else(|| invalid("an output has no name"), Ok);
         graph.outputs.iter().map(output).collect::<Outcome<_>>().map_err(|fault| fault.at(&self.labels[label]))
     }
 
@@ -169,7 +177,10 @@ impl<'m> Compiler<'m, '_> {
         if !matches!(tensor.element, types::INT4 | types::UINT4) {
             return Ok(stored);
         }
-        let attributes = [("shape", Attribute::Ints(tensor.dims.clone())), ("signed", Attribute::Int((tensor.element == types::INT4).into()))];
+        let attributes = [
+            ("shape", Attribute::Ints(tensor.dims.clone())),
+            ("signed", Attribute::Int((tensor.element == types::INT4).into())),
+        ];
         let widened = self.emit_own(label, operators::WIDEN_NIBBLES, &[stored], &attributes);
         self.nibbles.insert(widened);
         Ok(widened)
@@ -180,11 +191,18 @@ impl<'m> Compiler<'m, '_> {
             ("", Some(output)) => format!("the {} node that makes {output:?}", node.operator.escape_debug()),
             (name, _) => format!("{} node {name:?}", node.operator.escape_debug()),
         };
-        let cyclic = |node| Fault::Invalid("it depends on its own result".into()).at(&format!("{}: {}", self.script.name, describe(node)));
+        let cyclic = |node| {
+            Fault::Invalid("it depends on its own result".into()).at(&format!(
+                "{}: {}",
+                self.script.name,
+                describe(node)
+            ))
+        };
         for node in order::sorted(nodes).map_err(cyclic)? {
             let label = self.label(describe(node));
             if scope.depth > DEEPEST || label > MOST_NODES {
-                let what = format!("more than {MOST_NODES} nodes, or functions and subgraphs nested more than {DEEPEST} deep");
+                let what =
+                    format!("more than {MOST_NODES} nodes, or functions and subgraphs nested more than {DEEPEST} deep");
                 return Err(Fault::Unsupported(what).at(&self.script.name));
             }
             let outcome = self.node(node, label, scope);
@@ -195,7 +213,8 @@ impl<'m> Compiler<'m, '_> {
 
     fn node(&mut self, node: &'m proto::Node, label: usize, scope: &mut Scope<'m, '_>) -> Outcome<()> {
         let inputs = node.inputs.iter().map(|name| scope.find(name)).collect::<Outcome<_>>()?;
-        let outputs: Vec<Option<Slot>> = node.outputs.iter().map(|name| (!name.is_empty()).then(|| self.slot())).collect();
+        let outputs: Vec<Option<Slot>> =
+            node.outputs.iter().map(|name| (!name.is_empty()).then(|| self.slot())).collect();
         for (name, slot) in node.outputs.iter().zip(&outputs).filter(|(_, slot)| slot.is_some()) {
             scope.define(name, *slot)?;
         }
@@ -207,7 +226,8 @@ impl<'m> Compiler<'m, '_> {
 
         let domain = plain(&node.domain);
         let name = if domain.is_empty() { node.operator.clone() } else { format!("{domain}.{}", node.operator) };
-        let operator = operators::find(&name).filter(|_| ![operators::WIDEN_NIBBLES, operators::STACK_TRIPS].contains(&name.as_str()));
+        let operator = operators::find(&name)
+            .filter(|_| ![operators::WIDEN_NIBBLES, operators::STACK_TRIPS].contains(&name.as_str()));
         let function = self.functions.get(&(node.domain.as_str(), node.operator.as_str(), node.overload.as_str()));
         if let (None, Some(function)) = (operator, function) {
             return self.call(function, site, scope);
@@ -217,7 +237,11 @@ impl<'m> Compiler<'m, '_> {
         let opset = match scope.opset(domain) {
             None if domain.is_empty() => return invalid("the model imports no version of the default operator set"),
             Some(opset) if domain.is_empty() && !OPSETS.contains(&opset) => {
-                self.script.missing.insert(format!("opset {opset} (only {} to {} are read)", OPSETS.start(), OPSETS.end()));
+                self.script.missing.insert(format!(
+                    "opset {opset} (only {} to {} are read)",
+                    OPSETS.start(),
+                    OPSETS.end()
+                ));
                 opset
             }
             opset => opset.unwrap_or(1),
@@ -234,16 +258,20 @@ impl<'m> Compiler<'m, '_> {
 
     fn apply(&mut self, operator: &'static operators::Operator, opset: i64, site: Site<'m>) -> Outcome<()> {
         let has_nibbles = site.inputs.iter().flatten().any(|slot| self.nibbles.contains(slot));
-        if has_nibbles && !["DequantizeLinear", "GatherBlockQuantized"].iter().any(|name| operator.name.ends_with(name)) {
+        if has_nibbles && !["DequantizeLinear", "GatherBlockQuantized"].iter().any(|name| operator.name.ends_with(name))
+        {
             return unsupported(format!("{} on 4-bit tensors", operator.name));
         }
-        if let ("Constant", Some(tensor), [output]) = (operator.name, site.attributes.get("value").and_then(|a| a.tensor.as_ref()), &site.outputs[..]) {
+        if let ("Constant", Some(tensor), [output]) =
+            (operator.name, site.attributes.get("value").and_then(|a| a.tensor.as_ref()), &site.outputs[..])
+        {
             let weight = self.weight(tensor, site.label)?;
             self.nibbles.extend(output.filter(|_| self.nibbles.contains(&weight)));
             self.emit(site.label, Action::Move, vec![Some(weight)], site.outputs);
             return Ok(());
         }
-        let mut attributes: Attributes = has_nibbles.then(|| ("widened".to_owned(), Attribute::Int(1))).into_iter().collect();
+        let mut attributes: Attributes =
+            has_nibbles.then(|| ("widened".to_owned(), Attribute::Int(1))).into_iter().collect();
         // An attribute whose name starts so is a tool's own note.
         for (&name, attribute) in site.attributes.iter().filter(|(name, _)| !name.starts_with("__")) {
             if !operator.attributes.split(' ').any(|known| known == name) {
@@ -277,7 +305,11 @@ impl<'m> Compiler<'m, '_> {
 
     fn call(&mut self, function: &'m proto::Function, site: Site<'m>, caller: &Scope<'m, '_>) -> Outcome<()> {
         if site.inputs.len() > function.inputs.len() || site.outputs.len() > function.outputs.len() {
-            return invalid(format!("its function has only {} inputs and {} outputs", function.inputs.len(), function.outputs.len()));
+            return invalid(format!(
+                "its function has only {} inputs and {} outputs",
+                function.inputs.len(),
+                function.outputs.len()
+            ));
         }
         let defaults = function.defaults.iter().map(|attribute| (attribute.name.as_str(), attribute));
         let arguments: Given = defaults.chain(site.attributes).collect();

@@ -50,7 +50,8 @@ pub(super) fn rotate<'g>(x: Value<'g>, angles: [Value<'g>; 2], depth: usize, int
     let paired = x.slice(-1, ..depth).reshape([&leading[..], &shape].concat());
     let [cosines, sines] = angles.map(|table| table.slice(-1, ..pairs).unsqueeze(-3).unsqueeze(axis));
     let signs = (x.graph().arange(2) * 2 - 1).cast(x.dtype()).along((5 + axis) as usize, 5);
-    let turned = (paired * cosines + paired.step_by(axis, -1) * signs * sines).reshape([&leading[..], &[depth]].concat());
+    let turned =
+        (paired * cosines + paired.step_by(axis, -1) * signs * sines).reshape([&leading[..], &[depth]].concat());
     if depth == x.dim(-1) { turned } else { x.graph().concat(-1, [turned, x.slice(-1, depth..)]) }
 }
 
@@ -89,8 +90,10 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     });
     let lengths = c.optional(6)?.map(|lengths| lengths.cast(I32).along(0, 4));
     // How far each key lies before each query's own.
-    let behind = c.g.arange(m).unsqueeze(1) + lengths.map_or(c.g.number(I32, past as f64), |lengths| lengths - m) - c.g.arange(n);
-    let (causal, left, right) = (c.flag("is_causal")?, signed(c.int("left_window_size", -1)?), signed(c.int("right_window_size", -1)?));
+    let behind = c.g.arange(m).unsqueeze(1) + lengths.map_or(c.g.number(I32, past as f64), |lengths| lengths - m)
+        - c.g.arange(n);
+    let (causal, left, right) =
+        (c.flag("is_causal")?, signed(c.int("left_window_size", -1)?), signed(c.int("right_window_size", -1)?));
     let limits = [
         lengths.map(|lengths| c.g.arange(n).less(lengths)),
         (causal && lengths.is_some()).then(|| behind.greater_equal(0)),
@@ -106,13 +109,15 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     let mut results = vec![as_given(c.x()?, attended), keys, values];
     if c.wants(3) {
         let [scores, masked, weights] = options.matrices(queries, keys);
-        results.push(match c.int("qk_matmul_output_mode", 0)? {
-            0 | 1 => scores,
-            2 => masked,
-            3 => weights,
-            other => return invalid(format!("its qk_matmul_output_mode is {other}")),
-        }
-        .cast(queries.dtype()));
+        results.push(
+            match c.int("qk_matmul_output_mode", 0)? {
+                0 | 1 => scores,
+                2 => masked,
+                3 => weights,
+                other => return invalid(format!("its qk_matmul_output_mode is {other}")),
+            }
+            .cast(queries.dtype()),
+        );
     }
     Ok(results)
 }

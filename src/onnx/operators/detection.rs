@@ -9,7 +9,12 @@ use crate::tensor::DType::{F32, I32, I64};
 
 pub(super) const TABLE: &[Operator] = &[
     one("NonMaxSuppression", "center_point_box", suppress),
-    one("RoiAlign", "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", align).in_f32(),
+    one(
+        "RoiAlign",
+        "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
+        align,
+    )
+    .in_f32(),
 ];
 
 /// A box stays if no better one that stays overlaps it. Applying that rule again and again settles
@@ -20,7 +25,8 @@ fn suppress<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     if boxes.shape() != [batch, count, 4] {
         return invalid(format!("boxes {:?} do not suit scores {:?}", boxes.shape(), scores.shape()));
     }
-    let number = |index, dtype, default| Outcome::Ok(c.optional(index)?.map_or(c.g.number(dtype, default), |x| x.reshape([])));
+    let number =
+        |index, dtype, default| Outcome::Ok(c.optional(index)?.map_or(c.g.number(dtype, default), |x| x.reshape([])));
     let (most, overlap) = (number(2, I64, 0.0)?, number(3, F32, 0.0)?);
     let qualifies = scores.greater(number(4, F32, f64::NEG_INFINITY)?);
     let candidates = size(c.read_one(qualifies.cast(I32).sum(2).max(..).maximum(0))?.int())?;
@@ -29,7 +35,8 @@ fn suppress<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 
     let sorted = boxes.unsqueeze(1).broadcast_to([batch, classes, count, 4]).gather_along(2, order.unsqueeze(-1));
     let (a, b) = (sorted.slice(3, ..2), sorted.slice(3, 2..));
-    let (low, high) = if c.flag("center_point_box")? { (a - b * 0.5, a + b * 0.5) } else { (a.minimum(b), a.maximum(b)) };
+    let (low, high) =
+        if c.flag("center_point_box")? { (a - b * 0.5, a + b * 0.5) } else { (a.minimum(b), a.maximum(b)) };
     // Rows are the boxes that may go, and columns those that may push them out.
     let pair = |x: Value<'g>, join: fn(Value<'g>, Value<'g>) -> Value<'g>| join(x.unsqueeze(3), x.unsqueeze(2));
     let shared = |axis| (pair(high.at(3, axis), Value::minimum) - pair(low.at(3, axis), Value::maximum)).relu();
@@ -56,7 +63,8 @@ fn suppress<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 fn align<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let [image, regions, batches] = c.first()?;
     let ([batch, channels, height, width], [count, _]) = (dims(image)?, dims(regions)?);
-    let is_centred = c.choice("coordinate_transformation_mode", &["half_pixel", "output_half_pixel"])? == "half_pixel" && c.opset >= 16;
+    let is_centred = c.choice("coordinate_transformation_mode", &["half_pixel", "output_half_pixel"])? == "half_pixel"
+        && c.opset >= 16;
     let corners = regions * c.float("spatial_scale", 1.0)? - if is_centred { 0.5 } else { 0.0 };
 
     // For one axis, as `[regions, bins, samples]`: the two elements around each sample with their
@@ -76,20 +84,25 @@ fn align<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
         Outcome::Ok(([(low, (1.0 - part) * inside), ((low + 1.0).minimum(last), part * inside)], counts))
     };
     let bins = |name| size(c.int(name, 1)?);
-    let ((rows, row_counts), (columns, column_counts)) = (line(1, bins("output_height")?, height)?, line(0, bins("output_width")?, width)?);
+    let ((rows, row_counts), (columns, column_counts)) =
+        (line(1, bins("output_height")?, height)?, line(0, bins("output_width")?, width)?);
     // Everything below is `[regions, rows, samples, columns, samples, channels]`.
     let down = |x: Value<'g>| x.unsqueeze(-1).unsqueeze(-1).unsqueeze(-1);
     let across = |x: Value<'g>| x.unsqueeze(1).unsqueeze(1).unsqueeze(-1);
     let pixels = image.move_axis(1, -1).reshape([batch * height * width, channels]);
     let first_row = batches.reshape([count]).cast(I32).along(0, 6) * height;
-    let terms = rows.into_iter().flat_map(|row| columns.map(|column| (row, column))).map(|((y, y_weight), (x, x_weight))| {
-        let pixel = (first_row + down(y).cast(I32)) * width + across(x).cast(I32);
-        pixels.gather(0, pixel.squeeze(-1)) * (down(y_weight) * across(x_weight))
-    });
+    let terms =
+        rows.into_iter().flat_map(|row| columns.map(|column| (row, column))).map(|((y, y_weight), (x, x_weight))| {
+            let pixel = (first_row + down(y).cast(I32)) * width + across(x).cast(I32);
+            pixels.gather(0, pixel.squeeze(-1)) * (down(y_weight) * across(x_weight))
+        });
     let counts = down(row_counts) & across(column_counts);
     let pooled = match c.choice("mode", &["avg", "max"])? {
         "max" => counts.select(terms.reduce(Value::maximum).unwrap_or(image), f32::NEG_INFINITY).max([2, 4]),
-        _ => counts.select(terms.reduce(|a, b| a + b).unwrap_or(image), 0.0).sum([2, 4]) / counts.cast(F32).sum([2, 4]).maximum(1.0),
+        _ => {
+            counts.select(terms.reduce(|a, b| a + b).unwrap_or(image), 0.0).sum([2, 4])
+                / counts.cast(F32).sum([2, 4]).maximum(1.0)
+        }
     };
     Ok(counts.max([2, 4]).select(pooled, 0.0).move_axis(-1, 1))
 }

@@ -30,31 +30,43 @@ fn labels(text: &str, dots: usize) -> Vec<Label> {
 
 fn einsum<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let (equation, inputs) = (c.maybe_text("equation")?.unwrap_or_default().replace(' ', ""), c.all()?);
-    let (left, right) = equation.split_once("->").map_or((equation.as_str(), None), |(left, right)| (left, Some(right)));
-    let term = |(text, &value): (&str, &Value<'g>)| Term { value, labels: labels(text, (value.rank() + 3).saturating_sub(text.len())) };
+    let (left, right) =
+        equation.split_once("->").map_or((equation.as_str(), None), |(left, right)| (left, Some(right)));
+    let term = |(text, &value): (&str, &Value<'g>)| Term {
+        value,
+        labels: labels(text, (value.rank() + 3).saturating_sub(text.len())),
+    };
     let terms: Vec<Term> = left.split(',').zip(&inputs).map(term).collect();
 
     let mut all: Vec<Label> = terms.iter().flat_map(|term| term.labels.clone()).collect();
     all.sort_unstable();
     let is_dot = |label: &Label| matches!(label, Label::Dot(_));
-    let mut implied: Vec<Label> = all.chunk_by(|a, b| a == b).filter(|same| same.len() == 1 || is_dot(&same[0])).map(|same| same[0]).collect();
+    let mut implied: Vec<Label> =
+        all.chunk_by(|a, b| a == b).filter(|same| same.len() == 1 || is_dot(&same[0])).map(|same| same[0]).collect();
     if let Some(right) = right {
         implied = labels(right, implied.iter().filter(|label| is_dot(label)).count());
     }
-    let (result, is_sound) = (implied, |label: &Label| !matches!(label, Label::Letter(letter) if !letter.is_ascii_alphabetic()));
+    let (result, is_sound) =
+        (implied, |label: &Label| !matches!(label, Label::Letter(letter) if !letter.is_ascii_alphabetic()));
     if left.split(',').count() != inputs.len()
         || terms.iter().any(|term| term.labels.len() != term.value.rank())
         || !all.iter().all(is_sound)
         || (0..result.len()).any(|at| !all.contains(&result[at]) || result[..at].contains(&result[at]))
     {
-        return invalid(format!("{equation:?} does not suit inputs of {:?}", inputs.iter().map(|input| input.shape()).collect::<Vec<_>>()));
+        return invalid(format!(
+            "{equation:?} does not suit inputs of {:?}",
+            inputs.iter().map(|input| input.shape()).collect::<Vec<_>>()
+        ));
     }
 
     let mut terms = terms.into_iter().map(Term::diagonal).collect::<Vec<_>>();
     let mut product = terms.remove(0);
     for (index, term) in terms.iter().enumerate() {
-        let kept: Vec<Label> = terms[index + 1..].iter().flat_map(|term| &term.labels).chain(&result).copied().collect();
-        product = product.summed(&[&kept[..], &term.labels].concat()).times(term.summed(&[&kept[..], &product.labels].concat()), &kept);
+        let kept: Vec<Label> =
+            terms[index + 1..].iter().flat_map(|term| &term.labels).chain(&result).copied().collect();
+        product = product
+            .summed(&[&kept[..], &term.labels].concat())
+            .times(term.summed(&[&kept[..], &product.labels].concat()), &kept);
     }
     Ok(product.summed(&result).arranged(&result))
 }
@@ -66,7 +78,8 @@ impl<'g> Term<'g> {
         self.labels.iter().for_each(|label| labels.extend((!labels.contains(label)).then_some(*label)));
         let value = self.value.view("einsum", |layout| {
             let merged = |label: &Label| {
-                let axes: Vec<(usize, isize)> = layout.axes().zip(&self.labels).filter(|(_, own)| *own == label).map(|(axis, _)| axis).collect();
+                let axes: Vec<(usize, isize)> =
+                    layout.axes().zip(&self.labels).filter(|(_, own)| *own == label).map(|(axis, _)| axis).collect();
                 match axes.iter().all(|axis| axis.0 == axes[0].0) {
                     true => Ok((axes[0].0, axes.iter().map(|axis| axis.1).sum())),
                     false => Err(format!("axes of {:?} that have one label differ in size", layout.shape)),
@@ -78,7 +91,8 @@ impl<'g> Term<'g> {
     }
 
     fn summed(&self, kept: &[Label]) -> Self {
-        let axes: Vec<isize> = (0..).zip(&self.labels).filter(|(_, label)| !kept.contains(label)).map(|(axis, _)| axis).collect();
+        let axes: Vec<isize> =
+            (0..).zip(&self.labels).filter(|(_, label)| !kept.contains(label)).map(|(axis, _)| axis).collect();
         let labels = self.labels.iter().copied().filter(|label| kept.contains(label)).collect();
         Self { value: if axes.is_empty() { self.value } else { self.value.sum(axes) }, labels }
     }
@@ -89,12 +103,15 @@ impl<'g> Term<'g> {
     }
 
     fn sizes(&self, labels: &[Label]) -> Vec<usize> {
-        let size = |label: &Label| self.labels.iter().position(|own| own == label).map_or(1, |axis| self.value.dim(axis as isize));
+        let size = |label: &Label| {
+            self.labels.iter().position(|own| own == label).map_or(1, |axis| self.value.dim(axis as isize))
+        };
         labels.iter().map(size).collect()
     }
 
     fn times(&self, other: Self, kept: &[Label]) -> Self {
-        let (shared, rows): (Vec<Label>, Vec<Label>) = self.labels.iter().partition(|label| other.labels.contains(label));
+        let (shared, rows): (Vec<Label>, Vec<Label>) =
+            self.labels.iter().partition(|label| other.labels.contains(label));
         let (batch, inner): (Vec<Label>, Vec<Label>) = shared.iter().partition(|label| kept.contains(label));
         let columns: Vec<Label> = other.labels.iter().copied().filter(|label| !shared.contains(label)).collect();
         let matrices = |term: &Self, down: &[Label], across: &[Label]| {
@@ -102,7 +119,8 @@ impl<'g> Term<'g> {
             term.arranged(&[&batch, down, across].concat()).reshape([&term.sizes(&batch)[..], &matrix].concat())
         };
         let product = matmul(matrices(self, &rows, &inner), matrices(&other, &inner, &columns));
-        let shape = [product.shape().into_iter().take(batch.len()).collect(), self.sizes(&rows), other.sizes(&columns)].concat();
+        let shape = [product.shape().into_iter().take(batch.len()).collect(), self.sizes(&rows), other.sizes(&columns)]
+            .concat();
         Self { value: product.reshape(shape), labels: [batch, rows, columns].concat() }
     }
 }

@@ -32,7 +32,8 @@ pub(super) const TABLE: &[Operator] = &[
     unary("Cosh", |x| (x - LN_2).exp() + (-x - LN_2).exp()).in_f32(),
     unary("Tanh", |x| x.tanh()),
     unary("Asinh", asinh).in_f32(),
-    unary("Acosh", |x| x.greater(HUGE).select(x.log() + LN_2, (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).log1p())).in_f32(),
+    unary("Acosh", |x| x.greater(HUGE).select(x.log() + LN_2, (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).log1p()))
+        .in_f32(),
     unary("Atanh", |x| (x.log1p() - (-x).log1p()) * 0.5).in_f32(),
     binary("Add", |a, b| a + b),
     binary("Sub", |a, b| a - b),
@@ -81,7 +82,10 @@ pub(super) const TABLE: &[Operator] = &[
     one("LeakyRelu", "alpha", |c| Ok(c.x()?.leaky_relu(c.float("alpha", 0.01)?))),
     one("Elu", "alpha", |c| Ok(c.x()?.elu(c.float("alpha", 1.0)?))),
     one("Selu", "alpha gamma", |c| Ok(c.x()?.elu(c.float("alpha", 1.673_263_2)?) * c.float("gamma", 1.050_701)?)),
-    one("Celu", "alpha", |c| Ok(c.x()?.relu() + ((c.x()? / c.float("alpha", 1.0)?).expm1() * c.float("alpha", 1.0)?).minimum(0.0))).in_f32(),
+    one("Celu", "alpha", |c| {
+        Ok(c.x()?.relu() + ((c.x()? / c.float("alpha", 1.0)?).expm1() * c.float("alpha", 1.0)?).minimum(0.0))
+    })
+    .in_f32(),
     one("ThresholdedRelu", "alpha", |c| Ok(c.x()?.greater(c.float("alpha", 1.0)?).select(c.x()?, 0.0))),
     one("HardSigmoid", "alpha beta", |c| Ok((c.x()? * c.float("alpha", 0.2)? + c.float("beta", 0.5)?).clamp(0.0, 1.0))),
     one("Shrink", "bias lambd", shrink),
@@ -105,7 +109,8 @@ const HUGE: f32 = 1e5;
 
 fn asinh(x: Value<'_>) -> Value<'_> {
     let (size, square) = (x.abs(), x * x);
-    let magnitude = size.greater(HUGE).select(size.log() + LN_2, (size + square / ((square + 1.0).sqrt() + 1.0)).log1p());
+    let magnitude =
+        size.greater(HUGE).select(size.log() + LN_2, (size + square / ((square + 1.0).sqrt() + 1.0)).log1p());
     x.less(0.0).select(-magnitude, magnitude)
 }
 
@@ -123,7 +128,9 @@ fn modulo<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 
 fn clip<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let x = c.x()?;
-    let bound = |name, index| Outcome::Ok(c.optional(index)?.or(c.maybe_float(name)?.map(|bound| c.g.number(x.dtype(), bound.into()))));
+    let bound = |name, index| {
+        Outcome::Ok(c.optional(index)?.or(c.maybe_float(name)?.map(|bound| c.g.number(x.dtype(), bound.into()))))
+    };
     let raised = bound("min", 1)?.map_or(x, |low| x.maximum(low));
     Ok(bound("max", 2)?.map_or(raised, |high| raised.minimum(high)))
 }

@@ -34,7 +34,11 @@ pub(super) const TABLE: &[Operator] = &[
     one("NonZero", "", non_zero),
     one("Compress", "axis", |c| {
         let (x, kept) = (c.x()?, where_true(c, c.input(1)?)?);
-        Ok(if c.maybe_int("axis")?.is_some() { x.gather(c.axis(x, 0)?, kept) } else { x.reshape([x.len()]).gather(0, kept) })
+        Ok(if c.maybe_int("axis")?.is_some() {
+            x.gather(c.axis(x, 0)?, kept)
+        } else {
+            x.reshape([x.len()]).gather(0, kept)
+        })
     }),
     many("Unique", "axis sorted", unique),
 ];
@@ -43,10 +47,18 @@ pub(super) const TABLE: &[Operator] = &[
 fn gather<'g>(c: &Call<'_, 'g>, x: Value<'g>, axis: isize, indices: Value<'g>) -> Outcome<Value<'g>> {
     let (shape, size) = (x.shape(), x.dim(axis) as i64);
     let known = if indices.dtype().is_integer() { c.known(indices)? } else { None };
-    let listed: Vec<i64> = known.iter().flat_map(|known| known.scalars()).map(|at| at.int()).map(|at| if at < 0 { at + size } else { at }).collect();
+    let listed: Vec<i64> = known
+        .iter()
+        .flat_map(|known| known.scalars())
+        .map(|at| at.int())
+        .map(|at| if at < 0 { at + size } else { at })
+        .collect();
     match (listed.first(), listed.last()) {
-        (Some(&first), Some(&last)) if first >= 0 && last < size && listed.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1])) => {
-            Ok(x.slice(axis, first..=last).reshape([&shape[..axis as usize], &indices.shape(), &shape[axis as usize + 1..]].concat()))
+        (Some(&first), Some(&last))
+            if first >= 0 && last < size && listed.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1])) =>
+        {
+            Ok(x.slice(axis, first..=last)
+                .reshape([&shape[..axis as usize], &indices.shape(), &shape[axis as usize + 1..]].concat()))
         }
         _ => Ok(x.gather(axis, indices)),
     }
@@ -61,7 +73,13 @@ fn corner<'g>(x: Value<'g>, indices: Value<'g>, axis: isize) -> Outcome<Value<'g
     Ok(others().fold(x, |x, other| x.slice(other, ..indices.dim(other))))
 }
 
-fn scatter<'g>(c: &Call<'_, 'g>, x: Value<'g>, axis: isize, indices: Value<'g>, updates: Value<'g>) -> Outcome<Value<'g>> {
+fn scatter<'g>(
+    c: &Call<'_, 'g>,
+    x: Value<'g>,
+    axis: isize,
+    indices: Value<'g>,
+    updates: Value<'g>,
+) -> Outcome<Value<'g>> {
     let put = |x: Value<'g>, join, updates| x.scatter_joining("scatter", join, axis, indices, updates);
     Ok(match c.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])? {
         "none" => put(x, None, updates),
@@ -135,7 +153,8 @@ fn one_hot<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 fn reverse_sequence<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let [x, lengths] = c.first()?;
     let (batch, time) = (axis(x, c.int("batch_axis", 1)?)?, axis(x, c.int("time_axis", 0)?)?);
-    let (lengths, steps) = (lengths.along(batch as usize, x.rank()), c.g.arange(x.dim(time)).cast(I64).along(time as usize, x.rank()));
+    let (lengths, steps) =
+        (lengths.along(batch as usize, x.rank()), c.g.arange(x.dim(time)).cast(I64).along(time as usize, x.rank()));
     Ok(x.gather_along(time, steps.less(lengths).select(lengths - steps - 1, steps)))
 }
 
@@ -165,7 +184,8 @@ fn unique<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     }
     let rows = x.move_axis(axis, 0).reshape([count, width]);
     // A stable sort by each column, last first, sorts the rows.
-    let by_column = |order: Value<'g>, column| order.gather(0, rows.at(1, column).gather(0, order).argsort_as_i32(0, false));
+    let by_column =
+        |order: Value<'g>, column| order.gather(0, rows.at(1, column).gather(0, order).argsort_as_i32(0, false));
     let order = (0..width).rev().fold(c.g.arange(count), by_column);
     let sorted = rows.gather(0, order);
     let differs = sorted.slice(0, 1..).not_equal(sorted.slice(0, ..-1)).max(1);
@@ -177,7 +197,8 @@ fn unique<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     let mut inverse = (is_first.cast(I32).cumsum(0) - 1).gather(0, order.argsort_as_i32(0, false));
     if c.int("sorted", 1)? == 0 {
         let as_met = firsts.argsort_as_i32(0, false);
-        (firsts, counts, inverse) = (firsts.gather(0, as_met), counts.gather(0, as_met), as_met.argsort_as_i32(0, false).gather(0, inverse));
+        (firsts, counts, inverse) =
+            (firsts.gather(0, as_met), counts.gather(0, as_met), as_met.argsort_as_i32(0, false).gather(0, inverse));
     }
     Ok(vec![x.gather(axis, firsts), firsts.cast(I64), inverse.cast(I64), counts.cast(I64)])
 }

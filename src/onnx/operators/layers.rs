@@ -16,7 +16,11 @@ pub(super) const TABLE: &[Operator] = &[
     one("com.microsoft.FusedMatMul", "alpha transA transB transBatchA transBatchB", |c| {
         let side = |index, name: &str| {
             let x = c.input(index)?;
-            transposed(c, if c.flag(&format!("transBatch{name}"))? { x.move_axis(0, -2) } else { x }, &format!("trans{name}"))
+            transposed(
+                c,
+                if c.flag(&format!("transBatch{name}"))? { x.move_axis(0, -2) } else { x },
+                &format!("trans{name}"),
+            )
         };
         Ok(scaled(side(0, "A")?.matmul(side(1, "B")?), c.float("alpha", 1.0)?))
     }),
@@ -90,10 +94,15 @@ fn batch_norm<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
         return Ok(vec![x.batch_norm(scale, bias, mean, variance, epsilon).reshape(given.shape())]);
     }
     let others: Vec<isize> = (0..x.rank() as isize).filter(|&axis| axis != 1).collect();
-    let [own_mean, own_variance] = <[Value; 2]>::from(moments(x.cast(F32), &others)).map(|moment| moment.reshape([x.dim(1)]));
+    let [own_mean, own_variance] =
+        <[Value; 2]>::from(moments(x.cast(F32), &others)).map(|moment| moment.reshape([x.dim(1)]));
     let momentum = c.float("momentum", 0.9)?;
     let moved = |old: Value<'g>, new: Value<'g>| old * momentum + new.cast(old.dtype()) * (1.0 - momentum);
-    Ok(vec![x.batch_norm(scale, bias, own_mean, own_variance, epsilon).reshape(given.shape()), moved(mean, own_mean), moved(variance, own_variance)])
+    Ok(vec![
+        x.batch_norm(scale, bias, own_mean, own_variance, epsilon).reshape(given.shape()),
+        moved(mean, own_mean),
+        moved(variance, own_variance),
+    ])
 }
 
 /// Applies the second input as a scale and the third as a bias. Before opset 21, a group norm has one

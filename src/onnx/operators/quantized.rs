@@ -34,7 +34,11 @@ pub(super) const TABLE: &[Operator] = &[
         requantize(c, sums.cast(F32) * (x_scale.along(0, 1) * scale).along(1, x.rank()), 6)
     }),
     one("com.microsoft.MatMulIntegerToFloat", "", |c| {
-        c.plus(dequantized_product(c, (c.x()?, c.input(2)?, c.optional(4)?), (c.input(1)?, c.input(3)?, c.optional(5)?))?.cast(c.input(2)?.dtype()), 6)
+        c.plus(
+            dequantized_product(c, (c.x()?, c.input(2)?, c.optional(4)?), (c.input(1)?, c.input(3)?, c.optional(5)?))?
+                .cast(c.input(2)?.dtype()),
+            6,
+        )
     }),
     one("com.microsoft.DynamicQuantizeMatMul", "", |c| {
         let (x, scale, zero) = dynamic(c.x()?);
@@ -47,15 +51,23 @@ pub(super) const TABLE: &[Operator] = &[
     one("com.microsoft.QLinearMul", "", |c| requantize(c, real(c, 0)? * real(c, 3)?, 6)),
     one("com.microsoft.QLinearWhere", "", |c| requantize(c, c.x()?.select(real(c, 1)?, real(c, 4)?), 7)),
     one("com.microsoft.QLinearSigmoid", "", |c| requantize(c, real(c, 0)?.sigmoid(), 3)),
-    one("com.microsoft.QLinearLeakyRelu", "alpha", |c| requantize(c, real(c, 0)?.leaky_relu(c.float("alpha", 0.01)?), 3)),
+    one("com.microsoft.QLinearLeakyRelu", "alpha", |c| {
+        requantize(c, real(c, 0)?.leaky_relu(c.float("alpha", 0.01)?), 3)
+    }),
     one("com.microsoft.QLinearSoftmax", "axis opset", |c| {
         let (x, axis) = (real(c, 0)?, c.axis(c.x()?, -1)?);
-        requantize(c, if c.int("opset", 13)? < 13 { flatten(x, axis)?.softmax(1).reshape(x.shape()) } else { x.softmax(axis) }, 3)
+        requantize(
+            c,
+            if c.int("opset", 13)? < 13 { flatten(x, axis)?.softmax(1).reshape(x.shape()) } else { x.softmax(axis) },
+            3,
+        )
     }),
     one("com.microsoft.QLinearGlobalAveragePool", "channels_last", |c| pooled(c, |x| over_positions(x, mean))),
-    one("com.microsoft.QLinearAveragePool", "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides", |c| {
-        pooled(c, |x| average_pool(c, x))
-    }),
+    one(
+        "com.microsoft.QLinearAveragePool",
+        "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
+        |c| pooled(c, |x| average_pool(c, x)),
+    ),
     one("com.microsoft.QLinearConcat", "axis", |c| {
         let parts = (2..c.inputs.len()).step_by(3).map(|first| real(c, first)).collect::<Outcome<Vec<_>>>()?;
         requantize(c, c.g.concat(signed(c.int("axis", 0)?), parts), 0)
@@ -170,7 +182,8 @@ fn quantized_gemm<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
         return unsupported("QGemm with an alpha");
     }
     let b_zero = if c.flag("transB")? { b_zero.map(by_row) } else { b_zero };
-    let result = gemm(c, centred((a, a_zero)), centred((b, b_zero)).settled(), c.optional(6)?)?.cast(F32) * (a_scale * b_scale);
+    let result =
+        gemm(c, centred((a, a_zero)), centred((b, b_zero)).settled(), c.optional(6)?)?.cast(F32) * (a_scale * b_scale);
     if c.has(7) { requantize(c, result, 7) } else { Ok(result) }
 }
 

@@ -1,15 +1,23 @@
 //! RNN, GRU and LSTM.
 
 use super::{Operator, many};
-use crate::graph::{Cell, Value};
+use crate::graph::{Activation, Cell, Value};
 use crate::onnx::call::{Call, dims};
 use crate::onnx::fault::{Outcome, invalid, unsupported};
 use crate::tensor::DType;
 
 pub(super) const TABLE: &[Operator] = &[
-    many("RNN", "activation_alpha activation_beta activations clip direction hidden_size layout", |c| layer(c, Kind::Plain)),
-    many("GRU", "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset", |c| layer(c, Kind::Gru)),
-    many("LSTM", "activation_alpha activation_beta activations clip direction hidden_size input_forget layout", |c| layer(c, Kind::Lstm)),
+    many("RNN", "activation_alpha activation_beta activations clip direction hidden_size layout", |c| {
+        layer(c, Kind::Plain)
+    }),
+    many(
+        "GRU",
+        "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset",
+        |c| layer(c, Kind::Gru),
+    ),
+    many("LSTM", "activation_alpha activation_beta activations clip direction hidden_size input_forget layout", |c| {
+        layer(c, Kind::Lstm)
+    }),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +30,8 @@ enum Kind {
 fn layer<'g>(c: &Call<'_, 'g>, kind: Kind) -> Outcome<Vec<Value<'g>>> {
     let batch_first = c.flag("layout")?;
     let by_time = |x: Value<'g>| if batch_first { x.transpose(0, 1) } else { x };
-    let ([x, input_weights, weights], direction) = (c.first()?, c.choice("direction", &["forward", "reverse", "bidirectional"])?);
+    let ([x, input_weights, weights], direction) =
+        (c.first()?, c.choice("direction", &["forward", "reverse", "bidirectional"])?);
     let (x, [directions, rows, size]) = (by_time(x), dims(weights)?);
     let [_, batch, _] = dims(x)?;
     if directions != 1 + usize::from(direction == "bidirectional") {
@@ -34,14 +43,20 @@ fn layer<'g>(c: &Call<'_, 'g>, kind: Kind) -> Outcome<Vec<Value<'g>>> {
     let mut activations = activations(c, kind, directions)?.into_iter();
     let mut results = Vec::new();
     for way in 0..directions {
-        let own = |index, shape: &[usize]| Outcome::Ok(c.optional(index)?.map_or(c.g.zeros(x.dtype(), shape), |all| all.at(0, way)));
-        let state = |index| Outcome::Ok(c.optional(index)?.map_or(c.g.zeros(x.dtype(), [batch, size]), |all| by_time(all).at(0, way)));
+        let own = |index, shape: &[usize]| {
+            Outcome::Ok(c.optional(index)?.map_or(c.g.zeros(x.dtype(), shape), |all| all.at(0, way)))
+        };
+        let state = |index| {
+            Outcome::Ok(c.optional(index)?.map_or(c.g.zeros(x.dtype(), [batch, size]), |all| by_time(all).at(0, way)))
+        };
         let (biases, weight, hidden) = (own(3, &[2 * rows])?, weights.at(0, way), state(5)?);
         let projected = x.matmul(input_weights.at(0, way).transpose(0, 1)) + biases.slice(0, ..rows);
         let bias = biases.slice(0, rows..);
         let mut cell = Cell {
             parts: if kind == Kind::Lstm { [0, 2, 3, 1] } else { [1, 0, 2, 3] },
-            peepholes: c.optional(7)?.map(|all| [0, 2, 1].map(|part| all.at(0, way).slice(0, part * size..(part + 1) * size))),
+            peepholes: c
+                .optional(7)?
+                .map(|all| [0, 2, 1].map(|part| all.at(0, way).slice(0, part * size..(part + 1) * size))),
             resets_first: !c.flag("linear_before_reset")?,
             lengths: c.optional(4)?.map(|lengths| lengths.cast(DType::I32)),
             backwards: way == 1 || direction == "reverse",
@@ -52,7 +67,8 @@ fn layer<'g>(c: &Call<'_, 'g>, kind: Kind) -> Outcome<Vec<Value<'g>>> {
             Kind::Lstm => cell.lstm(projected + bias, weight, hidden, state(6)?)?.to_vec(),
             Kind::Gru => cell.gru(projected, weight, bias, hidden)?.to_vec(),
             Kind::Plain => {
-                let step = |x, [hidden]: [Value<'g>; 1]| [cell.activations[0](hidden.matmul(weight.transpose(0, 1)) + x)];
+                let step =
+                    |x, [hidden]: [Value<'g>; 1]| [cell.activations[0](hidden.matmul(weight.transpose(0, 1)) + x)];
                 let (all, [last]) = cell.unroll(projected + bias, weight, 1, [hidden], step)?;
                 vec![all, last]
             }
@@ -66,12 +82,13 @@ fn layer<'g>(c: &Call<'_, 'g>, kind: Kind) -> Outcome<Vec<Value<'g>>> {
 }
 
 /// Those of each direction in turn. Each takes from the lists of alphas and betas what it needs.
-fn activations<'g>(c: &Call<'_, 'g>, kind: Kind, directions: usize) -> Outcome<Vec<Box<dyn Fn(Value<'g>) -> Value<'g> + 'g>>> {
+fn activations<'g>(c: &Call<'_, 'g>, kind: Kind, directions: usize) -> Outcome<Vec<Activation<'g>>> {
     let usual = [&["tanh"][..], &["sigmoid", "tanh"], &["sigmoid", "tanh", "tanh"]][kind as usize];
     let given = c.texts("activations")?.map(|names| names.iter().map(|name| name.to_lowercase()).collect::<Vec<_>>());
     let names = given.filter(|names| !names.is_empty()).unwrap_or(usual.iter().map(|name| name.to_string()).collect());
-    let [mut alphas, mut betas] = [c.floats("activation_alpha")?, c.floats("activation_beta")?].map(|list| list.unwrap_or_default().into_iter());
-    let mut activations: Vec<Box<dyn Fn(Value<'g>) -> Value<'g>>> = Vec::new();
+    let [mut alphas, mut betas] =
+        [c.floats("activation_alpha")?, c.floats("activation_beta")?].map(|list| list.unwrap_or_default().into_iter());
+    let mut activations: Vec<Activation<'g>> = Vec::new();
     for (index, name) in names.iter().cycle().take(usual.len() * directions).enumerate() {
         let (function, alpha, beta): (fn(Value<'g>, f32, f32) -> Value<'g>, _, _) = match name.as_str() {
             "sigmoid" => (|x, _, _| x.sigmoid(), None, None),
@@ -87,7 +104,10 @@ fn activations<'g>(c: &Call<'_, 'g>, kind: Kind, directions: usize) -> Outcome<V
             "hardsigmoid" => (|x, alpha, beta| (x * alpha + beta).clamp(0.0, 1.0), Some(0.2), Some(0.5)),
             other => return invalid(format!("{other:?} is not an activation")),
         };
-        let (alpha, beta) = (alpha.map_or(0.0, |usual| alphas.next().unwrap_or(usual)), beta.map_or(0.0, |usual| betas.next().unwrap_or(usual)));
+        let (alpha, beta) = (
+            alpha.map_or(0.0, |usual| alphas.next().unwrap_or(usual)),
+            beta.map_or(0.0, |usual| betas.next().unwrap_or(usual)),
+        );
         // An LSTM's memory is not clipped.
         let clip = c.maybe_float("clip")?.filter(|_| index % usual.len() < 2);
         activations.push(Box::new(move |x| function(clip.map_or(x, |clip| x.clamp(-clip, clip)), alpha, beta)));

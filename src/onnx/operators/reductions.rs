@@ -35,13 +35,25 @@ pub(super) const TABLE: &[Operator] = &[
     one("Softmax", "axis", |c| by_rows(c, |x, axis| x.softmax(axis))),
     one("LogSoftmax", "axis", |c| by_rows(c, |x, axis| x.log_softmax(axis))),
     one("Hardmax", "axis", |c| {
-        by_rows(c, |x, axis| x.argmax(axis).unsqueeze(axis).cast(I32).equal(x.graph().arange(x.dim(axis)).along(axis as usize, x.rank())).cast(x.dtype()))
+        by_rows(c, |x, axis| {
+            x.argmax(axis)
+                .unsqueeze(axis)
+                .cast(I32)
+                .equal(x.graph().arange(x.dim(axis)).along(axis as usize, x.rank()))
+                .cast(x.dtype())
+        })
     }),
 ];
 
 /// `reduced`, with the axes of `x` that it lost back as ones.
 pub(super) fn keeping<'g>(reduced: Value<'g>, x: Value<'g>, axes: &[isize]) -> Value<'g> {
-    reduced.reshape(x.shape().into_iter().zip(0..).map(|(size, axis)| if axes.contains(&axis) { 1 } else { size }).collect::<Vec<_>>())
+    reduced.reshape(
+        x.shape()
+            .into_iter()
+            .zip(0..)
+            .map(|(size, axis)| if axes.contains(&axis) { 1 } else { size })
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn reduce<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, &[isize]) -> Value<'g>) -> Outcome<Value<'g>> {
@@ -70,7 +82,8 @@ fn log_sum_exp<'g>(x: Value<'g>, axes: &[isize]) -> Value<'g> {
 
 fn find<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, isize) -> Value<'g>) -> Outcome<Value<'g>> {
     let (x, axis) = (c.x()?, c.axis(c.x()?, 0)?);
-    let index = if c.flag("select_last_index")? { -body(x.step_by(axis, -1), axis) + x.dim(axis) - 1 } else { body(x, axis) };
+    let index =
+        if c.flag("select_last_index")? { -body(x.step_by(axis, -1), axis) + x.dim(axis) - 1 } else { body(x, axis) };
     Ok(if c.int("keepdims", 1)? != 0 { index.unsqueeze(axis) } else { index })
 }
 
@@ -78,7 +91,9 @@ fn running<'g>(c: &Call<'_, 'g>, reduction: Reduction, identity: f64) -> Outcome
     let (x, step) = (c.x()?, if c.flag("reverse")? { -1 } else { 1 });
     let axis = axis(x, c.read_one(c.input(1)?)?.int())?;
     let totals = x.step_by(axis, step).running("running total", reduction, axis);
-    let shifted = totals.pad_with(axis, c.flag("exclusive")?.into(), 0, c.g.number(x.dtype(), identity)).slice(axis, ..x.dim(axis));
+    let shifted = totals
+        .pad_with(axis, c.flag("exclusive")?.into(), 0, c.g.number(x.dtype(), identity))
+        .slice(axis, ..x.dim(axis));
     Ok(shifted.step_by(axis, step))
 }
 

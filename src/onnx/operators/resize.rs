@@ -30,20 +30,21 @@ struct Stretch {
 }
 
 impl Stretch {
-    /// The position in the old axis of an element of the new one.
+    /// The position in the old axis of an element of the new one. It is worked out in f32, as ONNX
+    /// Runtime does, because the rounding decides which of two equally near elements is taken.
     fn source(&self, transform: &str, at: usize) -> f64 {
-        let Self { old, scale, region: (start, end), .. } = *self;
-        let (at, last) = (at as f64, self.new as f64 - 1.0);
-        match transform {
+        let [old, scale, start, end] = [self.old, self.scale, self.region.0, self.region.1].map(|x| x as f32);
+        let (at, last) = (at as f32, self.new as f32 - 1.0);
+        f64::from(match transform {
             "asymmetric" => at / scale,
             "align_corners" | "pytorch_half_pixel" if self.new == 1 => 0.0,
             "align_corners" => at * (old - 1.0) / last,
             "tf_half_pixel_for_nn" => (at + 0.5) / scale,
             "tf_crop_and_resize" if self.new == 1 => (start + end) / 2.0 * (old - 1.0),
             "tf_crop_and_resize" => start * (old - 1.0) + at * (end - start) * (old - 1.0) / last,
-            "half_pixel_symmetric" => (old - self.new as f64 / scale) / 2.0 + (at + 0.5) / scale - 0.5,
+            "half_pixel_symmetric" => (old - self.new as f32 / scale) / 2.0 + (at + 0.5) / scale - 0.5,
             _ => (at + 0.5) / scale - 0.5,
-        }
+        })
     }
 }
 
@@ -57,8 +58,15 @@ fn stretches(c: &Call<'_, '_>, is_old: bool, crops: bool) -> Outcome<Vec<Stretch
     let scales: Vec<f64> = written.chain(floats(if is_old { 1 } else { 2 })?).collect();
     let wanted = sizes(&c.list("sizes", 3)?.unwrap_or_default())?;
     let region = if crops { floats(1)? } else { [vec![0.0; axes.len()], vec![1.0; axes.len()]].concat() };
-    if scales.len() + wanted.len() != axes.len() || scales.len().min(wanted.len()) > 0 || region.len() != 2 * axes.len() || scales.iter().any(|scale| !scale.is_normal() || *scale < 0.0) {
-        return invalid(format!("scales {scales:?}, sizes {wanted:?} and the region {region:?} do not suit axes {axes:?} of {:?}", x.shape()));
+    if scales.len() + wanted.len() != axes.len()
+        || scales.len().min(wanted.len()) > 0
+        || region.len() != 2 * axes.len()
+        || scales.iter().any(|scale| !scale.is_normal() || *scale < 0.0)
+    {
+        return invalid(format!(
+            "scales {scales:?}, sizes {wanted:?} and the region {region:?} do not suit axes {axes:?} of {:?}",
+            x.shape()
+        ));
     }
     let ratios = || wanted.iter().zip(&axes).map(|(&new, &axis)| new as f64 / x.dim(axis) as f64);
     let common = match c.choice("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])? {
@@ -81,7 +89,13 @@ fn stretches(c: &Call<'_, '_>, is_old: bool, crops: bool) -> Outcome<Vec<Stretch
 
 fn resize<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     const TRANSFORMS: [&str; 7] = [
-        "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize",
+        "half_pixel",
+        "half_pixel_symmetric",
+        "pytorch_half_pixel",
+        "align_corners",
+        "asymmetric",
+        "tf_half_pixel_for_nn",
+        "tf_crop_and_resize",
     ];
     let (is_old, mode) = (c.opset < 11, c.choice("mode", &["nearest", "linear", "bilinear", "cubic"])?);
     let transform = if is_old { "asymmetric" } else { c.choice("coordinate_transformation_mode", &TRANSFORMS)? };
@@ -89,12 +103,13 @@ fn resize<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let (crops, dtype) = (transform == "tf_crop_and_resize", c.x()?.dtype());
     let mut x = if mode == "nearest" { c.x()? } else { c.x()?.cast(DType::F32) };
     let mut outside = Vec::new();
-    for stretch in stretches(c, is_old, crops)?.into_iter().filter(|stretch| stretch.scale != 1.0 || stretch.region != (0.0, 1.0)) {
+    for stretch in
+        stretches(c, is_old, crops)?.into_iter().filter(|stretch| stretch.scale != 1.0 || stretch.region != (0.0, 1.0))
+    {
         let Stretch { axis, old, new, scale, .. } = stretch;
         let source = |at| stretch.source(transform, at);
         let nearest = |at| {
-            // Rounded as other engines hold it, so that 7 / 0.7 is not just over 10.
-            let at = f64::from(source(at) as f32);
+            let at = source(at);
             let whole = match if is_old { if scale < 1.0 { "ceil" } else { "floor" } } else { rounding } {
                 "floor" => at.floor(),
                 "ceil" => at.ceil(),

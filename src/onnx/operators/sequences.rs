@@ -1,7 +1,5 @@
 //! Sequences and optionals, which exist only while a graph is built.
 
-use std::sync::Arc;
-
 use super::shapes::pieces;
 use super::{Operator, any, one};
 use crate::graph::Value;
@@ -36,16 +34,21 @@ pub(super) const TABLE: &[Operator] = &[
         tensors => join(c, tensors.to_vec(), true),
     }),
     one("OptionalHasElement", "", |c| Ok(c.g.number(DType::Bool, c.has(0).into()))),
-    any("OptionalGetElement", "", |c| c.inputs.first().cloned().flatten().map_or_else(|| invalid("its input is empty"), Ok)),
+    any("OptionalGetElement", "", |c| {
+        c.inputs.first().cloned().flatten().map_or_else(|| invalid("its input is empty"), Ok)
+    }),
 ];
 
 fn sequence(tensors: Vec<Value<'_>>) -> Held<Value<'_>> {
-    Held::Sequence(Arc::new(tensors))
+    Held::Sequence(tensors.into())
 }
 
 /// One of `places`: the last, unless an input says which.
 fn position(c: &Call<'_, '_>, index: usize, places: usize) -> Outcome<usize> {
-    let (len, given) = (c.sequence(0)?.len() as i64, if c.has(index) { c.read_one(c.input(index)?)?.int() } else { places as i64 - 1 });
+    let (len, given) = (
+        c.sequence(0)?.len() as i64,
+        if c.has(index) { c.read_one(c.input(index)?)?.int() } else { places as i64 - 1 },
+    );
     let place = usize::try_from(if given < 0 { given + len } else { given }).ok().filter(|&place| place < places);
     place.map_or_else(|| invalid(format!("a sequence of {len} has no position {given}")), Ok)
 }

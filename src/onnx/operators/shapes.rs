@@ -51,8 +51,10 @@ pub(super) const TABLE: &[Operator] = &[
 fn constant<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let floats = |values: Vec<f32>| c.g.table(DType::F32, values.into_iter().map(|x| Scalar::Float(x.into())));
     let ints = |values: Vec<i64>| c.g.table(DType::I64, values.into_iter().map(Scalar::Int));
-    let single = c.maybe_float("value_float")?.map(|x| floats(vec![x])).or(c.maybe_int("value_int")?.map(|x| ints(vec![x])));
-    let value = single.map(|x| x.reshape([])).or(c.floats("value_floats")?.map(floats)).or(c.ints("value_ints")?.map(ints));
+    let single =
+        c.maybe_float("value_float")?.map(|x| floats(vec![x])).or(c.maybe_int("value_int")?.map(|x| ints(vec![x])));
+    let value =
+        single.map(|x| x.reshape([])).or(c.floats("value_floats")?.map(floats)).or(c.ints("value_ints")?.map(ints));
     value.map_or_else(|| invalid("it has no value"), Ok)
 }
 
@@ -77,7 +79,9 @@ fn diagonals<'g>(c: &Call<'_, 'g>, rows: usize, columns: usize) -> Value<'g> {
 
 fn triangle<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let x = c.x()?;
-    let k = c.optional(1)?.map_or(c.g.number(DType::I32, 0.0), |k| k.reshape([]).clamp(i32::MIN, i32::MAX).cast(DType::I32));
+    let k = c
+        .optional(1)?
+        .map_or(c.g.number(DType::I32, 0.0), |k| k.reshape([]).clamp(i32::MIN, i32::MAX).cast(DType::I32));
     let diagonals = diagonals(c, x.dim(-2), x.dim(-1));
     Ok(if c.int("upper", 1)? != 0 { diagonals.greater_equal(k) } else { diagonals.less_equal(k) }.select(x, 0))
 }
@@ -126,7 +130,8 @@ fn expand<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let (x, wanted) = (c.x()?, sizes(&c.read_ints(1)?)?);
     let (own, rank) = (x.shape(), x.rank().max(wanted.len()));
     let padded = |shape: &[usize]| [&vec![1; rank - shape.len()], shape].concat();
-    let shape = padded(&own).into_iter().zip(padded(&wanted)).map(|(own, wanted)| if wanted == 1 { own } else { wanted });
+    let shape =
+        padded(&own).into_iter().zip(padded(&wanted)).map(|(own, wanted)| if wanted == 1 { own } else { wanted });
     Ok(x.broadcast_to(shape.collect::<Vec<_>>()))
 }
 
@@ -161,7 +166,9 @@ fn split<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     match c.list("split", 1)?.filter(|sizes| !sizes.is_empty()) {
         Some(given) if given.len() != count => invalid(format!("it has {count} outputs, but splits into {given:?}")),
         Some(given) => pieces(x, axis, &sizes(&given)?),
-        None => pieces(x, axis, &(0..count).map(|part| whole.saturating_sub(part * each).min(each)).collect::<Vec<_>>()),
+        None => {
+            pieces(x, axis, &(0..count).map(|part| whole.saturating_sub(part * each).min(each)).collect::<Vec<_>>())
+        }
     }
 }
 
@@ -181,12 +188,15 @@ fn slice<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let axes = axes(x, c.list("axes", 3)?.or(Some((0..starts.len() as i64).collect())))?;
     let steps = c.list("steps", 4)?.unwrap_or(vec![1; starts.len()]);
     if [ends.len(), axes.len(), steps.len()] != [starts.len(); 3] {
-        return invalid(format!("starts {starts:?}, ends {ends:?}, axes {axes:?} and steps {steps:?} differ in length"));
+        return invalid(format!(
+            "starts {starts:?}, ends {ends:?}, axes {axes:?} and steps {steps:?} differ in length"
+        ));
     }
     for (index, axis) in axes.into_iter().enumerate() {
         let size = x.dim(axis) as i64;
         let [start, end] = [starts[index], ends[index]].map(|at| if at < 0 { at + size } else { at });
-        let range = if steps[index] < 0 { end.clamp(-1, size) + 1..start.clamp(0, size) + 1 } else { start.max(0)..end.max(0) };
+        let range =
+            if steps[index] < 0 { end.clamp(-1, size) + 1..start.clamp(0, size) + 1 } else { start.max(0)..end.max(0) };
         x = x.slice(axis, range).step_by(axis, signed(steps[index]));
     }
     Ok(x)
@@ -198,12 +208,18 @@ fn pad<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     if pads.len() != 2 * axes.len() {
         return invalid(format!("the pads {pads:?} do not suit axes {axes:?}"));
     }
-    let fill = c.optional(2)?.filter(|fill| fill.len() > 0).map_or(c.g.number(x.dtype(), c.float("value", 0.0)?.into()), |fill| fill.reshape([]));
+    let fill = c
+        .optional(2)?
+        .filter(|fill| fill.len() > 0)
+        .map_or(c.g.number(x.dtype(), c.float("value", 0.0)?.into()), |fill| fill.reshape([]));
     let mode = c.choice("mode", &["constant", "edge", "reflect", "wrap"])?;
     for (index, &axis) in axes.iter().enumerate() {
         let [before, after] = [pads[index], pads[index + axes.len()]].map(signed);
+        let len = size(x.dim(axis) as i64 + before as i64 + after as i64)?;
         x = x.slice(axis, -before.min(0)..(x.dim(axis) as isize + after.min(0)).max(0));
-        let [before, after] = [before, after].map(|pad| pad.max(0) as usize);
+        // A negative pad may take off more than the input, and so some of the other side's padding.
+        let before = (before.max(0) as usize).min(len);
+        let after = len.saturating_sub(before + x.dim(axis));
         x = match mode {
             "edge" => x.pad(axis, before, after, Border::Edge),
             "reflect" => x.pad(axis, before, after, Border::Reflect),
@@ -239,5 +255,10 @@ fn space_to_depth<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let ([batch, channels, height, width], block) = (dims(c.x()?)?, c.count("blocksize")?);
     let blocks = c.x()?.reshape([batch, channels, height / block, block, width / block, block]);
     let order = if c.choice("mode", &["DCR", "CRD"])? == "DCR" { [0, 3, 5, 1, 2, 4] } else { [0, 1, 3, 5, 2, 4] };
-    Ok(blocks.permute(order).reshape([batch, channels.saturating_mul(block).saturating_mul(block), height / block, width / block]))
+    Ok(blocks.permute(order).reshape([
+        batch,
+        channels.saturating_mul(block).saturating_mul(block),
+        height / block,
+        width / block,
+    ]))
 }

@@ -33,10 +33,18 @@ pub(super) const TABLE: &[Operator] = &[
         "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale unidirectional",
         |c| projected_attention(c, c.plus(c.x()?.matmul(c.input(1)?), 2)?, [3, 4], c.optional(5)?),
     ),
-    many("com.microsoft.QAttention", "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional", |c| {
-        let product = dequantized_product(c, (c.x()?, c.input(3)?, c.optional(6)?), (c.input(1)?, c.input(4)?, c.optional(7)?))?;
-        projected_attention(c, c.plus(product, 2)?, [5, 8], None)
-    }),
+    many(
+        "com.microsoft.QAttention",
+        "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+        |c| {
+            let product = dequantized_product(
+                c,
+                (c.x()?, c.input(3)?, c.optional(6)?),
+                (c.input(1)?, c.input(4)?, c.optional(7)?),
+            )?;
+            projected_attention(c, c.plus(product, 2)?, [5, 8], None)
+        },
+    ),
     many("com.microsoft.MultiHeadAttention", "mask_filter_value num_heads scale unidirectional", multi_head),
     many(
         "com.microsoft.GroupQueryAttention",
@@ -72,7 +80,8 @@ fn rotary<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
         _ => by_head(c, x, "num_heads")?,
     };
     // A single position is that of the first token.
-    let positions = if positions.rank() < 2 { positions.reshape([1, 1]).cast(I32) + c.g.arange(heads.dim(2)) } else { positions };
+    let positions =
+        if positions.rank() < 2 { positions.reshape([1, 1]).cast(I32) + c.g.arange(heads.dim(2)) } else { positions };
     let angles = [cosines, sines].map(|table| table.gather(0, positions));
     Ok(as_given(x, rotate(heads, angles, depth.unwrap_or(heads.dim(-1)), c.flag("interleaved")?)))
 }
@@ -91,19 +100,31 @@ fn padding<'g>(c: &Call<'_, 'g>, given: Option<Value<'g>>, batch: usize, keys: u
     Ok(Some(sees.select(0.0, c.float("mask_filter_value", -10000.0)?)))
 }
 
-fn attend<'g>(c: &Call<'_, 'g>, [queries, keys, values]: [Value<'g>; 3], mask: Option<Value<'g>>, bias: Option<Value<'g>>) -> Outcome<Value<'g>> {
+fn attend<'g>(
+    c: &Call<'_, 'g>,
+    [queries, keys, values]: [Value<'g>; 3],
+    mask: Option<Value<'g>>,
+    bias: Option<Value<'g>>,
+) -> Outcome<Value<'g>> {
     let mask = both(padding(c, mask, queries.dim(0), keys.dim(2))?, bias);
     Ok(join_heads(queries.attention(keys, values, &options(c, mask)?.causal(c.flag("unidirectional")?))))
 }
 
 /// `mask` and `past` say which inputs those are.
-fn projected_attention<'g>(c: &Call<'_, 'g>, all: Value<'g>, [mask, past]: [usize; 2], bias: Option<Value<'g>>) -> Outcome<Vec<Value<'g>>> {
+fn projected_attention<'g>(
+    c: &Call<'_, 'g>,
+    all: Value<'g>,
+    [mask, past]: [usize; 2],
+    bias: Option<Value<'g>>,
+) -> Outcome<Vec<Value<'g>>> {
     if c.flag("do_rotary")? || c.flag("past_present_share_buffer")? {
         return unsupported("Attention with do_rotary or past_present_share_buffer");
     }
     let widths = c.ints("qkv_hidden_sizes")?.map_or(Ok(vec![all.dim(-1) / 3; 3]), |widths| sizes(&widths))?;
     let parts = pieces(all, -1, &widths)?.into_iter().map(|part| split_heads(part, c.count("num_heads")?));
-    let [queries, mut keys, mut values] = parts.collect::<Outcome<Vec<_>>>()?[..] else { return invalid("it needs three qkv_hidden_sizes") };
+    let [queries, mut keys, mut values] = parts.collect::<Outcome<Vec<_>>>()?[..] else {
+        return invalid("it needs three qkv_hidden_sizes");
+    };
     if let Some(past) = c.optional(past)? {
         (keys, values) = (c.g.concat(2, [past.at(0, 0), keys]), c.g.concat(2, [past.at(0, 1), values]));
     }
@@ -116,7 +137,9 @@ fn multi_head<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
         return unsupported("MultiHeadAttention with a shared cache or beams");
     }
     // Packed inputs are `[batch, length, heads, parts, depth]`.
-    let unpacked = |packed: Value<'g>, part| packed.at(3, part).reshape([packed.dim(0), packed.dim(1), packed.dim(2) * packed.dim(4)]);
+    let unpacked = |packed: Value<'g>, part| {
+        packed.at(3, part).reshape([packed.dim(0), packed.dim(1), packed.dim(2) * packed.dim(4)])
+    };
     let given = match (c.x()?, c.optional(1)?) {
         (packed, _) if packed.rank() == 5 => [0, 1, 2].map(|part| unpacked(packed, part)),
         (queries, Some(packed)) if packed.rank() == 5 => [queries, unpacked(packed, 0), unpacked(packed, 1)],
@@ -147,11 +170,13 @@ fn grouped<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
         [0..heads, heads..heads + shared, heads + shared..heads + 2 * shared].map(|range| all.slice(1, range))
     };
     // A first prompt starts at 0, and may be padded on the right. Later tokens end at each sequence's last.
-    let (length, total, last) = (queries.dim(2), size(c.read_one(c.input(6)?)?.int())?, c.input(5)?.cast(I32).along(0, 2));
-    let positions = c.g.arange(length) + if length == total { last * 0 } else { last + 1 - length };
+    let (length, total, last) =
+        (queries.dim(2), size(c.read_one(c.input(6)?)?.int())?, c.input(5)?.cast(I32).along(0, 2));
+    let positions = c.g.arange(length) + if length == total { c.g.zeros(I32, last.shape()) } else { last + 1 - length };
     if c.flag("do_rotary")? {
         let at = c.optional(9)?.unwrap_or(positions);
-        let (angles, interleaved) = ([c.input(7)?, c.input(8)?].map(|table| table.gather(0, at)), c.flag("rotary_interleaved")?);
+        let (angles, interleaved) =
+            ([c.input(7)?, c.input(8)?].map(|table| table.gather(0, at)), c.flag("rotary_interleaved")?);
         [queries, keys] = [queries, keys].map(|x| rotate(x, angles, 2 * angles[0].dim(-1), interleaved));
     }
     let (positions, last) = (positions.unsqueeze(1).unsqueeze(-1), last.along(0, 4));
@@ -161,7 +186,8 @@ fn grouped<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     };
     let (keys, values, key) = (cached(keys, 3)?, cached(values, 4)?, c.g.arange(total));
     let window = Some(signed(c.int("local_window_size", -1)?)).filter(|&window| window >= 0);
-    let sees = both(Some(key.less_equal(positions.minimum(last))), window.map(|window| (positions - key).less(window as i64)));
+    let sees =
+        both(Some(key.less_equal(positions.minimum(last))), window.map(|window| (positions - key).less(window as i64)));
     let options = options(c, both(sees, c.optional(10)?.map(|bias| bias.slice(-1, ..total))))?;
     Ok(vec![join_heads(queries.attention(keys.slice(2, ..total), values.slice(2, ..total), &options)), keys, values])
 }

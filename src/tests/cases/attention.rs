@@ -7,8 +7,11 @@ use crate::tests::harness::{Case, case, random};
 
 /// `[batch, heads, shared heads, queries, keys, depth, depth of the values]`.
 fn plain(dtype: DType, sizes @ [batch, heads, shared, m, n, depth, width]: [usize; 7], causal: bool) -> Case {
-    let arguments = [[batch, heads, m, depth], [batch, shared, n, depth], [batch, shared, n, width]].map(|shape| random(dtype, shape));
-    case(format!("attention {dtype} {sizes:?}, causal: {causal}"), arguments, move |x| x[0].attention(x[1], x[2], &Attention::default().causal(causal)))
+    let arguments = [[batch, heads, m, depth], [batch, shared, n, depth], [batch, shared, n, width]]
+        .map(|shape| random(dtype, shape));
+    case(format!("attention {dtype} {sizes:?}, causal: {causal}"), arguments, move |x| {
+        x[0].attention(x[1], x[2], &Attention::default().causal(causal))
+    })
 }
 
 pub(in crate::tests) fn attention() -> Vec<Case> {
@@ -25,8 +28,12 @@ pub(in crate::tests) fn attention() -> Vec<Case> {
         plain(F32, [1, 1, 1, 3, 0, 8, 12], false),
         plain(F32, [1, 1, 1, 2, 70_000, 4, 4], false),
         plain(F16, [1, 2, 2, 19, 35, 8, 12], true),
-        case("transposed keys", [floats([9, 8]), floats([8, 40]), floats([40, 12])], |x| x[0].attention(x[1].transpose(0, 1), x[2], &Attention::default().scale(30.0))),
-        case("padding", [&three(37)[..], &[floats([2, 1, 37])]].concat(), |x| x[0].attention(x[1], x[2], &Attention::default().mask(x[3])).transpose(0, 1) + 1.0),
+        case("transposed keys", [floats([9, 8]), floats([8, 40]), floats([40, 12])], |x| {
+            x[0].attention(x[1].transpose(0, 1), x[2], &Attention::default().scale(30.0))
+        }),
+        case("padding", [&three(37)[..], &[floats([2, 1, 37])]].concat(), |x| {
+            x[0].attention(x[1], x[2], &Attention::default().mask(x[3])).transpose(0, 1) + 1.0
+        }),
         // Row 0 sees nothing, and row 1 only the last key.
         case("rows that are masked", three(70), |x| {
             let places = x[0].graph().arange(70);
@@ -37,10 +44,14 @@ pub(in crate::tests) fn attention() -> Vec<Case> {
             let weights = (x[4] + x[3].select(scores, f32::MIN)).softmax(-1);
             weights.not_equal(weights).select(0.0, weights).matmul(x[2])
         }),
-        case("one tensor projected three times", [&[floats([2, 9, 72])], &vec![floats([72, 64]).weight(); 3][..], &[floats([64]).weight()]].concat(), |x| {
-            let parts = [x[0].matmul(x[1]) + x[4], x[0].matmul(x[2]), x[4] + x[0].matmul(x[3])];
-            let [q, k, v] = parts.map(|part| part.reshape([2, 9, 2, 32]).transpose(1, 2));
-            (q.matmul(k.transpose(2, 3)) * 0.002).softmax(-1).matmul(v)
-        }),
+        case(
+            "one tensor projected three times",
+            [&[floats([2, 9, 72])], &vec![floats([72, 64]).weight(); 3][..], &[floats([64]).weight()]].concat(),
+            |x| {
+                let parts = [x[0].matmul(x[1]) + x[4], x[0].matmul(x[2]), x[4] + x[0].matmul(x[3])];
+                let [q, k, v] = parts.map(|part| part.reshape([2, 9, 2, 32]).transpose(1, 2));
+                (q.matmul(k.transpose(2, 3)) * 0.002).softmax(-1).matmul(v)
+            },
+        ),
     ]
 }

@@ -3,11 +3,13 @@
 mod attention;
 mod narrow;
 mod ordering;
+mod spellings;
 mod windows;
 
 pub(super) use attention::attention;
 pub(super) use narrow::narrow;
 pub(super) use ordering::ordering;
+pub(super) use spellings::{SPELLINGS, spellings};
 pub(super) use windows::{conv_f16, convolutions, pools};
 
 use super::harness::{Argument, Case, case, listed, random};
@@ -16,12 +18,29 @@ use crate::Value;
 use crate::tensor::Scalar;
 
 pub(super) fn all() -> Vec<Case> {
-    let families = [matmul, matmul_f16, elementwise, narrow, reductions, norms, indexing, ordering, convolutions, conv_f16, pools, attention];
+    let families = [
+        matmul,
+        matmul_f16,
+        elementwise,
+        narrow,
+        reductions,
+        norms,
+        indexing,
+        ordering,
+        convolutions,
+        conv_f16,
+        pools,
+        attention,
+    ];
     families.into_iter().flat_map(|family| family()).collect()
 }
 
 fn floats(shape: impl AsRef<[usize]>) -> Argument {
     random(F32, shape)
+}
+
+fn indices(dtype: DType, shape: &[usize], size: f64) -> Argument {
+    random(dtype, shape).between(if dtype == U32 { 0.0 } else { -size }, size)
 }
 
 fn exactly(values: &[f64]) -> Argument {
@@ -366,8 +385,6 @@ pub(super) fn norms() -> Vec<Case> {
 }
 
 pub(super) fn indexing() -> Vec<Case> {
-    let indices =
-        |dtype, shape: &[usize], size: f64| random(dtype, shape).between(if dtype == U32 { 0.0 } else { -size }, size);
     let concat = |name: &str, axis, parts: Vec<Argument>| {
         Case::with_outputs(name, parts, move |g, x| vec![g.concat(axis, x.to_vec())])
     };

@@ -8,8 +8,14 @@ use crate::tests::harness::{Case, case, listed, random};
 pub(in crate::tests) fn narrow() -> Vec<Case> {
     let wide = || floats([3000]).between(-80.0, 80.0);
     let mut cases = vec![
-        Case::with_outputs("division and remainder are exact", [wide(), floats([3000])], |_, x| vec![x[0] / x[1], x[0] % x[1]]).exact(),
-        case("the remainder of a large quotient", [exactly(&[1e30, -3e38, 16777215.0, 1e-30]), floats([9, 1])], |x| x[0] % x[1]).exact(),
+        Case::with_outputs("division and remainder are exact", [wide(), floats([3000])], |_, x| {
+            vec![x[0] / x[1], x[0] % x[1]]
+        })
+        .exact(),
+        case("the remainder of a large quotient", [exactly(&[1e30, -3e38, 16777215.0, 1e-30]), floats([9, 1])], |x| {
+            x[0] % x[1]
+        })
+        .exact(),
         Case::with_outputs("far angles", [wide(), exactly(&[1.0, 1e3, 1e9, 1e30, 1e-9])], |_, x| {
             let angles = x[0].unsqueeze(1) * x[1];
             vec![angles.sin(), angles.cos(), angles]
@@ -33,7 +39,10 @@ pub(in crate::tests) fn narrow() -> Vec<Case> {
     ];
     for dtype in [BF16, I8, U8] {
         for len in [7, 8] {
-            cases.push(case(format!("{len} {dtype}"), [random(dtype, [len]), random(dtype, [len]).weight()], |x| x[0] * x[1]).exact());
+            cases.push(
+                case(format!("{len} {dtype}"), [random(dtype, [len]), random(dtype, [len]).weight()], |x| x[0] * x[1])
+                    .exact(),
+            );
         }
         cases.push(case(format!("{dtype} sums"), [random(dtype, [3, 90])], |x| x[0].sum(1)));
     }

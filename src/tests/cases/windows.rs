@@ -48,17 +48,22 @@ pub(in crate::tests) fn convolutions() -> Vec<Case> {
         conv(F32, &[0, 4, 5, 5], &[6, 4, 3, 3], padded(1)),
         conv(F32, &[1, 8, 40, 37], &[8, 8, 3, 3], padded(1).stride([1, 2])),
         conv(I32, &[1, 3, 6, 6], &[7, 3, 2, 2], padded(1)),
-        case("channels that are not aligned", [floats([2, 6, 7, 9]), floats([10, 8, 3, 3])], |x| turned(x[0].slice(3, 1..)).conv(x[1], &padded(1))),
+        case("channels that are not aligned", [floats([2, 6, 7, 9]), floats([10, 8, 3, 3])], |x| {
+            turned(x[0].slice(3, 1..)).conv(x[1], &padded(1))
+        }),
         case("depthwise vectors", [floats([2, 30, 21, 8]), floats([8, 1, 3, 3]).weight(), floats([8, 1, 1])], |x| {
             (turned(x[0]).conv(x[1], &padded(1)) + x[2]).hard_swish()
         }),
-        case("an infinity beside the padding", [exactly(&[f64::INFINITY, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0]), floats([5, 1, 2])], |x| {
-            x[0].reshape([1, 1, 7]).conv(x[1], &padded(3))
-        }),
+        case(
+            "an infinity beside the padding",
+            [exactly(&[f64::INFINITY, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0]), floats([5, 1, 2])],
+            |x| x[0].reshape([1, 1, 7]).conv(x[1], &padded(3)),
+        ),
     ];
-    for (groups, weight) in [(1, [40, 24, 3, 3]), (1, [40, 24, 1, 1]), (2, [40, 12, 3, 3]), (24, [24, 1, 3, 3])] {
+    for (groups, weight) in [(1, [40, 24, 3, 3]), (1, [40, 24, 1, 1]), (2, [32, 12, 3, 3]), (24, [24, 1, 3, 3])] {
         let vector = || floats([weight[0]]).between(0.5, 2.0).weight();
-        let arguments = [floats([2, 24, 6, 5]), floats(weight).weight(), vector(), vector(), vector(), vector(), vector()];
+        let arguments =
+            [floats([2, 24, 6, 5]), floats(weight).weight(), vector(), vector(), vector(), vector(), vector()];
         cases.push(case(format!("batch norm after {weight:?} in {groups} groups"), arguments, move |x| {
             let biased = x[0].conv(x[1], &padded(weight[2] / 2)) + x[2].reshape([weight[0], 1, 1]);
             biased.batch_norm(x[3], x[4], x[5], x[6], 1e-3).relu()
@@ -76,7 +81,9 @@ pub(in crate::tests) fn pools() -> Vec<Case> {
         case("average", [floats([2, 3, 9, 8])], |x| x[0].average_pool([3, 2], &padded(1).stride([2]))),
         case("three axes", [floats([1, 2, 4, 5, 6])], |x| x[0].sum_pool([2, 2, 3], &padded(1).dilation([1, 2, 1]))),
         case("a large image", [floats([1, 50, 41, 4])], |x| turned(x[0]).max_pool([3, 3], &padded(1).stride([2]))),
-        case("a NaN", [exactly(&[1.0, f64::NAN, 2.0, -3.0, -4.0])], |x| x[0].reshape([1, 1, 5]).max_pool([2], &padded(1))),
+        case("a NaN", [exactly(&[1.0, f64::NAN, 2.0, -3.0, -4.0])], |x| {
+            x[0].reshape([1, 1, 5]).max_pool([2], &padded(1))
+        }),
         case("running sums", [floats([3, 700, 4])], |x| x[0].cumsum(1)),
         case("a long running sum", [random(I32, [70_001])], |x| x[0].cumsum(0)).large(),
         case("running i64", [random(I64, [4, 17]).between(-4e18, 4e18)], |x| x[0].cumsum(-1)),
@@ -85,10 +92,17 @@ pub(in crate::tests) fn pools() -> Vec<Case> {
         case("pad and resize", [floats([2, 5, 4, 8])], |x| {
             turned(x[0]).pad(2, 2, 7, Border::Reflect).resize(3, 9, Interpolation::Cubic).pad(3, 1, 0, Border::Zeros)
         }),
-        case("grid sample", [floats([2, 5, 6, 4]), floats([2, 3, 7, 2])], |x| turned(x[0]).grid_sample(x[1], Interpolation::Linear, Border::Zeros, false)),
+        case("grid sample", [floats([2, 5, 6, 4]), floats([2, 3, 7, 2])], |x| {
+            turned(x[0]).grid_sample(x[1], Interpolation::Linear, Border::Zeros, false)
+        }),
     ];
     for dtype in [F32, F16, BF16, U8, I64] {
-        cases.push(case(format!("{dtype} max"), [random(dtype, [2, 7, 6, 8])], |x| turned(x[0]).max_pool([3, 3], &padded(1).stride([2]))).exact());
+        cases.push(
+            case(format!("{dtype} max"), [random(dtype, [2, 7, 6, 8])], |x| {
+                turned(x[0]).max_pool([3, 3], &padded(1).stride([2]))
+            })
+            .exact(),
+        );
     }
     cases
 }

@@ -111,7 +111,13 @@ fn matmul(dtype: DType, [m, k, n]: [usize; 3], amount: Amount) -> Result<Work> {
         }
         Ok(relative_error(&got, &expected))
     };
-    Ok(Work { graph, input: normal(&[m, k], 1)?.cast(dtype), amount, error: Box::new(error), tolerance: tolerance(dtype) })
+    Ok(Work {
+        graph,
+        input: normal(&[m, k], 1)?.cast(dtype),
+        amount,
+        error: Box::new(error),
+        tolerance: tolerance(dtype),
+    })
 }
 
 fn times(matrix: &Tensor, vector: &[f64]) -> Result<Vec<f64>> {
@@ -140,18 +146,28 @@ fn conv(dtype: DType, [batch, channels, side, taps]: [usize; 4]) -> Result<Work>
     // As for a product: a random mix of each pixel's results is the convolution with that mix of filters.
     let error = move |x: &Tensor, y: &Tensor| {
         let (x, weight, probe) = (floats(x)?, floats(&weight)?, floats(&normal(&[channels], 3)?)?);
-        let mix = |tap: usize, channel: usize| (0..channels).map(|filter| probe[filter] * weight[(filter * channels + channel) * taps * taps + tap]).sum();
-        let mixed: Vec<Vec<f64>> = (0..taps * taps).map(|tap| (0..channels).map(|channel| mix(tap, channel)).collect()).collect();
+        let mix = |tap: usize, channel: usize| {
+            (0..channels).map(|filter| probe[filter] * weight[(filter * channels + channel) * taps * taps + tap]).sum()
+        };
+        let mixed: Vec<Vec<f64>> =
+            (0..taps * taps).map(|tap| (0..channels).map(|channel| mix(tap, channel)).collect()).collect();
         let term = |pixel: usize, tap: usize| {
             let inside = |at: usize| at.checked_sub(taps / 2).filter(|&at| at < side);
             let (row, column) = (inside(pixel / side % side + tap / taps)?, inside(pixel % side + tap % taps)?);
             Some(dot(&x[((pixel / side / side * side + row) * side + column) * channels..], &mixed[tap]))
         };
-        let expected: Vec<f64> = (0..batch * side * side).map(|pixel| (0..taps * taps).filter_map(|tap| term(pixel, tap)).sum()).collect();
+        let expected: Vec<f64> =
+            (0..batch * side * side).map(|pixel| (0..taps * taps).filter_map(|tap| term(pixel, tap)).sum()).collect();
         Ok(relative_error(&times(&y.cast(DType::F32), &probe)?, &expected))
     };
     let amount = Amount::Flops(2.0 * (batch * side * side * channels) as f64 * (channels * taps * taps) as f64);
-    Ok(Work { graph, input: normal(&shape, 1)?.cast(dtype), amount, error: Box::new(error), tolerance: tolerance(dtype) })
+    Ok(Work {
+        graph,
+        input: normal(&shape, 1)?.cast(dtype),
+        amount,
+        error: Box::new(error),
+        tolerance: tolerance(dtype),
+    })
 }
 
 /// One tensor is the queries, keys and values, as for the peer.
@@ -165,12 +181,22 @@ fn attention(dtype: DType, shape @ [batch, heads, length, depth]: [usize; 4]) ->
         let (x, y, mut got, mut expected) = (floats(x)?, floats(y)?, Vec::new(), Vec::new());
         for row in (0..batch * heads * length).step_by(ROWS_APART) {
             let head = || x[row / length * length * depth..].chunks(depth).take(length);
-            let weights = softmax(&head().map(|key| dot(key, &x[row * depth..]) / (depth as f64).sqrt()).collect::<Vec<_>>());
-            expected.extend((0..depth).map(|column| head().zip(&weights).map(|(value, weight)| value[column] * weight).sum::<f64>()));
+            let weights =
+                softmax(&head().map(|key| dot(key, &x[row * depth..]) / (depth as f64).sqrt()).collect::<Vec<_>>());
+            expected.extend(
+                (0..depth)
+                    .map(|column| head().zip(&weights).map(|(value, weight)| value[column] * weight).sum::<f64>()),
+            );
             got.extend(&y[row * depth..][..depth]);
         }
         Ok(relative_error(&got, &expected))
     };
     let amount = Amount::Flops(4.0 * (batch * heads * length * depth) as f64 * length as f64);
-    Ok(Work { graph, input: normal(&shape, 1)?.cast(dtype), amount, error: Box::new(error), tolerance: 2.0 * tolerance(dtype) })
+    Ok(Work {
+        graph,
+        input: normal(&shape, 1)?.cast(dtype),
+        amount,
+        error: Box::new(error),
+        tolerance: 2.0 * tolerance(dtype),
+    })
 }

@@ -8,7 +8,8 @@ use crate::Result;
 pub fn normal(shape: &[usize], seed: u64) -> Result<Tensor> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let draw = |_| (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (std::f32::consts::TAU * rng.f32()).cos();
-    let len = shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size)).filter(|&len| len <= i32::MAX as usize);
+    let len =
+        shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size)).filter(|&len| len <= i32::MAX as usize);
     Ok(Tensor::new(shape, (0..len.unwrap_or(0)).map(draw).collect::<Vec<f32>>())?)
 }
 

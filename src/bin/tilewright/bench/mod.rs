@@ -45,7 +45,11 @@ fn subject(text: &str) -> std::result::Result<String, String> {
 impl Bench {
     pub fn run(self, gpu: &Gpu, portable: bool, out: &mut impl Write) -> Result {
         let (subject, report) = (self.subject.unwrap_or_default(), Report { gpu, portable, json: self.json });
-        if is_kernel(&subject) { kernels::run(&report, &subject, out) } else { self.model.run(&report, Path::new(&subject), out) }
+        if is_kernel(&subject) {
+            kernels::run(&report, &subject, out)
+        } else {
+            self.model.run(&report, Path::new(&subject), out)
+        }
     }
 }
 
@@ -57,7 +61,8 @@ struct Report<'a> {
 
 impl Report<'_> {
     fn line(&self, work: &str, value: f64, unit: &str, clock: Clock) -> Value {
-        let (peer, adapter) = (if self.portable { "tilewright portable" } else { "tilewright" }, &self.gpu.adapter().name);
+        let (peer, adapter) =
+            (if self.portable { "tilewright portable" } else { "tilewright" }, &self.gpu.adapter().name);
         json!({ "peer": peer, "work": work, "value": to_four_digits(value), "unit": unit, "clock": clock.name(), "adapter": adapter })
     }
 }

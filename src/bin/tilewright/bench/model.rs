@@ -60,7 +60,8 @@ impl Options {
             let precision = if self.running.precision() == Precision::F16 { "f16" } else { "f32" };
             let work = format!("{} {precision}", path.file_stem().unwrap_or_default().display());
             let mut line = report.line(&work, seconds * 1e3, "ms", clock);
-            (line["first_answer_ms"], line["dispatches"], line["peak_bytes"]) = (to_four_digits(first).into(), dispatches.into(), peak.into());
+            (line["first_answer_ms"], line["dispatches"], line["peak_bytes"]) =
+                (to_four_digits(first).into(), dispatches.into(), peak.into());
             return Ok(writeln!(out, "{line}")?);
         }
         writeln!(out, "{}, on {}", path.display(), gpu.adapter())?;
@@ -74,7 +75,10 @@ impl Options {
     fn make_up(&self, input: &TensorInfo) -> Result<Tensor> {
         let unknown = || format!("the model does not declare the type of {:?}: give it with --input", input.name);
         let (dtype, dims) = input.dtype.zip(input.shape.as_ref()).ok_or_else(unknown)?;
-        let size = |(axis, dim): (usize, &Dim)| match (dim, self.dim.iter().find(|(name, _)| *dim == Dim::Named(name.clone()))) {
+        let size = |(axis, dim): (usize, &Dim)| match (
+            dim,
+            self.dim.iter().find(|(name, _)| *dim == Dim::Named(name.clone())),
+        ) {
             (Dim::Fixed(size), _) | (_, Some((_, size))) => *size,
             _ if axis == 0 => 1,
             _ => 128,
@@ -90,18 +94,25 @@ impl Options {
         let Some(path) = &self.expect else {
             for (name, tensor) in outputs.iter() {
                 if floats(tensor)?.iter().any(|x| x.is_nan()) {
-                    return Err(format!("the output {name:?} has a NaN. Give real inputs with --inputs or --input").into());
+                    return Err(
+                        format!("the output {name:?} has a NaN. Give real inputs with --inputs or --input").into()
+                    );
                 }
             }
             return Ok(());
         };
         for (name, expected) in tensors::read_safetensors(path)? {
             let got = outputs.get(&name).filter(|got| got.shape() == expected.shape());
-            let got = got.ok_or_else(|| format!("the model gives no output {name:?} of shape {:?}", expected.shape()))?;
+            let got =
+                got.ok_or_else(|| format!("the model gives no output {name:?} of shape {:?}", expected.shape()))?;
             let is_half = self.running.precision() == Precision::F16 || got.dtype() != DType::F32;
-            let (error, limit) = (relative_error(&floats(got)?, &floats(&expected)?), if is_half { 2e-2 } else { 1e-4 });
+            let (error, limit) =
+                (relative_error(&floats(got)?, &floats(&expected)?), if is_half { 2e-2 } else { 1e-4 });
             if *got != expected && (error.is_nan() || error > limit) {
-                return Err(format!("the output {name:?} is wrong: its error is {error:.1e}, and the limit is {limit:.0e}").into());
+                return Err(format!(
+                    "the output {name:?} is wrong: its error is {error:.1e}, and the limit is {limit:.0e}"
+                )
+                .into());
             }
         }
         Ok(())

@@ -1,0 +1,55 @@
+"""Holds small models, of all that ONNX's own tests leave out, to ONNX Runtime on the CPU."""
+
+import argparse
+import itertools
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import contrib
+import flow
+import numpy as np
+import onnxruntime
+import variants
+from command import Command, Crashed, Refused, relative_error
+
+
+def judge(command, flags, case):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        session = onnxruntime.InferenceSession((case.same_as or case.model).SerializeToString(), options)
+        expected = session.run(None, case.inputs)
+    except Exception as error:
+        return f"ONNX Runtime refuses it: {error}"
+    try:
+        got = command.run(case.model, case.inputs, *flags, timeout=300)
+        for output, value in zip(session.get_outputs(), expected, strict=True):
+            error = relative_error(got[output.name], value)
+            if case.steps:
+                error = np.abs(got[output.name].astype(np.int64) - value).max() - case.steps
+            assert error <= case.limit, f"{output.name} is off by {error:.1e}"
+    except (AssertionError, Crashed, Refused) as error:
+        return str(error)
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary")
+    parser.add_argument("--only", default="", help="a part of the names of the cases to run")
+    parser.add_argument("--portable", action="store_true")
+    arguments = parser.parse_args()
+    command, flags = Command(arguments.binary), ["--portable"] * arguments.portable
+    cases = [case for case in itertools.chain(flow.cases(), variants.cases(), contrib.cases()) if arguments.only in case.name]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        faults = [(case, fault) for case, fault in zip(cases, pool.map(lambda case: judge(command, flags, case), cases), strict=True) if fault]
+    for case, fault in faults:
+        print(f"FAILED {case.name}: {fault[:400]}")
+    print(f"{len(cases) - len(faults)} passed, {len(faults)} failed")
+    sys.exit(bool(faults))
+
+
+if __name__ == "__main__":
+    main()
