@@ -17,7 +17,7 @@
 //! # Ok::<(), tilewright::Error>(())
 //! ```
 //!
-//! For inputs that change shape, see [`Gpu::compile_source`]. For tensors that stay on the device,
+//! [`Gpu::load`] gives a session for an ONNX file. For inputs that change shape, see [`Gpu::compile_source`]. For tensors that stay on the device,
 //! see [`Session::run_on_device`] and [`Graph::state`].
 
 #![warn(missing_docs)]
@@ -66,6 +66,7 @@ mod tests;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/onnx.md")]
 struct Docs;
 
 pub use error::{Error, Result};

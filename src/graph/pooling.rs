@@ -39,7 +39,9 @@ impl Value<'_> {
             let ((slides, positions), counted) = (window.over(&shape, size)?, counted.slides(size)?);
             for (axis, (slide, (margin, after))) in slides.into_iter().zip(counted).enumerate() {
                 check_table(&[positions[axis]])?;
-                let taps_before = |at, bound: isize| ((bound - slide.position(at, 0)).max(0) as usize).div_ceil(slide.dilation).min(slide.taps);
+                let taps_before = |at, bound: isize| {
+                    ((bound - slide.position(at, 0)).max(0) as usize).div_ceil(slide.dilation).min(slide.taps)
+                };
                 let count = |at| taps_before(at, shape[2 + axis] as isize + after) - taps_before(at, -margin.before);
                 let shares = (0..positions[axis]).map(|at| Scalar::Float(1.0 / count(at) as f64));
                 mean *= self.graph.table(DType::F32, shares).along(2 + axis, shape.len());

@@ -33,13 +33,17 @@ const TILES: [Tile; 7] = [
 
 impl Tile {
     /// The first that fits, and that leaves enough workgroups to fill the device if a smaller one would.
-    fn choose(batches: usize, queries: usize, quads: [usize; 2], capabilities: &Capabilities) -> Self {
+    fn choose(batches: usize, [queries, keys]: [usize; 2], quads: [usize; 2], capabilities: &Capabilities) -> Self {
         let fills = |tile: &Self| {
             tile.down <= 4
                 || queries > 2 * tile.down && batches * queries.div_ceil(4 * tile.down) >= capabilities.compute_units
         };
+        let wastes_little = |tile: &Self| tile.keys_each <= 4 || keys >= 10 * tile.keys();
         let fits = |tile: &Self| tile.bytes(quads) <= capabilities.workgroup_bytes;
-        TILES.into_iter().find(|tile| fits(tile) && fills(tile)).expect("the builder limits the depth")
+        TILES
+            .into_iter()
+            .find(|tile| fits(tile) && fills(tile) && wastes_little(tile))
+            .expect("the builder limits the depth")
     }
 
     fn keys(self) -> usize {
@@ -57,7 +61,7 @@ pub(super) fn lower(site: &Site, score: &Expr, causal: Option<isize>) -> Result<
         unreachable!("attention takes matrices")
     };
     let (batches, quads) = (batch.iter().product::<usize>(), [depth, width].map(|size| size.div_ceil(4)));
-    let tile = Tile::choose(batches, m, quads, site.capabilities);
+    let tile = Tile::choose(batches, [m, n], quads, site.capabilities);
     let quads_a_trip = (1..=8).rev().find(|&count| quads[0].is_multiple_of(count)).unwrap_or(1);
     let longest = MOST_TRIPS / (3 + quads[0] / quads_a_trip + tile.keys_each) * tile.keys();
     if n > longest {

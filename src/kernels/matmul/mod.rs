@@ -39,7 +39,7 @@ fn multiply(site: &Site, product: Product) -> Result<Lowered> {
     let sums = product.left.view.dtype().widened();
     // Splitting for speed must not cost much more memory than the run takes anyway.
     let factors: usize = site.node.inputs.iter().map(|input| input.layout.distinct_len()).sum();
-    let affordable = (2 * site.largest).max(factors / 2).max(ALWAYS_AFFORDABLE) / site.node.len();
+    let affordable = (2 * site.largest).max(factors).max(ALWAYS_AFFORDABLE) / site.node.len();
     let choice = choice::choose(&product, affordable, site.room_for_partials(sums), site.capabilities);
     let splits = choice.splits(&product);
     if splits == 1 {

@@ -22,6 +22,7 @@ pub(in crate::tests) fn attention() -> Vec<Case> {
         plain(F32, [1, 3, 1, 1, 50, 64, 64], true),
         plain(F32, [1, 1, 1, 20, 7, 5, 3], true),
         plain(F32, [1, 1, 1, 33, 17, 128, 40], false),
+        plain(F32, [1, 1, 1, 70, 481, 8, 8], true),
         plain(F32, [1, 1, 1, 5, 9, 256, 256], false),
         plain(F32, [1, 2, 1, 5, 9, 260, 8], true),
         plain(F32, [1, 1, 1, 600, 20, 8, 12], true),
