@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::download::{Reply, variable};
+use super::download::{Remote, variable};
 use crate::error::{Error, Result};
 use crate::progress::Listener;
 
@@ -48,31 +48,31 @@ impl<'a> Cache<'a> {
             _ => {}
         }
         // All of a model's files come from one commit.
-        let mut reply = Reply::get(self.model, commit.as_deref().unwrap_or(revision), name, self.token.as_deref())?;
-        let Some(commit) = commit.or(reply.commit.take().filter(|commit| is_hash(commit))) else {
-            return if reply.is_missing() { Ok(None) } else { Err(reply.error("the hub did not name the commit")) };
+        let mut remote = Remote::find(self.model, commit.as_deref().unwrap_or(revision), name, self.token.as_deref())?;
+        let Some(commit) = commit.or(remote.commit.take().filter(|commit| is_hash(commit))) else {
+            return if remote.exists { Err(remote.error("the hub did not name the commit")) } else { Ok(None) };
         };
         if commit != revision {
             write(&reference, |file| {
                 file.write_all(commit.as_bytes()).map_err(|error| Error::file(&reference, error))
             })?;
         }
-        if reply.is_missing() {
+        if !remote.exists {
             return write(&within(".no_exist", &commit), |_| Ok(())).map(|()| None);
         }
         let snapshot = within("snapshots", &commit);
-        match reply.etag.take().filter(|etag| cfg!(unix) && is_hash(etag)) {
+        match remote.etag.take().filter(|etag| cfg!(unix) && is_hash(etag)) {
             Some(etag) => {
                 let blob = self.folder.join("blobs").join(&etag);
                 if !blob.is_file() {
-                    write(&blob, |file| reply.copy_to(file, listener))?;
+                    write(&blob, |file| remote.copy_to(file, listener))?;
                 }
                 let to_blob = PathBuf::from_iter(
                     std::iter::repeat_n("..", 1 + Path::new(name).components().count()).chain(["blobs", &etag]),
                 );
                 link(&to_blob, &snapshot).map_err(|error| Error::file(&snapshot, error))?;
             }
-            None => write(&snapshot, |file| reply.copy_to(file, listener))?,
+            None => write(&snapshot, |file| remote.copy_to(file, listener))?,
         }
         Ok(Some(snapshot))
     }

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::time::Duration;
 
+use ureq::Agent;
 use ureq::http::{Response, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
 
@@ -15,11 +16,16 @@ pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-pub(super) struct Reply {
+/// What the hub says of a file.
+pub(super) struct Remote {
+    agent: Agent,
     url: String,
+    /// Where the bytes are, and the header that they may need.
+    location: String,
+    authorization: Option<String>,
+    pub exists: bool,
     pub commit: Option<String>,
     pub etag: Option<String>,
-    response: Response<ureq::Body>,
 }
 
 fn header(response: &Response<ureq::Body>, name: &str) -> Option<String> {
@@ -34,75 +40,81 @@ fn escaped(text: &str) -> String {
     .to_string()
 }
 
-impl Reply {
-    pub fn get(model: &str, revision: &str, name: &str, token: Option<&str>) -> Result<Self> {
+fn agent() -> Agent {
+    let seconds = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok()).unwrap_or(30);
+    let patience = Some(Duration::from_secs(seconds.into()));
+    // The system's certificates, so that this works behind a company's proxy.
+    let config =
+        Agent::config_builder().tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+    config.timeout_connect(patience).timeout_recv_response(patience).build().new_agent()
+}
+
+fn authorized<B>(request: ureq::RequestBuilder<B>, authorization: Option<&String>) -> ureq::RequestBuilder<B> {
+    authorization.into_iter().fold(request, |request, value| request.header("Authorization", value))
+}
+
+pub(super) fn is_offline() -> bool {
+    variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+}
+
+impl Remote {
+    pub fn find(model: &str, revision: &str, name: &str, token: Option<&str>) -> Result<Self> {
         let hub = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into()).trim_end_matches('/').to_owned();
         let path: Vec<String> = name.split('/').map(escaped).collect();
         let url = format!("{hub}/{model}/resolve/{}/{}", escaped(revision), path.join("/"));
-        let failed = |reason: String| Error::Download { url: url.clone(), reason };
-        if variable("HF_HUB_OFFLINE")
-            .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
-        {
-            return Err(failed("it is not in the cache, and HF_HUB_OFFLINE is set".into()));
+        let authorization = token.map(|token| format!("Bearer {token}"));
+        let mut remote =
+            Self { agent: agent(), location: url.clone(), url, authorization, exists: true, commit: None, etag: None };
+        if is_offline() {
+            return Err(remote.error("it is not in the cache, and HF_HUB_OFFLINE is set"));
         }
-        let patience = Duration::from_secs(
-            variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok()).unwrap_or(30).into(),
-        );
-        // The system's certificates, so that this works behind a company's proxy.
-        let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-        let config = config.timeout_connect(Some(patience)).timeout_recv_response(Some(patience));
-        let agent = config.max_redirects(0).http_status_as_error(false).build().new_agent();
-
         // The hub names the commit in its redirect, so each is followed by hand.
-        let (mut next, mut commit, mut etag) = (url.clone(), None, None);
         for _ in 0..MOST_REDIRECTS {
-            let token = token.filter(|_| next.starts_with(&format!("{hub}/")));
-            let request = token
-                .into_iter()
-                .fold(agent.get(&next), |request, token| request.header("Authorization", format!("Bearer {token}")));
-            let response = request.call().map_err(|error| failed(error.to_string()))?;
-            commit = commit.or(header(&response, "x-repo-commit"));
-            etag = etag.or(header(&response, "x-linked-etag"));
-            next = match (response.status(), header(&response, "location")) {
-                (status, Some(location)) if status.is_redirection() && location.starts_with('/') => {
-                    format!("{}{location}", next.splitn(4, '/').take(3).collect::<Vec<_>>().join("/"))
+            let request = authorized(remote.agent.head(&remote.location), remote.authorization.as_ref());
+            let response = request.config().max_redirects(0).http_status_as_error(false).build().call();
+            let response = response.map_err(|error| remote.error(error))?;
+            remote.commit = header(&response, "x-repo-commit").or(remote.commit);
+            remote.etag = header(&response, "x-linked-etag").or(remote.etag).or(header(&response, "etag"));
+            match (response.status(), header(&response, "location")) {
+                (status, Some(path)) if status.is_redirection() && path.starts_with('/') => {
+                    remote.location = format!("{}{path}", hub.splitn(4, '/').take(3).collect::<Vec<_>>().join("/"));
                 }
-                (status, Some(location)) if status.is_redirection() => location,
-                (StatusCode::OK | StatusCode::NOT_FOUND, _) => {
-                    return Ok(Self { etag: etag.or(header(&response, "etag")), url, commit, response });
+                // The bytes are on another host, which is not given the token.
+                (status, Some(location)) if status.is_redirection() => {
+                    return Ok(Self {
+                        authorization: remote.authorization.filter(|_| location.starts_with(&format!("{hub}/"))),
+                        location,
+                        ..remote
+                    });
+                }
+                (status @ (StatusCode::OK | StatusCode::NOT_FOUND), _) => {
+                    return Ok(Self { exists: status == StatusCode::OK, ..remote });
                 }
                 (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
-                    return Err(failed(format!(
+                    return Err(remote.error(format!(
                         "{status}. There is no such model, or it is private or gated and needs HF_TOKEN"
                     )));
                 }
-                (status, _) => return Err(failed(status.to_string())),
-            };
+                (status, _) => return Err(remote.error(status)),
+            }
         }
-        Err(failed(format!("more than {MOST_REDIRECTS} redirects")))
-    }
-
-    pub fn is_missing(&self) -> bool {
-        self.response.status() == StatusCode::NOT_FOUND
+        Err(remote.error(format!("more than {MOST_REDIRECTS} redirects")))
     }
 
     pub fn error(&self, reason: impl ToString) -> Error {
         Error::Download { url: self.url.clone(), reason: reason.to_string() }
     }
 
-    pub fn copy_to(&mut self, file: &mut impl Write, listener: &mut Listener) -> Result<()> {
-        let mut progress =
-            Progress { task: Task::Downloading, done: 0, total: self.response.body().content_length().unwrap_or(0) };
-        let mut body = self.response.body_mut().as_reader();
-        let copied = loop {
-            listener(Progress { total: progress.total.max(progress.done), ..progress });
-            match std::io::copy(&mut body.by_ref().take(1 << 20), file) {
-                Ok(bytes @ 1..) => progress.done += bytes,
-                end => break end,
+    pub fn copy_to(&self, file: &mut impl Write, listener: &mut Listener) -> Result<()> {
+        let response = authorized(self.agent.get(&self.location), self.authorization.as_ref()).call();
+        let body = response.map_err(|error| self.error(error))?.into_body();
+        let (total, mut done, mut body) = (body.content_length().unwrap_or(0), 0, body.into_reader());
+        loop {
+            listener(Progress { task: Task::Downloading, done, total: total.max(done) });
+            match std::io::copy(&mut body.by_ref().take(1 << 20), file).map_err(|error| self.error(error))? {
+                0 => return Ok(()),
+                bytes => done += bytes,
             }
-        };
-        drop(body);
-        copied.map(drop).map_err(|error| self.error(error))
+        }
     }
 }

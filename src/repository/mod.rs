@@ -50,7 +50,7 @@ impl Repository {
     /// Where one of its files is, such as `onnx/model.onnx`.
     pub fn file(&mut self, name: &str) -> Result<PathBuf> {
         let missing = if self.place.is_dir() { "the folder has" } else { "there is no such folder, and the hub has" };
-        self.optional_file(name)?.ok_or_else(|| Error::file(&self.place, format!("{missing} no file {name:?} for it")))
+        self.find(name)?.ok_or_else(|| Error::file(&self.place, format!("{missing} no file {name:?} for it")))
     }
 
     /// Reads one of its ONNX files, with any external data.
@@ -62,7 +62,18 @@ impl Repository {
         })
     }
 
+    /// As [`file`](Self::file), for one that a model may lack. An offline cache that another tool
+    /// filled has only what that tool wanted, so there a missing one is taken not to exist.
+    #[cfg(feature = "text")]
     pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<PathBuf>> {
+        match self.find(name) {
+            #[cfg(feature = "hub")]
+            Err(Error::Download { .. }) if download::is_offline() => Ok(None),
+            found => found,
+        }
+    }
+
+    fn find(&mut self, name: &str) -> Result<Option<PathBuf>> {
         if !stays_inside(name) {
             return Err(Error::file(&self.place, format!("{name:?} is not the path of a file inside it")));
         }

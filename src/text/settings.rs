@@ -38,12 +38,7 @@ pub(super) struct Settings {
 
 /// Null if there is no such file.
 fn read(repository: &mut Repository, name: &str) -> Result<Json> {
-    let path = match repository.optional_file(name) {
-        Ok(Some(path)) => path,
-        // An offline cache that another tool filled has only the files which that tool wanted.
-        Err(Error::Download { reason, .. }) if reason.contains("HF_HUB_OFFLINE") => return Ok(Json::Null),
-        other => return other.map(|_| Json::Null),
-    };
+    let Some(path) = repository.optional_file(name)? else { return Ok(Json::Null) };
     serde_json::from_str(&read_text(&path)?).map_err(|error| Error::file(&path, error))
 }
 

@@ -34,6 +34,7 @@ fn serve() -> (String, mpsc::Receiver<String>) {
                 _ => (404, "x-error-code: EntryNotFound", b"", 0),
             };
             _ = sender.send(path.to_owned());
+            let body = if head[0].starts_with("HEAD") { b"" } else { body };
             let head = format!(
                 "HTTP/1.1 {status} X\r\nconnection: close\r\nx-repo-commit: {COMMIT}\r\ncontent-length: {promised}\r\n{headers}\r\n\r\n"
             );
@@ -53,7 +54,7 @@ fn a_model_is_downloaded_once_and_whole() {
         ("HF_HUB_OFFLINE", ""),
         ("NO_PROXY", "127.0.0.1"),
     ];
-    for asked in [3, 0] {
+    for asked in [5, 0] {
         let (status, stdout, stderr) = tilewright("inspect team/layer", &variables);
         assert!(
             status == 0 && stdout.contains("8,192 elements") && stdout.ends_with("can run: yes\n"),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+
 import onnx
 from onnx import helper, numpy_helper
 
@@ -55,9 +56,14 @@ def single(operator, *arguments, outputs="y", opset=21, limit=2e-5, steps=0, **a
             weights[-1].name = name
         elif argument is not None:
             inputs[name] = np.asarray(argument)
-    ports = [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for name, x in inputs.items()]
+    ports = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in inputs.items()
+    ]
     graph = helper.make_graph([node], "g", ports, [onnx.ValueInfoProto(name=name) for name in results if name], weights)
-    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)])
+    model = helper.make_model(
+        graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    )
     return Case(f"{kind} {opset} {[x.shape for x in inputs.values()]} {attributes}", model, inputs, limit, steps)
 
 

@@ -47,7 +47,9 @@ def load(path):
     start = 8 + struct.unpack("<Q", whole[:8])[0]
     entries = {name: entry for name, entry in json.loads(whole[8:start]).items() if name != "__metadata__"}
     return {
-        name: np.frombuffer(whole[start:][slice(*entry["data_offsets"])], DTYPES[entry["dtype"]]).reshape(entry["shape"])
+        name: np.frombuffer(whole[start:][slice(*entry["data_offsets"])], DTYPES[entry["dtype"]]).reshape(
+            entry["shape"]
+        )
         for name, entry in entries.items()
     }
 
@@ -86,6 +88,11 @@ class Command:
 
 def relative_error(got, expected):
     """The largest difference, over the largest expected magnitude."""
-    assert (got.dtype, got.shape) == (expected.dtype, expected.shape), (got.dtype, got.shape, expected.dtype, expected.shape)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape), (
+        got.dtype,
+        got.shape,
+        expected.dtype,
+        expected.shape,
+    )
     got, expected = got.astype(np.float64), expected.astype(np.float64)
     return np.abs(got - expected).max(initial=0) / max(np.abs(expected).max(initial=0), 1e-30)

@@ -25,19 +25,41 @@ def layers():
     yield ms("FastGelu", x, vector())
     yield ms("QuickGelu", x)
     yield spelled_out(ms("BiasAdd", x, vector(), floats(2, 5, 16)), "y = Sum(x0, x1, x2)")
-    yield spelled_out(ms("BiasSplitGelu", x, vector()), "s = Add(x0, x1)  a, b = Split<axis = 2, num_outputs = 2>(s)  c = Gelu(b)  y = Mul(a, c)")
+    yield spelled_out(
+        ms("BiasSplitGelu", x, vector()),
+        "s = Add(x0, x1)  a, b = Split<axis = 2, num_outputs = 2>(s)  c = Gelu(b)  y = Mul(a, c)",
+    )
     yield spelled_out(
         ms("GroupNorm", floats(2, 3, 4, 16), vector(), vector(), groups=4, activation=1),
         "t = Transpose<perm = [0, 3, 1, 2]>(x0)  n = GroupNormalization<num_groups = 4>(t, x1, x2)  s = Sigmoid(n)  m = Mul(n, s)"
         "  y = Transpose<perm = [0, 2, 3, 1]>(m)",
     )
     yield ms("SkipLayerNormalization", x, floats(2, 5, 16), vector(), vector(), vector(), outputs="y - - sum")
-    yield ms("SkipSimplifiedLayerNormalization", x, floats(1, 5, 16), vector(), vector(), outputs="y - - sum", epsilon=1e-3)
+    yield ms(
+        "SkipSimplifiedLayerNormalization", x, floats(1, 5, 16), vector(), vector(), outputs="y - - sum", epsilon=1e-3
+    )
     mask = I32([[1] * 5, [1, 1, 1, 0, 0]])
     tables = [floats(rows, 16) for rows in (30, 9, 2)]
-    yield ms("EmbedLayerNormalization", integers(0, 30, 2, 5, dtype=I32), 1 - mask, *tables, vector(), vector(), mask, outputs="y lengths sum")
+    yield ms(
+        "EmbedLayerNormalization",
+        integers(0, 30, 2, 5, dtype=I32),
+        1 - mask,
+        *tables,
+        vector(),
+        vector(),
+        mask,
+        outputs="y lengths sum",
+    )
     yield ms("FusedMatMul", floats(5, 2, 3), floats(2, 4, 5), alpha=0.5, transA=1, transB=1, transBatchA=1)
-    yield ms("FusedConv", floats(1, 4, 6, 6), floats(5, 4, 3, 3), floats(5), floats(1, 5, 4, 4), activation="Clip", activation_params=[0.0, 6.0])
+    yield ms(
+        "FusedConv",
+        floats(1, 4, 6, 6),
+        floats(5, 4, 3, 3),
+        floats(5),
+        floats(1, 5, 4, 4),
+        activation="Clip",
+        activation_params=[0.0, 6.0],
+    )
     yield ms("GridSample", floats(1, 2, 4, 5), floats(1, 3, 3, 2))
 
 
@@ -46,24 +68,70 @@ def attention():
     padding = I32([[1] * 5, [0, 1, 1, 1, 0]])
     for mask in (None, I32([5, 3]), I32([5, 4, 0, 1]), padding, I32(np.tril(np.ones((2, 5, 5))))):
         yield ms("Attention", x, weight, bias, mask, num_heads=2)
-    yield ms("Attention", x, weight, bias, None, floats(2, 2, 2, 3, 8), outputs="y present", num_heads=2, unidirectional=1)
-    yield ms("Attention", x, weight, bias, padding, None, floats(1, 2, 5, 5), num_heads=2, qkv_hidden_sizes=[12, 12, 24], scale=0.2)
+    yield ms(
+        "Attention", x, weight, bias, None, floats(2, 2, 2, 3, 8), outputs="y present", num_heads=2, unidirectional=1
+    )
+    yield ms(
+        "Attention",
+        x,
+        weight,
+        bias,
+        padding,
+        None,
+        floats(1, 2, 5, 5),
+        num_heads=2,
+        qkv_hidden_sizes=[12, 12, 24],
+        scale=0.2,
+    )
     keys, values = floats(2, 7, 16), floats(2, 7, 24)
     yield ms("MultiHeadAttention", x, keys, values, floats(56), I32([7, 2]), floats(2, 1, 5, 7), num_heads=2)
     yield ms("MultiHeadAttention", x, floats(2, 2, 7, 8), floats(2, 2, 7, 8), num_heads=2)
     past = [floats(2, 2, 3, 8) for _ in "kv"]
-    yield ms("MultiHeadAttention", x, x * 2, -x, floats(48), None, None, *past, outputs="y k v", num_heads=2, unidirectional=1)
+    yield ms(
+        "MultiHeadAttention",
+        x,
+        x * 2,
+        -x,
+        floats(48),
+        None,
+        None,
+        *past,
+        outputs="y k v",
+        num_heads=2,
+        unidirectional=1,
+    )
 
     for interleaved in (0, 1):
         yield ms("RotaryEmbedding", x, [3], floats(12, 4), floats(12, 4), interleaved=interleaved)
-        yield ms("RotaryEmbedding", floats(2, 2, 5, 8), integers(0, 12, 2, 5), floats(12, 2), floats(12, 2), interleaved=interleaved, rotary_embedding_dim=4, num_heads=2)
+        yield ms(
+            "RotaryEmbedding",
+            floats(2, 2, 5, 8),
+            integers(0, 12, 2, 5),
+            floats(12, 2),
+            floats(12, 2),
+            interleaved=interleaved,
+            rotary_embedding_dim=4,
+            num_heads=2,
+        )
 
     def grouped(batch, length, past, *, packed=False, rotary=False, **options):
         parts = [floats(batch, length, heads * 16) for heads in (4, 2, 2)]
         parts = [np.concatenate(parts, axis=2), None, None] if packed else parts
         cache, total = [floats(batch, 2, past, 16) for _ in "kv"], past + length
         angles = [floats(20, 8) * 0.5 for _ in "cs"] if rotary else []
-        return ms("GroupQueryAttention", *parts, *cache, I32([total - 1] * batch), I32(total), *angles, outputs="y k v", num_heads=4, kv_num_heads=2, do_rotary=int(rotary), **options)
+        return ms(
+            "GroupQueryAttention",
+            *parts,
+            *cache,
+            I32([total - 1] * batch),
+            I32(total),
+            *angles,
+            outputs="y k v",
+            num_heads=4,
+            kv_num_heads=2,
+            do_rotary=int(rotary),
+            **options,
+        )
 
     yield grouped(2, 6, 0)
     yield grouped(2, 1, 5, rotary=True)
@@ -90,17 +158,42 @@ def quantised():
     yield ms("QuantizeLinear", floats(3, 8), *result)
     yield ms("DequantizeLinear", *triple(3, 8))
 
-    weight, scales, zeros = integers(0, 256, 24, 48, dtype=U8), np.abs(floats(48)) * 0.01, integers(100, 150, 48, dtype=U8)
+    weight, scales, zeros = (
+        integers(0, 256, 24, 48, dtype=U8),
+        np.abs(floats(48)) * 0.01,
+        integers(100, 150, 48, dtype=U8),
+    )
     a, scale, zero = triple(2, 5, 24)
     yield ms("MatMulIntegerToFloat", a, Weight(weight), scale, scales, zero, zeros, floats(48))
     yield ms("DynamicQuantizeMatMul", floats(2, 5, 24), Weight(weight), scales, zeros, floats(48))
-    yield ms("QGemm", a[0], scale, zero, weight.T, scales, zeros, integers(-999, 999, 48, dtype=I32), *result, transB=1, steps=1)
+    yield ms(
+        "QGemm",
+        a[0],
+        scale,
+        zero,
+        weight.T,
+        scales,
+        zeros,
+        integers(-999, 999, 48, dtype=I32),
+        *result,
+        transB=1,
+        steps=1,
+    )
     yield ms("QAttention", a, weight, floats(48), scale, F32(0.003), I32([5, 3]), zero, U8(128), num_heads=2)
 
     for bits, has_zeros in itertools.product((4, 8), (False, True)):
         packed, zeros = integers(0, 256, 70, 5, 4 * bits, dtype=U8), integers(0, 256, 70 * -(-5 * bits // 8), dtype=U8)
         options = {"K": 150, "N": 70, "bits": bits, "block_size": 32}
-        yield ms("MatMulNBits", floats(2, 3, 150), Weight(packed), Weight(floats(350)), Weight(zeros) if has_zeros else None, None, floats(70), **options)
+        yield ms(
+            "MatMulNBits",
+            floats(2, 3, 150),
+            Weight(packed),
+            Weight(floats(350)),
+            Weight(zeros) if has_zeros else None,
+            None,
+            floats(70),
+            **options,
+        )
     rows, options = integers(0, 9, 2, 3), {"block_size": 16, "gather_axis": 0, "quantize_axis": 1}
     yield ms("GatherBlockQuantized", nibbles(9, 48, signed=1), rows, floats(9, 3), nibbles(9, 3, signed=1), **options)
     yield ms("GatherBlockQuantized", nibbles(9, 48, signed=0), rows, floats(9, 3), **options)

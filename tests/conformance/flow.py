@@ -82,7 +82,9 @@ def cases():
     for sign in (1, -1):
         yield written(f"If {sign}", BRANCH, x=sign * np.abs(floats(3, 4)))
     for limit, most in [(30, 100), (1e9, 5), (1e30, 400), (-9, 100)]:
-        yield written(f"while below {limit}", WHILE, limit=1e-4, x=np.abs(floats(3)), most=most, bound=np.float32(limit))
+        yield written(
+            f"while below {limit}", WHILE, limit=1e-4, x=np.abs(floats(3)), most=most, bound=np.float32(limit)
+        )
     yield written("nested loops", NESTED, x=floats(2, 3))
     yield written("a loop that swaps", SWAP, a=floats(2), b=floats(2))
     yield written("Scan", SCAN, h=floats(2), x=floats(2, 5), z=floats(5, 2))

@@ -42,9 +42,15 @@ def main():
     parser.add_argument("--portable", action="store_true")
     arguments = parser.parse_args()
     command, flags = Command(arguments.binary), ["--portable"] * arguments.portable
-    cases = [case for case in itertools.chain(flow.cases(), variants.cases(), contrib.cases()) if arguments.only in case.name]
+    cases = [
+        case for case in itertools.chain(flow.cases(), variants.cases(), contrib.cases()) if arguments.only in case.name
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        faults = [(case, fault) for case, fault in zip(cases, pool.map(lambda case: judge(command, flags, case), cases), strict=True) if fault]
+        faults = [
+            (case, fault)
+            for case, fault in zip(cases, pool.map(lambda case: judge(command, flags, case), cases), strict=True)
+            if fault
+        ]
     for case, fault in faults:
         print(f"FAILED {case.name}: {fault[:400]}")
     print(f"{len(cases) - len(faults)} passed, {len(faults)} failed")

@@ -30,7 +30,7 @@ TEXTS = [
     "A tile of each matrix waits in workgroup memory while the next one is fetched. " * 40,
 ]
 # "The quick brown fox jumps over the lazy dog."
-PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
+PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."
 BOTH = [[], ["--portable"]]
 
 
@@ -41,11 +41,11 @@ def reference(path, inputs):
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True))
 
 
-def against_reference(command, path, inputs, flag_sets, limit=1e-4):
+def against_reference(command, path, inputs, flag_sets, limit=1e-4, part=...):
     expected = reference(path, inputs)
     for flags in flag_sets:
         got = command.run(path, inputs, *flags)
-        yield " ".join(flags), max(relative_error(got[name], expected[name]) for name in expected), limit
+        yield " ".join(flags), max(relative_error(got[name][part], expected[name][part]) for name in expected), limit
 
 
 def tokens(texts, longest):
@@ -67,14 +67,19 @@ def vectors(texts, longest):
 def minilm(command):
     path, inputs = hf_hub_download(MINILM, "onnx/model.onnx"), tokens(TEXTS[:5], 512)
     yield from against_reference(command, path, inputs, BOTH)
-    yield from against_reference(command, path, inputs, [["--precision", "f16"]], 1e-2)
+    # What the model makes of padding is unstable, and means nothing.
+    yield from against_reference(command, path, inputs, [["--precision", "f16"]], 2e-3, inputs["attention_mask"] > 0)
 
 
 def minilm_quantised(command):
     """A last digit can tip a rounding to 8 bits, so the limit is how far quantising moved the model."""
-    inputs, paths = tokens(TEXTS[:5], 512), [hf_hub_download(MINILM, f"onnx/model{kind}.onnx") for kind in ("_quantized", "")]
-    rounding = relative_error(*(reference(path, inputs)["last_hidden_state"] for path in paths))
-    yield from against_reference(command, paths[0], inputs, BOTH, rounding)
+    inputs, paths = (
+        tokens(TEXTS[:5], 512),
+        [hf_hub_download(MINILM, f"onnx/model{kind}.onnx") for kind in ("_quantized", "")],
+    )
+    words = inputs["attention_mask"] > 0
+    rounding = relative_error(*(reference(path, inputs)["last_hidden_state"][words] for path in paths))
+    yield from against_reference(command, paths[0], inputs, BOTH, rounding, words)
 
 
 def embed(command):
@@ -88,10 +93,21 @@ def embed(command):
 
 def piper(command):
     path, config = hf_hub_download(*VOICE), json.loads(Path(hf_hub_download(VOICE[0], VOICE[1] + ".json")).read_text())
-    ids = [number for symbol in "^" + PHONEMES for number in config["phoneme_id_map"][symbol] + [0]] + config["phoneme_id_map"]["$"]
-    inputs = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": np.array([0, 1, 0], np.float32)}
-    # With no noise, the voice is a function of its input.
-    yield from against_reference(command, path, inputs, BOTH)
+    ids = [number for symbol in "^" + PHONEMES for number in config["phoneme_id_map"][symbol] + [0]] + config[
+        "phoneme_id_map"
+    ]["$"]
+    inputs = {
+        "input": np.array([ids]),
+        "input_lengths": np.array([len(ids)]),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
+    # With no noise, the voice is a function of its input. It is compared as a whole: in single samples,
+    # ONNX Runtime differs from itself by 9e-5 when its optimiser is off.
+    expected = reference(path, inputs)["output"]
+    for flags in BOTH:
+        got = command.run(path, inputs, *flags)["output"]
+        assert got.shape == expected.shape, got.shape
+        yield " ".join(flags), np.linalg.norm(got - expected) / np.linalg.norm(expected), 1e-4
 
     inputs["scales"] = np.array([0.667, 1, 0.8], np.float32)
     ours, theirs = (outputs["output"].ravel() for outputs in (command.run(path, inputs), reference(path, inputs)))
@@ -128,14 +144,23 @@ def main():
     command, verdicts = Command(arguments.binary), []
     if arguments.folder:
         paths = sorted(arguments.folder.glob("*.onnx"))
-        checks = {path.stem: against_reference(command, path, load(path.with_suffix(".safetensors")), BOTH) for path in paths if arguments.only in path.stem}
+        checks = {
+            path.stem: against_reference(command, path, load(path.with_suffix(".safetensors")), BOTH)
+            for path in paths
+            if arguments.only in path.stem
+        }
     else:
-        checks = {check.__name__: check(command) for check in (minilm, minilm_quantised, embed, piper, minilm_example, resnet_example)}
+        checks = {
+            check.__name__: check(command)
+            for check in (minilm, minilm_quantised, embed, piper, minilm_example, resnet_example)
+        }
     for name, check in checks.items():
         try:
             for what, error, limit in check if arguments.only in name else []:
                 verdicts.append(error < limit)
-                print(f"{'ok' if verdicts[-1] else 'FAILED':6} {name} {what}: {error:.1e}, limit {limit:.1e}", flush=True)
+                print(
+                    f"{'ok' if verdicts[-1] else 'FAILED':6} {name} {what}: {error:.1e}, limit {limit:.1e}", flush=True
+                )
         except (Refused, Crashed, AssertionError) as error:
             verdicts.append(False)
             print(f"FAILED {name}: {error}", flush=True)

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import onnx
 from command import DTYPES, Command, Crashed, Refused
 from onnx.backend.test.case.node import collect_testcases
+
+import onnx
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/operators.md"
@@ -36,7 +37,9 @@ def array(value):
 
 
 def compare(case, got, expected):
-    assert (got.dtype, got.shape) == (expected.dtype, expected.shape), f"{got.dtype} {got.shape}, not {expected.dtype} {expected.shape}"
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape), (
+        f"{got.dtype} {got.shape}, not {expected.dtype} {expected.shape}"
+    )
     if re.match(r"test_bernoulli|test_training_dropout(?!_zero)", case.name):
         return  # These hold numpy's own draws.
     if got.dtype.kind in "iub":
@@ -52,7 +55,12 @@ def judge(command, flags, case):
     graph = case.model.graph
     try:
         for inputs, outputs in case.data_sets:
-            got = command.run(case.model, {port.name: array(x) for port, x in zip(graph.input, inputs, strict=True)}, *flags, timeout=120)
+            got = command.run(
+                case.model,
+                {port.name: array(x) for port, x in zip(graph.input, inputs, strict=True)},
+                *flags,
+                timeout=120,
+            )
             for port, expected in zip(graph.output, outputs, strict=True):
                 compare(case, got[port.name], array(expected))
     except Refused as refusal:
@@ -72,7 +80,9 @@ def page(results):
     by_operator = collections.defaultdict(list)
     for case, result in results:
         by_operator[case.model.graph.node[0].op_type].append(result)
-    counts = {name: (sum(verdict == "passed" for verdict, _ in found), len(found)) for name, found in by_operator.items()}
+    counts = {
+        name: (sum(verdict == "passed" for verdict, _ in found), len(found)) for name, found in by_operator.items()
+    }
     whole = [f"{name} ({total})" for name, (passed, total) in sorted(counts.items()) if passed == total]
     partly = [
         f"| {name} | {passed} of {total} | {'; '.join(sorted({why for _, why in by_operator[name] if why}))} |"
