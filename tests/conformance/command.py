@@ -61,7 +61,9 @@ class Command:
     def __call__(self, *arguments, timeout=900, **options):
         """Gives stdout and stderr."""
         try:
-            done = subprocess.run([self.binary, *arguments], capture_output=True, text=True, timeout=timeout, **options)
+            done = subprocess.run(
+                [self.binary, *arguments], check=False, capture_output=True, text=True, timeout=timeout, **options
+            )
         except subprocess.TimeoutExpired as error:
             raise Crashed(f"it did not end in {timeout} s") from error
         if done.returncode == 1:

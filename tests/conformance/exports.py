@@ -97,11 +97,8 @@ def export(folder, name):
     exporters = {"traced": {"dynamo": False, "opset_version": 14, "dynamic_axes": axes}, "dynamo": {"dynamo": True}}
     for exporter, options in exporters.items():
         path = folder / f"{name}-{exporter}.onnx"
-        try:
-            torch.onnx.export(call, arguments, path, input_names=names, verbose=False, **options)
-            save_file(inputs, path.with_suffix(".safetensors"))
-        except Exception as error:
-            print(f"PyTorch cannot export {path.name}: {str(error).splitlines()[0]}", file=sys.stderr)
+        torch.onnx.export(call, arguments, path, input_names=names, verbose=False, **options)
+        save_file(inputs, path.with_suffix(".safetensors"))
 
 
 if __name__ == "__main__":

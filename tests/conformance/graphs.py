@@ -18,11 +18,8 @@ def judge(command, flags, case):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        session = onnxruntime.InferenceSession((case.same_as or case.model).SerializeToString(), options)
-        expected = session.run(None, case.inputs)
-    except Exception as error:
-        return f"ONNX Runtime refuses it: {error}"
+    session = onnxruntime.InferenceSession((case.same_as or case.model).SerializeToString(), options)
+    expected = session.run(None, case.inputs)
     try:
         got = command.run(case.model, case.inputs, *flags, timeout=300)
         for output, value in zip(session.get_outputs(), expected, strict=True):
