@@ -1,4 +1,4 @@
-"""Draws tilewright's speed as a share of CUDA's, and prints the same as a Markdown table.
+"""Draws tilewright's speed as a share of CUDA's, and prints the kernels and the models as Markdown tables.
 
 usage: chart.py FIGURES.jsonl CHART.svg     (the lines of `tilewright bench --json` and of measure.py)
 """
@@ -6,10 +6,31 @@ usage: chart.py FIGURES.jsonl CHART.svg     (the lines of `tilewright bench --js
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 
 SERIES = {"tilewright": "#1f6feb", "tilewright portable": "#9ec5fe"}
+
+
+def print_models(lines: list[dict[str, Any]]) -> None:
+    value = {(line["peer"], line["work"]): line["value"] for line in lines}
+    ours = [line for line in lines if line["peer"] == "tilewright" and "peak_bytes" in line and "f32" in line["work"]]
+    print("\n| ms | ONNX Runtime | tilewright | speed-up | `--portable` | CUDA graph | f16 | CUDA graph f16 |")
+    print("|---" + "|--:" * 7 + "|")
+    for line in ours:
+        work, half = line["work"], line["work"].replace("f32", "f16")
+        peer, own = value["ort webgpu", work], line["value"]
+        rest = [("tilewright portable", work), ("cuda graph", work), ("tilewright", half), ("cuda graph", half)]
+        cells = "".join(f" {value[key]:.3g} |" for key in rest)
+        print(f"| {work.removesuffix(' f32')} | {peer:.3g} | {own:.3g} | {peer / own:.1f} |{cells}")
+    print("\n| | weights, MiB | live tensors, MiB | peak, MiB | first answer, ms | ONNX Runtime's, ms |")
+    print("|---" + "|--:" * 5 + "|")
+    for line in ours:
+        name = line["work"].removesuffix(" f32")
+        sizes = [value["onnx", f"{name} weights"], value["onnx", f"{name} live tensors"], line["peak_bytes"] / 2**20]
+        times = [line["first_answer_ms"], value["ort webgpu", f"{name} first answer"]]
+        print(f"| {name} |" + "".join(f" {size:.1f} |" for size in sizes) + "".join(f" {ms:.0f} |" for ms in times))
 
 
 def main(figures: Path, chart: Path) -> None:
@@ -38,6 +59,7 @@ def main(figures: Path, chart: Path) -> None:
         cuda = value["cuda", work]
         cells = "".join(f" {value[peer, work]:.4g} | {value[peer, work] / cuda:.2f} |" for peer in SERIES)
         print(f"| {work} | {line['unit']} | {cuda:.4g} |{cells}")
+    print_models(lines)
 
 
 if __name__ == "__main__":

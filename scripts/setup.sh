@@ -60,15 +60,26 @@ need_python_tools() {
     PATH=$tools/python/bin:$PATH
 }
 
+# usage: need_conda_packages FOLDER PACKAGES...
+need_conda_packages() {
+    local conda prefix=$tools/$1
+    if [ "$(cat "$prefix/wanted" 2>/dev/null)" != "$*" ]; then
+        conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+            fail "$1 comes from conda-forge, which needs micromamba, mamba or conda on PATH"
+        echo "Installing $1 from conda-forge into $prefix." >&2
+        "$conda" create --quiet --yes --prefix "$prefix" --channel conda-forge "${@:2}" >&2
+        echo "$*" >"$prefix/wanted"
+    fi
+}
+
 # Runs a command on a lavapipe that is new enough to have cooperative matrices.
 on_new_lavapipe() {
-    local driver conda
-    driver=$tools/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json
-    if [ ! -f "$driver" ]; then
-        conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-            fail "a new lavapipe comes from conda-forge, which needs micromamba, mamba or conda on PATH"
-        echo "Installing lavapipe from conda-forge into $tools/lavapipe." >&2
-        "$conda" create --quiet --yes --prefix "$tools/lavapipe" --channel conda-forge "mesa-lavapipe>=26.2" >&2
-    fi
-    VK_DRIVER_FILES=$driver "$@"
+    need_conda_packages lavapipe "mesa-lavapipe>=26.2"
+    VK_DRIVER_FILES=$tools/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json "$@"
+}
+
+# Runs Python with PyTorch. PyPI's build would bring gigabytes of CUDA with it.
+python_with_torch() {
+    need_conda_packages pytorch python=3.12 pytorch-cpu torchvision transformers onnxscript
+    "$tools/pytorch/bin/python" "$@"
 }

@@ -62,7 +62,7 @@ pub(super) fn lower(site: &Site, score: &Expr, causal: Option<isize>) -> Result<
     };
     let (batches, quads) = (batch.iter().product::<usize>(), [depth, width].map(|size| size.div_ceil(4)));
     let tile = Tile::choose(batches, [m, n], quads, site.capabilities);
-    let quads_a_trip = (1..=8).rev().find(|&count| quads[0].is_multiple_of(count)).unwrap_or(1);
+    let quads_a_trip = (4..=8).rev().find(|&count| quads[0].is_multiple_of(count)).unwrap_or(quads[0]);
     let longest = MOST_TRIPS / (3 + quads[0] / quads_a_trip + tile.keys_each) * tile.keys();
     if n > longest {
         return Err(site.unsupported(format!("{n} keys are past the limit of {longest} for a depth of {depth} here")));

@@ -15,7 +15,6 @@ mod types;
 mod values;
 mod weights;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -29,7 +28,7 @@ use crate::formats::store;
 use crate::gpu::Gpu;
 use crate::graph::Port;
 use crate::session::Session;
-use crate::tensor::{DType, Dim, Store, TensorInfo};
+use crate::tensor::{Dim, Store, TensorInfo};
 
 /// An ONNX file that has been read, with no device. Large weights stay in the file until they are uploaded.
 ///
@@ -58,7 +57,7 @@ pub struct LoadOptions {
 pub enum Precision {
     /// The model's own dtypes.
     #[default]
-    F32,
+    Model,
     /// Both sides are stored as f16, which uses tensor cores and halves the weights. Results keep about
     /// three digits, and a value past 65,504 that goes into a product becomes infinite. Inputs and
     /// outputs stay f32.
@@ -141,13 +140,13 @@ impl OnnxModel {
     }
 
     /// How many nodes have each operator, in subgraphs and functions too.
-    pub fn operators(&self) -> &BTreeMap<String, usize> {
-        &self.0.operators
+    pub fn operators(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.0.operators.iter().map(|(name, count)| (name.as_str(), *count))
     }
 
-    /// The dtype and shape of each constant. One of 4-bit integers counts as its bytes.
-    pub fn weights(&self) -> impl Iterator<Item = (DType, &[usize])> {
-        self.0.constants.values().map(|constant| (constant.dtype(), constant.shape()))
+    /// The tensors that the file stores. The value of a Constant node may have no name.
+    pub fn weights(&self) -> &[TensorInfo] {
+        &self.0.weights
     }
 
     /// Whether the model can run, as far as that can be told without inputs or a device.

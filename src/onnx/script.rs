@@ -19,6 +19,8 @@ pub(super) struct Script {
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub output_slots: Vec<Slot>,
+    /// The tensors that the file stores, in its order.
+    pub weights: Vec<TensorInfo>,
     pub constants: HashMap<Slot, Constant>,
     /// For each slot, the last step before which it may still be needed.
     pub last_needed: Vec<usize>,

@@ -17,7 +17,9 @@ use crate::session::source::{Next, Source, Stage, find, refuse_unknown};
 use crate::tensor::{Constant, Tensor};
 
 /// Of all of a run's loops together.
-const MOST_TRIPS: usize = 100_000;
+const MOST_REPEATS: usize = 100_000;
+/// Each stage carries all that a loop has collected, so their time grows with the square of their number.
+const MOST_STAGES: usize = 5000;
 const MOST_NODES: usize = 4_000_000;
 
 /// Where a trace stands.
@@ -66,6 +68,10 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
         // A mistake in the graph comes first, because whatever follows one makes no sense.
         g.so_far()?;
         match outcome {
+            Err(Fault::Other(Error::Pending)) if trace.position.stage == MOST_STAGES => {
+                return Err(Fault::Unsupported(format!("more than {MOST_STAGES} waits for a value in one run"))
+                    .at(&script.labels[step.label]));
+            }
             Err(Fault::Other(Error::Pending)) => return trace.pause(),
             other => trace.position.step = other.map_err(|fault| fault.at(&script.labels[step.label]))?,
         }
@@ -145,8 +151,10 @@ impl<'g> Trace<'g> {
                 None => self.slots.remove(&slot),
             };
         }
-        if self.position.trips > MOST_TRIPS || self.g.so_far()?.nodes.len() > MOST_NODES {
-            return unsupported(format!("more than {MOST_TRIPS} trips of loops, or more than {MOST_NODES} operations"));
+        if self.position.trips > MOST_REPEATS || self.g.so_far()?.nodes.len() > MOST_NODES {
+            return unsupported(format!(
+                "more than {MOST_REPEATS} trips of loops, or more than {MOST_NODES} operations"
+            ));
         }
         Ok(next)
     }

@@ -39,7 +39,7 @@ const NAMES: [&str; 27] = [
     "i2",
 ];
 
-fn name(element: i64) -> &'static str {
+pub(super) fn name(element: i64) -> &'static str {
     usize::try_from(element).ok().and_then(|element| NAMES.get(element)).unwrap_or(&"unknown")
 }
 

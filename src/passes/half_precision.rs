@@ -1,7 +1,7 @@
 //! Where the caller allows it, stores both sides of each f32 product as f16, for tensor cores.
 //!
-//! Every kernel computes in f32 whatever it reads, so only the stored dtype changes. Sums, and
-//! values that no product reads, stay f32.
+//! Every kernel computes in f32 whatever it reads, so only the stored dtype changes. A tensor that a
+//! product reads whole is f16 for its other readers too, such as a residual sum. All else stays f32.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,9 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     let is_product = |id: NodeId, node: &Node| matches!(node.op, Op::MatMul | Op::Conv(_)) && !constant[id];
     let mut is_factor = vec![false; program.nodes.len()];
     for (_, node) in program.nodes.iter().enumerate().filter(|(id, node)| is_product(*id, node)) {
-        node.inputs.iter().for_each(|input| is_factor[input.node] = true);
+        for input in &node.inputs {
+            is_factor[input.node] |= input.layout.distinct_len() == program.nodes[input.node].len();
+        }
     }
     // What the caller gives or gets keeps its dtype, so a product reads a copy.
     program.results().for_each(|result| is_factor[result.node] = false);

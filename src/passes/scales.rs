@@ -7,6 +7,10 @@ use crate::graph::{Argument, Function, Node, NodeId, Op, Operand, Origin, Progra
 use crate::tensor::{DType, Layout};
 
 pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
+    // A scaled weight may leave the range of an f16.
+    if program.half_precision {
+        return Ok(());
+    }
     let (uses, constant) = (program.use_counts(), program.constants());
     let found: Vec<Option<Scaling>> = program.nodes.iter().map(|node| find(program, node, &uses, &constant)).collect();
     program.rebuild(|program, id, node| match found[id] {
@@ -45,9 +49,12 @@ fn find(program: &Program, node: &Node, uses: &[usize], constant: &[bool]) -> Op
         Op::MatMul => weight.layout.split_at(weight.layout.rank() - 2).0.distinct_len() == 1,
         _ => matches!(product.op, Op::Conv(_) | Op::Pool(Reduction::Sum, _)),
     };
+    // A convolution's channels are its groups times its columns.
+    let is_own = |axis: usize| weight.shape()[axis] == 1 || weight.layout.strides[axis] != 0;
+    let has_own_channels = is_own(weight.layout.rank() - 1) && (is_own(0) || !matches!(product.op, Op::Conv(_)));
     // A weight that is read elsewhere would be on the device twice.
     let is_all_of_it = weight.layout.distinct_len() == program.nodes[weight.node].len();
-    (foldable && is_all_of_it && uses[weight.node] == 1)
+    (foldable && has_own_channels && is_all_of_it && uses[weight.node] == 1)
         .then_some(Scaling { along, through_bias: bias.map(|(along, _)| along) })
 }
 

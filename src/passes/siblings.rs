@@ -82,6 +82,7 @@ fn find(program: &Program, capabilities: &Capabilities) -> HashMap<NodeId, Vec<S
             let (sums, bias) = if a.node == id { (a, b) } else { (b, a) };
             let vector = Layout::from_axes(bias.layout.axes().next_back(), bias.layout.offset);
             let is_bias = constant[bias.node]
+                && vector.rank() == 1
                 && vector.len() == matrix.shape[1]
                 && vector.distinct_len() == bias.layout.distinct_len();
             (is_bias && uses[id] == 1 && program.is_whole(sums)).then(|| (end, Some(bias.viewed(vector))))

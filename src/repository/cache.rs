@@ -49,7 +49,9 @@ impl<'a> Cache<'a> {
         }
         // All of a model's files come from one commit.
         let mut remote = Remote::find(self.model, commit.as_deref().unwrap_or(revision), name, self.token.as_deref())?;
-        let Some(commit) = commit.or(remote.commit.take().filter(|commit| is_hash(commit))) else {
+        // A 404 that names no commit may be a proxy's, so it is not remembered.
+        let Some(commit) = remote.commit.take().filter(|commit| is_hash(commit)).map(|named| commit.unwrap_or(named))
+        else {
             return if remote.exists { Err(remote.error("the hub did not name the commit")) } else { Ok(None) };
         };
         if commit != revision {

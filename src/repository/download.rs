@@ -1,6 +1,7 @@
 //! Asks the hub for one file.
 
 use std::io::{Read, Write};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use ureq::Agent;
@@ -26,6 +27,7 @@ pub(super) struct Remote {
     pub exists: bool,
     pub commit: Option<String>,
     pub etag: Option<String>,
+    size: Option<u64>,
 }
 
 fn header(response: &Response<ureq::Body>, name: &str) -> Option<String> {
@@ -40,13 +42,17 @@ fn escaped(text: &str) -> String {
     .to_string()
 }
 
+fn patience() -> Duration {
+    Duration::from_secs(
+        variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok()).unwrap_or(30).into(),
+    )
+}
+
 fn agent() -> Agent {
-    let seconds = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok()).unwrap_or(30);
-    let patience = Some(Duration::from_secs(seconds.into()));
     // The system's certificates, so that this works behind a company's proxy.
     let config =
         Agent::config_builder().tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-    config.timeout_connect(patience).timeout_recv_response(patience).build().new_agent()
+    config.timeout_connect(Some(patience())).timeout_recv_response(Some(patience())).build().new_agent()
 }
 
 fn authorized<B>(request: ureq::RequestBuilder<B>, authorization: Option<&String>) -> ureq::RequestBuilder<B> {
@@ -63,8 +69,16 @@ impl Remote {
         let path: Vec<String> = name.split('/').map(escaped).collect();
         let url = format!("{hub}/{model}/resolve/{}/{}", escaped(revision), path.join("/"));
         let authorization = token.map(|token| format!("Bearer {token}"));
-        let mut remote =
-            Self { agent: agent(), location: url.clone(), url, authorization, exists: true, commit: None, etag: None };
+        let mut remote = Self {
+            agent: agent(),
+            location: url.clone(),
+            url,
+            authorization,
+            exists: true,
+            commit: None,
+            etag: None,
+            size: None,
+        };
         if is_offline() {
             return Err(remote.error("it is not in the cache, and HF_HUB_OFFLINE is set"));
         }
@@ -75,6 +89,9 @@ impl Remote {
             let response = response.map_err(|error| remote.error(error))?;
             remote.commit = header(&response, "x-repo-commit").or(remote.commit);
             remote.etag = header(&response, "x-linked-etag").or(remote.etag).or(header(&response, "etag"));
+            let length = header(&response, "content-length").filter(|_| response.status() == StatusCode::OK);
+            remote.size =
+                header(&response, "x-linked-size").or(length).and_then(|size| size.parse().ok()).or(remote.size);
             match (response.status(), header(&response, "location")) {
                 (status, Some(path)) if status.is_redirection() && path.starts_with('/') => {
                     remote.location = format!("{}{path}", hub.splitn(4, '/').take(3).collect::<Vec<_>>().join("/"));
@@ -108,12 +125,25 @@ impl Remote {
     pub fn copy_to(&self, file: &mut impl Write, listener: &mut Listener) -> Result<()> {
         let response = authorized(self.agent.get(&self.location), self.authorization.as_ref()).call();
         let body = response.map_err(|error| self.error(error))?.into_body();
-        let (total, mut done, mut body) = (body.content_length().unwrap_or(0), 0, body.into_reader());
+        let (size, mut done, mut body) = (self.size.or(body.content_length()), 0, body.into_reader());
+        // ureq can limit only the time of a whole body, so a stall is noticed from another thread.
+        let (sender, pieces) = mpsc::sync_channel(16);
+        std::thread::spawn(move || {
+            let mut buffer = vec![0; 1 << 18];
+            while sender.send(body.read(&mut buffer).map(|len| buffer[..len].to_vec())).is_ok() {}
+        });
         loop {
-            listener(Progress { task: Task::Downloading, done, total: total.max(done) });
-            match std::io::copy(&mut body.by_ref().take(1 << 20), file).map_err(|error| self.error(error))? {
-                0 => return Ok(()),
-                bytes => done += bytes,
+            listener(Progress { task: Task::Downloading, done, total: size.unwrap_or(0).max(done) });
+            let piece =
+                pieces.recv_timeout(patience()).map_err(|_| self.error(format!("it stalled after {done} bytes")))?;
+            match (piece.map_err(|error| self.error(error))?, size) {
+                (piece, _) if !piece.is_empty() => {
+                    done += file.write_all(&piece).map(|()| piece.len() as u64).map_err(|error| self.error(error))?
+                }
+                (_, Some(size)) if size != done => {
+                    return Err(self.error(format!("it ended after {done} of {size} bytes")));
+                }
+                _ => return Ok(()),
             }
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::DType;
 
-/// An input or an output, as its model declares it. It prints as `f32 [batch, 384]`.
+/// An input, an output or a weight, as its model declares it. It prints as `f32 [batch, 384]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TensorInfo {
@@ -31,6 +31,11 @@ pub enum Dim {
 }
 
 impl TensorInfo {
+    /// The name of its dtype, or of the type that tilewright lacks, such as `string`.
+    pub fn type_name(&self) -> String {
+        self.dtype.map_or(self.other_type.to_owned(), |dtype| dtype.to_string())
+    }
+
     pub(crate) fn fixed(name: &str, dtype: DType, shape: &[usize]) -> Self {
         let shape = Some(shape.iter().copied().map(Dim::Fixed).collect());
         Self { name: name.to_owned(), dtype: Some(dtype), shape, other_type: "" }
@@ -46,9 +51,8 @@ impl TensorInfo {
 
 impl fmt::Display for TensorInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dtype = self.dtype.map_or(self.other_type.to_owned(), |dtype| dtype.to_string());
         let dims = self.shape.as_ref().map(|dims| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "));
-        write!(f, "{dtype} [{}]", dims.as_deref().unwrap_or(".."))
+        write!(f, "{} [{}]", self.type_name(), dims.as_deref().unwrap_or(".."))
     }
 }
 

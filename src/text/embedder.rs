@@ -8,7 +8,7 @@ use super::settings::{Pooling, Settings, read_text};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
 use crate::graph::{Graph, Value};
-use crate::onnx::{LoadOptions, Precision};
+use crate::onnx::LoadOptions;
 use crate::repository::Repository;
 use crate::session::{Input, Session};
 use crate::tensor::{DType, Dim, Tensor};
@@ -51,10 +51,10 @@ impl EmbedOptions {
         Self { file: Some(file.into()), ..self }
     }
 
-    /// See [`Precision`].
+    /// How to run the model.
     #[must_use]
-    pub fn precision(self, precision: Precision) -> Self {
-        Self { load: self.load.precision(precision), ..self }
+    pub fn load(self, load: LoadOptions) -> Self {
+        Self { load, ..self }
     }
 }
 
@@ -84,8 +84,9 @@ impl Embedder {
         let named = |name: &str| model.outputs().iter().find(|output| output.name == name);
         let output = named(POOLED).or(named("last_hidden_state")).unwrap_or(&model.outputs()[0]).name.clone();
         if settings.has_head && output != POOLED {
-            let reason =
-                format!("the model has layers after its pooling, and the file has no output {POOLED:?} with them");
+            let reason = format!(
+                "the model has layers beside its encoder and pooling, and the file has no output {POOLED:?} with them"
+            );
             return Err(Error::Unsupported { what: file.to_owned(), reason });
         }
         let poolings = settings.poolings.clone();

@@ -30,7 +30,7 @@ const POOLINGS: [(Pooling, &str, &str); 6] = [
 
 pub(super) struct Settings {
     pub poolings: Vec<Pooling>,
-    /// Whether layers follow the pooling, which are then not in the usual ONNX file.
+    /// Whether there are further layers, which are not in the usual ONNX file.
     pub has_head: bool,
     pub most_tokens: usize,
     pub lowercases: bool,
@@ -62,6 +62,15 @@ impl Settings {
         });
         let poolings: Vec<Pooling> = named.map(|(pooling, ..)| *pooling).collect();
 
+        if poolings.is_empty() && !pooling.is_null() {
+            let reason = format!("it names no pooling that is known: {pooling}");
+            return Err(Error::Unsupported { what: format!("{folder}/config.json"), reason });
+        }
+        let is_usual = |module: &Json| {
+            let kind = module["type"].as_str().and_then(|name| name.rsplit('.').next());
+            matches!(kind, Some("Transformer" | "Pooling" | "Normalize"))
+        };
+
         let sentence = read(repository, "sentence_bert_config.json")?;
         let limits = [
             sentence["max_seq_length"].as_u64(),
@@ -72,7 +81,7 @@ impl Settings {
         ];
         Ok(Self {
             poolings: if poolings.is_empty() { vec![Pooling::Mean] } else { poolings },
-            has_head: module("Dense").is_some(),
+            has_head: modules.as_array().into_iter().flatten().any(|module| !is_usual(module)),
             most_tokens: limits.into_iter().flatten().min().map_or(512, |limit| limit as usize),
             lowercases: sentence["do_lower_case"] == true,
         })

@@ -30,6 +30,9 @@ fn serve() -> (String, mpsc::Receiver<String>) {
                 "/stored" => (200, "etag: \"other\"", &model, model.len()),
                 "/team/layer/resolve/COMMIT/onnx/model%20data" => (200, "etag: W/\"bb\"", &data, data.len()),
                 "/team/cut/resolve/main/onnx/model.onnx" => (200, "etag: \"cc\"", &model[..9], model.len()),
+                "/team/short/resolve/main/onnx/model.onnx" => {
+                    (200, "etag: \"dd\"\r\nx-linked-size: 999", &model[..9], 9)
+                }
                 "/team/gated/resolve/main/onnx/model.onnx" => (403, "x-error-code: GatedRepo", b"", 0),
                 _ => (404, "x-error-code: EntryNotFound", b"", 0),
             };
@@ -68,6 +71,7 @@ fn a_model_is_downloaded_once_and_whole() {
 
     let failures = [
         ("inspect team/cut", "downloading http"),
+        ("inspect team/short", "ended after 9 of 999 bytes"),
         ("inspect team/gated", "needs HF_TOKEN"),
         ("inspect team/layer --file other.onnx", "no file \"other.onnx\""),
         ("inspect team/layer --file ../../x", "not the path of a file inside it"),

@@ -46,6 +46,22 @@ fn half_precision_rounds_the_factors_and_not_the_result() {
 }
 
 #[test]
+fn half_precision_spares_scales_and_what_no_product_reads() {
+    let weights = [weight("w", &Tensor::new([1, 2], [1.0_f32; 2]).unwrap()), weight("scale", &vector([1e6_f32, 1e-9]))];
+    let nodes = [
+        node("all = Neg x"),
+        node("a b = Split all").attribute("axis", 1),
+        node("p = MatMul a w"),
+        node("s = Mul p scale"),
+        node("y = Concat s b").attribute("axis", 1),
+    ];
+    let model = OnnxModel::from_bytes(model(&["x 1 2"], &weights, &nodes, "y 1 3")).unwrap();
+    let mut session = GPU.load_with(&model, &LoadOptions::default().precision(Precision::F16)).unwrap();
+    let y = &session.run(&[("x", &Tensor::new([1, 2], [-1.0_f32, -100_001.0]).unwrap())]).unwrap()["y"];
+    assert_eq!(y.as_slice::<f32>().unwrap(), [1e6, 1e-9, 100_001.0]);
+}
+
+#[test]
 fn external_data_is_read_from_the_models_folder_alone() {
     let folder = tempfile::tempdir().unwrap();
     let open = |location: &str, offset| {

@@ -86,6 +86,7 @@ def attention():
     keys, values = floats(2, 7, 16), floats(2, 7, 24)
     yield ms("MultiHeadAttention", x, keys, values, floats(56), I32([7, 2]), floats(2, 1, 5, 7), num_heads=2)
     yield ms("MultiHeadAttention", x, floats(2, 2, 7, 8), floats(2, 2, 7, 8), num_heads=2)
+    yield ms("MultiHeadAttention", x, keys, values, num_heads=2, unidirectional=1)
     past = [floats(2, 2, 3, 8) for _ in "kv"]
     yield ms(
         "MultiHeadAttention",

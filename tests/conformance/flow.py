@@ -35,6 +35,10 @@ SWAP = """g (float[2] a, float[2] b) => (float[2] c, float[2] d) <int64 three = 
     }>
 }"""
 
+BREAK = """g (float[2] x) => (float[2] y) <int64 ten = {10}, int64 two = {2}> {
+    y = Loop(ten, "", x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) { d = Less(i, two)  w = Add(v, v) }>
+}"""
+
 SCAN = """g (float[2] h, float[2, 5] x, float[5, 2] z) => (float[2] last, float[2, 5] all) {
     last, all = Scan<num_scan_inputs = 2, scan_input_axes = [1, 0], scan_input_directions = [1, 0],
         scan_output_axes = [1], scan_output_directions = [1],
@@ -87,6 +91,7 @@ def cases():
         )
     yield written("nested loops", NESTED, x=floats(2, 3))
     yield written("a loop that swaps", SWAP, a=floats(2), b=floats(2))
+    yield written("a break", BREAK, x=floats(2))
     yield written("Scan", SCAN, h=floats(2), x=floats(2, 5), z=floats(5, 2))
     yield written("functions", FUNCTIONS, x=floats(2, 3), b=floats(3))
     yield written("sequences", SEQUENCES, x=floats(6, 2))

@@ -142,10 +142,10 @@ def main():
             print(f"FAILED {case.name}: {' '.join(why.split())[:400]}")
     tally = collections.Counter(verdict for _, (verdict, _) in results)
     print(f"{tally['passed']} passed, {tally['failed']} failed, {tally['refused']} refused")
-    if arguments.write:
-        PAGE.write_text(page(results))
     if tally["failed"]:
         sys.exit(1)
+    if arguments.write:
+        PAGE.write_text(page(results))
     if not arguments.only and PAGE.read_text() != page(results):
         sys.exit(f"{PAGE} does not say what these results do. If they are better, run this with --write.")
 

@@ -85,6 +85,10 @@ def resampling():
     corners = floats(2, 300, 2)
     boxes = np.concatenate([corners, corners + np.abs(floats(2, 300, 2))], axis=2)
     yield single("NonMaxSuppression", boxes, floats(2, 3, 300), [2**62], F32([0.1]), F32([-0.5]))
+    corners = floats(1, 8400, 2) * 9
+    yield single(
+        "NonMaxSuppression", np.concatenate([corners, corners + 1], axis=2), floats(1, 20, 8400), [20], F32([0.5])
+    )
 
 
 def recurrent():
@@ -126,6 +130,10 @@ def others():
     yield single("CumSum", integers(0, 2, 3, 700), Weight(1), exclusive=1, reverse=1)
     yield single("TopK", floats(2, 5000), Weight([300]), outputs="a b")
     yield single("MatMul", integers(-(2**20), 2**20, 2, 3, 4), integers(-(2**20), 2**20, 4, 5))
+    yield single("STFT", floats(2, 1000, 1), Weight(160), Weight(floats(256)), Weight(256))
+    yield single("Pow", [3, 2], F32([17, 0.5]), limit=0)
+    yield single("ReduceL2", np.int32([50000, 50000]))
+    yield single("Attention", *(floats(1, 2, 3, 8) for _ in "qkv"), outputs="y - - scores", opset=23, softcap=0.5)
     yield single("Pow", floats(9), Weight(np.int64(3)))
     yield single("SimplifiedLayerNormalization", floats(2, 3, 8), floats(8))
     for equation, shapes in [

@@ -27,7 +27,7 @@ pub struct Embed {
 
 impl Embed {
     pub fn run(self, gpu: &Gpu, out: &mut impl Write) -> Result {
-        let options = EmbedOptions::default().precision(self.running.precision());
+        let options = EmbedOptions::default().load(self.running.options());
         let options = self.within.file.iter().fold(options, |options, file| options.file(file));
         let embeddings = Embedder::open(gpu, &mut self.within.repository(&self.model), &options)?.embed(&self.texts)?;
         for (number, Embedding { tokens, dropped_tokens, .. }) in

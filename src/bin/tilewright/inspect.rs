@@ -28,9 +28,11 @@ impl Inspect {
         let model = self.within.open(&self.model)?;
         let problem = model.check().err().map(|error| error.to_string());
         let mut weights: BTreeMap<String, (u64, u64)> = BTreeMap::new();
-        for (dtype, shape) in model.weights() {
-            let (tensors, elements) = weights.entry(dtype.to_string()).or_default();
-            (*tensors, *elements) = (*tensors + 1, *elements + shape.iter().product::<usize>() as u64);
+        for weight in model.weights() {
+            let (tensors, elements) = weights.entry(weight.type_name()).or_default();
+            let sizes =
+                weight.shape.iter().flatten().map(|dim| if let Dim::Fixed(size) = dim { *size as u64 } else { 0 });
+            (*tensors, *elements) = (*tensors + 1, *elements + sizes.product::<u64>());
         }
         if self.json {
             let weights = weights.iter().map(
@@ -39,7 +41,7 @@ impl Inspect {
             let document = json!({
                 "inputs": ports(model.inputs()),
                 "outputs": ports(model.outputs()),
-                "operators": model.operators(),
+                "operators": model.operators().collect::<Value>(),
                 "weights": weights.collect::<Value>(),
                 "can_run": problem.is_none(),
                 "problem": problem,
@@ -54,7 +56,7 @@ impl Inspect {
         let sections: [(&str, Vec<(String, String)>); 4] = [
             ("inputs", listed(model.inputs())),
             ("outputs", listed(model.outputs())),
-            ("operators", model.operators().iter().map(|(name, count)| (name.clone(), count.to_string())).collect()),
+            ("operators", model.operators().map(|(name, count)| (name.to_owned(), count.to_string())).collect()),
             ("weights", weights.into_iter().map(|(dtype, counts)| (dtype, counted(counts))).collect()),
         ];
         for (title, rows) in sections.iter().filter(|(_, rows)| !rows.is_empty()) {

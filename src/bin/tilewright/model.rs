@@ -57,13 +57,17 @@ pub fn is_onnx(path: &Path) -> bool {
 impl Running {
     pub fn precision(&self) -> tilewright::Precision {
         match self.precision {
-            Precision::F32 => tilewright::Precision::F32,
+            Precision::F32 => tilewright::Precision::Model,
             Precision::F16 => tilewright::Precision::F16,
         }
     }
 
+    pub fn options(&self) -> LoadOptions {
+        LoadOptions::default().precision(self.precision())
+    }
+
     pub fn load(&self, gpu: &Gpu, model: &OnnxModel) -> Result<Session> {
-        let mut session = gpu.load_with(model, &LoadOptions::default().precision(self.precision()))?;
+        let mut session = gpu.load_with(model, &self.options())?;
         session.on_progress(progress_bar());
         Ok(session)
     }

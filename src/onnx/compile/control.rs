@@ -58,9 +58,8 @@ impl<'m> Compiler<'m, '_> {
         };
         let first_condition = condition.unwrap_or_else(|| self.constant(Tensor::scalar(true)));
         let mut open = self.open(site, body, &[vec![first_condition], required(initial)?].concat(), *trips)?;
-        if condition.is_some() {
-            open.exits.push(self.emit(site.label, Action::JumpUnless(0), vec![Some(open.carried[0])], Vec::new()));
-        }
+        // As in ONNX Runtime, the body's condition counts even where the node has none.
+        open.exits.push(self.emit(site.label, Action::JumpUnless(0), vec![Some(open.carried[0])], Vec::new()));
         let results = self.body(body, &[&[open.counter], &open.carried[..]].concat(), site, scope)?;
         let outputs = self.close(site, body, &open, &results, |_| (0, false));
         self.finish(site, &outputs[1..])

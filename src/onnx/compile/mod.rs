@@ -9,7 +9,7 @@ use super::fault::{Fault, Outcome, invalid, unsupported};
 use super::script::{Action, Script, Slot, Step};
 use super::{operators, order, proto, types, weights};
 use crate::error::Result;
-use crate::tensor::Constant;
+use crate::tensor::{Constant, TensorInfo};
 
 const OPSETS: std::ops::RangeInclusive<i64> = 7..=29;
 /// Of subgraphs and function calls together.
@@ -126,6 +126,11 @@ impl<'m> Compiler<'m, '_> {
     fn emit(&mut self, label: usize, action: Action, inputs: Vec<Option<Slot>>, outputs: Vec<Option<Slot>>) -> usize {
         let number = self.script.steps.len();
         inputs.iter().flatten().for_each(|&slot| self.script.last_needed[slot] = number);
+        if let Action::Move = action {
+            let moved =
+                inputs.iter().zip(&outputs).filter(|(from, _)| from.is_some_and(|from| self.nibbles.contains(&from)));
+            self.nibbles.extend(moved.filter_map(|(_, to)| *to).collect::<Vec<_>>());
+        }
         self.script.steps.push(Step { label, action, inputs, outputs });
         number
     }
@@ -173,8 +178,12 @@ impl<'m> Compiler<'m, '_> {
 
     fn weight(&mut self, tensor: &proto::Tensor, label: usize) -> Outcome<Slot> {
         let constant = self.weights.constant(tensor)?;
+        let info = TensorInfo::fixed(&tensor.name, constant.dtype(), &weights::shape(tensor)?);
+        let is_nibbles = matches!(tensor.element, types::INT4 | types::UINT4);
+        let other_type = types::name(tensor.element.into());
+        self.script.weights.push(if is_nibbles { TensorInfo { dtype: None, other_type, ..info } } else { info });
         let stored = self.constant(constant);
-        if !matches!(tensor.element, types::INT4 | types::UINT4) {
+        if !is_nibbles {
             return Ok(stored);
         }
         let attributes = [
@@ -262,16 +271,15 @@ impl<'m> Compiler<'m, '_> {
         {
             return unsupported(format!("{} on 4-bit tensors", operator.name));
         }
-        if let ("Constant", Some(tensor), [output]) =
-            (operator.name, site.attributes.get("value").and_then(|a| a.tensor.as_ref()), &site.outputs[..])
+        if let ("Constant", Some(tensor)) =
+            (operator.name, site.attributes.get("value").and_then(|a| a.tensor.as_ref()))
         {
             let weight = self.weight(tensor, site.label)?;
-            self.nibbles.extend(output.filter(|_| self.nibbles.contains(&weight)));
             self.emit(site.label, Action::Move, vec![Some(weight)], site.outputs);
             return Ok(());
         }
         let mut attributes: Attributes =
-            has_nibbles.then(|| ("widened".to_owned(), Attribute::Int(1))).into_iter().collect();
+            has_nibbles.then(|| (operators::WAS_NIBBLES.to_owned(), Attribute::Int(1))).into_iter().collect();
         // An attribute whose name starts so is a tool's own note.
         for (&name, attribute) in site.attributes.iter().filter(|(name, _)| !name.starts_with("__")) {
             if !operator.attributes.split(' ').any(|known| known == name) {

@@ -111,7 +111,11 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
         let [scores, masked, weights] = options.matrices(queries, keys);
         results.push(
             match c.int("qk_matmul_output_mode", 0)? {
-                0 | 1 => scores,
+                0 => self::options(c, None).map(|mut plain| {
+                    plain.softcap = None;
+                    plain.matrices(queries, keys)[0]
+                })?,
+                1 => scores,
                 2 => masked,
                 3 => weights,
                 other => return invalid(format!("its qk_matmul_output_mode is {other}")),

@@ -17,8 +17,7 @@ pub(super) const TABLE: &[Operator] = &[
     .in_f32(),
 ];
 
-/// A box stays if no better one that stays overlaps it. Applying that rule again and again settles
-/// at least one more box each time, and in practice all of them within a few.
+/// Only the best boxes are compared, and more of them if too few of those stay.
 fn suppress<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let [boxes, scores] = c.first()?;
     let [batch, classes, count] = dims(scores)?;
@@ -29,18 +28,34 @@ fn suppress<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
         |index, dtype, default| Outcome::Ok(c.optional(index)?.map_or(c.g.number(dtype, default), |x| x.reshape([])));
     let (most, overlap) = (number(2, I64, 0.0)?, number(3, F32, 0.0)?);
     let qualifies = scores.greater(number(4, F32, f64::NEG_INFINITY)?);
-    let candidates = size(c.read_one(qualifies.cast(I32).sum(2).max(..).maximum(0))?.int())?;
-    let order = scores.argsort_as_i32(2, true).slice(2, ..candidates);
-    let qualifies = qualifies.gather_along(2, order);
+    let (order, qualified) = (scores.argsort_as_i32(2, true), qualifies.cast(I32).sum(2));
+    let boxes = boxes.unsqueeze(1).broadcast_to([batch, classes, count, 4]);
+    let mut compared = count.min(128);
+    loop {
+        let order = order.slice(2, ..compared);
+        let stays =
+            survivors(c, boxes.gather_along(2, order.unsqueeze(-1)), qualifies.gather_along(2, order), overlap)?;
+        let is_enough = (stays.cast(I64).sum(2).greater_equal(most) | qualified.less_equal(compared)).min(..);
+        if compared == count || c.read_one(is_enough)?.int() != 0 {
+            let chosen = where_true(c, stays & stays.cast(I64).cumsum(2).less_equal(most))?;
+            let lists = chosen / compared;
+            let columns = [lists / classes, lists % classes, order.reshape([order.len()]).gather(0, chosen)];
+            return Ok(c.g.concat(1, columns.map(|column| column.unsqueeze(1))).cast(I64));
+        }
+        compared = count.min(2 * compared);
+    }
+}
 
-    let sorted = boxes.unsqueeze(1).broadcast_to([batch, classes, count, 4]).gather_along(2, order.unsqueeze(-1));
+/// A box stays if no better one that stays overlaps it. Applying that rule again and again settles
+/// at least one more box each time, and in practice all of them within a few.
+fn survivors<'g>(c: &Call<'_, 'g>, sorted: Value<'g>, qualifies: Value<'g>, overlap: Value<'g>) -> Outcome<Value<'g>> {
     let (a, b) = (sorted.slice(3, ..2), sorted.slice(3, 2..));
     let (low, high) =
         if c.flag("center_point_box")? { (a - b * 0.5, a + b * 0.5) } else { (a.minimum(b), a.maximum(b)) };
     // Rows are the boxes that may go, and columns those that may push them out.
     let pair = |x: Value<'g>, join: fn(Value<'g>, Value<'g>) -> Value<'g>| join(x.unsqueeze(3), x.unsqueeze(2));
     let shared = |axis| (pair(high.at(3, axis), Value::minimum) - pair(low.at(3, axis), Value::maximum)).relu();
-    let (both, area, ranks) = (shared(0) * shared(1), (high - low).product(3), c.g.arange(candidates));
+    let (both, area, ranks) = (shared(0) * shared(1), (high - low).product(3), c.g.arange(sorted.dim(2)));
     let yields = (both / (pair(area, |a, b| a + b) - both)).greater(overlap) & ranks.less(ranks.unsqueeze(1));
 
     let (mut stays, mut rounds) = (qualifies, 4);
@@ -50,14 +65,10 @@ fn suppress<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
             (before, stays) = (stays, qualifies & !(yields & stays.unsqueeze(2)).max(3));
         }
         if c.read_one((before ^ stays).max(..))?.int() == 0 {
-            break;
+            return Ok(stays);
         }
         rounds *= 2;
     }
-    let chosen = where_true(c, stays & stays.cast(I64).cumsum(2).less_equal(most))?;
-    let lists = chosen / candidates;
-    let columns = [lists / classes, lists % classes, order.reshape([order.len()]).gather(0, chosen)];
-    Ok(c.g.concat(1, columns.map(|column| column.unsqueeze(1))).cast(I64))
 }
 
 fn align<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {

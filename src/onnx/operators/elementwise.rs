@@ -117,7 +117,12 @@ fn asinh(x: Value<'_>) -> Value<'_> {
 fn power<'g>(base: Value<'g>, exponent: Value<'g>) -> Value<'g> {
     let mixed = base.dtype() != exponent.dtype() && (base.dtype().is_float() || exponent.dtype().is_float());
     let dtype = if mixed { F32 } else { base.dtype() };
-    base.cast(dtype).pow(exponent.cast(dtype)).cast(base.dtype())
+    let power = base.cast(dtype).pow(exponent.cast(dtype)).cast(base.dtype());
+    if !mixed || base.dtype().is_float() {
+        return power;
+    }
+    // An f32 has too few digits for an integer's power.
+    exponent.floor().equal(exponent).select(base.pow(exponent.cast(base.dtype())), power)
 }
 
 fn modulo<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {

@@ -14,13 +14,14 @@ mod reductions;
 mod resize;
 mod sequences;
 mod shapes;
+mod signals;
 mod transformers;
 mod windows;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub(super) use quantized::WIDEN_NIBBLES;
+pub(super) use quantized::{WAS_NIBBLES, WIDEN_NIBBLES};
 pub(super) use sequences::STACK_TRIPS;
 
 use super::call::{Call, Held};
@@ -44,6 +45,7 @@ static BY_NAME: LazyLock<HashMap<&str, &Operator>> = LazyLock::new(|| {
         resize::TABLE,
         sequences::TABLE,
         shapes::TABLE,
+        signals::TABLE,
         transformers::TABLE,
         windows::TABLE,
     ];

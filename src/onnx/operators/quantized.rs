@@ -13,6 +13,8 @@ use crate::tensor::{Scalar, checked_len};
 
 /// The compiler's own: from the bytes of a weight of 4-bit integers to that weight in 8 bits.
 pub(in crate::onnx) const WIDEN_NIBBLES: &str = "widen nibbles";
+/// The flag that the compiler gives a node which reads such a weight.
+pub(in crate::onnx) const WAS_NIBBLES: &str = "was nibbles";
 
 pub(super) const TABLE: &[Operator] = &[
     one(WIDEN_NIBBLES, "", |c| {
@@ -232,7 +234,7 @@ fn gather_blocks<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     }
     // A table of u8 holds several numbers in each byte, and one of a 4-bit type has been widened.
     let block = size(c.int("block_size", 128)?)?.max(1);
-    let is_packed = !c.flag("widened")?;
+    let is_packed = !c.flag(WAS_NIBBLES)?;
     let pick = |x: Value<'g>| if is_packed { unpack(x.gather(rows, indices), bits) } else { x.gather(rows, indices) };
     let (steps, picked_scales) = (pick(table), scales.gather(rows, indices));
     let zeros = match c.optional(3)? {

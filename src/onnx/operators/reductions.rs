@@ -17,7 +17,8 @@ pub(super) const TABLE: &[Operator] = &[
     one("ReduceMin", REDUCE, |c| reduce(c, |x, axes| x.min(axes))),
     one("ReduceMean", REDUCE, |c| reduce(c, mean)),
     one("ReduceL1", REDUCE, |c| reduce(c, |x, axes| x.abs().sum(axes))).in_f32(),
-    one("ReduceL2", REDUCE, |c| reduce(c, |x, axes| (x * x).sum(axes).cast(F32).sqrt().cast(x.dtype()))).in_f32(),
+    one("ReduceL2", REDUCE, |c| reduce(c, |x, axes| (x.cast(F32) * x.cast(F32)).sum(axes).sqrt().cast(x.dtype())))
+        .in_f32(),
     one("ReduceSumSquare", REDUCE, |c| reduce(c, |x, axes| (x * x).sum(axes))).in_f32(),
     one("ReduceLogSum", REDUCE, |c| reduce(c, |x, axes| x.sum(axes).log())).in_f32(),
     one("ReduceLogSumExp", REDUCE, |c| reduce(c, log_sum_exp)).in_f32(),

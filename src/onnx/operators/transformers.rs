@@ -100,14 +100,18 @@ fn padding<'g>(c: &Call<'_, 'g>, given: Option<Value<'g>>, batch: usize, keys: u
     Ok(Some(sees.select(0.0, c.float("mask_filter_value", -10000.0)?)))
 }
 
+/// `past` is how many of the keys come from a cache.
 fn attend<'g>(
     c: &Call<'_, 'g>,
     [queries, keys, values]: [Value<'g>; 3],
+    past: usize,
     mask: Option<Value<'g>>,
     bias: Option<Value<'g>>,
 ) -> Outcome<Value<'g>> {
     let mask = both(padding(c, mask, queries.dim(0), keys.dim(2))?, bias);
-    Ok(join_heads(queries.attention(keys, values, &options(c, mask)?.causal(c.flag("unidirectional")?))))
+    let mut options = options(c, mask)?.causal(c.flag("unidirectional")?);
+    options.causal_offset = Some(past as isize);
+    Ok(join_heads(queries.attention(keys, values, &options)))
 }
 
 /// `mask` and `past` say which inputs those are.
@@ -129,7 +133,10 @@ fn projected_attention<'g>(
         (keys, values) = (c.g.concat(2, [past.at(0, 0), keys]), c.g.concat(2, [past.at(0, 1), values]));
     }
     let present = c.wants(1).then(|| c.g.concat(0, [keys.unsqueeze(0), values.unsqueeze(0)]));
-    Ok([attend(c, [queries, keys, values], c.optional(mask)?, bias)?].into_iter().chain(present).collect())
+    Ok([attend(c, [queries, keys, values], keys.dim(2).saturating_sub(queries.dim(2)), c.optional(mask)?, bias)?]
+        .into_iter()
+        .chain(present)
+        .collect())
 }
 
 fn multi_head<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
@@ -155,7 +162,11 @@ fn multi_head<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
             *part = c.g.concat(2, [past, *part]);
         }
     }
-    Ok(vec![attend(c, parts, c.optional(4)?, c.optional(5)?)?, parts[1], parts[2]])
+    Ok(vec![
+        attend(c, parts, c.optional(6)?.map_or(0, |past| past.dim(2)), c.optional(4)?, c.optional(5)?)?,
+        parts[1],
+        parts[2],
+    ])
 }
 
 fn grouped<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {

@@ -29,6 +29,20 @@ pub(in crate::tests) fn attention() -> Vec<Case> {
         plain(F32, [1, 1, 1, 3, 0, 8, 12], false),
         plain(F32, [1, 1, 1, 2, 70_000, 4, 4], false),
         plain(F16, [1, 2, 2, 19, 35, 8, 12], true),
+        case("more keys than the kernel takes", [floats([1, 244]), floats([30_000, 1])], |x| {
+            let keys = x[1].broadcast_to([30_000, 244]);
+            (x[0].matmul(keys.transpose(0, 1)) * 0.1).softmax(-1).matmul(keys)
+        })
+        .large(),
+        plain(F32, [1, 1, 1, 3, 9, 44, 8], false),
+        case(
+            "siblings of rank 0",
+            [floats([4]), floats([4]).weight(), floats([4]).weight(), floats([2]).weight()],
+            |x| {
+                let parts = [1, 2].map(|n| (x[0].matmul(x[n]) + x[3].at(0, 1)).unsqueeze(0));
+                x[0].graph().concat(0, parts)
+            },
+        ),
         case("transposed keys", [floats([9, 8]), floats([8, 40]), floats([40, 12])], |x| {
             x[0].attention(x[1].transpose(0, 1), x[2], &Attention::default().scale(30.0))
         }),

@@ -47,6 +47,11 @@ pub(in crate::tests) fn convolutions() -> Vec<Case> {
         conv(F16, &[1, 3, 9, 8], &[6, 1, 5, 1], padded(2)),
         conv(F32, &[0, 4, 5, 5], &[6, 4, 3, 3], padded(1)),
         conv(F32, &[1, 8, 40, 37], &[8, 8, 3, 3], padded(1).stride([1, 2])),
+        case(
+            "a scale after a broadcast weight",
+            [floats([5, 4]), floats([4, 1]).weight(), floats([3]).weight()],
+            |x| x[0].matmul(x[1].broadcast_to([4, 3])) * x[2],
+        ),
         conv(I32, &[1, 3, 6, 6], &[7, 3, 2, 2], padded(1)),
         case("channels that are not aligned", [floats([2, 6, 7, 9]), floats([10, 8, 3, 3])], |x| {
             turned(x[0].slice(3, 1..)).conv(x[1], &padded(1))
