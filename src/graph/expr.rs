@@ -6,6 +6,7 @@ macro_rules! functions {
     ($($variant:ident $name:literal,)*) => {
         /// A function of one element of each argument.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only the importer has random and bit casts"))]
         pub(crate) enum Function {
             $($variant,)*
         }

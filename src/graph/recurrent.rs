@@ -14,6 +14,8 @@ pub(crate) struct Cell<'g> {
     pub parts: [usize; 4],
     /// An LSTM's weights from its memory to the input, forget and output gates.
     pub peepholes: Option<[Value<'g>; 3]>,
+    /// What an LSTM's product is given for its hidden state.
+    pub recalled: fn(Value<'g>) -> Value<'g>,
     /// Whether a GRU resets its state before the product, rather than after.
     pub resets_first: bool,
     /// The steps of each sequence in the batch, as i32. Later steps give zeros and leave the state.
@@ -24,7 +26,15 @@ pub(crate) struct Cell<'g> {
 impl Default for Cell<'_> {
     fn default() -> Self {
         let activations: [Activation; 3] = [Box::new(Value::sigmoid), Box::new(Value::tanh), Box::new(Value::tanh)];
-        Self { activations, parts: [0, 1, 2, 3], peepholes: None, resets_first: false, lengths: None, backwards: false }
+        Self {
+            activations,
+            parts: [0, 1, 2, 3],
+            peepholes: None,
+            recalled: |hidden| hidden,
+            resets_first: false,
+            lengths: None,
+            backwards: false,
+        }
     }
 }
 
@@ -62,7 +72,7 @@ impl<'g> Cell<'g> {
     ) -> Checked<[Value<'g>; 3]> {
         let [gate, content, shown] = &self.activations;
         let (all, [hidden, memory]) = self.unroll(x, weight, 4, [hidden, memory], |x, [hidden, memory]| {
-            let sums = hidden.matmul(weight.transpose(0, 1)) + x;
+            let sums = (self.recalled)(hidden).matmul(weight.transpose(0, 1)) + x;
             let part = |part: usize| self.part(sums, -1, part, hidden.dim(1));
             let peeping = |sum, peephole: usize, memory| {
                 gate(self.peepholes.map_or(sum, |weights| sum + weights[peephole] * memory))

@@ -42,6 +42,12 @@ struct Paused {
 pub(super) fn source(script: Arc<Script>, half_precision: bool) -> Source {
     Arc::new(move |given, _| {
         refuse_unknown(given, script.inputs.iter().map(|input| &input.name))?;
+        let missing = script.inputs.iter().filter(|input| find(given, &input.name).is_err());
+        if let [first, rest @ ..] = &missing.map(|input| input.name.as_str()).collect::<Vec<_>>()[..]
+            && !rest.is_empty()
+        {
+            return Err(Error::input(first, format!("it is missing, and so are {rest:?}")));
+        }
         let g = Graph::continuing(Program { labels: script.labels.clone(), half_precision, ..Program::default() });
         g.label_from_here(0);
         let mut slots = BTreeMap::new();

@@ -19,13 +19,14 @@ use crate::progress::{Listener, Progress};
 /// ```no_run
 /// use tilewright::{Gpu, Repository};
 ///
-/// let model = Repository::new("Xenova/all-MiniLM-L6-v2").onnx("onnx/model.onnx")?;
+/// let model = Repository::new("Xenova/all-MiniLM-L6-v2").onnx()?;
 /// let session = Gpu::new()?.load_with(&model, &Default::default())?;
 /// # Ok::<(), tilewright::Error>(())
 /// ```
 pub struct Repository {
     place: PathBuf,
     revision: String,
+    #[cfg_attr(not(feature = "hub"), allow(dead_code))]
     listener: Listener,
 }
 
@@ -49,13 +50,31 @@ impl Repository {
 
     /// Where one of its files is, such as `onnx/model.onnx`.
     pub fn file(&mut self, name: &str) -> Result<PathBuf> {
-        let missing = if self.place.is_dir() { "the folder has" } else { "there is no such folder, and the hub has" };
-        self.find(name)?.ok_or_else(|| Error::file(&self.place, format!("{missing} no file {name:?} for it")))
+        self.find(name)?.ok_or_else(|| self.lacks(&format!("file {name:?}")))
+    }
+
+    fn lacks(&self, what: &str) -> Error {
+        let place =
+            if self.place.is_dir() { "the folder has" } else { "there is no such folder, and on the hub it has" };
+        Error::file(&self.place, format!("{place} no {what}"))
+    }
+
+    /// Reads its `onnx/model.onnx`, or else its `model.onnx`.
+    #[cfg(feature = "onnx")]
+    pub fn onnx(&mut self) -> Result<crate::OnnxModel> {
+        for name in ["onnx/model.onnx", "model.onnx"] {
+            if self.optional_file(name)?.is_some() {
+                return self.onnx_file(name);
+            }
+        }
+        // Offline, this says so.
+        self.find("onnx/model.onnx")?;
+        Err(self.lacks("onnx/model.onnx or model.onnx. Name the file to use"))
     }
 
     /// Reads one of its ONNX files, with any external data.
     #[cfg(feature = "onnx")]
-    pub fn onnx(&mut self, name: &str) -> Result<crate::OnnxModel> {
+    pub fn onnx_file(&mut self, name: &str) -> Result<crate::OnnxModel> {
         let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
         crate::OnnxModel::open_with(&self.file(name)?, &mut |data| {
             self.file(&format!("{folder}{}", data.trim_start_matches("./")))
@@ -64,7 +83,7 @@ impl Repository {
 
     /// As [`file`](Self::file), for one that a model may lack. An offline cache that another tool
     /// filled has only what that tool wanted, so there a missing one is taken not to exist.
-    #[cfg(feature = "text")]
+    #[cfg(feature = "onnx")]
     pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<PathBuf>> {
         match self.find(name) {
             #[cfg(feature = "hub")]

@@ -45,7 +45,7 @@ pub struct EmbedOptions {
 }
 
 impl EmbedOptions {
-    /// A file of the repository, in place of `onnx/model.onnx`.
+    /// A file of the repository, in place of its [usual one](Repository::onnx).
     #[must_use]
     pub fn file(self, file: impl Into<String>) -> Self {
         Self { file: Some(file.into()), ..self }
@@ -79,15 +79,15 @@ impl Embedder {
             tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| Error::file(&path, error))?;
 
-        let file = options.file.as_deref().unwrap_or("onnx/model.onnx");
-        let (model, settings) = (gpu.load_with(&repository.onnx(file)?, &options.load)?, Settings::of(repository)?);
+        let model = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
+        let (model, settings) = (gpu.load_with(&model, &options.load)?, Settings::of(repository)?);
         let named = |name: &str| model.outputs().iter().find(|output| output.name == name);
         let output = named(POOLED).or(named("last_hidden_state")).unwrap_or(&model.outputs()[0]).name.clone();
         if settings.has_head && output != POOLED {
             let reason = format!(
                 "the model has layers beside its encoder and pooling, and the file has no output {POOLED:?} with them"
             );
-            return Err(Error::Unsupported { what: file.to_owned(), reason });
+            return Err(Error::Unsupported { what: "this sentence encoder".into(), reason });
         }
         let poolings = settings.poolings.clone();
         let pooling = gpu.compile_source(move |request| {

@@ -91,7 +91,7 @@ fn errors_go_to_stderr_with_their_status() {
 fn a_model_is_inspected_run_and_timed() {
     let folder = tempfile::tempdir().unwrap();
     let [model, x, y] =
-        ["layer.onnx", "x.npy", "y.safetensors"].map(|name| folder.path().join(name).display().to_string());
+        ["model.onnx", "x.npy", "y.safetensors"].map(|name| folder.path().join(name).display().to_string());
     std::fs::write(&model, crate::writer::layer(|w| crate::writer::weight("w", w))).unwrap();
     // Big-endian f64 in Fortran order: a row of ones and a row of twos.
     let header = format!("{:<117}\n", "{'descr': '>f8', 'fortran_order': True, 'shape': (2, 128), }");
@@ -103,8 +103,11 @@ fn a_model_is_inspected_run_and_timed() {
         stdout
     };
 
-    let document: Value =
-        serde_json::from_str(&succeed(format!("inspect {model} --json"), &[("WGPU_BACKEND", "noop")])).unwrap();
+    let document: Value = serde_json::from_str(&succeed(
+        format!("inspect {} --json", folder.path().display()),
+        &[("WGPU_BACKEND", "noop")],
+    ))
+    .unwrap();
     assert_eq!(document["inputs"], serde_json::json!([{ "name": "x", "dtype": "f32", "shape": ["rows", 128] }]));
     assert!(
         document["can_run"] == true
@@ -119,7 +122,7 @@ fn a_model_is_inspected_run_and_timed() {
 
     let line: Value =
         serde_json::from_str(&succeed(format!("bench {model} --input x={x} --expect {y} --json"), &[])).unwrap();
-    assert!(line["work"] == "layer f32" && line["value"].as_f64() > Some(0.0), "{line}");
+    assert!(line["work"] == "model f32" && line["value"].as_f64() > Some(0.0), "{line}");
     let (status, stdout, stderr) = tilewright(&format!("bench {model} --dim rows=2 --expect {y}"), &[]);
     assert!(status == 1 && stdout.is_empty() && stderr.contains("is wrong"), "{stderr}");
 }

@@ -71,6 +71,7 @@ fn a_model_is_downloaded_once_and_whole() {
 
     let failures = [
         ("inspect team/cut", "downloading http"),
+        ("inspect team/none", "no onnx/model.onnx or model.onnx"),
         ("inspect team/short", "ended after 9 of 999 bytes"),
         ("inspect team/gated", "needs HF_TOKEN"),
         ("inspect team/layer --file other.onnx", "no file \"other.onnx\""),

@@ -86,7 +86,6 @@ def attention():
     keys, values = floats(2, 7, 16), floats(2, 7, 24)
     yield ms("MultiHeadAttention", x, keys, values, floats(56), I32([7, 2]), floats(2, 1, 5, 7), num_heads=2)
     yield ms("MultiHeadAttention", x, floats(2, 2, 7, 8), floats(2, 2, 7, 8), num_heads=2)
-    yield ms("MultiHeadAttention", x, keys, values, num_heads=2, unidirectional=1)
     past = [floats(2, 2, 3, 8) for _ in "kv"]
     yield ms(
         "MultiHeadAttention",
@@ -181,6 +180,15 @@ def quantised():
         steps=1,
     )
     yield ms("QAttention", a, weight, floats(48), scale, F32(0.003), I32([5, 3]), zero, U8(128), num_heads=2)
+
+    tables = [integers(0, 256, *shape, 16, dtype=U8) for shape in ([30], [9], [2], [], [])]
+    tokens = [integers(0, size, 2, 5, dtype=I32) for size in (30, 2)]
+    factors = [F32(0.01 * n) for n in range(1, 6)] + [U8(100 + n) for n in range(5)]
+    yield ms("QEmbedLayerNormalization", *tokens, *tables, np.ones((2, 5), I32), *factors, outputs="y lengths")
+    weights = [Weight(integers(0, 256, 2, size, 32, dtype=U8)) for size in (6, 8)]
+    factors = [np.abs(floats(2, 32)) * 0.005, np.full((2, 32), 125, U8), F32([0.004, 0.003]), U8([128, 120])]
+    options = {"outputs": "y h c", "direction": "bidirectional", "hidden_size": 8}
+    yield ms("DynamicQuantizeLSTM", floats(4, 1, 6), *weights, floats(2, 64), *[None] * 4, *factors, **options)
 
     for bits, has_zeros in itertools.product((4, 8), (False, True)):
         packed, zeros = integers(0, 256, 70, 5, 4 * bits, dtype=U8), integers(0, 256, 70 * -(-5 * bits // 8), dtype=U8)

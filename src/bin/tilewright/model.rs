@@ -11,7 +11,7 @@ use crate::Result;
 /// Which file of a folder or of a model on the hub.
 #[derive(Args)]
 pub struct Within {
-    /// The ONNX file in the folder or on the hub [default: onnx/model.onnx]
+    /// The ONNX file in the folder or on the hub [default: onnx/model.onnx, or model.onnx]
     #[arg(long, value_name = "PATH")]
     pub file: Option<String>,
     /// A branch, tag or commit on the hub [default: main]
@@ -42,10 +42,10 @@ impl Within {
     /// A hub name has an owner, and no extension of a model's.
     pub fn open(&self, model: &Path) -> Result<OnnxModel> {
         let is_name = model.components().count() == 2 && model.is_relative() && !model.exists() && !is_onnx(model);
-        Ok(if model.is_dir() || is_name {
-            self.repository(model).onnx(self.file.as_deref().unwrap_or("onnx/model.onnx"))
-        } else {
-            OnnxModel::open(model)
+        Ok(match &self.file {
+            _ if !model.is_dir() && !is_name => OnnxModel::open(model),
+            Some(file) => self.repository(model).onnx_file(file),
+            None => self.repository(model).onnx(),
         }?)
     }
 }

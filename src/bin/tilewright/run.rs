@@ -27,6 +27,9 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+        if let Some(path) = self.output.as_ref().filter(|path| tensors::is_numpy(path)) {
+            return Err(format!("{}: outputs are saved as safetensors, not for NumPy", path.display()).into());
+        }
         let model = self.within.open(&self.model)?;
         model.check()?;
         let inputs = self.inputs.read(model.inputs())?;

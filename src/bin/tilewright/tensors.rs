@@ -62,7 +62,16 @@ pub fn borrowed(named: &Named) -> Vec<(&str, &dyn Input)> {
     named.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect()
 }
 
+pub fn is_numpy(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| ["npy", "npz"].iter().any(|own| extension.eq_ignore_ascii_case(own)))
+}
+
 pub fn read_safetensors(path: &Path) -> Result<Named> {
+    if is_numpy(path) {
+        return Err(
+            format!("{}: this takes safetensors. A .npy file is given as --input NAME=FILE", path.display()).into()
+        );
+    }
     let file = Weights::open(path)?;
     file.names().map(|name| Ok((name.to_owned(), file.get(name)?.read()?))).collect()
 }
@@ -133,6 +142,9 @@ pub fn write_safetensors(path: &Path, outputs: &Outputs) -> Result {
         views.push((name, TensorView::new(dtype, tensor.shape().to_vec(), tensor.as_bytes())?));
     }
     let bytes = safetensors::serialize(views, None)?;
+    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        return Err(format!("writing {}: there is no folder {}", path.display(), folder.display()).into());
+    }
     let save = || -> io::Result<()> {
         // Renaming would replace a device or a pipe.
         if path.metadata().is_ok_and(|found| !found.is_file()) {

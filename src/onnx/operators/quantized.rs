@@ -89,7 +89,7 @@ fn centred<'g>((x, zero): Shifted<'g>) -> Value<'g> {
     zero.map_or(x.cast(I32), |zero| x.cast(I32) - zero.cast(I32))
 }
 
-fn dequantize<'g>((x, scale, zero): Quantized<'g>) -> Value<'g> {
+pub(super) fn dequantize<'g>((x, scale, zero): Quantized<'g>) -> Value<'g> {
     centred((x, zero)).cast(F32) * scale.cast(F32)
 }
 
@@ -148,6 +148,12 @@ fn dynamic(x: Value<'_>) -> (Value<'_>, Value<'_>, Value<'_>) {
     let scale = high.equal(low).select(1.0, (high - low) / 255.0);
     let zero = rounded(-low / scale, None, U8);
     (rounded(x / scale, Some(zero), U8), scale, zero)
+}
+
+/// What is left of `x` after it is quantised dynamically.
+pub(super) fn as_quantized(x: Value<'_>) -> Value<'_> {
+    let (steps, scale, zero) = dynamic(x);
+    dequantize((steps, scale, Some(zero)))
 }
 
 /// The right side, which is the weight, is read as it is stored, and its zero is taken off afterwards.

@@ -1,5 +1,6 @@
 //! RNN, GRU and LSTM.
 
+use super::quantized::{as_quantized, dequantize};
 use super::{Operator, many};
 use crate::graph::{Activation, Cell, Value};
 use crate::onnx::call::{Call, dims};
@@ -18,6 +19,26 @@ pub(super) const TABLE: &[Operator] = &[
     many("LSTM", "activation_alpha activation_beta activations clip direction hidden_size input_forget layout", |c| {
         layer(c, Kind::Lstm)
     }),
+    many(
+        "com.microsoft.DynamicQuantizeLSTM",
+        "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+        |c| {
+            // Each weight is transposed, and has a scale and a zero for each direction, or for each row of that.
+            let weight = |index, scale| {
+                let spread = |index| {
+                    Outcome::Ok(c.input(index)?.reshape([
+                        c.input(index)?.dim(0),
+                        c.input(index)?.len() / c.input(index)?.dim(0).max(1),
+                        1,
+                    ]))
+                };
+                Outcome::Ok(
+                    dequantize((c.input(index)?.transpose(1, 2), spread(scale)?, Some(spread(scale + 1)?))).settled(),
+                )
+            };
+            unroll(c, Kind::Lstm, [as_quantized(c.x()?), weight(1, 8)?, weight(2, 10)?], as_quantized)
+        },
+    ),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,10 +49,18 @@ enum Kind {
 }
 
 fn layer<'g>(c: &Call<'_, 'g>, kind: Kind) -> Outcome<Vec<Value<'g>>> {
+    unroll(c, kind, c.first()?, |hidden| hidden)
+}
+
+fn unroll<'g>(
+    c: &Call<'_, 'g>,
+    kind: Kind,
+    [x, input_weights, weights]: [Value<'g>; 3],
+    recalled: fn(Value<'g>) -> Value<'g>,
+) -> Outcome<Vec<Value<'g>>> {
     let batch_first = c.flag("layout")?;
     let by_time = |x: Value<'g>| if batch_first { x.transpose(0, 1) } else { x };
-    let ([x, input_weights, weights], direction) =
-        (c.first()?, c.choice("direction", &["forward", "reverse", "bidirectional"])?);
+    let direction = c.choice("direction", &["forward", "reverse", "bidirectional"])?;
     let (x, [directions, rows, size]) = (by_time(x), dims(weights)?);
     let [_, batch, _] = dims(x)?;
     if directions != 1 + usize::from(direction == "bidirectional") {
@@ -57,6 +86,7 @@ fn layer<'g>(c: &Call<'_, 'g>, kind: Kind) -> Outcome<Vec<Value<'g>>> {
             peepholes: c
                 .optional(7)?
                 .map(|all| [0, 2, 1].map(|part| all.at(0, way).slice(0, part * size..(part + 1) * size))),
+            recalled,
             resets_first: !c.flag("linear_before_reset")?,
             lengths: c.optional(4)?.map(|lengths| lengths.cast(DType::I32)),
             backwards: way == 1 || direction == "reverse",

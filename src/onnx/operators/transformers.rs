@@ -1,7 +1,7 @@
 //! The fused operators that ONNX Runtime's optimisers put into transformers.
 
 use super::attention::{as_given, both, by_head, join_heads, options, rotate, split_heads};
-use super::quantized::dequantized_product;
+use super::quantized::{dequantize, dequantized_product};
 use super::shapes::pieces;
 use super::{Operator, many, one};
 use crate::graph::{Border, Value};
@@ -20,7 +20,12 @@ pub(super) const TABLE: &[Operator] = &[
         let sum = c.plus(c.x()?, 3)? + c.input(1)?;
         skip_results(c, sum.rms_norm(c.float("epsilon", EPSILON)?) * c.input(2)?, sum)
     }),
-    many("com.microsoft.EmbedLayerNormalization", "epsilon mask_index_type", embed),
+    many("com.microsoft.EmbedLayerNormalization", "epsilon mask_index_type", |c| {
+        embed(c, c.optional(8)?, |_, x| Ok(x))
+    }),
+    many("com.microsoft.QEmbedLayerNormalization", "epsilon", |c| {
+        embed(c, None, |index, x| Ok(dequantize((x, c.input(index + 6)?, c.optional(index + 11)?))))
+    }),
     one("com.microsoft.GroupNorm", "activation channels_last epsilon groups", |c| {
         let ([x, scale, bias], channels) = (c.first()?, if c.int("channels_last", 1)? != 0 { -1 } else { 1 });
         let [scale, bias] = [scale, bias].map(|vector| vector.cast(x.dtype()).along(1, x.rank()));
@@ -59,14 +64,19 @@ fn skip_results<'g>(c: &Call<'_, 'g>, result: Value<'g>, sum: Value<'g>) -> Outc
     Ok(vec![result, mean, spread, sum])
 }
 
-fn embed<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
-    let (tokens, [batch, length]) = (c.x()?, dims(c.x()?)?);
-    let mut sum = c.input(2)?.gather(0, tokens) + c.input(3)?.gather(0, c.optional(8)?.unwrap_or(c.g.arange(length)));
-    if let Some((segments, table)) = c.optional(1)?.zip(c.optional(4)?) {
-        sum += table.gather(0, segments);
+/// `real` gives the floats for what was taken from an input.
+fn embed<'g>(
+    c: &Call<'_, 'g>,
+    positions: Option<Value<'g>>,
+    real: impl Fn(usize, Value<'g>) -> Outcome<Value<'g>>,
+) -> Outcome<Vec<Value<'g>>> {
+    let ([batch, length], rows) = (dims(c.x()?)?, |table, indices| real(table, c.input(table)?.gather(0, indices)));
+    let mut sum = rows(2, c.x()?)? + rows(3, positions.unwrap_or(c.g.arange(length)))?;
+    if let Some(segments) = c.optional(1)?.filter(|_| c.has(4)) {
+        sum += rows(4, segments)?;
     }
     let lengths = c.optional(7)?.map_or(c.g.zeros(I32, [batch]), |mask| mask.equal(1).cast(I32).sum(1));
-    Ok(vec![sum.layer_norm(c.float("epsilon", EPSILON)?) * c.input(5)? + c.input(6)?, lengths, sum])
+    Ok(vec![sum.layer_norm(c.float("epsilon", EPSILON)?) * real(5, c.input(5)?)? + real(6, c.input(6)?)?, lengths, sum])
 }
 
 fn rotary<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
@@ -109,9 +119,11 @@ fn attend<'g>(
     bias: Option<Value<'g>>,
 ) -> Outcome<Value<'g>> {
     let mask = both(padding(c, mask, queries.dim(0), keys.dim(2))?, bias);
-    let mut options = options(c, mask)?.causal(c.flag("unidirectional")?);
-    options.causal_offset = Some(past as isize);
-    Ok(join_heads(queries.attention(keys, values, &options)))
+    let causal = c.flag("unidirectional")?;
+    if causal && queries.dim(2) > 1 && keys.dim(2) != past + queries.dim(2) {
+        return unsupported("unidirectional attention whose new keys are not as many as its queries");
+    }
+    Ok(join_heads(queries.attention(keys, values, &options(c, mask)?.causal(causal))))
 }
 
 /// `mask` and `past` say which inputs those are.

@@ -42,6 +42,7 @@ impl Options {
             return Err(format!("no input has an axis called {name:?}: `tilewright inspect` lists them").into());
         }
         let mut named = self.inputs.read(model.inputs())?;
+        let given = named.len();
         for input in model.inputs() {
             if named.iter().all(|(name, _)| *name != input.name) {
                 let tensor = self.make_up(input)?;
@@ -50,7 +51,12 @@ impl Options {
             }
         }
         let (inputs, start) = (tensors::borrowed(&named), Instant::now());
-        let outputs = session.run(&inputs)?;
+        let advice = if given < named.len() {
+            ". The inputs that were made up may not suit it: see --dim and --inputs"
+        } else {
+            ""
+        };
+        let outputs = session.run(&inputs).map_err(|error| format!("{error}{advice}"))?;
         let first = (loading + start.elapsed()).as_secs_f64() * 1e3;
         self.check(&outputs)?;
 
