@@ -80,6 +80,6 @@ on_new_lavapipe() {
 
 # Runs Python with PyTorch. PyPI's build would bring gigabytes of CUDA with it.
 python_with_torch() {
-    need_conda_packages pytorch python=3.12 pytorch-cpu torchvision transformers onnxscript
+    need_conda_packages pytorch python=3.12 pytorch-cpu=2.10 torchvision transformers=5.17 onnx
     "$tools/pytorch/bin/python" "$@"
 }

@@ -1,9 +1,9 @@
 """Exports pretrained models from PyTorch, each with inputs to run it on.
 
-usage: exports.py FOLDER [NAME...]     (needs torch, torchvision, transformers and onnxscript)
+It needs torch, torchvision, transformers and onnx, and for the default exporter onnxscript 0.7 or later.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import torch
@@ -88,21 +88,25 @@ MODELS = {
 }
 
 
-def export(folder, name):
+def export(folder, name, traced_only):
     """By both of PyTorch's exporters: the tracing one at opset 14, which spells out norms, and the default one."""
     torch.manual_seed(0)
     model, inputs, output = MODELS[name]()
     call, arguments, names = Call(model, list(inputs), output).eval(), tuple(inputs.values()), list(inputs)
     axes = {key: {0: "batch", 1: "length"} if x.dtype == torch.int64 else {0: "batch"} for key, x in inputs.items()}
     exporters = {"traced": {"dynamo": False, "opset_version": 14, "dynamic_axes": axes}, "dynamo": {"dynamo": True}}
-    for exporter, options in exporters.items():
+    for exporter, options in list(exporters.items())[: 1 if traced_only else None]:
         path = folder / f"{name}-{exporter}.onnx"
         torch.onnx.export(call, arguments, path, input_names=names, verbose=False, **options)
         save_file(inputs, path.with_suffix(".safetensors"))
 
 
 if __name__ == "__main__":
-    target = Path(sys.argv[1])
-    target.mkdir(parents=True, exist_ok=True)
-    for chosen in sys.argv[2:] or MODELS:
-        export(target, chosen)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", default=list(MODELS))
+    parser.add_argument("--traced", action="store_true", help="leave out the default exporter")
+    given = parser.parse_args()
+    given.folder.mkdir(parents=True, exist_ok=True)
+    for chosen in given.names:
+        export(given.folder, chosen, given.traced)
