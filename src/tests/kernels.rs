@@ -37,21 +37,7 @@ macro_rules! families {
         }
     )*};
 }
-families!(
-    matmul,
-    matmul_f16,
-    elementwise,
-    narrow,
-    reductions,
-    norms,
-    spellings,
-    indexing,
-    ordering,
-    convolutions,
-    conv_f16,
-    pools,
-    attention
-);
+cases::with_families!(families);
 
 #[test]
 #[ignore = "needs an adapter with cooperative matrices"]

@@ -17,22 +17,22 @@ use crate::DType::{self, Bool, F16, F32, I32, I64, U32};
 use crate::Value;
 use crate::tensor::Scalar;
 
+/// Calls a macro with the name of every family.
+macro_rules! with_families {
+    ($then:ident) => {
+        $then! {
+            matmul, matmul_f16, elementwise, narrow, reductions, norms, spellings, indexing, ordering,
+            convolutions, conv_f16, pools, attention
+        }
+    };
+}
+pub(super) use with_families;
+
 pub(super) fn all() -> Vec<Case> {
-    let families = [
-        matmul,
-        matmul_f16,
-        elementwise,
-        narrow,
-        reductions,
-        norms,
-        indexing,
-        ordering,
-        convolutions,
-        conv_f16,
-        pools,
-        attention,
-    ];
-    families.into_iter().flat_map(|family| family()).collect()
+    macro_rules! cases_of {
+        ($($family:ident),*) => { [$($family()),*] };
+    }
+    with_families!(cases_of).into_iter().flatten().collect()
 }
 
 fn floats(shape: impl AsRef<[usize]>) -> Argument {
