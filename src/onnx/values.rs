@@ -20,7 +20,7 @@ pub(super) struct Values {
     answers: Vec<Tensor>,
     taken: usize,
     /// Those of the step's inputs that were read, so that no later step asks again.
-    pub learnt: Vec<(Operand, Tensor)>,
+    learnt: Vec<(Operand, Tensor)>,
     pub question: Option<Operand>,
 }
 

@@ -3,7 +3,7 @@
 //! They run before `chains`, so a map applies one function, to inputs of its own shape.
 
 use crate::graph::{Function, Node, Op, Operand, Program, Term};
-use crate::tensor::Scalar;
+use crate::tensor::{Layout, Scalar};
 
 #[derive(Clone, Copy)]
 pub(super) enum Side<'p> {
@@ -32,6 +32,11 @@ pub(super) fn is_near(a: f64, b: f64) -> bool {
 /// Whether two views have the same elements in the same order.
 pub(super) fn same(a: &Operand, b: &Operand) -> bool {
     a.node == b.node && a.layout.merged() == b.layout.merged()
+}
+
+/// The last axis of a view.
+pub(super) fn channels(operand: &Operand) -> Layout {
+    Layout::from_axes(operand.layout.axes().next_back(), operand.layout.offset)
 }
 
 /// The function that a map applies, and its arguments.

@@ -1,10 +1,10 @@
 //! Folds a constant scale for each channel, such as a batch norm's, into the weight before it.
 
-use super::pattern::{Side, applied};
+use super::pattern::{Side, applied, channels};
 use crate::capabilities::Capabilities;
 use crate::error::Result;
 use crate::graph::{Argument, Function, Node, NodeId, Op, Operand, Origin, Program, Reduction};
-use crate::tensor::{DType, Layout};
+use crate::tensor::DType;
 
 pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     // A scaled weight may leave the range of an f16.
@@ -56,11 +56,6 @@ fn find(program: &Program, node: &Node, uses: &[usize], constant: &[bool]) -> Op
     let is_all_of_it = weight.layout.distinct_len() == program.nodes[weight.node].len();
     (foldable && has_own_channels && is_all_of_it && uses[weight.node] == 1)
         .then_some(Scaling { along, through_bias: bias.map(|(along, _)| along) })
-}
-
-/// The last axis of a view.
-fn channels(operand: &Operand) -> Layout {
-    Layout::from_axes(operand.layout.axes().next_back(), operand.layout.offset)
 }
 
 fn times(program: &mut Program, x: &Operand, scale: &Operand, origin: Origin) -> Operand {

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::pattern::{Side, arguments};
+use super::pattern::{Side, arguments, channels};
 use crate::capabilities::Capabilities;
 use crate::error::Result;
 use crate::graph::{Argument, Expr, Function, Node, NodeId, Op, Operand, Program, Term};
@@ -80,7 +80,7 @@ fn find(program: &Program, capabilities: &Capabilities) -> HashMap<NodeId, Vec<S
                 return None;
             };
             let (sums, bias) = if a.node == id { (a, b) } else { (b, a) };
-            let vector = Layout::from_axes(bias.layout.axes().next_back(), bias.layout.offset);
+            let vector = channels(bias);
             let is_bias = constant[bias.node]
                 && vector.rank() == 1
                 && vector.len() == matrix.shape[1]

@@ -99,7 +99,7 @@ fn running<'g>(c: &Call<'_, 'g>, reduction: Reduction, identity: f64) -> Outcome
 }
 
 /// Before opset 13, a row is every axis from `axis` on.
-pub(super) fn by_rows<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, isize) -> Value<'g>) -> Outcome<Value<'g>> {
+fn by_rows<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, isize) -> Value<'g>) -> Outcome<Value<'g>> {
     let (x, axis) = (c.x()?, c.axis(c.x()?, if c.opset < 13 { 1 } else { -1 })?);
     if c.opset >= 13 || axis as usize + 1 == x.rank() {
         return Ok(body(x, axis));

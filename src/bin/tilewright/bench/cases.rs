@@ -2,7 +2,7 @@
 
 use tilewright::{Attention, DType, Graph, Tensor, Value, Window};
 
-use super::host::{normal, relative_error, widen, worst};
+use super::host::{floats, normal, relative_error, widen, worst};
 use crate::Result;
 
 const ROWS: usize = 16384;
@@ -127,10 +127,6 @@ fn times(matrix: &Tensor, vector: &[f64]) -> Result<Vec<f64>> {
 
 fn tolerance(dtype: DType) -> f64 {
     if dtype == DType::F16 { 2e-3 } else { 2e-5 }
-}
-
-fn floats(tensor: &Tensor) -> Result<Vec<f64>> {
-    Ok(widen(tensor.cast(DType::F32).as_slice()?))
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -1,6 +1,6 @@
 //! Data for benchmarks, and the measure of their errors.
 
-use tilewright::Tensor;
+use tilewright::{DType, Tensor};
 
 use crate::Result;
 
@@ -11,6 +11,10 @@ pub fn normal(shape: &[usize], seed: u64) -> Result<Tensor> {
     let len =
         shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size)).filter(|&len| len <= i32::MAX as usize);
     Ok(Tensor::new(shape, (0..len.unwrap_or(0)).map(draw).collect::<Vec<f32>>())?)
+}
+
+pub fn floats(tensor: &Tensor) -> Result<Vec<f64>> {
+    Ok(widen(tensor.cast(DType::F32).as_slice()?))
 }
 
 pub fn widen(values: &[f32]) -> Vec<f64> {

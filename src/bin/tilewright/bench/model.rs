@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::HumanBytes;
 use tilewright::{DType, Dim, Outputs, Precision, Tensor, TensorInfo};
 
-use super::host::{normal, relative_error, widen};
+use super::host::{floats, normal, relative_error};
 use super::{Report, timing, to_four_digits};
 use crate::Result;
 use crate::model::{Running, Within};
@@ -96,7 +96,6 @@ impl Options {
 
     /// With nothing to expect, a NaN is all that can be seen to be wrong.
     fn check(&self, outputs: &Outputs) -> Result {
-        let floats = |tensor: &Tensor| Result::Ok(widen(tensor.cast(DType::F32).as_slice()?));
         let Some(path) = &self.expect else {
             for (name, tensor) in outputs.iter() {
                 if floats(tensor)?.iter().any(|x| x.is_nan()) {
