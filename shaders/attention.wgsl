@@ -6,7 +6,7 @@
 
 #include "parts/bindings"
 
-#include "parts/epilogue"
+#include "parts/attention"
 
 #set threads = across * down
 #set tile_keys = across * keys_each
@@ -16,9 +16,6 @@ const ACROSS = {{ across }}u;
 const DOWN = {{ down }}u;
 const THREADS = ACROSS * DOWN;
 const KEYS = {{ tile_keys }}u;
-// A quad is four numbers of one query, key or value.
-const QUADS = {{ quads }}u;
-const VALUE_QUADS = {{ value_quads }}u;
 
 // By depth, then by four queries.
 var<workgroup> query_tile: array<vec4f, 4u * QUADS * DOWN>;
@@ -28,74 +25,6 @@ var<workgroup> tile: array<vec4f, max(QUADS * (KEYS + 1u), KEYS * VALUE_QUADS)>;
 var<workgroup> weights: array<vec4f, KEYS * (DOWN + 1u)>;
 // What each thread tells those that share its queries.
 var<workgroup> shares: array<vec4f, THREADS>;
-#for side in [queries, keys, values]
-    #set name = side.name
-
-// A quad of a row. Past the last row or the last number, it is zeros.
-fn quad_of_{{ name }}(start: u32, row: u32, quad: u32) -> vec4f {
-    let at = start + min(row, p.{{ name }}_rows - 1u) * p.{{ name }}_row_step;
-    #if side.lanes == 4
-    return select(vec4f(), load_{{ name }}(at + quad * 4u), row < p.{{ name }}_rows);
-    #else
-    let columns = quad * 4u + vec4u(0u, 1u, 2u, 3u);
-    let kept = at + min(columns, vec4u(p.{{ name }}_columns - 1u)) * p.{{ name }}_column_step;
-    let found = vec4f(load_{{ name }}(kept.x), load_{{ name }}(kept.y), load_{{ name }}(kept.z), load_{{ name }}(kept.w));
-    return select(vec4f(), found, vec4(row < p.{{ name }}_rows) & (columns < vec4u(p.{{ name }}_columns)));
-    #endif
-}
-#endfor
-
-fn score(
-    result: f32,
-#for mask in masks
-    in{{ loop.index0 }}: {{ mask.type }},
-#endfor
-) -> f32 {
-#for step in score
-    let v{{ loop.index0 }} = {{ step }};
-    #if loop.last
-    return v{{ loop.index0 }};
-    #endif
-#endfor
-}
-
-// The scores of four queries with one key. A hidden key's is minus infinity.
-fn scores(batch: u32, rows: vec4u, key: u32, products: vec4f) -> vec4f {
-#for mask in masks
-    let {{ mask.name }}_at = locate_{{ mask.name }}(batch) + min(key, p.keys_rows - 1u) * p.{{ mask.name }}_column_step
-        + {{ "min(rows, vec4u(p.queries_rows - 1u)) * p." ~ mask.name ~ "_row_step" if mask.by_query else "vec4u()" }};
-#endfor
-    let scored = vec4f(
-#for lane in lanes
-        score(
-            products.{{ lane }},
-    #for mask in masks
-            load_{{ mask.name }}({{ mask.name }}_at.{{ lane if mask.by_query else "x" }}),
-    #endfor
-        ),
-#endfor
-    );
-    var seen = vec4(key < p.keys_rows);
-#if causal
-    seen &= vec4(i32(key) - i32(p.causal)) <= vec4i(rows);
-#endif
-    return select(vec4f(f32_from_bits(0xff800000u, 0u)), scored, seen);
-}
-
-fn emit(batch: u32, row: u32, quad: u32, sums: vec4f) {
-    let index = (batch * p.queries_rows + row) * p.values_columns + quad * 4u;
-    if row < p.queries_rows && quad < VALUE_QUADS {
-#if finish.lanes == 4
-        finish(index, sums);
-#else
-        var rest = sums;
-        for (var lane = 0u; lane < min(4u, p.values_columns - quad * 4u); lane++) {
-            finish(index + lane, rest.x);
-            rest = rest.yzwx;
-        }
-#endif
-    }
-}
 
 {#- Each thread's turns at `count` slots. #}
 #macro each_slot(count)
@@ -112,24 +41,19 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     if group >= p.end_group {
         return;
     }
-    let batch = group / p.tiles;
-    // Later queries see more keys, so they start first.
-    let first_row = (p.tiles - 1u - group % p.tiles) * DOWN * 4u;
+    let job = job_of(group, DOWN * 4u, KEYS);
     // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
     let thread = local % THREADS;
     let across = thread % ACROSS;
     let down = thread / ACROSS;
-    let rows = first_row + down * 4u + vec4u(0u, 1u, 2u, 3u);
-    let query_start = locate_queries(batch);
-    let key_start = locate_keys(batch);
-    let value_start = locate_values(batch);
+    let rows = job.first_row + down * 4u + vec4u(0u, 1u, 2u, 3u);
 
     {
 #call each_slot(quads * down)
-            let row = first_row + slot % DOWN * 4u;
+            let row = job.first_row + slot % DOWN * 4u;
             let block = transpose(mat4x4f(
     #for n in range(4)
-                quad_of_queries(query_start, row + {{ n }}u, slot / DOWN),
+                quad_of_queries(job, row + {{ n }}u, slot / DOWN),
     #endfor
             ));
     #for n in range(4)
@@ -138,21 +62,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 #endcall
     }
 
-    var largest = vec4f(-0x1.fffffep127f);
+    var largest = vec4f(LOWEST);
     var total = vec4f();
 #for column in range(columns_each)
     #for lane in lanes
     var sums{{ column }}{{ lane }} = vec4f();
     #endfor
 #endfor
-#if causal
-    let end = min(p.keys_rows, u32(max(i32(first_row + DOWN * 4u) + i32(p.causal), 0)));
-#else
-    let end = p.keys_rows;
-#endif
-    for (var first_key = 0u; first_key < end; first_key += KEYS) {
+    for (var first_key = job.first_key; first_key < job.keys_end; first_key += KEYS) {
 #call each_slot(tile_keys * quads)
-            tile[slot % QUADS * (KEYS + 1u) + slot / QUADS] = quad_of_keys(key_start, first_key + slot / QUADS, slot % QUADS);
+            tile[slot % QUADS * (KEYS + 1u) + slot / QUADS] = quad_of_keys(job, first_key + slot / QUADS, slot % QUADS);
 #endcall
         workgroupBarrier();
 
@@ -177,14 +96,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         }
         var peak = largest;
 #for j in range(keys_each)
-        scores{{ j }} = scores(batch, rows, first_key + across + {{ j }}u * ACROSS, scores{{ j }});
+        scores{{ j }} = scores(job, rows, vec4u(first_key + across + {{ j }}u * ACROSS), scores{{ j }});
         peak = max(peak, scores{{ j }});
 #endfor
         shares[thread] = peak;
         workgroupBarrier();
 
 #call each_slot(tile_keys * value_quads)
-            tile[slot] = quad_of_values(value_start, first_key + slot / VALUE_QUADS, slot % VALUE_QUADS);
+            tile[slot] = quad_of_values(job, first_key + slot / VALUE_QUADS, slot % VALUE_QUADS);
 #endcall
 #for n in range(across)
         peak = max(peak, shares[down * ACROSS + {{ n }}u]);
@@ -227,12 +146,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 #for n in range(across)
     total += shares[down * ACROSS + {{ n }}u];
 #endfor
-    // A query that saw no key gives zeros.
-    let scale = select(1.0 / total, vec4f(), total == vec4f());
 #for column in range(columns_each)
-    let block{{ column }} = transpose(mat4x4f(sums{{ column }}x * scale, sums{{ column }}y * scale, sums{{ column }}z * scale, sums{{ column }}w * scale));
+    let block{{ column }} = transpose(mat4x4f(sums{{ column }}x, sums{{ column }}y, sums{{ column }}z, sums{{ column }}w));
     #for n in range(4)
-    emit(batch, rows[{{ n }}], across + {{ column }}u * ACROSS, block{{ column }}[{{ n }}]);
+    emit(job, rows[{{ n }}], across + {{ column }}u * ACROSS, block{{ column }}[{{ n }}], largest[{{ n }}], total[{{ n }}]);
     #endfor
 #endfor
 }

@@ -14,7 +14,7 @@ diagnostic(off, derivative_uniformity);
 #set down = left.tile // subgroups_down // size
 #set across = right.tile // subgroups_across // size
 #set strip = 2
-#set widths = [8 if left.lanes == 8 else 4, 8 if right.lanes == 8 else 4]
+#set widths = [left.lanes if left.lanes > 4 else 4, right.lanes if right.lanes > 4 else 4]
 #set subgroups = subgroups_down * subgroups_across
 alias Left = {{ matrix }}<f16, A>;
 alias Right = {{ matrix }}<f16, B>;
@@ -35,12 +35,23 @@ const PACK = {{ pack }}u;
 const {{ name }}_stride = {{ line + 8 }}u / PACK;
 var<workgroup> {{ name }}_tile: array<{{ "f16" if pack == 1 else "vec4<f16>" }}, {{ lines }}u * {{ name }}_stride>;
 
-// The outer and k of the {{ width }} f16 that a slot fetches.
+// The outer and k of the {{ width }} numbers that a slot fetches.
 fn {{ name }}_source(slot: u32) -> vec2u {
     return vec2u(slot / {{ line // width }}u, slot % {{ line // width }}u * {{ width }}u){{ "" if side.along_k else ".yx" }};
 }
 
-    #if width == 8
+    #if width == 16
+fn {{ name }}_store(at: u32, run: Run) {
+        #for word in range(4)
+    {{ name }}_store_four(at + {{ word * 4 }}u / PACK, vec4<f16>({{ name }}_widened(run, run.codes[{{ word }}])));
+        #endfor
+}
+    #elif width == 8 and side.dtype == "bf16"
+fn {{ name }}_store(at: u32, bits: vec4u) {
+    {{ name }}_store_four(at, vec4<f16>(four_bf16(bits.xy)));
+    {{ name }}_store_four(at + 4u / PACK, vec4<f16>(four_bf16(bits.zw)));
+}
+    #elif width == 8
 fn {{ name }}_store(at: u32, bits: vec4u) {
     {{ name }}_store_four(at, bitcast<vec4<f16>>(bits.xy));
     {{ name }}_store_four(at + 4u / PACK, bitcast<vec4<f16>>(bits.zw));

@@ -27,9 +27,14 @@ mod error;
 
 mod progress;
 
+#[cfg(any(feature = "weights", feature = "onnx", feature = "hub"))]
+mod paths;
+
 mod tensor;
 
 mod capabilities;
+
+mod storage;
 
 mod graph;
 
@@ -47,17 +52,24 @@ mod gpu;
 
 mod session;
 
-#[cfg(any(feature = "safetensors", feature = "onnx"))]
+#[cfg(any(feature = "weights", feature = "onnx"))]
 mod formats;
 
 #[cfg(feature = "onnx")]
 mod onnx;
 
-#[cfg(any(feature = "hub", feature = "text"))]
+#[cfg(any(feature = "hub", feature = "text", feature = "llm"))]
 mod repository;
 
 #[cfg(feature = "text")]
 mod text;
+
+#[cfg(feature = "llm")]
+mod llm;
+
+pub(crate) fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
 
 #[cfg(test)]
 mod tests;
@@ -67,21 +79,26 @@ mod tests;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/onnx.md")]
+#[doc = include_str!("../docs/language.md")]
 struct Docs;
 
 pub use error::{Error, Result};
-#[cfg(feature = "safetensors")]
+#[cfg(feature = "weights")]
 pub use formats::Weights;
 pub use gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
 pub use graph::{Attention, Axes, Border, Graph, Interpolation, Value, ValueOrNumber, Window};
 pub use half::{bf16, f16};
+#[cfg(feature = "llm")]
+pub use llm::{
+    Cancel, Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, Stop, Token, Tokenizer,
+};
 #[cfg(feature = "onnx")]
 pub use onnx::{LoadOptions, OnnxModel, Precision};
 pub use plan::Plan;
 pub use progress::{Progress, Task};
-#[cfg(any(feature = "hub", feature = "text"))]
+#[cfg(any(feature = "hub", feature = "text", feature = "llm"))]
 pub use repository::Repository;
 pub use session::{DeviceTensor, Input, Outputs, Request, Session};
-pub use tensor::{Constant, DType, Dim, Element, Tensor, TensorInfo};
+pub use tensor::{Constant, DType, Dim, Element, Format, Tensor, TensorInfo};
 #[cfg(feature = "text")]
 pub use text::{EmbedOptions, Embedder, Embedding};

@@ -72,6 +72,8 @@ fn u8_from_f32(x: f32) -> i32 { return clamp(i32_from_f32(x), 0, 255); }
 
 fn unpack_f16(word: u32) -> vec2f { return unpack2x16float(word); }
 fn unpack_bf16(word: u32) -> vec2f { return bitcast<vec2f>(vec2u(word << 16u, word & 0xffff0000u)); }
+fn four_f16(words: vec2u) -> vec4f { return vec4f(unpack_f16(words.x), unpack_f16(words.y)); }
+fn four_bf16(words: vec2u) -> vec4f { return vec4f(unpack_bf16(words.x), unpack_bf16(words.y)); }
 fn unpack_i8(word: u32) -> vec4i { return vec4i(vec4u(word) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u); }
 fn unpack_u8(word: u32) -> vec4i { return vec4i((vec4u(word) >> vec4u(0u, 8u, 16u, 24u)) & vec4u(255u)); }
 

@@ -32,17 +32,19 @@ fn store_{{ b.name }}(at: u32, value: {{ value }}) {
         #endif
     {{ b.name }}[at / {{ b.lanes }}u] = {{ stored }}({{ "fitted" if b.narrow else "value" }});
 }
+    #elif b.format
+{{ slot }} var<storage, read> {{ b.name }}: array<vec4u>;
+        #include "parts/blocks"
     #elif b.lanes == 8
 {{ slot }} var<storage, read> {{ b.name }}: array<vec4u>;
-// The bits of eight f16.
+// The bits of eight {{ b.dtype }}.
 fn load_{{ b.name }}(at: u32) -> vec4u {
     return {{ b.name }}[at / 8u];
 }
     #elif b.per_word == 2 and b.lanes == 4
 {{ slot }} var<storage, read> {{ b.name }}: array<vec2u>;
 fn load_{{ b.name }}(at: u32) -> vec4f {
-    let words = {{ b.name }}[at / 4u];
-    return vec4f(unpack_{{ b.dtype }}(words.x), unpack_{{ b.dtype }}(words.y));
+    return four_{{ b.dtype }}({{ b.name }}[at / 4u]);
 }
     #elif b.per_word > 1
 {{ slot }} var<storage, read> {{ b.name }}: array<u32>;

@@ -1,6 +1,14 @@
+#if finish.position
+    #set index_type = finish.position
+    #include "parts/position"
+
+#endif
 fn expression(
 #if finish.result
     result: {{ finish.result }},
+#endif
+#if finish.neighbour
+    neighbour: {{ finish.result }},
 #endif
 #for input in finish.inputs
     {{ input.name }}: {{ input.type }},
@@ -22,17 +30,28 @@ fn finish(index: u32, result: vec4<{{ finish.result }}>) {
 #else
 fn finish(index: u32, result: {{ finish.result }}) {
 #endif
+#if finish.position
+    if !position_fits() {
+        return;
+    }
+#endif
+#set each = 2 if finish.joins_pairs else 1
+#set first = "index / 2u" if finish.joins_pairs else "index"
+#set shift = " + shift()" if finish.position else ""
 #for input in finish.inputs if input.spread != "scattered"
     let {{ input.name }}_here = load_{{ input.name }}(locate_{{ input.name }}(index));
 #endfor
-#for lane in range(finish.lanes)
+#for lane in range(finish.lanes // each)
     let out{{ lane }} = expression(
     #if finish.result
-        result{{ "[" ~ lane ~ "]" if finish.lanes == 4 else "" }},
+        result{{ "[" ~ lane * each ~ "]" if finish.lanes == 4 else "" }},
+    #endif
+    #if finish.neighbour
+        result[{{ [1, 0, 3, 2][lane * each] }}],
     #endif
     #for input in finish.inputs
         #if input.spread == "scattered"
-        load_{{ input.name }}(locate_{{ input.name }}(index + {{ lane }}u)),
+        load_{{ input.name }}(locate_{{ input.name }}({{ first }} + {{ lane }}u)),
         #elif input.spread == "vector"
         {{ input.name }}_here[{{ lane }}],
         #else
@@ -42,10 +61,10 @@ fn finish(index: u32, result: {{ finish.result }}) {
     );
 #endfor
 #if finish.spread == "vector"
-    store_output(locate_output(index), vec4(out0, out1, out2, out3));
+    store_output(locate_output(index){{ shift }}, vec4(out0, out1, out2, out3));
 #else
-    #for lane in range(finish.lanes)
-    store_output(locate_output(index + {{ lane }}u), out{{ lane }});
+    #for lane in range(finish.lanes // each)
+    store_output(locate_output({{ first }} + {{ lane }}u){{ shift }}, out{{ lane }});
     #endfor
 #endif
 }

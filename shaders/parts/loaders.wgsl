@@ -7,7 +7,7 @@
     #set name = side.name
     #set along = "k" if side.along_k else "outer"
     #set lanes = "vec4u(0u, 1u, 2u, 3u)"
-    #set vector = "vec4u" if side.lanes == 8 else "vec4<" ~ type ~ ">"
+    #set vector = "Run" if side.lanes == 16 else "vec4u" if side.lanes == 8 else "vec4<" ~ type ~ ">"
 
     #if side.windows
         #include "parts/window"
@@ -63,7 +63,12 @@ fn fetch_{{ name }}(place: u32, ahead: u32) -> {{ vector }} {
     #endif
 
 fn trimmed_{{ name }}(job: Job, outer: u32, k: u32) -> {{ vector }} {
+    let found = fetch_{{ name }}(place_{{ name }}(job, outer, k), 0u);
+    #if side.lanes == 16
+    return Run(found.codes, select(0.0, found.scale, k < job.k_end), select(0.0, found.offset, k < job.k_end));
+    #else
     let ks = k + {{ lanes if side.along_k and side.lanes == 1 else "vec4u()" }};
-    return select({{ vector }}(), fetch_{{ name }}(place_{{ name }}(job, outer, k), 0u), ks < vec4u(job.k_end));
+    return select({{ vector }}(), found, ks < vec4u(job.k_end));
+    #endif
 }
 #endfor

@@ -13,6 +13,10 @@ struct Job {
 }
 
 fn job_of(group: u32) -> Job {
+#if is_one_line
+    // A division is slow beside the little that such a workgroup does.
+    return Job(locate_left(0u), 0u, locate_right(0u), group * p.tile_columns, 0u, p.k, 0u);
+#else
     let product = group / p.tiles;
     let tile = group % p.tiles;
     let batch = product % p.batches;
@@ -26,9 +30,12 @@ fn job_of(group: u32) -> Job {
         min(k_begin + p.k_per_split, p.k),
         product / p.batches * p.split_step + batch * p.batch_step,
     );
+#endif
 }
 
 #include "parts/loaders"
+
+#include "parts/ragged"
 
 // Finishes four neighbouring columns of one row, as far as they exist.
 fn emit(job: Job, row_in_tile: u32, column_in_tile: u32, sums: vec4<{{ type }}>) {
@@ -37,14 +44,5 @@ fn emit(job: Job, row_in_tile: u32, column_in_tile: u32, sums: vec4<{{ type }}>)
     if row >= p.left_size || column >= p.right_size {
         return;
     }
-    let index = job.output_base + row * p.row_step + column * p.column_step;
-#if finish.lanes == 4
-    finish(index, sums);
-#else
-    var rest = sums;
-    for (var lane = 0u; lane < min(4u, p.right_size - column); lane++) {
-        finish(index + lane * p.column_step, rest.x);
-        rest = rest.yzwx;
-    }
-#endif
+    finish_some(job.output_base + row * p.row_step + column * p.column_step, p.column_step, p.right_size - column, sums);
 }

@@ -114,13 +114,15 @@ impl Gpu {
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
 
         let (mut rest, mut first) = (&mut recording.launches[..], true);
+        let mut piece = crate::knob("PIECE", 12);
         let mut encoder = loop {
             let mut work = 0;
             let fitting = rest.iter().take_while(|launch| {
                 work += launch.work;
                 work <= MOST_WORK
             });
-            let count = fitting.count().max(1).min(rest.len());
+            let count = fitting.count().max(1).min(rest.len()).min(piece);
+            piece = piece.saturating_mul(crate::knob("GROW", 3));
             let (launches, after) = rest.split_at_mut(count);
             let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
                 wgpu::ComputePassTimestampWrites {

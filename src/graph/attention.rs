@@ -1,8 +1,7 @@
 //! Attention.
 
-use super::builder::common_dtype;
 use super::elementwise::Takes;
-use super::{Checked, Expr, Function, Node, Op, Term, Value, axes};
+use super::{Causal, Checked, Expr, Function, Node, Op, Term, Value, axes};
 use crate::tensor::{DType, Layout, Scalar, checked_len};
 
 /// The options of [`Value::attention`]. By default each query sees every key.
@@ -11,6 +10,8 @@ pub struct Attention<'g> {
     scale: Option<f32>,
     mask: Option<Value<'g>>,
     causal: bool,
+    position: Option<Value<'g>>,
+    window: Option<usize>,
     /// The last key that the first query sees, if the last query is not to see the last key.
     pub(crate) causal_offset: Option<isize>,
     /// Scores become `softcap * tanh(score / softcap)`, before the mask.
@@ -41,12 +42,27 @@ impl<'g> Attention<'g> {
         Self { causal, ..self }
     }
 
+    /// Makes it causal, with one integer that says which key is the first query's own. That is data, so
+    /// one plan serves every step of a cache. Keys after the last query's are never read.
+    #[must_use]
+    pub fn position(self, position: Value<'g>) -> Self {
+        Self { position: Some(position), ..self }
+    }
+
+    /// Makes it causal, and lets a query see only this many keys, its own among them.
+    #[must_use]
+    pub fn window(self, keys: usize) -> Self {
+        Self { window: Some(keys), ..self }
+    }
+
     fn scale_for(&self, depth: usize) -> f32 {
         self.scale.unwrap_or(1.0 / (depth.max(1) as f32).sqrt())
     }
 
-    fn offset(&self, queries: usize, keys: usize) -> Option<isize> {
-        self.causal.then(|| self.causal_offset.unwrap_or(keys as isize - queries as isize))
+    fn sight(&self, queries: usize, keys: usize) -> Option<Causal> {
+        let (has_position, window) = (self.position.is_some(), self.window.map(|keys| keys.min(i32::MAX as usize)));
+        let offset = if has_position { 0 } else { self.causal_offset.unwrap_or(keys as isize - queries as isize) };
+        (self.causal || has_position || window.is_some()).then_some(Causal { offset, has_position, window })
     }
 
     fn score(&self, depth: usize) -> Expr {
@@ -83,8 +99,13 @@ impl<'g> Attention<'g> {
             Some(bias) => scores + bias.cast(DType::F32),
             None => scores,
         };
-        let sees = |offset: isize| g.arange(n).less_equal(g.arange(m).unsqueeze(1) + offset as i64);
-        let masked = self.offset(m, n).map_or(masked, |offset| sees(offset).select(masked, hidden));
+        let sees = |Causal { offset, window, .. }| {
+            let own = g.arange(m).unsqueeze(1).cast(DType::I64) + offset as i64;
+            let own = self.position.map_or(own, |position| own + position.reshape([]).cast(DType::I64));
+            let age = own - g.arange(n).cast(DType::I64);
+            age.greater_equal(0) & age.less(window.map_or(i64::MAX, |keys| keys as i64))
+        };
+        let masked = self.sight(m, n).map_or(masked, |sight| sees(sight).select(masked, hidden));
         [scores, masked, masked.max(-1).unsqueeze(-1).equal(hidden).select(0.0, masked.softmax(-1))]
     }
 }
@@ -101,49 +122,60 @@ fn for_each_head<'g>(shared: Value<'g>, queries: Value<'g>) -> Value<'g> {
 
 /// # Attention
 impl<'g> Value<'g> {
-    /// `softmax(queries @ keysᵀ * scale + mask) @ values`, in one dispatch that never stores the scores.
+    /// `softmax(queries @ keysᵀ * scale + mask) @ values`, which never stores the scores.
     ///
     /// These queries are `[.., heads, queries, depth]`, the keys `[.., shared heads, keys, depth]` and the
     /// values `[.., shared heads, keys, any depth]`. Neighbouring heads share a head of keys and values.
+    /// They may be of another float dtype than the queries, as a cache often is.
+    ///
     /// A query that sees no key gives zeros. Past a depth of 256, the scores are stored.
     #[track_caller]
     pub fn attention(self, keys: Self, values: Self, options: &Attention<'g>) -> Self {
-        self.compose("attention", &[&[keys, values], options.mask.as_slice()].concat(), || {
-            let (batch, [m, n, depth, width]) = sizes(&self.shape(), &keys.shape(), &values.shape())?;
-            Takes::Floats.check_value(self)?;
-            let (scores, result) = ([&batch[..], &[m, n]].concat(), [&batch[..], &[m, width]].concat());
-            checked_len(&result)?;
-            if let Some(mask) = options.mask.filter(|mask| mask.dtype().is_integer()) {
-                return Err(format!("the mask must be bools or floats, not {}", mask.dtype()));
-            }
-            // Not `broadcast_to`, because the scores may be more than a tensor can hold.
-            let refusal = |mask: &Layout| format!("the mask {:?} does not broadcast to {scores:?}", mask.shape);
-            let spread = |mask: &Layout| mask.broadcast(&scores).ok_or_else(|| refusal(mask));
-            let mask = options.mask.map(|mask| mask.view("attention", spread));
-            if n == 0 || depth == 0 || depth.max(width) > Attention::DEEPEST {
-                let [.., weights] = options.matrices(self, keys);
-                return Ok(weights.cast(self.dtype()).matmul(for_each_head(values, self)));
-            }
-            // The heads become two axes: those of the keys, and the queries' that share each.
-            let mut split = batch.clone();
-            if let Some(heads) = split.pop() {
-                split.extend([keys.dim(-3), heads / keys.dim(-3)]);
-            }
-            let shaped = |matrix: [usize; 2]| [&split[..], &matrix].concat();
-            let own = |x: Self, matrix| {
-                x.view("attention", |x| Ok(x.reshaped(&shaped(matrix)).expect("an axis can be split")))
-            };
-            let shared =
-                |x: Self, matrix| if batch.is_empty() { x } else { x.unsqueeze(-3).broadcast_to(shaped(matrix)) };
-            let inputs = [own(self, [m, depth]), shared(keys, [n, depth]), shared(values, [n, width])];
-            let inputs = [&inputs, mask.map(|mask| own(mask, [m, n])).as_slice()].concat();
-            let op = Op::Attention { score: options.score(depth), causal: options.offset(m, n) };
-            let attended = self.graph.build("attention", &inputs, |program, operands, origin| {
-                let dtype = common_dtype(program, &operands[..3])?;
-                Ok(program.push(Node::new(op, operands.to_vec(), dtype, &shaped([m, width]), origin)))
-            });
-            Ok(attended.reshape(result))
-        })
+        self.compose(
+            "attention",
+            &[&[keys, values], options.mask.as_slice(), options.position.as_slice()].concat(),
+            || {
+                let (batch, [m, n, depth, width]) = sizes(&self.shape(), &keys.shape(), &values.shape())?;
+                [self, keys, values].into_iter().try_for_each(|x| Takes::Floats.check_value(x))?;
+                if let Some(odd) = options.position.filter(|own| !own.dtype().is_integer() || own.len() != 1) {
+                    return Err(format!("the position must be one integer, not {} {:?}", odd.dtype(), odd.shape()));
+                }
+                let (scores, result) = ([&batch[..], &[m, n]].concat(), [&batch[..], &[m, width]].concat());
+                checked_len(&result)?;
+                if let Some(mask) = options.mask.filter(|mask| mask.dtype().is_integer()) {
+                    return Err(format!("the mask must be bools or floats, not {}", mask.dtype()));
+                }
+                // Not `broadcast_to`, because the scores may be more than a tensor can hold.
+                let refusal = |mask: &Layout| format!("the mask {:?} does not broadcast to {scores:?}", mask.shape);
+                let spread = |mask: &Layout| mask.broadcast(&scores).ok_or_else(|| refusal(mask));
+                let for_each_score = options.mask.into_iter().chain(options.position.map(|own| own.reshape([])));
+                let for_each_score: Vec<Self> = for_each_score.map(|x| x.view("attention", spread)).collect();
+                if n == 0 || depth == 0 || depth.max(width) > Attention::DEEPEST {
+                    let [.., weights] = options.matrices(self, keys);
+                    return Ok(weights.cast(self.dtype()).matmul(for_each_head(values.cast(self.dtype()), self)));
+                }
+                // The heads become two axes: those of the keys, and the queries' that share each.
+                let mut split = batch.clone();
+                if let Some(heads) = split.pop() {
+                    split.extend([keys.dim(-3), heads / keys.dim(-3)]);
+                }
+                let shaped = |matrix: [usize; 2]| [&split[..], &matrix].concat();
+                let own = |x: Self, matrix| {
+                    x.view("attention", |x| Ok(x.reshaped(&shaped(matrix)).expect("an axis can be split")))
+                };
+                let shared =
+                    |x: Self, matrix| if batch.is_empty() { x } else { x.unsqueeze(-3).broadcast_to(shaped(matrix)) };
+                let inputs = [own(self, [m, depth]), shared(keys, [n, depth]), shared(values, [n, width])];
+                let inputs: Vec<Self> =
+                    inputs.into_iter().chain(for_each_score.iter().map(|&x| own(x, [m, n]))).collect();
+                let op = Op::Attention { score: options.score(depth), causal: options.sight(m, n) };
+                let attended = self.graph.build("attention", &inputs, |program, operands, origin| {
+                    let dtype = program.dtype(&operands[0]);
+                    Ok(program.push(Node::new(op, operands.to_vec(), dtype, &shaped([m, width]), origin)))
+                });
+                Ok(attended.reshape(result))
+            },
+        )
     }
 }
 

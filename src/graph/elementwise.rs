@@ -232,7 +232,7 @@ impl<'g> Value<'g> {
     }
 
     /// 32 random bits for each i64 counter: the first word of Philox 4x32-10.
-    #[cfg(any(test, feature = "onnx"))]
+    #[cfg(any(test, feature = "onnx", feature = "llm"))]
     pub(crate) fn philox(self, key: i64) -> Self {
         self.derive("philox", |program, x, origin| {
             let arguments = [Argument::Tensor(x.clone()), Argument::Number(Scalar::Int(key), DType::I64)];

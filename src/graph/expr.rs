@@ -40,6 +40,8 @@ functions! {
 pub(crate) enum Term {
     /// In an epilogue, what the operation before it computed.
     Result,
+    /// What it computed at the index that differs in its lowest bit.
+    Neighbour,
     /// An element of the expression's nth input.
     Input(usize),
     /// A number, as [`Scalar::to_bits`] gives it.
@@ -92,7 +94,7 @@ impl Expr {
                 Term::Apply(function, arguments) => {
                     self.push(Term::Apply(*function, arguments.iter().map(|&step| moved[step]).collect()), *dtype)
                 }
-                Term::Result | Term::Scalar(_) => self.push(term.clone(), *dtype),
+                Term::Result | Term::Neighbour | Term::Scalar(_) => self.push(term.clone(), *dtype),
             });
         }
     }
@@ -117,6 +119,10 @@ impl Expr {
             _ => false,
         };
         self.steps.iter().filter(loops).count()
+    }
+
+    pub fn has(&self, term: &Term) -> bool {
+        self.steps.iter().any(|step| step.term == *term)
     }
 
     pub fn functions(&self) -> impl Iterator<Item = Function> {

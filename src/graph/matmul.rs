@@ -12,11 +12,13 @@ impl Value<'_> {
     /// is one row on the left or one column on the right.
     ///
     /// Either side may be any view, so `x.matmul(w.transpose(0, 1))` copies nothing. Products of
-    /// f16 are summed in f32.
+    /// f16 are summed in f32. A [packed](crate::Constant::from_blocks) weight goes with any floats.
     #[track_caller]
     pub fn matmul(self, other: Self) -> Self {
         self.graph.build("matmul", &[self, other], |program, operands, origin| {
-            matmul(program, operands, common_dtype(program, operands)?, origin)
+            let beside_packed = (0..2).find(|&side| program.nodes[operands[1 - side].node].is_packed());
+            let dtype = beside_packed.map(|side| program.dtype(&operands[side])).filter(|dtype| dtype.is_float());
+            matmul(program, operands, dtype.map_or_else(|| common_dtype(program, operands), Ok)?, origin)
         })
     }
 

@@ -29,7 +29,9 @@ pub use axes::Axes;
 pub use builder::{Graph, Value};
 pub use elementwise::ValueOrNumber;
 pub(crate) use expr::{Expr, Function, Step, Term};
-pub(crate) use node::{Derived, Epilogue, Node, NodeId, Normalizer, Op, Operand, Origin, Reduction, Slide};
+pub(crate) use node::{
+    Causal, Derived, Epilogue, FEW_ROWS, Node, NodeId, Normalizer, Op, Operand, Origin, Reduction, Slide,
+};
 pub(crate) use program::{Argument, Assignment, Output, Port, Program};
 pub use resampling::{Border, Interpolation};
 pub use window::Window;

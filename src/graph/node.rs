@@ -9,6 +9,9 @@ use crate::tensor::{Constant, DType, Layout, Scalar, WeightKey};
 
 pub(crate) type NodeId = usize;
 
+/// With this many rows or fewer, the time of a product goes into reading the other side.
+pub(crate) const FEW_ROWS: usize = 4;
+
 /// A view of a node's result. Views live on the edges of the graph, so they never cost a dispatch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Operand {
@@ -42,6 +45,10 @@ pub(crate) enum Op {
     Map(Expr),
     /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
     MatMul,
+    /// The same, of a left side that still lacks its RMS norm, and then a gain, which is a third input.
+    NormedMatMul {
+        epsilon: u32,
+    },
     /// Windows of `[batch, positions.., groups * channels]`, times `[groups, taps * channels, n]`.
     /// Gives `[batch, positions.., groups * n]`. A group's channels are a multiple of four.
     Conv(Vec<Slide>),
@@ -53,8 +60,7 @@ pub(crate) enum Op {
         /// From the product of a query and a key to their score. Its inputs follow the values, and
         /// are `[.., m, n]`.
         score: Expr,
-        /// If given, query `i` sees only the keys up to `i + causal`.
-        causal: Option<isize>,
+        causal: Option<Causal>,
     },
     /// Reduces the input's trailing axes: those that the result lacks.
     Reduce(Reduction),
@@ -93,6 +99,16 @@ pub(crate) enum Op {
     Update {
         axis: usize,
     },
+}
+
+/// Query `i` sees only the keys up to `i + offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Causal {
+    pub offset: isize,
+    /// Whether the last input, which is one integer throughout, is added to the offset.
+    pub has_position: bool,
+    /// How many of those keys it sees, from the last back.
+    pub window: Option<usize>,
 }
 
 /// How a window moves along one axis. Tap `t` of window `w` lies at `w * stride + t * dilation - before`,
@@ -216,6 +232,8 @@ pub(crate) struct Epilogue {
     pub inputs: Vec<Operand>,
     /// Where in the node's result each value goes.
     pub store: Layout,
+    /// Whether each two neighbouring values give one, so that the inputs and the store count pairs.
+    pub joins_pairs: bool,
 }
 
 /// What made a node. [`Program::name`] puts it in words.
@@ -261,6 +279,28 @@ impl Node {
 
     pub fn len(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// The elements in its buffer.
+    pub fn stored_len(&self) -> usize {
+        self.epilogue.as_ref().map_or(self.len(), |epilogue| epilogue.store.len())
+    }
+
+    pub fn is_packed(&self) -> bool {
+        matches!(&self.op, Op::Constant(constant) if constant.format().is_some())
+    }
+
+    /// For a product: whether its time goes into reading the right side.
+    pub fn has_few_rows(&self) -> bool {
+        self.shape[..self.shape.len() - 1].iter().product::<usize>() <= FEW_ROWS
+    }
+
+    /// Whether this is a product that needs no split of k to be fast, and that gives fours of columns. Each
+    /// column of its right side is then a row in memory.
+    pub fn is_product_by_rows(&self) -> bool {
+        let (Op::MatMul | Op::NormedMatMul { .. }, [_, right, ..]) = (&self.op, &self.inputs[..]) else { return false };
+        matches!((right.shape(), &right.layout.strides[..]), (&[.., k, n], [.., 1, _])
+            if k <= Normalizer::LONGEST_ROW && n > FEW_ROWS && n.is_multiple_of(4))
     }
 
     /// Whether a run computes this, rather than finds it.

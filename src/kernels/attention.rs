@@ -2,15 +2,22 @@
 
 use minijinja::{Value, context};
 
-use super::builder::{MOST_TRIPS, lanes_if};
-use super::{Kernel, Site, View};
+use super::builder::{MOST_TRIPS, THREADS, lanes_if};
+use super::{Kernel, Lowered, Site, View};
 use crate::capabilities::Capabilities;
 use crate::error::Result;
-use crate::graph::Expr;
+use crate::graph::{Causal, Expr, FEW_ROWS};
 use crate::shader::{calls, register};
+use crate::tensor::DType;
 
-/// The threads that share four queries.
+/// The threads that share four queries, or for one query, four keys.
 const ACROSS: usize = 8;
+/// Splitting this many keys or fewer saves less than the second dispatch costs.
+const FEW_KEYS: usize = 512;
+/// More splits than this make the second dispatch slow.
+const MOST_USEFUL_SPLITS: usize = 32;
+/// An offset or a window past this sees the same keys, and would overflow in the shader.
+const FURTHEST: isize = 1 << 29;
 
 #[derive(Clone, Copy)]
 struct Tile {
@@ -56,52 +63,108 @@ impl Tile {
     }
 }
 
-pub(super) fn lower(site: &Site, score: &Expr, causal: Option<isize>) -> Result<Kernel> {
+/// How a kernel walks through the keys.
+struct Walk {
+    /// None for a workgroup to each query.
+    tile: Option<Tile>,
+    queries: usize,
+    keys: usize,
+    quads_a_trip: usize,
+}
+
+impl Walk {
+    fn choose(batches: usize, [m, n]: [usize; 2], quads: [usize; 2], capabilities: &Capabilities) -> Self {
+        let tile = (m > FEW_ROWS).then(|| Tile::choose(batches, [m, n], quads, capabilities));
+        let (queries, keys) = tile.map_or((1, THREADS / ACROSS * 4), |tile| (4 * tile.down, tile.keys()));
+        let quads_a_trip = (4..=8).rev().find(|&count| quads[0].is_multiple_of(count)).unwrap_or(quads[0]);
+        Self { tile, queries, keys, quads_a_trip }
+    }
+
+    /// Enough to keep each thread's loops short, and to fill the device where there is `room`.
+    fn splits(&self, groups: usize, n: usize, quads: usize, room: usize, capabilities: &Capabilities) -> usize {
+        let trips = self.tile.map_or(1, |tile| 3 + quads / self.quads_a_trip + tile.keys_each);
+        let useful = if n > FEW_KEYS { (n / self.keys.max(128)).min(MOST_USEFUL_SPLITS) } else { 1 };
+        let wanted = (4 * capabilities.compute_units / groups).min(useful).min(room);
+        wanted.max(n.div_ceil(MOST_TRIPS / trips * self.keys))
+    }
+}
+
+pub(super) fn lower(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Lowered> {
     let (&[ref batch @ .., m, width], &[.., n, depth]) = (&site.node.shape[..], site.node.inputs[1].shape()) else {
         unreachable!("attention takes matrices")
     };
     let (batches, quads) = (batch.iter().product::<usize>(), [depth, width].map(|size| size.div_ceil(4)));
-    let tile = Tile::choose(batches, [m, n], quads, site.capabilities);
-    let quads_a_trip = (4..=8).rev().find(|&count| quads[0].is_multiple_of(count)).unwrap_or(quads[0]);
-    let longest = MOST_TRIPS / (3 + quads[0] / quads_a_trip + tile.keys_each) * tile.keys();
-    if n > longest {
-        return Err(site.unsupported(format!("{n} keys are past the limit of {longest} for a depth of {depth} here")));
+    let walk = Walk::choose(batches, [m, n], quads, site.capabilities);
+    let (tiles, records) = (m.div_ceil(walk.queries), batches * m * 4 * (quads[1] + 1));
+    let room = site.capabilities.binding_elements(DType::F32) / records;
+    let splits = walk.splits(batches * tiles, n, quads[0], room, site.capabilities);
+
+    let dtype = site.input(0).dtype();
+    let mut summary = format!("{dtype} {batches} of {m}x{n}x{depth} in {}x{} tiles", walk.queries, walk.keys);
+    summary += if causal.is_some() { ", causal" } else { "" };
+    let template = if walk.tile.is_some() { "attention" } else { "attention_row" };
+    let mut kernel = Kernel::new(template, summary, batches * tiles * splits, 0);
+    kernel.work = (batches * tiles * walk.queries) as u64 * n as u64 * (depth + width) as u64;
+    kernel.fact("across", ACROSS);
+    kernel.fact("quads", quads[0]);
+    kernel.fact("value_quads", quads[1]);
+    if let Some(tile) = walk.tile {
+        kernel.fact("down", tile.down);
+        kernel.fact("keys_each", tile.keys_each);
+        kernel.fact("quads_a_trip", walk.quads_a_trip);
+    }
+    kernel.param("tiles", tiles);
+    kernel.param("splits", splits);
+    read_inputs(&mut kernel, site, score, causal);
+    let lanes = lanes_if(width.is_multiple_of(4));
+    if splits == 1 {
+        kernel.end_with(site.ending(), lanes);
+        return Ok(vec![kernel].into());
     }
 
-    let tiles = m.div_ceil(4 * tile.down);
-    let mut summary =
-        format!("{} {batches} of {m}x{n}x{depth} in {}x{} tiles", site.input(0).dtype(), 4 * tile.down, tile.keys());
-    summary += if causal.is_some() { ", causal" } else { "" };
-    let mut kernel = Kernel::new("attention", summary, batches * tiles, 0);
-    kernel.work = (kernel.groups * 4 * tile.down) as u64 * n as u64 * (depth + width) as u64;
-    kernel.fact("across", ACROSS);
-    kernel.fact("down", tile.down);
-    kernel.fact("keys_each", tile.keys_each);
-    kernel.fact("quads", quads[0]);
-    kernel.fact("quads_a_trip", quads_a_trip);
-    kernel.fact("value_quads", quads[1]);
+    let partials = site.partials_of([splits, records], DType::F32)?;
+    kernel.summary += &format!(", keys split in {splits}");
+    kernel.write(&partials, 4);
+    let (summary, groups) = (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(THREADS));
+    let mut merge = Kernel::new("attention_merge", summary, groups, partials.layout.len());
+    merge.param("queries", batches * m);
+    merge.param("quads", quads[1]);
+    merge.param("width", width);
+    merge.param("splits", splits);
+    merge.read("records", &partials, 4);
+    merge.end_with(site.ending(), lanes);
+    Ok(Lowered { kernels: vec![kernel, merge], partial_bytes: Some(partials.bytes()) })
+}
+
+/// Binds all that `shaders/parts/attention.wgsl` reads.
+fn read_inputs(kernel: &mut Kernel, site: &Site, score: &Expr, causal: Option<Causal>) {
+    let mut views: Vec<View> = site.node.inputs.iter().map(|input| site.view(input)).collect();
+    let position = views.pop_if(|_| causal.is_some_and(|causal| causal.has_position));
     kernel.fact("causal", causal.is_some());
-    kernel.param("tiles", tiles);
-    kernel.stride("causal", causal.unwrap_or(0).clamp(-(m as isize), n as isize));
-    for (index, name) in ["queries", "keys", "values"].into_iter().enumerate() {
-        let view = site.input(index);
-        let (rows, row) = view.layout.split_at(batch.len() + 1);
-        let lanes = lanes_if(row.has_vectors(4) && rows.is_aligned(4));
-        kernel.fact(name, context! { name, lanes });
-        read_matrices(&mut kernel, name, &view, lanes);
+    kernel.fact("position", position.as_ref().map(|position| register(position.dtype())));
+    if let Some(Causal { offset, window, .. }) = causal {
+        kernel.stride("causal", offset.clamp(-FURTHEST, FURTHEST));
+        kernel.param("window", window.unwrap_or(usize::MAX).min(2 * FURTHEST as usize - 1));
     }
-    let mask = |index: usize| {
-        let (view, name) = (site.input(index), format!("mask{}", index - 3));
-        read_matrices(&mut kernel, &name, &view, 1);
-        context! { name, type => register(view.dtype()), by_query => m > 1 && view.layout.strides[batch.len()] != 0 }
+    if let Some(position) = position {
+        kernel.param("first_position_offset", position.layout.offset);
+        kernel.read("first_position", &position, 1);
+    }
+    for (name, view) in ["queries", "keys", "values"].into_iter().zip(&views) {
+        let lanes = lanes_if(view.layout.has_vector_rows(4));
+        kernel.fact(name, context! { name, lanes });
+        read_matrices(kernel, name, view, lanes);
+    }
+    let mask = |(index, view): (usize, &View)| {
+        let (name, (size, stride)) = (format!("mask{index}"), view.layout.axes().nth_back(1).expect("it has queries"));
+        read_matrices(kernel, &name, view, 1);
+        context! { name, type => register(view.dtype()), by_query => size > 1 && stride != 0 }
     };
-    let masks: Value = (3..site.node.inputs.len()).map(mask).collect();
+    let masks: Value = views[3..].iter().enumerate().map(mask).collect();
     kernel.fact("masks", masks);
     let mut score = score.clone();
     kernel.take_scalars(&mut score, "score");
     kernel.fact("score", calls(&score, "score"));
-    kernel.end_with(site.ending(), lanes_if(width.is_multiple_of(4)));
-    Ok(kernel)
 }
 
 fn read_matrices(kernel: &mut Kernel, name: &str, view: &View, lanes: usize) {

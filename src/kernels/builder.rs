@@ -3,7 +3,8 @@
 use minijinja::Value;
 
 use crate::graph::{Expr, NodeId, Term};
-use crate::shader::{Binding, Finish, Shader, Spread, Storage};
+use crate::shader::{Binding, Finish, Shader, Spread};
+use crate::storage::Storage;
 use crate::tensor::{DType, Layout};
 
 /// The threads in a workgroup, in every shader that does not choose its own number.
@@ -49,6 +50,28 @@ pub(super) struct Ending {
     pub expr: Expr,
     pub inputs: Vec<View>,
     pub output: View,
+    /// See [`Epilogue::joins_pairs`](crate::graph::Epilogue::joins_pairs).
+    pub joins_pairs: bool,
+    pub shift: Option<Shift>,
+}
+
+/// Moves a store along an axis, by a position that is data: see `shaders/parts/position.wgsl`.
+pub(super) struct Shift {
+    pub position: View,
+    pub last_position: usize,
+    pub stride: isize,
+    /// Whether a position past the last fails the run. Nothing is stored there in any case.
+    pub reports: bool,
+}
+
+impl Ending {
+    pub fn new(expr: Expr, inputs: Vec<View>, output: View) -> Self {
+        Self { expr, inputs, output, joins_pairs: false, shift: None }
+    }
+
+    pub fn storing(output: View) -> Self {
+        Self::new(Expr::of(Term::Result, output.dtype()), Vec::new(), output)
+    }
 }
 
 /// A shader with its buffers, uniforms and number of workgroups.
@@ -147,8 +170,10 @@ impl Kernel {
 
     /// Gives the shader `finish`. With four `lanes`, it is only called at multiples of four.
     pub(super) fn end_with(&mut self, ending: Ending, lanes: usize) {
-        let Ending { mut expr, inputs, output } = ending;
+        let Ending { mut expr, inputs, output, joins_pairs, shift } = ending;
+        assert!(lanes == 4 || !expr.has(&Term::Neighbour), "the passes pair only what is finished in fours");
         let spread = |view: &View| match lanes {
+            _ if joins_pairs => (Spread::Scattered, 1),
             4 if view.has_vectors() => (Spread::Vector, 4),
             4 if view.layout.has_repeats(4) => (Spread::Repeated, 1),
             _ => (Spread::Scattered, 1),
@@ -158,7 +183,10 @@ impl Kernel {
             self.read(&name, input, spread(input).1);
             self.locate(&name, &input.layout);
         }
-        self.write(&output, spread(&output).1);
+        shift.iter().for_each(|shift| self.shift_by(shift));
+        let keeps_vectors = shift.as_ref().is_none_or(|shift| shift.stride % 4 == 0);
+        let (output_spread, output_lanes) = if keeps_vectors { spread(&output) } else { (Spread::Scattered, 1) };
+        self.write(&output, output_lanes);
         self.locate("output", &output.layout);
         self.take_scalars(&mut expr, "scalar");
         for function in expr.functions() {
@@ -166,7 +194,16 @@ impl Kernel {
             self.summary += function.name();
         }
         let inputs = inputs.iter().map(|input| spread(input).0).collect();
-        self.shader.finish = Some(Finish { expr, lanes, inputs, output: spread(&output).0 });
+        let position = shift.map(|shift| shift.position.dtype());
+        self.shader.finish = Some(Finish { expr, lanes, inputs, output: output_spread, joins_pairs, position });
+    }
+
+    pub(super) fn shift_by(&mut self, Shift { position, last_position, stride, reports }: &Shift) {
+        self.shader.reports |= reports;
+        self.param("position_offset", position.layout.offset);
+        self.param("last_position", *last_position);
+        self.stride("position_stride", *stride);
+        self.read("position", position, 1);
     }
 }
 

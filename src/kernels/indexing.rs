@@ -111,21 +111,17 @@ pub(super) fn concat(site: &Site, axis: usize) -> Vec<Kernel> {
 
 /// Writes the block into a buffer that already holds the target.
 pub(super) fn update(site: &Site, axis: usize) -> Kernel {
-    let (position, block, output) = (site.input(1), site.input(2), site.output());
-    let (len, rows) = (block.layout.len(), block.layout.shape[axis]);
+    let (block, (place, shift)) = (site.input(2), site.place_of_block(site.id, true));
+    let len = block.layout.len();
     // An empty block's position is checked too.
     let groups = len.div_ceil(THREADS).max(1);
-    let mut kernel = Kernel::new("update", summary(site, output.dtype(), axis), groups, 2 * len);
-    kernel.shader.reports = true;
-    kernel.fact("index_type", register(position.dtype()));
+    let mut kernel = Kernel::new("update", summary(site, place.dtype(), axis), groups, 2 * len);
+    kernel.fact("index_type", register(shift.position.dtype()));
     kernel.param("len", len);
-    kernel.param("position_offset", position.layout.offset);
-    kernel.param("last_position", site.node.shape[axis] - rows);
-    kernel.stride("axis_stride", output.layout.strides[axis]);
-    kernel.read("position", &position, 1);
+    kernel.shift_by(&shift);
     kernel.read("block", &block, 1);
     kernel.locate("block", &block.layout);
-    kernel.write(&output, 1);
-    kernel.locate("output", &output.layout.narrowed(axis, 0..rows));
+    kernel.write(&place, 1);
+    kernel.locate("output", &place.layout);
     kernel
 }

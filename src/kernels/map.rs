@@ -1,16 +1,15 @@
 //! Elementwise expressions.
 
 use super::builder::{THREADS, lanes_if};
-use super::{Ending, Kernel, Site};
+use super::{Kernel, Site};
 use crate::graph::{Expr, Operand, Term};
 
 pub(super) fn lower(site: &Site, expr: &Expr, inputs: &[Operand]) -> Kernel {
-    let len = site.node.len();
-    let inputs: Vec<_> = inputs.iter().map(|input| site.view(input)).collect();
+    let (len, ending) = (site.node.stored_len(), site.ending_with(expr, inputs, site.output()));
     let summary = format!("{} {:?}", site.node.dtype, site.node.shape);
     let mut kernel = Kernel::new("map", summary, len.div_ceil(THREADS * 4), len * (inputs.len() + 1));
     kernel.param("len", len);
-    kernel.end_with(Ending { expr: expr.clone(), inputs, output: site.output() }, lanes_if(len.is_multiple_of(4)));
+    kernel.end_with(ending, lanes_if(len.is_multiple_of(4)));
     kernel
 }
 

@@ -12,7 +12,7 @@ pub(super) fn lower(site: &Site, normalizer: Normalizer) -> Kernel {
     let input = site.input(0);
     let (rows, row) = input.layout.split_at(input.layout.rank() - 1);
     let (length, stride) = (row.shape[0], row.strides[0]);
-    let lanes = lanes_if(row.has_vectors(4) && rows.is_aligned(4));
+    let lanes = lanes_if(input.layout.has_vector_rows(4));
     let held = length.div_ceil(THREADS).next_power_of_two().max(HELD);
     let team = match rows.merged().strides.last() {
         Some(1) if stride != 1 => Team::interleaved(length.div_ceil(held), 1),

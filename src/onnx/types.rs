@@ -73,7 +73,12 @@ pub(super) fn info(value: &proto::ValueInfo) -> TensorInfo {
         name: value.name.clone(),
         dtype: dtype(element.into()).ok().filter(|_| element != DOUBLE),
         shape: shape.map(|shape| shape.dims.into_iter().map(dim).collect()),
-        other_type: others.into_iter().find_map(|(given, name)| given.map(|()| name)).unwrap_or(name(element.into())),
+        format: None,
+        other_type: others
+            .into_iter()
+            .find_map(|(given, name)| given.map(|()| name))
+            .unwrap_or(name(element.into()))
+            .into(),
     }
 }
 

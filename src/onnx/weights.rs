@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::fault::{Outcome, invalid};
 use super::{proto, types};
 use crate::error::{Error, Result};
 use crate::formats::store;
+use crate::paths::stays_inside;
 use crate::tensor::{Constant, DType, Scalar, Store, Tensor, checked_len};
 
 /// A tensor of up to this many elements is kept on the host, where every plan may read it.
@@ -78,9 +79,7 @@ impl<'a> Reader<'a> {
         };
         let (location, offset, length) =
             (entry("location").unwrap_or_default(), number("offset", 0)?, number("length", bytes)?);
-        let stays_inside =
-            Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        if location.is_empty() || !stays_inside {
+        if !stays_inside(location.trim_start_matches("./")) {
             return invalid(format!("its data is at {location:?}, which is not in the model's folder"));
         }
         if length != bytes && length != 0 {

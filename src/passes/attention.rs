@@ -9,8 +9,6 @@ use crate::tensor::{DType, Scalar};
 /// With the queries, keys, values and result, these fit any device's bindings.
 const MOST_MASKS: usize = 3;
 const MOST_MAPS: usize = 8;
-/// The kernel takes this many at any depth on any device. More are left as they were spelled.
-const MOST_KEYS: usize = 24_000;
 
 pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     let uses = program.use_counts();
@@ -34,7 +32,7 @@ impl<'p> Matcher<'p> {
         let (product, maps) = self.path(&softmax.inputs[0], MOST_MAPS)?;
         let (scores, rank) = (weights.shape(), node.shape.len());
         let (depth, matrix) = (*product.inputs[0].shape().last()?, &scores[rank - 2..]);
-        let fits = depth.max(node.shape[rank - 1]) <= Attention::DEEPEST && matrix[1] <= MOST_KEYS && node.len() > 0;
+        let fits = depth.max(node.shape[rank - 1]) <= Attention::DEEPEST && node.len() > 0;
         if !fits || !product.shape.ends_with(matrix) || softmax.shape.last() != matrix.last() {
             return None;
         }

@@ -2,6 +2,8 @@
 //!
 //! Every kernel computes in f32 whatever it reads, so only the stored dtype changes. A tensor that a
 //! product reads whole is f16 for its other readers too, such as a residual sum. All else stays f32.
+//!
+//! A packed weight stays as it is, so its product has something to gain only on tensor cores.
 
 use std::collections::HashMap;
 
@@ -10,14 +12,19 @@ use crate::error::Result;
 use crate::graph::{Node, NodeId, Op, Operand, Program};
 use crate::tensor::{DType, Layout};
 
-pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
+pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
     if !program.half_precision {
         return Ok(());
     }
-    let constant = program.constants();
-    let is_product = |id: NodeId, node: &Node| matches!(node.op, Op::MatMul | Op::Conv(_)) && !constant[id];
+    let gains = |(node, constant): (&Node, bool)| {
+        let is_packed = node.inputs.iter().any(|input| program.nodes[input.node].is_packed());
+        matches!(node.op, Op::MatMul | Op::Conv(_))
+            && !constant
+            && (!is_packed || capabilities.cooperative.is_some() && !node.has_few_rows())
+    };
+    let is_product: Vec<bool> = program.nodes.iter().zip(program.constants()).map(gains).collect();
     let mut is_factor = vec![false; program.nodes.len()];
-    for (_, node) in program.nodes.iter().enumerate().filter(|(id, node)| is_product(*id, node)) {
+    for (_, node) in program.nodes.iter().enumerate().filter(|(id, _)| is_product[*id]) {
         for input in &node.inputs {
             is_factor[input.node] |= input.layout.distinct_len() == program.nodes[input.node].len();
         }
@@ -27,10 +34,13 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
 
     let mut copies: HashMap<NodeId, NodeId> = HashMap::new();
     program.rebuild(|program, id, mut node| {
-        if is_product(id, &node) {
+        if is_product[id] {
             for input in node.inputs.iter_mut() {
-                let Node { dtype: DType::F32, shape, .. } = &program.nodes[input.node] else { continue };
-                let whole = Operand { node: input.node, layout: Layout::contiguous(shape) };
+                let side = &program.nodes[input.node];
+                if side.dtype != DType::F32 || side.is_packed() {
+                    continue;
+                }
+                let whole = Operand { node: input.node, layout: Layout::contiguous(&side.shape) };
                 input.node = *copies
                     .entry(whole.node)
                     .or_insert_with(|| program.push(Node::copy(&whole, DType::F16, node.origin)).node);

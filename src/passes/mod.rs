@@ -11,6 +11,7 @@ mod long_rows;
 mod norms;
 mod parts;
 mod pattern;
+mod prologues;
 mod prune;
 mod results;
 mod scales;
@@ -33,7 +34,7 @@ pub(crate) struct Pass {
 }
 
 /// Every pass, in order.
-pub(crate) const PASSES: [Pass; 14] = [
+pub(crate) const PASSES: [Pass; 15] = [
     Pass { name: "fold", optional: true, run: fold::run },
     Pass { name: "norms", optional: true, run: norms::run },
     Pass { name: "gelu", optional: true, run: gelu::run },
@@ -45,6 +46,7 @@ pub(crate) const PASSES: [Pass; 14] = [
     Pass { name: "long rows", optional: false, run: long_rows::run },
     Pass { name: "split", optional: false, run: split::run },
     Pass { name: "hoist", optional: true, run: hoist::run },
+    Pass { name: "prologues", optional: true, run: prologues::run },
     Pass { name: "results", optional: false, run: results::run },
     Pass { name: "chains", optional: true, run: chains::run },
     Pass { name: "epilogues", optional: true, run: epilogues::run },

@@ -61,7 +61,9 @@ pub(super) fn narrowed(node: &Node, axis: usize, range: Range<usize>) -> Node {
         }
     }
     match &mut part.op {
-        Op::Attention { causal: Some(offset), .. } if axis + 2 == node.shape.len() => *offset += range.start as isize,
+        Op::Attention { causal: Some(causal), .. } if axis + 2 == node.shape.len() => {
+            causal.offset += range.start as isize
+        }
         Op::Conv(slides) | Op::Pool(_, slides) if (1..=slides.len()).contains(&axis) && !range.is_empty() => {
             // What the windows reach, and at least one element.
             let (slide, image) = (&mut slides[axis - 1], &mut part.inputs[0].layout);

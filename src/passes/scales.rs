@@ -54,7 +54,7 @@ fn find(program: &Program, node: &Node, uses: &[usize], constant: &[bool]) -> Op
     let has_own_channels = is_own(weight.layout.rank() - 1) && (is_own(0) || !matches!(product.op, Op::Conv(_)));
     // A weight that is read elsewhere would be on the device twice.
     let is_all_of_it = weight.layout.distinct_len() == program.nodes[weight.node].len();
-    (foldable && has_own_channels && is_all_of_it && uses[weight.node] == 1)
+    (foldable && !program.nodes[weight.node].is_packed() && has_own_channels && is_all_of_it && uses[weight.node] == 1)
         .then_some(Scaling { along, through_bias: bias.map(|(along, _)| along) })
 }
 

@@ -69,6 +69,7 @@ fn find(program: &Program, capabilities: &Capabilities) -> HashMap<NodeId, Vec<S
             constant[weight.node] && uses[weight.node] == 1 && matrix.len() == program.nodes[weight.node].len();
         if constant[id]
             || !is_own
+            || program.nodes[weight.node].is_packed()
             || batch.distinct_len() != 1
             || program.dtype(weight) != node.dtype
             || node.len() == 0

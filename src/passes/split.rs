@@ -9,6 +9,7 @@ use super::parts::{can_cut, narrowed, partial, result_axis, windowed};
 use crate::capabilities::Capabilities;
 use crate::error::{Error, Result};
 use crate::graph::{Argument, Function, Node, NodeId, Op, Operand, Port, Program};
+use crate::storage::Storage;
 use crate::tensor::{DType, Layout, pieces};
 
 pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
@@ -22,7 +23,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
             capabilities.binding_elements(*dtype),
         ));
     }
-    if !program.nodes.iter().any(|node| oversized(node.dtype, &node.shape))
+    if program.nodes.iter().all(|node| node.len() <= limit_for(node, capabilities))
         && !program.outputs.iter().any(|output| oversized(output.port.dtype, &output.port.shape))
     {
         return Ok(());
@@ -48,6 +49,16 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
     Ok(())
 }
 
+/// The most elements of a node in one binding.
+fn limit_for(node: &Node, capabilities: &Capabilities) -> usize {
+    match &node.op {
+        Op::Constant(constant) if node.is_packed() => {
+            Storage::of_constant(constant, capabilities).elements_in(capabilities.binding_bytes)
+        }
+        _ => capabilities.binding_elements(node.dtype),
+    }
+}
+
 /// The new nodes that hold an old node's result, each with its range of positions.
 type Array = Vec<(Range<usize>, NodeId)>;
 
@@ -60,7 +71,7 @@ struct Splitter<'a> {
 
 impl Splitter<'_> {
     fn array(&mut self, node: &Node) -> Result<Array> {
-        let limit = self.capabilities.binding_elements(node.dtype);
+        let limit = limit_for(node, self.capabilities);
         let cut = pieces(&node.shape, limit);
         if (0..cut[0].window.len()).any(|axis| !can_cut(node, axis)) {
             let what = if matches!(node.op, Op::Sort { .. }) { "a row of a tensor" } else { "a target" };

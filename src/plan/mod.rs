@@ -3,6 +3,7 @@
 mod display;
 mod memory;
 mod planner;
+mod states;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ pub(crate) use planner::plan;
 use crate::capabilities::Capabilities;
 use crate::error::Error;
 use crate::graph::{Derived, Port};
-use crate::shader::{Shader, Storage};
+use crate::shader::Shader;
+use crate::storage::Storage;
 use crate::tensor::{Constant, WeightKey, pieces};
 
 /// What a session does for one set of input shapes. Print it to see its dispatches and its memory.
@@ -111,7 +113,7 @@ impl Transfer {
 
     /// The bytes of each piece, without the padding of its buffer.
     pub fn data_bytes(&self) -> impl Iterator<Item = u64> {
-        self.pieces.iter().map(|piece| piece.len() as u64 * self.storage.element_bytes() as u64)
+        self.pieces.iter().map(|piece| self.storage.data_bytes(piece.len()))
     }
 
     pub fn buffer_bytes(&self) -> impl Iterator<Item = u64> {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::memory::Scratch;
-use super::{Dispatch, MOST_WORK, Place, Plan, Recipe, Transfer, Weight};
+use super::{Dispatch, MOST_WORK, Place, Plan, Recipe, Transfer, Weight, states};
 use crate::capabilities::Capabilities;
 use crate::error::Result;
 use crate::graph::{Assignment, Node, NodeId, Op, Port, Program};
-use crate::kernels::{self, Kernel, Target};
+use crate::kernels::{self, Destination, Kernel, Target};
 use crate::passes::{self, Pass};
 use crate::tensor::WeightKey;
 
@@ -28,6 +28,7 @@ pub(crate) fn plan(mut program: Program, passes: &[Pass], capabilities: &Capabil
         last_readers: last_readers(&program),
         largest: program.nodes.iter().filter(|node| node.is_computed()).map(Node::len).max().unwrap_or(0),
         places: vec![None; program.nodes.len()],
+        destinations: vec![Destination::Own; program.nodes.len()],
         scratch: Scratch::default(),
         weights: HashMap::new(),
         reports_left: program.nodes.iter().filter(|node| node.range_fault().is_some()).count(),
@@ -57,6 +58,7 @@ struct Planner<'a> {
     /// The most elements that a node computes.
     largest: usize,
     places: Vec<Option<Place>>,
+    destinations: Vec<Destination>,
     scratch: Scratch,
     weights: HashMap<WeightKey, usize>,
     /// Codes count down, because the status word keeps the highest that is reported.
@@ -71,34 +73,18 @@ impl Planner<'_> {
                 self.places[operand.node] = Some(Place::Output { index, piece });
             }
         }
-        for assignment in &self.program.assignments {
-            for id in self.updates_in_place(assignment).unwrap_or_default() {
-                self.places[id] = Some(Place::State(assignment.state));
-            }
+        for (id, state) in states::in_place(self.program, &self.last_readers) {
+            (self.places[id], self.destinations[id]) = (Some(Place::State(state)), Destination::InPlace);
         }
-    }
-
-    /// The updates that lead from a state to its new value, if nothing reads what they overwrite.
-    fn updates_in_place(&self, assignment: &Assignment) -> Option<Vec<NodeId>> {
-        let (mut updates, mut id) = (Vec::new(), assignment.value.node);
-        while let Node { op: Op::Update { .. }, inputs, .. } = &self.program.nodes[id] {
-            let target = &inputs[0];
-            let read_elsewhere =
-                self.last_readers[target.node] != id || inputs[1..].iter().any(|input| input.node == target.node);
-            if read_elsewhere || !self.program.is_whole(target) {
-                return None;
-            }
-            updates.push(std::mem::replace(&mut id, target.node));
-        }
-        matches!(self.program.nodes[id].op, Op::State(state) if state == assignment.state).then_some(updates)
+        states::redirect_blocks(self.program, &mut self.destinations, self.capabilities);
     }
 
     fn schedule(&mut self, id: NodeId) -> Result<()> {
         let node = &self.program.nodes[id];
-        let place = self.places[id].unwrap_or_else(|| self.place_for(id, node));
-        self.places[id] = Some(place);
-        let lowered =
-            kernels::lower(self.program, id, matches!(place, Place::State(_)), self.largest, self.capabilities)?;
+        if self.places[id].is_none() && self.destinations[id] == Destination::Own {
+            self.places[id] = Some(self.place_for(id, node));
+        }
+        let lowered = kernels::lower(self.program, id, self.destinations[id], self.largest, self.capabilities)?;
         let partials = lowered.partial_bytes.map(|bytes| self.scratch.add(bytes, id..=id));
         for kernel in lowered.kernels {
             self.dispatch(&kernel, partials);
@@ -112,7 +98,7 @@ impl Planner<'_> {
 
     fn place_for(&mut self, id: NodeId, node: &Node) -> Place {
         let storage = kernels::storage(node, self.capabilities);
-        let bytes = storage.buffer_bytes(node.len());
+        let bytes = storage.buffer_bytes(node.stored_len());
         let (key, recipe) = match &node.op {
             Op::Input { index, piece } => return Place::Input { index: *index, piece: *piece },
             Op::State(index) => return Place::State(*index),

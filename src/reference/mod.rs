@@ -7,7 +7,7 @@ mod indexing;
 mod windows;
 
 use crate::error::Result;
-use crate::graph::{Expr, Node, Normalizer, Op, Operand, Program, Reduction, Term};
+use crate::graph::{Causal, Expr, Node, Normalizer, Op, Operand, Program, Reduction, Term};
 use crate::tensor::{DType, Scalar, Tensor};
 
 /// The elements of a view of `tensor`, in row-major order.
@@ -50,6 +50,7 @@ pub(crate) fn evaluate(program: &Program, node: &Node, arrays: &[Tensor]) -> Res
         Op::Concat { axis } => Some(indexing::concat(node, *axis, &inputs)),
         Op::Update { axis } => indexing::update(node, *axis, &inputs[0], inputs[1][0].int(), &inputs[2]),
         Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_) => unreachable!("not a computed node"),
+        Op::NormedMatMul { .. } => unreachable!("it is made after constants are folded"),
     };
     let values = values.ok_or_else(|| program.range_error(node).expect("only a position can be out of range"))?;
     Ok(Tensor::from_scalars(node.dtype, &node.shape, values.into_iter()))
@@ -60,6 +61,7 @@ fn value_of(expr: &Expr, result: Scalar, input: impl Fn(usize) -> Scalar) -> Sca
     for step in &expr.steps {
         values.push(match &step.term {
             Term::Result => result,
+            Term::Neighbour => unreachable!("only an epilogue has one"),
             Term::Input(index) => input(*index),
             Term::Scalar(bits) => Scalar::from_bits(*bits, step.dtype),
             Term::Apply(function, arguments) => {
@@ -88,25 +90,31 @@ fn matmul(node: &Node, left: &[Scalar], right: &[Scalar]) -> Vec<Scalar> {
     (0..node.len()).map(element).collect()
 }
 
-fn attention(node: &Node, score: &Expr, causal: Option<isize>, inputs: &[Vec<Scalar>]) -> Vec<Scalar> {
+fn attention(node: &Node, score: &Expr, causal: Option<Causal>, inputs: &[Vec<Scalar>]) -> Vec<Scalar> {
     let (&[.., m, width], &[.., n, depth]) = (&node.shape[..], node.inputs[1].shape()) else {
         unreachable!("matrices")
     };
     let mut attended = Vec::new();
     for (row, query) in inputs[0].chunks(depth).enumerate() {
         let first_key = row / m * n;
-        let seen = (0..n).filter(|&key| causal.is_none_or(|offset| key as isize <= (row % m) as isize + offset));
+        let sees = |key: usize, Causal { offset, has_position, window }| {
+            let position = if has_position { inputs[inputs.len() - 1][0].int() } else { 0 };
+            let age = position.saturating_add((row % m) as i64 + offset as i64 - key as i64);
+            age >= 0 && window.is_none_or(|keys| age < keys as i64)
+        };
+        let seen = (0..n).filter(|&key| causal.is_none_or(|causal| sees(key, causal)));
         let score = |key: usize| {
             let pairs = query.iter().copied().zip(inputs[1][(first_key + key) * depth..].iter().copied());
             value_of(score, sum_of_products(pairs, DType::F32), |input| inputs[3 + input][row * n + key])
         };
-        let mut scores: Vec<Scalar> = seen.map(score).collect();
+        let mut scores: Vec<Scalar> = seen.clone().map(score).collect();
         if scores.iter().all(|score| score.float() == f64::NEG_INFINITY) {
             scores.clear();
         }
         let weights: Vec<Scalar> = normalize(Normalizer::Softmax, &scores).collect();
         let pairs = |column| {
-            weights.iter().zip(first_key..).map(move |(&weight, key)| (weight, inputs[2][key * width + column]))
+            let values = seen.clone().map(move |key| inputs[2][(first_key + key) * width + column]);
+            weights.iter().copied().zip(values)
         };
         attended.extend((0..width).map(|column| sum_of_products(pairs(column), DType::F32)));
     }

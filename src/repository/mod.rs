@@ -6,9 +6,10 @@ mod cache;
 mod download;
 
 use std::fmt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::paths::stays_inside;
 use crate::progress::{Listener, Progress};
 
 /// The files of a model: a folder, or a name on the Hugging Face hub such as `Xenova/all-MiniLM-L6-v2`.
@@ -53,7 +54,7 @@ impl Repository {
         self.find(name)?.ok_or_else(|| self.lacks(&format!("file {name:?}")))
     }
 
-    fn lacks(&self, what: &str) -> Error {
+    pub(crate) fn lacks(&self, what: &str) -> Error {
         let place =
             if self.place.is_dir() { "the folder has" } else { "there is no such folder, and on the hub it has" };
         Error::file(&self.place, format!("{place} no {what}"))
@@ -62,28 +63,56 @@ impl Repository {
     /// Reads its `onnx/model.onnx`, or else its `model.onnx`.
     #[cfg(feature = "onnx")]
     pub fn onnx(&mut self) -> Result<crate::OnnxModel> {
-        for name in ["onnx/model.onnx", "model.onnx"] {
-            if self.optional_file(name)?.is_some() {
-                return self.onnx_file(name);
-            }
-        }
-        // Offline, this says so.
-        self.find("onnx/model.onnx")?;
-        Err(self.lacks("onnx/model.onnx or model.onnx. Name the file to use"))
+        let name = self.first_of(["onnx/model.onnx", "model.onnx"])?;
+        self.onnx_file(name)
     }
 
     /// Reads one of its ONNX files, with any external data.
     #[cfg(feature = "onnx")]
     pub fn onnx_file(&mut self, name: &str) -> Result<crate::OnnxModel> {
+        crate::OnnxModel::open_with(&self.file(name)?, &mut |data| self.file_beside(name, data))
+    }
+
+    /// Reads the headers of its `model.safetensors`, or of all the shards of that.
+    #[cfg(feature = "weights")]
+    pub fn weights(&mut self) -> Result<crate::Weights> {
+        let name = self.first_of(["model.safetensors", "model.safetensors.index.json"])?;
+        self.weights_file(name)
+    }
+
+    /// Reads the header of one of its safetensors or GGUF files, with any other shards.
+    #[cfg(feature = "weights")]
+    pub fn weights_file(&mut self, name: &str) -> Result<crate::Weights> {
+        crate::Weights::open_with(&self.file(name)?, &mut |shard| self.file_beside(name, shard))
+    }
+
+    #[cfg(any(feature = "onnx", feature = "weights"))]
+    fn file_beside(&mut self, name: &str, other: &str) -> Result<PathBuf> {
         let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
-        crate::OnnxModel::open_with(&self.file(name)?, &mut |data| {
-            self.file(&format!("{folder}{}", data.trim_start_matches("./")))
-        })
+        self.file(&format!("{folder}{}", other.trim_start_matches("./")))
+    }
+
+    #[cfg(any(feature = "onnx", feature = "weights"))]
+    fn first_of(&mut self, names: [&'static str; 2]) -> Result<&'static str> {
+        for name in names {
+            if self.optional_file(name)?.is_some() {
+                return Ok(name);
+            }
+        }
+        // Offline, this says so.
+        self.find(names[0])?;
+        Err(self.lacks(&format!("{}. Name the file to use", names.join(" or "))))
+    }
+
+    /// One of its JSON files, or null if it has none of that name.
+    #[cfg(any(feature = "text", feature = "llm"))]
+    pub(crate) fn optional_json(&mut self, name: &str) -> Result<serde_json::Value> {
+        self.optional_file(name)?.map_or(Ok(serde_json::Value::Null), |path| crate::formats::text::parsed(&path))
     }
 
     /// As [`file`](Self::file), for one that a model may lack. An offline cache that another tool
     /// filled has only what that tool wanted, so there a missing one is taken not to exist.
-    #[cfg(feature = "onnx")]
+    #[cfg(any(feature = "onnx", feature = "weights"))]
     pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<PathBuf>> {
         match self.find(name) {
             #[cfg(feature = "hub")]
@@ -122,10 +151,6 @@ impl Repository {
     fn fetch(&mut self, _: &str) -> Result<Option<PathBuf>> {
         Err(Error::file(&self.place, "there is no such folder, and the `hub` feature is off"))
     }
-}
-
-fn stays_inside(path: &str) -> bool {
-    !path.is_empty() && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
 impl fmt::Debug for Repository {

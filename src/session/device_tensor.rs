@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::gpu::{Buffer, Gpu, Purpose, Recording};
 use crate::graph::Port;
 use crate::plan::Transfer;
-use crate::shader::Storage;
+use crate::storage::Storage;
 use crate::tensor::{Constant, DType, Tensor};
 
 /// A tensor in device memory, which any session of the same [`Gpu`] takes as an input without a
@@ -89,7 +89,7 @@ impl Gpu {
         let buffer = self.allocate(storage.buffer_bytes(len), Purpose::Tensor).await?;
         for start in (0..len).step_by(CHUNK) {
             let bytes = constant.bytes(start..len.min(start + CHUNK))?;
-            let writes = vec![(&buffer, start as u64 * storage.element_bytes() as u64, storage.encode(&bytes))];
+            let writes = vec![(&buffer, storage.data_bytes(start), storage.encode(&bytes))];
             self.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
             if len > CHUNK {
                 self.wait_async().await?;

@@ -23,6 +23,10 @@ pub(crate) struct Finish {
     pub lanes: usize,
     pub inputs: Vec<Spread>,
     pub output: Spread,
+    /// See [`Epilogue::joins_pairs`](crate::graph::Epilogue::joins_pairs).
+    pub joins_pairs: bool,
+    /// The dtype of a position that moves the store, if there is one.
+    pub position: Option<DType>,
 }
 
 impl Finish {
@@ -35,6 +39,9 @@ impl Finish {
         context! {
             lanes => self.lanes,
             result => type_of(Term::Result),
+            neighbour => self.expr.has(&Term::Neighbour),
+            joins_pairs => self.joins_pairs,
+            position => self.position.map(register),
             inputs => self.inputs.iter().enumerate().map(input).collect::<Value>(),
             steps => calls(&self.expr, "scalar"),
             type => register(steps[steps.len() - 1].dtype),
@@ -57,6 +64,7 @@ impl Spread {
 pub(crate) fn calls(expr: &Expr, prefix: &str) -> Value {
     let step = |(index, Step { term, dtype }): (usize, &Step)| match term {
         Term::Result => "result".into(),
+        Term::Neighbour => "neighbour".into(),
         Term::Input(input) => format!("in{input}"),
         Term::Scalar(_) => format!("{}_from_bits(p.{prefix}{index}_low, p.{prefix}{index}_high)", register(*dtype)),
         Term::Apply(function, arguments) => {

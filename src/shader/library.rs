@@ -14,12 +14,14 @@ struct Library {
 }
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
-    let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "random"];
+    let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "random", "runs"];
     let render = |file| templates::render(&format!("library/{file}"), context! {}).expect("the library takes no facts");
     let mut library = Library { items: Vec::new(), by_name: HashMap::new() };
     let mut comment = String::new();
     for line in files.map(render).join("\n\n").lines() {
-        if let Some(declared) = line.strip_prefix("fn ").or(line.strip_prefix("alias ")) {
+        if let Some(declared) =
+            line.strip_prefix("fn ").or(line.strip_prefix("alias ")).or(line.strip_prefix("struct "))
+        {
             library.by_name.extend(identifiers(declared).next().map(|name| (name.to_owned(), library.items.len())));
             library.items.push(format!("{}{line}\n", std::mem::take(&mut comment)));
         } else if line.starts_with("//") {

@@ -1,15 +1,14 @@
 //! Fills the templates in `shaders/`.
 
+mod binding;
 mod expression;
 mod library;
-mod storage;
 mod templates;
 
+pub(crate) use binding::{Binding, register};
 pub(crate) use expression::{Finish, Spread, calls};
 use minijinja::{Value, context};
-pub(crate) use storage::{Storage, register};
 
-use self::storage::Form;
 use crate::error::{Error, Result};
 
 /// All that a shader's text depends on, and so the key of its pipeline.
@@ -32,15 +31,6 @@ pub(crate) struct Shader {
     pub reports: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Binding {
-    pub name: String,
-    pub storage: Storage,
-    /// The elements in one load or store.
-    pub lanes: usize,
-    pub writes: bool,
-}
-
 impl Shader {
     /// For each storage buffer in order, whether the shader writes it.
     pub fn writes(&self) -> impl Iterator<Item = bool> {
@@ -48,25 +38,15 @@ impl Shader {
     }
 
     pub fn source(&self) -> Result<String> {
-        let binding = |Binding { name, storage, lanes, writes }: &Binding| {
-            context! {
-                name => name, lanes => lanes, writes => writes,
-                stored => storage.wgsl(),
-                type => register(storage.dtype()),
-                dtype => storage.dtype().to_string(),
-                per_word => if storage.form == Form::Packed { 4 / storage.element_bytes() } else { 1 },
-                narrow => storage.dtype() != storage.dtype().widened(),
-            }
-        };
         let locator = |(name, rank): &(String, usize)| context! { name => name, rank => rank };
         let mut facts: std::collections::BTreeMap<&str, Value> = self.facts.iter().cloned().collect();
         facts.extend([
             ("params", self.params.iter().collect()),
-            ("bindings", self.bindings.iter().map(binding).collect()),
+            ("bindings", self.bindings.iter().map(Binding::facts).collect()),
             ("locators", self.locators.iter().map(locator).collect()),
             ("finish", self.finish.as_ref().map(Finish::facts).into()),
             ("reports", self.reports.into()),
-            ("stores_f16", self.bindings.iter().any(|binding| binding.storage.wgsl() == "f16").into()),
+            ("stores_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
         ]);
         let text = templates::render(self.template, facts.into()).map_err(|error| self.error(format!("{error:#}")))?;
         Ok(library::link(text))

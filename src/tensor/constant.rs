@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::host::fresh_id;
-use super::{DType, Tensor};
-use crate::error::Result;
+use super::{DType, Format, Tensor, checked_len};
+use crate::error::{Error, Result};
 
 /// Names a weight by the constants that it comes from and all that is done to them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,27 +35,69 @@ pub(crate) trait Store: Send + Sync {
 #[derive(Clone)]
 pub struct Constant {
     pub(crate) key: WeightKey,
-    dtype: DType,
-    shape: Vec<usize>,
-    offset: u64,
-    bytes: Bytes,
+    pub(super) dtype: DType,
+    pub(super) format: Option<Format>,
+    pub(super) shape: Vec<usize>,
+    pub(super) offset: u64,
+    pub(super) bytes: Bytes,
 }
 
 #[derive(Clone)]
-enum Bytes {
+pub(super) enum Bytes {
     Host(Tensor),
     Stored(Arc<dyn Store>),
 }
 
 impl Constant {
-    #[cfg_attr(not(any(feature = "safetensors", feature = "onnx")), allow(dead_code))]
-    pub(crate) fn stored(store: Arc<dyn Store>, offset: u64, dtype: DType, shape: Vec<usize>) -> Self {
-        Self { key: WeightKey::of(&fresh_id()), dtype, shape, offset, bytes: Bytes::Stored(store) }
+    /// A weight that stays packed on the device, from its blocks in row-major order.
+    ///
+    /// Any operation takes it, and reads it as f32. A product is fastest where its rows are the columns of
+    /// the result, as in `x.matmul(w.transpose(0, 1))`.
+    ///
+    /// ```
+    /// use tilewright::{Constant, Format};
+    ///
+    /// // A scale of 0.5, as an f16, and 32 codes of 3.
+    /// let w = Constant::from_blocks(Format::Q8_0, [1, 32], [&[0, 0x38][..], &[3; 32]].concat())?;
+    /// assert_eq!(w.read()?.as_slice::<f32>()?, [1.5; 32]);
+    /// # Ok::<(), tilewright::Error>(())
+    /// ```
+    pub fn from_blocks(format: Format, shape: impl AsRef<[usize]>, bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        let (shape, bytes) = (shape.as_ref().to_vec(), bytes.into());
+        let len = format.check_rows(&shape).and(checked_len(&shape)).map_err(|reason| Error::Tensor { reason })?;
+        if bytes.len() as u64 != format.bytes(len) {
+            let reason = format!("{format} {shape:?} takes {} bytes, not {}", format.bytes(len), bytes.len());
+            return Err(Error::Tensor { reason });
+        }
+        Ok(Self { shape, ..Tensor::new([bytes.len()], bytes)?.into() }.in_format(Some(format)))
     }
 
-    /// The type of the elements.
+    pub(crate) fn stored(store: Arc<dyn Store>, offset: u64, dtype: DType, shape: Vec<usize>) -> Self {
+        Self { key: WeightKey::of(&fresh_id()), dtype, format: None, shape, offset, bytes: Bytes::Stored(store) }
+    }
+
+    /// Takes the same bytes to be blocks of `format`, if there is one.
+    pub(crate) fn in_format(self, format: Option<Format>) -> Self {
+        Self { dtype: if format.is_some() { DType::F32 } else { self.dtype }, format, ..self }
+    }
+
+    /// The type of the elements, which for a packed constant is f32.
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// How it is packed, if it is.
+    pub fn format(&self) -> Option<Format> {
+        self.format
+    }
+
+    /// The format that its bytes are in, whether or not it is read as f32.
+    pub(crate) fn encoding(&self) -> Option<Format> {
+        match self.dtype {
+            DType::F16 => Some(Format::F16),
+            DType::BF16 => Some(Format::BF16),
+            _ => self.format,
+        }
     }
 
     /// The size of each axis.
@@ -65,17 +107,28 @@ impl Constant {
 
     /// Reads the values into host memory.
     pub fn read(&self) -> Result<Tensor> {
-        Tensor::from_bytes(self.dtype, &self.shape, &self.bytes(0..self.len())?)
+        match self.format {
+            Some(_) => Tensor::new(&self.shape, self.floats(0..self.len())?),
+            None => Tensor::from_bytes(self.dtype, &self.shape, &self.bytes(0..self.len())?),
+        }
+    }
+
+    /// Some of the elements of a constant of floats.
+    pub(super) fn floats(&self, elements: Range<usize>) -> Result<Vec<f32>> {
+        let Some(format) = self.encoding() else { return Ok(bytemuck::pod_collect_to_vec(&self.bytes(elements)?)) };
+        let before = elements.start % format.block_len();
+        let blocks = self.bytes(elements.start - before..elements.end.next_multiple_of(format.block_len()))?;
+        Ok(format.decode(&blocks)[before..][..elements.len()].to_vec())
     }
 
     pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
-    /// A run of the elements, as a constant of its own.
+    /// A run of whole blocks, as a constant of its own.
     pub(crate) fn part(&self, elements: Range<usize>) -> Self {
         let key = WeightKey::of(&(self.key, &elements));
-        Self { key, shape: vec![elements.len()], offset: self.offset_of(elements.start), ..self.clone() }
+        Self { key, shape: vec![elements.len()], offset: self.offset + self.bytes_of(elements.start), ..self.clone() }
     }
 
     /// A folded constant, which is the same weight each time that it is folded.
@@ -90,22 +143,23 @@ impl Constant {
     }
 
     pub(crate) fn bytes(&self, elements: Range<usize>) -> Result<Cow<'_, [u8]>> {
-        let (offset, len) = (self.offset_of(elements.start), elements.len() * self.dtype.size());
+        let (offset, len) = (self.offset + self.bytes_of(elements.start), self.bytes_of(elements.len()) as usize);
         match &self.bytes {
             Bytes::Host(tensor) => Ok(tensor.as_bytes()[offset as usize..][..len].into()),
             Bytes::Stored(store) => store.read(offset, len).map(Cow::Owned),
         }
     }
 
-    fn offset_of(&self, element: usize) -> u64 {
-        self.offset + element as u64 * self.dtype.size() as u64
+    /// The bytes of `len` of its elements.
+    pub(crate) fn bytes_of(&self, len: usize) -> u64 {
+        self.format.map_or(len as u64 * self.dtype.size() as u64, |format| format.bytes(len))
     }
 }
 
 impl From<Tensor> for Constant {
     fn from(tensor: Tensor) -> Self {
         let (key, dtype, shape) = (WeightKey::of(&tensor.id), tensor.dtype(), tensor.shape().to_vec());
-        Self { key, dtype, shape, offset: 0, bytes: Bytes::Host(tensor) }
+        Self { key, dtype, format: None, shape, offset: 0, bytes: Bytes::Host(tensor) }
     }
 }
 
@@ -130,6 +184,7 @@ impl Hash for Constant {
 
 impl fmt::Debug for Constant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Constant({} {:?})", self.dtype, self.shape)
+        let stored = self.format.map_or(self.dtype.to_string(), |format| format.to_string());
+        write!(f, "Constant({stored} {:?})", self.shape)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::DType;
+use super::{DType, Format};
 
 /// An input, an output or a weight, as its model declares it. It prints as `f32 [batch, 384]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,8 +14,10 @@ pub struct TensorInfo {
     pub dtype: Option<DType>,
     /// None if the model does not even give the rank.
     pub shape: Option<Vec<Dim>>,
+    /// How a weight is packed, if it is.
+    pub format: Option<Format>,
     /// What stands for a dtype that is None.
-    pub(crate) other_type: &'static str,
+    pub(crate) other_type: String,
 }
 
 /// The size of one axis of a [`TensorInfo`].
@@ -31,14 +33,15 @@ pub enum Dim {
 }
 
 impl TensorInfo {
-    /// The name of its dtype, or of the type that tilewright lacks, such as `string`.
+    /// The name of its format or dtype, or of the type that tilewright lacks, such as `string`.
     pub fn type_name(&self) -> String {
-        self.dtype.map_or(self.other_type.to_owned(), |dtype| dtype.to_string())
+        let packed = self.format.map(|format| format.to_string());
+        packed.or(self.dtype.map(|dtype| dtype.to_string())).unwrap_or_else(|| self.other_type.clone())
     }
 
     pub(crate) fn fixed(name: &str, dtype: DType, shape: &[usize]) -> Self {
         let shape = Some(shape.iter().copied().map(Dim::Fixed).collect());
-        Self { name: name.to_owned(), dtype: Some(dtype), shape, other_type: "" }
+        Self { name: name.to_owned(), dtype: Some(dtype), shape, format: None, other_type: String::new() }
     }
 
     #[cfg(feature = "onnx")]

@@ -227,6 +227,12 @@ impl Layout {
         stride == 1 && size.is_multiple_of(width) && rows.is_aligned(width)
     }
 
+    /// The same, with no vector across two rows.
+    pub fn has_vector_rows(&self, width: usize) -> bool {
+        let (rows, row) = self.split_at(self.rank() - 1);
+        row.has_vectors(width) && rows.is_aligned(width)
+    }
+
     /// Whether each run of `width` elements is one element, repeated.
     pub fn has_repeats(&self, width: usize) -> bool {
         let (_, size, stride) = self.rows();

@@ -2,17 +2,18 @@
 
 mod constant;
 mod dtype;
+mod format;
 mod host;
 mod info;
 mod layout;
 mod pieces;
+mod repack;
 mod scalar;
 
 pub use constant::Constant;
-#[cfg(any(feature = "safetensors", feature = "onnx"))]
-pub(crate) use constant::Store;
-pub(crate) use constant::WeightKey;
+pub(crate) use constant::{Store, WeightKey};
 pub use dtype::{DType, Element};
+pub use format::Format;
 pub use host::Tensor;
 pub use info::{Dim, TensorInfo};
 pub(crate) use layout::Layout;

@@ -7,7 +7,7 @@ use crate::graph::{Op, Program};
 use crate::passes::{PASSES, Pass};
 use crate::plan::Place;
 use crate::tensor::Scalar;
-use crate::{DType, Gpu, Graph, Input, Tensor, Value, reference};
+use crate::{Constant, DType, Format, Gpu, Graph, Input, Tensor, Value, reference};
 
 /// How to make one argument of a case.
 #[derive(Clone)]
@@ -16,6 +16,7 @@ pub(super) struct Argument {
     shape: Vec<usize>,
     values: Values,
     is_weight: bool,
+    format: Option<Format>,
 }
 
 #[derive(Clone)]
@@ -33,13 +34,30 @@ pub(super) fn random(dtype: DType, shape: impl AsRef<[usize]>) -> Argument {
         DType::U32 => Values::Between(0.0, 100.0),
         _ => Values::Between(-100.0, 100.0),
     };
-    Argument { dtype, shape: shape.as_ref().to_vec(), values, is_weight: false }
+    Argument { dtype, shape: shape.as_ref().to_vec(), values, is_weight: false, format: None }
 }
 
 /// A vector of exactly these values.
 pub(super) fn listed(dtype: DType, values: impl IntoIterator<Item = Scalar>) -> Argument {
     let values: Vec<Scalar> = values.into_iter().collect();
-    Argument { dtype, shape: vec![values.len()], values: Values::Listed(values), is_weight: false }
+    Argument { dtype, shape: vec![values.len()], values: Values::Listed(values), is_weight: false, format: None }
+}
+
+/// A weight of random bytes, in blocks whose largest value is near 1.
+pub(super) fn packed(format: Format, shape: impl AsRef<[usize]>) -> Argument {
+    Argument { format: Some(format), ..random(DType::F32, shape).weight() }
+}
+
+fn random_blocks(format: Format, shape: &[usize], rng: &mut fastrand::Rng) -> Constant {
+    let blocks = std::iter::repeat_with(|| (0..format.block_bytes()).map(|_| rng.u8(..)).collect::<Vec<u8>>());
+    let is_tame = |block: &Vec<u8>| {
+        let values = format.decode(block);
+        values.iter().all(|value| value.abs() < 4.0) && values.iter().any(|value| value.abs() > 0.25)
+    };
+    // Tame blocks are rare, so a few are used again, in an order that does not repeat.
+    let (tame, count): (Vec<_>, usize) = (blocks.filter(is_tame).take(200).collect(), shape.iter().product());
+    let bytes: Vec<u8> = (0..count / format.block_len()).flat_map(|_| &tame[rng.usize(..200)]).copied().collect();
+    Constant::from_blocks(format, shape, bytes).unwrap()
 }
 
 impl Argument {
@@ -106,7 +124,9 @@ impl Case {
         let mut values = Vec::new();
         for (index, argument) in self.arguments.iter().enumerate() {
             let (name, tensor) = (format!("x{index}"), argument.tensor(&mut rng));
-            values.push(if argument.is_weight {
+            values.push(if let Some(format) = argument.format {
+                g.constant(random_blocks(format, &argument.shape, &mut rng))
+            } else if argument.is_weight {
                 g.constant(&tensor)
             } else {
                 g.input(&name, tensor.dtype(), tensor.shape())
@@ -208,6 +228,7 @@ fn interpret(program: &Program, inputs: &[(String, Tensor)]) -> Vec<Tensor> {
         arrays.push(match &node.op {
             Op::Input { index, .. } => inputs[program.inputs[*index].name.as_str()].clone(),
             Op::Constant(constant) => constant.read().unwrap(),
+            Op::State(_) => Tensor::from_scalars(node.dtype, &node.shape, (0..node.len()).map(|_| Scalar::Int(0))),
             _ => reference::evaluate(
                 program,
                 node,

@@ -45,6 +45,7 @@ fn cooperative_matrices_as_on_metal() {
     assert!(Profile::Vague.gpu().capabilities().cooperative.is_some(), "{:?}", Profile::Vague.gpu().adapter());
     check(cases::matmul_f16(), Profile::Vague);
     check(cases::conv_f16(), Profile::Vague);
+    check(cases::packed_f16(), Profile::Vague);
 }
 
 /// The first of Random123's known answers.

@@ -100,7 +100,7 @@ fn the_table_reaches_every_matmul_path() {
         for program in &programs {
             for dispatch in plan(program.clone(), &PASSES, &profile.capabilities(NVIDIA)).unwrap().dispatches {
                 let Some((_, tile)) =
-                    dispatch.summary.split_once(" in ").filter(|_| dispatch.shader.template != "attention")
+                    dispatch.summary.split_once(" in ").filter(|_| dispatch.shader.template.starts_with("mat"))
                 else {
                     continue;
                 };

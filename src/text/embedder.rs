@@ -4,8 +4,9 @@ use std::fmt;
 
 use tokenizers::{Encoding, PostProcessor, Tokenizer, TruncationDirection};
 
-use super::settings::{Pooling, Settings, read_text};
+use super::settings::{Pooling, Settings};
 use crate::error::{Error, Result};
+use crate::formats::text;
 use crate::gpu::Gpu;
 use crate::graph::{Graph, Value};
 use crate::onnx::LoadOptions;
@@ -74,7 +75,7 @@ impl Embedder {
     /// Reads a repository's `tokenizer.json`, settings and model.
     pub fn open(gpu: &Gpu, repository: &mut Repository, options: &EmbedOptions) -> Result<Self> {
         let path = repository.file("tokenizer.json")?;
-        let mut tokenizer: Tokenizer = read_text(&path)?.parse().map_err(|error| Error::file(&path, error))?;
+        let mut tokenizer: Tokenizer = text::parsed(&path)?;
         let padding =
             tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| Error::file(&path, error))?;

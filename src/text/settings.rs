@@ -36,25 +36,14 @@ pub(super) struct Settings {
     pub lowercases: bool,
 }
 
-/// Null if there is no such file.
-fn read(repository: &mut Repository, name: &str) -> Result<Json> {
-    let Some(path) = repository.optional_file(name)? else { return Ok(Json::Null) };
-    serde_json::from_str(&read_text(&path)?).map_err(|error| Error::file(&path, error))
-}
-
-pub(super) fn read_text(path: &std::path::Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).map_err(|error| Error::file(path, error))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
 impl Settings {
     pub fn of(repository: &mut Repository) -> Result<Self> {
-        let modules = read(repository, "modules.json")?;
+        let modules = repository.optional_json("modules.json")?;
         let module = |kind: &str| {
             modules.as_array()?.iter().find(|module| module["type"].as_str().is_some_and(|name| name.ends_with(kind)))
         };
         let folder = module("Pooling").and_then(|module| module["path"].as_str()).unwrap_or("1_Pooling");
-        let pooling = read(repository, &format!("{folder}/config.json"))?;
+        let pooling = repository.optional_json(&format!("{folder}/config.json"))?;
         let modes =
             pooling["pooling_mode"].as_array().map_or(std::slice::from_ref(&pooling["pooling_mode"]), Vec::as_slice);
         let named = POOLINGS.iter().filter(|(_, name, flag)| {
@@ -71,13 +60,13 @@ impl Settings {
             matches!(kind, Some("Transformer" | "Pooling" | "Normalize"))
         };
 
-        let sentence = read(repository, "sentence_bert_config.json")?;
+        let sentence = repository.optional_json("sentence_bert_config.json")?;
         let limits = [
             sentence["max_seq_length"].as_u64(),
-            read(repository, "tokenizer_config.json")?["model_max_length"]
+            repository.optional_json("tokenizer_config.json")?["model_max_length"]
                 .as_u64()
                 .filter(|&limit| limit < 1 << 20 && sentence["max_seq_length"].is_null()),
-            read(repository, "config.json")?["max_position_embeddings"].as_u64(),
+            repository.optional_json("config.json")?["max_position_embeddings"].as_u64(),
         ];
         Ok(Self {
             poolings: if poolings.is_empty() { vec![Pooling::Mean] } else { poolings },

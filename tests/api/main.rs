@@ -10,8 +10,10 @@ mod layers;
 mod mistakes;
 #[cfg(feature = "onnx")]
 mod onnx;
+#[cfg(feature = "cli")]
+mod references;
 mod sessions;
-#[cfg(feature = "safetensors")]
+#[cfg(feature = "weights")]
 mod weights;
 #[cfg(feature = "onnx")]
 mod writer;
@@ -28,6 +30,14 @@ static PORTABLE: LazyLock<Gpu> = LazyLock::new(|| {
 fn vector<T: Element>(values: impl Into<Vec<T>>) -> Tensor {
     let values = values.into();
     Tensor::new([values.len()], values).unwrap()
+}
+
+/// By the norm.
+#[cfg(feature = "cli")]
+fn relative_error(got: &[f32], expected: &[f32]) -> f32 {
+    assert_eq!(got.len(), expected.len());
+    let missed: f32 = got.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
+    (missed / expected.iter().map(|x| x * x).sum::<f32>()).sqrt()
 }
 
 /// Runs `build` on inputs.

@@ -7,14 +7,17 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
-use tilewright::{Dim, TensorInfo};
+use tilewright::{Checkpoint, Dim, OnnxModel, TensorInfo, Weights};
 
-use crate::Result;
-use crate::model::Within;
+use crate::model::{Within, is_repository};
+use crate::{Result, language};
+
+/// The characters of a metadata value that are shown. A vocabulary is such a value.
+const SHOWN: usize = 80;
 
 #[derive(Args)]
 pub struct Inspect {
-    /// An ONNX file, a folder, or a name on the hub
+    /// An ONNX, GGUF or safetensors file, a folder, or a name on the hub
     model: PathBuf,
     /// Print one JSON document
     #[arg(long)]
@@ -23,49 +26,99 @@ pub struct Inspect {
     within: Within,
 }
 
+/// A title, its rows for people, and the same as JSON.
+type Section = (&'static str, Vec<(String, String)>, Value);
+
 impl Inspect {
     pub fn run(self, out: &mut impl Write) -> Result {
-        let model = self.within.open(&self.model)?;
-        let problem = model.check().err().map(|error| error.to_string());
-        let mut weights: BTreeMap<String, (u64, u64)> = BTreeMap::new();
-        for weight in model.weights() {
-            let (tensors, elements) = weights.entry(weight.type_name()).or_default();
-            let sizes =
-                weight.shape.iter().flatten().map(|dim| if let Dim::Fixed(size) = dim { *size as u64 } else { 0 });
-            (*tensors, *elements) = (*tensors + 1, *elements + sizes.product::<u64>());
-        }
+        let (sections, problem) = if self.within.is_weights(&self.model) {
+            self.weights()?
+        } else {
+            match self.within.open(&self.model) {
+                Ok(model) => (of_onnx(&model), model.check().err().map(|error| error.to_string())),
+                Err(error) => self.weights().map_err(|_| error)?,
+            }
+        };
         if self.json {
-            let weights = weights.iter().map(
-                |(dtype, (tensors, elements))| json!({ "dtype": dtype, "tensors": tensors, "elements": elements }),
-            );
-            let document = json!({
-                "inputs": ports(model.inputs()),
-                "outputs": ports(model.outputs()),
-                "operators": model.operators().collect::<Value>(),
-                "weights": weights.collect::<Value>(),
-                "can_run": problem.is_none(),
-                "problem": problem,
-            });
+            let verdict = [("can_run", problem.is_none().into()), ("problem", problem.into())];
+            let document: Value = sections.into_iter().map(|(title, _, json)| (title, json)).chain(verdict).collect();
             return Ok(writeln!(out, "{document:#}")?);
         }
-        let listed = |ports: &[TensorInfo]| {
-            ports.iter().map(|port| (port.name.escape_debug().to_string(), port.to_string())).collect()
-        };
-        let counted =
-            |(tensors, elements): (u64, u64)| format!("{} elements in {tensors} tensors", HumanCount(elements));
-        let sections: [(&str, Vec<(String, String)>); 4] = [
-            ("inputs", listed(model.inputs())),
-            ("outputs", listed(model.outputs())),
-            ("operators", model.operators().map(|(name, count)| (name.to_owned(), count.to_string())).collect()),
-            ("weights", weights.into_iter().map(|(dtype, counts)| (dtype, counted(counts))).collect()),
-        ];
-        for (title, rows) in sections.iter().filter(|(_, rows)| !rows.is_empty()) {
+        for (title, rows, _) in sections.iter().filter(|(_, rows, _)| !rows.is_empty()) {
             let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(48);
             writeln!(out, "{title}")?;
             rows.iter().try_for_each(|(name, detail)| writeln!(out, "  {name:<width$}  {detail}"))?;
         }
         Ok(writeln!(out, "can run: {}", problem.map_or("yes".into(), |problem| format!("no. {problem}")))?)
     }
+
+    fn weights(&self) -> Result<(Vec<Section>, Option<String>)> {
+        let checkpoint = language::checkpoint(&self.model, &self.within);
+        let weights = match (&checkpoint, &self.within.file) {
+            (Ok(checkpoint), _) => checkpoint.weights().clone(),
+            _ if !is_repository(&self.model) => Weights::open(&self.model)?,
+            (_, Some(file)) => self.within.repository(&self.model).weights_file(file)?,
+            (_, None) => self.within.repository(&self.model).weights()?,
+        };
+        let tensors: Vec<TensorInfo> = weights.tensors().cloned().collect();
+        let sections = [metadata(&weights), listed("tensors", &tensors), totals(&tensors)];
+        Ok((
+            sections.into_iter().chain(checkpoint.iter().map(summary)).collect(),
+            checkpoint.err().map(|error| error.to_string()),
+        ))
+    }
+}
+
+fn of_onnx(model: &OnnxModel) -> Vec<Section> {
+    let operators = model.operators().map(|(name, count)| (name.to_owned(), count.to_string())).collect();
+    let operators = ("operators", operators, model.operators().collect());
+    vec![listed("inputs", model.inputs()), listed("outputs", model.outputs()), operators, totals(model.weights())]
+}
+
+fn listed(title: &'static str, tensors: &[TensorInfo]) -> Section {
+    let rows = tensors.iter().map(|tensor| (tensor.name.escape_debug().to_string(), tensor.to_string()));
+    (title, rows.collect(), ports(tensors))
+}
+
+fn totals(weights: &[TensorInfo]) -> Section {
+    let mut totals: BTreeMap<String, (u64, u64)> = BTreeMap::new();
+    for weight in weights {
+        let (tensors, elements) = totals.entry(weight.type_name()).or_default();
+        let sizes = weight.shape.iter().flatten().map(|dim| if let Dim::Fixed(size) = dim { *size as u64 } else { 0 });
+        (*tensors, *elements) = (*tensors + 1, elements.saturating_add(sizes.fold(1, u64::saturating_mul)));
+    }
+    let each = |(dtype, (tensors, elements))| {
+        let row = format!("{} elements in {tensors} tensors", HumanCount(elements));
+        let json = json!({ "dtype": dtype, "tensors": tensors, "elements": elements });
+        ((dtype, row), json)
+    };
+    let (rows, json): (_, Vec<Value>) = totals.into_iter().map(each).unzip();
+    ("weights", rows, json.into())
+}
+
+fn metadata(weights: &Weights) -> Section {
+    let each = |(key, text): (&str, String)| {
+        let cut = if text.chars().count() > SHOWN { "…" } else { "" };
+        let row = (key.escape_debug().to_string(), format!("{text:.SHOWN$}{cut}"));
+        (row, (key.to_owned(), text.parse().unwrap_or_default()))
+    };
+    let (rows, json) = weights.metadata().map(each).unzip();
+    ("metadata", rows, Value::Object(json))
+}
+
+fn summary(checkpoint: &Checkpoint) -> Section {
+    let tokenizer = checkpoint.tokenizer();
+    let facts = [
+        ("architecture", json!(checkpoint.architecture())),
+        ("context", json!(checkpoint.context_limit())),
+        ("vocabulary", json!(checkpoint.vocabulary_len())),
+        ("chat_template", json!(tokenizer.as_ref().is_ok_and(|tokenizer| tokenizer.has_chat_template()))),
+        ("tokenizer_problem", json!(tokenizer.err().map(|error| error.to_string()))),
+    ];
+    let row = |(name, value): &(&str, Value)| {
+        (name.replace('_', " "), value.as_str().map_or(value.to_string(), str::to_owned))
+    };
+    ("model", facts.iter().filter(|(_, value)| !value.is_null()).map(row).collect(), facts.into_iter().collect())
 }
 
 fn ports(ports: &[TensorInfo]) -> Value {
@@ -75,5 +128,9 @@ fn ports(ports: &[TensorInfo]) -> Value {
         _ => Value::Null,
     };
     let shape = |port: &TensorInfo| port.shape.as_ref().map(|dims| dims.iter().map(dim).collect::<Value>());
-    ports.iter().map(|port| json!({ "name": port.name, "dtype": port.dtype.map(|dtype| dtype.to_string()), "shape": shape(port) })).collect()
+    let each = |port: &TensorInfo| {
+        let dtype = (port.dtype.is_some()).then(|| port.type_name());
+        json!({ "name": port.name, "dtype": dtype, "shape": shape(port) })
+    };
+    ports.iter().map(each).collect()
 }

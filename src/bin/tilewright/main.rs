@@ -1,10 +1,13 @@
 //! The `tilewright` command. It uses the library's public API alone.
 
 mod bench;
+mod chat;
 mod demo;
 mod embed;
+mod generate;
 mod info;
 mod inspect;
+mod language;
 mod model;
 mod run;
 mod tensors;
@@ -35,6 +38,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Stream a language model's answer to a prompt
+    Generate(generate::Generate),
+    /// Talk with a language model
+    Chat(generate::Speaker),
     /// Run an ONNX model on inputs from files
     Run(run::Run),
     /// Show a model's inputs, outputs, operators and weights, and whether it can run
@@ -72,6 +79,8 @@ fn run(Arguments { command, adapter, portable }: Arguments, out: &mut impl Write
     let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
     let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));
     match command {
+        Command::Generate(generate) => generate.run(open, out),
+        Command::Chat(speaker) => chat::run(speaker, open, out),
         Command::Run(run) => run.run(open, out),
         Command::Inspect(inspect) => inspect.run(out),
         Command::Embed(embed) => embed.run(&open()?, out),

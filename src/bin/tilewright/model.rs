@@ -4,14 +4,14 @@ use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use tilewright::{Gpu, LoadOptions, OnnxModel, Progress, Repository, Session, Task};
+use tilewright::{Checkpoint, Gpu, LoadOptions, OnnxModel, Progress, Repository, Session, Task, Weights};
 
 use crate::Result;
 
 /// Which file of a folder or of a model on the hub.
 #[derive(Args)]
 pub struct Within {
-    /// The ONNX file in the folder or on the hub [default: onnx/model.onnx, or model.onnx]
+    /// The ONNX or GGUF file in the folder or on the hub
     #[arg(long, value_name = "PATH")]
     pub file: Option<String>,
     /// A branch, tag or commit on the hub [default: main]
@@ -22,12 +22,12 @@ pub struct Within {
 #[derive(Args)]
 pub struct Running {
     /// With f16, an f32 model's products run on tensor cores, with f32 sums and about three digits
-    #[arg(long, value_enum, default_value = "f32")]
-    precision: Precision,
+    #[arg(long, value_enum)]
+    pub precision: Option<Precision>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Precision {
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Precision {
     F32,
     F16,
 }
@@ -39,26 +39,43 @@ impl Within {
         })
     }
 
-    /// A hub name has an owner, and no extension of a model's.
+    /// Whether it is a file of weights or a language model, rather than ONNX.
+    pub fn is_weights(&self, model: &Path) -> bool {
+        let file = self.file.as_ref().filter(|_| is_repository(model)).map_or(model, Path::new);
+        if file != model || !is_repository(model) {
+            // The hub's cache, and other tools, keep GGUF files under names with no extension.
+            return has_extension(file, &["gguf", "safetensors", "json"])
+                || !has_extension(file, &["onnx"]) && Weights::open(file).is_ok();
+        }
+        Checkpoint::from_repository(&mut self.repository(model)).is_ok()
+    }
+
     pub fn open(&self, model: &Path) -> Result<OnnxModel> {
-        let is_name = model.components().count() == 2 && model.is_relative() && !model.exists() && !is_onnx(model);
         Ok(match &self.file {
-            _ if !model.is_dir() && !is_name => OnnxModel::open(model),
+            _ if !is_repository(model) => OnnxModel::open(model),
             Some(file) => self.repository(model).onnx_file(file),
             None => self.repository(model).onnx(),
         }?)
     }
 }
 
-pub fn is_onnx(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
+/// A folder, or a name on the hub, which has an owner and no extension of a model's.
+pub fn is_repository(model: &Path) -> bool {
+    let is_file = model.exists() || has_extension(model, &MODEL_EXTENSIONS);
+    model.is_dir() || model.components().count() == 2 && model.is_relative() && !is_file
+}
+
+pub const MODEL_EXTENSIONS: [&str; 3] = ["onnx", "gguf", "safetensors"];
+
+pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
+    path.extension().is_some_and(|own| any_of.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
 }
 
 impl Running {
     pub fn precision(&self) -> tilewright::Precision {
         match self.precision {
-            Precision::F32 => tilewright::Precision::Model,
-            Precision::F16 => tilewright::Precision::F16,
+            None | Some(Precision::F32) => tilewright::Precision::Model,
+            Some(Precision::F16) => tilewright::Precision::F16,
         }
     }
 
@@ -74,7 +91,7 @@ impl Running {
 }
 
 /// Draws on a terminal. Elsewhere, it says only that a large download has begun.
-fn progress_bar() -> impl FnMut(Progress) + Send {
+pub fn progress_bar() -> impl FnMut(Progress) + Send {
     let mut bar = ProgressBar::hidden();
     move |Progress { task, done, total, .. }| {
         if done == 0 {

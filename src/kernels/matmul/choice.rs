@@ -1,11 +1,11 @@
 //! The rule that picks a core, a tile and a split of k. Its numbers were fitted on an H100.
 
-use super::cores::{self, Core};
-use super::product::{FEW_ROWS, Product};
+use super::cores::{self, Core, Teams};
+use super::product::Product;
 use crate::capabilities::Capabilities;
+use crate::graph::FEW_ROWS;
 use crate::kernels::builder::THREADS;
-use crate::kernels::team::Team;
-use crate::tensor::DType;
+use crate::knob;
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
 const PREFERRED_SPLIT: usize = 16384;
@@ -38,9 +38,7 @@ pub(super) fn choose(product: &Product, affordable: usize, most_splits: usize, c
         return choice(core, splits);
     }
     let cores = match capabilities.cooperative {
-        Some(matrices) if [&product.left, &product.right].iter().all(|side| side.view.dtype() == DType::F16) => {
-            cores::cooperative(matrices, capabilities)
-        }
+        Some(matrices) if product.is_half() => cores::cooperative(matrices, product.has_runs(), capabilities),
         _ => cores::tiled(product.right.runs_along_k(), capabilities),
     };
     let choices =
@@ -51,16 +49,21 @@ pub(super) fn choose(product: &Product, affordable: usize, most_splits: usize, c
 
 /// Enough threads to keep memory busy: first larger teams, then splits.
 fn matvec(product: &Product, capabilities: &Capabilities) -> (Core, usize) {
-    let (quads, blocks) = (product.k.div_ceil(4), product.right.size.div_ceil(4));
-    let wanted = (8 * THREADS * capabilities.compute_units).div_ceil(product.batches() * blocks);
-    let team = if product.right.runs_along_k() {
-        Team::side_by_side(wanted.max(32).min(quads.div_ceil(2)))
-    } else {
-        Team::interleaved(wanted.min(quads.div_ceil(2)), blocks.min(32))
+    let (along_k, rows) = (product.right.runs_along_k(), if product.left.size == 1 { 1 } else { FEW_ROWS });
+    // The sums of several rows take more of the workgroup's memory.
+    let (threads, quads) =
+        (if rows == 1 { knob("THREADS", THREADS) } else { THREADS / 2 }, if along_k { 4 } else { 1 });
+    let blocks = if rows == 1 && along_k && product.right.size >= knob("WIDE", 1 << 30) { 2 } else { 1 };
+    let (shares, teams) = (product.k.div_ceil(4 * quads), product.right.size.div_ceil(4 * blocks));
+    let wanted = (knob("FILL", 8) * THREADS * capabilities.compute_units).div_ceil(product.batches() * teams);
+    let (wanted_members, most) = match along_k {
+        true => (wanted.max(knob("MINTEAM", 32)).min(shares), threads.min(knob("MAXTEAM", 256))),
+        false => (wanted.min(shares.div_ceil(2)), threads / teams.min(32).next_power_of_two()),
     };
-    let rows = if product.left.size == 1 { 1 } else { FEW_ROWS };
-    let turns = quads.div_ceil(team.size);
-    (Core::Matvec { rows, team }, if turns > 8 { (wanted / team.size).min(turns / 4) } else { 1 })
+    let members = wanted_members.next_power_of_two().min(most);
+    let turns = shares.div_ceil(members);
+    let core = Core::Matvec(Teams { rows, count: threads / members, members, blocks, quads });
+    (core, if turns > 8 { (wanted / members).min(turns / 4) } else { 1 })
 }
 
 impl Choice {

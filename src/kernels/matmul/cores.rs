@@ -3,18 +3,26 @@
 use crate::capabilities::{Capabilities, Cooperative};
 use crate::kernels::Kernel;
 use crate::kernels::builder::THREADS;
-use crate::kernels::team::Team;
 
 #[derive(Clone, Copy)]
 pub(super) enum Core {
-    Matvec {
-        rows: usize,
-        team: Team,
-    },
+    Matvec(Teams),
     /// A tile's parts are the 4 by 4 blocks of sums in each thread.
     Tiled(Tile),
     /// A tile's parts are its subgroups.
     Cooperative(Tile, Cooperative),
+}
+
+/// One workgroup of `shaders/matvec.wgsl`.
+#[derive(Clone, Copy)]
+pub(super) struct Teams {
+    pub rows: usize,
+    pub count: usize,
+    pub members: usize,
+    /// The fours of columns that a team shares.
+    pub blocks: usize,
+    /// The fours of k that a member takes in one turn.
+    pub quads: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +46,7 @@ pub(super) fn tiled(right_along_k: bool, capabilities: &Capabilities) -> Vec<Cor
     [small, medium].into_iter().chain(capabilities.many_registers.then_some(large)).map(Core::Tiled).collect()
 }
 
-pub(super) fn cooperative(matrices: Cooperative, capabilities: &Capabilities) -> Vec<Core> {
+pub(super) fn cooperative(matrices: Cooperative, has_runs: bool, capabilities: &Capabilities) -> Vec<Core> {
     let fits_eight_subgroups = 8 * matrices.largest_subgroup <= THREADS && capabilities.workgroup_bytes >= 48 << 10;
     let tiles: &[Tile] = if matrices.size == 16 && fits_eight_subgroups && capabilities.many_registers {
         &[
@@ -47,7 +55,8 @@ pub(super) fn cooperative(matrices: Cooperative, capabilities: &Capabilities) ->
             Tile { rows: 128, columns: 256, k: 32, parts: (2, 4), rate: 1020e3 },
         ]
     } else {
-        &[Tile { rows: 64, columns: 64, k: 32, parts: (2, 2), rate: 380e3 }]
+        // Each thread needs a whole run of a packed weight to fetch.
+        &[Tile { rows: 64, columns: 64, k: if has_runs { 64 } else { 32 }, parts: (2, 2), rate: 380e3 }]
     };
     tiles.iter().map(|&tile| Core::Cooperative(tile, matrices)).collect()
 }
@@ -55,7 +64,7 @@ pub(super) fn cooperative(matrices: Cooperative, capabilities: &Capabilities) ->
 impl Core {
     pub fn template(&self) -> &'static str {
         match self {
-            Self::Matvec { .. } => "matvec",
+            Self::Matvec(_) => "matvec",
             Self::Tiled(_) => "matmul_tiled",
             Self::Cooperative(..) => "matmul_cooperative",
         }
@@ -64,16 +73,19 @@ impl Core {
     /// The rows and columns that one workgroup computes.
     pub fn tile(&self) -> (usize, usize) {
         match self {
-            Self::Matvec { rows, team } => (*rows, 4 * team.per_group()),
+            Self::Matvec(teams) => (teams.rows, 4 * teams.blocks * teams.count),
             Self::Tiled(tile) | Self::Cooperative(tile, _) => (tile.rows, tile.columns),
         }
     }
 
     pub fn pass_to(&self, kernel: &mut Kernel) {
         match *self {
-            Self::Matvec { rows, team } => {
+            Self::Matvec(Teams { rows, count, members, blocks, quads }) => {
                 kernel.fact("rows", rows);
-                team.pass_to(kernel);
+                kernel.fact("teams", count);
+                kernel.fact("team", members);
+                kernel.fact("blocks", blocks);
+                kernel.fact("quads", quads);
             }
             Self::Tiled(Tile { k, parts, .. }) => {
                 kernel.fact("tile_k", k);

@@ -13,7 +13,7 @@ use super::builder::lanes_if;
 use super::window::Windows;
 use super::{Ending, Kernel, Lowered, Site, reduce};
 use crate::error::Result;
-use crate::graph::Slide;
+use crate::graph::{Op, Slide, Term};
 use crate::shader::register;
 
 /// The most taps times channels, up to which the loader can divide by multiplying.
@@ -40,24 +40,31 @@ fn multiply(site: &Site, product: Product) -> Result<Lowered> {
     // Splitting for speed must not cost much more memory than the run takes anyway.
     let factors: usize = site.node.inputs.iter().map(|input| input.layout.distinct_len()).sum();
     let affordable = (2 * site.largest).max(factors).max(ALWAYS_AFFORDABLE) / site.node.len();
-    let choice = choice::choose(&product, affordable, site.room_for_partials(sums), site.capabilities);
+    // A norm needs a whole row, and a pair needs both of its sums.
+    let has_pairs = site.node.epilogue.as_ref().is_some_and(|epilogue| epilogue.expr.has(&Term::Neighbour));
+    let is_whole = has_pairs || matches!(site.node.op, Op::NormedMatMul { .. });
+    let most_splits = if is_whole { 1 } else { site.room_for_partials(sums) };
+    let choice = choice::choose(&product, affordable, most_splits, site.capabilities);
     let splits = choice.splits(&product);
     if splits == 1 {
-        return Ok(vec![kernel(&product, &choice, site.ending())].into());
+        return Ok(vec![kernel(site, &product, &choice, site.ending())].into());
     }
     let partials = site.partials(splits, sums)?;
     let kernels =
-        vec![kernel(&product, &choice, Ending::storing(partials.clone())), reduce::sum_partials(site, &partials)];
+        vec![kernel(site, &product, &choice, Ending::storing(partials.clone())), reduce::sum_partials(site, &partials)];
     Ok(Lowered { kernels, partial_bytes: Some(partials.bytes()) })
 }
 
-fn kernel(product: &Product, choice: &Choice, ending: Ending) -> Kernel {
+fn kernel(site: &Site, product: &Product, choice: &Choice, ending: Ending) -> Kernel {
     let Product { left, right, k, .. } = product;
     let (core, splits, batches) = (&choice.core, choice.splits(product), product.batches());
     let (tile_rows, tile_columns) = core.tile();
     let tiles = product.tiles(core.tile()) / batches;
 
-    let mut summary = format!("{} ", left.view.dtype());
+    let mut summary = format!("{} ", left.view.storage);
+    if left.view.dtype() != right.view.dtype() || product.has_runs() {
+        summary += &format!("by {} ", right.view.storage);
+    }
     if batches > 1 {
         summary += &format!("{batches} of ");
     }
@@ -85,20 +92,34 @@ fn kernel(product: &Product, choice: &Choice, ending: Ending) -> Kernel {
     kernel.param("row_step", left.result_step);
     kernel.param("column_step", right.result_step);
 
-    let few_rows = matches!(core, Core::Matvec { .. });
+    let few_rows = matches!(core, Core::Matvec(_));
     load(&mut kernel, "left", left, few_rows || left.runs_along_k(), core, tile_rows);
     load(&mut kernel, "right", right, right.runs_along_k(), core, tile_columns);
+    kernel.fact("is_one_line", few_rows && splits * batches == 1);
+    kernel.fact("normed", matches!(site.node.op, Op::NormedMatMul { .. }));
+    if let Op::NormedMatMul { epsilon } = site.node.op {
+        kernel.summary += ", rms_norm first";
+        kernel.param("epsilon", epsilon as usize);
+        kernel.read("gain", &site.input(2), 4);
+    }
     kernel.end_with(ending, lanes_if(right.result_step == 1 && right.size.is_multiple_of(4)));
     kernel
 }
 
 /// Gives the shader a side's `fetch_` function, with the widest loads that its layout allows.
 fn load(kernel: &mut Kernel, name: &'static str, side: &Side, along_k: bool, core: &Core, tile: usize) {
-    let widest = if matches!(core, Core::Cooperative(..)) { 8 } else { 4 };
-    let lanes = [8, 4].into_iter().find(|&lanes| lanes <= widest && side.has_vectors(along_k, lanes)).unwrap_or(1);
-    // A matvec's tile follows its team, which is data.
-    let tile = if matches!(core, Core::Matvec { .. }) { 0 } else { tile };
-    kernel.fact(name, context! { name, along_k, lanes, tile, windows => side.windows.is_some() });
+    let takes_wide_loads = match core {
+        Core::Cooperative(..) => true,
+        Core::Matvec(_) => along_k && name == "right" && side.windows.is_none(),
+        Core::Tiled(_) => false,
+    };
+    let widest = match side.view.storage.blocks() {
+        Some(_) if takes_wide_loads && side.windows.is_none() => 16,
+        None if takes_wide_loads && side.view.storage.element_bytes() == 2 => 8,
+        _ => 4,
+    };
+    let lanes = [widest, 4].into_iter().find(|&lanes| side.has_vectors(along_k, lanes)).unwrap_or(1);
+    kernel.fact(name, context! { name, along_k, lanes, tile, dtype => side.view.dtype().to_string(), windows => side.windows.is_some() });
     if let Some(windows) = &side.windows {
         windows.pass_to(kernel);
     }

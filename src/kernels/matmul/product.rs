@@ -1,11 +1,9 @@
 //! A batched matrix product, in the form that the shaders take.
 
+use crate::graph::FEW_ROWS;
 use crate::kernels::View;
 use crate::kernels::window::Windows;
-use crate::tensor::Layout;
-
-/// With this many rows or fewer, the time goes into reading the other side.
-pub(super) const FEW_ROWS: usize = 4;
+use crate::tensor::{DType, Layout};
 
 pub(super) struct Product {
     pub left: Side,
@@ -69,6 +67,17 @@ impl Product {
             std::mem::swap(&mut left, &mut right);
         }
         Self { k: left.k, left, right, batch_step }
+    }
+
+    /// Whether one side is f16, and the other is too or is a packed weight.
+    pub fn is_half(&self) -> bool {
+        let sides = [&self.left.view, &self.right.view];
+        sides.iter().any(|side| side.dtype() == DType::F16)
+            && sides.iter().all(|side| side.dtype().size() == 2 || side.storage.blocks().is_some())
+    }
+
+    pub fn has_runs(&self) -> bool {
+        [&self.left, &self.right].iter().any(|side| side.view.storage.blocks().is_some())
     }
 
     pub fn batches(&self) -> usize {

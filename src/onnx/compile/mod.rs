@@ -180,7 +180,7 @@ impl<'m> Compiler<'m, '_> {
         let constant = self.weights.constant(tensor)?;
         let info = TensorInfo::fixed(&tensor.name, constant.dtype(), &weights::shape(tensor)?);
         let is_nibbles = matches!(tensor.element, types::INT4 | types::UINT4);
-        let other_type = types::name(tensor.element.into());
+        let other_type = types::name(tensor.element.into()).into();
         self.script.weights.push(if is_nibbles { TensorInfo { dtype: None, other_type, ..info } } else { info });
         let stored = self.constant(constant);
         if !is_nibbles {

@@ -29,12 +29,15 @@ pub(in crate::tests) fn attention() -> Vec<Case> {
         plain(F32, [1, 1, 1, 3, 0, 8, 12], false),
         plain(F32, [1, 1, 1, 2, 70_000, 4, 4], false),
         plain(F16, [1, 2, 2, 19, 35, 8, 12], true),
-        case("more keys than the kernel takes", [floats([1, 244]), floats([30_000, 1])], |x| {
+        case("more keys than one workgroup takes", [floats([1, 244]), floats([30_000, 1])], |x| {
             let keys = x[1].broadcast_to([30_000, 244]);
             (x[0].matmul(keys.transpose(0, 1)) * 0.1).softmax(-1).matmul(keys)
         })
         .large(),
         plain(F32, [1, 1, 1, 3, 9, 44, 8], false),
+        plain(F32, [1, 1, 1, 5, 9, 44, 8], false),
+        plain(F32, [1, 2, 1, 2, 130, 5, 3], true),
+        plain(F32, [1, 1, 1, 5, 70_000, 4, 4], false).large(),
         case(
             "siblings of rank 0",
             [floats([4]), floats([4]).weight(), floats([4]).weight(), floats([2]).weight()],

@@ -1,14 +1,18 @@
 //! The table of cases. Sizes straddle the edges of vectors, teams and tiles.
 
 mod attention;
+mod decoding;
 mod narrow;
 mod ordering;
+mod packed;
 mod spellings;
 mod windows;
 
 pub(super) use attention::attention;
+pub(super) use decoding::decoding;
 pub(super) use narrow::narrow;
 pub(super) use ordering::ordering;
+pub(super) use packed::{packed_f16, packed_weights};
 pub(super) use spellings::{SPELLINGS, spellings};
 pub(super) use windows::{conv_f16, convolutions, pools};
 
@@ -22,7 +26,7 @@ macro_rules! with_families {
     ($then:ident) => {
         $then! {
             matmul, matmul_f16, elementwise, narrow, reductions, norms, spellings, indexing, ordering,
-            convolutions, conv_f16, pools, attention
+            convolutions, conv_f16, pools, attention, packed_weights, packed_f16, decoding
         }
     };
 }

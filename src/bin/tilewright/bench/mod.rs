@@ -3,6 +3,7 @@
 mod cases;
 mod host;
 mod kernels;
+mod language;
 mod model;
 mod timing;
 
@@ -15,7 +16,7 @@ use tilewright::Gpu;
 
 use self::timing::Clock;
 use crate::Result;
-use crate::model::is_onnx;
+use crate::model::{MODEL_EXTENSIONS, has_extension};
 
 #[derive(Args)]
 pub struct Bench {
@@ -35,7 +36,11 @@ fn is_kernel(text: &str) -> bool {
 
 /// Refuses a filter that would run nothing.
 fn subject(text: &str) -> std::result::Result<String, String> {
-    if is_kernel(text) || text.contains(['/', '\\']) || is_onnx(Path::new(text)) || Path::new(text).exists() {
+    if is_kernel(text)
+        || text.contains(['/', '\\'])
+        || has_extension(Path::new(text), &MODEL_EXTENSIONS)
+        || Path::new(text).exists()
+    {
         return Ok(text.to_owned());
     }
     let names: Vec<String> = cases::all().into_iter().map(|case| case.name).collect();

@@ -9,8 +9,9 @@ use indicatif::HumanBytes;
 use tilewright::{DType, Dim, Outputs, Precision, Tensor, TensorInfo};
 
 use super::host::{floats, normal, relative_error};
-use super::{Report, timing, to_four_digits};
+use super::{Report, language, timing, to_four_digits};
 use crate::Result;
+use crate::language::Loading;
 use crate::model::{Running, Within};
 use crate::tensors::{self, Inputs, assignment};
 
@@ -28,10 +29,15 @@ pub struct Options {
     running: Running,
     #[command(flatten)]
     within: Within,
+    #[command(flatten, next_help_heading = "For a language model")]
+    loading: Loading,
 }
 
 impl Options {
     pub(super) fn run(&self, report: &Report<'_>, path: &Path, out: &mut impl Write) -> Result {
+        if self.within.is_weights(path) {
+            return language::run(report, path, &self.within, &self.loading, self.running.precision, out);
+        }
         let (gpu, start) = (report.gpu, Instant::now());
         let model = self.within.open(path)?;
         let mut session = self.running.load(gpu, &model)?;

@@ -85,7 +85,7 @@ pub fn round_trip(gpu: &Gpu, session: &mut Session, x: &Tensor) -> Result<(f64, 
     }
 }
 
-fn median(mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
+pub fn median(mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
     let start = Instant::now();
     while start.elapsed() < WARM_UP {
         sample()?;

@@ -1,0 +1,121 @@
+// A quad is four numbers of one query, key or value.
+const QUADS = {{ quads }}u;
+const VALUE_QUADS = {{ value_quads }}u;
+const LOWEST = -0x1.fffffep127f;
+
+// One workgroup's share: some queries of one head, and one split of the keys that they see.
+struct Job {
+    batch: u32,
+    split: u32,
+    first_row: u32,
+    first_key: u32,
+    // The last key that query 0 sees.
+    horizon: i32,
+#for side in [queries, keys, values]
+    {{ side.name }}_start: u32,
+    {{ side.name }}_end: u32,
+#endfor
+}
+
+// A split is a whole number of `tile_keys`.
+fn job_of(group: u32, tile_rows: u32, tile_keys: u32) -> Job {
+    var job = Job();
+    job.split = group % p.splits;
+    job.batch = group / p.splits / p.tiles;
+    // Later queries see more keys, so they start first.
+    job.first_row = (p.tiles - 1u - group / p.splits % p.tiles) * tile_rows;
+    var end = p.keys_rows;
+#if causal
+    job.horizon = i32(p.causal);
+    #if position
+    job.horizon += clamp(index_from_{{ position }}(load_first_position(p.first_position_offset)), -0x20000000, 0x20000000);
+    #endif
+    end = min(end, u32(max(job.horizon + i32(min(job.first_row + tile_rows, p.queries_rows)), 0)));
+    job.first_key = min(end, u32(max(job.horizon + i32(job.first_row) + 1 - i32(p.window), 0)));
+#endif
+    let share = (end - job.first_key + p.splits * tile_keys - 1u) / (p.splits * tile_keys) * tile_keys;
+    job.first_key += job.split * share;
+#for side in [queries, keys, values]
+    job.{{ side.name }}_start = locate_{{ side.name }}(job.batch);
+    job.{{ side.name }}_end = {{ "p.queries_rows" if loop.first else "min(end, job.first_key + share)" }};
+#endfor
+    return job;
+}
+#for side in [queries, keys, values]
+    #set name = side.name
+
+// A quad of a row. Past the job's last row or the last number, it is zeros.
+fn quad_of_{{ name }}(job: Job, row: u32, quad: u32) -> vec4f {
+    let at = job.{{ name }}_start + min(row, job.{{ name }}_end - 1u) * p.{{ name }}_row_step;
+    #if side.lanes == 4
+    return select(vec4f(), load_{{ name }}(at + quad * 4u), row < job.{{ name }}_end);
+    #else
+    let columns = quad * 4u + vec4u(0u, 1u, 2u, 3u);
+    let kept = at + min(columns, vec4u(p.{{ name }}_columns - 1u)) * p.{{ name }}_column_step;
+    let found = vec4f(load_{{ name }}(kept.x), load_{{ name }}(kept.y), load_{{ name }}(kept.z), load_{{ name }}(kept.w));
+    return select(vec4f(), found, vec4(row < job.{{ name }}_end) & (columns < vec4u(p.{{ name }}_columns)));
+    #endif
+}
+#endfor
+
+fn score(
+    result: f32,
+#for mask in masks
+    in{{ loop.index0 }}: {{ mask.type }},
+#endfor
+) -> f32 {
+#for step in score
+    let v{{ loop.index0 }} = {{ step }};
+    #if loop.last
+    return v{{ loop.index0 }};
+    #endif
+#endfor
+}
+
+// The scores of four queries, each with its key. A hidden key's is minus infinity.
+fn scores(job: Job, rows: vec4u, columns: vec4u, products: vec4f) -> vec4f {
+#for mask in masks
+    let {{ mask.name }}_at = locate_{{ mask.name }}(job.batch) + min(columns, vec4u(p.keys_rows - 1u)) * p.{{ mask.name }}_column_step
+        {{- " + min(rows, vec4u(p.queries_rows - 1u)) * p." ~ mask.name ~ "_row_step" if mask.by_query else "" }};
+#endfor
+    let scored = vec4f(
+#for lane in ["x", "y", "z", "w"]
+        score(
+            products.{{ lane }},
+    #for mask in masks
+            load_{{ mask.name }}({{ mask.name }}_at.{{ lane }}),
+    #endfor
+        ),
+#endfor
+    );
+    var seen = columns < vec4u(job.keys_end);
+#if causal
+    // The age of a later key wraps around.
+    seen &= u32(job.horizon) + rows - columns < vec4u(p.window);
+#endif
+    return select(vec4f(f32_from_bits(0xff800000u, 0u)), scored, seen);
+}
+
+#if finish
+    #include "parts/epilogue"
+
+    #include "parts/ragged"
+
+#endif
+// `sums` are weighted by exponentials that `largest` was taken off, and that add up to `total`.
+fn emit(job: Job, row: u32, quad: u32, sums: vec4f, largest: f32, total: f32) {
+    if row >= p.queries_rows || quad >= VALUE_QUADS {
+        return;
+    }
+    let query = job.batch * p.queries_rows + row;
+#if finish
+    finish_some(query * p.values_columns + quad * 4u, 1u, p.values_columns - quad * 4u, averaged(sums, total));
+#else
+    // See attention_merge.wgsl.
+    let record = (query * p.splits + job.split) * (VALUE_QUADS + 1u);
+    store_output((record + quad) * 4u, sums);
+    if quad == 0u {
+        store_output((record + VALUE_QUADS) * 4u, vec4f(largest, total, 0.0, 0.0));
+    }
+#endif
+}

@@ -1,0 +1,162 @@
+//! What `generate`, `chat` and `bench` share: how a language model is named, loaded and sampled.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use clap::{Args, ValueEnum};
+use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Stop};
+
+use crate::Result;
+use crate::model::{Precision, Within, is_repository, progress_bar};
+
+#[derive(Args)]
+pub struct Loading {
+    /// Pack a float model's weights as they load
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    quantize: Option<Quantize>,
+    /// The most tokens in the prompt and the answer [default: 4096, or more for a long prompt]
+    #[arg(long, value_name = "N")]
+    context: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Quantize {
+    #[value(name = "q8_0", alias = "Q8_0")]
+    Eight,
+    #[value(name = "q4_0", alias = "Q4_0")]
+    Four,
+}
+
+#[derive(Args)]
+pub struct Sampling {
+    /// The most new tokens [default: until the model stops, or the context is full]
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<usize>,
+    /// 0 always takes the likeliest token [default: 0.7]
+    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    temperature: Option<f32>,
+    /// Keep this many of the likeliest tokens, or with 0 all [default: 40]
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
+    /// Keep the likeliest tokens, until their chances add up to this [default: 0.95]
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    top_p: Option<f32>,
+    /// Keep the tokens with this share of the likeliest one's chance [default: 0]
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    min_p: Option<f32>,
+    /// Above 1, recent tokens become less likely [default: 1, which is off]
+    #[arg(long, value_name = "R", allow_negative_numbers = true)]
+    repeat_penalty: Option<f32>,
+    /// How many tokens count as recent [default: 64]
+    #[arg(long, value_name = "N")]
+    repeat_window: Option<usize>,
+    /// Makes the draws repeat [default: a new one each time]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+/// Sets an option if its flag was given.
+fn with<O, T>(options: O, flag: Option<T>, set: impl Fn(O, T) -> O) -> O {
+    flag.into_iter().fold(options, set)
+}
+
+impl Sampling {
+    pub fn options(&self) -> Result<GenerateOptions> {
+        let mut options = with(GenerateOptions::default(), self.max_tokens, GenerateOptions::max_tokens);
+        options = with(options, self.temperature, GenerateOptions::temperature);
+        options = with(options, self.top_k, GenerateOptions::top_k);
+        options = with(options, self.top_p, GenerateOptions::top_p);
+        options = with(options, self.min_p, GenerateOptions::min_p);
+        options = with(options, self.repeat_penalty, GenerateOptions::repeat_penalty);
+        options = with(options, self.repeat_window, GenerateOptions::repeat_window);
+        options = with(options, self.seed, GenerateOptions::seed);
+        options.check()?;
+        Ok(options)
+    }
+}
+
+pub fn checkpoint(model: &Path, within: &Within) -> Result<Checkpoint> {
+    Ok(match &within.file {
+        _ if !is_repository(model) => Checkpoint::open(model),
+        Some(file) => Checkpoint::from_gguf(&within.repository(model).weights_file(file)?),
+        None => Checkpoint::from_repository(&mut within.repository(model)),
+    }?)
+}
+
+impl Loading {
+    /// Unless a flag says otherwise, the context is `wanted`, as far as the model allows.
+    pub fn load(
+        &self,
+        gpu: &Gpu,
+        checkpoint: &Checkpoint,
+        precision: Option<Precision>,
+        wanted: usize,
+    ) -> Result<LanguageModel> {
+        let mut options =
+            LanguageOptions::default().context(self.context.unwrap_or(wanted.min(checkpoint.context_limit())));
+        options = with(options, precision.map(|own| own == Precision::F16), LanguageOptions::half_precision);
+        let format = |quantize| if let Quantize::Eight = quantize { Format::Q8_0 } else { Format::Q4_0 };
+        Ok(LanguageModel::new(gpu, checkpoint, &with(options, self.quantize.map(format), LanguageOptions::quantize))?)
+    }
+}
+
+/// Shows the loading, so that it is not counted as generating and draws nothing into the text.
+pub fn warm_up(model: &mut LanguageModel, prompt: &[u32], options: &GenerateOptions) -> Result<tilewright::Plan> {
+    model.on_progress(progress_bar());
+    let plan = model.warm_up(prompt, options);
+    model.on_progress(|_| {});
+    Ok(plan?)
+}
+
+/// A generation that has ended.
+pub struct Answer {
+    pub text: String,
+    pub tokens: Vec<u32>,
+    pub stop: Stop,
+    /// The tokens of the prompt that were not in the cache.
+    pub read: usize,
+    /// Up to the first token, and from there to the last.
+    pub prefill: Duration,
+    pub decode: Duration,
+}
+
+impl Answer {
+    /// Writes the text to `out` as it comes.
+    pub fn generate(
+        model: &mut LanguageModel,
+        prompt: &[u32],
+        options: &GenerateOptions,
+        out: &mut impl Write,
+    ) -> Result<Self> {
+        let (start, mut prefill, mut text, mut tokens) = (Instant::now(), None, String::new(), Vec::new());
+        let mut generation = model.generate(prompt, options)?;
+        for token in &mut generation {
+            let token = token?;
+            prefill.get_or_insert_with(|| start.elapsed());
+            out.write_all(token.text.as_bytes()).and_then(|()| out.flush())?;
+            text += &token.text;
+            tokens.push(token.id);
+        }
+        let (prefill, stop) = (prefill.unwrap_or_default(), generation.stop().ok_or("the generation did not end")?);
+        let read = if tokens.is_empty() { 0 } else { prompt.len() - generation.reused_tokens() };
+        Ok(Self { text, tokens, stop, read, prefill, decode: start.elapsed() - prefill })
+    }
+
+    /// Tokens a second, for the prompt and for the tokens after the first.
+    pub fn rates(&self) -> [f64; 2] {
+        let rate = |tokens: usize, time: Duration| if tokens == 0 { 0.0 } else { tokens as f64 / time.as_secs_f64() };
+        [rate(self.read, self.prefill), rate(self.tokens.len().saturating_sub(1), self.decode)]
+    }
+
+    pub fn report(&self, model: &LanguageModel) {
+        if self.stop == Stop::ContextFull {
+            eprintln!(
+                "note: the answer stopped because the context of {} tokens is full. See --context.",
+                model.context()
+            );
+        }
+        let ([prefill, decode], read, written) = (self.rates(), self.read, self.tokens.len());
+        eprintln!("read {read} tokens at {prefill:.1} tokens/s, and wrote {written} at {decode:.1} tokens/s");
+    }
+}

@@ -1,0 +1,117 @@
+//! The tensors of a safetensors or GGUF file, and of its other shards.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::header::{File, Header};
+use super::{gguf, safetensors, store, text};
+use crate::error::{Error, Result};
+use crate::paths::stays_inside;
+use crate::tensor::{Constant, TensorInfo};
+
+/// The tensors of a safetensors or GGUF file, as handles. Their bytes are read when they are uploaded.
+///
+/// ```no_run
+/// use tilewright::{Graph, Weights};
+///
+/// let weights = Weights::open("model.safetensors")?;
+/// let g = Graph::new();
+/// let table = g.constant(weights.get("embeddings.weight")?);
+/// # Ok::<(), tilewright::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Weights {
+    pub(crate) path: PathBuf,
+    header: Arc<Header>,
+}
+
+impl Weights {
+    /// Opens a file, which stays open for as long as any of its handles lives.
+    ///
+    /// For a model in shards, give its `model.safetensors.index.json`, or any of its GGUF files.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path.as_ref(), &mut |shard| Ok(path.as_ref().with_file_name(shard)))
+    }
+
+    /// Reads a file that is already in memory, as from `include_bytes!`.
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
+        let (path, len, mut header) = (Path::new("weights in memory"), bytes.as_ref().len() as u64, Header::default());
+        read(&File { path, store: store::of(path, std::io::Cursor::new(bytes)), len }, &mut header)?;
+        Ok(Self { path: path.to_owned(), header: Arc::new(header) })
+    }
+
+    /// `beside` finds a shard by its name.
+    pub(crate) fn open_with(path: &Path, beside: &mut dyn FnMut(&str) -> Result<PathBuf>) -> Result<Self> {
+        let shards = shards(path)?.map(|names| names.iter().map(|name| beside(name)).collect());
+        let mut header = Header::default();
+        for path in shards.unwrap_or(Ok(vec![path.to_owned()]))? {
+            let (store, len) = store::open(&path)?;
+            read(&File { path: &path, store, len }, &mut header)?;
+        }
+        Ok(Self { path: path.to_owned(), header: Arc::new(header) })
+    }
+
+    /// The tensor called `name`. Each call gives the same weight.
+    pub fn get(&self, name: &str) -> Result<Constant> {
+        let tensors = &self.header.tensors;
+        match tensors.get(name) {
+            Some((_, Ok(constant))) => Ok(constant.clone()),
+            Some((_, Err(reason))) => Err(Error::file(&self.path, format!("tensor {name:?}: {reason}"))),
+            None => Err(Error::file(&self.path, format!("none of its {} tensors is called {name:?}", tensors.len()))),
+        }
+    }
+
+    /// The names of the tensors, sorted.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.header.tensors.keys().map(String::as_str)
+    }
+
+    /// Each tensor's name, type and shape, sorted by name.
+    pub fn tensors(&self) -> impl Iterator<Item = &TensorInfo> {
+        self.header.tensors.values().map(|(info, _)| info)
+    }
+
+    /// Each key of the file's metadata, with its value as JSON.
+    pub fn metadata(&self) -> impl Iterator<Item = (&str, String)> {
+        self.header.metadata.iter().map(|(key, value)| (key.as_str(), value.to_string()))
+    }
+
+    #[cfg(feature = "llm")]
+    pub(crate) fn settings(&self) -> &serde_json::Map<String, Json> {
+        &self.header.metadata
+    }
+}
+
+fn read(file: &File, header: &mut Header) -> Result<()> {
+    let is_gguf = file.len >= 4 && file.store.read(0, 4)? == gguf::MAGIC;
+    if is_gguf { gguf::read(file, header) } else { safetensors::read(file, header) }
+}
+
+/// The names of all the shards, if `path` is an index or is named as one of several GGUF files.
+fn shards(path: &Path) -> Result<Option<BTreeSet<String>>> {
+    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        return Ok(path.file_name().and_then(|name| numbered_shards(name.to_str()?)));
+    }
+    let index: Json = text::parsed(path)?;
+    let name = |name: &Json| name.as_str().filter(|name| stays_inside(name)).map(str::to_owned);
+    let names: Option<BTreeSet<_>> = index["weight_map"].as_object().and_then(|map| map.values().map(name).collect());
+    names.map(Some).ok_or_else(|| Error::file(path, "it has no weight_map of files in its own folder"))
+}
+
+/// From `NAME-00001-of-00003.gguf`.
+fn numbered_shards(name: &str) -> Option<BTreeSet<String>> {
+    let (own, count) = name.strip_suffix(".gguf")?.rsplit_once("-of-")?;
+    let number = |digits: &str| digits.parse::<u16>().ok().filter(|&number| number > 0 && digits.len() == 5);
+    let (stem, _) = own.rsplit_once('-').filter(|(_, own)| number(own).is_some())?;
+    Some((1..=number(count)?).map(|own| format!("{stem}-{own:05}-of-{count}.gguf")).collect())
+}
+
+impl fmt::Debug for Weights {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Weights({} tensors of {})", self.header.tensors.len(), self.path.display())
+    }
+}

@@ -1,0 +1,107 @@
+//! A language model's files, read with no device.
+
+use std::fmt;
+use std::path::Path;
+
+use super::config::Config;
+use super::parameters::Parameters;
+use super::settings::Settings;
+use super::tokenizer::Tokenizer;
+use crate::error::Result;
+use crate::formats::Weights;
+use crate::repository::Repository;
+
+/// A language model's configuration, its tokenizer, and handles to its weights. It needs no device.
+#[derive(Clone)]
+pub struct Checkpoint {
+    pub(super) config: Config,
+    pub(super) parameters: Parameters,
+    /// A model runs on token ids without one, so this is an error only for whoever asks for it.
+    pub(super) tokenizer: Result<Tokenizer>,
+    pub(super) end_tokens: Vec<u32>,
+    weights: Weights,
+}
+
+impl Checkpoint {
+    /// Reads a GGUF file, or else a folder or a name on the hub, as [`from_repository`](Self::from_repository) does.
+    pub fn open(model: impl AsRef<Path>) -> Result<Self> {
+        let path = model.as_ref();
+        if path.is_file() || !path.exists() && path.extension().is_some_and(|own| own.eq_ignore_ascii_case("gguf")) {
+            return Self::from_gguf(&Weights::open(path)?);
+        }
+        Self::from_repository(&mut Repository::new(path))
+    }
+
+    /// Reads a model as transformers saves it: `config.json`, `tokenizer.json` and safetensors.
+    pub fn from_repository(repository: &mut Repository) -> Result<Self> {
+        let own = repository.optional_json("config.json")?;
+        if own.is_null() {
+            return Err(repository.lacks("config.json. If the model is a GGUF file, name that"));
+        }
+        let path = repository.file("config.json")?;
+        let settings = Settings::new(&path, own.as_object());
+        // Before the weights, which may be a long download.
+        let mut config = Config::from_transformers(&settings)?;
+        let weights = repository.weights()?;
+        let parameters = Parameters::read(&weights, &mut config, false)?;
+
+        let (tokenizer, generation) =
+            (Tokenizer::from_repository(repository), repository.optional_json("generation_config.json")?);
+        let generation_path = path.with_file_name("generation_config.json");
+        let mut end_tokens: Vec<u32> = tokenizer.iter().filter_map(Tokenizer::end_token).collect();
+        for settings in [&settings, &Settings::new(&generation_path, generation.as_object())] {
+            end_tokens.extend(
+                settings.numbers("eos_token_id")?.into_iter().flatten().filter(|&id| id >= 0.0).map(|id| id as u32),
+            );
+        }
+        Ok(Self { config, parameters, tokenizer, end_tokens, weights })
+    }
+
+    /// Takes the model that a GGUF file holds, with its own tokenizer and chat template.
+    pub fn from_gguf(weights: &Weights) -> Result<Self> {
+        let metadata = Settings::new(&weights.path, Some(weights.settings()));
+        if metadata.get("general.architecture").is_none() {
+            return Err(metadata.invalid("it names no architecture. For safetensors, give the folder with config.json"));
+        }
+        let mut config = Config::from_gguf(&metadata)?;
+        let parameters = Parameters::read(weights, &mut config, true)?;
+        let tokenizer = Tokenizer::from_gguf(&metadata);
+        let mut end_tokens: Vec<u32> = tokenizer.iter().flat_map(Tokenizer::usual_end_tokens).collect();
+        for kind in ["eos", "eot", "eom"] {
+            end_tokens
+                .extend(metadata.count(&format!("tokenizer.ggml.{kind}_token_id")).ok().flatten().map(|id| id as u32));
+        }
+        Ok(Self { config, parameters, tokenizer, end_tokens, weights: weights.clone() })
+    }
+
+    /// Its name for its kind of model, such as `llama` or `qwen3`.
+    pub fn architecture(&self) -> &str {
+        &self.config.architecture
+    }
+
+    /// The most tokens that it was made to read.
+    pub fn context_limit(&self) -> usize {
+        self.config.context
+    }
+
+    /// The number of tokens that it has logits for.
+    pub fn vocabulary_len(&self) -> usize {
+        self.parameters.vocabulary()
+    }
+
+    /// Its tokenizer, or why it has none.
+    pub fn tokenizer(&self) -> Result<&Tokenizer> {
+        self.tokenizer.as_ref().map_err(Clone::clone)
+    }
+
+    /// Its tensors, as the files have them.
+    pub fn weights(&self) -> &Weights {
+        &self.weights
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Checkpoint({} at {})", self.architecture(), self.weights.path.display())
+    }
+}

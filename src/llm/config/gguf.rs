@@ -1,0 +1,69 @@
+//! A GGUF file's metadata, with the meaning that llama.cpp gives it.
+
+use super::rotary::{Rotary, Yarn};
+use super::{Config, DEEPEST_HEAD, LayerConfig, MOST_LAYERS, architecture, size};
+use crate::error::Result;
+use crate::llm::settings::Settings;
+
+impl Config {
+    pub fn from_gguf(metadata: &Settings) -> Result<Self> {
+        let architecture = architecture(metadata, "general.architecture", &["llama", "qwen2", "qwen3", "smollm3"])?;
+        let settings = &metadata.under(architecture);
+        if let Some(experts) = settings.count("expert_count")?.filter(|&experts| experts > 0) {
+            return Err(settings.unsupported(format!("a mixture of {experts} experts"), "only dense models run"));
+        }
+        let any = |key, default| size(settings, key, default, usize::MAX);
+        let (width, heads) = (any("embedding_length", None)?, any("attention.head_count", None)?);
+        let (depth, context) =
+            (size(settings, "attention.key_length", Some(width / heads), DEEPEST_HEAD)?, any("context_length", None)?);
+        let window = settings.count("attention.sliding_window")?.filter(|&keys| keys > 0);
+        let layer = |index| LayerConfig { window, is_rotary: architecture != "smollm3" || index % 4 != 3 };
+        let config = Self {
+            architecture: architecture.to_owned(),
+            layers: (0..size(settings, "block_count", None, MOST_LAYERS)?).map(layer).collect(),
+            width,
+            hidden: any("feed_forward_length", None)?,
+            heads,
+            shared_heads: any("attention.head_count_kv", Some(heads))?,
+            depth,
+            context,
+            epsilon: settings.required("attention.layer_norm_rms_epsilon", Settings::number)? as f32,
+            // The converter reorders a Llama's queries and keys, and not a Qwen's.
+            rotary: rotary(&settings.under("rope"), depth, context, !architecture.starts_with("qwen"))?,
+            may_be_tied: true,
+            scale_tile: None,
+        };
+        config.checked(settings)
+    }
+}
+
+/// Llama 3's scaling is not here, but in a tensor of factors.
+fn rotary(rope: &Settings, depth: usize, context: usize, pairs_are_neighbours: bool) -> Result<Rotary> {
+    let (scaling, turned) = (rope.under("scaling"), size(rope, "dimension_count", Some(depth), DEEPEST_HEAD)?);
+    let mut rotary = Rotary::new(rope.number("freq_base")?.unwrap_or(1e4), turned, pairs_are_neighbours);
+    let factor =
+        scaling.number("factor")?.or(rope.number("scale_linear")?).filter(|&factor| factor > 0.0).unwrap_or(1.0);
+    match scaling.text("type")?.unwrap_or("linear") {
+        "none" => {}
+        "linear" => rotary.scale_linearly(factor),
+        "yarn" => {
+            let yarn = Yarn {
+                factor,
+                original_context: scaling.number("original_context_length")?.unwrap_or(context as f64),
+                turns: [
+                    scaling.number("yarn_beta_fast")?.unwrap_or(32.0),
+                    scaling.number("yarn_beta_slow")?.unwrap_or(1.0),
+                ],
+                rounds_bounds: true,
+            };
+            rotary.scale_as_yarn(&yarn, yarn.amplitude(1.0));
+        }
+        other => {
+            return Err(
+                rope.unsupported(format!("the rotary scaling {other:?}"), "the kinds that run are linear and yarn")
+            );
+        }
+    }
+    rotary.amplitude *= scaling.number("attn_factor")?.unwrap_or(1.0);
+    Ok(rotary)
+}

@@ -1,0 +1,113 @@
+//! A `config.json`, with the defaults that transformers gives it.
+
+use super::rotary::{Rotary, Yarn};
+use super::{Config, DEEPEST_HEAD, LayerConfig, MOST_LAYERS, architecture, size};
+use crate::error::Result;
+use crate::llm::settings::Settings;
+
+impl Config {
+    pub fn from_transformers(settings: &Settings) -> Result<Self> {
+        let architecture = architecture(settings, "model_type", &["llama", "mistral", "qwen2", "qwen3", "smollm3"])?;
+        if let Some(other) = settings.text("hidden_act")?.filter(|name| !["silu", "swish"].contains(name)) {
+            return Err(settings.unsupported(format!("the activation {other:?}"), "this family uses silu"));
+        }
+        let any = |key, default| size(settings, key, default, usize::MAX);
+        let (width, heads) = (any("hidden_size", None)?, any("num_attention_heads", None)?);
+        let depth = if architecture == "qwen3" { 128 } else { width / heads };
+        let (depth, context) =
+            (size(settings, "head_dim", Some(depth), DEEPEST_HEAD)?, any("max_position_embeddings", Some(2048))?);
+        let (rotary, context) = rotary(settings, depth, context)?;
+        let config = Self {
+            architecture: architecture.to_owned(),
+            layers: layers(settings, architecture)?,
+            width,
+            hidden: any("intermediate_size", None)?,
+            heads,
+            shared_heads: any("num_key_value_heads", Some(heads))?,
+            depth,
+            context,
+            epsilon: settings.number("rms_norm_eps")?.unwrap_or(1e-6) as f32,
+            rotary,
+            may_be_tied: settings.flag("tie_word_embeddings")?.unwrap_or(architecture == "smollm3"),
+            scale_tile: scale_tile(&settings.within("quantization_config"))?,
+        };
+        config.checked(settings)
+    }
+}
+
+fn layers(settings: &Settings, architecture: &str) -> Result<Vec<LayerConfig>> {
+    let (kinds, rotaries) = (settings.texts("layer_types")?, settings.numbers("no_rope_layers")?);
+    let slides = architecture == "mistral" || settings.flag("use_sliding_window")? == Some(true);
+    let window = settings.count("sliding_window")?.filter(|&keys| keys > 0 && slides);
+    let (first_sliding, interval) = (settings.count("max_window_layers")?, settings.count("no_rope_layer_interval")?);
+    let layer = |index: usize| {
+        // In spite of its name, that list has a 1 for each layer that turns.
+        let listed = rotaries.as_ref().and_then(|list| list.get(index)).map(|&turns| turns != 0.0);
+        let is_rotary =
+            architecture != "smollm3" || listed.unwrap_or(!(index + 1).is_multiple_of(interval.unwrap_or(4)));
+        let is_sliding = match (architecture, kinds.as_ref().and_then(|kinds| kinds.get(index))) {
+            ("mistral", _) => true,
+            (_, Some(&kind)) => kind == "sliding_attention",
+            ("smollm3", None) => !is_rotary,
+            _ => index >= first_sliding.unwrap_or(28),
+        };
+        LayerConfig { window: window.filter(|_| is_sliding), is_rotary }
+    };
+    Ok((0..size(settings, "num_hidden_layers", None, MOST_LAYERS)?).map(layer).collect())
+}
+
+/// The rotation, and the context that its scaling is for.
+fn rotary(settings: &Settings, depth: usize, context: usize) -> Result<(Rotary, usize)> {
+    let own = settings.within(if settings.get("rope_scaling").is_some() { "rope_scaling" } else { "rope_parameters" });
+    let either = |key| Result::Ok(own.number(key)?.or(settings.number(key)?));
+    let turned = depth as f64 * either("partial_rotary_factor")?.unwrap_or(1.0).min(1.0);
+    let mut rotary = Rotary::new(either("rope_theta")?.unwrap_or(1e4), turned as usize, false);
+    let original_context = either("original_max_position_embeddings")?.unwrap_or(context as f64);
+    let needed = |key| own.required(key, Settings::number);
+    let reach = match own.text("rope_type")?.or(own.text("type")?).unwrap_or("default") {
+        // Dynamic scaling changes nothing within the context.
+        "default" | "dynamic" => 0.0,
+        "linear" => {
+            rotary.scale_linearly(needed("factor")?);
+            0.0
+        }
+        "llama3" => {
+            rotary.scale_as_llama3(
+                needed("factor")?,
+                original_context,
+                [needed("low_freq_factor")?, needed("high_freq_factor")?],
+            );
+            0.0
+        }
+        "yarn" => {
+            let yarn = Yarn {
+                factor: own.number("factor")?.unwrap_or(context as f64 / original_context),
+                original_context,
+                turns: [own.number("beta_fast")?.unwrap_or(32.0), own.number("beta_slow")?.unwrap_or(1.0)],
+                rounds_bounds: own.flag("truncate")?.unwrap_or(true),
+            };
+            let slopes = own.number("mscale")?.zip(own.number("mscale_all_dim")?).filter(|(a, b)| a * b > 0.0);
+            let (above, below) = slopes.unwrap_or((1.0, 0.0));
+            let amplitude = own.number("attention_factor")?.unwrap_or(yarn.amplitude(above) / yarn.amplitude(below));
+            rotary.scale_as_yarn(&yarn, amplitude);
+            yarn.factor * original_context
+        }
+        other => {
+            let known = "the kinds that run are linear, dynamic, llama3 and yarn";
+            return Err(settings.unsupported(format!("the rotary scaling {other:?}"), known));
+        }
+    };
+    Ok((rotary, context.max(reach.min(i32::MAX.into()) as usize)))
+}
+
+/// Of the ways to quantise that transformers knows, 8-bit floats run. Others are refused by their tensors.
+fn scale_tile(quantization: &Settings) -> Result<Option<[usize; 2]>> {
+    let is_float = |method: &&str| ["fp8", "fbgemm_fp8", "compressed-tensors"].contains(method);
+    if let Some(method) = quantization.text("quant_method")?.filter(|method| !is_float(method)) {
+        let advice = "use the model's float weights, or a GGUF file of it";
+        return Err(quantization.unsupported(format!("quantisation by {method:?}"), advice));
+    }
+    let compressed = quantization.within("config_groups").within("group_0").within("weights");
+    let tile = quantization.numbers("weight_block_size")?.or(compressed.numbers("block_structure")?);
+    Ok(tile.and_then(|tile| <[f64; 2]>::try_from(tile).ok()).map(|tile| tile.map(|size| size as usize)))
+}

@@ -1,0 +1,138 @@
+//! A text as it is generated, a token at a time.
+
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+
+use super::model::LanguageModel;
+use super::options::GenerateOptions;
+use super::tokenizer::Stream;
+use crate::error::Result;
+
+/// The tokens that follow a prompt. Each is computed when it is asked for, so dropping this stops the work.
+#[must_use = "nothing is generated until it is iterated"]
+pub struct Generation<'m> {
+    model: &'m mut LanguageModel,
+    options: GenerateOptions,
+    seed: u64,
+    /// The prompt, and the tokens since.
+    text: Vec<u32>,
+    prompt_len: usize,
+    reused: usize,
+    stream: Option<Stream>,
+    stop: Option<Stop>,
+    has_failed: bool,
+}
+
+/// One new token. That which ends the text is given too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Token {
+    /// Its number in the vocabulary.
+    pub id: u32,
+    /// The whole characters that it completes. A special token has none, and nor has a model with no tokenizer.
+    pub text: String,
+}
+
+/// Why a generation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The model ended its text.
+    EndOfText,
+    /// It gave as many tokens as the options allow.
+    MaxTokens,
+    /// The prompt and the answer fill the [context](crate::LanguageOptions::context).
+    ContextFull,
+    /// Its [`Cancel`](crate::Cancel) was turned.
+    Cancelled,
+}
+
+impl LanguageModel {
+    /// The tokens that follow `prompt`, which a [`Tokenizer`](crate::Tokenizer) makes of a text or a chat.
+    pub fn generate(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Generation<'_>> {
+        self.check(prompt).and(options.check())?;
+        Ok(Generation {
+            options: options.clone(),
+            seed: options.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
+            text: prompt.to_vec(),
+            prompt_len: prompt.len(),
+            reused: self.rewind(prompt, 1),
+            stream: self.tokenizer().ok().map(|tokenizer| Stream::after(tokenizer, prompt)).transpose()?,
+            stop: None,
+            has_failed: false,
+            model: self,
+        })
+    }
+}
+
+impl Generation<'_> {
+    /// The async form of [`next`](Iterator::next).
+    pub async fn next_async(&mut self) -> Option<Result<Token>> {
+        let token = self.token().await;
+        self.has_failed |= token.is_err();
+        token.transpose()
+    }
+
+    /// Why it ended, once it has.
+    pub fn stop(&self) -> Option<Stop> {
+        self.stop
+    }
+
+    /// The tokens at the start of the prompt that were in the cache already.
+    pub fn reused_tokens(&self) -> usize {
+        self.reused
+    }
+
+    async fn token(&mut self) -> Result<Option<Token>> {
+        loop {
+            self.stop = self.stop.or(self.limit());
+            if self.stop.is_some() || self.has_failed {
+                return Ok(None);
+            }
+            let Some(id) = self.model.advance(&self.text, &self.options, self.seed).await? else { continue };
+            self.text.push(id);
+            if self.options.end_tokens.as_ref().unwrap_or(&self.model.checkpoint.end_tokens).contains(&id) {
+                self.stop = Some(Stop::EndOfText);
+                return Ok(Some(Token { id, text: String::new() }));
+            }
+            let text = self.stream.as_mut().map(|stream| stream.push(id)).transpose()?;
+            return Ok(Some(Token { id, text: text.unwrap_or_default() }));
+        }
+    }
+
+    fn limit(&self) -> Option<Stop> {
+        let limits = [
+            (self.text.len() - self.prompt_len >= self.options.max_tokens, Stop::MaxTokens),
+            (self.text.len() >= self.model.context(), Stop::ContextFull),
+            (self.options.cancel.is_cancelled(), Stop::Cancelled),
+        ];
+        limits.into_iter().find_map(|(is_met, stop)| is_met.then_some(stop))
+    }
+}
+
+#[cfg(not(target_family = "wasm"))]
+impl Iterator for Generation<'_> {
+    type Item = Result<Token>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        pollster::block_on(self.next_async())
+    }
+}
+
+/// As `end_of_text`, `max_tokens`, `context_full` or `cancelled`.
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::EndOfText => "end_of_text",
+            Self::MaxTokens => "max_tokens",
+            Self::ContextFull => "context_full",
+            Self::Cancelled => "cancelled",
+        })
+    }
+}
+
+impl fmt::Debug for Generation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Generation").field("tokens", &self.text.len()).field("stop", &self.stop).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,84 @@
+//! Typed reading of a `config.json`, or of a GGUF file's metadata.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use serde_json::{Map, Value as Json};
+
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub(super) struct Settings<'a> {
+    pub path: &'a Path,
+    values: Option<&'a Map<String, Json>>,
+    /// What every key starts with.
+    prefix: String,
+}
+
+impl<'a> Settings<'a> {
+    pub fn new(path: &'a Path, values: Option<&'a Map<String, Json>>) -> Self {
+        Self { path, values, prefix: String::new() }
+    }
+
+    /// The keys that start with `prefix` and a dot.
+    pub fn under(&self, prefix: &str) -> Self {
+        Self { prefix: format!("{}{prefix}.", self.prefix), ..self.clone() }
+    }
+
+    /// The object at `key`, or an empty one.
+    pub fn within(&self, key: &str) -> Self {
+        Self::new(self.path, self.get(key).and_then(Json::as_object))
+    }
+
+    /// A null counts as missing.
+    pub fn get(&self, key: &str) -> Option<&'a Json> {
+        self.values?.get(&format!("{}{key}", self.prefix)).filter(|value| !value.is_null())
+    }
+
+    pub fn invalid(&self, reason: impl Display) -> Error {
+        Error::InvalidModel { node: self.path.display().to_string(), reason: reason.to_string() }
+    }
+
+    pub fn unsupported(&self, what: impl Display, reason: &str) -> Error {
+        Error::Unsupported { what: format!("{}: {what}", self.path.display()), reason: reason.to_owned() }
+    }
+
+    fn read<T>(&self, key: &str, kind: &str, convert: impl Fn(&'a Json) -> Option<T>) -> Result<Option<T>> {
+        let refusal =
+            |value: &Json| self.invalid(format!("{}{key} is {:.60}, not {kind}", self.prefix, value.to_string()));
+        self.get(key).map(|value| convert(value).ok_or_else(|| refusal(value))).transpose()
+    }
+
+    /// What `read` finds at a key that must be there.
+    pub fn required<T>(&self, key: &str, read: impl Fn(&Self, &str) -> Result<Option<T>>) -> Result<T> {
+        read(self, key)?.ok_or_else(|| self.invalid(format!("it has no {}{key}", self.prefix)))
+    }
+
+    pub fn count(&self, key: &str) -> Result<Option<usize>> {
+        let whole =
+            |value: &Json| value.as_f64().filter(|x| x.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(x));
+        self.read(key, "a whole number below 2^31", |value| whole(value).map(|x| x as usize))
+    }
+
+    pub fn number(&self, key: &str) -> Result<Option<f64>> {
+        self.read(key, "a number that is not negative", |value| value.as_f64().filter(|&x| x >= 0.0))
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.read(key, "true or false", Json::as_bool)
+    }
+
+    pub fn text(&self, key: &str) -> Result<Option<&'a str>> {
+        self.read(key, "text", Json::as_str)
+    }
+
+    pub fn texts(&self, key: &str) -> Result<Option<Vec<&'a str>>> {
+        self.read(key, "a list of texts", |value| value.as_array()?.iter().map(Json::as_str).collect())
+    }
+
+    /// One number counts as a list.
+    pub fn numbers(&self, key: &str) -> Result<Option<Vec<f64>>> {
+        let list = |value: &'a Json| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        self.read(key, "a list of numbers", |value| list(value).iter().map(Json::as_f64).collect())
+    }
+}

@@ -1,0 +1,103 @@
+//! Constants that are made of others on the host, a chunk at a time, as they are uploaded.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Constant, DType, Format, Store, WeightKey};
+use crate::error::{Error, Result};
+
+/// Records of one size, which `make` appends for a range of their numbers.
+struct Records<F> {
+    size: u64,
+    make: F,
+}
+
+impl<F: Fn(Range<usize>, &mut Vec<u8>) -> Result<()> + Send + Sync> Store for Records<F> {
+    fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        let (size, mut bytes) = (self.size.max(1), Vec::with_capacity(len));
+        (self.make)((offset / size) as usize..(offset + len as u64).div_ceil(size) as usize, &mut bytes)?;
+        bytes.drain(..(offset % size) as usize);
+        bytes.truncate(len);
+        Ok(bytes)
+    }
+}
+
+impl Constant {
+    /// These floats as a [packed](Self::from_blocks) constant, in `F16`, `BF16`, `Q8_0` or `Q4_0`. They are
+    /// packed as they are uploaded. An f16 constant is already `F16`, so that only makes it read as f32.
+    pub fn pack(&self, format: Format) -> Result<Self> {
+        let key = WeightKey::of(&(self.key, format));
+        if self.encoding() == Some(format) {
+            return Ok(Self { key, ..self.clone() }.in_format(Some(format)));
+        }
+        let what = format!("packing {self:?} as {format}");
+        let refusal = |reason: &str| Error::Unsupported { what: what.clone(), reason: reason.to_owned() };
+        let encode = format.encoder().ok_or_else(|| refusal("only f16, bf16, q8_0 and q4_0 can be written"))?;
+        if !self.dtype().is_float() {
+            return Err(refusal("it does not hold floats"));
+        }
+        format.check_rows(self.shape()).map_err(|reason| refusal(&reason))?;
+        let (source, len) = (self.clone(), format.block_len());
+        let make = move |blocks: Range<usize>, bytes: &mut Vec<u8>| {
+            source.floats(blocks.start * len..blocks.end * len)?.chunks(len).for_each(|block| encode(block, bytes));
+            Ok(())
+        };
+        let store = Arc::new(Records { size: format.block_bytes() as u64, make });
+        Ok(Self { key, ..Self::stored(store, 0, DType::F32, self.shape().to_vec()) }.in_format(Some(format)))
+    }
+
+    /// Rows of `sources`, each named by its source and its number there. None if they are not stored alike.
+    ///
+    /// A vector's rows are its elements. Rows that are near each other here should be so in their source.
+    #[cfg(feature = "llm")]
+    pub(crate) fn from_rows(sources: &[&Self], rows: Vec<(usize, usize)>) -> Option<Self> {
+        let (first, row_shape) = (sources[0], &sources[0].shape()[1..]);
+        let is_alike = |source: &&Self| {
+            (source.dtype(), source.format(), &source.shape()[1..]) == (first.dtype(), first.format(), row_shape)
+        };
+        let (shape, width) = ([&[rows.len()], row_shape].concat(), row_shape.iter().product::<usize>());
+        if !sources.iter().all(is_alike) || super::checked_len(&shape).is_err() {
+            return None;
+        }
+        let (sources, size) = (sources.iter().copied().cloned().collect::<Vec<Self>>(), first.bytes_of(width) as usize);
+        let make = move |wanted: Range<usize>, bytes: &mut Vec<u8>| {
+            let (wanted, mut spans) = (&rows[wanted], Vec::new());
+            for (index, source) in sources.iter().enumerate() {
+                let own = || wanted.iter().filter(|(of, _)| *of == index).map(|&(_, row)| row);
+                let (start, end) = (own().min().unwrap_or(0), own().max().map_or(0, |last| last + 1));
+                spans.push((start, source.bytes(start * width..end * width)?));
+            }
+            for &(source, row) in wanted {
+                let (start, span) = &spans[source];
+                bytes.extend_from_slice(&span[(row - start) * size..][..size]);
+            }
+            Ok(())
+        };
+        let store = Arc::new(Records { size: size as u64, make });
+        Some(Self::stored(store, 0, first.dtype(), shape).in_format(first.format()))
+    }
+
+    /// A matrix of 8-bit floats with its scales, each of which is for a tile of `[rows, columns]`.
+    #[cfg(feature = "llm")]
+    pub(crate) fn with_scales(&self, scales: &Self, [rows, columns]: [usize; 2]) -> Result<Self, String> {
+        const FORMAT: Format = Format::F8_Scaled;
+        let (&[height, width], len) = (self.shape(), FORMAT.block_len()) else { return Err("it is no matrix".into()) };
+        FORMAT.check_rows(&[width]).and(FORMAT.check_rows(&[columns]))?;
+        let across = width.div_ceil(columns.max(1));
+        let is_a_scale_each = rows.min(columns) > 0 && scales.len() == height.div_ceil(rows) * across;
+        if self.format() != Some(Format::F8_E4M3) || !scales.dtype().is_float() || !is_a_scale_each {
+            return Err(format!("{scales:?} is not a scale for each {rows} by {columns} of an f8_e4m3 matrix"));
+        }
+        let (codes, scales) = (self.clone(), scales.clone());
+        let make = move |blocks: Range<usize>, bytes: &mut Vec<u8>| {
+            let (elements, scales) = (blocks.start * len..blocks.end * len, scales.floats(0..scales.len())?);
+            for (at, block) in elements.clone().step_by(len).zip(codes.bytes(elements)?.chunks(len)) {
+                bytes.extend(scales[at / width / rows * across + at % width / columns].to_le_bytes());
+                bytes.extend_from_slice(block);
+            }
+            Ok(())
+        };
+        let store = Arc::new(Records { size: FORMAT.block_bytes() as u64, make });
+        Ok(Self::stored(store, 0, DType::F32, self.shape().to_vec()).in_format(Some(FORMAT)))
+    }
+}

@@ -1,0 +1,93 @@
+//! What a decoder fuses: norms before products, pairs after them, stores into a cache, and attention over one.
+
+use super::floats;
+use crate::DType::{self, Bool, F16, F32, I32, I64};
+use crate::tensor::Scalar;
+use crate::tests::harness::{Argument, Case, case, listed, packed, random};
+use crate::{Attention, Format, Value};
+
+fn position(dtype: DType, at: i64) -> Argument {
+    listed(dtype, [Scalar::Int(at)])
+}
+
+fn pairs(x: Value<'_>) -> Value<'_> {
+    x.reshape([x.dim(0), x.dim(1) / 2, 2])
+}
+
+/// Reads `x` and its neighbours.
+fn turned<'g>(x: Value<'g>, by: Value<'g>) -> Value<'g> {
+    (pairs(x) * pairs(by) - pairs(x).step_by(2, -1)).reshape(x.shape())
+}
+
+fn gated(x: Value<'_>) -> Value<'_> {
+    pairs(x).at(2, 0).silu() * pairs(x).at(2, 1)
+}
+
+fn products([m, k, n]: [usize; 3], weight: Argument) -> Case {
+    let arguments = [floats([m, k]), floats([k]).weight(), weight, floats([1, n]), floats([n / 2])];
+    Case::with_outputs(format!("a norm, then {m}x{k}x{n}"), arguments, |_, x| {
+        let normed = x[0].rms_norm(0.1) * x[1];
+        let product = || normed.matmul(x[2].transpose(0, 1));
+        vec![turned(product(), x[3]), gated(product()) + x[4]]
+    })
+}
+
+/// `[heads, shared heads, queries, keys, depth]`. The keys after the last query's are NaN.
+fn cached(sizes @ [heads, shared, m, n, depth]: [usize; 5], at: i64, window: Option<usize>) -> Case {
+    let arguments = [floats([heads, m, depth]), floats([n, 2, shared, depth]), position(I32, at)];
+    let case = case(format!("attention {sizes:?} at {at}, window: {window:?}"), arguments, move |x| {
+        let is_written = x[0].graph().arange(n).less(at + m as i64).along(0, 4);
+        let cache = if depth > 256 { x[1] } else { is_written.select(x[1], f32::NAN) };
+        let [keys, values] = [0, 1].map(|half| cache.at(1, half).transpose(0, 1));
+        x[0].attention(keys, values, &window.into_iter().fold(Attention::default().position(x[2]), Attention::window))
+    });
+    if n * depth > 4096 { case.large() } else { case }
+}
+
+fn stored(
+    name: &str,
+    shape: [usize; 2],
+    axis: isize,
+    arguments: [Argument; 3],
+    block: fn([Value<'_>; 2]) -> Value<'_>,
+) -> Case {
+    Case::with_outputs(format!("{name} into a state"), arguments, move |g, x| {
+        let block = block([x[1], x[2]]);
+        let state = g.state("cache", block.dtype(), shape).update(axis, x[0], block);
+        g.assign("cache", state);
+        vec![state]
+    })
+}
+
+pub(in crate::tests) fn decoding() -> Vec<Case> {
+    let factors = |m, k, n| [position(I32, 3), floats([m, k]), floats([n, k]).weight()];
+    vec![
+        products([1, 100, 24], floats([24, 100]).weight()),
+        products([3, 96, 132], packed(Format::Q4_0, [132, 96])),
+        products([1, 4352, 8], packed(Format::Q4_K, [8, 4352])),
+        products([1, 33, 6], floats([6, 33]).weight()),
+        products([37, 1056, 40], packed(Format::Q8_0, [40, 1056])),
+        case("a turned norm", [floats([5, 24]), floats([1, 24])], |x| turned(x[0].rms_norm(1e-5), x[1])),
+        stored("a product", [9, 8], 0, factors(1, 20, 8), |[x, w]| x.matmul(w.transpose(0, 1))),
+        stored("a split product", [12, 7], 0, factors(6, 2000, 7), |[x, w]| x.matmul(w.transpose(0, 1))),
+        stored("columns", [5, 16], 1, factors(5, 20, 8), |[x, w]| x.matmul(w.transpose(0, 1)) + 1.0),
+        stored("a gate", [9, 8], 0, factors(2, 20, 16), |[x, w]| gated(x.matmul(w.transpose(0, 1)))),
+        stored("a transpose", [12, 5], 0, factors(5, 20, 8), |[x, w]| {
+            x.matmul(w.transpose(0, 1)).transpose(0, 1) + 1.0
+        }),
+        stored("a map", [5, 8], 0, [position(I64, 3), random(F16, [2, 8]), random(F16, [8])], |[a, b]| a + b),
+        cached([4, 2, 1, 200, 64], 0, None),
+        cached([4, 2, 1, 200, 64], 128, None),
+        cached([2, 1, 1, 1100, 12], 1000, None),
+        cached([2, 1, 3, 1100, 12], 40, None),
+        cached([2, 1, 1, 1100, 12], 1099, Some(300)),
+        cached([3, 3, 37, 90, 8], 20, Some(9)),
+        cached([1, 1, 37, 1100, 8], 900, None),
+        cached([1, 1, 9, 20, 8], -4, Some(2)),
+        cached([1, 1, 2, 20, 8], 1 << 30, None),
+        cached([1, 1, 3, 9, 260], 4, Some(3)),
+        case("a cache of f16, and a mask", [floats([2, 1, 16]), random(F16, [1, 40, 16]), random(Bool, [40])], |x| {
+            x[0].attention(x[1], x[1], &Attention::default().mask(x[2])).cast(F32)
+        }),
+    ]
+}

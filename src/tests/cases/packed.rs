@@ -1,0 +1,100 @@
+//! Weights that stay packed: each format through each kind of load.
+
+use super::{floats, indices};
+use crate::DType::{self, F16, F32, I32};
+use crate::Format::{self, *};
+use crate::tests::harness::{Case, case, packed, random};
+
+const FORMATS: [Format; 17] = [
+    Format::F16,
+    BF16,
+    F8_E4M3,
+    F8_E5M2,
+    F8_Scaled,
+    Q8_0,
+    Q4_0,
+    Q4_1,
+    Q5_0,
+    Q5_1,
+    Q2_K,
+    Q3_K,
+    Q4_K,
+    Q5_K,
+    Q6_K,
+    IQ4_NL,
+    MXFP4,
+];
+
+fn linear(dtype: DType, format: Format, [m, k, n]: [usize; 3]) -> Case {
+    case(format!("{dtype} by {format}, {m}x{k}x{n}"), [random(dtype, [m, k]), packed(format, [n, k])], |x| {
+        x[0].matmul(x[1].transpose(0, 1))
+    })
+}
+
+/// A k that is an odd number of blocks, and no multiple of a tile if the blocks allow.
+fn ragged_k(format: Format) -> usize {
+    format.block_len().max(32) * 3
+}
+
+/// What does not depend on the format, for one with small blocks and one with large.
+fn layouts(dtype: DType) -> Vec<Case> {
+    let of = |format: Format| {
+        let k = ragged_k(format);
+        [
+            linear(dtype, format, [3, k, 3]),
+            linear(dtype, format, [70, k, 1]),
+            linear(dtype, format, [2, 4352, 9]),
+            linear(dtype, format, [130, 256, 260]),
+            linear(dtype, format, [9, 2304, 12]),
+            case(format!("{format} on the left"), [packed(format, [37, k]), random(dtype, [k, 24])], |x| {
+                x[0].matmul(x[1])
+            }),
+            case(format!("{format} by a vector"), [packed(format, [37, k]), random(dtype, [k])], |x| x[0].matmul(x[1])),
+            case(format!("{format} across k"), [random(dtype, [9, 33]), packed(format, [33, k])], |x| {
+                x[0].matmul(x[1])
+            }),
+            case(format!("one row, {format} across k"), [random(dtype, [33]), packed(format, [33, k])], |x| {
+                x[0].matmul(x[1])
+            }),
+            case(format!("{format} cut inside its blocks"), [random(dtype, [9, 33]), packed(format, [20, k])], |x| {
+                x[0].matmul(x[1].slice(1, 7..40).transpose(0, 1))
+            }),
+        ]
+    };
+    [Q8_0, Q6_K].into_iter().flat_map(of).collect()
+}
+
+pub(in crate::tests) fn packed_weights() -> Vec<Case> {
+    let mut cases = layouts(F32);
+    for format in FORMATS {
+        let k = ragged_k(format);
+        cases.extend([
+            linear(F32, format, [1, k, 129]),
+            case(format!("rows of {format}"), [packed(format, [70, k]), indices(I32, &[9], 70.0)], |x| {
+                x[0].gather(0, x[1])
+            })
+            .down_to(1.0),
+        ]);
+    }
+    cases.extend([F8_E4M3, Q4_1, Q3_K].map(|format| linear(F32, format, [33, ragged_k(format), 65])));
+    cases.extend([
+        linear(F32, F8_E5M2, [1, 33, 7]),
+        case("a table past one binding", [packed(Q4_0, [700, 96]), indices(I32, &[40], 700.0), floats([1, 96])], |x| {
+            (x[0].gather(0, x[1]) * x[2]).sum(0).matmul(x[0].transpose(0, 1))
+        }),
+        case("a row past one binding", [packed(Q5_K, [2, 40960]), floats([1])], |x| (x[0] * x[1]).sum(1)),
+        case("scaled and transposed", [packed(Q5_0, [9, 32]), floats([32, 9])], |x| x[0].transpose(0, 1) * x[1]),
+        case(
+            "siblings, scaled",
+            [floats([1, 64]), packed(Q4_0, [72, 64]), packed(Q4_0, [72, 64]), floats([72]).weight()],
+            |x| x[0].matmul(x[1].transpose(0, 1)) * x[3] + x[0].matmul(x[2].transpose(0, 1)),
+        ),
+    ]);
+    cases
+}
+
+/// These reach tensor cores.
+pub(in crate::tests) fn packed_f16() -> Vec<Case> {
+    let each = FORMATS.map(|format| linear(F16, format, [33, ragged_k(format), 65]));
+    layouts(F16).into_iter().chain(each).collect()
+}

@@ -1,0 +1,131 @@
+//! Packed formats and language models, against what `tests/conformance/language/references.py` has written.
+
+use std::path::PathBuf;
+
+use serde_json::Value as Json;
+use tilewright::{
+    Checkpoint, Constant, DType, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Message, Tensor, Weights,
+};
+
+use crate::{GPU, PORTABLE, evaluate, relative_error, vector};
+
+fn folder() -> PathBuf {
+    std::env::var_os("TILEWRIGHT_REFERENCES").expect("scripts/test --all writes the references").into()
+}
+
+fn floats(constant: &Constant) -> Vec<f32> {
+    constant.read().unwrap().cast(DType::F32).to_vec().unwrap()
+}
+
+/// A product and a sum may be rounded once or twice.
+fn assert_close(name: &str, got: &[f32], expected: &[f32]) {
+    let differs = |(a, b): &(&f32, &f32)| !(a == b || a.is_nan() && b.is_nan() || (*a - *b).abs() <= 2e-6);
+    assert_eq!((got.len(), got.iter().zip(expected).find(differs)), (expected.len(), None), "{name}");
+}
+
+#[test]
+#[ignore = "needs the references"]
+fn each_format_reads_as_in_gguf_and_ml_dtypes() {
+    let mut checked = 0;
+    for file in ["formats.gguf", "formats.safetensors"] {
+        let weights = Weights::open(folder().join(file)).unwrap();
+        for name in weights.names().filter_map(|name| name.strip_suffix(".values")) {
+            let (packed, values) = (weights.get(name).unwrap(), weights.get(&format!("{name}.values")).unwrap());
+            let expected = floats(&values);
+            assert_close(name, &floats(&packed), &expected);
+            for gpu in [&*GPU, &*PORTABLE] {
+                let read = evaluate(gpu, &[&vector([1.0_f32])], |g, x| g.constant(&packed).cast(DType::F32) * x[0]);
+                assert_close(name, read.as_slice().unwrap(), &expected);
+            }
+            let &[_, k] = packed.shape() else { continue };
+            let x = Tensor::new([k], (0..k).map(|i| (i as f32).sin()).collect::<Vec<_>>()).unwrap();
+            let dot = |row: &[f32]| {
+                row.iter().zip(x.as_slice::<f32>().unwrap()).map(|(&a, &b)| f64::from(a * b)).sum::<f64>() as f32
+            };
+            let product = evaluate(&GPU, &[&x], |g, x| g.constant(&packed).cast(DType::F32).matmul(x[0]));
+            assert!(
+                relative_error(product.as_slice().unwrap(), &expected.chunks(k).map(dot).collect::<Vec<_>>()) < 1e-5,
+                "{name}"
+            );
+            checked += 1;
+        }
+    }
+    assert_eq!(checked, 16);
+}
+
+#[test]
+#[ignore = "needs the references"]
+fn floats_are_packed_as_in_gguf() {
+    let weights = Weights::open(folder().join("formats.gguf")).unwrap();
+    for format in [Format::Q8_0, Format::Q4_0] {
+        let own = weights.get("floats").unwrap().pack(format).unwrap();
+        assert_eq!(floats(&own), floats(&weights.get(&format!("floats.{format:?}")).unwrap()), "{format}");
+    }
+}
+
+fn ids(list: &Json) -> Vec<u32> {
+    list.as_array().unwrap().iter().map(|id| id.as_u64().unwrap() as u32).collect()
+}
+
+/// Gives the prompt, which is the last of the texts.
+fn check_tokens(checkpoint: &Checkpoint, case: &Json) -> Vec<u32> {
+    let (tokenizer, texts) = (checkpoint.tokenizer().unwrap(), case["texts"].as_array().unwrap());
+    for pair in texts {
+        let (text, expected) = (pair[0].as_str().unwrap(), ids(&pair[1]));
+        assert_eq!(tokenizer.encode(text).unwrap(), expected, "{checkpoint:?}: {text:?}");
+        // SentencePiece puts a space after each added token.
+        assert_eq!(tokenizer.decode(&expected).unwrap().replace("<think> ", "<think>"), text, "{checkpoint:?}");
+    }
+    for pair in case["chats"].as_array().unwrap() {
+        let message = |turn: &Json| Message::new(turn[0].as_str().unwrap(), turn[1].as_str().unwrap());
+        let messages: Vec<Message> = pair[0].as_array().unwrap().iter().map(message).collect();
+        assert_eq!(tokenizer.chat(&messages).unwrap(), ids(&pair[1]), "{checkpoint:?}: {messages:?}");
+    }
+    ids(&texts[texts.len() - 1][1])
+}
+
+/// `runs` are the devices, each with whether it uses half precision.
+fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
+    let cases: Json = std::fs::read_to_string(folder().join(format!("{group}.json"))).unwrap().parse().unwrap();
+    let all_logits = Weights::open(folder().join(format!("{group}.safetensors"))).unwrap();
+    assert!(!cases[0].is_null());
+    for case in cases.as_array().unwrap() {
+        let name = case["model"].as_str().unwrap();
+        let checkpoint =
+            Checkpoint::open(if case["is_on_hub"] == true { name.into() } else { folder().join(name) }).unwrap();
+        let (prompt, expected, greedy) =
+            (check_tokens(&checkpoint, case), all_logits.get(name).unwrap(), ids(&case["greedy"]));
+        let (rows, expected) = (expected.shape()[0], floats(&expected));
+        for &(gpu, half) in runs {
+            let mut model =
+                LanguageModel::new(gpu, &checkpoint, &LanguageOptions::default().half_precision(half)).unwrap();
+            let mut logits = |last| model.logits(&prompt, last).unwrap().to_vec::<f32>().unwrap();
+            let (prefill, decode) = (logits(prompt.len()), logits(1));
+            let end = |logits: &'_ [f32], rows: usize| logits[logits.len() - rows * decode.len()..].to_vec();
+            let errors = [relative_error(&end(&prefill, rows), &expected), relative_error(&decode, &end(&expected, 1))];
+            println!("{name}, half: {half}: prefill {:.1e}, decode {:.1e}", errors[0], errors[1]);
+            assert!(errors.iter().all(|&error| error < if half { 1e-2 } else { 1e-4 }), "{name} on {gpu:?}");
+
+            // A random model's likeliest tokens are so close that half precision may swap them.
+            if !half || group == "smollm" {
+                model.clear_cache();
+                let options = GenerateOptions::default().temperature(0.0).end_tokens([]).max_tokens(greedy.len());
+                let tokens: Vec<u32> =
+                    model.generate(&prompt, &options).unwrap().map(|token| token.unwrap().id).collect();
+                assert_eq!(tokens, greedy, "{name} on {gpu:?}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the references"]
+fn tiny_models_agree_with_transformers_and_llama_cpp() {
+    check_models("tiny", &[(&GPU, false), (&GPU, true), (&PORTABLE, false)]);
+}
+
+#[test]
+#[ignore = "needs the references"]
+fn smollm_agrees_with_transformers_and_llama_cpp() {
+    check_models("smollm", &[(&GPU, false), (&GPU, true)]);
+}
