@@ -17,8 +17,9 @@
 //! # Ok::<(), tilewright::Error>(())
 //! ```
 //!
-//! [`Gpu::load`] gives a session for an ONNX file. For inputs that change shape, see [`Gpu::compile_source`]. For tensors that stay on the device,
-//! see [`Session::run_on_device`] and [`Graph::state`].
+//! [`Gpu::load`] gives a session for an ONNX file, and [`LanguageModel`] generates text. For inputs that change
+//! shape, see [`Gpu::compile_source`]. For tensors that stay on the device, see [`Session::run_on_device`] and
+//! [`Graph::state`].
 
 #![warn(missing_docs)]
 
@@ -66,10 +67,6 @@ mod text;
 
 #[cfg(feature = "llm")]
 mod llm;
-
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
 
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,11 @@ struct Run {
     offset: f32,
 }
 
-fn levels_from(codes: u32, zero: f32) -> vec4f { return vec4f(unpack_u8(codes)) - zero; }
+// Each byte, less `zero`. Under these bits it is an f16 of 1024 more, which widens faster than an integer.
+fn levels_from(codes: u32, zero: f32) -> vec4f {
+    let halves = (vec2u(codes, codes >> 8u) & vec2u(0x00ff00ffu)) | vec2u(0x64006400u);
+    return interleaved_halves(halves.x, halves.y) - (1024.0 + zero);
+}
 
 fn first_half(word: u32) -> f32 { return unpack2x16float(word).x; }
 

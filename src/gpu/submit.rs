@@ -12,6 +12,10 @@ use crate::plan::MOST_WORK;
 
 /// A caller who never waits is held back once this many submissions are queued.
 const MOST_IN_FLIGHT: usize = 64;
+/// The launches in a run's first submission. Encoding one takes about a third of the time of the shortest
+/// dispatch, so each submission can have that many times more, and the device never waits.
+const FIRST_LAUNCHES: usize = 12;
+const GROWTH: usize = 3;
 
 /// One run, as plain data: the writes, then the launches, then the reads.
 #[derive(Default)]
@@ -100,7 +104,8 @@ impl Gpu {
         oldest.map_or(Ok(()), |oldest| self.drive(Some(oldest)))
     }
 
-    /// A short run is one submission. A long one is cut by its work, to keep the watchdog quiet.
+    /// Submits in pieces, so that the device starts while the rest is encoded. A limit on the work of
+    /// each keeps the watchdog quiet.
     fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
         let (device, queue) = (&self.0.device, &self.0.queue);
         for (buffer, offset, bytes) in &mut recording.writes {
@@ -114,7 +119,8 @@ impl Gpu {
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
 
         let (mut rest, mut first) = (&mut recording.launches[..], true);
-        let mut piece = crate::knob("PIECE", 12);
+        // The gaps between pieces would count in a timing, and a caller who does not wait gains nothing.
+        let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_LAUNCHES };
         let mut encoder = loop {
             let mut work = 0;
             let fitting = rest.iter().take_while(|launch| {
@@ -122,7 +128,7 @@ impl Gpu {
                 work <= MOST_WORK
             });
             let count = fitting.count().max(1).min(rest.len()).min(piece);
-            piece = piece.saturating_mul(crate::knob("GROW", 3));
+            piece = piece.saturating_mul(GROWTH);
             let (launches, after) = rest.split_at_mut(count);
             let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
                 wgpu::ComputePassTimestampWrites {

@@ -15,7 +15,7 @@ use crate::gpu::Gpu;
 use crate::plan::Plan;
 use crate::progress::Progress;
 use crate::session::{Input, Outputs, Session};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Format, Tensor};
 
 const USUAL_CONTEXT: usize = 4096;
 const USUAL_CHUNK: usize = 512;
@@ -60,6 +60,9 @@ impl LanguageModel {
                 "context",
                 format!("this model takes 1 to {} tokens, not {context}", config.context),
             ));
+        }
+        if let Some(format) = options.quantize.filter(|format| ![Format::Q8_0, Format::Q4_0].contains(format)) {
+            return Err(Error::input("quantize", format!("it must be q8_0 or q4_0, not {format}")));
         }
         let capacity = context + PADDING;
         let most_rows = gpu.capabilities().binding_elements(DType::F32) / (config.shared_heads * config.depth);

@@ -70,12 +70,8 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     // minijinja's own `range` comes with all of its builtins, which are a large part of a wasm build.
     environment.add_function("range", |end: usize| (0..end).collect::<Vec<usize>>());
-    environment.set_loader(|name| {
-        Ok(std::env::var("TW_SHADERS")
-            .ok()
-            .and_then(|d| std::fs::read_to_string(format!("{d}/{name}.wgsl")).ok())
-            .or(FILES.iter().find(|file| file.0 == name).map(|file| file.1.replace("\r\n", "\n"))))
-    });
+    environment
+        .set_loader(|name| Ok(FILES.iter().find(|file| file.0 == name).map(|file| file.1.replace("\r\n", "\n"))));
     environment
 });
 

@@ -23,17 +23,18 @@ fn serve() -> (String, mpsc::Receiver<String>) {
             let head: Vec<String> =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let path = head[0].split(' ').nth(1).unwrap();
-            let (status, headers, body, promised): (_, _, &[u8], _) = match path.replace(COMMIT, "COMMIT").as_str() {
-                "/team/layer/resolve/main/onnx/model.onnx" => {
+            let pinned = path.replace(COMMIT, "COMMIT").replace("/main/", "/COMMIT/");
+            let (status, headers, body, promised): (_, _, &[u8], _) = match pinned.as_str() {
+                "/team/layer/resolve/COMMIT/onnx/model.onnx" => {
                     (302, "location: /stored\r\nx-linked-etag: \"aa\"", b"", 0)
                 }
                 "/stored" => (200, "etag: \"other\"", &model, model.len()),
                 "/team/layer/resolve/COMMIT/onnx/model%20data" => (200, "etag: W/\"bb\"", &data, data.len()),
-                "/team/cut/resolve/main/onnx/model.onnx" => (200, "etag: \"cc\"", &model[..9], model.len()),
-                "/team/short/resolve/main/onnx/model.onnx" => {
+                "/team/cut/resolve/COMMIT/onnx/model.onnx" => (200, "etag: \"cc\"", &model[..9], model.len()),
+                "/team/short/resolve/COMMIT/onnx/model.onnx" => {
                     (200, "etag: \"dd\"\r\nx-linked-size: 999", &model[..9], 9)
                 }
-                "/team/gated/resolve/main/onnx/model.onnx" => (403, "x-error-code: GatedRepo", b"", 0),
+                "/team/gated/resolve/COMMIT/onnx/model.onnx" => (403, "x-error-code: GatedRepo", b"", 0),
                 _ => (404, "x-error-code: EntryNotFound", b"", 0),
             };
             _ = sender.send(path.to_owned());
@@ -57,13 +58,15 @@ fn a_model_is_downloaded_once_and_whole() {
         ("HF_HUB_OFFLINE", ""),
         ("NO_PROXY", "127.0.0.1"),
     ];
-    for asked in [5, 0] {
+    // Only the first request, for config.json, names the branch.
+    for asked in [(6, 1), (0, 0)] {
         let (status, stdout, stderr) = tilewright("inspect team/layer", &variables);
         assert!(
             status == 0 && stdout.contains("8,192 elements") && stdout.ends_with("can run: yes\n"),
             "{stdout}{stderr}"
         );
-        assert_eq!(requests.try_iter().count(), asked);
+        let paths: Vec<String> = requests.try_iter().collect();
+        assert_eq!((paths.len(), paths.iter().filter(|path| path.contains("/main/")).count()), asked);
     }
     let cache = home.path().join("hub");
     assert_eq!(std::fs::read_to_string(cache.join("models--team--layer/refs/main")).unwrap(), COMMIT);

@@ -5,14 +5,20 @@ mod answers;
 mod command;
 #[cfg(feature = "cli")]
 mod hub;
+#[cfg(feature = "cli")]
+mod language;
 mod large;
 mod layers;
+#[cfg(feature = "cli")]
+mod llama;
 mod mistakes;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "cli")]
 mod references;
 mod sessions;
+#[cfg(feature = "cli")]
+mod speaking;
 #[cfg(feature = "weights")]
 mod weights;
 #[cfg(feature = "onnx")]

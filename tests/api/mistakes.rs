@@ -135,3 +135,18 @@ fn a_bad_constant_index_is_found_too() {
         assert!(matches!(GPU.compile(g).unwrap().run(&[]), Err(Error::Data { .. })));
     }
 }
+
+#[test]
+fn a_product_that_is_stored_outside_its_state_fails_the_run() {
+    let g = Graph::new();
+    let x = g.input("x", F32, [2, 2]);
+    let state = g.state("state", F32, [3, 2]).update(0, g.input("at", I64, []), x.matmul(x));
+    g.assign("state", state);
+    g.output("y", state);
+    let (mut session, x) = (GPU.compile(g).unwrap(), Tensor::new([2, 2], [1.0_f32; 4]).unwrap());
+    let mut run = |at: i64| session.run(&[("x", &x), ("at", &Tensor::scalar(at))]);
+    for at in [2, -5, 1 << 32] {
+        assert!(matches!(run(at), Err(Error::Data { .. })), "{at}");
+    }
+    assert_eq!(run(1).unwrap()["y"].as_slice::<f32>().unwrap()[2..], [2.0; 4]);
+}

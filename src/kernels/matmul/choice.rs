@@ -5,7 +5,6 @@ use super::product::Product;
 use crate::capabilities::Capabilities;
 use crate::graph::FEW_ROWS;
 use crate::kernels::builder::THREADS;
-use crate::knob;
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
 const PREFERRED_SPLIT: usize = 16384;
@@ -50,19 +49,18 @@ pub(super) fn choose(product: &Product, affordable: usize, most_splits: usize, c
 /// Enough threads to keep memory busy: first larger teams, then splits.
 fn matvec(product: &Product, capabilities: &Capabilities) -> (Core, usize) {
     let (along_k, rows) = (product.right.runs_along_k(), if product.left.size == 1 { 1 } else { FEW_ROWS });
-    // The sums of several rows take more of the workgroup's memory.
-    let (threads, quads) =
-        (if rows == 1 { knob("THREADS", THREADS) } else { THREADS / 2 }, if along_k { 4 } else { 1 });
-    let blocks = if rows == 1 && along_k && product.right.size >= knob("WIDE", 1 << 30) { 2 } else { 1 };
-    let (shares, teams) = (product.k.div_ceil(4 * quads), product.right.size.div_ceil(4 * blocks));
-    let wanted = (knob("FILL", 8) * THREADS * capabilities.compute_units).div_ceil(product.batches() * teams);
+    // The sums of several rows take more of the workgroup's memory, and a thread along k takes more registers.
+    let threads = if along_k || rows > 1 { THREADS / 2 } else { THREADS };
+    let (quads, busy) = if along_k { (4, 4 * THREADS) } else { (1, 8 * THREADS) };
+    let (shares, teams) = (product.k.div_ceil(4 * quads), product.right.size.div_ceil(4));
+    let wanted = (busy * capabilities.compute_units).div_ceil(product.batches() * teams);
     let (wanted_members, most) = match along_k {
-        true => (wanted.max(knob("MINTEAM", 32)).min(shares), threads.min(knob("MAXTEAM", 256))),
+        true => (wanted.max(32).min(shares), threads),
         false => (wanted.min(shares.div_ceil(2)), threads / teams.min(32).next_power_of_two()),
     };
     let members = wanted_members.next_power_of_two().min(most);
     let turns = shares.div_ceil(members);
-    let core = Core::Matvec(Teams { rows, count: threads / members, members, blocks, quads });
+    let core = Core::Matvec(Teams { rows, count: threads / members, members, quads });
     (core, if turns > 8 { (wanted / members).min(turns / 4) } else { 1 })
 }
 

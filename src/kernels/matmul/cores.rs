@@ -19,8 +19,6 @@ pub(super) struct Teams {
     pub rows: usize,
     pub count: usize,
     pub members: usize,
-    /// The fours of columns that a team shares.
-    pub blocks: usize,
     /// The fours of k that a member takes in one turn.
     pub quads: usize,
 }
@@ -73,18 +71,17 @@ impl Core {
     /// The rows and columns that one workgroup computes.
     pub fn tile(&self) -> (usize, usize) {
         match self {
-            Self::Matvec(teams) => (teams.rows, 4 * teams.blocks * teams.count),
+            Self::Matvec(teams) => (teams.rows, 4 * teams.count),
             Self::Tiled(tile) | Self::Cooperative(tile, _) => (tile.rows, tile.columns),
         }
     }
 
     pub fn pass_to(&self, kernel: &mut Kernel) {
         match *self {
-            Self::Matvec(Teams { rows, count, members, blocks, quads }) => {
+            Self::Matvec(Teams { rows, count, members, quads }) => {
                 kernel.fact("rows", rows);
                 kernel.fact("teams", count);
                 kernel.fact("team", members);
-                kernel.fact("blocks", blocks);
                 kernel.fact("quads", quads);
             }
             Self::Tiled(Tile { k, parts, .. }) => {

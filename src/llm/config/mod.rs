@@ -51,7 +51,7 @@ fn architecture<'a>(settings: &Settings<'a>, key: &str, known: &[&str]) -> Resul
 /// A count from 1 to `most`, by default `default`.
 fn size(settings: &Settings, key: &str, default: Option<usize>, most: usize) -> Result<usize> {
     match settings.required(key, |settings, key| Ok(settings.count(key)?.or(default)))? {
-        0 => Err(settings.invalid(format!("{key} is 0"))),
+        0 => Err(settings.invalid(format!("its {key} is 0"))),
         size if size > most => Err(settings.unsupported(format!("a {key} of {size}"), &format!("the limit is {most}"))),
         size => Ok(size),
     }

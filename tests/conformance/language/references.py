@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 import transformers as hf
+from blocks import write_formats
 from convert import write_gguf
-from formats import write_formats
 from huggingface_hub import snapshot_download
 from peers import by_llama_cpp, by_transformers, run
 from safetensors.numpy import save_file
@@ -30,7 +30,12 @@ WINDOW = {"sliding_window": 9, "use_sliding_window": True, "max_window_layers": 
 # name: (kind of model, kind of tokenizer, settings, whether llama.cpp computes the same)
 TINY = {
     "llama2": ("llama", None, {"num_key_value_heads": 4}, True),
-    "llama2-linear": ("llama", None, {"rope_parameters": {"rope_type": "linear", "factor": 3.0, "rope_theta": 1e4}}, True),
+    "llama2-linear": (
+        "llama",
+        None,
+        {"rope_parameters": {"rope_type": "linear", "factor": 3.0, "rope_theta": 1e4}},
+        True,
+    ),
     "llama3": ("llama", "llama-bpe", {"rope_parameters": LLAMA3 | SCALED, "tie_word_embeddings": True}, True),
     "llama-biases": ("llama", "llama-bpe", {"attention_bias": True, "mlp_bias": True}, True),
     "mistral": ("mistral", "tekken", {"head_dim": 24, "sliding_window": None}, True),

@@ -1,0 +1,73 @@
+//! The commands that take a language model.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value as Json, json};
+use tempfile::NamedTempFile;
+
+use crate::command::tilewright;
+use crate::llama::{END, Llama, VOCABULARY, token_of};
+
+fn saved(llama: &Llama) -> NamedTempFile {
+    let mut file = NamedTempFile::with_suffix(".gguf").unwrap();
+    file.write_all(&llama.gguf()).unwrap();
+    file
+}
+
+/// Stdout and stderr.
+fn succeed(command: &str, file: &NamedTempFile, flags: &str) -> (String, String) {
+    let (status, stdout, stderr) = tilewright(&format!("{command} {} {flags}", file.path().display()), &[]);
+    assert_eq!(status, 0, "{stderr}");
+    (stdout, stderr)
+}
+
+#[test]
+fn generate_streams_text_or_prints_one_object() {
+    let file = saved(&Llama::saying("Olé"));
+    let (stdout, stderr) = succeed("generate", &file, "--prompt hello");
+    assert!(stdout == "Olé\n" && stderr.contains("tokens/s"), "{stdout}{stderr}");
+
+    let (stdout, _) = succeed("generate", &file, "--prompt : --raw --temperature 0 --quantize q8_0 --json");
+    let answer: Json = stdout.parse().unwrap();
+    let tokens: Vec<u32> = "Olé".bytes().map(token_of).chain([END]).collect();
+    assert_eq!([&answer["text"], &answer["tokens"]], [&json!("Olé"), &json!(tokens)]);
+    assert_eq!([&answer["prompt_tokens"], &answer["stop"]], [&json!([1, token_of(b':')]), &json!("end_of_text")]);
+    assert!(answer["timings"]["decode_tokens_per_second"].as_f64() > Some(0.0));
+
+    let (stdout, stderr) = succeed("generate", &file, "--prompt : --raw --context 4");
+    assert!(stdout == "Ol\n" && stderr.contains("the context of 4 tokens is full"), "{stdout}{stderr}");
+}
+
+#[test]
+fn chat_reads_each_turn_once_and_outlives_a_full_context() {
+    let file = saved(&Llama::saying("Hi"));
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tilewright"));
+    command.arg("chat").arg(file.path()).args(["--context", "32"]);
+    let mut chat = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    chat.stdin.take().unwrap().write_all(b"one\r\n\ntwo\nfar too long for what is left\n/reset\nsix").unwrap();
+    let output = chat.wait_with_output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    let read: Vec<_> = stderr.lines().filter_map(|line| line.strip_prefix("read ")?.split(' ').next()).collect();
+    assert!(output.status.success() && stderr.contains("past the context of 32"), "{stderr}");
+    assert_eq!((&output.stdout[..], &read[..]), (&b"Hi\nHi\nHi\n"[..], &["8", "7", "5"][..]));
+}
+
+#[test]
+fn a_file_with_no_vocabulary_is_inspected_and_timed() {
+    let mut llama = Llama::random(1, VOCABULARY);
+    llama.metadata["tokenizer.ggml.model"] = "none".into();
+    let file = saved(&llama);
+
+    let document: Json = succeed("inspect", &file, "--json").0.parse().unwrap();
+    assert_eq!(document["tensors"][10], json!({ "name": "token_embd.weight", "dtype": "f32", "shape": [260, 64] }));
+    assert!(document["can_run"] == true && document["metadata"]["llama.block_count"] == 1, "{document}");
+
+    let (stdout, _) = succeed("bench", &file, "--json");
+    let lines: Vec<Json> = stdout.lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(lines.iter().map(|line| &line["tokens"]).collect::<Vec<_>>(), [512, 128]);
+    assert!(lines.iter().all(|line| line["unit"] == "tok/s" && line["value"].as_f64() > Some(0.0)));
+
+    let (status, stdout, stderr) = tilewright(&format!("generate {} --prompt a", file.path().display()), &[]);
+    assert!(status == 1 && stdout.is_empty() && stderr.contains("has no vocabulary"), "{stderr}");
+}
