@@ -99,7 +99,6 @@ impl Error {
         Self::Unsupported { what: node.to_string(), reason }
     }
 
-    #[cfg(any(feature = "weights", feature = "onnx", feature = "hub"))]
     pub(crate) fn file(path: &std::path::Path, reason: impl std::fmt::Display) -> Self {
         Self::File { path: path.to_owned(), reason: reason.to_string() }
     }

@@ -22,13 +22,14 @@
 //! [`Graph::state`].
 
 #![warn(missing_docs)]
+// What only the optional features use is checked in the full build.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 // Each module uses only those above it.
 mod error;
 
 mod progress;
 
-#[cfg(any(feature = "weights", feature = "onnx", feature = "hub"))]
 mod paths;
 
 mod tensor;
@@ -53,13 +54,11 @@ mod gpu;
 
 mod session;
 
-#[cfg(any(feature = "weights", feature = "onnx"))]
 mod formats;
 
 #[cfg(feature = "onnx")]
 mod onnx;
 
-#[cfg(any(feature = "hub", feature = "text", feature = "llm"))]
 mod repository;
 
 #[cfg(feature = "text")]
@@ -80,6 +79,7 @@ mod tests;
 struct Docs;
 
 pub use error::{Error, Result};
+pub use formats::Contents;
 #[cfg(feature = "weights")]
 pub use formats::Weights;
 pub use gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
@@ -93,7 +93,6 @@ pub use llm::{
 pub use onnx::{LoadOptions, OnnxModel, Precision};
 pub use plan::Plan;
 pub use progress::{Progress, Task};
-#[cfg(any(feature = "hub", feature = "text", feature = "llm"))]
 pub use repository::Repository;
 pub use session::{DeviceTensor, Input, Outputs, Request, Session};
 pub use tensor::{Constant, DType, Dim, Element, Format, Tensor, TensorInfo};

@@ -4,9 +4,10 @@ use std::fmt::Display;
 
 use serde_json::{Map, Value as Json};
 
-use super::header::{File, Header, Stored};
+use super::File;
+use super::header::{Header, Stored};
 use crate::error::{Error, Result};
-use crate::tensor::{DType, Format};
+use crate::tensor::{DType, Format, Store};
 
 pub(super) const MAGIC: &[u8] = b"GGUF";
 
@@ -47,7 +48,7 @@ pub(super) fn read(file: &File, header: &mut Header) -> Result<()> {
 }
 
 struct Reader<'a> {
-    file: &'a File<'a>,
+    file: &'a File,
     at: u64,
     window: Vec<u8>,
     window_start: u64,
@@ -57,7 +58,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn error(&self, reason: impl Display) -> Error {
-        Error::file(self.file.path, format!("its GGUF header cannot be read at byte {}: {reason}", self.at))
+        self.file.error(format!("its GGUF header cannot be read at byte {}: {reason}", self.at))
     }
 
     fn take(&mut self, len: u64) -> Result<&[u8]> {
@@ -67,7 +68,7 @@ impl Reader<'_> {
         }
         if end > self.window_start + self.window.len() as u64 {
             self.file.reaches(end)?;
-            self.window = self.file.store.read(start, len.max(WINDOW).min(self.file.len - start) as usize)?;
+            self.window = self.file.read(start, len.max(WINDOW).min(self.file.len() - start) as usize)?;
             self.window_start = start;
         }
         self.at = end;

@@ -1,13 +1,13 @@
 //! What the start of a file of weights says.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
 
-use crate::error::{Error, Result};
-use crate::tensor::{Constant, DType, Format, Store, TensorInfo, checked_len};
+use super::File;
+use crate::error::Result;
+use crate::tensor::{Constant, DType, Format, TensorInfo, checked_len};
 
 #[derive(Default)]
 pub(super) struct Header {
@@ -24,27 +24,18 @@ pub(super) enum Stored {
     Other(String),
 }
 
-/// A file that is being read.
-pub(super) struct File<'a> {
-    pub path: &'a Path,
-    pub store: Arc<dyn Store>,
-    pub len: u64,
-}
-
-impl File<'_> {
-    pub fn reaches(&self, needed: u64) -> Result<()> {
-        match needed <= self.len {
-            true => Ok(()),
-            false => {
-                Err(Error::file(self.path, format!("the file is cut short: it has {} of {needed} bytes", self.len)))
-            }
-        }
-    }
-
+impl File {
     /// Adds a tensor whose bytes start at `offset`.
-    pub fn add(&self, header: &mut Header, name: &str, stored: Stored, shape: Vec<usize>, offset: u64) -> Result<()> {
+    pub(super) fn add(
+        &self,
+        header: &mut Header,
+        name: &str,
+        stored: Stored,
+        shape: Vec<usize>,
+        offset: u64,
+    ) -> Result<()> {
         let info = |dtype| TensorInfo::fixed(name, dtype, &shape);
-        let handle = |dtype| Constant::stored(Arc::clone(&self.store), offset, dtype, shape.clone());
+        let handle = |dtype| Constant::stored(Arc::new(self.clone()), offset, dtype, shape.clone());
         let (info, constant) = match stored {
             Stored::Plain(dtype) => (info(dtype), Ok(handle(dtype))),
             Stored::Packed(format) => (
@@ -61,7 +52,7 @@ impl File<'_> {
             self.reaches(offset.saturating_add(constant.bytes_of(constant.len())))?;
         }
         match header.tensors.insert(name.to_owned(), (info, constant)) {
-            Some(_) => Err(Error::file(self.path, format!("there are two tensors called {name:?}"))),
+            Some(_) => Err(self.error(format!("there are two tensors called {name:?}"))),
             None => Ok(()),
         }
     }

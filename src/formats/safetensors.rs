@@ -5,27 +5,27 @@ use std::fmt::Display;
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
-use super::header::{File, Header, Stored};
-use crate::error::{Error, Result};
-use crate::tensor::{DType, Format};
+use super::file::{File, what_starts_with};
+use super::header::{Header, Stored};
+use crate::error::Result;
+use crate::tensor::{DType, Format, Store};
 
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
 
 pub(super) fn read(file: &File, header: &mut Header) -> Result<()> {
-    let foreign = |why: &dyn Display| Error::file(file.path, format!("not a safetensors or GGUF file: {why}"));
-    if file.len < 8 {
-        return Err(foreign(&format!("it has only {} bytes", file.len)));
+    let foreign = |why: &dyn Display| file.error(format!("not a safetensors or GGUF file: {why}"));
+    if file.len() < 8 {
+        return Err(foreign(&format!("it has only {} bytes", file.len())));
     }
-    let start = file.store.read(0, file.len.min(24) as usize)?;
+    let start = file.read(0, file.len().min(24) as usize)?;
     let header_len: u64 = bytemuck::pod_read_unaligned(&start[..8]);
     if header_len > LONGEST_HEADER {
-        return Err(foreign(&format!("it starts with \"{}\"", start.escape_ascii())));
+        return Err(foreign(&what_starts_with(&start)));
     }
     let data = 8 + header_len;
     file.reaches(data)?;
-    let own: Metadata =
-        serde_json::from_slice(&file.store.read(8, header_len as usize)?).map_err(|error| foreign(&error))?;
+    let own: Metadata = serde_json::from_slice(&file.read(8, header_len as usize)?).map_err(|error| foreign(&error))?;
     file.reaches(data.saturating_add(own.data_len() as u64))?;
     header.metadata.extend(own.metadata().iter().flatten().map(|(key, value)| (key.clone(), value.as_str().into())));
     own.tensors().into_iter().try_for_each(|(name, info)| {

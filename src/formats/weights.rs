@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::header::{File, Header};
-use super::{gguf, safetensors, store, text};
+use super::header::Header;
+use super::{File, gguf, safetensors};
 use crate::error::{Error, Result};
 use crate::paths::stays_inside;
-use crate::tensor::{Constant, TensorInfo};
+use crate::tensor::{Constant, Store, TensorInfo};
 
 /// The tensors of a safetensors or GGUF file, as handles. Their bytes are read when they are uploaded.
 ///
@@ -34,25 +34,22 @@ impl Weights {
     ///
     /// For a model in shards, give its `model.safetensors.index.json`, or any of its GGUF files.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_with(path.as_ref(), &mut |shard| Ok(path.as_ref().with_file_name(shard)))
+        Self::open_with(File::open(path.as_ref())?, &mut |shard| File::open(&path.as_ref().with_file_name(shard)))
     }
 
     /// Reads a file that is already in memory, as from `include_bytes!`.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
-        let (path, len, mut header) = (Path::new("weights in memory"), bytes.as_ref().len() as u64, Header::default());
-        read(&File { path, store: store::of(path, std::io::Cursor::new(bytes)), len }, &mut header)?;
-        Ok(Self { path: path.to_owned(), header: Arc::new(header) })
+        Self::open_with(File::in_memory("weights in memory", bytes), &mut |_| unreachable!("that is no shard's name"))
     }
 
     /// `beside` finds a shard by its name.
-    pub(crate) fn open_with(path: &Path, beside: &mut dyn FnMut(&str) -> Result<PathBuf>) -> Result<Self> {
-        let shards = shards(path)?.map(|names| names.iter().map(|name| beside(name)).collect());
+    pub(crate) fn open_with(file: File, beside: &mut dyn FnMut(&str) -> Result<File>) -> Result<Self> {
         let mut header = Header::default();
-        for path in shards.unwrap_or(Ok(vec![path.to_owned()]))? {
-            let (store, len) = store::open(&path)?;
-            read(&File { path: &path, store, len }, &mut header)?;
+        match shards(&file)? {
+            Some(names) => names.iter().try_for_each(|name| read(&beside(name)?, &mut header))?,
+            None => read(&file, &mut header)?,
         }
-        Ok(Self { path: path.to_owned(), header: Arc::new(header) })
+        Ok(Self { path: file.path, header: Arc::new(header) })
     }
 
     /// The tensor called `name`. Each call gives the same weight.
@@ -80,26 +77,27 @@ impl Weights {
         self.header.metadata.iter().map(|(key, value)| (key.as_str(), value.to_string()))
     }
 
-    #[cfg(feature = "llm")]
     pub(crate) fn settings(&self) -> &serde_json::Map<String, Json> {
         &self.header.metadata
     }
 }
 
 fn read(file: &File, header: &mut Header) -> Result<()> {
-    let is_gguf = file.len >= 4 && file.store.read(0, 4)? == gguf::MAGIC;
+    let is_gguf = file.len() >= 4 && file.read(0, 4)? == gguf::MAGIC;
     if is_gguf { gguf::read(file, header) } else { safetensors::read(file, header) }
 }
 
-/// The names of all the shards, if `path` is an index or is named as one of several GGUF files.
-fn shards(path: &Path) -> Result<Option<BTreeSet<String>>> {
+/// The names of all the shards, if `file` is an index or is named as one of several GGUF files.
+fn shards(file @ File { path, .. }: &File) -> Result<Option<BTreeSet<String>>> {
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
         return Ok(path.file_name().and_then(|name| numbered_shards(name.to_str()?)));
     }
-    let index: Json = text::parsed(path)?;
+    let index = file.json()?;
     let name = |name: &Json| name.as_str().filter(|name| stays_inside(name)).map(str::to_owned);
     let names: Option<BTreeSet<_>> = index["weight_map"].as_object().and_then(|map| map.values().map(name).collect());
-    names.map(Some).ok_or_else(|| Error::file(path, "it has no weight_map of files in its own folder"))
+    names
+        .map(Some)
+        .ok_or_else(|| file.error("it has no weight_map of files beside it. For a whole model, give its folder"))
 }
 
 /// From `NAME-00001-of-00003.gguf`.

@@ -43,7 +43,7 @@ impl<'g> Attention<'g> {
     }
 
     /// Makes it causal, with one integer that says which key is the first query's own. That is data, so
-    /// one plan serves every step of a cache. Keys after the last query's are never read.
+    /// one plan serves every step of a cache. Keys after the last query's count for nothing.
     #[must_use]
     pub fn position(self, position: Value<'g>) -> Self {
         Self { position: Some(position), ..self }

@@ -32,13 +32,14 @@ impl Checkpoint {
         Self::from_repository(&mut Repository::new(path))
     }
 
-    /// Reads a model as transformers saves it: `config.json`, `tokenizer.json` and safetensors.
+    /// Reads a model as transformers saves it: `config.json`, `tokenizer.json` and safetensors. In a folder
+    /// without those, it reads the only GGUF file.
     pub fn from_repository(repository: &mut Repository) -> Result<Self> {
-        let own = repository.optional_json("config.json")?;
-        if own.is_null() {
-            return Err(repository.lacks("config.json. If the model is a GGUF file, name that"));
-        }
-        let path = repository.file("config.json")?;
+        let file = match repository.find("config.json")? {
+            Some(file) => file,
+            None => return only_gguf(repository).and_then(|name| Self::from_gguf(&repository.weights_file(&name)?)),
+        };
+        let (own, path) = (file.json()?, file.path);
         let settings = Settings::new(&path, own.as_object());
         // Before the weights, which may be a long download.
         let mut config = Config::from_transformers(&settings)?;
@@ -46,7 +47,7 @@ impl Checkpoint {
         let parameters = Parameters::read(&weights, &mut config, false)?;
 
         let (tokenizer, generation) =
-            (Tokenizer::from_repository(repository), repository.optional_json("generation_config.json")?);
+            (Tokenizer::from_repository(repository, &own), repository.optional_json("generation_config.json")?);
         let generation_path = path.with_file_name("generation_config.json");
         let mut end_tokens: Vec<u32> = tokenizer.iter().filter_map(Tokenizer::end_token).collect();
         for settings in [&settings, &Settings::new(&generation_path, generation.as_object())] {
@@ -94,9 +95,26 @@ impl Checkpoint {
         self.tokenizer.as_ref().map_err(Clone::clone)
     }
 
+    /// The tokens with which it ends a text.
+    pub fn end_tokens(&self) -> &[u32] {
+        &self.end_tokens
+    }
+
     /// Its tensors, as the files have them.
     pub fn weights(&self) -> &Weights {
         &self.weights
+    }
+}
+
+fn only_gguf(repository: &Repository) -> Result<String> {
+    let is_first_shard = |name: &str| !name.contains("-of-0") || name.contains("-00001-of-");
+    let mut names = repository.names();
+    names.retain(|name| name.to_lowercase().ends_with(".gguf") && is_first_shard(name));
+    names.sort();
+    match &names[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(repository.lacks("config.json. If the model is a GGUF file, name the file to use")),
+        _ => Err(repository.lacks(&format!("config.json. Name the file to use, of {names:?}"))),
     }
 }
 

@@ -74,7 +74,7 @@ impl Generation<'_> {
     }
 
     /// Why it ended, once it has.
-    pub fn stop(&self) -> Option<Stop> {
+    pub fn stop_reason(&self) -> Option<Stop> {
         self.stop
     }
 

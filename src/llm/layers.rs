@@ -5,7 +5,7 @@
 
 use super::config::{Config, LayerConfig};
 use super::parameters::{LayerParameters, Linear};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::tensor::{Constant, Format};
 
 pub(super) struct Layer {
@@ -36,10 +36,6 @@ pub(super) struct Packing {
 impl Packing {
     pub fn matrix(self, matrix: &Constant) -> Result<Constant> {
         match (self.quantize, matrix.format()) {
-            (Some(wanted), Some(own)) if own != wanted && own.block_len() > 1 && own != Format::F8_Scaled => {
-                let reason = format!("it has {own} weights, and only a float model can be quantised");
-                Err(Error::Unsupported { what: format!("packing this model as {wanted}"), reason })
-            }
             (Some(wanted), _) if wanted.check_rows(matrix.shape()).is_ok() => matrix.pack(wanted),
             (_, None) if self.half_precision => matrix.pack(Format::F16),
             _ => Ok(matrix.clone()),

@@ -61,10 +61,12 @@ impl LanguageModel {
                 format!("this model takes 1 to {} tokens, not {context}", config.context),
             ));
         }
-        if let Some(format) = options.quantize.filter(|format| ![Format::Q8_0, Format::Q4_0].contains(format)) {
-            return Err(Error::input("quantize", format!("it must be q8_0 or q4_0, not {format}")));
-        }
-        let capacity = context + PADDING;
+        let refusal = options.quantize.and_then(|wanted| match (wanted, parameters.quantised()) {
+            (Format::Q8_0 | Format::Q4_0, own) => own.map(|own| format!("the model has {own} weights already")),
+            _ => Some(format!("it must be q8_0 or q4_0, not {wanted}")),
+        });
+        refusal.map_or(Ok(()), |reason| Err(Error::input("quantize", reason)))?;
+        let capacity = pass::capacity(context);
         let most_rows = gpu.capabilities().binding_elements(DType::F32) / (config.shared_heads * config.depth);
         if capacity > most_rows {
             let reason =
@@ -153,7 +155,10 @@ impl LanguageModel {
             let outputs = self.run(&text[..self.cached.len() + chunk.len()], Wanted::Logits).await?;
             logits.extend_from_slice(&outputs["logits"].as_slice()?[..chunk.len() * vocabulary]);
         }
-        Tensor::new([last, vocabulary], logits)
+        match logits.iter().all(|logit| logit.is_finite()) {
+            true => Tensor::new([last, vocabulary], logits),
+            false => Err(self.overflow()),
+        }
     }
 
     pub(super) fn check(&self, text: &[u32]) -> Result<()> {
@@ -161,6 +166,7 @@ impl LanguageModel {
             (self.checkpoint.vocabulary_len(), self.context, self.checkpoint.context_limit());
         let reason = match (text.len(), text.iter().find(|&&id| id as usize >= vocabulary)) {
             (0, _) => "it is empty".to_owned(),
+            (len, _) if len > limit => format!("its {len} tokens are past the model's limit of {limit}"),
             (len, _) if len > context => {
                 format!("its {len} tokens are past the context of {context}. The model's limit is {limit}")
             }
@@ -192,20 +198,24 @@ impl LanguageModel {
             return self.run(&text[..end], Wanted::Nothing).await.map(|_| None);
         }
         let token = self.run(text, Wanted::Token { options, seed }).await?["token"].as_slice::<i32>()?[0];
-        u32::try_from(token).map(Some).map_err(|_| Error::Data {
-            node: format!("the logits after {} tokens", text.len()),
-            reason: "they are not finite. The weights are damaged, or the model overflows in half precision".into(),
-        })
+        u32::try_from(token).map(Some).map_err(|_| self.overflow())
+    }
+
+    /// One token's overflow spoils the keys of those that were read with it, so none is kept.
+    fn overflow(&mut self) -> Error {
+        let node = format!("the logits after {} tokens", std::mem::take(&mut self.cached).len());
+        let reason = "they are not finite. The weights are damaged, or the model needs f32 precision".into();
+        Error::Data { node, reason }
     }
 
     async fn plan(&mut self, text: &[u32], position: usize, wanted: Wanted<'_>) -> Result<&Plan> {
-        let inputs = pass::inputs(text, position, wanted, self.context + PADDING)?;
+        let inputs = pass::inputs(text, position, wanted, self.context)?;
         self.session.plan_async(&borrowed(&inputs)).await
     }
 
     /// Reads the tokens of `text` that follow the cached ones.
     async fn run(&mut self, text: &[u32], wanted: Wanted<'_>) -> Result<Outputs> {
-        let inputs = pass::inputs(text, self.cached.len(), wanted, self.context + PADDING)?;
+        let inputs = pass::inputs(text, self.cached.len(), wanted, self.context)?;
         let outputs = self.session.run_async(&borrowed(&inputs)).await?;
         self.cached.extend_from_slice(&text[self.cached.len()..]);
         Ok(outputs)

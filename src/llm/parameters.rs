@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::config::Config;
 use crate::error::{Error, Result};
 use crate::formats::Weights;
-use crate::tensor::{Constant, DType};
+use crate::tensor::{Constant, DType, Format};
 
 /// A tensor's name in GGUF and in transformers.
 type Names = [&'static str; 2];
@@ -52,13 +52,16 @@ struct Reader<'a> {
     naming: usize,
     prefix: String,
     unread: BTreeSet<&'a str>,
+    /// See [`Constant::on_host`].
+    failure: Option<Error>,
 }
 
 impl Parameters {
     /// A GGUF file may also hold a factor for each rotary frequency, which goes into `config`.
     pub fn read(weights: &Weights, config: &mut Config, is_gguf: bool) -> Result<Self> {
         let unread = weights.names().filter(|name| !IGNORED.iter().any(|end| name.ends_with(end))).collect();
-        let mut reader = Reader { weights, config, naming: usize::from(!is_gguf), prefix: String::new(), unread };
+        let mut reader =
+            Reader { weights, config, naming: usize::from(!is_gguf), prefix: String::new(), unread, failure: None };
         let table = reader.name(["token_embd", "model.embed_tokens"], "weight");
         let vocabulary = weights.get(&table)?.shape().first().copied().unwrap_or(0).max(1);
         let (width, head) = (config.width, ["output", "lm_head"]);
@@ -69,6 +72,7 @@ impl Parameters {
         let head = has_head.then(|| reader.linear(head, [vocabulary, width])).transpose()?;
         let factors = reader.optional_vector("rope_freqs.weight", config.rotary.frequencies.len())?;
         let layers = (0..config.layers.len()).map(|index| reader.layer(index)).collect::<Result<_>>()?;
+        reader.failure.map_or(Ok(()), Err)?;
         if let Some(name) = reader.unread.first() {
             let what = format!("{}: the tensor {name:?}", weights.path.display());
             return Err(Error::Unsupported {
@@ -81,6 +85,15 @@ impl Parameters {
             config.rotary.frequencies.iter_mut().zip(factors).for_each(|(own, factor)| *own /= f64::from(factor));
         }
         Ok(Self { embeddings, layers, final_norm, head })
+    }
+
+    /// The format of the first of its layers' matrices that is quantised.
+    pub fn quantised(&self) -> Option<Format> {
+        let formats = self.layers.iter().flat_map(|layer| {
+            let LayerParameters { queries, keys, values, output, gate, up, down, .. } = layer;
+            [queries, keys, values, output, gate, up, down].map(|linear| linear.weight.format())
+        });
+        formats.flatten().find(|format| format.block_len() > 1 && *format != Format::F8_Scaled)
     }
 
     pub fn vocabulary(&self) -> usize {
@@ -141,7 +154,8 @@ impl Reader<'_> {
 
     /// Vectors are small, so they are widened here.
     fn vector(&mut self, name: &str, len: usize) -> Result<Constant> {
-        Ok(self.floats(name, &[len])?.read()?.cast(DType::F32).into())
+        let vector = self.floats(name, &[len])?.on_host(&mut self.failure);
+        if self.failure.is_some() { Ok(vector) } else { Ok(vector.read()?.cast(DType::F32).into()) }
     }
 
     fn optional_vector(&mut self, name: &str, len: usize) -> Result<Option<Constant>> {
@@ -166,9 +180,9 @@ impl Reader<'_> {
         };
         let scales = self.weights.get(&scales_name)?;
         self.unread.remove(scales_name.as_str());
-        let tile = match scales.len() {
-            1 => [rows, columns],
-            len if len == rows => [1, columns],
+        let tile = match *scales.shape() {
+            _ if scales.len() == 1 => [rows, columns],
+            [len] | [len, 1] if len == rows => [1, columns],
             _ => self.config.scale_tile.unwrap_or([1, columns]),
         };
         matrix.with_scales(&scales, tile).map_err(|reason| self.invalid(name, reason))

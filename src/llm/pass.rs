@@ -30,14 +30,19 @@ const NOTHING: i32 = 0;
 const LOGITS: i32 = 1;
 const TOKEN: i32 = 2;
 
+/// The rows of a cache, which also takes the padding.
+pub(super) fn capacity(context: usize) -> usize {
+    context + PADDING
+}
+
 /// The inputs for reading `text` from `position` on.
 pub(super) fn inputs(
     text: &[u32],
     position: usize,
     wanted: Wanted,
-    capacity: usize,
+    context: usize,
 ) -> Result<Vec<(&'static str, Tensor)>> {
-    let new = &text[position..];
+    let (new, capacity) = (&text[position..], capacity(context));
     let count = match new.len() {
         1 => 1,
         ..=FEW_ROWS => FEW_ROWS,

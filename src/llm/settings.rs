@@ -30,6 +30,11 @@ impl<'a> Settings<'a> {
         Self::new(self.path, self.get(key).and_then(Json::as_object))
     }
 
+    /// Whether the key is there, even with a null.
+    pub fn has(&self, key: &str) -> bool {
+        self.values.is_some_and(|values| values.contains_key(&format!("{}{key}", self.prefix)))
+    }
+
     /// A null counts as missing.
     pub fn get(&self, key: &str) -> Option<&'a Json> {
         self.values?.get(&format!("{}{key}", self.prefix)).filter(|value| !value.is_null())

@@ -24,11 +24,11 @@ use prost::Message;
 
 use self::script::Script;
 use crate::error::{Error, Result};
-use crate::formats::store;
+use crate::formats::{File, what_starts_with};
 use crate::gpu::Gpu;
 use crate::graph::Port;
 use crate::session::Session;
-use crate::tensor::{Dim, Store, TensorInfo};
+use crate::tensor::{Dim, TensorInfo};
 
 /// An ONNX file that has been read, with no device. Large weights stay in the file until they are uploaded.
 ///
@@ -100,33 +100,34 @@ impl OnnxModel {
     /// long as the model or a session of it lives.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::open_with(path, &mut |location| Ok(path.with_file_name(location)))
+        Self::open_with(File::open(path)?, &mut |location| File::open(&path.with_file_name(location)))
     }
 
-    pub(crate) fn open_with(path: &Path, locate: weights::Locate<'_>) -> Result<Self> {
-        let (file, _) = store::open_file(path)?;
+    pub(crate) fn open_with(file: File, locate: weights::Locate<'_>) -> Result<Self> {
+        if !file.is_on_disk {
+            return Self::parse(file.whole()?.into(), file, locate);
+        }
         // SAFETY: the map is only read, and is gone when this returns. It is sound unless the file is
         // changed meanwhile, which `open` rules out.
-        let map = unsafe { memmap2::Mmap::map(&file) }.map_err(|error| Error::file(path, error))?;
-        Self::parse(path, Bytes::from_owner(map), store::of(path, file), locate)
+        let map = std::fs::File::open(&file.path).and_then(|own| unsafe { memmap2::Mmap::map(&own) });
+        Self::parse(Bytes::from_owner(map.map_err(|error| file.error(error))?), file, locate)
     }
 
     /// Reads a file that is already in memory, as from `include_bytes!`. It cannot have external data.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
-        let (path, bytes) = (Path::new("ONNX data"), Bytes::from_owner(bytes));
-        let refuse = &mut |location: &str| {
-            Err(Error::file(path, format!("its weights are in {location:?}, so open it by its path")))
-        };
-        Self::parse(path, bytes.clone(), store::of(path, std::io::Cursor::new(bytes)), refuse)
+        let bytes = Bytes::from_owner(bytes);
+        let refuse =
+            &mut |location: &str| Err(Error::file(Path::new(location), "it was given as bytes, not by its path"));
+        Self::parse(bytes.clone(), File::in_memory("ONNX data", bytes), refuse)
     }
 
-    fn parse(path: &Path, bytes: Bytes, store: Arc<dyn Store>, locate: weights::Locate<'_>) -> Result<Self> {
-        let unreadable = |error: Option<prost::DecodeError>| Error::file(path, why_unreadable(&bytes, error));
+    fn parse(bytes: Bytes, file: File, locate: weights::Locate<'_>) -> Result<Self> {
+        let unreadable = |error: Option<prost::DecodeError>| file.error(why_unreadable(&bytes, error));
         let model = proto::Model::decode(bytes.clone()).map_err(|error| unreadable(Some(error)))?;
         let graph = model.graph.as_ref().ok_or_else(|| unreadable(None))?;
-        let script =
-            compile::compile(path.display().to_string(), &model, graph, weights::Reader::new(store, &bytes, locate))?;
-        Ok(Self(Arc::new(script)))
+        let (name, mut unread) = (file.path.display().to_string(), None);
+        let script = compile::compile(name, &model, graph, weights::Reader::new(file, &bytes, locate, &mut unread))?;
+        unread.map_or(Ok(Self(Arc::new(script))), Err)
     }
 
     /// The inputs that a run must be given.
@@ -181,20 +182,10 @@ impl fmt::Debug for OnnxModel {
 }
 
 fn why_unreadable(bytes: &[u8], error: Option<prost::DecodeError>) -> String {
-    let start = &bytes[..bytes.len().min(24)];
     // A model starts with the version of its format, which is field 1.
-    let what = match (start, error) {
-        ([], _) => "it is empty".into(),
-        ([8, ..], Some(error)) => return format!("the file is cut short or damaged: {error}"),
-        ([8, ..], None) => return "the file is cut short: it has no graph".into(),
-        _ if start.starts_with(b"version https://git-lfs") => {
-            "it is a Git LFS pointer; `git lfs pull` fetches the model".into()
-        }
-        _ if start.trim_ascii_start().starts_with(b"<") => "it is a web page".into(),
-        ([b'P', b'K', ..] | [0x80, 2..=5, ..], _) => {
-            "it is a PyTorch checkpoint or another archive; export it with torch.onnx.export".into()
-        }
-        _ => format!("it starts with \"{}\"", start.escape_ascii()),
-    };
-    format!("not an ONNX file: {what}")
+    match (bytes, error) {
+        ([8, ..], Some(error)) => format!("the file is cut short or damaged: {error}"),
+        ([8, ..], None) => "the file is cut short: it has no graph".into(),
+        _ => format!("not an ONNX file: {}", what_starts_with(bytes)),
+    }
 }

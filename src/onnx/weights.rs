@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::fault::{Outcome, invalid};
 use super::{proto, types};
 use crate::error::{Error, Result};
-use crate::formats::store;
+use crate::formats::File;
 use crate::paths::stays_inside;
 use crate::tensor::{Constant, DType, Scalar, Store, Tensor, checked_len};
 
@@ -16,20 +15,22 @@ use crate::tensor::{Constant, DType, Scalar, Store, Tensor, checked_len};
 const SMALL: usize = 4096;
 
 /// Finds a file of external data, by a path that is relative to the model's folder and stays in it.
-pub(super) type Locate<'a> = &'a mut dyn FnMut(&str) -> Result<PathBuf>;
+pub(super) type Locate<'a> = &'a mut dyn FnMut(&str) -> Result<File>;
 
 pub(super) struct Reader<'a> {
     model: Arc<dyn Store>,
     /// Where the model's bytes are in memory while it is read.
     addresses: Range<usize>,
     locate: Locate<'a>,
-    files: HashMap<String, (PathBuf, Arc<dyn Store>, u64)>,
+    files: HashMap<String, Arc<File>>,
+    /// See [`Constant::on_host`].
+    unread: &'a mut Option<Error>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(model: Arc<dyn Store>, bytes: &[u8], locate: Locate<'a>) -> Self {
+    pub fn new(model: File, bytes: &[u8], locate: Locate<'a>, unread: &'a mut Option<Error>) -> Self {
         let addresses = bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
-        Self { model, addresses, locate, files: HashMap::new() }
+        Self { model: Arc::new(model), addresses, locate, files: HashMap::new(), unread }
     }
 
     /// A tensor of 4-bit integers is given as its bytes.
@@ -68,7 +69,7 @@ impl<'a> Reader<'a> {
         } else {
             return Ok(Tensor::from_bytes(dtype, shape, &tensor.raw)?.into());
         };
-        Ok(if constant.len() <= SMALL { constant.read()?.into() } else { constant })
+        Ok(if constant.len() <= SMALL { constant.on_host(self.unread) } else { constant })
     }
 
     fn external(&mut self, tensor: &proto::Tensor, bytes: u64) -> Outcome<(Arc<dyn Store>, u64)> {
@@ -86,24 +87,16 @@ impl<'a> Reader<'a> {
             return invalid(format!("its shape {:?} takes {bytes} bytes, but it has {length}", tensor.dims));
         }
         if !self.files.contains_key(location) {
-            let path = (self.locate)(location)?;
-            let (store, len) = store::open(&path).map_err(|error| match error {
+            let file = (self.locate)(location).map_err(|error| match error {
                 Error::File { path, reason } => {
                     Error::file(&path, format!("the model keeps its weights here, but: {reason}"))
                 }
                 other => other,
             })?;
-            self.files.insert(location.to_owned(), (path, store, len));
+            self.files.insert(location.to_owned(), Arc::new(file));
         }
-        let (path, store, len) = &self.files[location];
-        match offset.saturating_add(bytes) {
-            end if end <= *len => Ok((Arc::clone(store), offset)),
-            end => Err(Error::file(
-                path,
-                format!("the file is cut short: it has {len} bytes, and {:?} ends at {end}", tensor.name),
-            )
-            .into()),
-        }
+        self.files[location].reaches(offset.saturating_add(bytes))?;
+        Ok((self.files[location].clone(), offset))
     }
 }
 

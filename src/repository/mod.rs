@@ -5,10 +5,12 @@ mod cache;
 #[cfg(feature = "hub")]
 mod download;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
 
 use crate::error::{Error, Result};
+use crate::formats::{Contents, File};
 use crate::paths::stays_inside;
 use crate::progress::{Listener, Progress};
 
@@ -27,14 +29,29 @@ use crate::progress::{Listener, Progress};
 pub struct Repository {
     place: PathBuf,
     revision: String,
-    #[cfg_attr(not(feature = "hub"), allow(dead_code))]
     listener: Listener,
+    own_files: Option<Box<Finder>>,
 }
+
+type Finder = dyn FnMut(&str) -> io::Result<Option<Arc<dyn Contents>>> + Send;
 
 impl Repository {
     /// A folder, if there is one at that path, and otherwise a name on the hub.
     pub fn new(folder_or_name: impl AsRef<Path>) -> Self {
-        Self { place: folder_or_name.as_ref().to_owned(), revision: "main".into(), listener: Box::new(|_| {}) }
+        Self {
+            place: folder_or_name.as_ref().to_owned(),
+            revision: "main".into(),
+            listener: Box::new(|_| {}),
+            own_files: None,
+        }
+    }
+
+    /// Files that the app holds itself. `find` gives one by its path, if there is one. `name` is for messages.
+    pub fn with_files(
+        name: &str,
+        find: impl FnMut(&str) -> io::Result<Option<Arc<dyn Contents>>> + Send + 'static,
+    ) -> Self {
+        Self { own_files: Some(Box::new(find)), ..Self::new(name) }
     }
 
     /// A branch, tag or commit on the hub, in place of `main`.
@@ -49,15 +66,29 @@ impl Repository {
         Self { listener: Box::new(listener), ..self }
     }
 
-    /// Where one of its files is, such as `onnx/model.onnx`.
+    /// Where one of its files is on disk, such as `onnx/model.onnx`.
     pub fn file(&mut self, name: &str) -> Result<PathBuf> {
+        let file = self.open(name)?;
+        if file.is_on_disk { Ok(file.path) } else { Err(file.error("it is not on disk")) }
+    }
+
+    pub(crate) fn open(&mut self, name: &str) -> Result<File> {
         self.find(name)?.ok_or_else(|| self.lacks(&format!("file {name:?}")))
     }
 
     pub(crate) fn lacks(&self, what: &str) -> Error {
-        let place =
-            if self.place.is_dir() { "the folder has" } else { "there is no such folder, and on the hub it has" };
+        let place = match self.own_files {
+            Some(_) => "it has",
+            None if self.place.is_dir() => "the folder has",
+            None => "there is no such folder, and on the hub it has",
+        };
         Error::file(&self.place, format!("{place} no {what}"))
+    }
+
+    /// The names in a folder. The hub's are not listed.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let entries = self.place.read_dir().into_iter().filter(|_| self.own_files.is_none()).flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
     /// Reads its `onnx/model.onnx`, or else its `model.onnx`.
@@ -70,7 +101,7 @@ impl Repository {
     /// Reads one of its ONNX files, with any external data.
     #[cfg(feature = "onnx")]
     pub fn onnx_file(&mut self, name: &str) -> Result<crate::OnnxModel> {
-        crate::OnnxModel::open_with(&self.file(name)?, &mut |data| self.file_beside(name, data))
+        crate::OnnxModel::open_with(self.open(name)?, &mut |data| self.file_beside(name, data))
     }
 
     /// Reads the headers of its `model.safetensors`, or of all the shards of that.
@@ -83,16 +114,14 @@ impl Repository {
     /// Reads the header of one of its safetensors or GGUF files, with any other shards.
     #[cfg(feature = "weights")]
     pub fn weights_file(&mut self, name: &str) -> Result<crate::Weights> {
-        crate::Weights::open_with(&self.file(name)?, &mut |shard| self.file_beside(name, shard))
+        crate::Weights::open_with(self.open(name)?, &mut |shard| self.file_beside(name, shard))
     }
 
-    #[cfg(any(feature = "onnx", feature = "weights"))]
-    fn file_beside(&mut self, name: &str, other: &str) -> Result<PathBuf> {
+    fn file_beside(&mut self, name: &str, other: &str) -> Result<File> {
         let folder = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
-        self.file(&format!("{folder}{}", other.trim_start_matches("./")))
+        self.open(&format!("{folder}{}", other.trim_start_matches("./")))
     }
 
-    #[cfg(any(feature = "onnx", feature = "weights"))]
     fn first_of(&mut self, names: [&'static str; 2]) -> Result<&'static str> {
         for name in names {
             if self.optional_file(name)?.is_some() {
@@ -107,13 +136,12 @@ impl Repository {
     /// One of its JSON files, or null if it has none of that name.
     #[cfg(any(feature = "text", feature = "llm"))]
     pub(crate) fn optional_json(&mut self, name: &str) -> Result<serde_json::Value> {
-        self.optional_file(name)?.map_or(Ok(serde_json::Value::Null), |path| crate::formats::text::parsed(&path))
+        self.optional_file(name)?.map_or(Ok(serde_json::Value::Null), |file| file.json())
     }
 
-    /// As [`file`](Self::file), for one that a model may lack. An offline cache that another tool
+    /// As [`open`](Self::open), for one that a model may lack. An offline cache that another tool
     /// filled has only what that tool wanted, so there a missing one is taken not to exist.
-    #[cfg(any(feature = "onnx", feature = "weights"))]
-    pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<PathBuf>> {
+    pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<File>> {
         match self.find(name) {
             #[cfg(feature = "hub")]
             Err(Error::Download { .. }) if download::is_offline() => Ok(None),
@@ -121,14 +149,16 @@ impl Repository {
         }
     }
 
-    fn find(&mut self, name: &str) -> Result<Option<PathBuf>> {
+    pub(crate) fn find(&mut self, name: &str) -> Result<Option<File>> {
         if !stays_inside(name) {
             return Err(Error::file(&self.place, format!("{name:?} is not the path of a file inside it")));
         }
-        if self.place.is_dir() {
-            return Ok(Some(self.place.join(name)).filter(|path| path.exists()));
+        let path = self.place.join(name);
+        if let Some(find) = &mut self.own_files {
+            return Ok(find(name).map_err(|error| Error::file(&path, error))?.map(|own| File::of(path, own)));
         }
-        self.fetch(name)
+        let found = if self.place.is_dir() { path.exists().then_some(path) } else { self.fetch(name)? };
+        found.map(|path| File::open(&path)).transpose()
     }
 
     #[cfg(feature = "hub")]
@@ -139,7 +169,7 @@ impl Repository {
         };
         let model = self.place.to_str().filter(|model| !self.place.exists() && model.splitn(2, '/').all(is_word));
         let model = model.ok_or_else(|| {
-            Error::file(&self.place, "it is neither a folder nor a name on the hub, such as owner/model")
+            Error::file(&self.place, "there is no such folder, and it is not a name on the hub, such as owner/model")
         })?;
         if !stays_inside(&self.revision) {
             return Err(Error::file(&self.place, format!("{:?} is not a revision", self.revision)));

@@ -88,7 +88,12 @@ impl Gpu {
         let len = constant.len();
         let buffer = self.allocate(storage.buffer_bytes(len), Purpose::Tensor).await?;
         for start in (0..len).step_by(CHUNK) {
-            let bytes = constant.bytes(start..len.min(start + CHUNK))?;
+            let bytes = loop {
+                match constant.bytes(start..len.min(start + CHUNK)) {
+                    Ok(bytes) => break bytes,
+                    Err(error) => constant.arrival().await.then_some(()).ok_or(error)?,
+                }
+            };
             let writes = vec![(&buffer, storage.data_bytes(start), storage.encode(&bytes))];
             self.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
             if len > CHUNK {

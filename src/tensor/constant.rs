@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use super::host::fresh_id;
@@ -27,7 +28,12 @@ impl WeightKey {
 /// Bytes that stay where they are, as in a file, until they are uploaded.
 pub(crate) trait Store: Send + Sync {
     fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>>;
+
+    /// Waits for the bytes that reads have missed, and says whether any came.
+    fn arrival(&self) -> Arrival<'_>;
 }
+
+pub(crate) type Arrival<'a> = Pin<Box<dyn Future<Output = bool> + Send + 'a>>;
 
 /// A handle to a weight: a dtype, a shape and a range of bytes in memory or in a file.
 ///
@@ -113,6 +119,12 @@ impl Constant {
         }
     }
 
+    /// The same values, on the host. If they cannot be read, this notes why and stands in for them. A loader
+    /// can so ask for all that it needs before it fails, and bytes that come later are fetched together.
+    pub(crate) fn on_host(self, failure: &mut Option<Error>) -> Self {
+        self.read().map_err(|error| _ = failure.get_or_insert(error)).map_or(self, Self::from)
+    }
+
     /// Some of the elements of a constant of floats.
     pub(super) fn floats(&self, elements: Range<usize>) -> Result<Vec<f32>> {
         let Some(format) = self.encoding() else { return Ok(bytemuck::pod_collect_to_vec(&self.bytes(elements)?)) };
@@ -148,6 +160,12 @@ impl Constant {
             Bytes::Host(tensor) => Ok(tensor.as_bytes()[offset as usize..][..len].into()),
             Bytes::Stored(store) => store.read(offset, len).map(Cow::Owned),
         }
+    }
+
+    /// See [`Store::arrival`].
+    pub(crate) async fn arrival(&self) -> bool {
+        let Bytes::Stored(store) = &self.bytes else { return false };
+        store.arrival().await
     }
 
     /// The bytes of `len` of its elements.

@@ -11,7 +11,7 @@ mod repack;
 mod scalar;
 
 pub use constant::Constant;
-pub(crate) use constant::{Store, WeightKey};
+pub(crate) use constant::{Arrival, Store, WeightKey};
 pub use dtype::{DType, Element};
 pub use format::Format;
 pub use host::Tensor;

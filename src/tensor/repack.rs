@@ -3,22 +3,38 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Constant, DType, Format, Store, WeightKey};
+use super::{Arrival, Constant, DType, Format, Store, WeightKey};
 use crate::error::{Error, Result};
 
 /// Records of one size, which `make` appends for a range of their numbers.
 struct Records<F> {
+    sources: Vec<Constant>,
     size: u64,
     make: F,
 }
 
-impl<F: Fn(Range<usize>, &mut Vec<u8>) -> Result<()> + Send + Sync> Store for Records<F> {
+impl<F: Fn(&[Constant], Range<usize>, &mut Vec<u8>) -> Result<()> + Send + Sync> Store for Records<F> {
     fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
         let (size, mut bytes) = (self.size.max(1), Vec::with_capacity(len));
-        (self.make)((offset / size) as usize..(offset + len as u64).div_ceil(size) as usize, &mut bytes)?;
+        (self.make)(
+            &self.sources,
+            (offset / size) as usize..(offset + len as u64).div_ceil(size) as usize,
+            &mut bytes,
+        )?;
         bytes.drain(..(offset % size) as usize);
         bytes.truncate(len);
         Ok(bytes)
+    }
+
+    fn arrival(&self) -> Arrival<'_> {
+        Box::pin(async {
+            for source in &self.sources {
+                if source.arrival().await {
+                    return true;
+                }
+            }
+            false
+        })
     }
 }
 
@@ -37,19 +53,18 @@ impl Constant {
             return Err(refusal("it does not hold floats"));
         }
         format.check_rows(self.shape()).map_err(|reason| refusal(&reason))?;
-        let (source, len) = (self.clone(), format.block_len());
-        let make = move |blocks: Range<usize>, bytes: &mut Vec<u8>| {
-            source.floats(blocks.start * len..blocks.end * len)?.chunks(len).for_each(|block| encode(block, bytes));
+        let len = format.block_len();
+        let make = move |sources: &[Self], blocks: Range<usize>, bytes: &mut Vec<u8>| {
+            sources[0].floats(blocks.start * len..blocks.end * len)?.chunks(len).for_each(|block| encode(block, bytes));
             Ok(())
         };
-        let store = Arc::new(Records { size: format.block_bytes() as u64, make });
+        let store = Arc::new(Records { sources: vec![self.clone()], size: format.block_bytes() as u64, make });
         Ok(Self { key, ..Self::stored(store, 0, DType::F32, self.shape().to_vec()) }.in_format(Some(format)))
     }
 
     /// Rows of `sources`, each named by its source and its number there. None if they are not stored alike.
     ///
     /// A vector's rows are its elements. Rows that are near each other here should be so in their source.
-    #[cfg(feature = "llm")]
     pub(crate) fn from_rows(sources: &[&Self], rows: Vec<(usize, usize)>) -> Option<Self> {
         let (first, row_shape) = (sources[0], &sources[0].shape()[1..]);
         let is_alike = |source: &&Self| {
@@ -60,7 +75,7 @@ impl Constant {
             return None;
         }
         let (sources, size) = (sources.iter().copied().cloned().collect::<Vec<Self>>(), first.bytes_of(width) as usize);
-        let make = move |wanted: Range<usize>, bytes: &mut Vec<u8>| {
+        let make = move |sources: &[Self], wanted: Range<usize>, bytes: &mut Vec<u8>| {
             let (wanted, mut spans) = (&rows[wanted], Vec::new());
             for (index, source) in sources.iter().enumerate() {
                 let own = || wanted.iter().filter(|(of, _)| *of == index).map(|&(_, row)| row);
@@ -73,12 +88,11 @@ impl Constant {
             }
             Ok(())
         };
-        let store = Arc::new(Records { size: size as u64, make });
+        let store = Arc::new(Records { sources, size: size as u64, make });
         Some(Self::stored(store, 0, first.dtype(), shape).in_format(first.format()))
     }
 
     /// A matrix of 8-bit floats with its scales, each of which is for a tile of `[rows, columns]`.
-    #[cfg(feature = "llm")]
     pub(crate) fn with_scales(&self, scales: &Self, [rows, columns]: [usize; 2]) -> Result<Self, String> {
         const FORMAT: Format = Format::F8_Scaled;
         let (&[height, width], len) = (self.shape(), FORMAT.block_len()) else { return Err("it is no matrix".into()) };
@@ -88,8 +102,8 @@ impl Constant {
         if self.format() != Some(Format::F8_E4M3) || !scales.dtype().is_float() || !is_a_scale_each {
             return Err(format!("{scales:?} is not a scale for each {rows} by {columns} of an f8_e4m3 matrix"));
         }
-        let (codes, scales) = (self.clone(), scales.clone());
-        let make = move |blocks: Range<usize>, bytes: &mut Vec<u8>| {
+        let make = move |sources: &[Self], blocks: Range<usize>, bytes: &mut Vec<u8>| {
+            let (codes, scales) = (&sources[0], &sources[1]);
             let (elements, scales) = (blocks.start * len..blocks.end * len, scales.floats(0..scales.len())?);
             for (at, block) in elements.clone().step_by(len).zip(codes.bytes(elements)?.chunks(len)) {
                 bytes.extend(scales[at / width / rows * across + at % width / columns].to_le_bytes());
@@ -97,7 +111,8 @@ impl Constant {
             }
             Ok(())
         };
-        let store = Arc::new(Records { size: FORMAT.block_bytes() as u64, make });
+        let store =
+            Arc::new(Records { sources: vec![self.clone(), scales.clone()], size: FORMAT.block_bytes() as u64, make });
         Ok(Self::stored(store, 0, DType::F32, self.shape().to_vec()).in_format(Some(FORMAT)))
     }
 }

@@ -6,7 +6,7 @@ use tokenizers::{Encoding, PostProcessor, Tokenizer, TruncationDirection};
 
 use super::settings::{Pooling, Settings};
 use crate::error::{Error, Result};
-use crate::formats::text;
+use crate::formats;
 use crate::gpu::Gpu;
 use crate::graph::{Graph, Value};
 use crate::onnx::LoadOptions;
@@ -74,14 +74,14 @@ pub struct Embedding {
 impl Embedder {
     /// Reads a repository's `tokenizer.json`, settings and model.
     pub fn open(gpu: &Gpu, repository: &mut Repository, options: &EmbedOptions) -> Result<Self> {
-        let path = repository.file("tokenizer.json")?;
-        let mut tokenizer: Tokenizer = text::parsed(&path)?;
-        let padding =
-            tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
-        tokenizer.with_padding(None).with_truncation(None).map_err(|error| Error::file(&path, error))?;
-
         let model = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
         let (model, settings) = (gpu.load_with(&model, &options.load)?, Settings::of(repository)?);
+        let file = repository.open("tokenizer.json")?;
+        let mut tokenizer = formats::tokenizer(&file.json()?).map_err(|reason| file.error(reason))?;
+        let padding =
+            tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
+        tokenizer.with_padding(None).with_truncation(None).map_err(|error| file.error(error))?;
+
         let named = |name: &str| model.outputs().iter().find(|output| output.name == name);
         let output = named(POOLED).or(named("last_hidden_state")).unwrap_or(&model.outputs()[0]).name.clone();
         if settings.has_head && output != POOLED {

@@ -22,7 +22,7 @@ fn greedy(tokens: usize) -> GenerateOptions {
 
 fn generate(model: &mut LanguageModel, prompt: &[u32], options: &GenerateOptions) -> (Vec<u32>, Stop) {
     let mut generation = model.generate(prompt, options).unwrap();
-    (generation.by_ref().map(|token| token.unwrap().id).collect(), generation.stop().unwrap())
+    (generation.by_ref().map(|token| token.unwrap().id).collect(), generation.stop_reason().unwrap())
 }
 
 fn error_of(model: &mut LanguageModel, llama: &Llama, text: &[u32], last: usize) -> f32 {
@@ -104,7 +104,7 @@ fn a_generation_says_why_it_stopped() {
     let mut generation = model.generate(&colons(1), &usual.cancel(&cancel)).unwrap();
     assert_eq!(generation.next().unwrap().unwrap().id, h);
     std::thread::spawn(move || cancel.cancel()).join().unwrap();
-    assert!(generation.next().is_none() && generation.stop() == Some(Stop::Cancelled));
+    assert!(generation.next().is_none() && generation.stop_reason() == Some(Stop::Cancelled));
 }
 
 #[test]
@@ -175,10 +175,15 @@ fn a_model_that_cannot_run_is_refused_with_its_cause() {
         ("llama.context_length", json!("long")),
         ("llama.rope.scaling.type", json!("longrope")),
         ("tokenizer.ggml.model", json!("none")),
+        ("tokenizer.ggml.model", json!("gpt2")),
         ("tokenizer.chat_template", json!("{{ raise_exception('no') }}")),
     ];
     let mut errors = Vec::from(settings.map(|(key, value)| refusal(&|llama| llama.metadata[key] = value.clone())));
     errors.push(refusal(&|llama| _ = llama.tensors.insert("blk.0.extra.weight".into(), (vec![8], vec![0.0; 8]))));
+    errors.push(refusal(&|llama| {
+        let merging = [("model", json!("gpt2")), ("pre", json!("qwen2")), ("merges", json!(["<unk> <unk>"]))];
+        merging.into_iter().for_each(|(key, value)| llama.metadata[format!("tokenizer.ggml.{key}")] = value);
+    }));
     errors.push(refusal(&|llama| llama.tensors.get_mut("output_norm.weight").unwrap().1[0] = f32::NAN));
     insta::assert_snapshot!(errors.into_iter().map(|error| error.unwrap_err().to_string() + "\n").collect::<String>());
 }

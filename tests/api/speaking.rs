@@ -40,16 +40,21 @@ fn generate_streams_text_or_prints_one_object() {
 }
 
 #[test]
-fn chat_reads_each_turn_once_and_outlives_a_full_context() {
+fn chat_reads_each_turn_once_until_the_context_is_full() {
     let file = saved(&Llama::saying("Hi"));
     let mut command = Command::new(env!("CARGO_BIN_EXE_tilewright"));
     command.arg("chat").arg(file.path()).args(["--context", "32"]);
     let mut chat = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    chat.stdin.take().unwrap().write_all(b"one\r\n\ntwo\nfar too long for what is left\n/reset\nsix").unwrap();
+    chat.stdin
+        .take()
+        .unwrap()
+        .write_all(b"one\r\n\nt\\\no\n/help\n/reset\nsix\nfar too long for what is left")
+        .unwrap();
     let output = chat.wait_with_output().unwrap();
     let stderr = String::from_utf8(output.stderr).unwrap();
-    let read: Vec<_> = stderr.lines().filter_map(|line| line.strip_prefix("read ")?.split(' ').next()).collect();
-    assert!(output.status.success() && stderr.contains("past the context of 32"), "{stderr}");
+    let read: Vec<_> =
+        stderr.lines().filter_map(|line| line.strip_prefix("tokens read: ")?.split(' ').next()).collect();
+    assert!(output.status.code() == Some(1) && stderr.contains("fill the context of 32"), "{stderr}");
     assert_eq!((&output.stdout[..], &read[..]), (&b"Hi\nHi\nHi\n"[..], &["8", "7", "5"][..]));
 }
 
@@ -70,4 +75,23 @@ fn a_file_with_no_vocabulary_is_inspected_and_timed() {
 
     let (status, stdout, stderr) = tilewright(&format!("generate {} --prompt a", file.path().display()), &[]);
     assert!(status == 1 && stdout.is_empty() && stderr.contains("has no vocabulary"), "{stderr}");
+}
+
+#[test]
+fn a_folder_is_its_only_gguf_file_and_a_damaged_one_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
+    let says = |command: &str, words: &str| {
+        let (_, stdout, stderr) = tilewright(&format!("{command} {}", folder.path().display()), &[]);
+        assert!(stdout.contains(words) || stderr.contains(words), "{stdout}{stderr}");
+    };
+    write("a.gguf", b"version https://git-lfs.github.com/spec/v1");
+    says("bench", "a.gguf: not a safetensors or GGUF file: it is a Git LFS pointer");
+    write("a.gguf", &Llama::saying("Olé").gguf());
+    says("generate --prompt hi", "Olé");
+    write("b.gguf", b"");
+    says("generate --prompt hi", r#"["a.gguf", "b.gguf"]"#);
+    write("config.json", b"{}");
+    write("model.safetensors", &[[200, 0, 0, 0, 0, 0, 0, 0], [0; 8]].concat());
+    says("inspect", "model.safetensors: the file is cut short");
 }

@@ -3,21 +3,22 @@
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tilewright::{Cancel, Error, Gpu, Message};
+use tilewright::{Cancel, Gpu, Message};
 
 use crate::Result;
-use crate::generate::{CONTEXT, Speaker};
-use crate::language::{self, Answer};
+use crate::language::{self, Answer, Speaker};
 
 /// The status of a process that Ctrl-C has ended.
 const INTERRUPTED: i32 = 130;
+const HELP: &str =
+    "End a line with \\ to go on. /reset starts again, and /exit leaves. Ctrl-C stops an answer, or else leaves.";
 
 pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
     let Speaker { model, system, loading, precision, within, sampling } = speaker;
-    let (options, checkpoint) = (sampling.options()?, language::checkpoint(&model, &within)?);
+    let (options, checkpoint) = (sampling.options(), language::checkpoint(&model, &within)?);
     let (tokenizer, beginning) = (checkpoint.tokenizer()?, Vec::from_iter(system.map(Message::system)));
     let mut greeting = tokenizer.chat(&[&beginning[..], &[Message::user("Hello.")]].concat())?;
-    let mut model = loading.load(&open()?, &checkpoint, precision, CONTEXT)?;
+    let mut model = loading.load(&open()?, &checkpoint, precision, None)?;
     greeting.truncate(model.context());
     language::warm_up(&mut model, &greeting, &options)?;
 
@@ -25,30 +26,37 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
     let set_answering = |cancel| *answering.lock().unwrap_or_else(PoisonError::into_inner) = cancel;
     let (is_typed, mut messages) = (io::stdin().is_terminal(), beginning.clone());
     if is_typed {
-        eprint!("Ctrl-C stops an answer, /reset starts again, and /exit or Ctrl-D leaves.\n> ");
+        eprint!("{HELP}\n> ");
     }
+    let mut earlier_lines = String::new();
     for line in io::stdin().lock().split(b'\n') {
-        match String::from_utf8_lossy(&line?).trim_start_matches('\u{feff}').trim() {
+        let said = std::mem::take(&mut earlier_lines) + &String::from_utf8_lossy(&line?);
+        match said.trim_start_matches('\u{feff}').trim() {
             "" => {}
-            "/exit" | "/quit" => break,
+            "/exit" => break,
             "/reset" => messages.clone_from(&beginning),
+            said if said.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
+                eprintln!("{HELP}")
+            }
+            said if let Some(start) = said.strip_suffix('\\') => earlier_lines = format!("{start}\n"),
             said => {
                 messages.push(Message::user(said));
-                let (prompt, cancel) = (tokenizer.chat(&messages)?, Cancel::default());
-                match model.warm_up(&prompt, &options) {
-                    Err(error @ Error::Input { .. }) => {
-                        eprintln!("error: {error}. Type /reset to start again, or see --context.");
-                        messages.pop();
+                let (prompt, cancel, context) = (tokenizer.chat(&messages)?, Cancel::default(), model.context());
+                if prompt.len() < context {
+                    model.warm_up(&prompt, &options)?;
+                    set_answering(Some(cancel.clone()));
+                    let answer = Answer::generate(&mut model, &prompt, &options.clone().cancel(&cancel), out)?;
+                    set_answering(None);
+                    writeln!(out)?;
+                    answer.report(&model, &checkpoint);
+                    messages.push(Message::assistant(answer.text));
+                } else {
+                    let full = format!("the conversation's {} tokens fill the context of {context}", prompt.len());
+                    if !is_typed {
+                        return Err(full.into());
                     }
-                    warmed => {
-                        warmed?;
-                        set_answering(Some(cancel.clone()));
-                        let answer = Answer::generate(&mut model, &prompt, &options.clone().cancel(&cancel), out)?;
-                        set_answering(None);
-                        writeln!(out)?;
-                        answer.report(&model);
-                        messages.push(Message::assistant(answer.text));
-                    }
+                    eprintln!("error: {full}. Type /reset to start again, or see --context.");
+                    messages.pop();
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! `tilewright generate`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -9,35 +8,15 @@ use serde_json::json;
 use tilewright::{Gpu, Message};
 
 use crate::Result;
-use crate::language::{self, Answer, Loading, Sampling};
-use crate::model::{Precision, Within};
+use crate::language::{self, Answer, Speaker};
 
-/// The context that is left for an answer of no stated length, and the least in all.
-const ROOM: usize = 2048;
-pub const CONTEXT: usize = 4096;
-
-/// What `generate` and `chat` both take.
-#[derive(Args)]
-pub struct Speaker {
-    /// A GGUF file, a folder, or a name on the hub such as HuggingFaceTB/SmolLM2-135M-Instruct
-    pub model: PathBuf,
-    /// Instructions that come before the conversation
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub system: Option<String>,
-    #[command(flatten)]
-    pub loading: Loading,
-    /// With f16, the cache is f16 and prompts are read on tensor cores [default: f16, unless the weights are f32]
-    #[arg(long, value_enum)]
-    pub precision: Option<Precision>,
-    #[command(flatten)]
-    pub within: Within,
-    #[command(flatten, next_help_heading = "Sampling")]
-    pub sampling: Sampling,
-}
+/// The context that is left for an answer of no stated length, and the most that a stated one adds.
+const USUAL_ROOM: usize = 2048;
+const MOST_ROOM: usize = 8192;
 
 #[derive(Args)]
 pub struct Generate {
-    /// What to answer, or with --raw, to continue
+    /// What to answer, or with --raw, to continue. With -, it is read from stdin
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: String,
     /// Skip the chat template
@@ -53,7 +32,9 @@ pub struct Generate {
 impl Generate {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
         let Speaker { model, system, loading, precision, within, sampling } = self.speaker;
-        let (options, start) = (sampling.options()?, Instant::now());
+        let said = if self.prompt == "-" { io::read_to_string(io::stdin())? } else { self.prompt };
+        let seed = sampling.seed.unwrap_or_else(|| fastrand::u32(..).into());
+        let (options, start) = (sampling.options().seed(seed), Instant::now());
         let checkpoint = language::checkpoint(&model, &within)?;
         let tokenizer = checkpoint.tokenizer()?;
         let is_plain = !self.raw && system.is_none() && !tokenizer.has_chat_template();
@@ -61,12 +42,13 @@ impl Generate {
             eprintln!("note: the model has no chat template, so it continues the prompt, as with --raw.");
         }
         let prompt = match self.raw || is_plain {
-            true => tokenizer.encode(&self.prompt)?,
-            false => tokenizer
-                .chat(&Vec::from_iter(system.map(Message::system).into_iter().chain([Message::user(self.prompt)])))?,
+            true => tokenizer.encode(&said)?,
+            false => {
+                tokenizer.chat(&Vec::from_iter(system.map(Message::system).into_iter().chain([Message::user(said)])))?
+            }
         };
-        let wanted = prompt.len().saturating_add(sampling.max_tokens.unwrap_or(ROOM)).max(CONTEXT);
-        let mut model = loading.load(&open()?, &checkpoint, precision, wanted)?;
+        let wanted = prompt.len() + sampling.max_tokens.unwrap_or(USUAL_ROOM).min(MOST_ROOM);
+        let mut model = loading.load(&open()?, &checkpoint, precision, Some(wanted))?;
         language::warm_up(&mut model, &prompt, &options)?;
         let loaded = start.elapsed();
 
@@ -80,6 +62,7 @@ impl Generate {
             "tokens": answer.tokens,
             "prompt_tokens": prompt,
             "stop": answer.stop.to_string(),
+            "seed": seed,
             "timings": {
                 "load_ms": ms(loaded),
                 "prefill_ms": ms(answer.prefill),
@@ -89,7 +72,7 @@ impl Generate {
             },
         });
         if self.json { writeln!(out, "{document}") } else { writeln!(out) }?;
-        answer.report(&model);
+        answer.report(&model, &checkpoint);
         Ok(())
     }
 }

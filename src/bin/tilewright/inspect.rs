@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
-use tilewright::{Checkpoint, Dim, OnnxModel, TensorInfo, Weights};
+use tilewright::{Checkpoint, Dim, Message, OnnxModel, TensorInfo, Weights};
 
 use crate::model::{Within, is_repository};
 use crate::{Result, language};
@@ -49,7 +49,10 @@ impl Inspect {
             writeln!(out, "{title}")?;
             rows.iter().try_for_each(|(name, detail)| writeln!(out, "  {name:<width$}  {detail}"))?;
         }
-        Ok(writeln!(out, "can run: {}", problem.map_or("yes".into(), |problem| format!("no. {problem}")))?)
+        let lacks_text =
+            sections.iter().any(|(title, _, json)| *title == "model" && json["tokenizer_problem"].is_string());
+        let yes = if lacks_text { "only on token ids" } else { "yes" };
+        Ok(writeln!(out, "can run: {}", problem.map_or(yes.into(), |problem| format!("no. {problem}")))?)
     }
 
     fn weights(&self) -> Result<(Vec<Section>, Option<String>)> {
@@ -107,7 +110,10 @@ fn metadata(weights: &Weights) -> Section {
 }
 
 fn summary(checkpoint: &Checkpoint) -> Section {
-    let tokenizer = checkpoint.tokenizer();
+    let tokenizer = checkpoint.tokenizer().and_then(|own| match own.has_chat_template() {
+        true => own.chat(&[Message::user("Hello.")]).map(|_| own),
+        false => Ok(own),
+    });
     let facts = [
         ("architecture", json!(checkpoint.architecture())),
         ("context", json!(checkpoint.context_limit())),

@@ -1,7 +1,7 @@
 //! What `generate`, `chat` and `bench` share: how a language model is named, loaded and sampled.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
@@ -10,12 +10,31 @@ use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, Langua
 use crate::Result;
 use crate::model::{Precision, Within, is_repository, progress_bar};
 
+/// What `generate` and `chat` both take.
+#[derive(Args)]
+pub struct Speaker {
+    /// A GGUF file, a folder, or a name on the hub such as HuggingFaceTB/SmolLM2-135M-Instruct
+    pub model: PathBuf,
+    /// Instructions that come before the conversation
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub system: Option<String>,
+    #[command(flatten)]
+    pub loading: Loading,
+    /// With f16, the cache is f16 and prompts are read on tensor cores [default: f16, unless the weights are f32]
+    #[arg(long, value_enum)]
+    pub precision: Option<Precision>,
+    #[command(flatten)]
+    pub within: Within,
+    #[command(flatten, next_help_heading = "Sampling")]
+    pub sampling: Sampling,
+}
+
 #[derive(Args)]
 pub struct Loading {
     /// Pack a float model's weights as they load
     #[arg(long, value_enum, value_name = "FORMAT")]
     quantize: Option<Quantize>,
-    /// The most tokens in the prompt and the answer [default: 4096, or more for a long prompt]
+    /// The most tokens in the prompt and the answer [default: what they need, or for a chat 4096]
     #[arg(long, value_name = "N")]
     context: Option<usize>,
 }
@@ -53,7 +72,7 @@ pub struct Sampling {
     repeat_window: Option<usize>,
     /// Makes the draws repeat [default: a new one each time]
     #[arg(long, value_name = "N")]
-    seed: Option<u64>,
+    pub seed: Option<u64>,
 }
 
 /// Sets an option if its flag was given.
@@ -62,7 +81,8 @@ fn with<O, T>(options: O, flag: Option<T>, set: impl Fn(O, T) -> O) -> O {
 }
 
 impl Sampling {
-    pub fn options(&self) -> Result<GenerateOptions> {
+    /// A number out of its range is wrong usage, which ends the process.
+    pub fn options(&self) -> GenerateOptions {
         let mut options = with(GenerateOptions::default(), self.max_tokens, GenerateOptions::max_tokens);
         options = with(options, self.temperature, GenerateOptions::temperature);
         options = with(options, self.top_k, GenerateOptions::top_k);
@@ -71,8 +91,10 @@ impl Sampling {
         options = with(options, self.repeat_penalty, GenerateOptions::repeat_penalty);
         options = with(options, self.repeat_window, GenerateOptions::repeat_window);
         options = with(options, self.seed, GenerateOptions::seed);
-        options.check()?;
-        Ok(options)
+        if let Err(error) = options.check() {
+            clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{error}\n")).exit();
+        }
+        options
     }
 }
 
@@ -85,16 +107,20 @@ pub fn checkpoint(model: &Path, within: &Within) -> Result<Checkpoint> {
 }
 
 impl Loading {
-    /// Unless a flag says otherwise, the context is `wanted`, as far as the model allows.
+    pub fn is_given(&self) -> bool {
+        self.quantize.is_some() || self.context.is_some()
+    }
+
+    /// Unless a flag says otherwise, the context is any that is `wanted`, as far as the model allows.
     pub fn load(
         &self,
         gpu: &Gpu,
         checkpoint: &Checkpoint,
         precision: Option<Precision>,
-        wanted: usize,
+        wanted: Option<usize>,
     ) -> Result<LanguageModel> {
-        let mut options =
-            LanguageOptions::default().context(self.context.unwrap_or(wanted.min(checkpoint.context_limit())));
+        let context = self.context.or(wanted.map(|wanted| wanted.min(checkpoint.context_limit())));
+        let mut options = with(LanguageOptions::default(), context, LanguageOptions::context);
         options = with(options, precision.map(|own| own == Precision::F16), LanguageOptions::half_precision);
         let format = |quantize| if let Quantize::Eight = quantize { Format::Q8_0 } else { Format::Q4_0 };
         Ok(LanguageModel::new(gpu, checkpoint, &with(options, self.quantize.map(format), LanguageOptions::quantize))?)
@@ -138,7 +164,8 @@ impl Answer {
             text += &token.text;
             tokens.push(token.id);
         }
-        let (prefill, stop) = (prefill.unwrap_or_default(), generation.stop().ok_or("the generation did not end")?);
+        let (prefill, stop) =
+            (prefill.unwrap_or_default(), generation.stop_reason().ok_or("the generation did not end")?);
         let read = if tokens.is_empty() { 0 } else { prompt.len() - generation.reused_tokens() };
         Ok(Self { text, tokens, stop, read, prefill, decode: start.elapsed() - prefill })
     }
@@ -149,14 +176,15 @@ impl Answer {
         [rate(self.read, self.prefill), rate(self.tokens.len().saturating_sub(1), self.decode)]
     }
 
-    pub fn report(&self, model: &LanguageModel) {
+    pub fn report(&self, model: &LanguageModel, checkpoint: &Checkpoint) {
         if self.stop == Stop::ContextFull {
-            eprintln!(
-                "note: the answer stopped because the context of {} tokens is full. See --context.",
-                model.context()
-            );
+            let context = model.context();
+            let advice =
+                if context < checkpoint.context_limit() { "See --context" } else { "That is the model's limit" };
+            eprintln!("note: the answer stopped because the context of {context} tokens is full. {advice}.");
         }
-        let ([prefill, decode], read, written) = (self.rates(), self.read, self.tokens.len());
-        eprintln!("read {read} tokens at {prefill:.1} tokens/s, and wrote {written} at {decode:.1} tokens/s");
+        let [prefill, decode] =
+            self.rates().map(|rate| if rate > 0.0 { format!(" at {rate:.1} tokens/s") } else { String::new() });
+        eprintln!("tokens read: {}{prefill}; written: {}{decode}", self.read, self.tokens.len());
     }
 }

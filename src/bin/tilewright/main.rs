@@ -41,7 +41,7 @@ enum Command {
     /// Stream a language model's answer to a prompt
     Generate(generate::Generate),
     /// Talk with a language model
-    Chat(generate::Speaker),
+    Chat(language::Speaker),
     /// Run an ONNX model on inputs from files
     Run(run::Run),
     /// Show a model's inputs, outputs, operators and weights, and whether it can run

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use tilewright::{Checkpoint, Gpu, LoadOptions, OnnxModel, Progress, Repository, Session, Task, Weights};
+use tilewright::{Checkpoint, Error, Gpu, LoadOptions, OnnxModel, Progress, Repository, Session, Task, Weights};
 
 use crate::Result;
 
 /// Which file of a folder or of a model on the hub.
 #[derive(Args)]
 pub struct Within {
-    /// The ONNX or GGUF file in the folder or on the hub
+    /// Which of the model's files to use, in a folder or on the hub
     #[arg(long, value_name = "PATH")]
     pub file: Option<String>,
     /// A branch, tag or commit on the hub [default: main]
@@ -47,7 +47,12 @@ impl Within {
             return has_extension(file, &["gguf", "safetensors", "json"])
                 || !has_extension(file, &["onnx"]) && Weights::open(file).is_ok();
         }
-        Checkpoint::from_repository(&mut self.repository(model)).is_ok()
+        // A language model may have an ONNX export beside it. One that is damaged is known by having none.
+        let lacks = |error: Option<Error>| matches!(error, Some(Error::File { path, .. }) if path == model);
+        let error = Checkpoint::from_repository(&mut self.repository(model)).err();
+        let is_described = || self.repository(model).file("config.json").is_ok();
+        error.is_none()
+            || (!lacks(error) && model.is_dir() || is_described()) && lacks(self.repository(model).onnx().err())
     }
 
     pub fn open(&self, model: &Path) -> Result<OnnxModel> {

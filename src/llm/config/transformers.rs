@@ -14,9 +14,9 @@ impl Config {
         let any = |key, default| size(settings, key, default, usize::MAX);
         let (width, heads) = (any("hidden_size", None)?, any("num_attention_heads", None)?);
         let depth = if architecture == "qwen3" { 128 } else { width / heads };
-        let (depth, context) =
-            (size(settings, "head_dim", Some(depth), DEEPEST_HEAD)?, any("max_position_embeddings", Some(2048))?);
-        let (rotary, context) = rotary(settings, depth, context)?;
+        let depth = size(settings, "head_dim", Some(depth), DEEPEST_HEAD)?;
+        let context = any("max_position_embeddings", Some(if architecture == "llama" { 2048 } else { 32768 }))?;
+        let (rotary, context) = rotary(settings, depth, context, if architecture == "smollm3" { 2e6 } else { 1e4 })?;
         let config = Self {
             architecture: architecture.to_owned(),
             layers: layers(settings, architecture)?,
@@ -38,7 +38,8 @@ impl Config {
 fn layers(settings: &Settings, architecture: &str) -> Result<Vec<LayerConfig>> {
     let (kinds, rotaries) = (settings.texts("layer_types")?, settings.numbers("no_rope_layers")?);
     let slides = architecture == "mistral" || settings.flag("use_sliding_window")? == Some(true);
-    let window = settings.count("sliding_window")?.filter(|&keys| keys > 0 && slides);
+    let window = if settings.has("sliding_window") { settings.count("sliding_window")? } else { Some(4096) };
+    let window = window.filter(|&keys| keys > 0 && slides);
     let (first_sliding, interval) = (settings.count("max_window_layers")?, settings.count("no_rope_layer_interval")?);
     let layer = |index: usize| {
         // In spite of its name, that list has a 1 for each layer that turns.
@@ -57,11 +58,11 @@ fn layers(settings: &Settings, architecture: &str) -> Result<Vec<LayerConfig>> {
 }
 
 /// The rotation, and the context that its scaling is for.
-fn rotary(settings: &Settings, depth: usize, context: usize) -> Result<(Rotary, usize)> {
+fn rotary(settings: &Settings, depth: usize, context: usize, base: f64) -> Result<(Rotary, usize)> {
     let own = settings.within(if settings.get("rope_scaling").is_some() { "rope_scaling" } else { "rope_parameters" });
     let either = |key| Result::Ok(own.number(key)?.or(settings.number(key)?));
     let turned = depth as f64 * either("partial_rotary_factor")?.unwrap_or(1.0).min(1.0);
-    let mut rotary = Rotary::new(either("rope_theta")?.unwrap_or(1e4), turned as usize, false);
+    let mut rotary = Rotary::new(either("rope_theta")?.unwrap_or(base), turned as usize, false);
     let original_context = either("original_max_position_embeddings")?.unwrap_or(context as f64);
     let needed = |key| own.required(key, Settings::number);
     let reach = match own.text("rope_type")?.or(own.text("type")?).unwrap_or("default") {

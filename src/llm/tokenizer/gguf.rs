@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 use super::chat::Template;
 use super::{Parts, Tokenizer};
 use crate::error::{Error, Result};
+use crate::formats;
 use crate::llm::settings::Settings;
 
 /// The kinds of token that are matched before the text is cut up. The last is not special, so it is shown.
@@ -59,7 +60,7 @@ impl Tokenizer {
         let kinds = own.numbers("token_type")?.unwrap_or_default();
         description["added_tokens"] = tokens.iter().enumerate().zip(kinds).filter_map(added).collect();
         let vocabulary =
-            description.to_string().parse().map_err(|error| own.invalid(format!("its tokenizer: {error}")))?;
+            formats::tokenizer(&description).map_err(|error| own.invalid(format!("its tokenizer: {error}")))?;
 
         let (begin, end) = (own.count("bos_token_id")?, own.count("eos_token_id")?);
         let marks = [begin, end].map(|id| Some((*tokens.get(id?)?).to_owned()));
@@ -74,8 +75,9 @@ impl Tokenizer {
 
 /// Merges of bytes, within words. Also gives whether such a model's texts usually start with a mark.
 fn of_bytes(own: &Settings) -> Result<(Json, bool)> {
+    let unnamed = || own.invalid("it does not name its pre-tokenizer, as early files did not. Convert the model again");
     // A word that is a token may be taken whole, whatever its merges would make of it.
-    let (patterns, takes_words, begins) = match own.text("pre")?.unwrap_or("gpt-2") {
+    let (patterns, takes_words, begins) = match own.text("pre")?.ok_or_else(unnamed)? {
         "llama-bpe" | "llama3" | "llama-v3" | "falcon3" => (vec![words_with(3)], true, true),
         "smaug-bpe" | "dbrx" => (vec![words_with(3)], false, false),
         "qwen2" | "deepseek-r1-qwen" => (vec![words_with(1)], false, false),

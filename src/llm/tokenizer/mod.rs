@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use chat::Message;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 pub(super) use stream::Stream;
 
 use self::chat::Template;
 use crate::error::{Error, Result};
-use crate::formats::text;
+use crate::formats;
 use crate::repository::Repository;
 
 /// The special tokens that end a turn. GGUF files do not always list them.
@@ -37,13 +37,21 @@ struct Parts {
 }
 
 impl Tokenizer {
-    pub(super) fn from_repository(repository: &mut Repository) -> Result<Self> {
-        let path = repository.file("tokenizer.json")?;
-        let mut vocabulary: tokenizers::Tokenizer = text::parsed(&path)?;
-        vocabulary.with_padding(None).with_truncation(None).map_err(|error| Error::file(&path, error))?;
-        let config = repository.optional_json("tokenizer_config.json")?;
+    /// `model` is its `config.json`.
+    pub(super) fn from_repository(repository: &mut Repository, model: &Json) -> Result<Self> {
+        let (file, config) = (repository.open("tokenizer.json")?, repository.optional_json("tokenizer_config.json")?);
+        let (mut description, path) = (file.json()?, file.path.clone());
+        // transformers mends such a file, which would put a space after each special token.
+        let is_llama = config["tokenizer_class"].as_str().is_some_and(|class| class.starts_with("LlamaTokenizer"));
+        if is_llama && config["legacy"] == false && description["normalizer"]["normalizers"][0]["type"] == "Prepend" {
+            description["normalizer"].take();
+            description["pre_tokenizer"] =
+                json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false });
+        }
+        let mut vocabulary = formats::tokenizer(&description).map_err(|reason| file.error(reason))?;
+        vocabulary.with_padding(None).with_truncation(None).map_err(|error| file.error(error))?;
         let template = match (repository.optional_file("chat_template.jinja")?, &config["chat_template"]) {
-            (Some(path), _) => Some(Template { source: text::parsed(&path)?, path }),
+            (Some(file), _) => Some(Template { source: file.text()?, path: file.path }),
             (None, listed) => {
                 let default = listed.as_array().and_then(|all| all.iter().find(|own| own["name"] == "default"));
                 let source = default.map_or(listed, |own| &own["template"]).as_str();
@@ -54,7 +62,16 @@ impl Tokenizer {
             }
         };
         let spelling = |token: &Json| token.as_str().or(token["content"].as_str()).map(str::to_owned);
-        let marks = ["bos_token", "eos_token"].map(|key| spelling(&config[key]));
+        let mut marks = [None, None];
+        for (mark, key) in marks.iter_mut().zip(["bos_token", "eos_token"]) {
+            let id = model[format!("{key}_id")].as_u64().and_then(|id| u32::try_from(id).ok());
+            *mark = match config.get(key) {
+                Some(token) => spelling(token),
+                None => spelling(&repository.optional_json("special_tokens_map.json")?[key])
+                    .or_else(|| vocabulary.id_to_token(id?)),
+            };
+        }
+        let template = template.filter(|template| !template.source.trim().is_empty());
         Ok(Self(Arc::new(Parts { path, vocabulary, template, marks, first: None })))
     }
 
@@ -65,7 +82,8 @@ impl Tokenizer {
 
     /// The tokens of a conversation in the model's chat template, up to where its answer starts.
     pub fn chat(&self, messages: &[Message]) -> Result<Vec<u32>> {
-        let template = self.0.template.as_ref().ok_or_else(|| Error::file(&self.0.path, "it has no chat template"))?;
+        let lacking = || Error::file(&self.0.path, "the model has no chat template, so it can only continue a text");
+        let template = self.0.template.as_ref().ok_or_else(lacking)?;
         self.tokens(&template.render(messages, &self.0.marks)?, false)
     }
 

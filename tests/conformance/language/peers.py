@@ -23,9 +23,9 @@ def messages(chat):
     return [{"role": role, "content": content} for role, content in chat]
 
 
-def by_transformers(model, folder, prompt):
+def by_transformers(model, folder, prompt, kind=hf.PreTrainedTokenizerFast):
     """The answers, and the logits after each token of the prompt. `folder` has the tokenizer."""
-    tokenizer = hf.PreTrainedTokenizerFast.from_pretrained(folder)
+    tokenizer = kind.from_pretrained(folder)
     ids = torch.tensor([tokenizer.encode(prompt)])
     greedy = hf.GenerationConfig(max_new_tokens=NEW_TOKENS, do_sample=False, eos_token_id=-1, pad_token_id=0)
     new = model.generate(ids, greedy, attention_mask=torch.ones_like(ids))

@@ -94,10 +94,17 @@ def tiny_cases(root):
             write_gguf(model, root / name, pre, root / name / "f32.gguf", **shards)
             first = min((root / name).glob("f32*.gguf"))
             yield first, by_llama_cpp(first, PROMPT)
-    for name, tile in (("fp8-rows", None), ("fp8-tiles", [16, 32])):
+    # Those tiles have as many scales as rows would.
+    for name, tile in (("fp8-rows", None), ("fp8-tiles", [2, 32])):
         model = tiny_model(root / name, "qwen3", "qwen2", {"head_dim": 32})
         save_as_fp8(model, root / name, tile)
         yield root / name, by_transformers(model, root / name, PROMPT)
+
+    model = tiny_model(folder := root / "llama2-class", "llama", None, {})
+    model.save_pretrained(folder)
+    (folder / "special_tokens_map.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>"}))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "LlamaTokenizer", "legacy": False}))
+    yield folder, by_transformers(model, folder, PROMPT, hf.AutoTokenizer)
 
     model = tiny_model(root / "wide", "llama", "llama-bpe", {"hidden_size": 256, "intermediate_size": 512})
     write_gguf(model, root / "wide", "llama-bpe", root / "wide/f32.gguf")

@@ -27,7 +27,7 @@ pub(super) fn run(
     out: &mut impl Write,
 ) -> Result {
     let checkpoint = language::checkpoint(path, within)?;
-    let mut model = loading.load(report.gpu, &checkpoint, precision, PREFILL + 1)?;
+    let mut model = loading.load(report.gpu, &checkpoint, precision, Some(PREFILL + 1))?;
     // Every prompt must leave room for the token after it.
     let (prefill, decode) = (PREFILL.min(model.context() - 1), DECODE.min(model.context() - 1));
     let mut rng = fastrand::Rng::with_seed(0);

@@ -36,7 +36,13 @@ pub struct Options {
 impl Options {
     pub(super) fn run(&self, report: &Report<'_>, path: &Path, out: &mut impl Write) -> Result {
         if self.within.is_weights(path) {
+            if self.expect.is_some() || !self.dim.is_empty() || !self.inputs.read(&[])?.is_empty() {
+                return Err("--input, --inputs, --dim and --expect are for ONNX models".into());
+            }
             return language::run(report, path, &self.within, &self.loading, self.running.precision, out);
+        }
+        if self.loading.is_given() {
+            return Err("--quantize and --context are for language models".into());
         }
         let (gpu, start) = (report.gpu, Instant::now());
         let model = self.within.open(path)?;

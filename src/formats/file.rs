@@ -1,0 +1,140 @@
+//! Files whose bytes stay where they are until they are needed.
+
+use std::fmt::Display;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::error::{Error, Result};
+use crate::tensor::{Arrival, Store};
+
+/// The bytes of a file that an app holds itself, as in an archive or a browser: see
+/// [`Repository::with_files`](crate::Repository::with_files).
+///
+/// Where bytes take time to come, `read` may fetch them in the background and fail meanwhile. An upload of
+/// weights then waits for their [`arrival`](Self::arrival). Any other call fails, and can be made again.
+pub trait Contents: Send + Sync {
+    /// The number of bytes.
+    fn size(&self) -> u64;
+
+    /// Fills `bytes` from `offset` on.
+    fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
+
+    /// Waits for the bytes that reads have missed, and says whether any came.
+    fn arrival(&self) -> Pin<Box<dyn Future<Output = bool> + Send + '_>> {
+        Box::pin(async { false })
+    }
+}
+
+struct Seeking<R>(Mutex<R>, u64);
+
+impl<R: Read + Seek + Send> Contents for Seeking<R> {
+    fn size(&self) -> u64 {
+        self.1
+    }
+
+    fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        let mut reader = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        reader.seek(SeekFrom::Start(offset)).and_then(|_| reader.read_exact(bytes))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct File {
+    /// Unless it is on disk, this is only for messages.
+    pub path: PathBuf,
+    pub is_on_disk: bool,
+    contents: Arc<dyn Contents>,
+}
+
+impl File {
+    pub fn open(path: &Path) -> Result<Self> {
+        let metadata = std::fs::metadata(path).map_err(|error| Error::file(path, error))?;
+        if !metadata.is_file() {
+            return Err(Error::file(path, if metadata.is_dir() { "it is a folder" } else { "it is not a plain file" }));
+        }
+        let file = std::fs::File::open(path).map_err(|error| Error::file(path, error))?;
+        Ok(Self { is_on_disk: true, ..Self::of(path, Arc::new(Seeking(Mutex::new(file), metadata.len()))) })
+    }
+
+    pub fn of(path: impl Into<PathBuf>, contents: Arc<dyn Contents>) -> Self {
+        Self { path: path.into(), is_on_disk: false, contents }
+    }
+
+    pub fn in_memory(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
+        let len = bytes.as_ref().len() as u64;
+        Self::of(name, Arc::new(Seeking(Mutex::new(io::Cursor::new(bytes)), len)))
+    }
+
+    pub fn len(&self) -> u64 {
+        self.contents.size()
+    }
+
+    pub fn error(&self, reason: impl Display) -> Error {
+        Error::file(&self.path, reason)
+    }
+
+    pub fn reaches(&self, needed: u64) -> Result<()> {
+        match self.len() {
+            len if len < needed => {
+                Err(self.error(format!("the file is cut short: it has {len} bytes, and needs at least {needed}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn whole(&self) -> Result<Vec<u8>> {
+        const LONGEST: u64 = 1 << 30;
+        match self.len() {
+            len @ ..=LONGEST => self.read(0, len as usize),
+            len => Err(self.error(format!("its {len} bytes are past the limit of {LONGEST} for reading at once"))),
+        }
+    }
+
+    /// Without the byte order mark that some editors add.
+    pub fn text(&self) -> Result<String> {
+        let text = String::from_utf8(self.whole()?).map_err(|error| self.error(error))?;
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
+    }
+
+    #[cfg(any(feature = "weights", feature = "text"))]
+    pub fn json(&self) -> Result<serde_json::Value> {
+        let text = self.text()?;
+        let is_json = text.trim_start().starts_with(['{', '[']);
+        text.parse().map_err(|error| match is_json || text.is_empty() {
+            true => self.error(error),
+            false => self.error(format!("not a JSON file: {}", what_starts_with(text.as_bytes()))),
+        })
+    }
+}
+
+impl Store for File {
+    fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let read = self.contents.read(offset, &mut bytes);
+        read.map_err(|error| self.error(format!("reading {len} bytes at {offset}: {error}")))?;
+        Ok(bytes)
+    }
+
+    fn arrival(&self) -> Arrival<'_> {
+        self.contents.arrival()
+    }
+}
+
+/// What a file is, that is not of the format that was expected.
+pub(crate) fn what_starts_with(bytes: &[u8]) -> String {
+    match &bytes[..bytes.len().min(24)] {
+        [] => "it is empty".into(),
+        start if start.starts_with(b"version https://git-lfs") => {
+            "it is a Git LFS pointer; `git lfs pull` fetches the file".into()
+        }
+        start if start.trim_ascii_start().starts_with(b"<") => "it is a web page".into(),
+        start if start.starts_with(b"GGUF") => "it is a GGUF file, which loads as a language model".into(),
+        [b'P', b'K', ..] | [0x80, 2..=5, ..] => {
+            "it is a PyTorch checkpoint or another archive; export it as ONNX or safetensors".into()
+        }
+        [8, 3..=20, ..] => "it looks like an ONNX file".into(),
+        start => format!("it starts with \"{}\"", start.escape_ascii()),
+    }
+}
