@@ -206,6 +206,11 @@ impl Graph {
         self.draft.borrow_mut().within = Some(Origin::Label(label));
     }
 
+    /// The graph's first mistake so far, if any. Compiling gives it too.
+    pub fn check(&self) -> Result<()> {
+        self.so_far().map(drop)
+    }
+
     /// The program so far, unless there was a mistake.
     pub(crate) fn so_far(&self) -> Result<std::cell::Ref<'_, Program>> {
         let draft = self.draft.borrow();

@@ -47,7 +47,7 @@ impl Checkpoint {
         let parameters = Parameters::read(&weights, &mut config, false)?;
 
         let (tokenizer, generation) =
-            (Tokenizer::from_repository(repository, &own), repository.optional_json("generation_config.json")?);
+            (Tokenizer::from_repository(repository), repository.optional_json("generation_config.json")?);
         let generation_path = path.with_file_name("generation_config.json");
         let mut end_tokens: Vec<u32> = tokenizer.iter().filter_map(Tokenizer::end_token).collect();
         for settings in [&settings, &Settings::new(&generation_path, generation.as_object())] {

@@ -10,6 +10,7 @@ use crate::formats;
 use crate::gpu::Gpu;
 use crate::graph::{Graph, Value};
 use crate::onnx::LoadOptions;
+use crate::progress::Progress;
 use crate::repository::Repository;
 use crate::session::{Input, Session};
 use crate::tensor::{DType, Dim, Tensor};
@@ -101,6 +102,11 @@ impl Embedder {
             Ok(g)
         });
         Ok(Self { tokenizer, settings, padding, model, output, pooling })
+    }
+
+    /// Calls `listener` while weights are uploaded and pipelines are compiled.
+    pub fn on_progress(&mut self, listener: impl FnMut(Progress) + Send + 'static) {
+        self.model.on_progress(listener);
     }
 
     /// An embedding for each text.

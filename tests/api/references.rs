@@ -73,6 +73,8 @@ fn check_tokens(checkpoint: &Checkpoint, case: &Json) -> Vec<u32> {
     for pair in texts {
         let (text, expected) = (pair[0].as_str().unwrap(), ids(&pair[1]));
         assert_eq!(tokenizer.encode(text).unwrap(), expected, "{checkpoint:?}: {text:?}");
+        // With that class of tokenizer, a first space has no token, in transformers too.
+        let text = text.strip_prefix(' ').filter(|_| case["model"] == "llama2-class").unwrap_or(text);
         // SentencePiece puts a space after each added token.
         assert_eq!(tokenizer.decode(&expected).unwrap().replace("<think> ", "<think>"), text, "{checkpoint:?}");
     }

@@ -37,8 +37,9 @@ struct Parts {
 }
 
 impl Tokenizer {
-    /// `model` is its `config.json`.
-    pub(super) fn from_repository(repository: &mut Repository, model: &Json) -> Result<Self> {
+    /// Reads any model's `tokenizer.json`, with its settings and chat template.
+    pub fn from_repository(repository: &mut Repository) -> Result<Self> {
+        let model = repository.optional_json("config.json")?;
         let (file, config) = (repository.open("tokenizer.json")?, repository.optional_json("tokenizer_config.json")?);
         let (mut description, path) = (file.json()?, file.path.clone());
         // transformers mends such a file, which would put a space after each special token.

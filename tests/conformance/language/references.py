@@ -75,7 +75,7 @@ def save_as_fp8(model, folder, tile):
         if name.endswith("proj.weight"):
             rows, columns = tile or (1, tensor.shape[1])
             tiles = tensor.view(-1, rows, tensor.shape[1] // columns, columns)
-            scales = tiles.abs().amax((1, 3), keepdim=True) / 448
+            scales = tiles.abs().amax((1, 3), keepdim=True).clamp(min=1e-12) / 448
             tensors[name] = (tiles / scales).to(torch.float8_e4m3fn).view(tensor.shape)
             tensors[name + ("_scale_inv" if tile else "_scale")] = scales[:, 0, :, 0].contiguous()
             tiles.copy_(tensors[name].float().view(tiles.shape) * scales)
