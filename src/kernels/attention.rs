@@ -1,12 +1,11 @@
 //! Attention.
 
-use minijinja::{Value, context};
-
 use super::builder::{MOST_TRIPS, THREADS, lanes_if};
 use super::{Kernel, Lowered, Site, View};
 use crate::capabilities::Capabilities;
 use crate::error::Result;
 use crate::graph::{Causal, Expr, FEW_ROWS};
+use crate::shader::{Fact, record};
 use crate::shader::{calls, register};
 use crate::tensor::DType;
 
@@ -152,15 +151,15 @@ fn read_inputs(kernel: &mut Kernel, site: &Site, score: &Expr, causal: Option<Ca
     }
     for (name, view) in ["queries", "keys", "values"].into_iter().zip(&views) {
         let lanes = lanes_if(view.layout.has_vector_rows(4));
-        kernel.fact(name, context! { name, lanes });
+        kernel.fact(name, record! { name, lanes });
         read_matrices(kernel, name, view, lanes);
     }
     let mask = |(index, view): (usize, &View)| {
         let (name, (size, stride)) = (format!("mask{index}"), view.layout.axes().nth_back(1).expect("it has queries"));
         read_matrices(kernel, &name, view, 1);
-        context! { name, type => register(view.dtype()), by_query => size > 1 && stride != 0 }
+        record! { name, type => register(view.dtype()), by_query => size > 1 && stride != 0 }
     };
-    let masks: Value = views[3..].iter().enumerate().map(mask).collect();
+    let masks: Fact = views[3..].iter().enumerate().map(mask).collect();
     kernel.fact("masks", masks);
     let mut score = score.clone();
     kernel.take_scalars(&mut score, "score");

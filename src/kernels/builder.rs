@@ -1,8 +1,7 @@
 //! A kernel, and the steps that every family builds one with.
 
-use minijinja::Value;
-
 use crate::graph::{Expr, NodeId, Term};
+use crate::shader::Fact;
 use crate::shader::{Binding, Finish, Shader, Spread};
 use crate::storage::Storage;
 use crate::tensor::{DType, Layout};
@@ -110,7 +109,7 @@ impl Kernel {
     }
 
     /// Sets a variable of the template. Each new value costs a pipeline.
-    pub(super) fn fact(&mut self, name: &'static str, value: impl Into<Value>) {
+    pub(super) fn fact(&mut self, name: &'static str, value: impl Into<Fact>) {
         self.shader.facts.push((name, value.into()));
     }
 

@@ -1,7 +1,6 @@
 //! A buffer, as `shaders/parts/bindings.wgsl` is told of it.
 
-use minijinja::{Value, context};
-
+use super::{Fact, record};
 use crate::storage::{BUNDLE, Form, Storage};
 use crate::tensor::{DType, Format};
 
@@ -24,10 +23,10 @@ impl Binding {
         }
     }
 
-    pub(super) fn facts(&self) -> Value {
+    pub(super) fn facts(&self) -> Fact {
         let Self { name, storage, lanes, writes } = self;
-        context! {
-            name => name, lanes => lanes, writes => writes,
+        record! {
+            name => name.as_str(), lanes => *lanes, writes => *writes,
             stored => self.stored(),
             type => register(storage.dtype()),
             dtype => storage.dtype().to_string(),
@@ -38,16 +37,16 @@ impl Binding {
     }
 }
 
-fn block_facts(format: Format) -> Value {
+fn block_facts(format: Format) -> Fact {
     let field = |start: &mut usize, &(name, bytes): &(&str, usize)| {
-        Some(context! { name, bytes, start => BUNDLE * std::mem::replace(start, *start + bytes) })
+        Some(record! { name, bytes, start => BUNDLE * std::mem::replace(start, *start + bytes) })
     };
-    context! {
+    record! {
         name => format.to_string(),
         len => format.block_len(),
         bundle => BUNDLE,
         bundle_bytes => BUNDLE * format.block_bytes(),
-        fields => format.fields().iter().scan(0, field).collect::<Value>(),
+        fields => format.fields().iter().scan(0, field).collect::<Fact>(),
     }
 }
 

@@ -1,8 +1,7 @@
 //! An expression as calls into `shaders/library`.
 
-use minijinja::{Value, context};
-
 use super::register;
+use super::{Fact, record};
 use crate::graph::{Expr, Function, Step, Term};
 use crate::tensor::DType;
 
@@ -30,19 +29,19 @@ pub(crate) struct Finish {
 }
 
 impl Finish {
-    pub(super) fn facts(&self) -> Value {
+    pub(super) fn facts(&self) -> Fact {
         let steps = &self.expr.steps;
         let type_of = |term| steps.iter().find(|step| step.term == term).map(|step| register(step.dtype));
         let input = |(index, spread): (usize, &Spread)| {
-            context! { name => format!("in{index}"), type => type_of(Term::Input(index)), spread => spread.name() }
+            record! { name => format!("in{index}"), type => type_of(Term::Input(index)), spread => spread.name() }
         };
-        context! {
+        record! {
             lanes => self.lanes,
             result => type_of(Term::Result),
             neighbour => self.expr.has(&Term::Neighbour),
             joins_pairs => self.joins_pairs,
             position => self.position.map(register),
-            inputs => self.inputs.iter().enumerate().map(input).collect::<Value>(),
+            inputs => self.inputs.iter().enumerate().map(input).collect::<Fact>(),
             steps => calls(&self.expr, "scalar"),
             type => register(steps[steps.len() - 1].dtype),
             spread => self.output.name(),
@@ -61,7 +60,7 @@ impl Spread {
 }
 
 /// The WGSL of each step. Step n is named `vn`, and a scalar is the params `PREFIXn_low` and `PREFIXn_high`.
-pub(crate) fn calls(expr: &Expr, prefix: &str) -> Value {
+pub(crate) fn calls(expr: &Expr, prefix: &str) -> Fact {
     let step = |(index, Step { term, dtype }): (usize, &Step)| match term {
         Term::Result => "result".into(),
         Term::Neighbour => "neighbour".into(),

@@ -3,9 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
-use minijinja::context;
-
-use super::templates;
+use super::template;
 
 /// Each declaration with the comment above it, and where to find it by name.
 struct Library {
@@ -15,7 +13,7 @@ struct Library {
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "random", "runs"];
-    let render = |file| templates::render(&format!("library/{file}"), context! {}).expect("the library takes no facts");
+    let render = |file| template::render(&format!("library/{file}"), Vec::new()).expect("the library takes no facts");
     let mut library = Library { items: Vec::new(), by_name: HashMap::new() };
     let mut comment = String::new();
     for line in files.map(render).join("\n\n").lines() {

@@ -3,11 +3,11 @@
 mod binding;
 mod expression;
 mod library;
-mod templates;
+mod template;
 
 pub(crate) use binding::{Binding, register};
 pub(crate) use expression::{Finish, Spread, calls};
-use minijinja::{Value, context};
+pub(crate) use template::{Fact, record};
 
 use crate::error::{Error, Result};
 
@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 pub(crate) struct Shader {
     pub template: &'static str,
     /// The template's own variables.
-    pub facts: Vec<(&'static str, Value)>,
+    pub facts: Vec<(&'static str, Fact)>,
     /// The fields of the uniform `p`, each a u32.
     pub params: Vec<String>,
     /// The storage buffers, from binding 1 on.
@@ -38,17 +38,17 @@ impl Shader {
     }
 
     pub fn source(&self) -> Result<String> {
-        let locator = |(name, rank): &(String, usize)| context! { name => name, rank => rank };
-        let mut facts: std::collections::BTreeMap<&str, Value> = self.facts.iter().cloned().collect();
+        let locator = |(name, rank): &(String, usize)| record! { name => name.as_str(), rank => *rank };
+        let mut facts = self.facts.clone();
         facts.extend([
-            ("params", self.params.iter().collect()),
+            ("params", self.params.iter().map(String::as_str).collect()),
             ("bindings", self.bindings.iter().map(Binding::facts).collect()),
             ("locators", self.locators.iter().map(locator).collect()),
             ("finish", self.finish.as_ref().map(Finish::facts).into()),
             ("reports", self.reports.into()),
             ("stores_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
         ]);
-        let text = templates::render(self.template, facts.into()).map_err(|error| self.error(format!("{error:#}")))?;
+        let text = template::render(self.template, facts).map_err(|reason| self.error(reason))?;
         Ok(library::link(text))
     }
 

@@ -4,8 +4,6 @@ mod choice;
 mod cores;
 mod product;
 
-use minijinja::context;
-
 use self::choice::Choice;
 use self::cores::Core;
 use self::product::{Product, Side};
@@ -14,6 +12,7 @@ use super::window::Windows;
 use super::{Ending, Kernel, Lowered, Site, reduce};
 use crate::error::Result;
 use crate::graph::{Op, Slide, Term};
+use crate::shader::record;
 use crate::shader::register;
 
 /// The most taps times channels, up to which the loader can divide by multiplying.
@@ -119,7 +118,7 @@ fn load(kernel: &mut Kernel, name: &'static str, side: &Side, along_k: bool, cor
         _ => 4,
     };
     let lanes = [widest, 4].into_iter().find(|&lanes| side.has_vectors(along_k, lanes)).unwrap_or(1);
-    kernel.fact(name, context! { name, along_k, lanes, tile, dtype => side.view.dtype().to_string(), windows => side.windows.is_some() });
+    kernel.fact(name, record! { name, along_k, lanes, tile, dtype => side.view.dtype().to_string(), windows => side.windows.is_some() });
     if let Some(windows) = &side.windows {
         windows.pass_to(kernel);
     }

@@ -1,13 +1,13 @@
 //! The files of `shaders/`, as templates.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
-use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, UndefinedBehavior, Value};
+use super::Outcome;
+use super::parse::{Node, parse};
 
 macro_rules! files {
     ($($name:literal,)*) => {
-        [$(($name, include_str!(concat!("../../shaders/", $name, ".wgsl"))),)*]
+        [$(($name, include_str!(concat!("../../../shaders/", $name, ".wgsl"))),)*]
     };
 }
 
@@ -63,18 +63,9 @@ const FILES: &[(&str, &str)] = &files![
     "parts/window",
 ];
 
-static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut environment = Environment::empty();
-    let syntax = SyntaxConfig::builder().line_statement_prefix("#").keep_trailing_newline(true).build();
-    environment.set_syntax(syntax.expect("the prefix clashes with no delimiter"));
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    // minijinja's own `range` comes with all of its builtins, which are a large part of a wasm build.
-    environment.add_function("range", |end: usize| (0..end).collect::<Vec<usize>>());
-    environment
-        .set_loader(|name| Ok(FILES.iter().find(|file| file.0 == name).map(|file| file.1.replace("\r\n", "\n"))));
-    environment
-});
-
-pub(super) fn render(name: &str, facts: Value) -> Result<String, minijinja::Error> {
-    ENVIRONMENT.get_template(name)?.render(facts)
+/// Each is parsed when it is first needed.
+pub(super) fn template(name: &str) -> Outcome<&'static [Node]> {
+    static PARSED: [OnceLock<Outcome<Vec<Node>>>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
+    let index = FILES.iter().position(|file| file.0 == name).ok_or_else(|| format!("there is no file {name}"))?;
+    PARSED[index].get_or_init(|| parse(FILES[index].1)).as_deref().map_err(|reason| format!("{name}: {reason}"))
 }
