@@ -55,13 +55,19 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     #endfor
         );
 #endfor
+#if subgroup
+        for (var apart = 1u; apart < ACROSS; apart *= 2u) {
+            products += subgroupShuffleXor(products, apart);
+        }
+#else
         shares[thread] = products;
         workgroupBarrier();
         products = vec4f();
-#for member in range(across)
+    #for member in range(across)
         products += shares[team * ACROSS + {{ member }}u];
-#endfor
+    #endfor
         workgroupBarrier();
+#endif
 
         let scored = scores(job, vec4u(job.first_row), own, products);
         let peak = max(largest, max(max(scored.x, scored.y), max(scored.z, scored.w)));

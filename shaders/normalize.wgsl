@@ -8,9 +8,9 @@
 #import "parts/team" as team
 #set exponential = kind == "softmax" or kind == "log_softmax"
 {{ team.threads("f32") }}
-{{ team.combine("team_sum", "f32", "add_f32") }}
+{{ team.combine("team_sum", "f32", "add_f32", "subgroupShuffleXor") }}
 #if exponential
-{{ team.combine("team_max", "f32", "max") }}
+{{ team.combine("team_max", "f32", "max", "subgroupShuffleXor") }}
 #endif
 #if finish.lanes == 4
 alias Chunk = vec4f;

@@ -25,6 +25,12 @@ fn join(a: Partial, b: Partial) -> Partial {
     return Partial(best, min(index_if_best(a, best), index_if_best(b, best)));
 }
 
+    #if subgroup
+fn shuffle(own: Partial, apart: u32) -> Partial {
+    return Partial(subgroupShuffleXor(own.value, apart), subgroupShuffleXor(own.index, apart));
+}
+
+    #endif
 fn element(row: u32, start: u32, at: u32) -> Partial {
     #if has_candidates
     // The first dispatch left the index of each run's best.
@@ -47,7 +53,7 @@ fn element(row: u32, start: u32, at: u32) -> Partial {
 #endif
 
 {{ team.threads("Partial") }}
-{{ team.combine("join_team", "Partial", "join") }}
+{{ team.combine("join_team", "Partial", "join", "shuffle" if finds_index else "subgroupShuffleXor") }}
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_index(id);

@@ -6,6 +6,8 @@ use crate::tensor::DType;
 pub(crate) struct Capabilities {
     /// Whether shaders may store f16.
     pub f16: bool,
+    /// The fewest threads that a subgroup may have. It is 1 where shaders cannot use subgroups.
+    pub subgroup: usize,
     pub cooperative: Option<Cooperative>,
     pub timestamps: bool,
     /// Whether shaders keep wgpu's bounds checks, loop bounds and zeroed workgroup memory.
@@ -35,6 +37,7 @@ impl Capabilities {
     /// WebGPU's default limits, no optional feature, and every check.
     pub const PORTABLE: Self = Self {
         f16: false,
+        subgroup: 1,
         cooperative: None,
         timestamps: false,
         checked: true,

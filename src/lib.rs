@@ -24,6 +24,8 @@
 #![warn(missing_docs)]
 // What only the optional features use is checked in the full build.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
+// In a browser, a page calls the tests.
+#![cfg_attr(all(test, target_family = "wasm"), no_main)]
 
 // Each module uses only those above it.
 mod error;

@@ -1,3 +1,6 @@
+#if enables_subgroups
+enable subgroups;
+#endif
 #if stores_f16
 enable f16;
 

@@ -16,11 +16,18 @@ fn team_of(thread: u32) -> u32 {
 }
 #endmacro
 
-#macro combine(name, type, join)
+{#- `shuffle` gets the value of the thread whose number differs in some bits, within a subgroup. #}
+#macro combine(name, type, join, shuffle)
 // Gives every member the same bits, by a butterfly of four. The whole workgroup must call it.
 fn {{ name }}(thread: u32, own: {{ type }}) -> {{ type }} {
     var value = own;
-    for (var span = 1u; span < p.team; span *= 4u) {
+    var span = 1u;
+    #if subgroup
+    for (; span < p.team && span * p.spacing < {{ subgroup }}u; span *= 2u) {
+        value = {{ join }}(value, {{ shuffle }}(value, span * p.spacing));
+    }
+    #endif
+    for (; span < p.team; span *= 4u) {
         partials[thread] = value;
         workgroupBarrier();
         let apart = span * p.spacing;

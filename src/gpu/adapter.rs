@@ -118,21 +118,30 @@ pub(super) async fn list(options: &GpuOptions) -> Result<Vec<AdapterInfo>> {
 pub(super) async fn open(options: &GpuOptions, change: impl FnOnce(Capabilities) -> Capabilities) -> Result<Gpu> {
     let (adapters, chosen) = find(options).await?;
     let adapter = &adapters[chosen];
-    let capabilities = change(capabilities(adapter, options));
-    let info = AdapterInfo::new(&adapter.get_info(), &capabilities, true);
+    let wanted = capabilities(adapter, options);
 
     let mut descriptor = wgpu::DeviceDescriptor { required_limits: limits(adapter, options), ..Default::default() };
-    descriptor.required_features.set(Features::SHADER_F16, capabilities.f16);
-    descriptor.required_features.set(Features::TIMESTAMP_QUERY, capabilities.timestamps);
-    if capabilities.cooperative.is_some() {
+    descriptor.required_features.set(Features::SHADER_F16, wanted.f16);
+    descriptor.required_features.set(Features::SUBGROUP, wanted.subgroup > 1);
+    descriptor.required_features.set(Features::TIMESTAMP_QUERY, wanted.timestamps);
+    if wanted.cooperative.is_some() {
         descriptor.required_features |= COOPERATIVE;
         // SAFETY: this only accepts that wgpu's cooperative matrices may have bugs. They are used by
         // one shader of ours, which is tested against the reference at each size that it takes.
         descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
     }
-    let refused =
-        |error: wgpu::RequestDeviceError| Error::Device { doing: format!("opening {info}"), reason: error.to_string() };
+    let doing = format!("opening {}", AdapterInfo::new(&adapter.get_info(), &wanted, true));
+    let refused = |error: wgpu::RequestDeviceError| Error::Device { doing, reason: error.to_string() };
     let (device, queue) = adapter.request_device(&descriptor).await.map_err(refused)?;
+
+    // wgpu neither reports nor asks for a browser's subgroups, but the package opens its device with them.
+    #[cfg(target_family = "wasm")]
+    let wanted = match device.as_webgpu().is_some_and(|own| own.features().has("subgroups")) && !options.portable {
+        true => Capabilities { subgroup: subgroup(&adapter.get_info()), ..wanted },
+        false => wanted,
+    };
+    let capabilities = change(wanted);
+    let info = AdapterInfo::new(&adapter.get_info(), &capabilities, true);
 
     let lost = Arc::new(OnceLock::new());
     let reason = Arc::clone(&lost);
@@ -158,6 +167,7 @@ fn capabilities(adapter: &wgpu::Adapter, options: &GpuOptions) -> Capabilities {
     let features = if options.portable { Features::empty() } else { adapter.features() };
     Capabilities {
         f16: features.contains(Features::SHADER_F16),
+        subgroup: if features.contains(Features::SUBGROUP) { subgroup(&info) } else { 1 },
         cooperative: features.contains(COOPERATIVE).then(|| cooperative(adapter)).flatten(),
         timestamps: features.contains(Features::TIMESTAMP_QUERY),
         checked: options.portable || cfg!(target_family = "wasm"),
@@ -175,6 +185,10 @@ fn capabilities(adapter: &wgpu::Adapter, options: &GpuOptions) -> Capabilities {
         },
         many_registers: [NVIDIA, AMD].contains(&info.vendor),
     }
+}
+
+fn subgroup(info: &wgpu::AdapterInfo) -> usize {
+    Some(info.subgroup_min_size as usize).filter(|size| size.is_power_of_two()).unwrap_or(1)
 }
 
 fn cooperative(adapter: &wgpu::Adapter) -> Option<Cooperative> {

@@ -54,7 +54,7 @@ impl Gpu {
         polled.map(drop).map_err(|error| self.failure("waiting for a run", error))
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, not(target_family = "wasm")))]
     pub(crate) fn lose(&self) {
         self.0.device.destroy();
     }

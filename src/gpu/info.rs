@@ -53,12 +53,11 @@ impl AdapterKind {
 
 impl AdapterInfo {
     pub(super) fn new(adapter: &wgpu::AdapterInfo, capabilities: &Capabilities, selected: bool) -> Self {
-        let Capabilities { f16, cooperative, timestamps, checked, .. } = *capabilities;
-        let tensor_cores = cooperative.is_some();
+        let Capabilities { f16, subgroup, cooperative, timestamps, checked, .. } = *capabilities;
         let features = [
             ("f16", f16),
-            ("subgroups", tensor_cores),
-            ("cooperative-matrix", tensor_cores),
+            ("subgroups", subgroup > 1),
+            ("cooperative-matrix", cooperative.is_some()),
             ("timestamps", timestamps),
         ];
         let plain = "register tiles, matrix-vector, split-K";

@@ -62,8 +62,11 @@ impl Gpu {
 
     /// Opens a device that claims other capabilities, which it must be able to honour.
     #[cfg(test)]
-    pub(crate) fn pretending(options: &GpuOptions, change: impl FnOnce(Capabilities) -> Capabilities) -> Result<Self> {
-        pollster::block_on(adapter::open(options, change))
+    pub(crate) async fn pretending(
+        options: &GpuOptions,
+        change: impl FnOnce(Capabilities) -> Capabilities,
+    ) -> Result<Self> {
+        adapter::open(options, change).await
     }
 
     /// Every adapter, fastest first, as it would be opened with `options`.

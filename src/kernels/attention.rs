@@ -111,6 +111,8 @@ pub(super) fn lower(site: &Site, score: &Expr, causal: Option<Causal>) -> Result
         kernel.fact("down", tile.down);
         kernel.fact("keys_each", tile.keys_each);
         kernel.fact("quads_a_trip", walk.quads_a_trip);
+    } else if site.capabilities.subgroup >= ACROSS {
+        kernel.shader.subgroup = Some(ACROSS);
     }
     kernel.param("tiles", tiles);
     kernel.param("splits", splits);

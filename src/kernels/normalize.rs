@@ -28,7 +28,7 @@ pub(super) fn lower(site: &Site, normalizer: Normalizer) -> Kernel {
     kernel.param("length", length);
     kernel.stride("stride", stride);
     kernel.param("epsilon", normalizer.epsilon().to_bits() as usize);
-    team.pass_to(&mut kernel);
+    team.pass_to(&mut kernel, site.capabilities);
     kernel.read("input", &input, lanes);
     kernel.locate("rows", &rows);
     kernel.end_with(site.ending(), lanes);

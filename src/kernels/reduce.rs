@@ -26,11 +26,11 @@ pub(super) fn lower(site: &Site, reduction: Reduction) -> Result<Lowered> {
         if share > SHORT_SHARE { to_fill_device.min(share / 16).min(site.room_for_partials(partial)) } else { 1 };
     let runs = wanted.max(share.div_ceil(LONGEST_SHARE));
     if runs <= 1 {
-        return Ok(vec![first.kernel(site.ending())].into());
+        return Ok(vec![first.kernel(site, site.ending())].into());
     }
     first.run_length = share.div_ceil(runs) * first.team.size;
     let partials = site.partials(first.runs(), partial)?;
-    let kernel = first.kernel(Ending::storing(partials.clone()));
+    let kernel = first.kernel(site, Ending::storing(partials.clone()));
     let mut second = Stage::over_partials(site, reduction, &partials);
     if reduction.finds_index() {
         second = Stage {
@@ -41,12 +41,12 @@ pub(super) fn lower(site: &Site, reduction: Reduction) -> Result<Lowered> {
             ..second
         };
     }
-    Ok(Lowered { kernels: vec![kernel, second.kernel(site.ending())], partial_bytes: Some(partials.bytes()) })
+    Ok(Lowered { kernels: vec![kernel, second.kernel(site, site.ending())], partial_bytes: Some(partials.bytes()) })
 }
 
 /// Adds up each column of `partials`, and ends the node.
 pub(super) fn sum_partials(site: &Site, partials: &View) -> Kernel {
-    Stage::over_partials(site, Reduction::Sum, partials).kernel(site.ending())
+    Stage::over_partials(site, Reduction::Sum, partials).kernel(site, site.ending())
 }
 
 struct Stage {
@@ -89,7 +89,7 @@ impl Stage {
         self.rows.len().div_ceil(self.team.per_group())
     }
 
-    fn kernel(&self, ending: Ending) -> Kernel {
+    fn kernel(&self, site: &Site, ending: Ending) -> Kernel {
         let (dtype, rows, length) = (self.input.dtype(), self.rows.len(), self.length);
         let summary = format!("{} {dtype} [{rows}, {length}]", self.reduction.name());
         let mut kernel = Kernel::new("reduce", summary, self.runs() * self.groups_per_run(), rows * length);
@@ -102,7 +102,7 @@ impl Stage {
         kernel.param("run_length", self.run_length);
         kernel.param("groups_per_run", self.groups_per_run());
         kernel.bits("identity", self.reduction.identity(dtype).to_bits(dtype));
-        self.team.pass_to(&mut kernel);
+        self.team.pass_to(&mut kernel, site.capabilities);
         kernel.read("input", &self.input, 1);
         if let Some(candidates) = &self.candidates {
             kernel.read("candidates", candidates, 1);

@@ -2,6 +2,7 @@
 
 use super::Kernel;
 use super::builder::THREADS;
+use crate::capabilities::Capabilities;
 
 #[derive(Clone, Copy)]
 pub(super) struct Team {
@@ -26,7 +27,8 @@ impl Team {
         THREADS / self.size
     }
 
-    pub fn pass_to(self, kernel: &mut Kernel) {
+    pub fn pass_to(self, kernel: &mut Kernel, capabilities: &Capabilities) {
+        kernel.shader.subgroup = Some(capabilities.subgroup).filter(|&threads| threads > 1);
         kernel.param("team", self.size);
         kernel.param("spacing", self.spacing);
     }

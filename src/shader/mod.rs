@@ -29,6 +29,8 @@ pub(crate) struct Shader {
     pub finish: Option<Finish>,
     /// Whether a last binding holds the status word.
     pub reports: bool,
+    /// How many neighbouring threads can trade values with no barrier, if the shader does that.
+    pub subgroup: Option<usize>,
 }
 
 impl Shader {
@@ -46,6 +48,9 @@ impl Shader {
             ("locators", self.locators.iter().map(locator).collect()),
             ("finish", self.finish.as_ref().map(Finish::facts).into()),
             ("reports", self.reports.into()),
+            ("subgroup", self.subgroup.into()),
+            // Browsers need the directive, and naga refuses it.
+            ("enables_subgroups", (self.subgroup.is_some() && cfg!(target_family = "wasm")).into()),
             ("stores_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
         ]);
         let text = template::render(self.template, facts).map_err(|reason| self.error(reason))?;

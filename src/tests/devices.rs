@@ -1,7 +1,5 @@
 //! The sets of capabilities that tests run under, and those that they only plan for.
 
-use std::sync::OnceLock;
-
 use crate::capabilities::{Capabilities, Cooperative};
 use crate::{Gpu, GpuOptions};
 
@@ -44,17 +42,24 @@ impl Profile {
         }
     }
 
+    pub async fn open(self) -> Gpu {
+        let options = GpuOptions::default().portable(self == Self::Portable);
+        let gpu = Gpu::pretending(&options, |adapter| self.capabilities(adapter)).await;
+        gpu.unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    #[cfg(not(target_family = "wasm"))]
     pub fn gpu(self) -> &'static Gpu {
+        use std::sync::OnceLock;
+
         static GPUS: [OnceLock<Gpu>; 5] = [const { OnceLock::new() }; 5];
-        GPUS[self as usize].get_or_init(|| {
-            let options = GpuOptions::default().portable(self == Self::Portable);
-            Gpu::pretending(&options, |adapter| self.capabilities(adapter)).unwrap_or_else(|error| panic!("{error}"))
-        })
+        GPUS[self as usize].get_or_init(|| pollster::block_on(self.open()))
     }
 }
 
 pub(super) const NVIDIA: Capabilities = Capabilities {
     f16: true,
+    subgroup: 32,
     cooperative: Some(Cooperative { size: 16, largest_subgroup: 32, subgroup_varies: false, loads_vectors: true }),
     timestamps: true,
     checked: false,
@@ -73,6 +78,7 @@ pub(super) const AMD: Capabilities = Capabilities {
 };
 
 pub(super) const APPLE: Capabilities = Capabilities {
+    subgroup: 4,
     cooperative: Some(Cooperative { size: 8, largest_subgroup: 64, subgroup_varies: true, loads_vectors: false }),
     workgroup_bytes: 32 << 10,
     compute_units: 32,

@@ -1,5 +1,7 @@
 //! What happens at a device's limits, and when it fails.
 
+use pollster::block_on;
+
 use super::devices::Profile;
 use super::harness::{poisoned, read};
 use crate::graph::Port;
@@ -61,12 +63,12 @@ fn an_update_in_place_stays_inside_its_state() {
     let (gpu, g) = (Profile::Wide.gpu(), Graph::new());
     let block = g.constant(Tensor::new([2, 2], [1, 2, 3, 4]).unwrap());
     g.assign("s", g.state("s", DType::I32, [2, 3]).update(1, g.input("at", DType::I64, []), block));
-    let (mut session, state) = (gpu.compile(g).unwrap(), poisoned(gpu, 24));
+    let (mut session, state) = (gpu.compile(g).unwrap(), block_on(poisoned(gpu, 24)));
     let port = Port { name: "s".into(), dtype: DType::I32, shape: vec![2, 3] };
     session.pool.states.insert("s".into(), (port, state.clone()));
     for at in [1_i64, 2, 5, -1, 1 << 32] {
         assert_eq!(session.run(&[("at", &Tensor::scalar(at))]).is_ok(), at == 1);
-        let words: Vec<i32> = bytemuck::pod_collect_to_vec(&read(gpu, &state));
+        let words: Vec<i32> = bytemuck::pod_collect_to_vec(&block_on(read(gpu, &state)));
         assert!(words[..6] == [-1, 1, 2, -1, 3, 4] && words[6..].iter().all(|&word| word == -1), "{at}: {words:?}");
     }
 }

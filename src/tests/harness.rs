@@ -143,18 +143,18 @@ impl Case {
         self.graph().0.finish().unwrap_or_else(|error| panic!("{}: {error}", self.name))
     }
 
-    pub fn check(&self, gpu: &Gpu) -> Result<(), String> {
-        self.check_with(gpu, &PASSES)
+    pub async fn check(&self, gpu: &Gpu) -> Result<(), String> {
+        self.check_with(gpu, &PASSES).await
     }
 
-    pub fn check_with(&self, gpu: &Gpu, passes: &[Pass]) -> Result<(), String> {
+    pub async fn check_with(&self, gpu: &Gpu, passes: &[Pass]) -> Result<(), String> {
         let (graph, tensors) = self.graph();
         let failed = |reason: String| format!("{}: {reason}", self.name);
         let inputs: Vec<(&str, &dyn Input)> =
             tensors.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
         let mut session = gpu.compile(graph).map_err(|error| failed(error.to_string()))?;
         session.preparer.passes = passes.to_vec();
-        let plan = session.plan(&inputs).map_err(|error| failed(error.to_string()))?.clone();
+        let plan = session.plan_async(&inputs).await.map_err(|error| failed(error.to_string()))?.clone();
 
         let mut needs: Vec<(Place, u64)> =
             plan.scratch.iter().enumerate().map(|(slot, &bytes)| (Place::Scratch(slot), bytes)).collect();
@@ -169,11 +169,14 @@ impl Case {
         for (index, output) in plan.outputs.iter().enumerate() {
             needs.extend(output.data_bytes().enumerate().map(|(piece, bytes)| (Place::Output { index, piece }, bytes)));
         }
-        let guarded: Vec<Buffer> = needs.iter().map(|&(_, bytes)| poisoned(gpu, bytes)).collect();
+        let mut guarded = Vec::new();
+        for &(_, bytes) in &needs {
+            guarded.push(poisoned(gpu, bytes).await);
+        }
         session.pool.tensors.extend(needs.iter().map(|&(place, _)| place).zip(guarded.iter().cloned()));
-        let outputs = session.run(&inputs).map_err(|error| failed(error.to_string()))?;
+        let outputs = session.run_async(&inputs).await.map_err(|error| failed(error.to_string()))?;
         for ((place, bytes), buffer) in needs.iter().zip(&guarded) {
-            if read(gpu, buffer)[*bytes as usize..].iter().any(|&byte| byte != POISON) {
+            if read(gpu, buffer).await[*bytes as usize..].iter().any(|&byte| byte != POISON) {
                 return Err(failed(format!("{place:?} was written past its {bytes} bytes\n{plan}")));
             }
         }
@@ -204,19 +207,19 @@ const CANARY_BYTES: u64 = 1024;
 
 /// A buffer that is full of NaN and longer than `bytes`. A kernel that reads what nothing wrote
 /// then spoils its result, and one that writes too far leaves a mark.
-pub(super) fn poisoned(gpu: &Gpu, bytes: u64) -> Buffer {
+pub(super) async fn poisoned(gpu: &Gpu, bytes: u64) -> Buffer {
     let size = (bytes + CANARY_BYTES).next_multiple_of(16);
-    let buffer = pollster::block_on(gpu.allocate(size, Purpose::Tensor)).unwrap();
+    let buffer = gpu.allocate(size, Purpose::Tensor).await.unwrap();
     let writes = vec![(&buffer, 0, vec![POISON; size as usize].into())];
-    pollster::block_on(gpu.submit(Recording { writes, ..Recording::default() }, |_, _| {})).unwrap();
+    gpu.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await.unwrap();
     buffer
 }
 
-pub(super) fn read(gpu: &Gpu, buffer: &Buffer) -> Vec<u8> {
-    let readback = pollster::block_on(gpu.allocate(buffer.size(), Purpose::Readback)).unwrap();
+pub(super) async fn read(gpu: &Gpu, buffer: &Buffer) -> Vec<u8> {
+    let readback = gpu.allocate(buffer.size(), Purpose::Readback).await.unwrap();
     let (recording, mut all) =
         (Recording { reads: vec![(buffer, &readback, buffer.size())], ..Recording::default() }, Vec::new());
-    pollster::block_on(gpu.submit(recording, |_, bytes| all = bytes.to_vec())).unwrap();
+    gpu.submit(recording, |_, bytes| all = bytes.to_vec()).await.unwrap();
     all
 }
 

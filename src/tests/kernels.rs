@@ -6,7 +6,8 @@ use super::harness::Case;
 
 fn check(cases: Vec<Case>, profile: Profile) {
     let fitting = cases.iter().filter(|case| !(case.is_large && profile == Profile::Cramped));
-    let failures: Vec<String> = fitting.filter_map(|case| case.check(profile.gpu()).err()).collect();
+    let failures: Vec<String> =
+        fitting.filter_map(|case| pollster::block_on(case.check(profile.gpu())).err()).collect();
     assert!(failures.is_empty(), "on {}:\n{}", profile.gpu().adapter(), failures.join("\n\n"));
 }
 

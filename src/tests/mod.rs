@@ -1,12 +1,23 @@
 //! Tests that need the crate's insides: the reference, the passes, and made-up capabilities.
 //! Those of the public API and the command are in `tests/`.
 
+// A browser runs only the table of cases.
+#![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
+
+#[cfg(target_family = "wasm")]
+mod browser;
 mod cases;
 mod devices;
+#[cfg(not(target_family = "wasm"))]
 mod faults;
 mod harness;
+#[cfg(not(target_family = "wasm"))]
 mod kernels;
+#[cfg(not(target_family = "wasm"))]
 mod layouts;
+#[cfg(not(target_family = "wasm"))]
 mod plans;
+#[cfg(not(target_family = "wasm"))]
 mod random_graphs;
+#[cfg(not(target_family = "wasm"))]
 mod shaders;

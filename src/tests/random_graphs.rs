@@ -2,6 +2,8 @@
 
 use fastrand::Rng;
 
+use pollster::block_on;
+
 use super::devices::Profile;
 use super::harness::{Case, random};
 use super::layouts::shape_of;
@@ -72,11 +74,10 @@ fn graph(seed: u64) -> Case {
 #[test]
 fn each_pass_keeps_the_result() {
     for seed in 0..24 {
-        graph(seed).check(Profile::Wide.gpu()).unwrap_or_else(|failure| panic!("{failure}"));
+        block_on(graph(seed).check(Profile::Wide.gpu())).unwrap_or_else(|failure| panic!("{failure}"));
         for left_out in PASSES.iter().filter(|pass| pass.optional) {
             let passes: Vec<Pass> = PASSES.into_iter().filter(|pass| pass.name != left_out.name).collect();
-            graph(seed)
-                .check_with(Profile::Wide.gpu(), &passes)
+            block_on(graph(seed).check_with(Profile::Wide.gpu(), &passes))
                 .unwrap_or_else(|failure| panic!("without {}, {failure}", left_out.name));
         }
     }
@@ -85,6 +86,6 @@ fn each_pass_keeps_the_result() {
 #[test]
 fn splitting_keeps_the_result() {
     for seed in 100..140 {
-        graph(seed).check(Profile::Cramped.gpu()).unwrap_or_else(|failure| panic!("{failure}"));
+        block_on(graph(seed).check(Profile::Cramped.gpu())).unwrap_or_else(|failure| panic!("{failure}"));
     }
 }
