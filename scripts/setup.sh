@@ -90,3 +90,61 @@ need_llama_cpp() {
     need_conda_packages llama llama.cpp=9222
     PATH=$PATH:$tools/llama/bin
 }
+
+# Writes small language models, and what the peers make of them, into $tools/references.
+write_references() {
+    need_llama_cpp
+    python_with_torch -B tests/conformance/language/references.py "$tools/references"
+}
+
+# Runs cargo for the browser. Where rustup cannot add that target, conda-forge's toolchain has it.
+wasm_cargo() {
+    local path=$PATH target=wasm32-unknown-unknown
+    if [ ! -d "$(rustc --print target-libdir --target $target)" ]; then
+        if [ -d "$tools/wasm-rust" ] || ! rustup target add $target 2>/dev/null; then
+            need_conda_packages wasm-rust rust=1.96.0 rust-std-$target=1.96.0
+            path=$tools/wasm-rust/bin:$PATH
+        fi
+    fi
+    PATH=$path CARGO_TARGET_DIR=$tools/wasm CARGO_BUILD_TARGET=$target cargo "$@"
+}
+
+# Puts wasm-bindgen on PATH. It must be of the version that the crates use.
+need_wasm_bindgen() {
+    local version=0.2.130
+    PATH=$tools/bindgen/bin:$PATH
+    if [ "$(wasm-bindgen --version 2>/dev/null)" != "wasm-bindgen $version" ]; then
+        echo "Installing wasm-bindgen into $tools/bindgen." >&2
+        cargo install --quiet wasm-bindgen-cli --version $version --debug --no-default-features \
+            --bin wasm-bindgen --root "$tools/bindgen"
+    fi
+}
+
+# Puts the tools of web/package.json on PATH.
+need_web_tools() {
+    has npm || fail "npm is not on PATH. Install Node.js 20 or later from https://nodejs.org"
+    if ! cmp -s web/package-lock.json web/node_modules/installed.json; then
+        echo "Installing JavaScript tools into web/node_modules." >&2
+        npm ci --prefix web --ignore-scripts --loglevel error >&2
+        cp web/package-lock.json web/node_modules/installed.json
+    fi
+    PATH=$PWD/web/node_modules/.bin:$PATH
+}
+
+# Sets CHROMIUM to a browser with WebGPU, unless it is set.
+need_chromium() {
+    [ -n "${CHROMIUM:-}" ] || has google-chrome || has chromium || install_packages chromium chromium chromium
+    CHROMIUM=${CHROMIUM:-$(command -v google-chrome || command -v chromium)}
+    export CHROMIUM
+}
+
+# Builds the browser package, and fills the folder that its tests and its benchmark serve.
+need_web_root() {
+    export TILEWRIGHT_WEB_ROOT=$tools/web
+    scripts/build-web
+    need_chromium
+    need_web_tools
+    need_python_tools
+    python -B web/tests/fixtures.py "$TILEWRIGHT_WEB_ROOT"
+    ln -sfn "$PWD"/web/{dist,tests,bench,node_modules} "$TILEWRIGHT_WEB_ROOT"
+}

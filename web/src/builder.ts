@@ -1,0 +1,143 @@
+// Runs a page's function that builds a graph, and hands each operation to the crate by its name.
+
+import { type Device, Session } from "#core";
+import { core } from "./core.js";
+import { TilewrightError } from "./errors.js";
+import type { AttentionOptions, Build, Graph, InputInfo, Value, WindowOptions } from "./graph.js";
+import { Model } from "./model.js";
+import { encode, type TensorInfo } from "./tensor.js";
+
+/** A value as the crate gives it. */
+type Node = Pick<Value, "dtype" | "shape"> & { id: number };
+type Apply = (operation: string, given: unknown[]) => Node[];
+
+function windowed({ stride = 1, dilation = 1, padding = 0, paddingAfter = padding }: WindowOptions = {}): unknown[] {
+  return [stride, dilation, padding, paddingAfter];
+}
+const lastWindowed = (_: Value, first: unknown, window?: WindowOptions) => [first, ...windowed(window)];
+
+/** The methods whose arguments the crate takes in another form. */
+const ARGUMENTS: Record<string, (x: Value, ...given: never[]) => unknown[]> = {
+  conv: lastWindowed,
+  maxPool: lastWindowed,
+  averagePool: lastWindowed,
+  sumPool: lastWindowed,
+  convTranspose: (_, weight: Value, groups: number, window?: WindowOptions) => [weight, groups, ...windowed(window)],
+  attention: (_, keys: Value, values: Value, options: AttentionOptions = {}) => {
+    const { causal, scale, mask, position, window } = options;
+    return [keys, values, causal, scale, mask, position, window];
+  },
+  slice: (_, axis: number, start: number, end = Number.MAX_SAFE_INTEGER) => [axis, start, end],
+  pad: (_, axis: number, before: number, after: number, border = "zeros") => [axis, before, after, border],
+  reshape: (x, shape: number[]) => {
+    if (!Array.isArray(shape) || shape.filter((size) => size === -1).length !== 1) return [shape];
+    const [all, known] = [x.shape, shape].map((sizes) => Math.abs(sizes.reduce((product, size) => product * size, 1)));
+    // A size that does not divide is left for the crate to refuse, with both shapes.
+    return [shape.map((size) => (size === -1 ? Math.floor((all as number) / (known || 1)) : size))];
+  },
+};
+
+/** One call of the page's function. */
+class Builder {
+  #values = new WeakSet<object>();
+  #apply: Apply | undefined;
+  #methods = new Proxy(
+    {},
+    {
+      // Promises and JSON look for these two on any object.
+      get: (plain, name, x: Value) =>
+        typeof name === "symbol" || name in plain || name === "then" || name === "toJSON"
+          ? Reflect.get(plain, name)
+          : (...given: never[]) => this.apply(name, x, ...(ARGUMENTS[name]?.(x, ...given) ?? given)),
+    },
+  );
+
+  constructor(apply: Apply) {
+    this.#apply = apply;
+  }
+
+  /** An operation with several results gives a list. */
+  apply(operation: string, ...given: unknown[]): Value {
+    const apply = this.#apply;
+    const isForeign = (own: unknown) => own instanceof Object && "id" in own && !this.#values.has(own);
+    if (!apply || given.some(isForeign)) {
+      throw new TilewrightError("Graph", `${operation}: a value is used outside the function call that made it`);
+    }
+    const results = core.now(() => apply(operation, given)).map((node) => Object.setPrototypeOf(node, this.#methods));
+    for (const value of results) this.#values.add(value);
+    return results.length === 1 ? results[0] : (results as unknown as Value);
+  }
+
+  /** `constants` are those that the crate already has, by their numbers there. */
+  graph(constants: Map<object, number>): Graph {
+    return {
+      constant: (tensor) => {
+        const known = constants.get(tensor);
+        if (known !== undefined) return this.apply("constant", known);
+        const value = this.apply("constant", constants.size, encode("a constant", tensor));
+        constants.set(tensor, constants.size);
+        return value;
+      },
+      arange: (length) => this.apply("arange", length),
+      concat: (axis, values) => this.apply("concat", axis, ...values),
+      state: (name, dtype, shape) => this.apply("state", name, dtype, shape),
+      assign: (name, value) => void this.apply("assign", name, value),
+    };
+  }
+
+  close(): void {
+    this.#apply = undefined;
+  }
+}
+
+export async function compile<In extends string, Out extends string>(
+  device: Device,
+  declared: Record<In, InputInfo>,
+  build: Build<In, Out>,
+): Promise<Model<In, Out>> {
+  const inputs = Object.entries<InputInfo>(declared).map(([name, input]) => {
+    if (Array.isArray(input?.shape)) return { name, dtype: input.dtype ?? "f32", shape: input.shape };
+    throw new TilewrightError("Graph", `input ${JSON.stringify(name)}: declare it as { dtype, shape }`);
+  });
+  const isFixed = inputs.every(({ shape }) => shape.every((size) => typeof size === "number"));
+  const [outputs, constants, thrown] = [[] as TensorInfo[], new Map<object, number>(), [] as unknown[]];
+
+  const buildOnce = (apply: Apply) => {
+    const builder = new Builder(apply);
+    try {
+      const values = inputs.map((input) => [
+        input.name,
+        checked(input, builder.apply("input", input.name, input.dtype, input.shape)),
+      ]);
+      const built = build(builder.graph(constants), Object.fromEntries(values));
+      if (!built || Object.getPrototypeOf(built) !== Object.prototype) {
+        throw new TilewrightError(
+          "Graph",
+          "the function must return an object of outputs, such as { y }, and cannot be async",
+        );
+      }
+      const described = Object.entries<Value>(built).map(([name, value]) => {
+        builder.apply("output", name, value);
+        return { name, dtype: value.dtype, shape: isFixed ? value.shape : value.shape.map(() => null) };
+      });
+      outputs.splice(0, outputs.length, ...described);
+    } catch (error) {
+      thrown.push(error);
+      throw error;
+    } finally {
+      builder.close();
+    }
+  };
+  // The page gets back what its function threw, with its own stack.
+  const attempt = <T>(work: () => Promise<T>) =>
+    work().catch((error) => Promise.reject(thrown.length ? thrown.pop() : error));
+  const session = await attempt(() => core.call(() => Session.compile(device, buildOnce, isFixed)));
+  return new Model(session, { inputs, outputs }, attempt);
+}
+
+function checked({ name, shape }: InputInfo & { name: string }, value: Value): Value {
+  const fits = (size: unknown, axis: number) => typeof size !== "number" || size === value.shape[axis];
+  if (shape.length === value.shape.length && shape.every(fits)) return value;
+  const [wanted, given] = [shape, value.shape].map((sizes) => sizes.map((size) => size ?? "?").join(", "));
+  throw new TilewrightError("Input", `input ${JSON.stringify(name)}: expected [${wanted}], but got [${given}]`);
+}

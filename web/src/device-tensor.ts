@@ -1,0 +1,29 @@
+import type { Resident } from "#core";
+import { core } from "./core.js";
+import { Handle } from "./handle.js";
+import { type DType, decode, type Tensor } from "./tensor.js";
+
+/** A tensor on the GPU. Any model of the same `Gpu` takes it as an input, with no copy. */
+export class DeviceTensor extends Handle {
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  #resident: Resident;
+
+  /** @internal */
+  constructor(resident: Resident) {
+    super("tensor", () => resident.free());
+    ({ dtype: this.dtype, shape: this.shape } = resident.described());
+    this.#resident = resident;
+  }
+
+  /** @internal */
+  get resident(): Resident {
+    this.assertLive();
+    return this.#resident;
+  }
+
+  /** Copies it to the host, after the run that makes it. */
+  async read(): Promise<Tensor> {
+    return decode(await core.call(() => this.resident.share().read()));
+  }
+}

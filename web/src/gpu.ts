@@ -1,0 +1,102 @@
+import { Resident, Session } from "#core";
+import { type AdapterInfo, type GpuOptions, requestDevice } from "./adapter.js";
+import { compile } from "./builder.js";
+import { core } from "./core.js";
+import { DeviceTensor } from "./device-tensor.js";
+import type { Build, InputInfo } from "./graph.js";
+import { Handle } from "./handle.js";
+import type { LoadOptions, Source } from "./loading/options.js";
+import { Model } from "./model.js";
+import { openOnnx } from "./onnx.js";
+import type { Opened, Runtime } from "./runtime.js";
+import { encode, type TensorLike } from "./tensor.js";
+
+/** What a `Gpu`'s models and tensors hold. */
+export interface Usage {
+  /** Of GPU memory. */
+  bytes: number;
+  /** Shaders that have been compiled. */
+  pipelines: number;
+}
+
+/** An open GPU. Disposing of it frees all its memory at once, and ends its models and tensors. */
+export class Gpu extends Handle {
+  readonly adapter: AdapterInfo;
+  #opened: Opened;
+  #opening = new Map<object, Promise<unknown>>();
+  #devices: { usage(): Usage }[] = [];
+
+  private constructor(opened: Opened, adapter: AdapterInfo) {
+    super("GPU", () => opened.device.destroy());
+    this.#opened = opened;
+    this.adapter = adapter;
+  }
+
+  /** Opens the GPU, with all the limits that it has. The wasm is fetched later, beside the first model. */
+  static async open(options: GpuOptions = {}): Promise<Gpu> {
+    const [adapter, device, info] = await requestDevice(options);
+    return new Gpu({ adapter, device, portable: options.portable ?? false }, info);
+  }
+
+  /** Loads an ONNX model. Its first run, or a warm-up, uploads the weights. */
+  async load(source: Source, options: LoadOptions = {}): Promise<Model> {
+    this.assertLive();
+    const [device, [onnx, files]] = await Promise.all([this.deviceFor(core), openOnnx(source, options)]);
+    try {
+      const session = core.now(() => Session.load(device, onnx, options));
+      return new Model(session, onnx.described(), (work) => files.use(work));
+    } finally {
+      onnx.free();
+    }
+  }
+
+  /**
+   * Makes a model of a graph. Where every size is a number, a mistake in the graph shows here, and otherwise in
+   * the run that it is built for.
+   *
+   * @example
+   * const model = await gpu.compile({ x: { shape: ["batch", 384] } }, (g, { x }) => ({
+   *   y: x.matmul(g.constant(weight)).gelu().softmax(-1),
+   * }));
+   */
+  async compile<In extends string, Out extends string>(
+    inputs: Record<In, InputInfo>,
+    build: Build<In, Out>,
+  ): Promise<Model<In, Out>> {
+    return compile(await this.deviceFor(core), inputs, build);
+  }
+
+  /** Copies a tensor to the GPU, as it is now. */
+  async upload(tensor: TensorLike): Promise<DeviceTensor> {
+    const encoded = encode("the tensor", tensor);
+    encoded.bytes = encoded.bytes.slice();
+    const device = await this.deviceFor(core);
+    return new DeviceTensor(await core.call(() => Resident.upload(device, encoded)));
+  }
+
+  /** Waits until the GPU has done all the runs that have returned. */
+  async wait(): Promise<void> {
+    this.assertLive();
+    await this.#opened.device.queue.onSubmittedWorkDone();
+  }
+
+  usage(): Usage {
+    const parts = this.#devices.map((device) => device.usage());
+    const total = (name: keyof Usage) => parts.reduce((sum, part) => sum + part[name], 0);
+    return { bytes: total("bytes"), pipelines: total("pipelines") };
+  }
+
+  /** @internal This GPU, as one wasm module holds it. */
+  async deviceFor<D extends { usage(): Usage }>(runtime: Runtime<D>): Promise<D> {
+    this.assertLive();
+    await runtime.start();
+    if (!this.#opening.has(runtime)) {
+      const kept = (device: D) => {
+        this.#devices.push(device);
+        return device;
+      };
+      this.#opening.set(runtime, runtime.open(this.#opened).then(kept));
+    }
+    return this.#opening.get(runtime) as Promise<D>;
+  }
+}

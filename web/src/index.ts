@@ -1,0 +1,10 @@
+export { type AdapterInfo, type GpuOptions, isSupported } from "./adapter.js";
+export { DeviceTensor } from "./device-tensor.js";
+export { type ErrorKind, TilewrightError } from "./errors.js";
+export { Gpu, type Usage } from "./gpu.js";
+export type * from "./graph.js";
+export type * from "./loading/options.js";
+export { Model } from "./model.js";
+export { inspect, type ModelInfo } from "./onnx.js";
+export { configure, type Settings } from "./settings.js";
+export type { Arrays, Data, DType, Tensor, TensorInfo, TensorLike } from "./tensor.js";

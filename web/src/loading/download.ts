@@ -1,0 +1,98 @@
+// Fetches files into blobs, which a browser keeps outside the page's memory, and caches them.
+
+import { reasonOf, TilewrightError } from "../errors.js";
+import type { FetchOptions } from "./options.js";
+
+const CACHE = "tilewright-v1";
+const VALIDATORS = ["etag", "last-modified"];
+
+/** A file that a folder may lack, one that must be there, or one of a model on the hub. */
+export type Expectation = "optional" | "required" | "hub";
+
+/** The downloads of one load, which report their progress together. */
+export class Downloads {
+  #done = 0;
+  #total = 0;
+
+  constructor(private readonly options: FetchOptions) {}
+
+  /** Undefined if there is no such file. */
+  async get(url: URL, expectation: Expectation): Promise<Blob | undefined> {
+    try {
+      return await this.#get(url, expectation);
+    } catch (cause) {
+      this.options.signal?.throwIfAborted();
+      throw new TilewrightError("Download", `downloading ${url}: ${reasonOf(cause)}`, { cause });
+    }
+  }
+
+  async #get(url: URL, expectation: Expectation): Promise<Blob | undefined> {
+    // A cache may be absent, forbidden, damaged or full. None of that fails a load.
+    const cache = this.options.cache === false ? undefined : await ignoring(() => caches.open(CACHE));
+    const stored = await ignoring(() => cache?.match(url));
+    if (stored?.ok && (expectation === "hub" || (await this.#isCurrent(url, stored)))) {
+      const blob = await ignoring(() => stored.blob());
+      if (blob) return blob;
+    }
+
+    // The browser's own cache would keep a second copy, and could answer with the old file.
+    const fetched = this.#fetch(url, { cache: cache ? "no-store" : "default" });
+    const response = await (stored?.status === 404 ? fetched.catch(() => stored) : fetched);
+    if (isAbsence(response, expectation)) {
+      void ignoring(() => response.body?.cancel());
+      void ignoring(() => cache?.put(url, new Response(null, { status: 404 })));
+      return undefined;
+    }
+    if (!response.ok) {
+      const isRefusal = expectation === "hub" && [401, 403].includes(response.status);
+      const hint = isRefusal ? ". There is no such model, or it is private or gated and needs a token in headers" : "";
+      throw new Error(`status ${response.status}${hint}`);
+    }
+    const blob = await this.#body(response);
+    const headers = [...response.headers].filter(([name]) => VALIDATORS.includes(name));
+    if (headers.length > 0 || expectation === "hub")
+      void ignoring(() => cache?.put(url, new Response(blob, { headers })));
+    return blob;
+  }
+
+  #fetch(url: URL, init: RequestInit): Promise<Response> {
+    return fetch(url, { headers: this.options.headers, signal: this.options.signal, ...init });
+  }
+
+  /** A site can replace a file, so its server is asked. With no answer, the copy will do. */
+  async #isCurrent(url: URL, stored: Response): Promise<boolean> {
+    const now = await ignoring(() => this.#fetch(url, { method: "HEAD", cache: "no-store" }));
+    this.options.signal?.throwIfAborted();
+    return !now || (now.ok && VALIDATORS.every((name) => now.headers.get(name) === stored.headers.get(name)));
+  }
+
+  async #body(response: Response): Promise<Blob> {
+    // A compressed file has more bytes than its length says, so the total may have to follow.
+    let left = Number(response.headers.get("content-length"));
+    this.#total += left;
+    const counter = new TransformStream<Uint8Array, Uint8Array>({
+      transform: (piece, next) => {
+        this.#done += piece.length;
+        this.#total += Math.max(piece.length - left, 0);
+        left = Math.max(left - piece.length, 0);
+        this.options.onProgress?.({ task: "downloading", done: this.#done, total: this.#total });
+        next.enqueue(piece);
+      },
+    });
+    return new Response(response.body?.pipeThrough(counter, { signal: this.options.signal })).blob();
+  }
+}
+
+function isAbsence({ ok, status, headers }: Response, expectation: Expectation): boolean {
+  if (expectation !== "optional") return expectation === "hub" && status === 404;
+  // For a missing file, a bucket says 403, and the server of a single-page app sends its page.
+  return status === 404 || status === 403 || (ok && headers.get("content-type")?.startsWith("text/html") === true);
+}
+
+async function ignoring<T>(work: () => T | Promise<T>): Promise<T | undefined> {
+  try {
+    return await work();
+  } catch {
+    return undefined;
+  }
+}

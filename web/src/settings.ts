@@ -1,0 +1,17 @@
+/** Where the package fetches from. A relative URL starts from the page. */
+export interface Settings {
+  /** The core's wasm. By default, `core.wasm` beside the package's scripts. */
+  wasm?: string | URL;
+  /** The wasm of `tilewright/text`. By default, `text.wasm` beside the package's scripts. */
+  textWasm?: string | URL;
+  /** The host of models that are given by name. By default, Hugging Face's. */
+  hub?: string | URL;
+}
+
+/** @internal */
+export const settings: Settings = {};
+
+/** Changes the settings that are given, for all that is fetched from now on. */
+export function configure(changes: Settings): void {
+  Object.assign(settings, changes);
+}

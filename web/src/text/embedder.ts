@@ -1,0 +1,55 @@
+import { Embedder as Native } from "#text";
+import type { Gpu } from "../gpu.js";
+import { Handle } from "../handle.js";
+import type { Files } from "../loading/files.js";
+import type { LoadOptions, Source } from "../loading/options.js";
+import type { Tensor } from "../tensor.js";
+import { filesOf, stringOf, text } from "./module.js";
+
+/** A tensor with a row of length 1 for each text. Any model takes it as an input, and `Gpu.upload` too. */
+export type Embeddings = Tensor<"f32"> & {
+  /** For each text, how many tokens were cut off its end because the model takes no more. */
+  droppedTokens: number[];
+};
+
+const FILES = [
+  "tokenizer.json",
+  "tokenizer_config.json",
+  "config.json",
+  "modules.json",
+  "1_Pooling/config.json",
+  "sentence_bert_config.json",
+];
+
+/** Turns sentences into vectors, whose dot products say how alike they are. */
+export class Embedder extends Handle {
+  #native: Native;
+  #files: Files;
+
+  private constructor(native: Native, files: Files) {
+    super("embedder", () => native.free());
+    this.#native = native;
+    this.#files = files;
+  }
+
+  /** Loads a sentence encoder: an ONNX file, with its `tokenizer.json` and its settings for pooling. */
+  static async load(gpu: Gpu, source: Source, options: LoadOptions = {}): Promise<Embedder> {
+    const [files, file] = filesOf(source, options, true);
+    files.prefetch([file ?? "onnx/model.onnx", ...FILES]);
+    const device = await gpu.deviceFor(text);
+    await files.prefetched();
+    return new Embedder(
+      await files.open(() => text.now(() => Native.open(device, files, { ...options, file }))),
+      files,
+    );
+  }
+
+  /** Calls that overlap are queued. */
+  async embed(texts: string | readonly string[]): Promise<Embeddings> {
+    const all = (Array.isArray(texts) ? texts : [texts]).map((own) => stringOf("a text", own));
+    const { data, droppedTokens } = await this.queue(() =>
+      this.#files.use(() => text.call(() => this.#native.embed(all))),
+    );
+    return { dtype: "f32", shape: [all.length, data.length / (all.length || 1)], data, droppedTokens };
+  }
+}

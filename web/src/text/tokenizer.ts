@@ -1,0 +1,60 @@
+import { Tokenizer as Native } from "#text";
+import { Handle } from "../handle.js";
+import type { FetchOptions, Source } from "../loading/options.js";
+import { filesOf, idsOf, stringOf, text } from "./module.js";
+
+/** One turn of a conversation. */
+export interface Message {
+  role: "system" | "user" | "assistant" | (string & {});
+  content: string;
+}
+
+/** @internal */
+export const TOKENIZER_FILES = [
+  "tokenizer.json",
+  "tokenizer_config.json",
+  "config.json",
+  "chat_template.jinja",
+  "special_tokens_map.json",
+];
+
+/** Text to token ids and back. It needs no GPU. */
+export class Tokenizer extends Handle {
+  #native: Native;
+
+  /** @internal */
+  constructor(native: Native) {
+    super("tokenizer", () => native.free());
+    this.#native = native;
+  }
+
+  /** Loads the `tokenizer.json` of a model on the hub, of a folder, or among chosen files. */
+  static async load(source: Source, options: FetchOptions = {}): Promise<Tokenizer> {
+    const [files] = filesOf(source, options, false);
+    files.prefetch(TOKENIZER_FILES);
+    await text.start();
+    return new Tokenizer(await files.open(() => text.now(() => Native.open(files))));
+  }
+
+  /** With any marks that the model wants around a text. */
+  encode(given: string): Uint32Array {
+    return this.#call((native) => native.encode(stringOf("a text", given)));
+  }
+
+  /** A conversation in the model's chat template, up to where its answer starts. */
+  chat(messages: readonly Message[]): Uint32Array {
+    const [roles, contents] = (["role", "content"] as const).map((name) =>
+      Array.from(messages, (message) => stringOf(`a message's ${name}`, message?.[name])),
+    );
+    return this.#call((native) => native.chat(roles as string[], contents as string[]));
+  }
+
+  decode(tokens: ArrayLike<number | bigint>): string {
+    return this.#call((native) => native.decode(idsOf(tokens)));
+  }
+
+  #call<T>(work: (native: Native) => T): T {
+    this.assertLive();
+    return text.now(() => work(this.#native));
+  }
+}

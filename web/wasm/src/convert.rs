@@ -1,0 +1,76 @@
+//! Errors, options and reports, between Rust and JavaScript.
+
+use js_sys::{Function, Object, Reflect};
+use tilewright::{Error, LoadOptions, Precision, Progress, Task};
+use wasm_bindgen::prelude::*;
+
+pub type Outcome<T> = Result<T, Failure>;
+
+/// Reaches JavaScript as an `Error`, with the native message and a `kind`.
+pub struct Failure(Error);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl From<Failure> for JsValue {
+    fn from(Failure(error): Failure) -> Self {
+        let kind = match error {
+            Error::NoAdapter { .. } => "NoAdapter",
+            Error::Tensor { .. } | Error::Input { .. } => "Input",
+            Error::Graph { .. } | Error::Custom { .. } => "Graph",
+            Error::InvalidModel { .. } => "InvalidModel",
+            Error::Data { .. } => "Data",
+            Error::Unsupported { .. } => "Unsupported",
+            Error::File { .. } => "File",
+            Error::OutOfMemory { .. } => "OutOfMemory",
+            Error::DeviceLost { .. } => "DeviceLost",
+            _ => "Device",
+        };
+        let thrown = js_sys::Error::new(&without_rust_line(&error.to_string()));
+        _ = Reflect::set(&thrown, &"kind".into(), &kind.into());
+        thrown.into()
+    }
+}
+
+/// A node is named by the line that made it, which for a page's graph is a line of this crate.
+fn without_rust_line(message: &str) -> String {
+    let cut = message.split_once(": ").and_then(|(node, reason)| {
+        let (operation, _) = node.split_once(" at ").filter(|(_, line)| line.contains("graph.rs:"))?;
+        Some(format!("{operation}: {reason}"))
+    });
+    cut.unwrap_or_else(|| message.to_owned())
+}
+
+pub fn object(fields: &[(&str, JsValue)]) -> JsValue {
+    let object = Object::new();
+    for (name, value) in fields {
+        _ = Reflect::set(&object, &(*name).into(), value);
+    }
+    object.into()
+}
+
+/// None where it is undefined or null.
+pub fn field(object: &JsValue, name: &str) -> Option<JsValue> {
+    Reflect::get(object, &name.into()).ok().filter(|value| !value.is_null_or_undefined())
+}
+
+pub fn is_half(options: &JsValue) -> Option<bool> {
+    field(options, "precision").map(|precision| precision == "f16")
+}
+
+pub fn load_options(options: &JsValue) -> LoadOptions {
+    LoadOptions::default().precision(if is_half(options) == Some(true) { Precision::F16 } else { Precision::Model })
+}
+
+pub fn listener(options: &JsValue) -> impl FnMut(Progress) + Send + use<> {
+    let listener = field(options, "onProgress").map(JsValue::unchecked_into::<Function>);
+    move |Progress { task, done, total, .. }| {
+        let task = if task == Task::Uploading { "uploading" } else { "compiling" };
+        let progress =
+            object(&[("task", task.into()), ("done", (done as f64).into()), ("total", (total as f64).into())]);
+        listener.iter().for_each(|listener| _ = listener.call1(&JsValue::NULL, &progress));
+    }
+}

@@ -1,0 +1,293 @@
+//! Lets JavaScript build a graph, by the names of its operations: see `src/builder.ts`.
+
+use js_sys::{Array, Function};
+use tilewright::{
+    Attention, Axes, Border, Constant, DType, Error, Graph, Interpolation, Request, Result, Value, ValueOrNumber,
+    Window,
+};
+use wasm_bindgen::prelude::*;
+
+use crate::convert::{Failure, field, object};
+use crate::tensors::{Encoded, described, dtype};
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(extends = Function)]
+    type Build;
+    #[wasm_bindgen(method, catch, js_name = call)]
+    fn build(
+        this: &Build,
+        context: JsValue,
+        apply: &mut dyn FnMut(String, Vec<JsValue>) -> Result<JsValue, JsValue>,
+    ) -> Result<(), JsValue>;
+}
+
+pub struct Builder {
+    build: Build,
+    /// They outlive each graph, so that each is uploaded once. JavaScript knows them by their numbers.
+    constants: Vec<Constant>,
+}
+
+impl Builder {
+    pub fn new(build: Function) -> Self {
+        Self { build: build.unchecked_into(), constants: Vec::new() }
+    }
+
+    pub fn graph(&mut self, request: Option<&Request>) -> Result<Graph> {
+        let g = Graph::new();
+        let mut call = Call { g: &g, request, values: Vec::new(), arguments: Vec::new().into_iter() };
+        let mut apply = |operation: String, arguments: Vec<JsValue>| {
+            call.arguments = arguments.into_iter();
+            let applied = call.apply(&operation, &mut self.constants).and_then(|results| g.check().map(|()| results));
+            let results = applied.map_err(|error| match error {
+                Error::Custom { reason, .. } => Failure::from(Error::custom(format!("{operation}: {reason}"))),
+                other => other.into(),
+            })?;
+            Ok(results.into_iter().map(|value| call.kept(value)).collect::<Array>().into())
+        };
+        // JavaScript keeps what was thrown, and throws that in place of this.
+        self.build.build(JsValue::NULL, &mut apply).map_err(|_| Error::custom("building the graph failed"))?;
+        Ok(g)
+    }
+}
+
+/// One operation, whose arguments are taken in order.
+struct Call<'g> {
+    g: &'g Graph,
+    request: Option<&'g Request>,
+    values: Vec<Value<'g>>,
+    arguments: std::vec::IntoIter<JsValue>,
+}
+
+impl<'g> Call<'g> {
+    fn apply(&mut self, operation: &str, constants: &mut Vec<Constant>) -> Result<Vec<Value<'g>>> {
+        let g = self.g;
+        Ok(match operation {
+            "input" => {
+                let (name, dtype) = (self.text()?, self.dtype()?);
+                vec![g.input(&name, dtype, self.request.map_or_else(|| self.list(), |request| request.shape(&name))?)]
+            }
+            "constant" => {
+                let number: usize = self.whole()?;
+                if number == constants.len() {
+                    constants.push(self.next().unchecked_into::<Encoded>().tensor()?.into());
+                }
+                vec![g.constant(&constants[number])]
+            }
+            "state" => vec![g.state(&self.text()?, self.dtype()?, self.list::<usize>()?)],
+            "arange" => vec![g.arange(self.whole()?)],
+            "concat" => {
+                let axis = self.whole()?;
+                vec![g.concat(axis, (0..self.arguments.len()).map(|_| self.value()).collect::<Result<Vec<_>>>()?)]
+            }
+            "output" | "assign" => {
+                let store = if operation == "output" { Graph::output } else { Graph::assign };
+                store(g, &self.text()?, self.value()?);
+                Vec::new()
+            }
+            "topK" => <[_; 2]>::from(self.value()?.top_k(self.whole()?, self.whole()?)).into(),
+            "gru" => <[_; 2]>::from(self.value()?.gru(self.value()?, self.value()?, self.value()?)).into(),
+            "lstm" => <[_; 3]>::from(self.value()?.lstm(self.value()?, self.value()?, self.value()?)).into(),
+            _ => vec![self.method(operation)?],
+        })
+    }
+
+    fn method(&mut self, name: &str) -> Result<Value<'g>> {
+        let (x, c) = (self.value()?, self);
+        Ok(match name {
+            "abs" => x.abs(),
+            "atan" => x.atan(),
+            "ceil" => x.ceil(),
+            "cos" => x.cos(),
+            "erf" => x.erf(),
+            "exp" => x.exp(),
+            "expm1" => x.expm1(),
+            "floor" => x.floor(),
+            "gelu" => x.gelu(),
+            "geluTanh" => x.gelu_tanh(),
+            "hardSwish" => x.hard_swish(),
+            "log" => x.log(),
+            "log1p" => x.log1p(),
+            "mish" => x.mish(),
+            "neg" => -x,
+            "not" => !x,
+            "relu" => x.relu(),
+            "round" => x.round(),
+            "rsqrt" => x.rsqrt(),
+            "sigmoid" => x.sigmoid(),
+            "silu" => x.silu(),
+            "sin" => x.sin(),
+            "softplus" => x.softplus(),
+            "sqrt" => x.sqrt(),
+            "tanh" => x.tanh(),
+            "add" => x + c.side()?,
+            "sub" => x - c.side()?,
+            "mul" => x * c.side()?,
+            "div" => x / c.side()?,
+            "rem" => x % c.side()?,
+            "and" => x & c.side()?,
+            "or" => x | c.side()?,
+            "xor" => x ^ c.side()?,
+            "shl" => x << c.side()?,
+            "shr" => x >> c.side()?,
+            "pow" => x.pow(c.side()?),
+            "minimum" => x.minimum(c.side()?),
+            "maximum" => x.maximum(c.side()?),
+            "equal" => x.equal(c.side()?),
+            "notEqual" => x.not_equal(c.side()?),
+            "less" => x.less(c.side()?),
+            "lessEqual" => x.less_equal(c.side()?),
+            "greater" => x.greater(c.side()?),
+            "greaterEqual" => x.greater_equal(c.side()?),
+            "leakyRelu" => x.leaky_relu(c.float()?),
+            "elu" => x.elu(c.float()?),
+            "clamp" => x.clamp(c.side()?, c.side()?),
+            "select" => x.select(c.side()?, c.side()?),
+            "cast" => x.cast(c.dtype()?),
+            "sum" => x.sum(c.axes()?),
+            "product" => x.product(c.axes()?),
+            "mean" => x.mean(c.axes()?),
+            "max" => x.max(c.axes()?),
+            "min" => x.min(c.axes()?),
+            "argmax" => x.argmax(c.axes()?),
+            "argmin" => x.argmin(c.axes()?),
+            "softmax" => x.softmax(c.whole()?),
+            "logSoftmax" => x.log_softmax(c.whole()?),
+            "cumsum" => x.cumsum(c.whole()?),
+            "argsort" => x.argsort(c.whole()?),
+            "layerNorm" => x.layer_norm(c.float()?),
+            "rmsNorm" => x.rms_norm(c.float()?),
+            "instanceNorm" => x.instance_norm(c.float()?),
+            "groupNorm" => x.group_norm(c.whole()?, c.float()?),
+            "batchNorm" => x.batch_norm(c.value()?, c.value()?, c.value()?, c.value()?, c.float()?),
+            "matmul" => x.matmul(c.value()?),
+            "attention" => x.attention(c.value()?, c.value()?, &c.attention()?),
+            "conv" => x.conv(c.value()?, &c.window()?),
+            "convTranspose" => x.conv_transpose(c.value()?, c.whole()?, &c.window()?),
+            "maxPool" => x.max_pool(c.list::<usize>()?, &c.window()?),
+            "averagePool" => x.average_pool(c.list::<usize>()?, &c.window()?),
+            "sumPool" => x.sum_pool(c.list::<usize>()?, &c.window()?),
+            "pad" => x.pad(c.whole()?, c.whole()?, c.whole()?, c.border()?),
+            "resize" => x.resize(c.whole()?, c.whole()?, c.interpolation()?),
+            "gridSample" => x.grid_sample(c.value()?, c.interpolation()?, c.border()?, c.next().is_truthy()),
+            "gather" => x.gather(c.whole()?, c.value()?),
+            "gatherAlong" => x.gather_along(c.whole()?, c.value()?),
+            "scatter" => x.scatter(c.whole()?, c.value()?, c.value()?),
+            "scatterAdd" => x.scatter_add(c.whole()?, c.value()?, c.value()?),
+            "update" => x.update(c.whole()?, c.value()?, c.value()?),
+            "reshape" => x.reshape(c.list::<usize>()?),
+            "broadcastTo" => x.broadcast_to(c.list::<usize>()?),
+            "permute" => x.permute(c.list::<isize>()?),
+            "transpose" => x.transpose(c.whole()?, c.whole()?),
+            "unsqueeze" => x.unsqueeze(c.whole()?),
+            "squeeze" => x.squeeze(c.whole()?),
+            "slice" => x.slice(c.whole()?, c.whole::<i64>()?..c.whole()?),
+            "stepBy" => x.step_by(c.whole()?, c.whole()?),
+            _ => return Err(Error::custom("there is no such operation")),
+        })
+    }
+
+    fn kept(&mut self, value: Value<'g>) -> JsValue {
+        self.values.push(value);
+        let [dtype, shape] = described(value.dtype(), &value.shape());
+        object(&[("id", (self.values.len() - 1).into()), dtype, shape])
+    }
+
+    fn next(&mut self) -> JsValue {
+        self.arguments.next().unwrap_or_default()
+    }
+
+    fn take<T>(&mut self, what: &str, convert: impl FnOnce(&Self, &JsValue) -> Option<T>) -> Result<T> {
+        let argument = self.next();
+        convert(self, &argument).ok_or_else(|| mismatch(what, &argument))
+    }
+
+    /// The next argument, unless it is undefined.
+    fn maybe<T>(&mut self, take: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        if self.arguments.as_slice().first().is_some_and(|argument| !argument.is_undefined()) {
+            return take(self).map(Some);
+        }
+        self.next();
+        Ok(None)
+    }
+
+    fn known(&self, argument: &JsValue) -> Option<Value<'g>> {
+        self.values.get(whole::<usize>(&field(argument, "id")?)?).copied()
+    }
+
+    fn value(&mut self) -> Result<Value<'g>> {
+        self.take("a value of the graph", Self::known)
+    }
+
+    /// A whole number fits any dtype, and another only a float.
+    fn side(&mut self) -> Result<ValueOrNumber<'g>> {
+        self.take("a value or a number", |call, argument| {
+            let number = whole::<i64>(argument).map(Into::into).or(argument.as_f64().map(Into::into));
+            number.or(argument.as_bool().map(Into::into)).or_else(|| call.known(argument).map(Into::into))
+        })
+    }
+
+    fn whole<T: TryFrom<i64>>(&mut self) -> Result<T> {
+        self.take("a whole number in range", |_, argument| whole(argument))
+    }
+
+    fn list<T: TryFrom<i64>>(&mut self) -> Result<Vec<T>> {
+        self.take("a list of whole numbers in range", |_, list| match list.dyn_ref::<Array>() {
+            Some(list) => list.iter().map(|number| whole(&number)).collect(),
+            None => whole(list).map(|only| vec![only]),
+        })
+    }
+
+    fn float(&mut self) -> Result<f32> {
+        self.take("a number", |_, argument| argument.as_f64().map(|number| number as f32))
+    }
+
+    fn text(&mut self) -> Result<String> {
+        self.take("a string", |_, argument| argument.as_string())
+    }
+
+    fn dtype(&mut self) -> Result<DType> {
+        dtype(&self.text()?)
+    }
+
+    fn axes(&mut self) -> Result<Axes> {
+        Ok(self.maybe(Self::list::<isize>)?.map_or(Axes::from(..), Axes::from))
+    }
+
+    fn one_of<T: Copy>(&mut self, what: &str, named: &[(&str, T)]) -> Result<T> {
+        self.take(what, |_, argument| named.iter().find(|(name, _)| argument == name).map(|&(_, own)| own))
+    }
+
+    fn border(&mut self) -> Result<Border> {
+        use Border::{Edge, Reflect, Wrap, Zeros};
+        self.one_of("a kind of border", &[("zeros", Zeros), ("edge", Edge), ("reflect", Reflect), ("wrap", Wrap)])
+    }
+
+    fn interpolation(&mut self) -> Result<Interpolation> {
+        use Interpolation::{Cubic, Linear, Nearest};
+        self.one_of("a kind of interpolation", &[("nearest", Nearest), ("linear", Linear), ("cubic", Cubic)])
+    }
+
+    fn window(&mut self) -> Result<Window> {
+        let mut list = || self.list::<usize>();
+        Ok(Window::default().stride(list()?).dilation(list()?).uneven_padding(list()?, list()?))
+    }
+
+    fn attention(&mut self) -> Result<Attention<'g>> {
+        let mut options = Attention::default().causal(self.next().is_truthy());
+        options = self.maybe(Self::float)?.into_iter().fold(options, Attention::scale);
+        options = self.maybe(Self::value)?.into_iter().fold(options, Attention::mask);
+        options = self.maybe(Self::value)?.into_iter().fold(options, Attention::position);
+        Ok(self.maybe(Self::whole)?.into_iter().fold(options, Attention::window))
+    }
+}
+
+fn whole<T: TryFrom<i64>>(argument: &JsValue) -> Option<T> {
+    let number = argument.as_f64().filter(|number| number.fract() == 0.0 && number.abs() <= 2_f64.powi(53));
+    number.map(|number| number as i64).or_else(|| argument.clone().try_into().ok())?.try_into().ok()
+}
+
+fn mismatch(what: &str, argument: &JsValue) -> Error {
+    let shown = js_sys::JSON::stringify(argument).ok().and_then(|text| text.as_string());
+    Error::custom(format!("it takes {what}, not {:.60}", shown.as_deref().unwrap_or("that")))
+}

@@ -1,0 +1,44 @@
+//! What the browser package calls, on tilewright's public API alone.
+//!
+//! It is built twice. The core has models, graphs and tensors, and the feature `text` has the text models in
+//! their place. The package gives both modules the same `GPUDevice`.
+
+#![cfg(target_family = "wasm")]
+
+mod convert;
+mod files;
+#[cfg(not(feature = "text"))]
+mod graph;
+#[cfg(not(feature = "text"))]
+mod session;
+#[cfg(not(feature = "text"))]
+mod tensors;
+#[cfg(feature = "text")]
+mod text;
+
+use js_sys::Function;
+use tilewright::{Gpu, GpuOptions};
+use wasm_bindgen::prelude::*;
+
+use crate::convert::{Outcome, object};
+
+/// A panic aborts, so `listener` must fail every call that is waiting.
+#[wasm_bindgen(js_name = onPanic)]
+pub fn on_panic(listener: Function) {
+    std::panic::set_hook(Box::new(move |panic| _ = listener.call1(&JsValue::NULL, &panic.to_string().into())));
+}
+
+#[wasm_bindgen]
+pub struct Device(Gpu);
+
+#[wasm_bindgen]
+impl Device {
+    pub async fn open(portable: bool) -> Outcome<Self> {
+        Ok(Self(Gpu::with_options_async(&GpuOptions::default().portable(portable)).await?))
+    }
+
+    pub fn usage(&self) -> JsValue {
+        let usage = self.0.usage();
+        object(&[("bytes", (usage.bytes as f64).into()), ("pipelines", usage.pipelines.into())])
+    }
+}

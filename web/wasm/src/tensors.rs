@@ -1,0 +1,74 @@
+//! Tensors, between Rust and JavaScript. There, f16 and bf16 are held as f32.
+
+use js_sys::Uint8Array;
+use tilewright::{DType, DeviceTensor, Error, Tensor};
+use wasm_bindgen::prelude::*;
+
+use crate::Device;
+use crate::convert::{Outcome, object};
+
+#[wasm_bindgen]
+extern "C" {
+    /// A tensor as its bytes: see `src/tensor.ts`.
+    pub type Encoded;
+    #[wasm_bindgen(method, getter)]
+    fn dtype(this: &Encoded) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn shape(this: &Encoded) -> Vec<usize>;
+    #[wasm_bindgen(method, getter)]
+    fn bytes(this: &Encoded) -> Vec<u8>;
+}
+
+pub fn dtype(name: &str) -> tilewright::Result<DType> {
+    use DType::{BF16, Bool, F16, F32, I8, I32, I64, U8, U32};
+    let found = [F32, F16, BF16, I8, U8, I32, U32, I64, Bool].into_iter().find(|dtype| dtype.to_string() == name);
+    found.ok_or_else(|| Error::custom(format!("{name:?} is not a dtype")))
+}
+
+fn held_as(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+impl Encoded {
+    pub fn tensor(&self) -> tilewright::Result<Tensor> {
+        let dtype = dtype(&self.dtype())?;
+        Ok(Tensor::from_bytes(held_as(dtype), self.shape(), &self.bytes())?.cast(dtype))
+    }
+}
+
+pub fn described(dtype: DType, shape: &[usize]) -> [(&'static str, JsValue); 2] {
+    [
+        ("dtype", dtype.to_string().into()),
+        ("shape", shape.iter().copied().map(JsValue::from).collect::<Vec<_>>().into()),
+    ]
+}
+
+pub fn encoded(tensor: &Tensor) -> JsValue {
+    let [dtype, shape] = described(tensor.dtype(), tensor.shape());
+    object(&[dtype, shape, ("bytes", Uint8Array::from(tensor.cast(held_as(tensor.dtype())).as_bytes()).into())])
+}
+
+/// A tensor on the device.
+#[wasm_bindgen]
+#[derive(Clone)]
+pub struct Resident(pub(crate) DeviceTensor);
+
+#[wasm_bindgen]
+impl Resident {
+    pub async fn upload(device: &Device, tensor: Encoded) -> Outcome<Self> {
+        Ok(Self(device.0.upload_async(&tensor.tensor()?).await?))
+    }
+
+    pub fn described(&self) -> JsValue {
+        object(&described(self.0.dtype(), self.0.shape()))
+    }
+
+    /// Another handle, which keeps the tensor for as long as a call needs it.
+    pub fn share(&self) -> Self {
+        self.clone()
+    }
+
+    pub async fn read(self) -> Outcome<JsValue> {
+        Ok(encoded(&self.0.read_async().await?))
+    }
+}

@@ -1,0 +1,162 @@
+//! Tokenizers, sentence encoders and language models.
+
+use js_sys::{Float32Array, Function};
+use tilewright::{EmbedOptions, Error, Format, GenerateOptions, LanguageOptions, Message};
+use wasm_bindgen::prelude::*;
+
+use crate::Device;
+use crate::convert::{Outcome, field, is_half, listener, load_options, object};
+use crate::files::Files;
+
+fn file(options: &JsValue) -> Option<String> {
+    field(options, "file")?.as_string()
+}
+
+/// Sets an option if it is given.
+fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
+    given.into_iter().fold(options, set)
+}
+
+fn number(options: &JsValue, name: &str) -> Outcome<Option<f64>> {
+    let refusal = || Error::custom(format!("the option {name} must be a number that is not negative"));
+    let number = |given: JsValue| given.as_f64().filter(|&number| number >= 0.0).ok_or_else(refusal);
+    Ok(field(options, name).map(number).transpose()?)
+}
+
+fn count(options: &JsValue, name: &str) -> Outcome<Option<usize>> {
+    Ok(number(options, name)?.map(|number| number as usize))
+}
+
+#[wasm_bindgen]
+pub struct Tokenizer(tilewright::Tokenizer);
+
+#[wasm_bindgen]
+impl Tokenizer {
+    pub fn open(files: &Files) -> Outcome<Self> {
+        Ok(Self(tilewright::Tokenizer::from_repository(&mut files.repository())?))
+    }
+
+    pub fn encode(&self, text: &str) -> Outcome<Vec<u32>> {
+        Ok(self.0.encode(text)?)
+    }
+
+    pub fn chat(&self, roles: Vec<String>, contents: Vec<String>) -> Outcome<Vec<u32>> {
+        let messages = roles.into_iter().zip(contents).map(|(role, content)| Message::new(role, content));
+        Ok(self.0.chat(&messages.collect::<Vec<_>>())?)
+    }
+
+    pub fn decode(&self, tokens: &[u32]) -> Outcome<String> {
+        Ok(self.0.decode(tokens)?)
+    }
+}
+
+#[wasm_bindgen]
+pub struct Embedder(tilewright::Embedder);
+
+#[wasm_bindgen]
+impl Embedder {
+    pub fn open(device: &Device, files: &Files, options: &JsValue) -> Outcome<Self> {
+        let own = with(EmbedOptions::default().load(load_options(options)), file(options), EmbedOptions::file);
+        let mut embedder = tilewright::Embedder::open(&device.0, &mut files.repository(), &own)?;
+        embedder.on_progress(listener(options));
+        Ok(Self(embedder))
+    }
+
+    pub async fn embed(&mut self, texts: Vec<String>) -> Outcome<JsValue> {
+        let embeddings = self.0.embed_async(&texts).await?;
+        let vectors: Vec<f32> = embeddings.iter().flat_map(|embedding| &embedding.vector).copied().collect();
+        let dropped: Vec<JsValue> = embeddings.iter().map(|embedding| embedding.dropped_tokens.into()).collect();
+        Ok(object(&[("data", Float32Array::from(&vectors[..]).into()), ("droppedTokens", dropped.into())]))
+    }
+}
+
+#[wasm_bindgen]
+#[derive(Default)]
+pub struct Cancel(tilewright::Cancel);
+
+#[wasm_bindgen]
+impl Cancel {
+    #[wasm_bindgen(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+#[wasm_bindgen]
+pub struct Checkpoint(tilewright::Checkpoint);
+
+#[wasm_bindgen]
+impl Checkpoint {
+    pub fn open(files: &Files, gguf: Option<String>) -> Outcome<Self> {
+        Ok(Self(match gguf {
+            Some(path) => tilewright::Checkpoint::from_gguf(&files.repository().weights_file(&path)?),
+            None => tilewright::Checkpoint::from_repository(&mut files.repository()),
+        }?))
+    }
+}
+
+#[wasm_bindgen]
+pub struct LanguageModel(tilewright::LanguageModel);
+
+#[wasm_bindgen]
+impl LanguageModel {
+    pub fn open(device: &Device, checkpoint: &Checkpoint, options: &JsValue) -> Outcome<Self> {
+        let format = |name: JsValue| {
+            let found = [Format::Q8_0, Format::Q4_0].into_iter().find(|format| name == format.to_string());
+            found.ok_or_else(|| Error::custom("the option quantize must be q8_0 or q4_0"))
+        };
+        let mut own = with(LanguageOptions::default(), count(options, "context")?, LanguageOptions::context);
+        own = with(own, count(options, "chunk")?, LanguageOptions::chunk);
+        own = with(own, field(options, "quantize").map(format).transpose()?, LanguageOptions::quantize);
+        own = with(own, is_half(options), LanguageOptions::half_precision);
+        let mut model = tilewright::LanguageModel::new(&device.0, &checkpoint.0, &own)?;
+        model.on_progress(listener(options));
+        Ok(Self(model))
+    }
+
+    pub fn tokenizer(&self) -> Outcome<Tokenizer> {
+        Ok(Tokenizer(self.0.tokenizer()?.clone()))
+    }
+
+    pub fn context(&self) -> usize {
+        self.0.context()
+    }
+
+    #[wasm_bindgen(js_name = warmUp)]
+    pub async fn warm_up(&mut self, prompt: Vec<u32>, options: JsValue) -> Outcome<()> {
+        Ok(self.0.warm_up_async(&prompt, &sampling(&options)?).await.map(drop)?)
+    }
+
+    /// Calls `emit` with each token's id and text, and gives the reason why it stopped.
+    pub async fn generate(
+        &mut self,
+        prompt: Vec<u32>,
+        options: JsValue,
+        cancel: &Cancel,
+        emit: Function,
+    ) -> Outcome<JsValue> {
+        let mut generation = self.0.generate(&prompt, &sampling(&options)?.cancel(&cancel.0))?;
+        while let Some(token) = generation.next_async().await.transpose()? {
+            _ = emit.call2(&JsValue::NULL, &token.id.into(), &token.text.into());
+        }
+        Ok(generation.stop_reason().map(|stop| stop.to_string()).into())
+    }
+}
+
+fn sampling(given: &JsValue) -> Outcome<GenerateOptions> {
+    let float = |name| number(given, name).map(|number| number.map(|number| number as f32));
+    // Nothing in a wasm module is random unless the page makes it so.
+    let seed = number(given, "seed")?.unwrap_or(js_sys::Math::random() * 2_f64.powi(53));
+    let mut options = GenerateOptions::default().seed(seed as u64);
+    options = with(options, count(given, "maxTokens")?, GenerateOptions::max_tokens);
+    options = with(options, float("temperature")?, GenerateOptions::temperature);
+    options = with(options, count(given, "topK")?, GenerateOptions::top_k);
+    options = with(options, float("topP")?, GenerateOptions::top_p);
+    options = with(options, float("minP")?, GenerateOptions::min_p);
+    options = with(options, float("repeatPenalty")?, GenerateOptions::repeat_penalty);
+    Ok(with(options, count(given, "repeatWindow")?, GenerateOptions::repeat_window))
+}
