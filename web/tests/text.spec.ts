@@ -1,0 +1,91 @@
+import { expect } from "@playwright/test";
+import { native, ROOT, test } from "./setup.js";
+
+const [MINILM, SMOLLM] = ["Xenova/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
+const TEXTS = ["A cat sleeps.", "Déjà vu in 東京 🙂, for the second time this week."];
+
+function greedy(model: string, prompt: string, count: number) {
+  return native("generate", model, "--raw", "--prompt", prompt, "--temperature", "0", "--max-tokens", `${count}`);
+}
+
+test("MiniLM agrees with the native result, on the core's device and tensors", async ({ page }) => {
+  const { vectors, products, devices } = await page.evaluate(
+    async ([name, texts]) => {
+      let devices = 0;
+      const { requestDevice } = GPUAdapter.prototype;
+      GPUAdapter.prototype.requestDevice = function (wanted) {
+        devices++;
+        return requestDevice.call(this, wanted);
+      };
+      const gpu = await Gpu.open();
+      const x = await (await Embedder.load(gpu, name)).embed(texts);
+      const model = await gpu.compile({ x: { shape: x.shape } }, (_, { x }) => ({ y: x.matmul(x.transpose(0, 1)) }));
+      return { vectors: [...x.data], products: [...(await model.run({ x })).y.data], devices };
+    },
+    [MINILM, TEXTS],
+  );
+  const expected: number[] = native("embed", MINILM, ...TEXTS).flat();
+  expect(vectors).toHaveLength(2 * 384);
+  expect(Math.max(...expected.map((own, at) => Math.abs(own - vectors[at])))).toBeLessThan(1e-5);
+  expect(products[3]).toBeCloseTo(1, 5);
+  expect(devices).toBe(1);
+});
+
+test("SmolLM2 generates the native tokens, in little wasm memory", async ({ page }) => {
+  const outcome = await page.evaluate(async (name) => {
+    const memory = watchMemory();
+    const model = await LanguageModel.load(await Gpu.open(), name, { context: 64, cache: false });
+    const [generation, tokens] = [
+      model.generate(model.tokenizer.encode("Paris is the"), { temperature: 0, maxTokens: 4 }),
+      [],
+    ];
+    for await (const token of generation) tokens.push(token);
+    return { tokens, stop: generation.stopReason, memory: memory() };
+  }, SMOLLM);
+  const { tokens, text } = greedy(SMOLLM, "Paris is the", 4);
+  expect(outcome.tokens.map(({ id }) => id)).toEqual(tokens);
+  expect(outcome.tokens.map((token) => token.text).join("")).toBe(text);
+  expect(outcome.stop).toBe("max_tokens");
+  expect(outcome.memory).toBeLessThan(135e6);
+});
+
+for (const path of ["wide/q4_k_m.gguf", "llama3/", "llama3/f32-00001-of-00002.gguf", "fp8-rows/"]) {
+  test(`${path} generates the native tokens`, async ({ page }) => {
+    const ids = await page.evaluate(async (path) => {
+      const model = await LanguageModel.load(await Gpu.open(), `/references/${path}`);
+      const generation = model.generate(model.tokenizer.encode("A cat"), { temperature: 0, maxTokens: 8 });
+      return (await Array.fromAsync(generation)).map(({ id }) => id);
+    }, path);
+    expect(ids).toEqual(greedy(`${ROOT}/references/${path}`, "A cat", 8).tokens);
+  });
+}
+
+test("a generation stops when it is left or aborted, and the next one runs", async ({ page }) => {
+  const { stops, texts } = await page.evaluate(async () => {
+    const model = await LanguageModel.load(await Gpu.open(), await asFile("/references/wide/q4_k_m.gguf"));
+    const generate = (options) => model.generate(model.tokenizer.encode("A cat"), { temperature: 0, ...options });
+    const stop = new AbortController();
+    const [left, aborted] = [generate(), generate({ signal: stop.signal })];
+    for await (const _ of left) break;
+    for await (const _ of aborted) stop.abort();
+    const sampled = () => generate({ temperature: 1, seed: 5, maxTokens: 6 }).text();
+    return { stops: [left.stopReason, aborted.stopReason], texts: await Promise.all([sampled(), sampled()]) };
+  });
+  expect(stops).toEqual(["cancelled", "cancelled"]);
+  expect(texts[0]).not.toBe("");
+  expect(texts[1]).toBe(texts[0]);
+});
+
+test("a tokenizer needs no GPU, and has its model's chat template", async ({ page }) => {
+  const { texts, chat } = await page.evaluate(
+    async ([name, texts]) => {
+      delete Navigator.prototype.gpu;
+      const tokenizer = await Tokenizer.load(name);
+      const chat = tokenizer.decode(tokenizer.chat([{ role: "user", content: "Hello" }]));
+      return { texts: texts.map((text) => tokenizer.decode(tokenizer.encode(text))), chat };
+    },
+    [SMOLLM, TEXTS],
+  );
+  expect(texts).toEqual(TEXTS);
+  expect(chat).toMatch(/user\nHello.*\n.*assistant\n$/);
+});
