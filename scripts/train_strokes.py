@@ -42,7 +42,7 @@ def smooth(points: Points) -> Points:
 
 def draw(digit: int, rng: np.random.Generator) -> NDArray[np.float32]:
     # The grid itself is shaken, so that strokes which meet stay together.
-    grid = np.dstack(np.mgrid[:10, :10]) + rng.normal(0, rng.uniform(0.1, 0.6), (10, 10, 2))
+    grid = np.mgrid[:10, :10].transpose(1, 2, 0) + rng.normal(0, rng.uniform(0.1, 0.6), (10, 10, 2))
     grid += rng.normal(0, 0.6, 2) * np.sin(grid[..., ::-1] * 0.5 + rng.uniform(0, 7, 2))
     grid = grid @ [[rng.uniform(0.55, 1.4), rng.normal(0, 0.12)], [rng.normal(-0.08, 0.22), 1]]
     form = str(rng.choice(FORMS[digit]))
@@ -53,7 +53,7 @@ def draw(digit: int, rng: np.random.Generator) -> NDArray[np.float32]:
     for stroke in strokes:
         points = ((stroke - (low + high) / 2) * scale + centre) * DETAIL
         ImageDraw.Draw(image).line(points.ravel().tolist(), 255, width, "curve")
-    return np.asarray(image.reduce(DETAIL), np.float32)[None] / 255
+    return np.asarray(image.reduce(DETAIL), np.float32)[None] / np.float32(255)
 
 
 def main(path: str) -> None:

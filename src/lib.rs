@@ -26,6 +26,10 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 // In a browser, a page calls the tests.
 #![cfg_attr(all(test, target_family = "wasm"), no_main)]
+#![cfg_attr(
+    target_family = "wasm",
+    allow(clippy::arc_with_non_send_sync, reason = "a browser's GPU stays on one thread")
+)]
 
 // Each module uses only those above it.
 mod error;

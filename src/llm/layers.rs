@@ -21,6 +21,7 @@ pub(super) struct Layer {
 }
 
 /// Two products of one input, which are one if their weights are stored alike.
+#[allow(clippy::large_enum_variant, reason = "a layer has only two")]
 pub(super) enum Both {
     Joined(Linear),
     Apart([Linear; 2]),

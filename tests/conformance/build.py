@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 import onnx
 from onnx import helper, numpy_helper
 

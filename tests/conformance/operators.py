@@ -11,10 +11,9 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 from command import DTYPES, Command, Crashed, Refused
 from onnx.backend.test.case.node import collect_testcases
-
-import onnx
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/operators.md"
