@@ -11,6 +11,12 @@ import { encode, type TensorInfo } from "./tensor.js";
 type Node = Pick<Value, "dtype" | "shape"> & { id: number };
 type Apply = (operation: string, given: unknown[]) => Node[];
 
+/** The constants that the crate has, by their numbers there. */
+interface Constants {
+  numbers: Map<object, number>;
+  count: number;
+}
+
 function windowed({ stride = 1, dilation = 1, padding = 0, paddingAfter = padding }: WindowOptions = {}): unknown[] {
   return [stride, dilation, padding, paddingAfter];
 }
@@ -40,6 +46,7 @@ const ARGUMENTS: Record<string, (x: Value, ...given: never[]) => unknown[]> = {
 /** One call of the page's function. */
 class Builder {
   #values = new WeakSet<object>();
+  #usedConstants = new Set<object>();
   #apply: Apply | undefined;
   #methods = new Proxy(
     {},
@@ -68,14 +75,14 @@ class Builder {
     return results.length === 1 ? results[0] : (results as unknown as Value);
   }
 
-  /** `constants` are those that the crate already has, by their numbers there. */
-  graph(constants: Map<object, number>): Graph {
+  graph(constants: Constants): Graph {
     return {
       constant: (tensor) => {
-        const known = constants.get(tensor);
-        if (known !== undefined) return this.apply("constant", known);
-        const value = this.apply("constant", constants.size, encode("a constant", tensor));
-        constants.set(tensor, constants.size);
+        const known = constants.numbers.get(tensor);
+        const number = known ?? constants.count++;
+        const value = this.apply("constant", number, known === undefined ? encode("a constant", tensor) : undefined);
+        constants.numbers.set(tensor, number);
+        this.#usedConstants.add(tensor);
         return value;
       },
       arange: (length) => this.apply("arange", length),
@@ -83,6 +90,15 @@ class Builder {
       state: (name, dtype, shape) => this.apply("state", name, dtype, shape),
       assign: (name, value) => void this.apply("assign", name, value),
     };
+  }
+
+  /** A constant that is made anew for each shape would otherwise pile up. */
+  forgetUnused({ numbers }: Constants): void {
+    for (const [tensor, number] of numbers) {
+      if (this.#usedConstants.has(tensor)) continue;
+      this.apply("forget", number);
+      numbers.delete(tensor);
+    }
   }
 
   close(): void {
@@ -100,7 +116,8 @@ export async function compile<In extends string, Out extends string>(
     throw new TilewrightError("Graph", `input ${JSON.stringify(name)}: declare it as { dtype, shape }`);
   });
   const isFixed = inputs.every(({ shape }) => shape.every((size) => typeof size === "number"));
-  const [outputs, constants, thrown] = [[] as TensorInfo[], new Map<object, number>(), [] as unknown[]];
+  const constants: Constants = { numbers: new Map(), count: 0 };
+  const [outputs, thrown] = [[] as TensorInfo[], [] as unknown[]];
 
   const buildOnce = (apply: Apply) => {
     const builder = new Builder(apply);
@@ -121,6 +138,7 @@ export async function compile<In extends string, Out extends string>(
         return { name, dtype: value.dtype, shape: isFixed ? value.shape : value.shape.map(() => null) };
       });
       outputs.splice(0, outputs.length, ...described);
+      builder.forgetUnused(constants);
     } catch (error) {
       thrown.push(error);
       throw error;

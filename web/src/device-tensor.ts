@@ -11,7 +11,7 @@ export class DeviceTensor extends Handle {
 
   /** @internal */
   constructor(resident: Resident) {
-    super("tensor", () => resident.free());
+    super("tensor", () => core.free(resident));
     ({ dtype: this.dtype, shape: this.shape } = resident.described());
     this.#resident = resident;
   }

@@ -19,7 +19,7 @@ export interface Usage {
   pipelines: number;
 }
 
-/** An open GPU. Disposing of it frees all its memory at once, and ends its models and tensors. */
+/** An open GPU. */
 export class Gpu extends Handle {
   readonly adapter: AdapterInfo;
   #opened: Opened;
@@ -41,12 +41,12 @@ export class Gpu extends Handle {
   /** Loads an ONNX model. Its first run, or a warm-up, uploads the weights. */
   async load(source: Source, options: LoadOptions = {}): Promise<Model> {
     this.assertLive();
-    const [device, [onnx, files]] = await Promise.all([this.deviceFor(core), openOnnx(source, options)]);
+    const [device, { onnx, info, files }] = await Promise.all([this.deviceFor(core), openOnnx(source, options)]);
     try {
-      const session = core.now(() => Session.load(device, onnx, options));
-      return new Model(session, onnx.described(), (work) => files.use(work));
+      const session = await files.open(() => core.now(() => Session.load(device, onnx, options)));
+      return new Model(session, info, (work) => files.use(work));
     } finally {
-      onnx.free();
+      core.free(onnx);
     }
   }
 
@@ -84,6 +84,12 @@ export class Gpu extends Handle {
     const parts = this.#devices.map((device) => device.usage());
     const total = (name: keyof Usage) => parts.reduce((sum, part) => sum + part[name], 0);
     return { bytes: total("bytes"), pipelines: total("pipelines") };
+  }
+
+  /** Frees all its memory at once. Calls to its models and tensors then fail, even those that have begun. */
+  override dispose(): void {
+    this.#devices = [];
+    super.dispose();
   }
 
   /** @internal This GPU, as one wasm module holds it. */

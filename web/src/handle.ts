@@ -2,6 +2,9 @@
 
 import { TilewrightError } from "./errors.js";
 
+// Where a browser lacks it, this is the symbol that a compiled `using` looks for.
+(Symbol as { dispose: symbol }).dispose ??= Symbol.for("Symbol.dispose");
+
 /** Something that holds memory until it is disposed of, by hand or by `using`. */
 export abstract class Handle implements Disposable {
   #name: string;

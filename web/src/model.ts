@@ -21,7 +21,7 @@ export class Model<In extends string = string, Out extends string = string> exte
 
   /** @internal */
   constructor(session: Session, ports: Pick<Model, "inputs" | "outputs">, attempt: Attempt) {
-    super("model", () => session.free());
+    super("model", () => core.free(session));
     ({ inputs: this.inputs, outputs: this.outputs } = ports);
     this.#session = session;
     this.#attempt = attempt;
@@ -73,7 +73,7 @@ export class Model<In extends string = string, Out extends string = string> exte
       const outputs: [Out, Raw][] = await this.#call(() => this.#session.run(inputs, onDevice));
       return Object.fromEntries(outputs.map(([name, output]) => [name, wrap(output)])) as Record<Out, T>;
     } finally {
-      inputs.free();
+      core.free(inputs);
     }
   }
 }

@@ -17,19 +17,24 @@ export interface ModelInfo {
 
 /** Reads an ONNX file, with no GPU. */
 export async function inspect(source: Source, options: FetchOptions = {}): Promise<ModelInfo> {
-  const [onnx] = await openOnnx(source, options);
-  try {
-    return onnx.described();
-  } finally {
-    onnx.free();
-  }
+  const { onnx, info } = await openOnnx(source, options);
+  core.free(onnx);
+  return info;
 }
 
 /** @internal */
-export async function openOnnx(source: Source, options: FetchOptions): Promise<[Onnx, Files]> {
+export async function openOnnx(
+  source: Source,
+  options: FetchOptions,
+): Promise<{ onnx: Onnx; info: ModelInfo; files: Files }> {
   const place = locate(source, options, () => true);
   const files = new Files(place, options, (path) => path === place.file || /\.onnx$/i.test(path));
   files.prefetch([place.file ?? "onnx/model.onnx"]);
   await core.start();
-  return [await files.open(() => core.now(() => Onnx.open(files, place.file))), files];
+  // Describing it checks it, which may read weights too.
+  const open = () => {
+    const onnx = Onnx.open(files, place.file);
+    return { onnx, info: onnx.described(), files, free: () => onnx.free() };
+  };
+  return files.open(() => core.now(open));
 }

@@ -69,6 +69,11 @@ export class Runtime<D> {
     });
   }
 
+  /** After a crash, calls that will never end still borrow their objects, and freeing those would throw. */
+  free(object: { free(): void }): void {
+    if (!this.#crash) object.free();
+  }
+
   async #instantiate(): Promise<void> {
     const response = await fetch(this.url());
     if (!response.ok) throw new Error(`status ${response.status}`);

@@ -44,6 +44,8 @@ def models():
     yield "large", *large()
     lookup = parsed("g (int64[n] x) => (float[n, 8] y) { y = Gather(table, x) }", table=floats(5000, 8))
     yield "lookup", lookup, np.array([4999, 0, -2])
+    text = "g (float[6] x) => (float[2, 3] y) { shape = Gather(sizes, at) y = Reshape(x, shape) }"
+    yield "sized", parsed(text, sizes=np.arange(20000), at=np.array([2, 3])), floats(6)
 
 
 def listed(array):

@@ -27,5 +27,5 @@ export function watchMemory() {
     memories.push(instance.exports.memory);
     return instance;
   };
-  return () => Math.max(...memories.map(({ buffer }) => buffer.byteLength));
+  return () => memories.map(({ buffer }) => buffer.byteLength).reduce((a, b) => Math.max(a, b));
 }

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { test } from "./setup.js";
+import { ROOT, test } from "./setup.js";
 
 test("a model loads from a URL, a File or bytes", async ({ page }) => {
   const errors = await page.evaluate(async () => {
@@ -68,9 +68,25 @@ test("a download is cached until the file changes, and serves when offline", asy
   expect(await load()).toBeLessThan(2e-5);
   expect(methods.splice(0)).toEqual(["HEAD"]);
 
-  await page.route("**/dense.onnx", (route) => route.fulfill({ headers: { etag: "new" } }), { times: 1 });
-  await load();
-  expect(methods).toEqual(["HEAD", "GET"]);
+  await page.route("**/dense.onnx", (route) => route.fulfill({ status: 503 }), { times: 1 });
+  expect(await load()).toBeLessThan(2e-5);
+  expect(methods.splice(0)).toEqual(["HEAD"]);
+
+  const changed = { headers: { etag: "new" }, path: `${ROOT}/models/lookup.onnx` };
+  await page.route("**/dense.onnx", (route) => route.fulfill(changed));
+  expect(await page.evaluate(async () => (await inspect("/models/dense.onnx")).operators)).toEqual({ Gather: 1 });
+});
+
+test("a shape may come from a constant that is too large to be read with the file", async ({ page }) => {
+  const error = await page.evaluate(async () => errorOf(await (await Gpu.open()).load("/models/sized.onnx"), "sized"));
+  expect(error).toBe(0);
+});
+
+test("an option that is not understood is refused", async ({ page }) => {
+  const failure = await page.evaluate(() =>
+    failureOf(async () => (await Gpu.open()).load("/models/dense.onnx", { precision: "fp16" })),
+  );
+  expect(failure).toBe("Input: the option precision must be model or f16");
 });
 
 test("a full or absent cache does not fail a load", async ({ page }) => {
@@ -108,8 +124,8 @@ test("files that cannot be loaded get errors that name the cause", async ({ page
     return Promise.all(sources.map((source) => failureOf(() => gpu.load(source))));
   });
   expect(failures[0]).toMatch(/^Download: downloading .*none\.onnx: status 404/);
-  expect(failures[1]).toMatch(/page\.html/);
-  expect(failures[2]).toMatch(/cut\.onnx/);
+  expect(failures[1]).toMatch(/page\.html.*web page/);
+  expect(failures[2]).toMatch(/cut\.onnx.*cut short/);
   expect(failures[3]).toMatch(/^Unsupported: .*Mystery/);
   expect(failures[4]).toMatch(/^Input: a model is given as/);
 });

@@ -112,6 +112,20 @@ test("a graph is built again for each shape, and uploads its constants once", as
   expect(outputs.map(({ name, dtype }) => `${name} ${dtype}`)).toEqual(["y f32", "best i64"]);
 });
 
+test("constants that are made for each shape do not pile up", async ({ page }) => {
+  const { memory, last } = await page.evaluate(async () => {
+    const [memory, x] = [watchMemory(), []];
+    const model = await (await Gpu.open()).compile({ x: { shape: ["n"] } }, (g, { x }) => {
+      const own = g.constant(new Float32Array(1 << 20).fill(x.shape[0]));
+      return { y: x.add(own.slice(0, 0, x.shape[0])) };
+    });
+    while (x.push(1) < 100) await model.run({ x });
+    return { last: (await model.run({ x })).y.data[0], memory: memory() };
+  });
+  expect(last).toBe(101);
+  expect(memory).toBeLessThan(300e6);
+});
+
 test("a mistake in a graph is thrown with its operation and shapes", async ({ page }) => {
   const failures = await page.evaluate(async () => {
     const gpu = await Gpu.open();
@@ -162,6 +176,20 @@ test("a model whose GPU is gone fails, and a new GPU works", async ({ page }) =>
   });
   expect(failure).toMatch(/^DeviceLost: /);
   expect(error).toBeLessThan(2e-5);
+});
+
+test("a crash of the wasm fails each call with its own error", async ({ page }) => {
+  const failures = await page.evaluate(async () => {
+    const model = await (await Gpu.open()).load("/models/dense.onnx");
+    addEventListener("error", (event) => event.preventDefault());
+    GPUQueue.prototype.submit = () => {
+      throw new WebAssembly.RuntimeError("unreachable");
+    };
+    const run = () => failureOf(() => errorOf(model, "dense"));
+    return [await run(), await run(), await failureOf(() => model.dispose())];
+  });
+  const crash = expect.stringMatching(/^Internal: tilewright has crashed/);
+  expect(failures).toEqual([crash, crash, "no failure"]);
 });
 
 test("it runs in a worker", async ({ page }) => {

@@ -60,7 +60,7 @@ for (const path of ["wide/q4_k_m.gguf", "llama3/", "llama3/f32-00001-of-00002.gg
   });
 }
 
-test("a generation stops when it is left or aborted, and the next one runs", async ({ page }) => {
+test("a generation stops when it is left, aborted or disposed of, and the next one runs", async ({ page }) => {
   const { stops, texts } = await page.evaluate(async () => {
     const model = await LanguageModel.load(await Gpu.open(), await asFile("/references/wide/q4_k_m.gguf"));
     const generate = (options) => model.generate(model.tokenizer.encode("A cat"), { temperature: 0, ...options });
@@ -69,9 +69,11 @@ test("a generation stops when it is left or aborted, and the next one runs", asy
     for await (const _ of left) break;
     for await (const _ of aborted) stop.abort();
     const sampled = () => generate({ temperature: 1, seed: 5, maxTokens: 6 }).text();
-    return { stops: [left.stopReason, aborted.stopReason], texts: await Promise.all([sampled(), sampled()]) };
+    const [texts, disposed] = [await Promise.all([sampled(), sampled()]), generate()];
+    for await (const _ of disposed) model.dispose();
+    return { stops: [left, aborted, disposed].map((own) => own.stopReason), texts };
   });
-  expect(stops).toEqual(["cancelled", "cancelled"]);
+  expect(stops).toEqual(["cancelled", "cancelled", "cancelled"]);
   expect(texts[0]).not.toBe("");
   expect(texts[1]).toBe(texts[0]);
 });
@@ -88,4 +90,13 @@ test("a tokenizer needs no GPU, and has its model's chat template", async ({ pag
   );
   expect(texts).toEqual(TEXTS);
   expect(chat).toMatch(/user\nHello.*\n.*assistant\n$/);
+});
+
+test("a tokenizer loads by its own URL, and a site's page is not taken for a missing file", async ({ page }) => {
+  await page.route("**/chat_template.jinja", (route) => route.fulfill({ contentType: "text/html", body: "<p>Home" }));
+  const chats = await page.evaluate(async (name) => {
+    const tokenizers = [await Tokenizer.load(name), await Tokenizer.load(`/hub/${name}/resolve/main/tokenizer.json`)];
+    return tokenizers.map((own) => own.decode(own.chat([{ role: "user", content: "Hello" }])));
+  }, SMOLLM);
+  expect(chats).toEqual(Array(2).fill(expect.stringContaining("user\nHello")));
 });

@@ -35,8 +35,9 @@ export class Downloads {
       if (blob) return blob;
     }
 
-    // The browser's own cache would keep a second copy, and could answer with the old file.
-    const fetched = this.#fetch(url, { cache: cache ? "no-store" : "default" });
+    // The browser's own cache serves files that cannot be kept here, but must not answer with one that has changed.
+    const unstored = cache && expectation === "hub" ? "no-store" : "default";
+    const fetched = this.#fetch(url, { cache: stored ? "no-cache" : unstored });
     const response = await (stored?.status === 404 ? fetched.catch(() => stored) : fetched);
     if (isAbsence(response, expectation)) {
       void ignoring(() => response.body?.cancel());
@@ -63,7 +64,8 @@ export class Downloads {
   async #isCurrent(url: URL, stored: Response): Promise<boolean> {
     const now = await ignoring(() => this.#fetch(url, { method: "HEAD", cache: "no-store" }));
     this.options.signal?.throwIfAborted();
-    return !now || (now.ok && VALIDATORS.every((name) => now.headers.get(name) === stored.headers.get(name)));
+    if (!now || now.status >= 500) return true;
+    return now.ok && VALIDATORS.every((name) => now.headers.get(name) === stored.headers.get(name));
   }
 
   async #body(response: Response): Promise<Blob> {
@@ -84,9 +86,10 @@ export class Downloads {
 }
 
 function isAbsence({ ok, status, headers }: Response, expectation: Expectation): boolean {
-  if (expectation !== "optional") return expectation === "hub" && status === 404;
-  // For a missing file, a bucket says 403, and the server of a single-page app sends its page.
-  return status === 404 || status === 403 || (ok && headers.get("content-type")?.startsWith("text/html") === true);
+  if (expectation === "required") return false;
+  // For a missing file, the server of a single-page app sends its page, and a bucket says 403.
+  const isPage = ok && headers.get("content-type")?.startsWith("text/html") === true;
+  return status === 404 || isPage || (status === 403 && expectation === "optional");
 }
 
 async function ignoring<T>(work: () => T | Promise<T>): Promise<T | undefined> {

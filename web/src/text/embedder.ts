@@ -27,7 +27,7 @@ export class Embedder extends Handle {
   #files: Files;
 
   private constructor(native: Native, files: Files) {
-    super("embedder", () => native.free());
+    super("embedder", () => text.free(native));
     this.#native = native;
     this.#files = files;
   }

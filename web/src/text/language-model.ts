@@ -44,10 +44,11 @@ export class LanguageModel extends Handle {
   readonly context: number;
   #native: Native;
   #files: Files;
+  #disposal = new AbortController();
 
   private constructor(native: Native, tokenizer: Tokenizer, files: Files) {
     super("language model", () => {
-      native.free();
+      text.free(native);
       tokenizer.dispose();
     });
     this.tokenizer = tokenizer;
@@ -67,12 +68,12 @@ export class LanguageModel extends Handle {
       const native = await files.open(() => text.now(() => Native.open(device, checkpoint, options)));
       return new LanguageModel(native, new Tokenizer(text.now(() => native.tokenizer())), files);
     } finally {
-      checkpoint.free();
+      text.free(checkpoint);
     }
   }
 
   /** Uploads the weights and compiles the shaders that answering such a prompt takes. */
-  async warmUp(prompt: Prompt = "Hello", options: GenerateOptions = {}): Promise<void> {
+  async warmUp(prompt: Prompt = "Hello", options: Omit<GenerateOptions, "signal"> = {}): Promise<void> {
     const tokens = this.#tokens(prompt);
     await this.#call(() => this.#native.warmUp(tokens, options));
   }
@@ -87,7 +88,8 @@ export class LanguageModel extends Handle {
     const tokens = this.#tokens(prompt);
     const produce: Producer = (emit, stop) =>
       this.#call(async () => {
-        const [cancel, signal] = [new Cancel(), AbortSignal.any(options.signal ? [stop, options.signal] : [stop])];
+        const cancel = new Cancel();
+        const signal = AbortSignal.any([stop, this.#disposal.signal, options.signal ?? stop]);
         const onAbort = () => cancel.cancel();
         if (signal.aborted) onAbort();
         signal.addEventListener("abort", onAbort);
@@ -95,10 +97,16 @@ export class LanguageModel extends Handle {
           return await this.#native.generate(tokens, options, cancel, (id: number, text: string) => emit({ id, text }));
         } finally {
           signal.removeEventListener("abort", onAbort);
-          cancel.free();
+          text.free(cancel);
         }
       });
     return new Generation(produce);
+  }
+
+  /** Cancels its generations, and frees it once they have stopped. */
+  override dispose(): void {
+    this.#disposal.abort();
+    super.dispose();
   }
 
   #call<T>(work: () => Promise<T>): Promise<T> {

@@ -24,13 +24,16 @@ export class Tokenizer extends Handle {
 
   /** @internal */
   constructor(native: Native) {
-    super("tokenizer", () => native.free());
+    super("tokenizer", () => text.free(native));
     this.#native = native;
   }
 
-  /** Loads the `tokenizer.json` of a model on the hub, of a folder, or among chosen files. */
+  /** Loads the `tokenizer.json` of a model on the hub, at a URL or in its folder, or among chosen files. */
   static async load(source: Source, options: FetchOptions = {}): Promise<Tokenizer> {
-    const [files] = filesOf(source, options, false);
+    const isUrl = typeof source === "string" || source instanceof URL;
+    // The file's own URL stands for its folder, where its settings are.
+    const folder = isUrl ? `${source}`.replace(/(^|\/)tokenizer\.json(?=$|\?)/, "$1./") : source;
+    const [files] = filesOf(folder, options, false);
     files.prefetch(TOKENIZER_FILES);
     await text.start();
     return new Tokenizer(await files.open(() => text.now(() => Native.open(files))));

@@ -7,16 +7,19 @@ use wasm_bindgen::prelude::*;
 pub type Outcome<T> = Result<T, Failure>;
 
 /// Reaches JavaScript as an `Error`, with the native message and a `kind`.
-pub struct Failure(Error);
+pub struct Failure {
+    kind: &'static str,
+    message: String,
+}
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(error)
+impl Failure {
+    pub fn option(name: &str, wanted: &str) -> Self {
+        Self { kind: "Input", message: format!("the option {name} must be {wanted}") }
     }
 }
 
-impl From<Failure> for JsValue {
-    fn from(Failure(error): Failure) -> Self {
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
         let kind = match error {
             Error::NoAdapter { .. } => "NoAdapter",
             Error::Tensor { .. } | Error::Input { .. } => "Input",
@@ -29,7 +32,13 @@ impl From<Failure> for JsValue {
             Error::DeviceLost { .. } => "DeviceLost",
             _ => "Device",
         };
-        let thrown = js_sys::Error::new(&without_rust_line(&error.to_string()));
+        Self { kind, message: without_rust_line(&error.to_string()) }
+    }
+}
+
+impl From<Failure> for JsValue {
+    fn from(Failure { kind, message }: Failure) -> Self {
+        let thrown = js_sys::Error::new(&message);
         _ = Reflect::set(&thrown, &"kind".into(), &kind.into());
         thrown.into()
     }
@@ -57,12 +66,16 @@ pub fn field(object: &JsValue, name: &str) -> Option<JsValue> {
     Reflect::get(object, &name.into()).ok().filter(|value| !value.is_null_or_undefined())
 }
 
-pub fn is_half(options: &JsValue) -> Option<bool> {
-    field(options, "precision").map(|precision| precision == "f16")
+pub fn precision(options: &JsValue) -> Outcome<Precision> {
+    match field(options, "precision") {
+        Some(given) if given == "f16" => Ok(Precision::F16),
+        Some(given) if given != "model" => Err(Failure::option("precision", "model or f16")),
+        _ => Ok(Precision::Model),
+    }
 }
 
-pub fn load_options(options: &JsValue) -> LoadOptions {
-    LoadOptions::default().precision(if is_half(options) == Some(true) { Precision::F16 } else { Precision::Model })
+pub fn load_options(options: &JsValue) -> Outcome<LoadOptions> {
+    Ok(LoadOptions::default().precision(precision(options)?))
 }
 
 pub fn listener(options: &JsValue) -> impl FnMut(Progress) + Send + use<> {

@@ -1,5 +1,7 @@
 //! Lets JavaScript build a graph, by the names of its operations: see `src/builder.ts`.
 
+use std::collections::HashMap;
+
 use js_sys::{Array, Function};
 use tilewright::{
     Attention, Axes, Border, Constant, DType, Error, Graph, Interpolation, Request, Result, Value, ValueOrNumber,
@@ -25,12 +27,12 @@ extern "C" {
 pub struct Builder {
     build: Build,
     /// They outlive each graph, so that each is uploaded once. JavaScript knows them by their numbers.
-    constants: Vec<Constant>,
+    constants: HashMap<usize, Constant>,
 }
 
 impl Builder {
     pub fn new(build: Function) -> Self {
-        Self { build: build.unchecked_into(), constants: Vec::new() }
+        Self { build: build.unchecked_into(), constants: HashMap::new() }
     }
 
     pub fn graph(&mut self, request: Option<&Request>) -> Result<Graph> {
@@ -60,7 +62,7 @@ struct Call<'g> {
 }
 
 impl<'g> Call<'g> {
-    fn apply(&mut self, operation: &str, constants: &mut Vec<Constant>) -> Result<Vec<Value<'g>>> {
+    fn apply(&mut self, operation: &str, constants: &mut HashMap<usize, Constant>) -> Result<Vec<Value<'g>>> {
         let g = self.g;
         Ok(match operation {
             "input" => {
@@ -68,11 +70,15 @@ impl<'g> Call<'g> {
                 vec![g.input(&name, dtype, self.request.map_or_else(|| self.list(), |request| request.shape(&name))?)]
             }
             "constant" => {
-                let number: usize = self.whole()?;
-                if number == constants.len() {
-                    constants.push(self.next().unchecked_into::<Encoded>().tensor()?.into());
+                let (number, tensor) = (self.whole()?, self.next());
+                if !tensor.is_undefined() {
+                    constants.insert(number, tensor.unchecked_into::<Encoded>().tensor()?.into());
                 }
-                vec![g.constant(&constants[number])]
+                vec![g.constant(&constants[&number])]
+            }
+            "forget" => {
+                constants.remove(&self.whole()?);
+                Vec::new()
             }
             "state" => vec![g.state(&self.text()?, self.dtype()?, self.list::<usize>()?)],
             "arange" => vec![g.arange(self.whole()?)],

@@ -1,11 +1,11 @@
 //! Tokenizers, sentence encoders and language models.
 
 use js_sys::{Float32Array, Function};
-use tilewright::{EmbedOptions, Error, Format, GenerateOptions, LanguageOptions, Message};
+use tilewright::{EmbedOptions, Format, GenerateOptions, LanguageOptions, Message, Precision};
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Outcome, field, is_half, listener, load_options, object};
+use crate::convert::{Failure, Outcome, field, listener, load_options, object, precision};
 use crate::files::Files;
 
 fn file(options: &JsValue) -> Option<String> {
@@ -18,9 +18,9 @@ fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
 }
 
 fn number(options: &JsValue, name: &str) -> Outcome<Option<f64>> {
-    let refusal = || Error::custom(format!("the option {name} must be a number that is not negative"));
+    let refusal = || Failure::option(name, "a number that is not negative");
     let number = |given: JsValue| given.as_f64().filter(|&number| number >= 0.0).ok_or_else(refusal);
-    Ok(field(options, name).map(number).transpose()?)
+    field(options, name).map(number).transpose()
 }
 
 fn count(options: &JsValue, name: &str) -> Outcome<Option<usize>> {
@@ -56,7 +56,7 @@ pub struct Embedder(tilewright::Embedder);
 #[wasm_bindgen]
 impl Embedder {
     pub fn open(device: &Device, files: &Files, options: &JsValue) -> Outcome<Self> {
-        let own = with(EmbedOptions::default().load(load_options(options)), file(options), EmbedOptions::file);
+        let own = with(EmbedOptions::default().load(load_options(options)?), file(options), EmbedOptions::file);
         let mut embedder = tilewright::Embedder::open(&device.0, &mut files.repository(), &own)?;
         embedder.on_progress(listener(options));
         Ok(Self(embedder))
@@ -107,12 +107,12 @@ impl LanguageModel {
     pub fn open(device: &Device, checkpoint: &Checkpoint, options: &JsValue) -> Outcome<Self> {
         let format = |name: JsValue| {
             let found = [Format::Q8_0, Format::Q4_0].into_iter().find(|format| name == format.to_string());
-            found.ok_or_else(|| Error::custom("the option quantize must be q8_0 or q4_0"))
+            found.ok_or_else(|| Failure::option("quantize", "q8_0 or q4_0"))
         };
         let mut own = with(LanguageOptions::default(), count(options, "context")?, LanguageOptions::context);
         own = with(own, count(options, "chunk")?, LanguageOptions::chunk);
         own = with(own, field(options, "quantize").map(format).transpose()?, LanguageOptions::quantize);
-        own = with(own, is_half(options), LanguageOptions::half_precision);
+        own = with(own, (precision(options)? == Precision::F16).then_some(true), LanguageOptions::half_precision);
         let mut model = tilewright::LanguageModel::new(&device.0, &checkpoint.0, &own)?;
         model.on_progress(listener(options));
         Ok(Self(model))
