@@ -112,7 +112,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         largest = peak;
         total *= rescale;
 #for j in range(keys_each)
-        let weight{{ j }} = exp(scores{{ j }} - peak);
+        let weight{{ j }} = exp_vec4f(scores{{ j }} - peak);
         total += weight{{ j }};
         weights[(across + {{ j }}u * ACROSS) * (DOWN + 1u) + down] = weight{{ j }};
 #endfor

@@ -72,7 +72,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         let scored = scores(job, vec4u(job.first_row), own, products);
         let peak = max(largest, max(max(scored.x, scored.y), max(scored.z, scored.w)));
         let rescale = exp(largest - peak);
-        let weights = exp(scored - peak);
+        let weights = exp_vec4f(scored - peak);
         largest = peak;
         total = total * rescale + dot(weights, vec4f(1.0));
 #for n in range(columns_each)

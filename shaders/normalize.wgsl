@@ -12,13 +12,13 @@
 #if exponential
 {{ team.combine("team_max", "f32", "max", "subgroupShuffleXor") }}
 #endif
+#set chunk = "vec4f" if finish.lanes == 4 else "f32"
+alias Chunk = {{ chunk }};
 #if finish.lanes == 4
-alias Chunk = vec4f;
 fn first_of(chunk: Chunk) -> f32 { return chunk.x; }
 fn sum_of(chunk: Chunk) -> f32 { return (chunk.x + chunk.y) + (chunk.z + chunk.w); }
 fn max_of(chunk: Chunk) -> f32 { return max(max(chunk.x, chunk.y), max(chunk.z, chunk.w)); }
 #else
-alias Chunk = f32;
 fn first_of(chunk: Chunk) -> f32 { return chunk; }
 fn sum_of(chunk: Chunk) -> f32 { return chunk; }
 fn max_of(chunk: Chunk) -> f32 { return chunk; }
@@ -50,7 +50,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var total = 0.0;
     #if kind == "softmax"
         #for n in range(chunks)
-    x{{ n }} = exp(x{{ n }} - largest);
+    x{{ n }} = exp_{{ chunk }}(x{{ n }} - largest);
     if at{{ n }} < length { total += sum_of(x{{ n }}); }
         #endfor
     let scale = 1.0 / team_sum(thread, total);
@@ -61,7 +61,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     x{{ n }} -= largest;
     if at{{ n }} < length {
         peaks += sum_of(Chunk(x{{ n }} == Chunk()));
-        total += sum_of(select(exp(x{{ n }}), Chunk(), x{{ n }} == Chunk()));
+        total += sum_of(select(exp_{{ chunk }}(x{{ n }}), Chunk(), x{{ n }} == Chunk()));
     }
         #endfor
     let other_peaks = team_sum(thread, peaks - f32(member_of(thread) == 0u));

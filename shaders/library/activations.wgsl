@@ -8,7 +8,7 @@ fn softplus_f32(x: f32) -> f32 { return relu_f32(x) + log1p_of_small(exp(-abs(x)
 fn hard_swish_f32(x: f32) -> f32 { return x * clamp((x + 3.0) / 6.0, 0.0, 1.0); }
 
 fn sigmoid_f32(x: f32) -> f32 {
-    let small = exp(-abs(x));
+    let small = exp_f32(-abs(x));
     return select(1.0, small, x < 0.0) / (1.0 + small);
 }
 

@@ -9,8 +9,6 @@ fn with_sign_of(magnitude: f32, x: f32) -> f32 { return select(magnitude, -magni
 
 fn neg_f32(x: f32) -> f32 { return -x; }
 fn abs_f32(x: f32) -> f32 { return abs(x); }
-fn exp_f32(x: f32) -> f32 { return exp(x); }
-fn log_f32(x: f32) -> f32 { return log(x); }
 fn rsqrt_f32(x: f32) -> f32 { return inverseSqrt(x); }
 fn floor_f32(x: f32) -> f32 { return floor(x); }
 fn ceil_f32(x: f32) -> f32 { return ceil(x); }
@@ -25,6 +23,14 @@ fn not_equal_f32(a: f32, b: f32) -> u32 { return 1u - equal_f32(a, b); }
 fn less_f32(a: f32, b: f32) -> u32 { return u32((a < b) & !is_nan(a) & !is_nan(b)); }
 fn less_equal_f32(a: f32, b: f32) -> u32 { return u32((a <= b) & !is_nan(a) & !is_nan(b)); }
 fn select_f32(condition: u32, a: f32, b: f32) -> f32 { return select(b, a, condition != 0u); }
+
+// WGSL leaves these open where they should give a NaN or an infinity, and SwiftShader gives a number.
+fn exp_f32(x: f32) -> f32 { return select(exp(x), x, is_nan(x)); }
+fn exp_vec4f(x: vec4f) -> vec4f { return vec4f(exp_f32(x.x), exp_f32(x.y), exp_f32(x.z), exp_f32(x.w)); }
+fn log_f32(x: f32) -> f32 {
+    let unbounded = select(select(bitcast<u32>(x), 0x7fc00000u, x < 0.0), 0xff800000u, equal_f32(x, 0.0) == 1u);
+    return select(f32_from_bits(unbounded, 0u), log(x), (x > 0.0) & is_finite(x));
+}
 
 // A GPU's root may be a digit off, which a later floor or cast would turn into a whole unit.
 fn sqrt_f32(x: f32) -> f32 {
@@ -113,7 +119,7 @@ fn erf_f32(x: f32) -> f32 {
 // exp(x) - 1, without the cancellation near zero.
 fn expm1_f32(x: f32) -> f32 {
     let near = x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x / 5040.0))))));
-    return select(exp(x) - 1.0, near, abs(x) < 0.35);
+    return select(exp_f32(x) - 1.0, near, abs(x) < 0.35);
 }
 
 // log(1 + x) for x in -0.5..1, as 2 atanh(x / (2 + x)). The built-in has no digits left near 1.
@@ -123,4 +129,4 @@ fn log1p_of_small(x: f32) -> f32 {
     return 2.0 * z * (1.0 + s * (1.0 / 3.0 + s * (0.2 + s * (1.0 / 7.0 + s * (1.0 / 9.0 + s * (1.0 / 11.0 + s / 13.0))))));
 }
 
-fn log1p_f32(x: f32) -> f32 { return select(log(1.0 + x), log1p_of_small(x), abs(x - 0.25) < 0.75); }
+fn log1p_f32(x: f32) -> f32 { return select(log_f32(1.0 + x), log1p_of_small(x), abs(x - 0.25) < 0.75); }

@@ -2,7 +2,11 @@ import { readFileSync } from "node:fs";
 import { expect, type Page } from "@playwright/test";
 import { ROOT, test } from "./setup.js";
 
-test.beforeEach(({ page }) => page.goto("/site/"));
+test.beforeEach(async ({ page }) => {
+  await page.goto("/site/");
+  // Until the GPU is open, a key that is pressed does nothing.
+  await expect(page.getByRole("button", { name: "Send" })).toBeEnabled();
+});
 
 const part = (page: Page, name: string) => page.getByRole("region", { name });
 

@@ -94,8 +94,8 @@ const CASES: Record<string, number[]> = {
   "c([1, 1], 1, 2, 1).attention(c([0, 1], 1, 2, 1), c([0, 4], 1, 2, 1), { causal: true, scale: 2 })": [0, 4 * sigmoid(2)],
   "c([1], 1, 1, 1).attention(c([0, 1], 1, 2, 1), c([3, 4], 1, 2, 1), { mask: c([true, false]) })": [3],
   "c([1], 1, 1, 1).attention(m.reshape([1, 6, 1]), m.reshape([1, 6, 1]), { position: c([2n]), window: 1 })": [4],
-  "c([0, 0, 0, 0], 1, 1, 4).lstm(c([0, 0, 0, 0], 1, 4), c([1], 1, 1), c([6], 1, 1))[2]": [3],
-  "c([0, 0, 0], 1, 1, 3).gru(c([0, 0, 0], 1, 3), c([0, 0, 0]), c([6], 1, 1))[1]": [3],
+  "c([0, 0, 0, 0], 1, 1, 4).lstm(c([0, 0, 0, 0], 4, 1), c([1], 1, 1), c([6], 1, 1))[2]": [3],
+  "c([0, 0, 0], 1, 1, 3).gru(c([0, 0, 0], 3, 1), c([0, 0, 0]), c([6], 1, 1))[1]": [3],
 };
 
 test("each method of a value is its operation", async ({ page }) => {

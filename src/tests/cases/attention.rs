@@ -52,6 +52,10 @@ pub(in crate::tests) fn attention() -> Vec<Case> {
         case("padding", [&three(37)[..], &[floats([2, 1, 37])]].concat(), |x| {
             x[0].attention(x[1], x[2], &Attention::default().mask(x[3])).transpose(0, 1) + 1.0
         }),
+        Case::with_outputs("a key that is NaN", three(37), |g, x| {
+            let keys = g.arange(37).unsqueeze(1).equal(5).select(f32::NAN, x[1]);
+            [x[0], x[0].slice(1, ..1)].map(|queries| queries.attention(keys, x[2], &Attention::default())).into()
+        }),
         // Row 0 sees nothing, and row 1 only the last key.
         case("rows that are masked", three(70), |x| {
             let places = x[0].graph().arange(70);

@@ -260,6 +260,10 @@ pub(super) fn elementwise() -> Vec<Case> {
             Case::with_outputs(name, arguments, move |g, x| vec![function(g.concat(0, [x[0], x[1]]))]).down_to(0.05),
         );
     }
+    let no_numbers = exactly(&[f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -2.0, -1.0, 0.0]);
+    cases.push(Case::with_outputs("where there is no number", [no_numbers], |_, x| {
+        [Value::exp, Value::expm1, Value::log, Value::log1p, Value::sigmoid, Value::tanh].map(|own| own(x[0])).into()
+    }));
     for dtype in [F32, I32, U32, I64] {
         cases.push(
             Case::with_outputs(format!("{dtype} arithmetic"), [edges(dtype)], |_, x| {
@@ -344,7 +348,7 @@ pub(super) fn norms() -> Vec<Case> {
         case("a late maximum", [exactly(&late)], |x| x[0].softmax(0)),
         case("masked", [exactly(&[f64::NEG_INFINITY, 1.0, f64::NEG_INFINITY, 2.0, -3e38])], |x| x[0].softmax(0)),
         case("all least", [exactly(&[f32::MIN.into(); 7])], |x| x[0].softmax(0)),
-        case("NaN", [exactly(&[1.0, f64::NAN, 2.0])], |x| x[0].softmax(0)),
+        Case::with_outputs("NaN", [exactly(&[1.0, f64::NAN, 2.0])], |_, x| vec![x[0].softmax(0), x[0].log_softmax(0)]),
         case("far from zero", [floats([3, 1000]).between(40000.0, 40004.0)], |x| x[0].layer_norm(1e-5)),
         case("long and far from zero", [floats([20_000]).between(40000.0, 40004.0)], |x| x[0].layer_norm(1e-5)),
         case("constant", [exactly(&[3.0; 6])], |x| x[0].layer_norm(1e-12)),
