@@ -20,6 +20,9 @@ pub(crate) struct Capabilities {
     pub compute_units: usize,
     /// Whether a thread may hold some 250 registers, rather than 128, before it spills.
     pub many_registers: bool,
+    /// Whether tiles should be small, to compile quickly. A browser's software adapter spells out the zeroing of
+    /// each word of workgroup memory, and takes two seconds over 12 KiB.
+    pub lean_tiles: bool,
 }
 
 /// Square cooperative matrices that multiply f16 into f32.
@@ -47,6 +50,7 @@ impl Capabilities {
         workgroups_per_axis: 65535,
         compute_units: 32,
         many_registers: false,
+        lean_tiles: false,
     };
 
     /// The most elements that one binding holds, however the dtype is stored.

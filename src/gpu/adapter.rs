@@ -184,6 +184,7 @@ fn capabilities(adapter: &wgpu::Adapter, options: &GpuOptions) -> Capabilities {
             AdapterKind::Integrated | AdapterKind::Other => Capabilities::PORTABLE.compute_units,
         },
         many_registers: [NVIDIA, AMD].contains(&info.vendor),
+        lean_tiles: cfg!(target_family = "wasm") && AdapterKind::of(&info) == AdapterKind::Software,
     }
 }
 

@@ -45,7 +45,9 @@ impl Tile {
                 || queries > 2 * tile.down && batches * queries.div_ceil(4 * tile.down) >= capabilities.compute_units
         };
         let wastes_little = |tile: &Self| tile.keys_each <= 4 || keys >= 10 * tile.keys();
-        let fits = |tile: &Self| tile.bytes(quads) <= capabilities.workgroup_bytes;
+        let fits = |tile: &Self| {
+            tile.bytes(quads) <= capabilities.workgroup_bytes && (!capabilities.lean_tiles || tile.keys_each <= 2)
+        };
         TILES
             .into_iter()
             .find(|tile| fits(tile) && fills(tile) && wastes_little(tile))

@@ -14,7 +14,7 @@ pub(super) enum Profile {
     Vague,
     /// As `--portable`.
     Portable,
-    /// Limits so low that small tensors are split over bindings, grids and dispatches.
+    /// Limits so low that small tensors are split over bindings, grids and dispatches. Its tiles are lean.
     Cramped,
 }
 
@@ -37,6 +37,7 @@ impl Profile {
                 workgroups_per_axis: 7,
                 binding_bytes: 16 << 10,
                 checked: false,
+                lean_tiles: true,
                 ..Capabilities::PORTABLE
             },
         }
@@ -69,6 +70,7 @@ pub(super) const NVIDIA: Capabilities = Capabilities {
     workgroups_per_axis: 65535,
     compute_units: 128,
     many_registers: true,
+    lean_tiles: false,
 };
 
 pub(super) const AMD: Capabilities = Capabilities {

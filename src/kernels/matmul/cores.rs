@@ -36,6 +36,9 @@ pub(super) struct Tile {
 
 /// Each takes at most WebGPU's default 16 KiB of workgroup memory.
 pub(super) fn tiled(right_along_k: bool, capabilities: &Capabilities) -> Vec<Core> {
+    if capabilities.lean_tiles {
+        return vec![Core::Tiled(Tile { rows: 32, columns: 64, k: 8, parts: (1, 2), rate: 110e3 })];
+    }
     // Which way round is faster depends on how the right side lies, by 5 to 15%.
     let parts = if right_along_k { (2, 4) } else { (4, 2) };
     let large = Tile { rows: 128, columns: 128, k: 8, parts, rate: 170e3 };
