@@ -19,7 +19,8 @@
 //!
 //! [`Gpu::load`] gives a session for an ONNX file, and [`LanguageModel`] generates text. For inputs that change
 //! shape, see [`Gpu::compile_source`]. For tensors that stay on the device, see [`Session::run_on_device`] and
-//! [`Graph::state`].
+//! [`Graph::state`]. [`wgpu31`] runs on an app's own device, [`Formula`] and [`CustomKernel`] add your own WGSL, and
+//! [`Session::profile`] shows where the time goes.
 
 #![warn(missing_docs)]
 // What only the optional features use is checked in the full build.
@@ -44,6 +45,10 @@ mod capabilities;
 
 mod storage;
 
+mod image;
+
+mod custom;
+
 mod graph;
 
 mod reference;
@@ -59,6 +64,10 @@ mod plan;
 mod gpu;
 
 mod session;
+
+mod diagnostics;
+
+pub mod wgpu31;
 
 mod formats;
 
@@ -82,8 +91,12 @@ mod tests;
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/onnx.md")]
 #[doc = include_str!("../docs/language.md")]
+#[doc = include_str!("../docs/apps.md")]
+#[doc = include_str!("../docs/custom.md")]
 struct Docs;
 
+pub use custom::{CustomKernel, Formula, KernelCall};
+pub use diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
 pub use error::{Error, Result};
 pub use formats::Contents;
 #[cfg(feature = "weights")]
@@ -91,13 +104,14 @@ pub use formats::Weights;
 pub use gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
 pub use graph::{Attention, Axes, Border, Graph, Interpolation, Value, ValueOrNumber, Window};
 pub use half::{bf16, f16};
+pub use image::{Channels, Gamma, ImageOptions};
 #[cfg(feature = "llm")]
 pub use llm::{
     Cancel, Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, Stop, Token, Tokenizer,
 };
 #[cfg(feature = "onnx")]
-pub use onnx::{LoadOptions, OnnxModel, Precision};
-pub use plan::Plan;
+pub use onnx::{LoadOptions, OnnxModel, OnnxNode, Precision};
+pub use plan::{DispatchInfo, Plan};
 pub use progress::{Progress, Task};
 pub use repository::Repository;
 pub use session::{DeviceTensor, Input, Outputs, Request, Session};

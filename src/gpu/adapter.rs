@@ -1,6 +1,7 @@
 //! Finds, chooses and opens an adapter.
 
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use wgpu::Features;
 
@@ -16,6 +17,7 @@ use crate::error::{Error, Result};
 pub struct GpuOptions {
     adapter: Option<String>,
     portable: bool,
+    dump: Option<PathBuf>,
 }
 
 impl GpuOptions {
@@ -30,6 +32,13 @@ impl GpuOptions {
     #[must_use]
     pub fn portable(self, portable: bool) -> Self {
         Self { portable, ..self }
+    }
+
+    /// Writes each plan, and each shader before it is compiled, into a folder. The environment variable
+    /// `TILEWRIGHT_DUMP` does the same, for an app's own device too.
+    #[must_use]
+    pub fn dump(self, folder: impl Into<PathBuf>) -> Self {
+        Self { dump: Some(folder.into()), ..self }
     }
 }
 
@@ -61,7 +70,7 @@ async fn find(options: &GpuOptions) -> Result<(Vec<wgpu::Adapter>, usize)> {
     } else {
         instance.enumerate_adapters(wgpu::Backends::all()).await
     };
-    adapters.retain(has_default_limits);
+    adapters.retain(|adapter| has_default_limits(&adapter.limits()));
     if adapters.is_empty() {
         let narrowed = std::env::var("WGPU_BACKEND")
             .map(|backends| format!(" for WGPU_BACKEND={backends} (the backends are vulkan, metal and dx12)"));
@@ -86,8 +95,8 @@ async fn find(options: &GpuOptions) -> Result<(Vec<wgpu::Adapter>, usize)> {
     Ok((adapters, chosen))
 }
 
-fn has_default_limits(adapter: &wgpu::Adapter) -> bool {
-    let (limits, least) = (adapter.limits(), Capabilities::PORTABLE);
+fn has_default_limits(limits: &wgpu::Limits) -> bool {
+    let least = Capabilities::PORTABLE;
     limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x) >= 256
         && limits.max_compute_workgroup_storage_size as usize >= least.workgroup_bytes
         && limits.max_storage_buffers_per_shader_stage as usize >= least.storage_buffers
@@ -110,7 +119,7 @@ fn choose(adapters: &[wgpu::Adapter], wanted: &str) -> Result<usize> {
 pub(super) async fn list(options: &GpuOptions) -> Result<Vec<AdapterInfo>> {
     let (adapters, chosen) = find(options).await?;
     let describe = |(number, adapter): (usize, &wgpu::Adapter)| {
-        AdapterInfo::new(&adapter.get_info(), &capabilities(adapter, options), number == chosen)
+        AdapterInfo::new(&adapter.get_info(), &offered(adapter, options), number == chosen)
     };
     Ok(adapters.iter().enumerate().map(describe).collect())
 }
@@ -118,8 +127,56 @@ pub(super) async fn list(options: &GpuOptions) -> Result<Vec<AdapterInfo>> {
 pub(super) async fn open(options: &GpuOptions, change: impl FnOnce(Capabilities) -> Capabilities) -> Result<Gpu> {
     let (adapters, chosen) = find(options).await?;
     let adapter = &adapters[chosen];
-    let wanted = capabilities(adapter, options);
+    let doing = format!("opening {}", AdapterInfo::new(&adapter.get_info(), &offered(adapter, options), true));
+    let refused = |error: wgpu::RequestDeviceError| Error::Device { doing, reason: error.to_string() };
+    let (device, queue) = adapter.request_device(&descriptor(adapter, options)).await.map_err(refused)?;
+    let capabilities = change(opened_with(adapter, &device, options));
+    let gpu = assemble(adapter, device, queue, capabilities, options);
+    let reason = Arc::clone(&gpu.0.lost);
+    gpu.0.device.set_device_lost_callback(move |_, message| _ = reason.set(message));
+    Ok(gpu)
+}
 
+pub(crate) fn wrap(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Gpu> {
+    if !has_default_limits(&device.limits()) {
+        let reason = "it needs workgroups of 256 threads with 16 KiB of memory, and 8 storage buffers in a shader";
+        return Err(Error::Unsupported {
+            what: "a device below WebGPU's default limits".into(),
+            reason: reason.into(),
+        });
+    }
+    let options = GpuOptions::default();
+    Ok(assemble(adapter, device.clone(), queue.clone(), opened_with(adapter, device, &options), &options))
+}
+
+fn assemble(
+    adapter: &wgpu::Adapter,
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    capabilities: Capabilities,
+    options: &GpuOptions,
+) -> Gpu {
+    let info = AdapterInfo::new(&adapter.get_info(), &capabilities, true);
+    log::info!("running on {info}");
+    let from_environment = || std::env::var_os("TILEWRIGHT_DUMP").filter(|folder| !folder.is_empty()).map(Into::into);
+    let dump = options.dump.clone().or_else(from_environment);
+    let (pipelines, texture_pipelines, usage, in_flight, lost) = Default::default();
+    Gpu(Arc::new(Shared {
+        device,
+        queue,
+        info,
+        capabilities,
+        pipelines,
+        texture_pipelines,
+        usage,
+        in_flight,
+        lost,
+        dump,
+    }))
+}
+
+pub(crate) fn descriptor(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu::DeviceDescriptor<'static> {
+    let wanted = offered(adapter, options);
     let mut descriptor = wgpu::DeviceDescriptor { required_limits: limits(adapter, options), ..Default::default() };
     descriptor.required_features.set(Features::SHADER_F16, wanted.f16);
     descriptor.required_features.set(Features::SUBGROUP, wanted.subgroup > 1);
@@ -130,25 +187,7 @@ pub(super) async fn open(options: &GpuOptions, change: impl FnOnce(Capabilities)
         // one shader of ours, which is tested against the reference at each size that it takes.
         descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
     }
-    let doing = format!("opening {}", AdapterInfo::new(&adapter.get_info(), &wanted, true));
-    let refused = |error: wgpu::RequestDeviceError| Error::Device { doing, reason: error.to_string() };
-    let (device, queue) = adapter.request_device(&descriptor).await.map_err(refused)?;
-
-    // wgpu neither reports nor asks for a browser's subgroups, but the package opens its device with them.
-    #[cfg(target_family = "wasm")]
-    let wanted = match device.as_webgpu().is_some_and(|own| own.features().has("subgroups")) && !options.portable {
-        true => Capabilities { subgroup: subgroup(&adapter.get_info()), ..wanted },
-        false => wanted,
-    };
-    let capabilities = change(wanted);
-    let info = AdapterInfo::new(&adapter.get_info(), &capabilities, true);
-
-    let lost = Arc::new(OnceLock::new());
-    let reason = Arc::clone(&lost);
-    device.set_device_lost_callback(move |_, message| _ = reason.set(message));
-    log::info!("opened {info}");
-    let (pipelines, usage, in_flight) = Default::default();
-    Ok(Gpu(Arc::new(Shared { device, queue, info, capabilities, pipelines, usage, in_flight, lost })))
+    descriptor
 }
 
 /// PCI vendor ids.
@@ -162,9 +201,29 @@ fn limits(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu::Limits {
     if options.portable { wgpu::Limits::default().or_worse_values_from(&adapter.limits()) } else { adapter.limits() }
 }
 
-fn capabilities(adapter: &wgpu::Adapter, options: &GpuOptions) -> Capabilities {
-    let (info, limits) = (adapter.get_info(), limits(adapter, options));
+/// What a device would have, if it were opened with `options`.
+fn offered(adapter: &wgpu::Adapter, options: &GpuOptions) -> Capabilities {
     let features = if options.portable { Features::empty() } else { adapter.features() };
+    capabilities(adapter, features, &limits(adapter, options), options)
+}
+
+fn opened_with(adapter: &wgpu::Adapter, device: &wgpu::Device, options: &GpuOptions) -> Capabilities {
+    // wgpu neither reports nor asks for a browser's subgroups, but the package opens its device with them.
+    #[cfg(target_family = "wasm")]
+    let in_browser = device.as_webgpu().is_some_and(|own| own.features().has("subgroups"));
+    #[cfg(not(target_family = "wasm"))]
+    let in_browser = false;
+    let features = device.features() | if in_browser { Features::SUBGROUP } else { Features::empty() };
+    capabilities(adapter, features, &device.limits(), options)
+}
+
+fn capabilities(
+    adapter: &wgpu::Adapter,
+    features: Features,
+    limits: &wgpu::Limits,
+    options: &GpuOptions,
+) -> Capabilities {
+    let info = adapter.get_info();
     Capabilities {
         f16: features.contains(Features::SHADER_F16),
         subgroup: if features.contains(Features::SUBGROUP) { subgroup(&info) } else { 1 },

@@ -1,5 +1,8 @@
 //! Device buffers, and the count of their memory.
 
+use std::num::NonZeroU64;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use wgpu::BufferUsages;
@@ -15,7 +18,8 @@ pub struct Usage {
     pub bytes: u64,
     /// The most bytes that they have held at once.
     pub peak_bytes: u64,
-    /// The buffers that it has ever made. A warm run adds none.
+    /// The buffers that it has ever made. A warm run adds none, but a recorder makes one for each texture that it
+    /// reads, for each result that it sends to the host, and for itself.
     pub allocations: u64,
     /// The pipelines that it has compiled.
     pub pipelines: usize,
@@ -27,6 +31,7 @@ pub(crate) enum Purpose {
     Uniforms,
     /// What the host maps to read a result.
     Readback,
+    Timestamps,
 }
 
 /// A buffer, which is freed with its last clone.
@@ -39,37 +44,82 @@ pub(crate) struct WeakBuffer(Weak<Allocation>);
 #[derive(Debug)]
 struct Allocation {
     raw: wgpu::Buffer,
+    /// All of it, unless it is the app's.
+    range: Range<u64>,
     id: u64,
-    usage: Arc<Mutex<Usage>>,
+    /// None for the app's, which is neither counted nor destroyed.
+    usage: Option<Arc<Mutex<Usage>>>,
 }
 
 impl Gpu {
     /// A buffer of zeros.
     pub(crate) async fn allocate(&self, size: u64, purpose: Purpose) -> Result<Buffer> {
+        let doing = || format!("allocating {size} bytes beside the {} in use", self.usage().bytes);
+        let raw = self.scoped(doing, || self.create_buffer(size, purpose)).await?;
+        let mut usage = lock(&self.0.usage);
+        usage.allocations += 1;
+        usage.bytes += size;
+        usage.peak_bytes = usage.peak_bytes.max(usage.bytes);
+        Ok(Buffer::new(raw, 0..size, Some(Arc::clone(&self.0.usage))))
+    }
+
+    pub(super) fn create_buffer(&self, size: u64, purpose: Purpose) -> wgpu::Buffer {
         let usage = BufferUsages::COPY_DST
             | match purpose {
                 Purpose::Tensor => BufferUsages::STORAGE | BufferUsages::COPY_SRC,
                 Purpose::Uniforms => BufferUsages::UNIFORM,
                 Purpose::Readback => BufferUsages::MAP_READ,
+                Purpose::Timestamps => BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
             };
-        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        let doing = || format!("allocating {size} bytes beside the {} in use", self.usage().bytes);
-        let raw = self.scoped(doing, || self.0.device.create_buffer(&descriptor)).await?;
+        self.0.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+    }
 
-        let mut usage = lock(&self.0.usage);
-        usage.allocations += 1;
-        usage.bytes += size;
-        usage.peak_bytes = usage.peak_bytes.max(usage.bytes);
-        Ok(Buffer(Arc::new(Allocation { raw, id: usage.allocations, usage: Arc::clone(&self.0.usage) })))
+    /// A buffer for one use, which wgpu frees after it. Filling it through a mapping would panic on a lost device.
+    pub(super) fn filled(&self, bytes: &[u8], purpose: Purpose) -> wgpu::Buffer {
+        let (words, rest) = bytes.as_chunks::<4>();
+        let buffer = self.create_buffer(bytes.len().next_multiple_of(4) as u64, purpose);
+        self.0.queue.write_buffer(&buffer, 0, words.as_flattened());
+        if !rest.is_empty() {
+            self.0.queue.write_buffer(&buffer, 4 * words.len() as u64, &[rest, &[0; 3]].concat()[..4]);
+        }
+        buffer
     }
 }
 
 impl Buffer {
-    pub fn size(&self) -> u64 {
-        self.0.raw.size()
+    fn new(raw: wgpu::Buffer, range: Range<u64>, usage: Option<Arc<Mutex<Usage>>>) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(Arc::new(Allocation { raw, range, id: MADE.fetch_add(1, Ordering::Relaxed), usage }))
     }
 
-    /// A number that no other buffer of its device has had.
+    /// A part of the app's buffer.
+    pub fn adopt(raw: &wgpu::Buffer, range: Range<u64>) -> Self {
+        Self::new(raw.clone(), range, None)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.range.end - self.0.range.start
+    }
+
+    /// Where it starts in [`raw`](Self::raw).
+    pub fn offset(&self) -> u64 {
+        self.0.range.start
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.0.usage.is_none()
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.0.raw.usage().contains(BufferUsages::COPY_SRC)
+    }
+
+    pub(super) fn binding(&self, bytes: Range<u64>) -> wgpu::BindingResource<'_> {
+        let (offset, size) = (self.offset() + bytes.start, NonZeroU64::new(bytes.end - bytes.start));
+        wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: self.raw(), offset, size })
+    }
+
+    /// A number that no other buffer has had.
     pub fn id(&self) -> u64 {
         self.0.id
     }
@@ -82,7 +132,7 @@ impl Buffer {
         WeakBuffer(Arc::downgrade(&self.0))
     }
 
-    pub(super) fn raw(&self) -> &wgpu::Buffer {
+    pub fn raw(&self) -> &wgpu::Buffer {
         &self.0.raw
     }
 }
@@ -97,7 +147,9 @@ impl Drop for Allocation {
     /// An old bind group, or a browser's collector, would otherwise keep the memory. Work that is
     /// already submitted still finishes.
     fn drop(&mut self) {
-        lock(&self.usage).bytes -= self.raw.size();
-        self.raw.destroy();
+        if let Some(usage) = &self.usage {
+            lock(usage).bytes -= self.raw.size();
+            self.raw.destroy();
+        }
     }
 }

@@ -30,6 +30,11 @@ impl Gpu {
     /// wgpu panics in `submit` and `poll` when the driver reports a lost device.
     fn surviving<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        // An app's device tells the app that it is lost, so here the panic is all that there is to go by.
+        let message = outcome.as_ref().err().and_then(|panic| panic.downcast_ref::<String>());
+        if let Some(message) = message.filter(|message| message.contains("device is lost")) {
+            _ = self.0.lost.set(message.clone());
+        }
         match (self.0.lost.get(), outcome) {
             (Some(reason), _) => Err(Error::DeviceLost { reason: reason.clone() }),
             (None, Ok(value)) => Ok(value),
@@ -47,11 +52,19 @@ impl Gpu {
     /// Blocks until a submission, or else the last one, is done, and runs its callbacks. A browser
     /// does that by itself.
     pub(super) fn drive(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        self.poll(wgpu::PollType::Wait { submission_index, timeout: None })
+    }
+
+    /// Runs the callbacks of the submissions that are done.
+    pub(super) fn look(&self) -> Result<()> {
+        self.poll(wgpu::PollType::Poll)
+    }
+
+    fn poll(&self, how: wgpu::PollType) -> Result<()> {
         if cfg!(target_family = "wasm") {
             return Ok(());
         }
-        let polled = self.surviving(|| self.0.device.poll(wgpu::PollType::Wait { submission_index, timeout: None }))?;
-        polled.map(drop).map_err(|error| self.failure("waiting for a run", error))
+        self.surviving(|| self.0.device.poll(how))?.map(drop).map_err(|error| self.failure("waiting for a run", error))
     }
 
     #[cfg(all(test, not(target_family = "wasm")))]

@@ -1,22 +1,29 @@
-//! The only module that names wgpu: adapters, buffers, pipelines, submission and timestamps.
+//! All work with wgpu: adapters, buffers, pipelines, submission, textures and timestamps.
 
 mod adapter;
 mod buffer;
 mod faults;
 mod info;
 mod pipeline;
+mod record;
 mod submit;
+mod textures;
+mod timestamps;
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use adapter::GpuOptions;
+pub(crate) use adapter::{descriptor, wrap};
 pub use buffer::Usage;
 pub(crate) use buffer::{Buffer, Purpose, WeakBuffer};
 pub use info::{AdapterInfo, AdapterKind};
 pub(crate) use pipeline::{BindGroup, Pipeline};
+pub(crate) use record::{Arrival, Fence};
 pub(crate) use submit::{Launch, Recording};
+pub(crate) use textures::Conversion;
 
 use crate::capabilities::Capabilities;
 use crate::error::Result;
@@ -35,11 +42,13 @@ struct Shared {
     info: AdapterInfo,
     capabilities: Capabilities,
     pipelines: Mutex<HashMap<Shader, Pipeline>>,
+    texture_pipelines: Mutex<textures::TexturePipelines>,
     usage: Arc<Mutex<Usage>>,
     /// Submissions that nobody may have waited for, oldest first.
     in_flight: Mutex<VecDeque<wgpu::SubmissionIndex>>,
-    /// Why the device was lost, once it is.
+    /// Why the device was lost, once it is known to be.
     lost: Arc<OnceLock<String>>,
+    dump: Option<PathBuf>,
 }
 
 impl Gpu {
@@ -88,6 +97,15 @@ impl Gpu {
 
     pub(crate) fn capabilities(&self) -> &Capabilities {
         &self.0.capabilities
+    }
+
+    pub(crate) fn raw(&self) -> (&wgpu::Device, &wgpu::Queue) {
+        (&self.0.device, &self.0.queue)
+    }
+
+    /// See [`GpuOptions::dump`].
+    pub(crate) fn dump_folder(&self) -> Option<&Path> {
+        self.0.dump.as_deref()
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

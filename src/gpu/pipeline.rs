@@ -1,9 +1,8 @@
 //! Compiles shaders, once each, and binds buffers to them.
 
-use std::num::NonZeroU64;
-use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Buffer, Gpu, lock};
+use super::{Gpu, Launch, lock};
 use crate::error::{Error, Result};
 use crate::shader::Shader;
 
@@ -11,6 +10,9 @@ use crate::shader::Shader;
 pub(crate) struct Pipeline {
     pub(super) raw: wgpu::ComputePipeline,
     layout: wgpu::BindGroupLayout,
+    /// See [`Shader::binding_numbers`].
+    uniform_binding: Option<u32>,
+    storage_bindings: Arc<[u32]>,
 }
 
 /// The bind group that a dispatch last used, and the ids of the buffers in it.
@@ -45,9 +47,10 @@ impl Gpu {
         #[cfg(target_family = "wasm")]
         let source = wgpu::ShaderSource::Wgsl(text.into());
 
-        let (device, label, checked) = (&self.0.device, Some(shader.template), self.capabilities().checked);
-        // SAFETY: a `Shader` is one of our own templates, with no text of a user's in it. Their loops
-        // are bounded by uniforms, their positions come from layouts that lie inside the bound
+        let (device, label) = (&self.0.device, Some(shader.template));
+        let checked = self.capabilities().checked || shader.has_users_text();
+        // SAFETY: a shader runs unchecked only if it is one of our own templates, with no text of a user's.
+        // Their loops are bounded by uniforms, their positions come from layouts that lie inside the bound
         // buffers, and each index or divisor that comes from data is guarded. The tests put
         // canaries after the buffers that they write, to hold them to that.
         let module = unsafe {
@@ -64,8 +67,9 @@ impl Gpu {
             ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
             count: None,
         };
-        let entries: Vec<_> =
-            [wgpu::BufferBindingType::Uniform].into_iter().chain(storage).zip(0..).map(entry).collect();
+        let (uniform_binding, storage_bindings) = shader.binding_numbers();
+        let uniform = uniform_binding.map(|binding| (wgpu::BufferBindingType::Uniform, binding));
+        let entries: Vec<_> = uniform.into_iter().chain(storage.zip(storage_bindings.clone())).map(entry).collect();
         let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
         let groups = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
         let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
@@ -79,36 +83,34 @@ impl Gpu {
             },
             cache: None,
         });
-        Ok(Pipeline { raw, layout })
+        Ok(Pipeline { raw, layout, uniform_binding, storage_bindings: storage_bindings.into() })
     }
 }
 
 impl BindGroup {
-    /// The bind group for these buffers, which is made anew only if one of them has changed.
-    pub(super) fn of(
-        &mut self,
-        gpu: &Gpu,
-        pipeline: &Pipeline,
-        uniforms: &(&Buffer, Range<u64>),
-        buffers: &[&Buffer],
-    ) -> &wgpu::BindGroup {
+    /// For one that the device refused.
+    pub(super) fn forget(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Launch<'_> {
+    /// The bind group for its buffers, which is made anew only if one of them has changed.
+    pub(super) fn bind(&mut self, gpu: &Gpu) -> &wgpu::BindGroup {
+        let Self { pipeline, bind_group: BindGroup(last), uniforms, buffers, bound_bytes, .. } = self;
         let ids = || buffers.iter().map(|buffer| buffer.id());
-        self.0.take_if(|(_, bound)| !bound.iter().copied().eq(ids()));
+        last.take_if(|(_, bound)| !bound.iter().copied().eq(ids()));
         let make = || {
-            let (buffer, range) = uniforms;
-            let params = wgpu::BufferBinding {
-                buffer: buffer.raw(),
-                offset: range.start,
-                size: NonZeroU64::new(range.end - range.start),
-            };
-            let resources = [wgpu::BindingResource::Buffer(params)]
-                .into_iter()
-                .chain(buffers.iter().map(|buffer| buffer.raw().as_entire_binding()));
-            let entries: Vec<_> =
-                resources.zip(0..).map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource }).collect();
+            let uniform = pipeline.uniform_binding.map(|binding| (uniforms.0.binding(uniforms.1.clone()), binding));
+            let storage = buffers.iter().enumerate().map(|(index, buffer)| {
+                let bytes = bound_bytes.get(index).copied().unwrap_or(buffer.size());
+                (buffer.binding(0..bytes), pipeline.storage_bindings[index])
+            });
+            let entry = |(resource, binding)| wgpu::BindGroupEntry { binding, resource };
+            let entries: Vec<_> = uniform.into_iter().chain(storage).map(entry).collect();
             let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
             (gpu.0.device.create_bind_group(&descriptor), ids().collect())
         };
-        &self.0.get_or_insert_with(make).0
+        &last.get_or_insert_with(make).0
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_channel::oneshot;
 
-use super::{BindGroup, Buffer, Gpu, Pipeline, lock};
+use super::{BindGroup, Buffer, Gpu, Pipeline, Purpose, lock};
 use crate::error::Result;
 use crate::plan::MOST_WORK;
 
@@ -34,8 +34,18 @@ pub(crate) struct Launch<'a> {
     pub bind_group: &'a mut BindGroup,
     pub uniforms: (&'a Buffer, Range<u64>),
     pub buffers: Vec<&'a Buffer>,
-    pub grid: [u32; 2],
+    /// See [`Dispatch::bound_bytes`](crate::plan::Dispatch::bound_bytes).
+    pub bound_bytes: &'a [u64],
+    pub grid: [u32; 3],
     pub work: u64,
+}
+
+impl Recording<'_> {
+    /// All that it uses on the device.
+    pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        let bound = self.launches.iter().flat_map(|launch| launch.buffers.iter().copied().chain([launch.uniforms.0]));
+        bound.chain(self.writes.iter().map(|write| write.0)).chain(self.reads.iter().map(|read| read.0))
+    }
 }
 
 impl Gpu {
@@ -82,6 +92,13 @@ impl Gpu {
         Ok(elapsed)
     }
 
+    /// Hands `receive` the first `len` bytes of a buffer.
+    pub(crate) async fn read(&self, buffer: &Buffer, len: u64, mut receive: impl FnMut(&[u8])) -> Result<()> {
+        let readback = self.allocate(padded(len), Purpose::Readback).await?;
+        let recording = Recording { reads: vec![(buffer, &readback, len)], ..Recording::default() };
+        self.submit(recording, |_, bytes| receive(bytes)).await.map(drop)
+    }
+
     /// Waits until all that has been submitted is done.
     #[cfg(not(target_family = "wasm"))]
     pub fn wait(&self) -> Result<()> {
@@ -122,12 +139,7 @@ impl Gpu {
         // The gaps between pieces would count in a timing, and a caller who does not wait gains nothing.
         let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_LAUNCHES };
         let mut encoder = loop {
-            let mut work = 0;
-            let fitting = rest.iter().take_while(|launch| {
-                work += launch.work;
-                work <= MOST_WORK
-            });
-            let count = fitting.count().max(1).min(rest.len()).min(piece);
+            let count = fitting(rest).min(piece);
             piece = piece.saturating_mul(GROWTH);
             let (launches, after) = rest.split_at_mut(count);
             let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
@@ -138,10 +150,7 @@ impl Gpu {
                 }
             });
             let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
-            self.launch(
-                &mut encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }),
-                launches,
-            );
+            self.launch(&mut encoder, launches, timestamp_writes);
             if after.is_empty() {
                 break encoder;
             }
@@ -150,32 +159,43 @@ impl Gpu {
         };
 
         for &(buffer, readback, len) in &recording.reads {
-            encoder.copy_buffer_to_buffer(buffer.raw(), 0, readback.raw(), 0, padded(len));
+            encoder.copy_buffer_to_buffer(buffer.raw(), buffer.offset(), readback.raw(), 0, padded(len));
         }
         if let Some((timestamps, readback)) = timestamps.zip(recording.timer) {
-            let usage = wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC;
-            let resolved = device.create_buffer(&wgpu::BufferDescriptor {
-                label: None,
-                size: 16,
-                usage,
-                mapped_at_creation: false,
-            });
+            let resolved = self.create_buffer(16, Purpose::Timestamps);
             encoder.resolve_query_set(&timestamps, 0..2, &resolved, 0);
             encoder.copy_buffer_to_buffer(&resolved, 0, readback.raw(), 0, 16);
         }
         queue.submit([encoder.finish()])
     }
 
-    fn launch(&self, pass: &mut wgpu::ComputePass<'_>, launches: &mut [Launch<'_>]) {
-        for Launch { pipeline, bind_group, uniforms, buffers, grid, .. } in launches {
-            pass.set_pipeline(&pipeline.raw);
-            pass.set_bind_group(0, bind_group.of(self, pipeline, uniforms, buffers), &[]);
-            pass.dispatch_workgroups(grid[0], grid[1], 1);
+    /// In one pass.
+    pub(super) fn launch(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        launches: &mut [Launch<'_>],
+        timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
+    ) {
+        let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+        for launch in launches {
+            pass.set_pipeline(&launch.pipeline.raw);
+            pass.set_bind_group(0, launch.bind(self), &[]);
+            pass.dispatch_workgroups(launch.grid[0], launch.grid[1], launch.grid[2]);
         }
     }
 }
 
+/// How many of the first launches one submission has time for: at least one, if there is any.
+pub(super) fn fitting(launches: &[Launch<'_>]) -> usize {
+    let mut work = 0;
+    let fitting = launches.iter().take_while(|launch| {
+        work += launch.work;
+        work <= MOST_WORK
+    });
+    fitting.count().max(1).min(launches.len())
+}
+
 /// Copies and maps take whole words, and at least one.
-fn padded(len: u64) -> u64 {
+pub(super) fn padded(len: u64) -> u64 {
     len.max(1).next_multiple_of(4)
 }

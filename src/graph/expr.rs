@@ -1,5 +1,6 @@
 //! Elementwise expressions.
 
+use crate::custom::Formula;
 use crate::tensor::{DType, Scalar};
 
 macro_rules! functions {
@@ -9,6 +10,7 @@ macro_rules! functions {
         #[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only the importer has random and bit casts"))]
         pub(crate) enum Function {
             $($variant,)*
+            Formula(Formula),
         }
 
         impl Function {
@@ -16,6 +18,7 @@ macro_rules! functions {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
+                    Self::Formula(formula) => formula.name(),
                 }
             }
         }
@@ -123,6 +126,10 @@ impl Expr {
 
     pub fn has(&self, term: &Term) -> bool {
         self.steps.iter().any(|step| step.term == *term)
+    }
+
+    pub fn formulas(&self) -> impl Iterator<Item = Formula> {
+        self.functions().filter_map(|function| if let Function::Formula(own) = function { Some(own) } else { None })
     }
 
     pub fn functions(&self) -> impl Iterator<Item = Function> {

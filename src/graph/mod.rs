@@ -4,6 +4,7 @@ mod attention;
 mod axes;
 mod builder;
 mod convolution;
+mod custom;
 #[cfg(feature = "onnx")]
 mod cut;
 mod elementwise;

@@ -5,6 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::{Expr, Function, Program, Term};
+use crate::custom::CustomKernel;
 use crate::tensor::{Constant, DType, Layout, Scalar, WeightKey};
 
 pub(crate) type NodeId = usize;
@@ -98,6 +99,12 @@ pub(crate) enum Op {
     /// A target, with a block written over it from a position on `axis` that is data.
     Update {
         axis: usize,
+    },
+    Custom {
+        kernel: CustomKernel,
+        grid: [usize; 3],
+        uniform: Vec<u32>,
+        is_zeroed: bool,
     },
 }
 
@@ -262,6 +269,8 @@ pub(crate) struct Node {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub origin: Origin,
+    /// What made the other nodes whose work it has taken over.
+    pub fused: Vec<Origin>,
     /// Whether its shape is known not to follow the inputs', so that if it is made of weights alone,
     /// it is worth making once however large it is.
     pub is_settled: bool,
@@ -269,7 +278,7 @@ pub(crate) struct Node {
 
 impl Node {
     pub fn new(op: Op, inputs: Vec<Operand>, dtype: DType, shape: &[usize], origin: Origin) -> Self {
-        Self { op, inputs, epilogue: None, dtype, shape: shape.to_vec(), origin, is_settled: false }
+        Self { op, inputs, epilogue: None, dtype, shape: shape.to_vec(), origin, fused: Vec::new(), is_settled: false }
     }
 
     /// Makes a view contiguous.
@@ -306,6 +315,21 @@ impl Node {
     /// Whether a run computes this, rather than finds it.
     pub fn is_computed(&self) -> bool {
         !matches!(self.op, Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_))
+    }
+
+    /// The expressions that it evaluates.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let own = if let Op::Map(expr) | Op::Attention { score: expr, .. } = &self.op { Some(expr) } else { None };
+        own.into_iter().chain(self.epilogue.iter().map(|epilogue| &epilogue.expr))
+    }
+
+    /// Whether it has a user's WGSL, which only a device can run.
+    pub fn is_custom(&self) -> bool {
+        matches!(self.op, Op::Custom { .. }) || self.expressions().flat_map(Expr::formulas).next().is_some()
+    }
+
+    pub fn origins(&self) -> impl Iterator<Item = Origin> {
+        self.fused.iter().copied().chain([self.origin])
     }
 
     /// The key of the result, if its inputs are weights with these keys.

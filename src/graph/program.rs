@@ -1,7 +1,7 @@
 //! A finished graph, as the passes and the planner see it.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Expr, Function, Node, NodeId, Op, Operand, Origin, Term};
@@ -75,6 +75,19 @@ impl Program {
             Origin::Call(operation, location) => format!("{operation} at {location}"),
             Origin::Label(label) => self.labels[label].clone(),
         }
+    }
+
+    /// Puts `node` in the place of another, and of all the work between that one and the new node's operands.
+    pub fn fuse(&mut self, id: NodeId, mut node: Node) {
+        let (mut taken, mut waiting) = (BTreeSet::new(), vec![id]);
+        while let Some(own) = waiting.pop() {
+            let is_kept = !self.nodes[own].is_computed() || node.operands().any(|operand| operand.node == own);
+            if !is_kept && taken.insert(own) {
+                waiting.extend(self.nodes[own].operands().map(|operand| operand.node));
+            }
+        }
+        node.fused = taken.into_iter().flat_map(|own| self.nodes[own].origins()).collect();
+        self.nodes[id] = node;
     }
 
     pub fn invalid(&self, origin: Origin, reason: String) -> Error {
@@ -215,7 +228,7 @@ impl Program {
 
     /// A program that computes `operand` alone, and assigns nothing.
     pub fn extract(&self, operand: &Operand) -> Self {
-        let mut needed = std::collections::BTreeSet::new();
+        let mut needed = BTreeSet::new();
         let mut waiting = vec![operand.node];
         while let Some(id) = waiting.pop() {
             if needed.insert(id) {

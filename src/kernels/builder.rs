@@ -74,7 +74,7 @@ impl Ending {
 }
 
 /// A shader with its buffers, uniforms and number of workgroups.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Kernel {
     pub shader: Shader,
     /// A value for each of the shader's params.
@@ -86,6 +86,18 @@ pub(crate) struct Kernel {
     pub work: u64,
     /// What it does, for a printed plan.
     pub summary: String,
+    /// For a profile: its arithmetic, and the bytes that it must read and write at least once.
+    pub flops: u64,
+    pub bytes: u64,
+    pub exact: Option<Exact>,
+}
+
+/// A custom kernel is dispatched as it is, and sees no more of a buffer than its tensor.
+#[derive(Clone, Debug)]
+pub(crate) struct Exact {
+    pub grid: [u32; 3],
+    /// Of each binding.
+    pub bytes: Vec<u64>,
 }
 
 /// Moving an element through memory takes about as long as this many multiply-adds.
@@ -99,7 +111,7 @@ impl Kernel {
     pub(super) fn new(template: &'static str, summary: String, groups: usize, elements: usize) -> Self {
         let shader = Shader { template, params: Self::PLANNED.map(String::from).into(), ..Shader::default() };
         let work = elements as u64 * WORK_PER_ELEMENT;
-        Self { shader, params: vec![0; Self::PLANNED.len()], targets: Vec::new(), groups, work, summary }
+        Self { shader, params: vec![0; Self::PLANNED.len()], groups, work, summary, ..Self::default() }
     }
 
     /// The params of the dispatch that runs a range of the workgroups.
@@ -143,6 +155,7 @@ impl Kernel {
     fn bind(&mut self, name: &str, view: &View, lanes: usize, writes: bool) {
         self.shader.bindings.push(Binding { name: name.to_owned(), storage: view.storage, lanes, writes });
         self.targets.push(view.target);
+        self.bytes += view.storage.data_bytes(view.layout.distinct_len());
     }
 
     /// Gives the shader `locate_NAME`, which finds the position of an index in `layout`.
@@ -158,8 +171,13 @@ impl Kernel {
         self.shader.locators.push((name.to_owned(), layout.rank()));
     }
 
-    /// Moves an expression's numbers to the uniform, so that they cost no pipeline.
+    /// Moves an expression's numbers to the uniform, so that they cost no pipeline, and notes its formulas.
     pub(super) fn take_scalars(&mut self, expr: &mut Expr, prefix: &str) {
+        for formula in expr.formulas() {
+            if !self.shader.formulas.contains(&formula) {
+                self.shader.formulas.push(formula);
+            }
+        }
         for (index, step) in expr.steps.iter_mut().enumerate() {
             if let Term::Scalar(bits) = &mut step.term {
                 self.bits(&format!("{prefix}{index}"), std::mem::take(bits));

@@ -49,6 +49,8 @@ fn look_up(site: &Site, axis: usize, [lines, index_layout]: [Layout; 2], first: 
     kernel.param("rows", rows);
     kernel.stride("row_stride", row_stride);
     kernel.read("table", &table, lanes);
+    // Each element of the result is read from a place of its own.
+    kernel.bytes = table.storage.data_bytes(len);
     kernel.locate("table", &table.layout);
     kernel.read("indices", &indices, 1);
     kernel.locate("indices", &index_layout);

@@ -17,3 +17,7 @@ pub(super) fn lower(site: &Site, expr: &Expr, inputs: &[Operand]) -> Kernel {
 pub(super) fn copy(site: &Site, from: &Operand) -> Kernel {
     lower(site, &Expr::of(Term::Input(0), site.node.dtype), std::slice::from_ref(from))
 }
+
+pub(super) fn zeros(site: &Site) -> Kernel {
+    lower(site, &Expr::of(Term::Scalar(0), site.node.dtype), &[])
+}

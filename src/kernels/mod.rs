@@ -2,6 +2,8 @@
 
 mod attention;
 mod builder;
+mod custom;
+mod flops;
 mod indexing;
 mod map;
 mod matmul;
@@ -14,7 +16,7 @@ mod team;
 mod window;
 
 use builder::{Ending, View};
-pub(crate) use builder::{Kernel, Target};
+pub(crate) use builder::{Exact, Kernel, Target};
 use site::Site;
 pub(crate) use site::{Destination, storage};
 
@@ -45,7 +47,7 @@ pub(crate) fn lower(
     capabilities: &Capabilities,
 ) -> Result<Lowered> {
     let site = Site { program, id, node: &program.nodes[id], destination, largest, capabilities };
-    Ok(match &site.node.op {
+    let mut lowered = match &site.node.op {
         _ if site.node.len() == 0 || destination == Destination::Done => Lowered::default(),
         Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_) => Lowered::default(),
         Op::Map(expr) => vec![map::lower(&site, expr, &site.node.inputs)].into(),
@@ -64,7 +66,13 @@ pub(crate) fn lower(
             let copy = (destination == Destination::Own).then(|| map::copy(&site, &site.node.inputs[0]));
             copy.into_iter().chain([indexing::update(&site, *axis)]).collect::<Vec<_>>().into()
         }
-    })
+        Op::Custom { kernel, grid, uniform, is_zeroed } => {
+            let zeros = is_zeroed.then(|| map::zeros(&site));
+            Vec::from_iter(zeros.into_iter().chain([custom::lower(&site, kernel, *grid, uniform)?])).into()
+        }
+    };
+    lowered.kernels.iter_mut().take(1).for_each(|first| first.flops = flops::count(site.node));
+    Ok(lowered)
 }
 
 /// Copies a node's result to the buffer of the state that it is assigned to.

@@ -5,6 +5,7 @@
 
 mod call;
 mod compile;
+mod custom;
 mod fault;
 mod operators;
 mod order;
@@ -15,6 +16,7 @@ mod types;
 mod values;
 mod weights;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -22,11 +24,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 
+pub use self::custom::OnnxNode;
+use self::custom::Registry;
 use self::script::Script;
 use crate::error::{Error, Result};
 use crate::formats::{File, what_starts_with};
 use crate::gpu::Gpu;
-use crate::graph::Port;
+use crate::graph::{Port, Value};
 use crate::session::Session;
 use crate::tensor::{Dim, TensorInfo};
 
@@ -49,6 +53,7 @@ pub struct OnnxModel(Arc<Script>);
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
     precision: Precision,
+    operators: Registry,
 }
 
 /// What the matrix products and convolutions of an f32 model are done on. Their sums are always f32.
@@ -71,6 +76,31 @@ impl LoadOptions {
         self.precision = precision;
         self
     }
+
+    /// Defines an operator, or replaces a built-in one. Outside ONNX's own domain, `name` starts with the domain
+    /// and a dot.
+    ///
+    /// `body` builds a node's outputs, for each set of input shapes. An [`Error::custom`] from it gets the node's name.
+    ///
+    /// ```
+    /// use tilewright::{Formula, LoadOptions};
+    ///
+    /// let snake = Formula::new("snake", &["x", "a"], "x + sin(a * x) * sin(a * x) / a")?;
+    /// let options = LoadOptions::default().operator("audio.Snake", move |node| {
+    ///     let alpha = node.float("alpha")?.unwrap_or(1.0);
+    ///     Ok(vec![node.input(0)?.formula(snake, &[alpha.into()])])
+    /// });
+    /// # Ok::<(), tilewright::Error>(())
+    /// ```
+    #[must_use]
+    pub fn operator(
+        mut self,
+        name: &str,
+        body: impl for<'g> Fn(&OnnxNode<'_, 'g>) -> Result<Vec<Value<'g>>> + Send + Sync + 'static,
+    ) -> Self {
+        self.operators.insert(name, Arc::new(body));
+        self
+    }
 }
 
 impl Gpu {
@@ -89,8 +119,9 @@ impl Gpu {
 
     /// A session for a model that has been read, if it passes its [check](OnnxModel::check).
     pub fn load_with(&self, model: &OnnxModel, options: &LoadOptions) -> Result<Session> {
-        model.check()?;
-        let source = trace::source(Arc::clone(&model.0), options.precision == Precision::F16);
+        model.check_with(&options.operators)?;
+        let source =
+            trace::source(Arc::clone(&model.0), options.operators.clone(), options.precision == Precision::F16);
         Ok(Session::new(self, source, model.inputs().to_vec(), model.outputs().to_vec()))
     }
 }
@@ -155,9 +186,15 @@ impl OnnxModel {
     /// [`Error::Unsupported`] names every operator, attribute and dtype that is missing. If all input
     /// shapes are fixed, [`Error::InvalidModel`] names the first node that cannot take them.
     pub fn check(&self) -> Result<()> {
-        let Script { name, missing, inputs, .. } = &*self.0;
+        self.check_with(&Registry::default())
+    }
+
+    fn check_with(&self, registry: &Registry) -> Result<()> {
+        let Script { name, missing, suppliable, inputs, .. } = &*self.0;
+        let suppliable = suppliable.iter().filter(|(_, operator)| !registry.has(operator)).map(|(what, _)| what);
+        let missing: BTreeSet<&str> = missing.iter().chain(suppliable).map(String::as_str).collect();
         if !missing.is_empty() {
-            let all = missing.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+            let all = Vec::from_iter(missing).join(", ");
             return Err(fault::Fault::Unsupported(all).at(name));
         }
         let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None };
@@ -169,7 +206,7 @@ impl OnnxModel {
             })
         };
         match inputs.iter().map(port).collect::<Option<Vec<Port>>>() {
-            Some(ports) => trace::source(Arc::clone(&self.0), false)(&ports, None).map(drop),
+            Some(ports) => trace::source(Arc::clone(&self.0), registry.clone(), false)(&ports, None).map(drop),
             None => Ok(()),
         }
     }

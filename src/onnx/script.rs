@@ -29,6 +29,8 @@ pub(super) struct Script {
     pub operators: BTreeMap<String, usize>,
     /// All that the model needs and tilewright lacks.
     pub missing: BTreeSet<String>,
+    /// The same, for what a user's operator could supply: each lack, with the operator's name.
+    pub suppliable: BTreeMap<String, String>,
 }
 
 pub(super) struct Step {
@@ -41,7 +43,10 @@ pub(super) struct Step {
 
 pub(super) enum Action {
     Apply {
-        operator: &'static Operator,
+        /// What a user may have registered it as. The compiler's own steps have none.
+        name: Option<String>,
+        /// None where only a user's operator will do.
+        operator: Option<&'static Operator>,
         opset: i64,
         attributes: Attributes,
     },
@@ -52,8 +57,5 @@ pub(super) enum Action {
     /// Goes to a step, unless there is an input and it is true.
     JumpUnless(usize),
     /// Goes back to the top of a loop, and forgets the slots that are its body's.
-    Repeat {
-        top: usize,
-        first_inner_slot: Slot,
-    },
+    Repeat { top: usize, first_inner_slot: Slot },
 }

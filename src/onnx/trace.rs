@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::call::{Call, Held};
+use super::custom::Registry;
 use super::fault::{Fault, Outcome, invalid, unsupported};
 use super::script::{Action, Script, Slot, Step};
 use super::values::Values;
@@ -33,13 +34,14 @@ struct Position {
 /// A trace that is waiting for an answer.
 #[derive(Clone)]
 struct Paused {
+    registry: Registry,
     position: Position,
     program: Program,
     slots: BTreeMap<Slot, Held<Operand>>,
     answers: Vec<Tensor>,
 }
 
-pub(super) fn source(script: Arc<Script>, half_precision: bool) -> Source {
+pub(super) fn source(script: Arc<Script>, registry: Registry, half_precision: bool) -> Source {
     Arc::new(move |given, _| {
         refuse_unknown(given, script.inputs.iter().map(|input| &input.name))?;
         let missing = script.inputs.iter().filter(|input| find(given, &input.name).is_err());
@@ -59,7 +61,10 @@ pub(super) fn source(script: Arc<Script>, half_precision: bool) -> Source {
             slots.insert(slot, Held::Tensor(g.input(name, *dtype, shape).operand()?));
         }
         let program = g.so_far()?.clone();
-        resume(&script, Paused { position: Position::default(), program, slots, answers: Vec::new() })
+        resume(
+            &script,
+            Paused { registry: registry.clone(), position: Position::default(), program, slots, answers: Vec::new() },
+        )
     })
 }
 
@@ -67,7 +72,7 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     let g = Graph::continuing(paused.program);
     let slots = paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|operand| g.value(operand)))).collect();
     let values = RefCell::new(Values::answered(paused.answers));
-    let mut trace = Trace { script, g: &g, position: paused.position, slots, values };
+    let mut trace = Trace { script, registry: paused.registry, g: &g, position: paused.position, slots, values };
     while let Some(step) = script.steps.get(trace.position.step) {
         g.label_from_here(step.label);
         let outcome = trace.step(step);
@@ -96,6 +101,7 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
 
 struct Trace<'g> {
     script: &'g Arc<Script>,
+    registry: Registry,
     g: &'g Graph,
     position: Position,
     slots: BTreeMap<Slot, Held<Value<'g>>>,
@@ -128,8 +134,13 @@ impl<'g> Trace<'g> {
         let call =
             Call { g: self.g, inputs, wanted, draw, values: &self.values, opset: 0, attributes: &BTreeMap::new() };
         let (results, next) = match &step.action {
-            Action::Apply { operator, opset, attributes } => {
-                (operator.run(Call { opset: *opset, attributes, ..call })?.into_iter().map(Some).collect(), next)
+            Action::Apply { name, operator, opset, attributes } => {
+                let call = Call { opset: *opset, attributes, ..call };
+                let results = match name.as_ref().filter(|name| self.registry.has(name)) {
+                    Some(name) => self.registry.run(name, call),
+                    None => operator.expect("a model that lacks an operator is not traced").run(call),
+                };
+                (results?.into_iter().map(Some).collect(), next)
             }
             Action::JumpUnless(_) if call.has(0) && call.read_one(call.x()?)?.int() != 0 => (Vec::new(), next),
             Action::JumpUnless(target) => (Vec::new(), *target),
@@ -181,8 +192,8 @@ impl<'g> Trace<'g> {
         let first =
             program.cut(&question, &mut slots.values_mut().flat_map(Held::tensors_mut).collect::<Vec<_>>(), &prefix);
         let needs = Arc::new(program.inputs.iter().map(|input| input.name.clone()).collect());
-        let paused =
-            Paused { position: Position { stage: self.position.stage + 1, ..self.position }, program, slots, answers };
+        let position = Position { stage: self.position.stage + 1, ..self.position };
+        let paused = Paused { registry: self.registry, position, program, slots, answers };
         let source: Source = Arc::new(move |_, answer| {
             let mut paused = paused.clone();
             paused.answers.extend(answer);

@@ -51,8 +51,8 @@ impl Values {
     pub fn known(&mut self, program: &Program, operand: &Operand) -> Result<Option<Tensor>> {
         for node in &program.nodes[self.is_known.len()..] {
             let is_small = node.len() <= LARGEST && node.inputs.iter().all(|input| input.layout.len() <= LARGEST);
-            let varies = matches!(node.op, Op::Input { .. } | Op::State(_));
-            self.is_known.push(is_small && !varies && node.inputs.iter().all(|input| self.is_known[input.node]));
+            let needs_device = matches!(node.op, Op::Input { .. } | Op::State(_)) || node.is_custom();
+            self.is_known.push(is_small && !needs_device && node.inputs.iter().all(|input| self.is_known[input.node]));
         }
         if operand.layout.len() == 0 {
             return Tensor::from_bytes(program.dtype(operand), operand.shape(), &[]).map(Some);

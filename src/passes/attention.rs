@@ -14,7 +14,7 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     let uses = program.use_counts();
     for id in 0..program.nodes.len() {
         if let Some(attention) = (Matcher { program, uses: &uses }).recover(&program.nodes[id]) {
-            program.nodes[id] = attention;
+            program.fuse(id, attention);
         }
     }
     Ok(())

@@ -18,7 +18,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
     // From the last map back, so that the branches of a diamond merge before its root does.
     for id in (0..program.nodes.len()).rev() {
         let (earlier, rest) = program.nodes.split_at_mut(id);
-        let Node { op: Op::Map(expr), inputs, .. } = &mut rest[0] else { continue };
+        let Node { op: Op::Map(expr), inputs, fused, .. } = &mut rest[0] else { continue };
         if uses[id] == 0 {
             continue;
         }
@@ -29,6 +29,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
             // A map that was merged away no longer reads anything.
             for merged in inputs.iter().filter(|input| uses[input.node] == 0).collect::<Vec<_>>() {
                 earlier[merged.node].inputs.iter().for_each(|input| uses[input.node] -= 1);
+                fused.splice(..0, earlier[merged.node].origins());
             }
             (*expr, *inputs) = (chain.expr, chain.inputs);
 

@@ -23,7 +23,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
                 .filter(|fused| fused.operands().count() + RESERVED <= capabilities.storage_buffers)
         });
         if let Some(fused) = fused {
-            program.nodes[id] = fused;
+            program.fuse(id, fused);
         }
     }
     Ok(())
@@ -34,7 +34,7 @@ const RESERVED: usize = 2;
 
 fn takes_epilogue(producer: &Node, expr: &Expr) -> bool {
     producer.is_computed()
-        && !matches!(producer.op, Op::Map(_) | Op::Concat { .. } | Op::Update { .. } | Op::Sort { .. })
+        && !matches!(producer.op, Op::Map(_) | Op::Concat { .. } | Op::Update { .. } | Op::Sort { .. } | Op::Custom { .. })
         && producer.epilogue.is_none()
         // Over all the values that a thread finishes, loops could pass lavapipe's limit on their trips.
         && expr.loops() == 0

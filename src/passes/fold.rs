@@ -28,7 +28,8 @@ fn constant_within(node: &Node, len: usize) -> Option<&Constant> {
 }
 
 fn fold(program: &Program, node: &Node) -> Result<Option<Constant>> {
-    if !node.is_computed() || node.len() > SMALL || node.inputs.iter().any(|input| input.layout.len() > SMALL) {
+    let is_small = node.len() <= SMALL && node.inputs.iter().all(|input| input.layout.len() <= SMALL);
+    if !node.is_computed() || !is_small || node.is_custom() {
         return Ok(None);
     }
     let constants = node.inputs.iter().map(|input| constant_within(&program.nodes[input.node], SMALL));

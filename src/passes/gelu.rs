@@ -14,7 +14,7 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
         let Some(layout) = x.layout.reshaped(&node.shape) else { continue };
         let mut expr = Expr::of(Term::Input(0), node.dtype);
         expr.apply(function, [0], node.dtype);
-        program.nodes[id] = Node::new(Op::Map(expr), vec![x.viewed(layout)], node.dtype, &node.shape, node.origin);
+        program.fuse(id, Node::new(Op::Map(expr), vec![x.viewed(layout)], node.dtype, &node.shape, node.origin));
     }
     Ok(())
 }

@@ -46,7 +46,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
                     .or_insert_with(|| program.push(Node::copy(&whole, DType::F16, node.origin)).node);
             }
         }
-        if is_factor[id] && node.dtype == DType::F32 && node.is_computed() {
+        if is_factor[id] && node.dtype == DType::F32 && node.is_computed() && !matches!(node.op, Op::Custom { .. }) {
             node.dtype = DType::F16;
         }
         program.push(node)

@@ -14,6 +14,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
         Op::Normalize(normalizer) if node.shape.last() > Some(&longest) => {
             let x = program.cast(node.inputs[0].clone(), DType::F32, node.origin);
             let result = Rows { program, shape: &node.shape, origin: node.origin }.normalize(normalizer, x);
+            program.nodes[result.node].fused.clone_from(&node.fused);
             program.cast(result, node.dtype, node.origin)
         }
         _ => program.push(node),

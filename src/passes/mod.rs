@@ -11,6 +11,7 @@ mod long_rows;
 mod norms;
 mod parts;
 mod pattern;
+mod plain_inputs;
 mod prologues;
 mod prune;
 mod results;
@@ -34,7 +35,7 @@ pub(crate) struct Pass {
 }
 
 /// Every pass, in order.
-pub(crate) const PASSES: [Pass; 15] = [
+pub(crate) const PASSES: [Pass; 16] = [
     Pass { name: "fold", optional: true, run: fold::run },
     Pass { name: "norms", optional: true, run: norms::run },
     Pass { name: "gelu", optional: true, run: gelu::run },
@@ -45,6 +46,7 @@ pub(crate) const PASSES: [Pass; 15] = [
     Pass { name: "half precision", optional: false, run: half_precision::run },
     Pass { name: "long rows", optional: false, run: long_rows::run },
     Pass { name: "split", optional: false, run: split::run },
+    Pass { name: "plain inputs", optional: false, run: plain_inputs::run },
     Pass { name: "hoist", optional: true, run: hoist::run },
     Pass { name: "prologues", optional: true, run: prologues::run },
     Pass { name: "results", optional: false, run: results::run },

@@ -9,7 +9,7 @@ use crate::tensor::Layout;
 pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     for id in 0..program.nodes.len() {
         if let Some(norm) = recover(program, &program.nodes[id]) {
-            program.nodes[id] = norm;
+            program.fuse(id, norm);
         }
     }
     Ok(())

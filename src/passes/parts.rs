@@ -8,7 +8,7 @@ use crate::graph::{Node, Op};
 pub(super) fn can_cut(node: &Node, axis: usize) -> bool {
     let is_last = axis + 1 == node.shape.len();
     match node.op {
-        Op::Update { .. } => false,
+        Op::Update { .. } | Op::Custom { .. } => false,
         Op::Scatter { axis: own, .. } => axis != own,
         Op::Sort { .. } => !is_last,
         Op::Conv(_) => !is_last || node.inputs[1].shape()[0] == 1,
@@ -40,7 +40,7 @@ pub(super) fn result_axis(node: &Node, input: usize, axis: usize) -> Option<usiz
         | Op::Pick { axis: own }
         | Op::Scatter { axis: own, .. }
         | Op::Concat { axis: own } => (axis != own).then_some(axis),
-        Op::Update { .. } => None,
+        Op::Update { .. } | Op::Custom { .. } => None,
         _ => Some(axis),
     }
 }

@@ -15,9 +15,9 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     for (node, _) in program.nodes.iter().zip(&fused).filter(|(_, fused)| fused.is_some()) {
         other_uses[node.inputs[0].node] -= 1;
     }
-    for (node, fused) in program.nodes.iter_mut().zip(fused) {
-        if let Some(fused) = fused.filter(|_| other_uses[node.inputs[0].node] == 0) {
-            *node = fused;
+    for (id, fused) in fused.into_iter().enumerate() {
+        if let Some(fused) = fused.filter(|_| other_uses[program.nodes[id].inputs[0].node] == 0) {
+            program.fuse(id, fused);
         }
     }
     Ok(())

@@ -77,6 +77,7 @@ fn fold(program: &mut Program, map: &Node, Scaling { along, through_bias }: Scal
         _ => scale.clone(),
     };
     product.inputs[1] = times(program, &product.inputs[1], &by_group, map.origin);
+    product.fused.extend(map.origins());
     let product = program.push(product);
     let Some(along) = through_bias else { return product };
     let mut sum = before;

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::pattern::{Side, arguments, channels};
 use crate::capabilities::Capabilities;
 use crate::error::Result;
-use crate::graph::{Argument, Expr, Function, Node, NodeId, Op, Operand, Program, Term};
+use crate::graph::{Argument, Expr, Function, Node, NodeId, Op, Operand, Origin, Program, Term};
 use crate::tensor::Layout;
 
 /// A product, as far as the end of its bias.
@@ -15,6 +15,7 @@ struct Sibling {
     end: NodeId,
     weight: Operand,
     bias: Option<Operand>,
+    origins: [Origin; 2],
 }
 
 pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
@@ -90,7 +91,8 @@ fn find(program: &Program, capabilities: &Capabilities) -> HashMap<NodeId, Vec<S
         };
         let (end, bias) = mapped_by[id].and_then(bias).unwrap_or((id, None));
         let weight = weight.viewed(Layout { offset: batch.offset, ..matrix });
-        families.entry(x).or_insert((id, Vec::new())).1.push(Sibling { end, weight, bias });
+        let origins = [node.origin, program.nodes[end].origin];
+        families.entry(x).or_insert((id, Vec::new())).1.push(Sibling { end, weight, bias, origins });
     }
     let is_worth_it = |(first, family): &(NodeId, Vec<Sibling>)| {
         let product = &program.nodes[*first];
@@ -117,6 +119,7 @@ fn merge(program: &mut Program, first: &Node, family: &[Sibling]) -> Vec<(NodeId
     let weights = family.iter().map(|sibling| sibling.weight.clone()).collect();
     let weight = join(program, weights, &[&first.inputs[1].shape()[..last], &shape[last..]].concat());
     let mut merged = program.push(Node::new(Op::MatMul, vec![first.inputs[0].clone(), weight], dtype, &shape, origin));
+    program.nodes[merged.node].fused = family.iter().flat_map(|sibling| sibling.origins).collect();
     if family.iter().any(|sibling| sibling.bias.is_some()) {
         let zeros = |sibling| {
             Node::new(Op::Map(Expr::of(Term::Scalar(0), dtype)), Vec::new(), dtype, &[width(sibling)], origin)

@@ -74,7 +74,11 @@ impl Splitter<'_> {
         let limit = limit_for(node, self.capabilities);
         let cut = pieces(&node.shape, limit);
         if (0..cut[0].window.len()).any(|axis| !can_cut(node, axis)) {
-            let what = if matches!(node.op, Op::Sort { .. }) { "a row of a tensor" } else { "a target" };
+            let what = match node.op {
+                Op::Sort { .. } => "a row of a tensor",
+                Op::Custom { .. } => "a result",
+                _ => "a target",
+            };
             return Err(Error::past_binding(self.program.name(node.origin), what, &node.shape, limit));
         }
         let mut array = Array::new();

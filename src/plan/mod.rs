@@ -1,5 +1,6 @@
 //! The dispatch list and buffer assignment, as plain data.
 
+mod describe;
 mod display;
 mod memory;
 mod planner;
@@ -8,11 +9,12 @@ mod states;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use describe::DispatchInfo;
 pub(crate) use planner::plan;
 
 use crate::capabilities::Capabilities;
 use crate::error::Error;
-use crate::graph::{Derived, Port};
+use crate::graph::{Derived, NodeId, Port, Program};
 use crate::shader::Shader;
 use crate::storage::Storage;
 use crate::tensor::{Constant, WeightKey, pieces};
@@ -29,6 +31,9 @@ pub struct Plan {
     pub(crate) weights: Vec<Weight>,
     /// What each code of the status word means, from code 1 on.
     pub(crate) errors: Vec<Error>,
+    /// As the passes left it, with the place of each node that has one.
+    pub(crate) program: Program,
+    pub(crate) places: Vec<Option<Place>>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,10 +42,23 @@ pub(crate) struct Dispatch {
     pub params: Vec<u32>,
     /// A place for each storage buffer of the shader.
     pub places: Vec<Place>,
-    pub grid: [u32; 2],
+    /// How many bytes of each it sees, unless it sees all.
+    pub bound_bytes: Vec<u64>,
+    pub grid: [u32; 3],
     /// See [`Kernel::work`](crate::kernels::Kernel::work).
     pub work: u64,
     pub summary: String,
+    pub job: Job,
+    pub flops: u64,
+    pub bytes: u64,
+}
+
+/// What a dispatch is a part of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Job {
+    Compute(NodeId),
+    /// The copy of a node's result to a state, by the number of its assignment.
+    Assign(usize),
 }
 
 /// A buffer, by its place in one of the plan's lists.

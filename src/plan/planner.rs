@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::memory::Scratch;
-use super::{Dispatch, MOST_WORK, Place, Plan, Recipe, Transfer, Weight, states};
+use super::{Dispatch, Job, MOST_WORK, Place, Plan, Recipe, Transfer, Weight, states};
 use crate::capabilities::Capabilities;
 use crate::error::Result;
 use crate::graph::{Assignment, Node, NodeId, Op, Port, Program};
-use crate::kernels::{self, Destination, Kernel, Target};
+use crate::kernels::{self, Destination, Exact, Kernel, Target};
 use crate::passes::{self, Pass};
 use crate::tensor::WeightKey;
 
@@ -37,7 +37,8 @@ pub(crate) fn plan(mut program: Program, passes: &[Pass], capabilities: &Capabil
     for id in 0..program.nodes.len() {
         planner.schedule(id)?;
     }
-    Ok(planner.finish())
+    let plan = planner.finish();
+    Ok(Plan { program, ..plan })
 }
 
 /// For each node, the last node that reads it. A result is read after every node.
@@ -87,7 +88,7 @@ impl Planner<'_> {
         let lowered = kernels::lower(self.program, id, self.destinations[id], self.largest, self.capabilities)?;
         let partials = lowered.partial_bytes.map(|bytes| self.scratch.add(bytes, id..=id));
         for kernel in lowered.kernels {
-            self.dispatch(&kernel, partials);
+            self.dispatch(&kernel, Job::Compute(id), partials);
         }
         if let Some(error) = self.program.range_error(node) {
             self.plan.errors.push(error);
@@ -113,7 +114,7 @@ impl Planner<'_> {
     }
 
     /// Runs a kernel in as many dispatches as the grid's limits and the watchdog ask for.
-    fn dispatch(&mut self, kernel: &Kernel, partials: Option<usize>) {
+    fn dispatch(&mut self, kernel: &Kernel, job: Job, partials: Option<usize>) {
         let place = |target: &Target| match *target {
             Target::Node(id) => self.places[id].expect("a node is placed before it is read"),
             Target::Partials => Place::Scratch(partials.expect("the kernels asked for room")),
@@ -128,31 +129,48 @@ impl Planner<'_> {
             let groups = first..kernel.groups.min(first + most);
             let height = groups.len().div_ceil(side);
             let width = groups.len().div_ceil(height);
+            let share = |total: u64| (total as f64 * groups.len() as f64 / kernel.groups as f64) as u64;
+            let (grid, bound_bytes, params) = match &kernel.exact {
+                Some(Exact { grid, bytes }) => (*grid, bytes.clone(), kernel.params.clone()),
+                None => {
+                    let params = kernel.params_for(groups.clone(), width, self.reports_left);
+                    ([width as u32, height as u32, 1], Vec::new(), params)
+                }
+            };
             self.plan.dispatches.push(Dispatch {
                 shader: kernel.shader.clone(),
                 places: places.clone(),
-                grid: [width as u32, height as u32],
+                bound_bytes,
+                grid,
                 work: work_per_group * groups.len() as u64,
-                params: kernel.params_for(groups, width, self.reports_left),
+                params,
                 summary: kernel.summary.clone(),
+                job,
+                flops: share(kernel.flops),
+                bytes: share(kernel.bytes),
             });
         }
     }
 
     fn finish(mut self) -> Plan {
         // After every node, so that all of them read each state as the run found it.
-        for Assignment { state, value } in &self.program.assignments {
+        for (number, Assignment { state, value }) in self.program.assignments.iter().enumerate() {
             if self.places[value.node] != Some(Place::State(*state)) && value.layout.len() > 0 {
-                self.dispatch(&kernels::assign(self.program, value, *state, self.capabilities), None);
+                self.dispatch(
+                    &kernels::assign(self.program, value, *state, self.capabilities),
+                    Job::Assign(number),
+                    None,
+                );
             }
         }
         let (sizes, moved) = self.scratch.assign();
-        for place in self.plan.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.places) {
+        let bound = self.plan.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.places);
+        for place in bound.chain(self.places.iter_mut().flatten()) {
             if let Place::Scratch(slot) = place {
                 *slot = moved[*slot];
             }
         }
         self.plan.errors.reverse();
-        Plan { scratch: sizes, ..self.plan }
+        Plan { scratch: sizes, places: self.places, ..self.plan }
     }
 }

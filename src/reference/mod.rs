@@ -1,10 +1,13 @@
 //! Each primitive on the host, in f64 and as plainly as it can be written.
 //!
-//! This folds small constants and is the tests' oracle. It never stands in for the GPU.
+//! This folds small constants, and is the oracle of the tests and of `Session::check`. It never stands in for the GPU.
 
 mod functions;
+mod fused;
 mod indexing;
 mod windows;
+
+pub(crate) use fused::{evaluate_fused, interpret};
 
 use crate::error::Result;
 use crate::graph::{Causal, Expr, Node, Normalizer, Op, Operand, Program, Reduction, Term};
@@ -23,9 +26,9 @@ pub(crate) fn evaluate(program: &Program, node: &Node, arrays: &[Tensor]) -> Res
     }
     let inputs: Vec<Vec<Scalar>> = node.inputs.iter().zip(arrays).map(|(view, array)| elements(view, array)).collect();
     let values = match &node.op {
-        Op::Map(expr) => {
-            Some((0..node.len()).map(|index| value_of(expr, Scalar::Int(0), |input| inputs[input][index])).collect())
-        }
+        Op::Map(expr) => Some(
+            (0..node.len()).map(|index| value_of(expr, [Scalar::Int(0); 2], |input| inputs[input][index])).collect(),
+        ),
         Op::MatMul => Some(matmul(node, &inputs[0], &inputs[1])),
         Op::Conv(slides) => Some(windows::conv(node, slides, &inputs[0], &inputs[1])),
         Op::Pool(reduction, slides) => Some(windows::pool(node, *reduction, slides, &inputs)),
@@ -51,17 +54,18 @@ pub(crate) fn evaluate(program: &Program, node: &Node, arrays: &[Tensor]) -> Res
         Op::Update { axis } => indexing::update(node, *axis, &inputs[0], inputs[1][0].int(), &inputs[2]),
         Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_) => unreachable!("not a computed node"),
         Op::NormedMatMul { .. } => unreachable!("it is made after constants are folded"),
+        Op::Custom { .. } => unreachable!("only a device runs WGSL"),
     };
     let values = values.ok_or_else(|| program.range_error(node).expect("only a position can be out of range"))?;
     Ok(Tensor::from_scalars(node.dtype, &node.shape, values.into_iter()))
 }
 
-fn value_of(expr: &Expr, result: Scalar, input: impl Fn(usize) -> Scalar) -> Scalar {
+fn value_of(expr: &Expr, [result, neighbour]: [Scalar; 2], input: impl Fn(usize) -> Scalar) -> Scalar {
     let mut values: Vec<Scalar> = Vec::with_capacity(expr.steps.len());
     for step in &expr.steps {
         values.push(match &step.term {
             Term::Result => result,
-            Term::Neighbour => unreachable!("only an epilogue has one"),
+            Term::Neighbour => neighbour,
             Term::Input(index) => input(*index),
             Term::Scalar(bits) => Scalar::from_bits(*bits, step.dtype),
             Term::Apply(function, arguments) => {
@@ -105,7 +109,7 @@ fn attention(node: &Node, score: &Expr, causal: Option<Causal>, inputs: &[Vec<Sc
         let seen = (0..n).filter(|&key| causal.is_none_or(|causal| sees(key, causal)));
         let score = |key: usize| {
             let pairs = query.iter().copied().zip(inputs[1][(first_key + key) * depth..].iter().copied());
-            value_of(score, sum_of_products(pairs, DType::F32), |input| inputs[3 + input][row * n + key])
+            value_of(score, [sum_of_products(pairs, DType::F32); 2], |input| inputs[3 + input][row * n + key])
         };
         let mut scores: Vec<Scalar> = seen.clone().map(score).collect();
         if scores.iter().all(|score| score.float() == f64::NEG_INFINITY) {

@@ -3,20 +3,20 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gpu::{Buffer, Gpu, Purpose, Recording};
 use crate::graph::Port;
 use crate::plan::Transfer;
 use crate::storage::Storage;
-use crate::tensor::{Constant, DType, Tensor};
+use crate::tensor::{Constant, DType, Tensor, checked_len};
 
 /// A tensor in device memory, which any session of the same [`Gpu`] takes as an input without a
-/// copy. It never changes, and its clones share their memory.
+/// copy. Its clones share their memory, which only an app that has [its buffer](crate::wgpu31::buffer) can change.
 #[derive(Clone)]
 pub struct DeviceTensor {
-    pub(super) gpu: Gpu,
-    pub(super) transfer: Transfer,
-    pub(super) buffers: Vec<Buffer>,
+    pub(crate) gpu: Gpu,
+    pub(crate) transfer: Transfer,
+    pub(crate) buffers: Vec<Buffer>,
 }
 
 /// What a run takes: a [`Tensor`] or a [`DeviceTensor`].
@@ -55,6 +55,16 @@ impl Sealed for DeviceTensor {
     }
 }
 
+/// Refuses an app's buffer that the host cannot read.
+pub(crate) fn readable(input: &dyn Input) -> Result<()> {
+    match input.given() {
+        Given::Device(tensor) if !tensor.buffers.iter().all(Buffer::is_readable) => {
+            Err(Error::Tensor { reason: "its buffer needs COPY_SRC usage for the host to read it".into() })
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Given<'_> {
     pub(super) fn port(self, name: &str) -> Port {
         let (dtype, shape) = match self {
@@ -78,6 +88,23 @@ impl Gpu {
         let mut buffers = Vec::new();
         for piece in &transfer.pieces {
             buffers.push(self.store(&Constant::from(tensor).part(piece.clone()), transfer.storage).await?);
+        }
+        Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
+    }
+
+    /// A tensor of zeros, for which nothing is copied.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<DeviceTensor> {
+        pollster::block_on(self.zeros_async(dtype, shape))
+    }
+
+    /// A tensor of zeros, for which nothing is copied.
+    pub async fn zeros_async(&self, dtype: DType, shape: &[usize]) -> Result<DeviceTensor> {
+        checked_len(shape).map_err(|reason| Error::Tensor { reason })?;
+        let transfer = Transfer::new(Port { name: String::new(), dtype, shape: shape.to_vec() }, self.capabilities());
+        let mut buffers = Vec::new();
+        for bytes in transfer.buffer_bytes() {
+            buffers.push(self.allocate(bytes, Purpose::Tensor).await?);
         }
         Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
     }
@@ -123,11 +150,10 @@ impl DeviceTensor {
 
     /// Copies the tensor to the host, after the run that makes it.
     pub async fn read_async(&self) -> Result<Tensor> {
+        readable(self)?;
         let mut arriving = Arriving::new(&self.transfer);
         for (buffer, len) in self.buffers.iter().zip(self.transfer.data_bytes()) {
-            let readback = self.gpu.allocate(buffer.size(), Purpose::Readback).await?;
-            let recording = Recording { reads: vec![(buffer, &readback, len)], ..Recording::default() };
-            self.gpu.submit(recording, |_, bytes| arriving.receive(bytes)).await?;
+            self.gpu.read(buffer, len, |bytes| arriving.receive(bytes)).await?;
         }
         arriving.finish()
     }

@@ -7,13 +7,14 @@ use super::device_tensor::sealed::Given;
 use super::device_tensor::{Arriving, DeviceTensor, departing};
 use super::pool::Pool;
 use super::prepare::{Prepared, Step};
+use super::runner::{Run, Runner};
 use crate::error::Result;
 use crate::gpu::{Buffer, Launch, Purpose, Recording};
 use crate::plan::{Dispatch, Place, Plan};
 
 /// What the caller wants of a run.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Delivery {
+pub(crate) enum Delivery {
     Host,
     Device,
     Time,
@@ -33,7 +34,7 @@ impl Delivery {
 }
 
 /// Only what was asked for is filled.
-pub(super) struct Finished {
+pub(crate) struct Finished {
     pub host: Outputs,
     pub device: Outputs<DeviceTensor>,
     pub elapsed: Option<Duration>,
@@ -44,12 +45,34 @@ pub(super) struct Finished {
 struct Bound<'a> {
     /// In the plan's order.
     inputs: Vec<Given<'a>>,
-    /// Those that are left on the device.
+    /// How many outputs go to the host, and the rest.
+    read: usize,
     outputs: Vec<DeviceTensor>,
     states: Vec<Buffer>,
     /// What the host reads: a place, the buffer that it passes through, and its bytes.
     reads: Vec<(Place, Buffer, u64)>,
     timer: Option<Buffer>,
+}
+
+/// The buffer for each of a plan's places, in one run.
+#[derive(Clone, Copy)]
+pub(crate) struct Buffers<'a> {
+    bound: &'a Bound<'a>,
+    weights: &'a [Buffer],
+    pool: &'a Pool,
+}
+
+impl<'a> Buffers<'a> {
+    pub fn get(self, place: Place) -> &'a Buffer {
+        let Bound { inputs, read, outputs, states, .. } = self.bound;
+        match place {
+            Place::Input { index, piece } if let Given::Device(tensor) = inputs[index] => &tensor.buffers[piece],
+            Place::Output { index, piece } if index >= *read => &outputs[index - read].buffers[piece],
+            Place::State(index) => &states[index],
+            Place::Weight(index) => &self.weights[index],
+            _ => &self.pool.tensors[&place],
+        }
+    }
 }
 
 /// `inputs` must hold each of the plan's, with its dtype and shape.
@@ -58,17 +81,12 @@ pub(super) async fn run(
     pool: &mut Pool,
     inputs: &[(&str, Given<'_>)],
     delivery: Delivery,
+    runner: &mut impl Runner,
 ) -> Result<Finished> {
     let Prepared { plan, steps, uniforms, weights } = prepared;
-    let bound = bind(plan, pool, inputs, delivery).await?;
-    let read = delivery.read(plan);
-    let buffer = |place: Place| match place {
-        Place::Input { index, piece } if let Given::Device(tensor) = bound.inputs[index] => &tensor.buffers[piece],
-        Place::Output { index, piece } if index >= read => &bound.outputs[index - read].buffers[piece],
-        Place::State(index) => &bound.states[index],
-        Place::Weight(index) => &weights[index],
-        _ => &pool.tensors[&place],
-    };
+    let bound = bind(plan, pool, inputs, delivery, runner).await?;
+    let (read, buffers) = (bound.read, Buffers { bound: &bound, weights, pool });
+    let buffer = |place| buffers.get(place);
 
     let mut recording = Recording { timer: bound.timer.as_ref(), ..Recording::default() };
     for (index, (transfer, given)) in plan.inputs.iter().zip(&bound.inputs).enumerate() {
@@ -77,15 +95,15 @@ pub(super) async fn run(
             recording.writes.extend(pieces.map(|(piece, bytes)| (buffer(Place::Input { index, piece }), 0, bytes)));
         }
     }
-    for (Dispatch { places, grid, work, .. }, Step { pipeline, uniforms: range, bind_group }) in
+    for (Dispatch { places, bound_bytes, grid, work, .. }, Step { pipeline, uniforms: range, bind_group }) in
         plan.dispatches.iter().zip(steps)
     {
-        let buffers = places.iter().copied().map(buffer).collect();
         recording.launches.push(Launch {
             pipeline,
             bind_group,
             uniforms: (uniforms, range.clone()),
-            buffers,
+            buffers: places.iter().copied().map(buffer).collect(),
+            bound_bytes,
             grid: *grid,
             work: *work,
         });
@@ -98,7 +116,7 @@ pub(super) async fn run(
         Place::Output { index, .. } => arriving[index].receive(bytes),
         _ => code = bytemuck::pod_read_unaligned(bytes),
     };
-    let submitted = pool.gpu.submit(recording, receive).await;
+    let submitted = runner.run(Run { gpu: &pool.gpu, plan, recording, buffers }, receive).await;
     if submitted.is_err() || code != 0 {
         // The next run gets a new status word, which is zero.
         pool.tensors.remove(&Place::Status);
@@ -115,8 +133,14 @@ pub(super) async fn run(
 }
 
 /// Finds a buffer for each of the plan's places. On a warm run all of them are there.
-async fn bind<'a>(plan: &Plan, pool: &mut Pool, inputs: &[(&str, Given<'a>)], delivery: Delivery) -> Result<Bound<'a>> {
-    let mut bound = Bound::default();
+async fn bind<'a>(
+    plan: &Plan,
+    pool: &mut Pool,
+    inputs: &[(&str, Given<'a>)],
+    delivery: Delivery,
+    runner: &mut impl Runner,
+) -> Result<Bound<'a>> {
+    let mut bound = Bound { read: delivery.read(plan), ..Bound::default() };
     for (slot, &bytes) in plan.scratch.iter().enumerate() {
         pool.reserve(Place::Scratch(slot), bytes).await?;
     }
@@ -137,14 +161,16 @@ async fn bind<'a>(plan: &Plan, pool: &mut Pool, inputs: &[(&str, Given<'a>)], de
         let mut buffers = Vec::new();
         for (piece, (bytes, len)) in transfer.buffer_bytes().zip(transfer.data_bytes()).enumerate() {
             let place = Place::Output { index, piece };
-            if index < delivery.read(plan) {
+            if index < bound.read {
                 pool.reserve(place, bytes).await?;
                 bound.reads.push((place, pool.take_readback(place, bytes).await?, len));
+            } else if let Some(buffer) = runner.buffer_for(transfer)? {
+                buffers.push(buffer);
             } else {
                 buffers.push(pool.lend(bytes).await?);
             }
         }
-        if index >= delivery.read(plan) {
+        if index >= bound.read {
             bound.outputs.push(DeviceTensor { gpu: pool.gpu.clone(), transfer: transfer.clone(), buffers });
         }
     }

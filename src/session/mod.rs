@@ -2,25 +2,31 @@
 
 mod cache;
 mod device_tensor;
+mod dump;
 mod execute;
 mod outputs;
 mod pool;
 mod prepare;
 mod request;
+mod runner;
 pub(crate) mod source;
 
 use std::fmt;
 use std::time::Duration;
 
+pub(crate) use device_tensor::readable;
 pub use device_tensor::{DeviceTensor, Input};
+pub(crate) use execute::Delivery;
 pub use outputs::Outputs;
 pub use request::Request;
+pub(crate) use runner::{Run, Runner};
 
 use self::cache::{Cache, Key};
 use self::device_tensor::sealed::Given;
-use self::execute::{Delivery, Finished};
+use self::execute::Finished;
 use self::pool::Pool;
 use self::prepare::Preparer;
+use self::runner::Submit;
 use self::source::{Source, Stage};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
@@ -167,27 +173,24 @@ impl Session {
 
     /// The async form of [`run`](Self::run).
     pub async fn run_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Outputs> {
-        Ok(self.execute(inputs, Delivery::Host).await?.host)
+        Ok(self.execute(inputs, Delivery::Host, &mut Submit).await?.host)
     }
 
     /// The async form of [`run_on_device`](Self::run_on_device).
     pub async fn run_on_device_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Outputs<DeviceTensor>> {
-        Ok(self.execute(inputs, Delivery::Device).await?.device)
+        Ok(self.execute(inputs, Delivery::Device, &mut Submit).await?.device)
     }
 
     /// The async form of [`plan`](Self::plan).
     pub async fn plan_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<&Plan> {
-        let (key, _) = self.resolve(&self.named(inputs)?).await?;
+        let (key, _) = self.resolve(&self.named(inputs)?, &mut Submit).await?;
         Ok(&self.cache.get(&key).prepared.plan)
     }
 
     /// The async form of [`time`](Self::time).
     pub async fn time_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Duration> {
-        if !self.pool.gpu.capabilities().timestamps {
-            let reason = "the device was opened without timestamp queries".into();
-            return Err(Error::Unsupported { what: "timing on the device".into(), reason });
-        }
-        Ok(self.execute(inputs, Delivery::Time).await?.elapsed.unwrap_or_default())
+        self.gpu().check_timestamps()?;
+        Ok(self.execute(inputs, Delivery::Time, &mut Submit).await?.elapsed.unwrap_or_default())
     }
 
     /// Makes the next run find zeros in every state.
@@ -195,11 +198,20 @@ impl Session {
         self.pool.states.clear();
     }
 
-    async fn execute(&mut self, inputs: &[(&str, &dyn Input)], delivery: Delivery) -> Result<Finished> {
+    pub(crate) fn gpu(&self) -> &Gpu {
+        &self.pool.gpu
+    }
+
+    pub(crate) async fn execute(
+        &mut self,
+        inputs: &[(&str, &dyn Input)],
+        delivery: Delivery,
+        runner: &mut impl Runner,
+    ) -> Result<Finished> {
         let inputs = self.named(inputs)?;
-        let (key, carried) = self.resolve(&inputs).await?;
-        let finished =
-            execute::run(&mut self.cache.get(&key).prepared, &mut self.pool, &with(&inputs, &carried), delivery).await;
+        let (key, carried) = self.resolve(&inputs, runner).await?;
+        let (prepared, inputs) = (&mut self.cache.get(&key).prepared, with(&inputs, &carried));
+        let finished = execute::run(prepared, &mut self.pool, &inputs, delivery, runner).await;
         self.pool.trim();
         finished
     }
@@ -218,7 +230,7 @@ impl Session {
     }
 
     /// Runs every stage but the last. Gives that one's key, and what the others left for it.
-    async fn resolve(&mut self, inputs: &[(&str, Given<'_>)]) -> Result<(Key, Carried)> {
+    async fn resolve<R: Runner>(&mut self, inputs: &[(&str, Given<'_>)], runner: &mut R) -> Result<(Key, Carried)> {
         let ports: Vec<Port> = inputs.iter().map(|(name, given)| given.port(name)).collect();
         let (mut key, mut source, mut answer, mut carried) =
             (Key::First(ports.clone()), self.source.clone(), None, Carried::new());
@@ -230,10 +242,14 @@ impl Session {
                 Some((_, Given::Host(tensor))) => {
                     Tensor::from_bytes(tensor.dtype(), &entry.prepared.plan.outputs[0].port.shape, tensor.as_bytes())?
                 }
+                _ if !R::WAITS => {
+                    let reason = "a shape or a branch of the model depends on a value that the device computes".into();
+                    return Err(Error::Unsupported { what: "recording this run".into(), reason });
+                }
                 _ => {
+                    let (prepared, inputs) = (&mut entry.prepared, with(inputs, &carried));
                     let mut finished =
-                        execute::run(&mut entry.prepared, &mut self.pool, &with(inputs, &carried), Delivery::Answer)
-                            .await?;
+                        execute::run(prepared, &mut self.pool, &inputs, Delivery::Answer, runner).await?;
                     carried.extend(finished.device);
                     finished.host.0.remove(0).1
                 }

@@ -8,7 +8,7 @@ use crate::tensor::Tensor;
 ///
 /// Indexing with a name that the graph did not declare panics, as it does for a map.
 #[derive(Clone, Debug)]
-pub struct Outputs<T = Tensor>(pub(super) Vec<(String, T)>);
+pub struct Outputs<T = Tensor>(pub(crate) Vec<(String, T)>);
 
 impl<T> Outputs<T> {
     /// The output called `name`.

@@ -3,9 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::execute::{self, Delivery};
 use super::pool::Pool;
+use super::runner::Submit;
 use crate::error::Result;
 use crate::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffer};
 use crate::graph::Program;
@@ -31,23 +35,32 @@ pub(super) struct Step {
     pub bind_group: BindGroup,
 }
 
+/// What a session's plans have cost so far.
+#[derive(Default)]
+pub(crate) struct Spent {
+    pub weight_bytes: u64,
+    pub on_weights: Duration,
+    pub on_shaders: Duration,
+}
+
 pub(crate) struct Preparer {
     gpu: Gpu,
     pub passes: Vec<Pass>,
     pub listener: Listener,
+    pub spent: Spent,
     /// A weight stays on the device for as long as a cached plan holds it.
     weights: HashMap<WeightKey, WeakBuffer>,
 }
 
 impl Preparer {
     pub(super) fn new(gpu: &Gpu) -> Self {
-        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), listener: Box::new(|_| {}), weights: HashMap::new() }
+        let (spent, weights) = Default::default();
+        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), listener: Box::new(|_| {}), spent, weights }
     }
 
     pub(super) async fn prepare(&mut self, program: Program) -> Result<Prepared> {
         self.weights.retain(|_, weight| weight.upgrade().is_some());
-        let plan = plan::plan(program, &self.passes, self.gpu.capabilities())?;
-        log::debug!("{plan}");
+        let (plan, start) = (self.plan(program, &self.passes)?, Instant::now());
         let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
         let mut progress = self.begin(Task::Uploading, missing.map(|weight| weight.bytes).sum());
         // Derived weights come first, so that the room that their making takes is not on top of all the rest.
@@ -65,7 +78,10 @@ impl Preparer {
         }
         let weights =
             plan.weights.iter().map(|weight| self.resident(weight).expect("a plan or `held` has it")).collect();
+        self.spent.weight_bytes += progress.total;
+        self.spent.on_weights += start.elapsed();
 
+        let start = Instant::now();
         let shaders = plan.dispatches.iter().map(|dispatch| &dispatch.shader);
         let missing: HashSet<_> = shaders.filter(|shader| !self.gpu.has_pipeline(shader)).collect();
         let mut progress = self.begin(Task::Compiling, missing.len() as u64);
@@ -73,7 +89,17 @@ impl Preparer {
             self.gpu.pipeline(shader).await?;
             self.advance(&mut progress, 1);
         }
+        self.spent.on_shaders += start.elapsed();
         self.compile(plan, weights).await
+    }
+
+    fn plan(&self, program: Program, passes: &[Pass]) -> Result<Plan> {
+        let plan = plan::plan(program, passes, self.gpu.capabilities())?;
+        log::debug!("{plan}");
+        if let Some(folder) = self.gpu.dump_folder().filter(|_| cfg!(not(target_family = "wasm"))) {
+            super::dump::write(&plan, folder)?;
+        }
+        Ok(plan)
     }
 
     fn begin(&mut self, task: Task, total: u64) -> Progress {
@@ -106,13 +132,14 @@ impl Preparer {
 
     /// Runs a weight's program. What it reads is freed afterwards, unless a plan holds that too.
     async fn derive(&mut self, weight: &Weight, program: Program) -> Result<Buffer> {
-        let plan = plan::plan(program, &passes::for_derived(&self.passes), self.gpu.capabilities())?;
+        let plan = self.plan(program, &passes::for_derived(&self.passes))?;
         let mut sources = Vec::new();
         for source in &plan.weights {
             sources.push(self.upload(source).await?);
         }
         let mut prepared = self.compile(plan, sources).await?;
-        let mut finished = execute::run(&mut prepared, &mut Pool::new(&self.gpu), &[], Delivery::Device).await?;
+        let mut finished =
+            execute::run(&mut prepared, &mut Pool::new(&self.gpu), &[], Delivery::Device, &mut Submit).await?;
         let buffer = finished.device.0.remove(0).1.buffers.remove(0);
         self.weights.insert(weight.key, buffer.downgrade());
         Ok(buffer)

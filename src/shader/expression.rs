@@ -79,6 +79,7 @@ pub(crate) fn calls(expr: &Expr, prefix: &str) -> Fact {
 fn call(function: Function, from: &str, list: &str, dtype: DType) -> String {
     let (name, to) = (function.name(), register(dtype));
     match (function, dtype) {
+        (Function::Formula(formula), _) => format!("{}({list})", formula.function()),
         (Function::Cast, DType::Bool) => format!("not_equal_{from}({list}, {from}())"),
         (Function::Cast, DType::I8 | DType::U8) if from == "f32" => format!("{dtype}_from_f32({list})"),
         (Function::Cast, _) if dtype != dtype.widened() => format!("fit_{dtype}({to}_from_{from}({list}))"),

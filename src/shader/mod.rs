@@ -9,12 +9,13 @@ pub(crate) use binding::{Binding, register};
 pub(crate) use expression::{Finish, Spread, calls};
 pub(crate) use template::{Fact, record};
 
+use crate::custom::{CustomKernel, Formula};
 use crate::error::{Error, Result};
 
 /// All that a shader's text depends on, and so the key of its pipeline.
 ///
-/// Sizes, strides and scalars are not here: they reach it as the values of `params`. No text of a
-/// user's is here either, which is what lets the shader run without runtime checks.
+/// Sizes, strides and scalars are not here: they reach it as the values of `params`. A user's text
+/// is only in `formulas` and `custom`, so a shader that has neither can run without runtime checks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Shader {
     pub template: &'static str,
@@ -31,6 +32,10 @@ pub(crate) struct Shader {
     pub reports: bool,
     /// How many neighbouring threads can trade values with no barrier, if the shader does that.
     pub subgroup: Option<usize>,
+    /// Those that its expressions call.
+    pub formulas: Vec<Formula>,
+    /// What it is, in place of a template.
+    pub custom: Option<CustomKernel>,
 }
 
 impl Shader {
@@ -39,7 +44,23 @@ impl Shader {
         self.bindings.iter().map(|binding| binding.writes).chain(self.reports.then_some(true))
     }
 
+    /// The binding of the uniform, if there is one, and those of the storage buffers.
+    pub fn binding_numbers(&self) -> (Option<u32>, Vec<u32>) {
+        let Some(CustomKernel(own)) = &self.custom else {
+            return (Some(0), (1..).take(self.writes().count()).collect());
+        };
+        let tensors = own.inputs.iter().chain([&own.output]);
+        (own.uniform.as_ref().map(|uniform| uniform.binding), tensors.map(|slot| slot.binding).collect())
+    }
+
+    pub fn has_users_text(&self) -> bool {
+        self.custom.is_some() || !self.formulas.is_empty()
+    }
+
     pub fn source(&self) -> Result<String> {
+        if let Some(custom) = &self.custom {
+            return Ok(custom.0.source.clone());
+        }
         let locator = |(name, rank): &(String, usize)| record! { name => name.as_str(), rank => *rank };
         let mut facts = self.facts.clone();
         facts.extend([
@@ -54,7 +75,7 @@ impl Shader {
             ("stores_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
         ]);
         let text = template::render(self.template, facts).map_err(|reason| self.error(reason))?;
-        Ok(library::link(text))
+        Ok(self.formulas.iter().fold(library::link(text), |text, formula| text + &formula.source()))
     }
 
     /// Parses and validates the source, so that a fault is reported with its line.
@@ -68,6 +89,6 @@ impl Shader {
     }
 
     pub fn error(&self, reason: String) -> Error {
-        Error::Shader { kernel: self.template.to_owned(), reason }
+        Error::Shader { kernel: self.custom.as_ref().map_or(self.template, |own| &own.0.name).to_owned(), reason }
     }
 }

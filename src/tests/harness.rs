@@ -1,9 +1,7 @@
 //! Runs a graph on a device and on the reference, and compares them.
 
-use std::collections::HashMap;
-
 use crate::gpu::{Buffer, Purpose, Recording};
-use crate::graph::{Op, Program};
+use crate::graph::Program;
 use crate::passes::{PASSES, Pass};
 use crate::plan::Place;
 use crate::tensor::Scalar;
@@ -181,7 +179,8 @@ impl Case {
             }
         }
         let has = |dtype| self.tolerance > 0.0 && self.arguments.iter().any(|argument| argument.dtype == dtype);
-        for ((name, got), want) in outputs.iter().zip(interpret(&self.program(), &tensors)) {
+        let input = |name: &str| tensors.iter().find(|own| own.0 == name).unwrap().1.clone();
+        for ((name, got), want) in outputs.iter().zip(reference::interpret(&self.program(), input).unwrap()) {
             // An f16 has eleven bits and a bf16 eight, and the reference rounds to them after every step.
             let tolerance = [(DType::BF16, 1e-2), (DType::F16, 3e-3)]
                 .into_iter()
@@ -216,35 +215,9 @@ pub(super) async fn poisoned(gpu: &Gpu, bytes: u64) -> Buffer {
 }
 
 pub(super) async fn read(gpu: &Gpu, buffer: &Buffer) -> Vec<u8> {
-    let readback = gpu.allocate(buffer.size(), Purpose::Readback).await.unwrap();
-    let (recording, mut all) =
-        (Recording { reads: vec![(buffer, &readback, buffer.size())], ..Recording::default() }, Vec::new());
-    gpu.submit(recording, |_, bytes| all = bytes.to_vec()).await.unwrap();
+    let mut all = Vec::new();
+    gpu.read(buffer, buffer.size(), |bytes| all = bytes.to_vec()).await.unwrap();
     all
-}
-
-/// The outputs of a program that no pass has touched, by the reference.
-fn interpret(program: &Program, inputs: &[(String, Tensor)]) -> Vec<Tensor> {
-    let inputs: HashMap<&str, &Tensor> = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
-    let mut arrays: Vec<Tensor> = Vec::new();
-    for node in &program.nodes {
-        arrays.push(match &node.op {
-            Op::Input { index, .. } => inputs[program.inputs[*index].name.as_str()].clone(),
-            Op::Constant(constant) => constant.read().unwrap(),
-            Op::State(_) => Tensor::from_scalars(node.dtype, &node.shape, (0..node.len()).map(|_| Scalar::Int(0))),
-            _ => reference::evaluate(
-                program,
-                node,
-                &node.inputs.iter().map(|input| arrays[input.node].clone()).collect::<Vec<_>>(),
-            )
-            .unwrap(),
-        });
-    }
-    let output = |output: &crate::graph::Output| {
-        let elements = reference::elements(&output.pieces[0], &arrays[output.pieces[0].node]);
-        Tensor::from_scalars(output.port.dtype, &output.port.shape, elements.into_iter())
-    };
-    program.outputs.iter().map(output).collect()
 }
 
 fn compare(got: &Tensor, want: &Tensor, tolerance: f64, floor: Option<f64>) -> Result<(), String> {

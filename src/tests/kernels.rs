@@ -40,6 +40,18 @@ macro_rules! families {
 }
 cases::with_families!(families);
 
+/// `Session::check` has a reference for every fused node, and a tolerance that rounding stays within.
+#[test]
+fn checking_raises_no_false_alarm() {
+    for case in cases::all().iter().filter(|case| !case.is_large) {
+        let (graph, tensors) = case.graph();
+        let inputs: Vec<_> = tensors.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
+        let mut session = Profile::Wide.gpu().compile(graph).unwrap();
+        let (check, count) = (session.check(&inputs).unwrap(), session.plan(&inputs).unwrap().dispatch_count());
+        assert!(check.mismatch.is_none() && check.agreed == count, "{}: {check:?}", case.name);
+    }
+}
+
 #[test]
 #[ignore = "needs an adapter with cooperative matrices"]
 fn cooperative_matrices_as_on_metal() {

@@ -12,6 +12,10 @@ use crate::passes::PASSES;
 use crate::plan::plan;
 use crate::shader::Shader;
 
+/// WGSL's functions whose names a shader might well give to something of its own.
+const BUILT_IN: &str =
+    "all any clamp cross degrees distance fract length mix normalize reflect saturate sign step transpose";
+
 /// The shaders for a device, planned both as it is and as if it were tiny.
 fn shaders(programs: &[Program], device: &Capabilities) -> Vec<Shader> {
     let plans = [device.compute_units, 1].into_iter().flat_map(|compute_units| {
@@ -44,7 +48,17 @@ fn translate(device: &Capabilities, write: impl Fn(&naga::Module, &naga::valid::
         assert!(shader.writes().count() <= device.storage_buffers, "too many bindings in\n{source}");
         assert!(module.entry_points[0].workgroup_size[0] <= 256, "too many threads in\n{source}");
         assert!(device.f16 || !source.contains("enable "), "an optional feature in\n{source}");
+        let variables = module.global_variables.iter().map(|(_, own)| &own.name);
+        let mut names = variables.chain(module.functions.iter().map(|(_, own)| &own.name)).flatten();
+        assert!(
+            !names.any(|name| BUILT_IN.split(' ').any(|own| own == name)),
+            "a formula would miss a function in\n{source}"
+        );
         write(&module, &info).unwrap_or_else(|error| panic!("{error} in\n{source}"));
+    }
+    for shader in ["texture_read", "texture_write"].map(|template| Shader { template, ..Shader::default() }) {
+        let (module, info) = shader.validate(&shader.source().unwrap()).unwrap_or_else(|error| panic!("{error}"));
+        write(&module, &info).unwrap_or_else(|error| panic!("{error} in {}", shader.template));
     }
 }
 

@@ -1,8 +1,12 @@
 //! The public API and the command, as users meet them. One binary, because each takes long to link.
 
 mod answers;
+mod app;
 #[cfg(feature = "cli")]
 mod command;
+mod custom;
+#[cfg(feature = "cli")]
+mod diagnostics;
 #[cfg(feature = "cli")]
 mod hub;
 #[cfg(feature = "cli")]
@@ -19,6 +23,7 @@ mod references;
 mod sessions;
 #[cfg(feature = "cli")]
 mod speaking;
+mod textures;
 #[cfg(feature = "weights")]
 mod weights;
 #[cfg(feature = "onnx")]

@@ -2,17 +2,23 @@
 
 mod bench;
 mod chat;
+mod check;
 mod demo;
 mod embed;
+mod files;
 mod generate;
 mod info;
 mod inspect;
 mod language;
 mod model;
+mod profile;
 mod run;
+mod samples;
+mod subject;
 mod tensors;
 
 use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -34,6 +40,10 @@ struct Arguments {
     /// Use no optional feature, WebGPU's default limits, and every runtime check
     #[arg(long, global = true)]
     portable: bool,
+
+    /// Write each plan and each shader into a folder
+    #[arg(long, global = true, value_name = "FOLDER")]
+    dump: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -58,6 +68,10 @@ enum Command {
     Demo,
     /// Time a model, or the kernels
     Bench(bench::Bench),
+    /// Show where an ONNX model's time goes, dispatch by dispatch
+    Profile(profile::Profile),
+    /// Compare each dispatch of an ONNX model with the host's reference, and name the first that differs
+    Check(subject::Subject),
 }
 
 fn main() -> ExitCode {
@@ -75,8 +89,9 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { command, adapter, portable }: Arguments, out: &mut impl Write) -> Result {
+fn run(Arguments { command, adapter, portable, dump }: Arguments, out: &mut impl Write) -> Result {
     let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
+    let options = dump.into_iter().fold(options, GpuOptions::dump);
     let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));
     match command {
         Command::Generate(generate) => generate.run(open, out),
@@ -91,6 +106,8 @@ fn run(Arguments { command, adapter, portable }: Arguments, out: &mut impl Write
         }
         Command::Demo => demo::run(&open()?, out),
         Command::Bench(bench) => bench.run(&open()?, portable, out),
+        Command::Profile(profile) => profile.run(open, out),
+        Command::Check(subject) => check::run(&subject, open, out),
     }
 }
 

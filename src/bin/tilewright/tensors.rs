@@ -1,7 +1,5 @@
 //! Tensors in files.
 
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -10,7 +8,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use tilewright::{DType, Element, Input, Outputs, Tensor, TensorInfo, Weights, f16};
 
-use crate::Result;
+use crate::{Result, files};
 
 pub type Named = Vec<(String, Tensor)>;
 
@@ -123,7 +121,6 @@ fn elements<T: npyz::Deserialize + Copy, E: Element>(file: NpyFile<&[u8]>, conve
     )?)
 }
 
-/// The file has another name until it is whole.
 pub fn write_safetensors(path: &Path, outputs: &Outputs) -> Result {
     let mut views = Vec::new();
     for (name, tensor) in outputs.iter() {
@@ -141,19 +138,5 @@ pub fn write_safetensors(path: &Path, outputs: &Outputs) -> Result {
         };
         views.push((name, TensorView::new(dtype, tensor.shape().to_vec(), tensor.as_bytes())?));
     }
-    let bytes = safetensors::serialize(views, None)?;
-    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
-        return Err(format!("writing {}: there is no folder {}", path.display(), folder.display()).into());
-    }
-    let save = || -> io::Result<()> {
-        // Renaming would replace a device or a pipe.
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return std::fs::write(path, &bytes);
-        }
-        let mut partial =
-            tempfile::Builder::new().make_in(path.parent().unwrap_or(path), |path| File::create_new(path))?;
-        partial.write_all(&bytes)?;
-        Ok(partial.persist(path).map(drop)?)
-    };
-    Ok(save().map_err(|error| format!("writing {}: {}", path.display(), error.kind()))?)
+    files::write(path, &safetensors::serialize(views, None)?)
 }

@@ -137,9 +137,10 @@ impl<'m> Compiler<'m, '_> {
 
     /// A step that the model does not have itself.
     fn emit_own(&mut self, label: usize, operator: &str, inputs: &[Slot], attributes: &[(&str, Attribute)]) -> Slot {
-        let operator = operators::find(operator).expect("the compiler's own operators exist");
+        let operator = Some(operators::find(operator).expect("the compiler's own operators exist"));
         let attributes = attributes.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
-        let (action, output) = (Action::Apply { operator, opset: *OPSETS.end(), attributes }, self.slot());
+        let action = Action::Apply { name: None, operator, opset: *OPSETS.end(), attributes };
+        let output = self.slot();
         self.emit(label, action, inputs.iter().copied().map(Some).collect(), vec![Some(output)]);
         output
     }
@@ -260,19 +261,23 @@ impl<'m> Compiler<'m, '_> {
             ("Loop", _) => self.repeat(&site, scope),
             ("Scan", _) if opset < 9 => unsupported("Scan before opset 9"),
             ("Scan", _) => self.scan(&site, scope),
-            (_, None) => unsupported(name),
-            (_, Some(operator)) => self.apply(operator, opset, site),
+            _ => self.apply(name, operator, opset, site),
         }
     }
 
-    fn apply(&mut self, operator: &'static operators::Operator, opset: i64, site: Site<'m>) -> Outcome<()> {
+    fn apply(
+        &mut self,
+        name: String,
+        mut operator: Option<&'static operators::Operator>,
+        opset: i64,
+        site: Site<'m>,
+    ) -> Outcome<()> {
         let has_nibbles = site.inputs.iter().flatten().any(|slot| self.nibbles.contains(slot));
-        if has_nibbles && !["DequantizeLinear", "GatherBlockQuantized"].iter().any(|name| operator.name.ends_with(name))
-        {
-            return unsupported(format!("{} on 4-bit tensors", operator.name));
+        if has_nibbles && !["DequantizeLinear", "GatherBlockQuantized"].iter().any(|own| name.ends_with(own)) {
+            return unsupported(format!("{name} on 4-bit tensors"));
         }
         if let ("Constant", Some(tensor)) =
-            (operator.name, site.attributes.get("value").and_then(|a| a.tensor.as_ref()))
+            (name.as_str(), site.attributes.get("value").and_then(|a| a.tensor.as_ref()))
         {
             let weight = self.weight(tensor, site.label)?;
             self.emit(site.label, Action::Move, vec![Some(weight)], site.outputs);
@@ -280,17 +285,21 @@ impl<'m> Compiler<'m, '_> {
         }
         let mut attributes: Attributes =
             has_nibbles.then(|| (operators::WAS_NIBBLES.to_owned(), Attribute::Int(1))).into_iter().collect();
+        if operator.is_none() {
+            self.script.suppliable.insert(name.clone(), name.clone());
+        }
         // An attribute whose name starts so is a tool's own note.
-        for (&name, attribute) in site.attributes.iter().filter(|(name, _)| !name.starts_with("__")) {
-            if !operator.attributes.split(' ').any(|known| known == name) {
-                return unsupported(format!("{} with {}", operator.name, name.escape_debug()));
+        for (&key, attribute) in site.attributes.iter().filter(|(key, _)| !key.starts_with("__")) {
+            if operator.take_if(|own| !own.attributes.split(' ').any(|known| known == key)).is_some() {
+                self.script.suppliable.insert(format!("{name} with {}", key.escape_debug()), name.clone());
             }
-            if matches!(name, "to" | "dtype" | "output_dtype") && attribute.int != 0 {
+            if operator.is_some() && matches!(key, "to" | "dtype" | "output_dtype") && attribute.int != 0 {
                 types::dtype(attribute.int)?;
             }
-            attributes.insert(name.to_owned(), self.attribute(attribute)?);
+            attributes.insert(key.to_owned(), self.attribute(attribute)?);
         }
-        self.emit(site.label, Action::Apply { operator, opset, attributes }, site.inputs, site.outputs);
+        let action = Action::Apply { name: Some(name), operator, opset, attributes };
+        self.emit(site.label, action, site.inputs, site.outputs);
         Ok(())
     }
 

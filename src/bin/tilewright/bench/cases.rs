@@ -2,8 +2,9 @@
 
 use tilewright::{Attention, DType, Graph, Tensor, Value, Window};
 
-use super::host::{floats, normal, relative_error, widen, worst};
+use super::host::{floats, relative_error, widen, worst};
 use crate::Result;
+use crate::samples::normal;
 
 const ROWS: usize = 16384;
 const COLUMNS: usize = 4096;

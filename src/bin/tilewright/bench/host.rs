@@ -1,17 +1,8 @@
-//! Data for benchmarks, and the measure of their errors.
+//! The measure of a benchmark's error.
 
 use tilewright::{DType, Tensor};
 
 use crate::Result;
-
-/// Standard normal values, like the peers': a GPU's speed depends on its data.
-pub fn normal(shape: &[usize], seed: u64) -> Result<Tensor> {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    let draw = |_| (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (std::f32::consts::TAU * rng.f32()).cos();
-    let len =
-        shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size)).filter(|&len| len <= i32::MAX as usize);
-    Ok(Tensor::new(shape, (0..len.unwrap_or(0)).map(draw).collect::<Vec<f32>>())?)
-}
 
 pub fn floats(tensor: &Tensor) -> Result<Vec<f64>> {
     Ok(widen(tensor.cast(DType::F32).as_slice()?))

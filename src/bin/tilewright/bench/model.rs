@@ -6,22 +6,20 @@ use std::time::Instant;
 
 use clap::Args;
 use indicatif::HumanBytes;
-use tilewright::{DType, Dim, Outputs, Precision, Tensor, TensorInfo};
+use tilewright::{DType, Outputs, Precision};
 
-use super::host::{floats, normal, relative_error};
+use super::host::{floats, relative_error};
 use super::{Report, language, timing, to_four_digits};
 use crate::Result;
 use crate::language::Loading;
 use crate::model::{Running, Within};
-use crate::tensors::{self, Inputs, assignment};
+use crate::samples::Samples;
+use crate::tensors;
 
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
-    inputs: Inputs,
-    /// The size of a named axis of the inputs that are made up [default: 1 for a first axis, else 128]
-    #[arg(long, value_name = "NAME=SIZE", value_parser = assignment::<usize>)]
-    dim: Vec<(String, usize)>,
+    samples: Samples,
     /// A safetensors file of the right outputs, to check before timing
     #[arg(long, value_name = "FILE")]
     expect: Option<PathBuf>,
@@ -36,7 +34,7 @@ pub struct Options {
 impl Options {
     pub(super) fn run(&self, report: &Report<'_>, path: &Path, out: &mut impl Write) -> Result {
         if self.within.is_weights(path) {
-            if self.expect.is_some() || !self.dim.is_empty() || !self.inputs.read(&[])?.is_empty() {
+            if self.expect.is_some() || self.samples.is_given()? {
                 return Err("--input, --inputs, --dim and --expect are for ONNX models".into());
             }
             return language::run(report, path, &self.within, &self.loading, self.running.precision, out);
@@ -49,26 +47,9 @@ impl Options {
         let mut session = self.running.load(gpu, &model)?;
         let loading = start.elapsed();
 
-        let dims = || model.inputs().iter().flat_map(|input| input.shape.iter().flatten());
-        if let Some((name, _)) = self.dim.iter().find(|(name, _)| !dims().any(|dim| *dim == Dim::Named(name.clone()))) {
-            return Err(format!("no input has an axis called {name:?}: `tilewright inspect` lists them").into());
-        }
-        let mut named = self.inputs.read(model.inputs())?;
-        let given = named.len();
-        for input in model.inputs() {
-            if named.iter().all(|(name, _)| *name != input.name) {
-                let tensor = self.make_up(input)?;
-                eprintln!("note: made up the input {:?}, as {} {:?}", input.name, tensor.dtype(), tensor.shape());
-                named.push((input.name.clone(), tensor));
-            }
-        }
-        let (inputs, start) = (tensors::borrowed(&named), Instant::now());
-        let advice = if given < named.len() {
-            ". The inputs that were made up may not suit it: see --dim and --inputs"
-        } else {
-            ""
-        };
-        let outputs = session.run(&inputs).map_err(|error| format!("{error}{advice}"))?;
+        let filled = self.samples.fill(&model)?;
+        let (inputs, start) = (tensors::borrowed(&filled.named), Instant::now());
+        let outputs = session.run(&inputs).map_err(|error| filled.blame(error))?;
         let first = (loading + start.elapsed()).as_secs_f64() * 1e3;
         self.check(&outputs)?;
 
@@ -87,23 +68,6 @@ impl Options {
         writeln!(out, "  load and first run   {} ms", to_four_digits(first))?;
         writeln!(out, "  dispatches           {dispatches}")?;
         Ok(writeln!(out, "  peak device memory   {}", HumanBytes(peak))?)
-    }
-
-    /// Floats are standard normal. Integers are 1, which is a valid token, mask and type.
-    fn make_up(&self, input: &TensorInfo) -> Result<Tensor> {
-        let unknown = || format!("the model does not declare the type of {:?}: give it with --input", input.name);
-        let (dtype, dims) = input.dtype.zip(input.shape.as_ref()).ok_or_else(unknown)?;
-        let size = |(axis, dim): (usize, &Dim)| match (
-            dim,
-            self.dim.iter().find(|(name, _)| *dim == Dim::Named(name.clone())),
-        ) {
-            (Dim::Fixed(size), _) | (_, Some((_, size))) => *size,
-            _ if axis == 0 => 1,
-            _ => 128,
-        };
-        let random = normal(&dims.iter().enumerate().map(size).collect::<Vec<_>>(), 1)?;
-        let ones = || Tensor::new(random.shape(), vec![1; random.shape().iter().product()]);
-        Ok(if matches!(dtype, DType::F32 | DType::F16 | DType::BF16) { random.clone() } else { ones()? }.cast(dtype))
     }
 
     /// With nothing to expect, a NaN is all that can be seen to be wrong.

@@ -1,0 +1,27 @@
+//! `tilewright check`.
+
+use std::io::Write;
+
+use tilewright::{Gpu, Mismatch};
+
+use crate::subject::Subject;
+use crate::{Result, tensors};
+
+pub fn run(subject: &Subject, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+    let (gpu, mut session, filled) = subject.load(open)?;
+    let adapter = gpu.adapter();
+    writeln!(out, "tilewright {}, {}", env!("CARGO_PKG_VERSION"), subject.model.display())?;
+    writeln!(out, "{adapter}, driver {:?}, with {:?}", adapter.driver, adapter.features)?;
+    let check = session.check(&tensors::borrowed(&filled.named)).map_err(|error| filled.blame(error))?;
+    let Some(Mismatch { dispatch, info, len, wrong, element, got, expected, .. }) = check.mismatch else {
+        return Ok(writeln!(out, "All {} dispatches agree with the reference.", check.agreed)?);
+    };
+    writeln!(out, "Dispatch {dispatch} is the first that differs: {}", info.summary)?;
+    info.nodes.iter().try_for_each(|node| writeln!(out, "    for {node}"))?;
+    writeln!(
+        out,
+        "{wrong} of its {len} elements are wrong. Element {element} is {got:e}, and should be {expected:e}."
+    )?;
+    writeln!(out, "For a bug report, add --dump FOLDER, which writes the plan and its shaders, and try --portable.")?;
+    Err(format!("dispatch {dispatch} ({}) differs from the reference", info.kernel).into())
+}

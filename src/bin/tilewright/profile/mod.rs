@@ -1,0 +1,63 @@
+//! `tilewright profile`.
+
+mod html;
+mod json;
+mod report;
+mod table;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use tilewright::Gpu;
+
+use self::report::Report;
+use crate::subject::Subject;
+use crate::{Result, files, tensors};
+
+/// A GPU takes about this long to reach its working clock rate.
+const WARM_UP: Duration = Duration::from_millis(1500);
+const RUNS: usize = 5;
+
+#[derive(Args)]
+pub struct Profile {
+    #[command(flatten)]
+    subject: Subject,
+    /// Write a trace in Chrome's format, which Perfetto opens
+    #[arg(long, value_name = "FILE.json")]
+    trace: Option<PathBuf>,
+    /// Write a report with a timeline and a roofline plot
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Print one JSON document, in place of the table
+    #[arg(long)]
+    json: bool,
+}
+
+impl Profile {
+    pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+        self.trace.iter().chain(&self.html).try_for_each(|path| files::check_folder(path))?;
+        let (gpu, mut session, filled) = self.subject.load(open)?;
+        let inputs = tensors::borrowed(&filled.named);
+        let has_timestamps = gpu.adapter().features.contains(&"timestamps");
+        let blame = |error| if has_timestamps { filled.blame(error) } else { format!("{error}") };
+        session.profile(&inputs).map_err(blame)?;
+        let start = Instant::now();
+        while start.elapsed() < WARM_UP {
+            session.run(&inputs)?;
+        }
+        let mut runs = (0..RUNS).map(|_| session.profile(&inputs)).collect::<tilewright::Result<Vec<_>>>()?;
+        runs.sort_by_key(tilewright::Profile::device_time);
+
+        let (model, profile) = (self.subject.model.display().to_string(), runs.swap_remove(RUNS / 2));
+        let report = Report { model, adapter: gpu.adapter(), profile, peaks: gpu.peaks()? };
+        if let Some(path) = &self.trace {
+            files::write(path, json::trace(&report).to_string().as_bytes())?;
+        }
+        if let Some(path) = &self.html {
+            files::write(path, html::page(&report)?.as_bytes())?;
+        }
+        if self.json { Ok(writeln!(out, "{:#}", json::document(&report))?) } else { table::print(&report, out) }
+    }
+}

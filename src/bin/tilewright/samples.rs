@@ -1,0 +1,79 @@
+//! Inputs for the commands that measure a model: those that are given, and others that are made up.
+
+use clap::Args;
+use tilewright::{DType, Dim, OnnxModel, Tensor, TensorInfo};
+
+use crate::Result;
+use crate::tensors::{Inputs, Named, assignment};
+
+#[derive(Args)]
+pub struct Samples {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The size of a named axis of the inputs that are made up [default: 1 for a first axis, else 128]
+    #[arg(long, value_name = "NAME=SIZE", value_parser = assignment::<usize>)]
+    dim: Vec<(String, usize)>,
+}
+
+/// A tensor for each of a model's inputs.
+pub struct Filled {
+    pub named: Named,
+    any_is_made_up: bool,
+}
+
+impl Samples {
+    pub fn is_given(&self) -> Result<bool> {
+        Ok(!self.dim.is_empty() || !self.inputs.read(&[])?.is_empty())
+    }
+
+    pub fn fill(&self, model: &OnnxModel) -> Result<Filled> {
+        let dims = || model.inputs().iter().flat_map(|input| input.shape.iter().flatten());
+        if let Some((name, _)) = self.dim.iter().find(|(name, _)| !dims().any(|dim| *dim == Dim::Named(name.clone()))) {
+            return Err(format!("no input has an axis called {name:?}: `tilewright inspect` lists them").into());
+        }
+        let mut named = self.inputs.read(model.inputs())?;
+        let given = named.len();
+        for input in model.inputs() {
+            if named.iter().all(|(name, _)| *name != input.name) {
+                let tensor = self.make_up(input)?;
+                eprintln!("note: made up the input {:?}, as {} {:?}", input.name, tensor.dtype(), tensor.shape());
+                named.push((input.name.clone(), tensor));
+            }
+        }
+        Ok(Filled { any_is_made_up: named.len() > given, named })
+    }
+
+    /// Floats are standard normal. Integers are 1, which is a valid token, mask and type.
+    fn make_up(&self, input: &TensorInfo) -> Result<Tensor> {
+        let unknown = || format!("the model does not declare the type of {:?}: give it with --input", input.name);
+        let (dtype, dims) = input.dtype.zip(input.shape.as_ref()).ok_or_else(unknown)?;
+        let size = |(axis, dim): (usize, &Dim)| match (
+            dim,
+            self.dim.iter().find(|(name, _)| *dim == Dim::Named(name.clone())),
+        ) {
+            (Dim::Fixed(size), _) | (_, Some((_, size))) => *size,
+            _ if axis == 0 => 1,
+            _ => 128,
+        };
+        let random = normal(&dims.iter().enumerate().map(size).collect::<Vec<_>>(), 1)?;
+        let ones = || Tensor::new(random.shape(), vec![1; random.shape().iter().product()]);
+        Ok(if matches!(dtype, DType::F32 | DType::F16 | DType::BF16) { random.clone() } else { ones()? }.cast(dtype))
+    }
+}
+
+impl Filled {
+    /// The error of a run on these.
+    pub fn blame(&self, error: tilewright::Error) -> String {
+        let advice = ". The inputs that were made up may not suit it: see --dim and --inputs";
+        format!("{error}{}", if self.any_is_made_up { advice } else { "" })
+    }
+}
+
+/// Standard normal values, like the peers': a GPU's speed depends on its data.
+pub fn normal(shape: &[usize], seed: u64) -> Result<Tensor> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let draw = |_| (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (std::f32::consts::TAU * rng.f32()).cos();
+    let len =
+        shape.iter().try_fold(1_usize, |len, &size| len.checked_mul(size)).filter(|&len| len <= i32::MAX as usize);
+    Ok(Tensor::new(shape, (0..len.unwrap_or(0)).map(draw).collect::<Vec<f32>>())?)
+}
