@@ -3,7 +3,8 @@
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
-tools=${CARGO_TARGET_DIR:-$PWD/target}/tools
+target=${CARGO_TARGET_DIR:-$PWD/target}
+tools=$target/tools
 
 # Without it, Mesa prints an error about Wayland each time that it starts.
 export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-${TMPDIR:-/tmp}}
@@ -38,14 +39,20 @@ install_packages() {
     fi >&2
 }
 
-# usage: need_adapter CARGO_FLAGS...
+# usage: need_adapter TILEWRIGHT
 need_adapter() {
-    cargo build "$@"
     # Any adapter will do, so a choice made in the environment must not count as there being none.
-    if [ "$(uname)" = Linux ] && ! env -u WGPU_ADAPTER_NAME -u WGPU_BACKEND cargo run --quiet "$@" -- info &>/dev/null; then
+    if [ "$(uname)" = Linux ] && ! env -u WGPU_ADAPTER_NAME -u WGPU_BACKEND "$1" info &>/dev/null; then
         echo "There is no GPU adapter, so installing lavapipe, Mesa's software Vulkan driver." >&2
         install_packages "mesa-vulkan-drivers libvulkan1" "mesa-vulkan-drivers vulkan-loader" "vulkan-swrast vulkan-icd-loader"
     fi
+}
+
+# Builds the command as the tests do, and sets TILEWRIGHT to it. A plain build would compile wgpu a second time.
+need_command() {
+    cargo test --no-run --test api
+    export TILEWRIGHT=$target/debug/tilewright
+    need_adapter "$TILEWRIGHT"
 }
 
 # Puts the tools of scripts/requirements.txt on PATH.
@@ -99,14 +106,14 @@ write_references() {
 
 # Runs cargo for the browser. Where rustup cannot add that target, conda-forge's toolchain has it.
 wasm_cargo() {
-    local path=$PATH target=wasm32-unknown-unknown
-    if [ ! -d "$(rustc --print target-libdir --target $target)" ]; then
-        if [ -d "$tools/wasm-rust" ] || ! rustup target add $target 2>/dev/null; then
-            need_conda_packages wasm-rust rust=1.96.0 rust-std-$target=1.96.0
+    local path=$PATH wasm=wasm32-unknown-unknown
+    if [ ! -d "$(rustc --print target-libdir --target $wasm)" ]; then
+        if [ -d "$tools/wasm-rust" ] || ! rustup target add $wasm 2>/dev/null; then
+            need_conda_packages wasm-rust rust=1.96.0 rust-std-$wasm=1.96.0
             path=$tools/wasm-rust/bin:$PATH
         fi
     fi
-    PATH=$path CARGO_TARGET_DIR=$tools/wasm CARGO_BUILD_TARGET=$target cargo "$@"
+    PATH=$path CARGO_TARGET_DIR=$tools/wasm CARGO_BUILD_TARGET=$wasm cargo "$@"
 }
 
 # Puts wasm-bindgen on PATH. It must be of the version that the crates use.
