@@ -24,9 +24,10 @@ impl Plan {
         }];
         let kernel = match &node.op {
             _ if matches!(dispatch.job, Job::Assign(_)) => "assign",
+            Op::MatMul | Op::Conv(_) if dispatch.shader.template == "reduce" => "split_k_sum",
             Op::MatMul | Op::NormedMatMul { .. } => "matmul",
             Op::Conv(_) => "conv",
-            Op::Attention { .. } => "attention",
+            Op::Attention { .. } if dispatch.shader.template != "attention_merge" => "attention",
             Op::Reduce(reduction) => reduction.name(),
             Op::Normalize(normalizer) => normalizer.name(),
             Op::Custom { kernel, .. } if dispatch.shader.custom.is_some() => &kernel.0.name,

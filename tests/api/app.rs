@@ -238,3 +238,14 @@ fn sessions_share_a_device_across_threads_and_the_apps_handlers_stay() {
     _ = app.device.poll(wgpu::PollType::wait_indefinitely());
     assert_eq!(*app.reports.lock().unwrap(), ["lost"]);
 }
+
+/// This only has to compile.
+#[allow(dead_code)]
+fn work_can_move_between_threads(session: &mut Session, recorder: &mut Recorder<'_>, pending: wgpu31::Pending) {
+    fn moves(_: impl Send) {}
+    moves(session.run_async(&[]));
+    moves(session.profile_async(&[]));
+    moves(session.check_async(&[]));
+    moves(recorder.run_async(session, &[], &[]));
+    moves(pending);
+}

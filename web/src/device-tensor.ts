@@ -22,6 +22,14 @@ export class DeviceTensor extends Handle {
     return this.#resident;
   }
 
+  /**
+   * Its elements, in row-major order, for the page's own shaders and copies until it is disposed of. The buffer may be
+   * longer. A dtype that WGSL lacks takes 32 bits an element.
+   */
+  get buffer(): GPUBuffer {
+    return core.now(() => this.resident.buffer());
+  }
+
   /** Copies it to the host, after the run that makes it. */
   async read(): Promise<Tensor> {
     return decode(await core.call(() => this.resident.share().read()));

@@ -5,6 +5,7 @@ import { core } from "./core.js";
 import { DeviceTensor } from "./device-tensor.js";
 import type { Build, InputInfo } from "./graph.js";
 import { Handle } from "./handle.js";
+import { type BufferInfo, fromBuffer, fromImage, type ImageOptions, type ImageSource } from "./interop.js";
 import type { LoadOptions, Source } from "./loading/options.js";
 import { Model } from "./model.js";
 import { openOnnx } from "./onnx.js";
@@ -22,6 +23,8 @@ export interface Usage {
 /** An open GPU. */
 export class Gpu extends Handle {
   readonly adapter: AdapterInfo;
+  /** For the page to draw and compute with too. Its error handlers are the page's to set. */
+  readonly device: GPUDevice;
   #opened: Opened;
   #opening = new Map<object, Promise<unknown>>();
   #devices: { usage(): Usage }[] = [];
@@ -30,6 +33,7 @@ export class Gpu extends Handle {
     super("GPU", () => opened.device.destroy());
     this.#opened = opened;
     this.adapter = adapter;
+    this.device = opened.device;
   }
 
   /** Opens the GPU, with all the limits that it has. The wasm is fetched later, beside the first model. */
@@ -74,10 +78,21 @@ export class Gpu extends Handle {
     return new DeviceTensor(await core.call(() => Resident.upload(device, encoded)));
   }
 
+  /** Makes a tensor of an image, a canvas or a video's frame as it is now, on the GPU. */
+  async fromImage(source: ImageSource, options: ImageOptions = {}): Promise<DeviceTensor> {
+    this.assertLive();
+    return fromImage(this.device, () => this.deviceFor(core), source, options);
+  }
+
+  /** Copies a buffer of `device` to a tensor, on the GPU. The buffer is the page's again once this has resolved. */
+  async fromBuffer(buffer: GPUBuffer, info: BufferInfo): Promise<DeviceTensor> {
+    return fromBuffer(this.device, await this.deviceFor(core), buffer, { ...info });
+  }
+
   /** Waits until the GPU has done all the runs that have returned. */
   async wait(): Promise<void> {
     this.assertLive();
-    await this.#opened.device.queue.onSubmittedWorkDone();
+    await this.device.queue.onSubmittedWorkDone();
   }
 
   usage(): Usage {

@@ -3,6 +3,7 @@ export { DeviceTensor } from "./device-tensor.js";
 export { type ErrorKind, TilewrightError } from "./errors.js";
 export { Gpu, type Usage } from "./gpu.js";
 export type * from "./graph.js";
+export type { BufferInfo, ImageOptions, ImageSource } from "./interop.js";
 export type * from "./loading/options.js";
 export { Model } from "./model.js";
 export { inspect, type ModelInfo } from "./onnx.js";

@@ -87,7 +87,8 @@ export function zeros(what: string, shape: readonly number[], dtype: DType): Enc
   return encode(what, { data: new ARRAYS[dtype](elementsOf(what, shape)), shape, dtype });
 }
 
-function elementsOf(what: string, shape: readonly number[]): number {
+/** @internal */
+export function elementsOf(what: string, shape: readonly number[]): number {
   const isShape = Array.isArray(shape) && shape.every((size) => typeof size === "number" && size === size >>> 0);
   const elements = isShape ? shape.reduce((product, size) => product * size, 1) : Number.NaN;
   if (elements < 2 ** 31) return elements;

@@ -66,12 +66,25 @@ pub fn field(object: &JsValue, name: &str) -> Option<JsValue> {
     Reflect::get(object, &name.into()).ok().filter(|value| !value.is_null_or_undefined())
 }
 
+pub fn number(options: &JsValue, name: &str) -> Outcome<Option<f64>> {
+    let refusal = || Failure::option(name, "a number that is not negative");
+    let number = |given: JsValue| given.as_f64().filter(|&number| number >= 0.0).ok_or_else(refusal);
+    field(options, name).map(number).transpose()
+}
+
+pub fn count(options: &JsValue, name: &str) -> Outcome<Option<usize>> {
+    Ok(number(options, name)?.map(|number| number as usize))
+}
+
+pub fn one_of<T: Copy>(options: &JsValue, name: &str, choices: &[(&str, T)]) -> Outcome<Option<T>> {
+    let refusal =
+        || Failure::option(name, &format!("one of {}", Vec::from_iter(choices.iter().map(|own| own.0)).join(", ")));
+    let choice = |given: JsValue| choices.iter().find(|own| given == own.0).map(|own| own.1).ok_or_else(refusal);
+    field(options, name).map(choice).transpose()
+}
+
 pub fn precision(options: &JsValue) -> Outcome<Precision> {
-    match field(options, "precision") {
-        Some(given) if given == "f16" => Ok(Precision::F16),
-        Some(given) if given != "model" => Err(Failure::option("precision", "model or f16")),
-        _ => Ok(Precision::Model),
-    }
+    Ok(one_of(options, "precision", &[("model", Precision::Model), ("f16", Precision::F16)])?.unwrap_or_default())
 }
 
 pub fn load_options(options: &JsValue) -> Outcome<LoadOptions> {

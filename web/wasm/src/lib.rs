@@ -10,6 +10,8 @@ mod files;
 #[cfg(not(feature = "text"))]
 mod graph;
 #[cfg(not(feature = "text"))]
+mod images;
+#[cfg(not(feature = "text"))]
 mod session;
 #[cfg(not(feature = "text"))]
 mod tensors;

@@ -1,7 +1,7 @@
 //! Tensors, between Rust and JavaScript. There, f16 and bf16 are held as f32.
 
 use js_sys::Uint8Array;
-use tilewright::{DType, DeviceTensor, Error, Tensor};
+use tilewright::{DType, DeviceTensor, Error, Tensor, wgpu31};
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
@@ -57,6 +57,14 @@ pub struct Resident(pub(crate) DeviceTensor);
 impl Resident {
     pub async fn upload(device: &Device, tensor: Encoded) -> Outcome<Self> {
         Ok(Self(device.0.upload_async(&tensor.tensor()?).await?))
+    }
+
+    pub async fn zeros(device: &Device, dtype_name: String, shape: Vec<usize>) -> Outcome<Self> {
+        Ok(Self(device.0.zeros_async(dtype(&dtype_name)?, &shape).await?))
+    }
+
+    pub fn buffer(&self) -> Outcome<JsValue> {
+        Ok(wgpu31::buffer(&self.0)?.buffer().as_webgpu().map_or(JsValue::NULL, |buffer| buffer.clone().into()))
     }
 
     pub fn described(&self) -> JsValue {

@@ -5,7 +5,7 @@ use tilewright::{EmbedOptions, Format, GenerateOptions, LanguageOptions, Message
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Failure, Outcome, field, listener, load_options, object, precision};
+use crate::convert::{Outcome, count, field, listener, load_options, number, object, one_of, precision};
 use crate::files::Files;
 
 fn file(options: &JsValue) -> Option<String> {
@@ -15,16 +15,6 @@ fn file(options: &JsValue) -> Option<String> {
 /// Sets an option if it is given.
 fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
     given.into_iter().fold(options, set)
-}
-
-fn number(options: &JsValue, name: &str) -> Outcome<Option<f64>> {
-    let refusal = || Failure::option(name, "a number that is not negative");
-    let number = |given: JsValue| given.as_f64().filter(|&number| number >= 0.0).ok_or_else(refusal);
-    field(options, name).map(number).transpose()
-}
-
-fn count(options: &JsValue, name: &str) -> Outcome<Option<usize>> {
-    Ok(number(options, name)?.map(|number| number as usize))
 }
 
 #[wasm_bindgen]
@@ -105,13 +95,13 @@ pub struct LanguageModel(tilewright::LanguageModel);
 #[wasm_bindgen]
 impl LanguageModel {
     pub fn open(device: &Device, checkpoint: &Checkpoint, options: &JsValue) -> Outcome<Self> {
-        let format = |name: JsValue| {
-            let found = [Format::Q8_0, Format::Q4_0].into_iter().find(|format| name == format.to_string());
-            found.ok_or_else(|| Failure::option("quantize", "q8_0 or q4_0"))
-        };
         let mut own = with(LanguageOptions::default(), count(options, "context")?, LanguageOptions::context);
         own = with(own, count(options, "chunk")?, LanguageOptions::chunk);
-        own = with(own, field(options, "quantize").map(format).transpose()?, LanguageOptions::quantize);
+        own = with(
+            own,
+            one_of(options, "quantize", &[("q8_0", Format::Q8_0), ("q4_0", Format::Q4_0)])?,
+            LanguageOptions::quantize,
+        );
         own = with(own, (precision(options)? == Precision::F16).then_some(true), LanguageOptions::half_precision);
         let mut model = tilewright::LanguageModel::new(&device.0, &checkpoint.0, &own)?;
         model.on_progress(listener(options));
