@@ -24,14 +24,18 @@ impl App {
     }
 
     fn asking(descriptor: impl FnOnce(&wgpu::Adapter) -> wgpu::DeviceDescriptor<'static>) -> Self {
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle().with_env());
-        let adapter = pollster::block_on(instance.request_adapter(&Default::default())).unwrap();
-        let (device, queue) = pollster::block_on(adapter.request_device(&descriptor(&adapter))).unwrap();
         let reports = Arc::new(Mutex::new(Vec::new()));
         let (errors, losses) = (Arc::clone(&reports), Arc::clone(&reports));
-        device.on_uncaptured_error(Arc::new(move |error| errors.lock().unwrap().push(error.to_string())));
-        device.set_device_lost_callback(move |_, _| losses.lock().unwrap().push("lost".into()));
-        Self { gpu: wgpu31::wrap(&adapter, &device, &queue).unwrap(), device, queue, reports }
+        let gpu = crate::kept(|| {
+            let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle().with_env());
+            let adapter = pollster::block_on(instance.request_adapter(&Default::default())).unwrap();
+            let (device, queue) = pollster::block_on(adapter.request_device(&descriptor(&adapter))).unwrap();
+            device.on_uncaptured_error(Arc::new(move |error| errors.lock().unwrap().push(error.to_string())));
+            device.set_device_lost_callback(move |_, _| losses.lock().unwrap().push("lost".into()));
+            wgpu31::wrap(&adapter, &device, &queue)
+        });
+        let (device, queue) = wgpu31::device(&gpu);
+        Self { device: device.clone(), queue: queue.clone(), gpu, reports }
     }
 
     fn buffer(&self, values: &[f32], usage: BufferUsages) -> wgpu::Buffer {
@@ -69,7 +73,6 @@ fn a_wrapped_device_uses_only_what_it_was_opened_with() {
     assert_eq!(plain.gpu.adapter().features, [""; 0]);
     assert!(plain.gpu.adapter().limits.contains(&("workgroup_bytes", 16 << 10)));
     assert!(full.gpu.adapter().features.contains(&"timestamps"));
-    assert_eq!(wgpu31::device(&plain.gpu).0, &plain.device);
 
     let (mut session, x) = (plain.doubler(1), vector([4.0_f32]));
     let refusal = session.profile(&[("x", &x)]).unwrap_err().to_string();

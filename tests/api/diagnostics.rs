@@ -3,7 +3,7 @@
 use std::io::{Seek, SeekFrom, Write};
 
 use serde_json::Value;
-use tilewright::{Bound, DType, Gpu, Graph, Tensor};
+use tilewright::{Bound, DType, Graph, Tensor};
 
 use crate::command::tilewright;
 use crate::writer::{model, node, weight};
@@ -30,7 +30,7 @@ fn rows() -> Tensor {
 
 #[test]
 fn a_profile_names_each_dispatch_with_its_nodes_and_counts_its_work() {
-    let (folder, gpu) = (tempfile::tempdir().unwrap(), Gpu::new().unwrap());
+    let (folder, gpu) = (tempfile::tempdir().unwrap(), crate::fresh_gpu());
     let mut session = gpu.load(saved(&folder, "y")).unwrap();
     let profile = session.profile(&[("x", &rows())]).unwrap();
     assert_eq!(profile.dispatches.len(), session.plan(&[("x", &rows())]).unwrap().dispatch_count());

@@ -29,14 +29,24 @@ mod weights;
 #[cfg(feature = "onnx")]
 mod writer;
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use tilewright::{Element, Gpu, GpuOptions, Graph, Input, Tensor, Value};
 
-static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
-static PORTABLE: LazyLock<Gpu> = LazyLock::new(|| {
-    Gpu::with_options(&GpuOptions::default().portable(true)).unwrap_or_else(|error| panic!("{error}"))
-});
+static GPU: LazyLock<Gpu> = LazyLock::new(fresh_gpu);
+static PORTABLE: LazyLock<Gpu> = LazyLock::new(|| kept(|| Gpu::with_options(&GpuOptions::default().portable(true))));
+
+/// For a test that counts what a device holds.
+fn fresh_gpu() -> Gpu {
+    kept(Gpu::new)
+}
+
+/// Opens one device at a time and never closes any. NVIDIA's Vulkan driver can hang when threads do those at once.
+fn kept(open: impl FnOnce() -> tilewright::Result<Gpu>) -> Gpu {
+    static OPENED: Mutex<Vec<Gpu>> = Mutex::new(Vec::new());
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    opened.push_mut(open().unwrap_or_else(|error| panic!("{error}"))).clone()
+}
 
 fn vector<T: Element>(values: impl Into<Vec<T>>) -> Tensor {
     let values = values.into();

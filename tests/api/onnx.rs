@@ -17,7 +17,7 @@ fn load(gpu: &Gpu, bytes: Vec<u8>) -> tilewright::Result<Session> {
 
 #[test]
 fn a_warm_up_on_another_thread_leaves_nothing_for_a_run_or_a_new_length() {
-    let (gpu, (sender, reports)) = (Gpu::new().unwrap(), mpsc::channel());
+    let (gpu, (sender, reports)) = (crate::fresh_gpu(), mpsc::channel());
     let mut session = load(&gpu, layer(|w| weight("w", w))).unwrap();
     assert_eq!(session.inputs()[0].shape, Some(vec![Dim::Named("rows".into()), Dim::Fixed(128)]));
     assert_eq!(session.outputs()[0].to_string(), "f32 [rows, 64]");

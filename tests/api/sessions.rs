@@ -28,7 +28,7 @@ fn any_text_is_a_name() {
 
 #[test]
 fn a_warm_run_allocates_nothing() {
-    let (gpu, g) = (Gpu::new().unwrap(), Graph::new());
+    let (gpu, g) = (crate::fresh_gpu(), Graph::new());
     let x = g.input("x", F32, [8, 8]);
     g.output("y", x.matmul(x).softmax(1).gather(0, g.constant(vector([7, 6, 5, 4, 3, 2, 1, 0]))));
     let (mut session, x) = (gpu.compile(g).unwrap(), Tensor::new([8, 8], [0.5_f32; 64]).unwrap());
@@ -46,7 +46,7 @@ fn a_warm_run_allocates_nothing() {
 
 #[test]
 fn a_warm_run_allocates_nothing_when_its_source_reads_a_value() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = crate::fresh_gpu();
     let mut session = gpu.compile_source(|request| {
         let g = Graph::new();
         let x = g.input("x", I32, []);
@@ -78,7 +78,7 @@ fn an_output_on_the_device_is_the_callers_until_it_is_dropped() {
 
 #[test]
 fn a_new_length_reuses_the_weights_and_what_was_derived_from_them() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = crate::fresh_gpu();
     let (weight, scale) = (Tensor::new([512, 512], vec![1.0_f32; 512 * 512]).unwrap(), vector([4.0_f32; 512]));
     let mut session = gpu.compile_source(move |request| {
         let g = Graph::new();
@@ -105,7 +105,7 @@ fn resident_bytes() -> Option<u64> {
 #[test]
 #[ignore = "measures the whole process, so it has to run alone"]
 fn memory_stays_flat_over_many_runs_and_lengths() {
-    let (gpu, weight) = (Gpu::new().unwrap(), Tensor::new([8, 8], [0.125_f32; 64]).unwrap());
+    let (gpu, weight) = (crate::fresh_gpu(), Tensor::new([8, 8], [0.125_f32; 64]).unwrap());
     let mut session = gpu.compile_source(move |request| {
         let g = Graph::new();
         let x = g.input("x", F32, request.shape("x")?);
