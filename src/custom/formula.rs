@@ -44,8 +44,8 @@ impl Formula {
             return refuse(format!("a formula takes 1 to {MOST_ARGUMENTS} arguments, not {}", arguments.len()));
         }
         let declared: Vec<String> = arguments.iter().map(|argument| format!("{argument}: f32")).collect();
-        let start = format!("({}) -> f32 {{\n    return f32(\n", declared.join(", "));
-        let rest = format!("{start}{expression}\n    );\n}}\n");
+        let start = format!("({}) -> f32 {{\n    return f32((\n", declared.join(", "));
+        let rest = format!("{start}{expression}\n    ));\n}}\n");
         #[cfg(not(target_family = "wasm"))]
         {
             let (source, first) = (format!("fn formula{rest}"), "fn formula".len() + start.len());

@@ -89,6 +89,8 @@ impl<'a> Reader<'a> {
         if !self.files.contains_key(location) {
             let file = (self.locate)(location).map_err(|error| match error {
                 Error::File { path, reason } => {
+                    // Files that an app holds may have no folder to name.
+                    let path = if path.as_os_str().is_empty() { location.into() } else { path };
                     Error::file(&path, format!("the model keeps its weights here, but: {reason}"))
                 }
                 other => other,

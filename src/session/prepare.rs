@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use web_time::Instant;
@@ -48,19 +49,21 @@ pub(crate) struct Preparer {
     pub passes: Vec<Pass>,
     pub listener: Listener,
     pub spent: Spent,
+    /// Where its plans are written, if anywhere.
+    pub dump: Option<PathBuf>,
     /// A weight stays on the device for as long as a cached plan holds it.
     weights: HashMap<WeightKey, WeakBuffer>,
 }
 
 impl Preparer {
     pub(super) fn new(gpu: &Gpu) -> Self {
-        let (spent, weights) = Default::default();
-        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), listener: Box::new(|_| {}), spent, weights }
+        let ((spent, weights), dump) = (Default::default(), gpu.dump_folder().map(PathBuf::from));
+        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), listener: Box::new(|_| {}), spent, dump, weights }
     }
 
     pub(super) async fn prepare(&mut self, program: Program) -> Result<Prepared> {
         self.weights.retain(|_, weight| weight.upgrade().is_some());
-        let (plan, start) = (self.plan(program, &self.passes)?, Instant::now());
+        let (plan, start) = (self.plan("plan", program, &self.passes)?, Instant::now());
         let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
         let mut progress = self.begin(Task::Uploading, missing.map(|weight| weight.bytes).sum());
         // Derived weights come first, so that the room that their making takes is not on top of all the rest.
@@ -93,11 +96,12 @@ impl Preparer {
         self.compile(plan, weights).await
     }
 
-    fn plan(&self, program: Program, passes: &[Pass]) -> Result<Plan> {
+    /// `kind` starts the name of its dump.
+    fn plan(&self, kind: &str, program: Program, passes: &[Pass]) -> Result<Plan> {
         let plan = plan::plan(program, passes, self.gpu.capabilities())?;
         log::debug!("{plan}");
-        if let Some(folder) = self.gpu.dump_folder().filter(|_| cfg!(not(target_family = "wasm"))) {
-            super::dump::write(&plan, folder)?;
+        if let Some(folder) = self.dump.as_ref().filter(|_| cfg!(not(target_family = "wasm"))) {
+            super::dump::write(&plan, kind, folder)?;
         }
         Ok(plan)
     }
@@ -132,7 +136,7 @@ impl Preparer {
 
     /// Runs a weight's program. What it reads is freed afterwards, unless a plan holds that too.
     async fn derive(&mut self, weight: &Weight, program: Program) -> Result<Buffer> {
-        let plan = self.plan(program, &passes::for_derived(&self.passes))?;
+        let plan = self.plan("weight", program, &passes::for_derived(&self.passes))?;
         let mut sources = Vec::new();
         for source in &plan.weights {
             sources.push(self.upload(source).await?);

@@ -134,7 +134,8 @@ fn a_kernel_finds_zeros_each_run_and_cannot_leave_its_buffers() {
 fn mistakes_point_at_the_users_line() {
     let formulas =
         [(&["x"][..], "x +\n  y * 2.0"), (&["x"], "vec2f(x)"), (&["x"], "x +"), (&["fn"], "1.0"), (&[], "1.0")];
-    let formulas = formulas.into_iter().chain([(&["x"][..], "x); } fn other() -> f32 { return (1.0")]);
+    let formulas =
+        formulas.into_iter().chain([(&["x"][..], "x)); } fn other() -> f32 { return ((1.0"), (&["x"], "// Nothing.")]);
     let mut messages: Vec<Error> =
         formulas.map(|(names, text)| Formula::new("own", names, text).unwrap_err()).collect();
 

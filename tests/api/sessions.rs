@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tilewright::DType::{F16, F32, I32};
-use tilewright::{Error, Gpu, Graph, Outputs, Tensor, f16};
+use tilewright::{Error, Graph, Outputs, Tensor, f16};
 
 use crate::{GPU, PORTABLE, vector};
 

@@ -32,3 +32,10 @@ export class TilewrightError extends Error {
 export function reasonOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);
 }
+
+/** @internal A misspelt option would otherwise be dropped in silence. `names` has spaces between. */
+export function refuseUnknown(options: object, names: string): void {
+  const known = names.split(" ");
+  const unknown = Object.keys(options ?? {}).find((name) => !known.includes(name));
+  if (unknown) throw new TilewrightError("Input", `there is no option ${unknown}, only ${known.join(", ")}`);
+}

@@ -3,7 +3,7 @@
 import { type Device, Resident } from "#core";
 import { core } from "./core.js";
 import { DeviceTensor } from "./device-tensor.js";
-import { reasonOf, TilewrightError } from "./errors.js";
+import { reasonOf, refuseUnknown, TilewrightError } from "./errors.js";
 import { type DType, elementsOf } from "./tensor.js";
 
 /** An image or a frame. A blob is an image's file. */
@@ -50,6 +50,7 @@ export async function fromImage(
   source: ImageSource,
   options: ImageOptions,
 ): Promise<DeviceTensor> {
+  refuseUnknown(options, "width height channels channelsLast mean deviation gamma");
   // Not every browser copies a video straight to a texture, and every one takes a bitmap.
   const bitmap = await createImageBitmap(source, { premultiplyAlpha: "none" }).catch((cause) => {
     throw new TilewrightError("Input", `the image: ${reasonOf(cause)}`, { cause });
@@ -75,13 +76,17 @@ export async function fromBuffer(
   device: GPUDevice,
   native: Device,
   buffer: GPUBuffer,
-  { shape, dtype = "f32", offset = 0 }: BufferInfo,
+  info: BufferInfo,
 ): Promise<DeviceTensor> {
+  refuseUnknown(info, "shape dtype offset");
+  const { shape, dtype = "f32", offset = 0 } = info;
   const refuse = (reason: string): never => {
     throw new TilewrightError("Input", `the buffer: ${reason}`);
   };
   const isStored = dtype !== "f16" || device.features.has("shader-f16");
-  const each = (isStored && BYTES[dtype]) || refuse(`this GPU's shaders cannot keep ${dtype} in one`);
+  const each =
+    (isStored && BYTES[dtype]) ||
+    refuse(`its dtype is f32, i32, u32 or i64, or f16 on a GPU that has it, and not ${dtype}`);
   const bytes = Math.ceil((elementsOf("the buffer", shape) * each) / 4) * 4;
   if (!(buffer?.usage & GPUBufferUsage.COPY_SRC)) refuse("it must be a GPUBuffer with COPY_SRC usage");
   if (buffer.size < offset + bytes)

@@ -1,6 +1,7 @@
 import { Inputs, type Resident, type Session } from "#core";
 import { core } from "./core.js";
 import { DeviceTensor } from "./device-tensor.js";
+import { TilewrightError } from "./errors.js";
 import { Handle } from "./handle.js";
 import { decode, type Encoded, encode, type Tensor, type TensorInfo, type TensorLike, zeros } from "./tensor.js";
 
@@ -64,6 +65,9 @@ export class Model<In extends string = string, Out extends string = string> exte
   }
 
   async #run<Raw, T>(given: object, onDevice: boolean, wrap: (output: Raw) => T): Promise<Record<Out, T>> {
+    if (Array.isArray(given) || ArrayBuffer.isView(given) || given instanceof DeviceTensor) {
+      throw new TilewrightError("Input", `give the inputs by name, as in { ${this.inputs[0]?.name ?? "x"}: tensor }`);
+    }
     const inputs = core.now(() => new Inputs());
     try {
       for (const [name, tensor] of Object.entries(given ?? {})) {

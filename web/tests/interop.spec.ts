@@ -60,6 +60,7 @@ test("wrong buffers and images are refused, and the page's handler hears nothing
         () => gpu.fromBuffer(buffer(gpu), { shape: [5] }),
         () => gpu.fromBuffer(buffer(gpu), { shape: [4], dtype: "u8" }),
         () => gpu.fromBuffer(buffer(other), { shape: [4] }),
+        () => gpu.fromImage(new ImageData(1, 1), { std: 0.5 }),
         () => gpu.fromImage(new Image()),
         () => gpu.fromImage({ width: 1, height: 1 }),
         () => gpu.fromImage(new ImageData(1, 1), { channels: "cmyk" }),
@@ -71,8 +72,9 @@ test("wrong buffers and images are refused, and the page's handler hears nothing
   const causes = [
     "COPY_SRC",
     "needs 20 bytes, but it has 16",
-    "keep u8",
+    "and not u8",
     "Device",
+    "no option std",
     "createImageBitmap",
     "createImageBitmap",
     "rgb, bgr, rgba",

@@ -13,6 +13,9 @@ pub fn run(subject: &Subject, open: impl FnOnce() -> tilewright::Result<Gpu>, ou
     writeln!(out, "tilewright {}, {}", env!("CARGO_PKG_VERSION"), subject.model.display())?;
     writeln!(out, "{adapter}, driver {:?}, with {:?}", adapter.driver, adapter.features)?;
     let check = session.check(&tensors::borrowed(&filled.named)).map_err(|error| filled.blame(error))?;
+    if check.agreed == 0 && check.mismatch.is_none() {
+        return Ok(writeln!(out, "There is nothing to check: with these inputs, the model has no dispatch.")?);
+    }
     let Some(Mismatch { dispatch, info, len, wrong, element, got, expected, .. }) = check.mismatch else {
         return Ok(writeln!(out, "All {} dispatches agree with the reference.", check.agreed)?);
     };

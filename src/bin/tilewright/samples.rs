@@ -1,7 +1,7 @@
 //! Inputs for the commands that measure a model: those that are given, and others that are made up.
 
 use clap::Args;
-use tilewright::{DType, Dim, OnnxModel, Tensor, TensorInfo};
+use tilewright::{DType, Dim, Error, OnnxModel, Tensor, TensorInfo};
 
 use crate::Result;
 use crate::tensors::{Inputs, Named, assignment};
@@ -49,7 +49,7 @@ impl Samples {
         let (dtype, dims) = input.dtype.zip(input.shape.as_ref()).ok_or_else(unknown)?;
         let size = |(axis, dim): (usize, &Dim)| match (
             dim,
-            self.dim.iter().find(|(name, _)| *dim == Dim::Named(name.clone())),
+            self.dim.iter().rfind(|(name, _)| *dim == Dim::Named(name.clone())),
         ) {
             (Dim::Fixed(size), _) | (_, Some((_, size))) => *size,
             _ if axis == 0 => 1,
@@ -63,9 +63,10 @@ impl Samples {
 
 impl Filled {
     /// The error of a run on these.
-    pub fn blame(&self, error: tilewright::Error) -> String {
+    pub fn blame(&self, error: Error) -> String {
         let advice = ". The inputs that were made up may not suit it: see --dim and --inputs";
-        format!("{error}{}", if self.any_is_made_up { advice } else { "" })
+        let may_be_theirs = matches!(error, Error::InvalidModel { .. } | Error::Data { .. } | Error::Input { .. });
+        format!("{error}{}", if self.any_is_made_up && may_be_theirs { advice } else { "" })
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Inputs {
 
 pub fn assignment<T: std::str::FromStr>(text: &str) -> std::result::Result<(String, T), &'static str> {
     let parsed = text.split_once('=').and_then(|(name, value)| Some((name.to_owned(), value.parse().ok()?)));
-    parsed.ok_or("it must be a name, an equals sign and a value")
+    parsed.ok_or("it must be a name, an equals sign, and a file or a size that is not negative")
 }
 
 impl Inputs {

@@ -1,6 +1,6 @@
 // Says where each of a model's files is, for each way that a model can be given.
 
-import { TilewrightError } from "../errors.js";
+import { refuseUnknown, TilewrightError } from "../errors.js";
 import { settings } from "../settings.js";
 import { Downloads } from "./download.js";
 import type { FetchOptions, FileSource, Source } from "./options.js";
@@ -19,6 +19,7 @@ const WEIGHTS = /\.(onnx|gguf)$/i;
 
 /** `isFile` says whether a URL that does not end in a slash is a file, rather than a folder. */
 export function locate(source: Source, options: FetchOptions, isFile: (path: string) => boolean): Place {
+  refuseUnknown(options, "file revision externalData headers cache signal onProgress precision context chunk quantize");
   const downloads = new Downloads(options);
   const place = placeOf(source, options, downloads, isFile);
   const { externalData = {} } = options;

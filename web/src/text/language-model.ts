@@ -1,4 +1,5 @@
 import { Cancel, Checkpoint, LanguageModel as Native } from "#text";
+import { refuseUnknown } from "../errors.js";
 import type { Gpu } from "../gpu.js";
 import { Handle } from "../handle.js";
 import type { Files } from "../loading/files.js";
@@ -85,6 +86,7 @@ export class LanguageModel extends Handle {
    * for await (const { text } of model.generate("Why is the sky blue?")) output.append(text);
    */
   generate(prompt: Prompt, options: GenerateOptions = {}): Generation {
+    refuseUnknown(options, "maxTokens temperature topK topP minP repeatPenalty repeatWindow seed signal");
     const tokens = this.#tokens(prompt);
     const produce: Producer = (emit, stop) =>
       this.#call(async () => {

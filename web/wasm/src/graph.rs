@@ -295,5 +295,5 @@ fn whole<T: TryFrom<i64>>(argument: &JsValue) -> Option<T> {
 
 fn mismatch(what: &str, argument: &JsValue) -> Error {
     let shown = js_sys::JSON::stringify(argument).ok().and_then(|text| text.as_string());
-    Error::custom(format!("it takes {what}, not {:.60}", shown.as_deref().unwrap_or("that")))
+    Error::custom(format!("it takes {what}, not {:.60}", shown.as_deref().unwrap_or("undefined")))
 }

@@ -13,6 +13,7 @@ use clap::Args;
 use tilewright::Gpu;
 
 use self::report::Report;
+use crate::model::{MODEL_EXTENSIONS, has_extension};
 use crate::subject::Subject;
 use crate::{Result, files, tensors};
 
@@ -37,12 +38,15 @@ pub struct Profile {
 
 impl Profile {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
-        self.trace.iter().chain(&self.html).try_for_each(|path| files::check_folder(path))?;
+        for path in self.trace.iter().chain(&self.html) {
+            files::check_folder(path)?;
+            if has_extension(path, &MODEL_EXTENSIONS) || *path == self.subject.model || self.trace == self.html {
+                return Err(format!("{}: a report would overwrite a model, or the other report", path.display()).into());
+            }
+        }
         let (gpu, mut session, filled) = self.subject.load(open)?;
         let inputs = tensors::borrowed(&filled.named);
-        let has_timestamps = gpu.adapter().features.contains(&"timestamps");
-        let blame = |error| if has_timestamps { filled.blame(error) } else { format!("{error}") };
-        session.profile(&inputs).map_err(blame)?;
+        session.profile(&inputs).map_err(|error| filled.blame(error))?;
         let start = Instant::now();
         while start.elapsed() < WARM_UP {
             session.run(&inputs)?;
