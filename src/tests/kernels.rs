@@ -3,6 +3,8 @@
 use super::cases;
 use super::devices::Profile;
 use super::harness::Case;
+use crate::passes::PASSES;
+use crate::plan::plan;
 
 fn check(cases: Vec<Case>, profile: Profile) {
     let fitting = cases.iter().filter(|case| !(case.is_large && profile == Profile::Cramped));
@@ -59,6 +61,32 @@ fn cooperative_matrices_as_on_metal() {
     check(cases::matmul_f16(), Profile::Vague);
     check(cases::conv_f16(), Profile::Vague);
     check(cases::packed_f16(), Profile::Vague);
+}
+
+/// lavapipe takes some twenty seconds to compile each of these shaders, so it gets a few of each family.
+fn check_some_on_cooperative_matrices(profile: Profile, first: usize) {
+    let uses_them = |case: &Case| {
+        let plan = plan(case.program(), &PASSES, profile.gpu().capabilities()).unwrap();
+        !case.is_large && plan.dispatches.iter().any(|dispatch| dispatch.shader.template == "matmul_cooperative")
+    };
+    for (family, count) in [(cases::matmul_f16(), 3), (cases::conv_f16(), 1), (cases::packed_f16(), 2)] {
+        let all: Vec<Case> = family.into_iter().filter(uses_them).skip(first).collect();
+        assert!(all.len() >= count, "{:?}", profile.gpu().adapter());
+        let step = all.len() / count;
+        check(all.into_iter().step_by(step).take(count).collect(), profile);
+    }
+}
+
+#[test]
+#[ignore = "needs an adapter with cooperative matrices"]
+fn a_sample_as_on_vulkan() {
+    check_some_on_cooperative_matrices(Profile::Wide, 0);
+}
+
+#[test]
+#[ignore = "needs an adapter with cooperative matrices"]
+fn a_sample_as_on_metal() {
+    check_some_on_cooperative_matrices(Profile::Vague, 1);
 }
 
 /// The first of Random123's known answers.
