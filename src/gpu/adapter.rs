@@ -127,8 +127,10 @@ pub(super) async fn list(options: &GpuOptions) -> Result<Vec<AdapterInfo>> {
 pub(super) async fn open(options: &GpuOptions, change: impl FnOnce(Capabilities) -> Capabilities) -> Result<Gpu> {
     let (adapters, chosen) = find(options).await?;
     let adapter = &adapters[chosen];
-    let doing = format!("opening {}", AdapterInfo::new(&adapter.get_info(), &offered(adapter, options), true));
-    let refused = |error: wgpu::RequestDeviceError| Error::Device { doing, reason: error.to_string() };
+    let refused = |error: wgpu::RequestDeviceError| Error::Device {
+        doing: format!("opening {}", AdapterInfo::new(&adapter.get_info(), &offered(adapter, options), true)),
+        reason: error.to_string(),
+    };
     let (device, queue) = adapter.request_device(&descriptor(adapter, options)).await.map_err(refused)?;
     let capabilities = change(opened_with(adapter, &device, options));
     let gpu = assemble(adapter, device, queue, capabilities, options);

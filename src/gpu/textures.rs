@@ -29,13 +29,13 @@ impl Gpu {
         conversion: Conversion<'_>,
         size: [u32; 2],
     ) -> Result<()> {
-        let (known, source) = (lock(&self.0.texture_pipelines).reader.clone(), source("texture_read")?);
+        let known = lock(&self.0.texture_pipelines).reader.clone();
         let prepare = || {
             let pipeline = known.unwrap_or_else(|| {
                 self.0.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                     label: None,
                     layout: None,
-                    module: &self.module(source),
+                    module: &self.module("texture_read"),
                     entry_point: None,
                     compilation_options: Default::default(),
                     cache: None,
@@ -59,11 +59,12 @@ impl Gpu {
         encoder: &mut wgpu::CommandEncoder,
         conversion: Conversion<'_>,
     ) -> Result<()> {
-        let (format, source) = (conversion.texture.format(), source("texture_write")?);
+        let format = conversion.texture.format();
         let known = lock(&self.0.texture_pipelines).writers.get(&format).cloned();
         let prepare = || {
             let pipeline = known.unwrap_or_else(|| {
-                let (module, compilation_options) = (&self.module(source), wgpu::PipelineCompilationOptions::default);
+                let (module, compilation_options) =
+                    (&self.module("texture_write"), wgpu::PipelineCompilationOptions::default);
                 self.0.device.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
                     label: None,
                     layout: None,
@@ -110,8 +111,9 @@ impl Gpu {
         Ok(())
     }
 
-    fn module(&self, source: String) -> wgpu::ShaderModule {
-        let source = wgpu::ShaderSource::Wgsl(source.into());
+    fn module(&self, template: &'static str) -> wgpu::ShaderModule {
+        let text = Shader { template, ..Shader::default() }.source().expect("these templates take no facts");
+        let source = wgpu::ShaderSource::Wgsl(text.into());
         self.0.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source })
     }
 
@@ -128,10 +130,6 @@ impl Gpu {
             resources.zip(0..).map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource }).collect();
         self.0.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
     }
-}
-
-fn source(template: &'static str) -> Result<String> {
-    Shader { template, ..Shader::default() }.source()
 }
 
 fn first_layer(texture: &wgpu::Texture) -> wgpu::TextureView {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::submit::fitting;
-use super::{Gpu, Launch, Purpose, Recording};
+use super::{Gpu, Launch, Purpose};
 use crate::error::{Error, Result};
 
 /// A query set holds at most 4,096 timestamps.
@@ -43,13 +43,11 @@ impl Gpu {
                 self.0.queue.submit([encoder.finish()]);
             };
             self.scoped(|| "timing a run".into(), submit).await?;
-            let readback = self.allocate(bytes, Purpose::Readback).await?;
             let span = |pair: &[u8]| {
                 let [start, end] = bytemuck::pod_read_unaligned::<[u64; 2]>(pair).map(nanoseconds);
                 start..end.max(start)
             };
-            let recording = Recording { reads: vec![(&resolved, &readback, bytes)], ..Recording::default() };
-            self.submit(recording, |_, stamps| spans.extend(stamps.chunks(16).map(span))).await?;
+            self.read(&resolved, bytes, |stamps| spans.extend(stamps.chunks(16).map(span))).await?;
             rest = after;
         }
         Ok(spans)

@@ -13,11 +13,11 @@ pub use describe::DispatchInfo;
 pub(crate) use planner::plan;
 
 use crate::capabilities::Capabilities;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::graph::{Derived, NodeId, Port, Program};
 use crate::shader::Shader;
 use crate::storage::Storage;
-use crate::tensor::{Constant, WeightKey, pieces};
+use crate::tensor::{Constant, DType, WeightKey, checked_len, pieces};
 
 /// What a session does for one set of input shapes. Print it to see its dispatches and its memory.
 #[derive(Clone, Debug, Default)]
@@ -127,6 +127,12 @@ impl Transfer {
         let pieces = pieces(&port.shape, capabilities.binding_elements(port.dtype));
         let (storage, pieces) = (Storage::of(port.dtype, capabilities), pieces.into_iter().map(|piece| piece.elements));
         Self { port, storage, pieces: pieces.collect() }
+    }
+
+    /// For a tensor that belongs to no run, in a shape that a caller gave.
+    pub fn unnamed(dtype: DType, shape: &[usize], capabilities: &Capabilities) -> Result<Self> {
+        checked_len(shape).map_err(|reason| Error::Tensor { reason })?;
+        Ok(Self::new(Port { name: String::new(), dtype, shape: shape.to_vec() }, capabilities))
     }
 
     /// The bytes of each piece, without the padding of its buffer.

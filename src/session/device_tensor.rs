@@ -8,7 +8,7 @@ use crate::gpu::{Buffer, Gpu, Purpose, Recording};
 use crate::graph::Port;
 use crate::plan::Transfer;
 use crate::storage::Storage;
-use crate::tensor::{Constant, DType, Tensor, checked_len};
+use crate::tensor::{Constant, DType, Tensor};
 
 /// A tensor in device memory, which any session of the same [`Gpu`] takes as an input without a
 /// copy. Its clones share their memory, which only an app that has [its buffer](crate::wgpu31::buffer) can change.
@@ -100,8 +100,7 @@ impl Gpu {
 
     /// A tensor of zeros, for which nothing is copied.
     pub async fn zeros_async(&self, dtype: DType, shape: &[usize]) -> Result<DeviceTensor> {
-        checked_len(shape).map_err(|reason| Error::Tensor { reason })?;
-        let transfer = Transfer::new(Port { name: String::new(), dtype, shape: shape.to_vec() }, self.capabilities());
+        let transfer = Transfer::unnamed(dtype, shape, self.capabilities())?;
         let mut buffers = Vec::new();
         for bytes in transfer.buffer_bytes() {
             buffers.push(self.allocate(bytes, Purpose::Tensor).await?);

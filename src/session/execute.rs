@@ -45,8 +45,9 @@ pub(crate) struct Finished {
 struct Bound<'a> {
     /// In the plan's order.
     inputs: Vec<Given<'a>>,
-    /// How many outputs go to the host, and the rest.
+    /// How many outputs go to the host.
     read: usize,
+    /// The rest, which are left on the device.
     outputs: Vec<DeviceTensor>,
     states: Vec<Buffer>,
     /// What the host reads: a place, the buffer that it passes through, and its bytes.

@@ -6,7 +6,7 @@ use crate::graph::Port;
 use crate::plan::Transfer;
 use crate::session::DeviceTensor;
 use crate::storage::Form;
-use crate::tensor::{DType, checked_len};
+use crate::tensor::DType;
 
 /// A tensor whose elements are in the app's buffer, in row-major order, with no copy. A run sees what the buffer
 /// holds when the device gets to it.
@@ -19,9 +19,7 @@ pub fn tensor(
     dtype: DType,
     shape: impl AsRef<[usize]>,
 ) -> Result<DeviceTensor> {
-    let port = Port { name: String::new(), dtype, shape: shape.as_ref().to_vec() };
-    checked_len(&port.shape).map_err(|reason| Error::Tensor { reason })?;
-    let transfer = Transfer::new(port, gpu.capabilities());
+    let transfer = Transfer::unnamed(dtype, shape.as_ref(), gpu.capabilities())?;
     let buffers = vec![adopt(gpu, slice, &transfer).map_err(|reason| Error::Tensor { reason })?];
     Ok(DeviceTensor { gpu: gpu.clone(), transfer, buffers })
 }

@@ -15,7 +15,7 @@ export interface Place {
 }
 
 const HUB_NAME = /^\w[\w-]*\/\w[\w.-]*$/;
-const WEIGHTS = /\.(onnx|gguf)$/i;
+export const WEIGHTS = /\.(onnx|gguf)$/i;
 
 /** `isFile` says whether a URL that does not end in a slash is a file, rather than a folder. */
 export function locate(source: Source, options: FetchOptions, isFile: (path: string) => boolean): Place {

@@ -4,7 +4,7 @@ import * as bindings from "#text";
 import { TilewrightError } from "../errors.js";
 import { Files } from "../loading/files.js";
 import type { FetchOptions, Source } from "../loading/options.js";
-import { locate } from "../loading/sources.js";
+import { locate, WEIGHTS } from "../loading/sources.js";
 import { Runtime } from "../runtime.js";
 import { settings } from "../settings.js";
 
@@ -12,7 +12,7 @@ export const text = new Runtime(bindings, () => settings.textWasm ?? new URL("./
 
 /** A model's files, and the one that has its weights, if that is named. */
 export function filesOf(source: Source, options: FetchOptions, isOnnx: boolean): [Files, string | undefined] {
-  const place = locate(source, options, (path) => /\.(onnx|gguf)$/i.test(path));
+  const place = locate(source, options, (path) => WEIGHTS.test(path));
   return [new Files(place, options, (path) => isOnnx && (path === place.file || /\.onnx$/i.test(path))), place.file];
 }
 
