@@ -6,6 +6,8 @@ use crate::tensor::DType;
 pub(crate) struct Capabilities {
     /// Whether shaders may store f16.
     pub f16: bool,
+    /// Whether shaders have u64, which multiplies two words in one step.
+    pub int64: bool,
     /// The fewest threads that a subgroup may have. It is 1 where shaders cannot use subgroups.
     pub subgroup: usize,
     pub cooperative: Option<Cooperative>,
@@ -40,6 +42,7 @@ impl Capabilities {
     /// WebGPU's default limits, no optional feature, and every check.
     pub const PORTABLE: Self = Self {
         f16: false,
+        int64: false,
         subgroup: 1,
         cooperative: None,
         timestamps: false,

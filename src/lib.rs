@@ -39,6 +39,8 @@ mod progress;
 
 mod paths;
 
+mod sorting;
+
 mod tensor;
 
 mod capabilities;
@@ -102,7 +104,7 @@ pub use formats::Contents;
 #[cfg(feature = "weights")]
 pub use formats::Weights;
 pub use gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
-pub use graph::{Attention, Axes, Border, Graph, Interpolation, Value, ValueOrNumber, Window};
+pub use graph::{Attention, Axes, Border, Graph, Interpolation, Mel, Random, Taper, Value, ValueOrNumber, Window};
 pub use half::{bf16, f16};
 pub use image::{Channels, Gamma, ImageOptions};
 #[cfg(feature = "llm")]
@@ -115,6 +117,6 @@ pub use plan::{DispatchInfo, Plan};
 pub use progress::{Progress, Task};
 pub use repository::Repository;
 pub use session::{DeviceTensor, Input, Outputs, Request, Session};
-pub use tensor::{Constant, DType, Dim, Element, Format, Tensor, TensorInfo};
+pub use tensor::{Constant, DType, Dim, Element, Format, SparseMatrix, Tensor, TensorInfo};
 #[cfg(feature = "text")]
 pub use text::{EmbedOptions, Embedder, Embedding};

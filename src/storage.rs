@@ -26,6 +26,8 @@ pub(crate) enum Form {
     Wide,
     /// Bundles of blocks, which can only be read: see `shaders/parts/blocks.wgsl`.
     Blocks(Format),
+    /// No bytes: a load gives its own position.
+    Count,
 }
 
 impl Storage {
@@ -38,6 +40,7 @@ impl Storage {
     /// For a weight, which stays as small as it came.
     pub fn of_constant(constant: &Constant, capabilities: &Capabilities) -> Self {
         let dtype = match constant.format() {
+            None if constant.is_count() => return Self { dtype: DType::I32, form: Form::Count },
             None => constant.dtype(),
             Some(Format::F16) => DType::F16,
             Some(Format::BF16) => DType::BF16,
@@ -75,9 +78,11 @@ impl Storage {
 
     /// The fewest elements that lie apart from all others, and their bytes.
     fn unit(self) -> (usize, u64) {
-        self.blocks().map_or((1, self.element_bytes() as u64), |format| {
-            (BUNDLE * format.block_len(), (BUNDLE * format.block_bytes()) as u64)
-        })
+        match self.form {
+            Form::Blocks(format) => (BUNDLE * format.block_len(), (BUNDLE * format.block_bytes()) as u64),
+            Form::Count => (usize::MAX, 4),
+            _ => (1, self.element_bytes() as u64),
+        }
     }
 
     pub fn data_bytes(self, len: usize) -> u64 {

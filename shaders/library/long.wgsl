@@ -39,15 +39,23 @@ fn shift_right_long(x: long, count: long) -> long {
     return long(low, shift_right_u32(bits.y, by)) ^ sign;
 }
 
-// The high word of the low words' product comes from their 16-bit halves.
-fn mul_long(a: long, b: long) -> long {
-    let x = vec2u(a.x & 0xffffu, a.x >> 16u);
-    let y = vec2u(b.x & 0xffffu, b.x >> 16u);
+fn mul_long(a: long, b: long) -> long { return wide_product(a.x, b.x) + long(0u, a.x * b.y + a.y * b.x); }
+
+#if int64
+fn wide_product(a: u32, b: u32) -> long {
+    let product = u64(a) * u64(b);
+    return long(u32(product), u32(product >> 32u));
+}
+#else
+// The high word comes from 16-bit halves.
+fn wide_product(a: u32, b: u32) -> long {
+    let x = vec2u(a & 0xffffu, a >> 16u);
+    let y = vec2u(b & 0xffffu, b >> 16u);
     let middle = x.y * y.x + ((x.x * y.x) >> 16u);
     let other_middle = x.x * y.y + (middle & 0xffffu);
-    let carried = x.y * y.y + (middle >> 16u) + (other_middle >> 16u);
-    return long(a.x * b.x, carried + a.x * b.y + a.y * b.x);
+    return long(a * b, x.y * y.y + (middle >> 16u) + (other_middle >> 16u));
 }
+#endif
 
 // Long division of the magnitudes: the dividend's bits shift out as the quotient's shift in.
 fn div_long(a: long, b: long) -> long {

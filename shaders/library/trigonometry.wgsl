@@ -13,12 +13,17 @@ fn sine_after(angle: f32, quarters: u32) -> f32 {
     let turns = turns_in(angle);
     let quadrant = ((turns.y + 0x20000000u) >> 30u) + quarters;
     let rest = f32_from_long(long(turns.x << 2u, (turns.y << 2u) | (turns.x >> 30u))) * (1.5707963268 * 0x1p-64f);
-    let x = select(rest, angle, angle < 0.78);
+    let sine = on_circle(quadrant, select(rest, angle, angle < 0.78)).y;
+    return select(f32_from_bits(0x7fc00000u, 0u), sine, is_finite(angle));
+}
+
+// The cosine and the sine of some quarter turns and `x` radians, which is within an eighth of a turn.
+fn on_circle(quarters: u32, x: f32) -> vec2f {
     let s = x * x;
-    let sine = x + x * s * (-1.0 / 6.0 + s * (1.0 / 120.0 + s * (-1.0 / 5040.0 + s / 362880.0)));
-    let cosine = 1.0 + s * (-0.5 + s * (1.0 / 24.0 + s * (-1.0 / 720.0 + s / 40320.0)));
-    let value = select(sine, cosine, (quadrant & 1u) == 1u);
-    return select(f32_from_bits(0x7fc00000u, 0u), select(value, -value, (quadrant & 2u) == 2u), is_finite(angle));
+    let sine = x + x * s * (-1.0 / 6.0 + s * (1.0 / 120.0 + s * (-1.0 / 5040.0 + s * (1.0 / 362880.0))));
+    let cosine = 1.0 + s * (-0.5 + s * (1.0 / 24.0 + s * (-1.0 / 720.0 + s * (1.0 / 40320.0))));
+    let point = select(vec2f(cosine, sine), vec2f(-sine, cosine), (quarters & 1u) == 1u);
+    return select(point, -point, (quarters & 2u) == 2u);
 }
 
 // The fraction of angle / (2 pi), in 64 bits. It is the mantissa times those bits of 1 / (2 pi) that

@@ -6,7 +6,7 @@ enable f16;
 
 #endif
 #macro vector(type, lanes)
-{{ type if lanes == 1 else "vec4<" ~ type ~ ">" -}}
+{{ type if lanes == 1 else "vec" ~ lanes ~ "<" ~ type ~ ">" -}}
 #endmacro
 struct Params {
 #for name in params
@@ -30,10 +30,17 @@ fn group_index(id: vec3u) -> u32 {
 fn store_{{ b.name }}(at: u32, value: {{ value }}) {
         #if b.narrow and b.lanes == 4
     let fitted = vec4(fit_{{ b.dtype }}(value.x), fit_{{ b.dtype }}(value.y), fit_{{ b.dtype }}(value.z), fit_{{ b.dtype }}(value.w));
+        #elif b.narrow and b.lanes == 2
+    let fitted = vec2(fit_{{ b.dtype }}(value.x), fit_{{ b.dtype }}(value.y));
         #elif b.narrow
     let fitted = fit_{{ b.dtype }}(value);
         #endif
     {{ b.name }}[at / {{ b.lanes }}u] = {{ stored }}({{ "fitted" if b.narrow else "value" }});
+}
+    #elif b.counts
+// Each element is its own position, so nothing is read.
+fn load_{{ b.name }}(at: u32) -> {{ value }} {
+    return {{ "i32(at)" if b.lanes == 1 else "vec4(i32(at & ~3u)) | vec4(0, 1, 2, 3)" }};
 }
     #elif b.format
 {{ slot }} var<storage, read> {{ b.name }}: array<vec4u>;

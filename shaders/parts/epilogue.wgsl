@@ -22,13 +22,11 @@ fn expression(
 #endfor
 }
 
-// Applies the expression to the element at `index`{{ ", and to the three after it" if finish.lanes == 4 else "" }}, and stores it.
+// Applies the expression to the element at `index`{{ ["", ", and to the one after it", ", and to the three after it"][finish.lanes // 2] }}, and stores it.
 #if not finish.result
 fn finish(index: u32) {
-#elif finish.lanes == 4
-fn finish(index: u32, result: vec4<{{ finish.result }}>) {
 #else
-fn finish(index: u32, result: {{ finish.result }}) {
+fn finish(index: u32, result: {{ vector(finish.result, finish.lanes) }}) {
 #endif
 #if finish.position
     if !position_fits() {
@@ -44,7 +42,7 @@ fn finish(index: u32, result: {{ finish.result }}) {
 #for lane in range(finish.lanes // each)
     let out{{ lane }} = expression(
     #if finish.result
-        result{{ "[" ~ lane * each ~ "]" if finish.lanes == 4 else "" }},
+        result{{ "[" ~ lane * each ~ "]" if finish.lanes > 1 else "" }},
     #endif
     #if finish.neighbour
         result[{{ [1, 0, 3, 2][lane * each] }}],
@@ -61,7 +59,7 @@ fn finish(index: u32, result: {{ finish.result }}) {
     );
 #endfor
 #if finish.spread == "vector"
-    store_output(locate_output(index){{ shift }}, vec4(out0, out1, out2, out3));
+    store_output(locate_output(index){{ shift }}, {{ "vec4(out0, out1, out2, out3)" if finish.lanes == 4 else "vec2(out0, out1)" }});
 #else
     #for lane in range(finish.lanes // each)
     store_output(locate_output({{ first }} + {{ lane }}u){{ shift }}, out{{ lane }});

@@ -8,6 +8,7 @@ use wgpu::Features;
 use super::{AdapterInfo, AdapterKind, Gpu, Shared};
 use crate::capabilities::{Capabilities, Cooperative};
 use crate::error::{Error, Result};
+use crate::sorting::sort_by_key;
 
 /// Which adapter to open, and how.
 ///
@@ -78,7 +79,7 @@ async fn find(options: &GpuOptions) -> Result<(Vec<wgpu::Adapter>, usize)> {
             reason: format!("none was found{}. {WHAT_TO_INSTALL}", narrowed.unwrap_or_default()),
         });
     }
-    adapters.sort_by_cached_key(|adapter| {
+    sort_by_key(&mut adapters, |adapter| {
         let info = adapter.get_info();
         let rank = match AdapterKind::of(&info) {
             AdapterKind::Integrated if power_preference == wgpu::PowerPreference::LowPower => 0,
@@ -181,6 +182,7 @@ pub(crate) fn descriptor(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu:
     let wanted = offered(adapter, options);
     let mut descriptor = wgpu::DeviceDescriptor { required_limits: limits(adapter, options), ..Default::default() };
     descriptor.required_features.set(Features::SHADER_F16, wanted.f16);
+    descriptor.required_features.set(Features::SHADER_INT64, wanted.int64);
     descriptor.required_features.set(Features::SUBGROUP, wanted.subgroup > 1);
     descriptor.required_features.set(Features::TIMESTAMP_QUERY, wanted.timestamps);
     if wanted.cooperative.is_some() {
@@ -228,6 +230,7 @@ fn capabilities(
     let info = adapter.get_info();
     Capabilities {
         f16: features.contains(Features::SHADER_F16),
+        int64: features.contains(Features::SHADER_INT64),
         subgroup: if features.contains(Features::SUBGROUP) { subgroup(&info) } else { 1 },
         cooperative: features.contains(COOPERATIVE).then(|| cooperative(adapter)).flatten(),
         timestamps: features.contains(Features::TIMESTAMP_QUERY),

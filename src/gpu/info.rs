@@ -53,9 +53,10 @@ impl AdapterKind {
 
 impl AdapterInfo {
     pub(super) fn new(adapter: &wgpu::AdapterInfo, capabilities: &Capabilities, selected: bool) -> Self {
-        let Capabilities { f16, subgroup, cooperative, timestamps, checked, .. } = *capabilities;
+        let Capabilities { f16, int64, subgroup, cooperative, timestamps, checked, .. } = *capabilities;
         let features = [
             ("f16", f16),
+            ("int64", int64),
             ("subgroups", subgroup > 1),
             ("cooperative-matrix", cooperative.is_some()),
             ("timestamps", timestamps),

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Assignment, Checked, Node, Op, Operand, Origin, Output, Port, Program, axes};
 use crate::error::{Error, Result};
-use crate::tensor::{Constant, DType, checked_len};
+use crate::tensor::{Constant, DType, Layout, checked_len};
 
 /// A computation under construction.
 ///
@@ -95,6 +95,17 @@ impl Graph {
             let index = declare(&mut program.states, name, dtype, shape.as_ref())?;
             Ok(program.push(Node::new(Op::State(index), vec![], dtype, shape.as_ref(), origin)))
         })
+    }
+
+    /// The state of this name, if the graph has it already.
+    pub(super) fn declared_state(&self, name: &str) -> Option<Value<'_>> {
+        let found = {
+            let Program { nodes, states, .. } = &self.draft.borrow().program;
+            let state = states.iter().position(|state| state.name == name)?;
+            let node = nodes.iter().position(|node| matches!(node.op, Op::State(own) if own == state))?;
+            Operand { node, layout: Layout::contiguous(&nodes[node].shape) }
+        };
+        Some(self.build("state", &[], |_, _, _| Ok(found)))
     }
 
     /// Makes `value` what the next run finds in the state `name`.

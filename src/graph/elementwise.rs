@@ -231,15 +231,6 @@ impl<'g> Value<'g> {
         })
     }
 
-    /// 32 random bits for each i64 counter: the first word of Philox 4x32-10.
-    #[cfg(any(test, feature = "onnx", feature = "llm"))]
-    pub(crate) fn philox(self, key: i64) -> Self {
-        self.derive("philox", |program, x, origin| {
-            let arguments = [Argument::Tensor(x.clone()), Argument::Number(Scalar::Int(key), DType::I64)];
-            Ok(program.apply(Function::Philox, &arguments, DType::U32, origin))
-        })
-    }
-
     /// Applies `function` to `sides`, of which at least one is a value.
     #[track_caller]
     pub(super) fn map(self, name: &'static str, function: Function, takes: Takes, sides: &[ValueOrNumber<'g>]) -> Self {

@@ -7,7 +7,7 @@ macro_rules! functions {
     ($($variant:ident $name:literal,)*) => {
         /// A function of one element of each argument.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only the importer has random and bit casts"))]
+        #[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only the importer has bit casts"))]
         pub(crate) enum Function {
             $($variant,)*
             Formula(Formula),
@@ -35,7 +35,8 @@ functions! {
     Add "add", Sub "sub", Mul "mul", Div "div", Rem "rem", Pow "pow", Minimum "minimum", Maximum "maximum",
     Equal "equal", NotEqual "not_equal", Less "less", LessEqual "less_equal",
     And "and", Or "or", Xor "xor", ShiftLeft "shift_left", ShiftRight "shift_right",
-    Select "select", Cast "cast", Reinterpret "reinterpret", Philox "philox",
+    Select "select", Cast "cast", Reinterpret "reinterpret",
+    Philox "philox", Uniform "uniform", Normal "normal",
 }
 
 /// One value of an expression.

@@ -3,12 +3,12 @@
 use super::{Checked, Expr, Graph, Node, Op, Value};
 use crate::tensor::{Constant, DType, Scalar, Tensor, checked_len};
 
-/// The longest count that is a table. A longer one is the sum of a coarse count and a fine one.
+/// The longest count that is a table. Work on one is then folded on the host.
 const TABLE: usize = 4096;
 /// The most entries in a table that is made on the host.
 const LONGEST_TABLE: usize = 1 << 26;
 
-pub(super) fn check_table(shape: &[usize]) -> Checked<()> {
+pub(crate) fn check_table(shape: &[usize]) -> Checked<()> {
     match checked_len(shape)? {
         ..=LONGEST_TABLE => Ok(()),
         len => Err(format!("it takes {len} positions on one axis, past the limit of {LONGEST_TABLE}")),
@@ -20,13 +20,10 @@ impl Graph {
     #[track_caller]
     pub fn arange(&self, len: usize) -> Value<'_> {
         self.compose("arange", &[], || {
-            checked_len(&[len])?;
-            if len <= TABLE {
-                return Ok([self.table(DType::I32, (0..len as i64).map(Scalar::Int))]);
-            }
-            let rows = len.div_ceil(TABLE);
-            let grid = self.arange(rows).unsqueeze(1) * TABLE + self.arange(TABLE);
-            Ok([grid.reshape([rows * TABLE]).slice(0, ..len)])
+            Ok([match checked_len(&[len])? {
+                ..=TABLE => self.table(DType::I32, (0..len as i64).map(Scalar::Int)),
+                _ => self.constant(Constant::count(len)),
+            }])
         })[0]
     }
 

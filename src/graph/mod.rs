@@ -1,6 +1,7 @@
 //! The primitives, their shape rules, and the builder that users call.
 
 mod attention;
+mod audio;
 mod axes;
 mod builder;
 mod convolution;
@@ -9,6 +10,7 @@ mod custom;
 mod cut;
 mod elementwise;
 mod expr;
+mod fourier;
 mod generators;
 mod indexing;
 mod matmul;
@@ -16,29 +18,36 @@ mod node;
 mod operators;
 mod pooling;
 mod program;
+mod random;
 mod recurrent;
 mod reductions;
 mod resampling;
 mod sampling;
 mod sorting;
+mod sparse;
 mod standardizing;
 mod views;
 mod window;
 
 pub use attention::Attention;
+pub use audio::{Mel, Taper};
 pub use axes::Axes;
 pub use builder::{Graph, Value};
 pub use elementwise::ValueOrNumber;
 pub(crate) use expr::{Expr, Function, Step, Term};
 pub(crate) use node::{
-    Causal, Derived, Epilogue, FEW_ROWS, Node, NodeId, Normalizer, Op, Operand, Origin, Reduction, Slide,
+    Causal, Derived, Epilogue, FEW_ROWS, Node, NodeId, Normalizer, Op, Operand, Origin, Reduction, Slide, SparsePart,
+    Transform,
 };
 pub(crate) use program::{Argument, Assignment, Output, Port, Program};
+pub use random::Random;
 pub use resampling::{Border, Interpolation};
 pub use window::Window;
 #[cfg(feature = "onnx")]
 pub(crate) use {
     axes::resolve as resolve_axis,
+    fourier::Fourier,
+    generators::check_table,
     recurrent::{Activation, Cell},
     resampling::Filter,
 };

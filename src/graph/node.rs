@@ -63,6 +63,10 @@ pub(crate) enum Op {
         score: Expr,
         causal: Option<Causal>,
     },
+    /// The rows' u32 bounds `[m, 2]` and the entries of a sparse matrix, times `[k, n]`.
+    Sparse(SparsePart),
+    /// The last axis of its input and of its result is 2 for complex numbers, and 1 for real ones.
+    Fourier(Transform),
     /// Reduces the input's trailing axes: those that the result lacks.
     Reduce(Reduction),
     /// Normalises along the last axis.
@@ -106,6 +110,38 @@ pub(crate) enum Op {
         uniform: Vec<u32>,
         is_zeroed: bool,
     },
+}
+
+/// Where a sparse product's inputs start, of all its entries and of all the rows of its dense side. What they
+/// lack takes no part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct SparsePart {
+    pub first_entry: usize,
+    pub first_row: usize,
+    /// The entries in a row, for the choice of a kernel.
+    pub row_length: usize,
+}
+
+/// A Fourier transform of one axis. The input may have fewer points than its length, and the rest are then zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Transform {
+    pub axis: usize,
+    pub length: usize,
+    pub is_inverse: bool,
+    /// Whether each point past the middle is the conjugate of the one as far before it.
+    pub is_mirrored: bool,
+    /// The result has some of the bins, from this one on.
+    pub first_bin: usize,
+    /// For the first pass of a longer transform, its length. A second input then gives each transform's column,
+    /// and each bin turns by that root of unity to the power of the bin times the column.
+    pub period: Option<usize>,
+}
+
+impl Transform {
+    /// The most points that one workgroup holds.
+    pub const LONGEST: usize = 4096;
+    /// Of the factors of a length.
+    pub const LARGEST_PRIME: usize = 31;
 }
 
 /// Query `i` sees only the keys up to `i + offset`.
@@ -297,6 +333,10 @@ impl Node {
 
     pub fn is_packed(&self) -> bool {
         matches!(&self.op, Op::Constant(constant) if constant.format().is_some())
+    }
+
+    pub fn is_count(&self) -> bool {
+        matches!(&self.op, Op::Constant(constant) if constant.is_count())
     }
 
     /// For a product: whether its time goes into reading the right side.

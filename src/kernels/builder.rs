@@ -3,7 +3,7 @@
 use crate::graph::{Expr, NodeId, Term};
 use crate::shader::Fact;
 use crate::shader::{Binding, Finish, Shader, Spread};
-use crate::storage::Storage;
+use crate::storage::{Form, Storage};
 use crate::tensor::{DType, Layout};
 
 /// The threads in a workgroup, in every shader that does not choose its own number.
@@ -38,9 +38,10 @@ impl View {
         self.storage.buffer_bytes(self.layout.len())
     }
 
-    /// Whether it can be read or written four elements at a time.
-    pub fn has_vectors(&self) -> bool {
-        self.dtype() != DType::I64 && self.layout.has_vectors(4)
+    /// Whether it can be read or written two or four elements at a time.
+    pub fn has_vectors(&self, lanes: usize) -> bool {
+        let has_loader = lanes == 4 || matches!(self.storage.form, Form::Native | Form::Wide);
+        has_loader && self.dtype() != DType::I64 && self.layout.has_vectors(lanes)
     }
 }
 
@@ -185,14 +186,14 @@ impl Kernel {
         }
     }
 
-    /// Gives the shader `finish`. With four `lanes`, it is only called at multiples of four.
+    /// Gives the shader `finish`. It is only called at multiples of `lanes`, which is 1, 2 or 4.
     pub(super) fn end_with(&mut self, ending: Ending, lanes: usize) {
         let Ending { mut expr, inputs, output, joins_pairs, shift } = ending;
-        assert!(lanes == 4 || !expr.has(&Term::Neighbour), "the passes pair only what is finished in fours");
+        assert!(lanes > 1 || !expr.has(&Term::Neighbour), "the passes pair only what is finished together");
         let spread = |view: &View| match lanes {
             _ if joins_pairs => (Spread::Scattered, 1),
-            4 if view.has_vectors() => (Spread::Vector, 4),
-            4 if view.layout.has_repeats(4) => (Spread::Repeated, 1),
+            2.. if view.has_vectors(lanes) => (Spread::Vector, lanes),
+            2.. if view.layout.has_repeats(lanes) => (Spread::Repeated, 1),
             _ => (Spread::Scattered, 1),
         };
         for (index, input) in inputs.iter().enumerate() {

@@ -38,7 +38,7 @@ fn look_up(site: &Site, axis: usize, [lines, index_layout]: [Layout; 2], first: 
     let (table, indices, len) = (site.input(0), site.input(1), site.node.len());
     let (rows, row_stride) = (table.layout.shape[axis], table.layout.strides[axis]);
     let table = View { layout: lines, ..table };
-    let lanes = lanes_if(table.has_vectors() && row_stride % 4 == 0 && index_layout.has_repeats(4));
+    let lanes = lanes_if(table.has_vectors(4) && row_stride % 4 == 0 && index_layout.has_repeats(4));
 
     let mut kernel = Kernel::new("gather", summary(site, table.dtype(), axis), len.div_ceil(THREADS * lanes), 2 * len);
     kernel.shader.reports = true;
@@ -90,7 +90,7 @@ pub(super) fn concat(site: &Site, axis: usize) -> Vec<Kernel> {
         start = end;
     }
     let copy = |parts: &[(View, Layout)]| {
-        let lanes = lanes_if(parts.iter().all(|(part, place)| part.has_vectors() && place.has_vectors(4)));
+        let lanes = lanes_if(parts.iter().all(|(part, place)| part.has_vectors(4) && place.has_vectors(4)));
         let len: usize = parts.iter().map(|(part, _)| part.layout.len()).sum();
         let mut kernel = Kernel::new("concat", summary(site, output.dtype(), axis), 0, 2 * len);
         kernel.fact("parts", parts.len());

@@ -4,6 +4,7 @@ mod attention;
 mod builder;
 mod custom;
 mod flops;
+mod fourier;
 mod indexing;
 mod map;
 mod matmul;
@@ -12,6 +13,7 @@ mod pool;
 mod reduce;
 mod site;
 mod sort;
+mod sparse;
 mod team;
 mod window;
 
@@ -55,6 +57,8 @@ pub(crate) fn lower(
         Op::Conv(slides) => matmul::conv(&site, slides)?,
         Op::Pool(reduction, slides) => vec![pool::lower(&site, *reduction, slides)?].into(),
         Op::Attention { score, causal } => attention::lower(&site, score, *causal)?,
+        Op::Sparse(part) => vec![sparse::lower(&site, *part)].into(),
+        Op::Fourier(transform) => vec![fourier::lower(&site, *transform)].into(),
         Op::Reduce(reduction) => reduce::lower(&site, *reduction)?,
         Op::Normalize(normalizer) => vec![normalize::lower(&site, *normalizer)].into(),
         Op::Gather { axis, first, extent, .. } => vec![indexing::gather(&site, *axis, *first, *extent)].into(),
@@ -72,6 +76,7 @@ pub(crate) fn lower(
         }
     };
     lowered.kernels.iter_mut().take(1).for_each(|first| first.flops = flops::count(site.node));
+    lowered.kernels.iter_mut().for_each(|kernel| kernel.shader.int64 = capabilities.int64);
     Ok(lowered)
 }
 

@@ -4,7 +4,7 @@ use super::decoder::Decoder;
 use super::options::GenerateOptions;
 use super::sampling::Sampler;
 use crate::error::Result;
-use crate::graph::{FEW_ROWS, Graph};
+use crate::graph::{FEW_ROWS, Graph, Random, Value};
 use crate::session::Request;
 use crate::tensor::{DType, Tensor};
 
@@ -84,9 +84,9 @@ fn sampling_inputs(
     }
     // Any lower temperature is as good as none, and would overflow.
     if temperature >= 1e-6 {
-        // Each seed has a place of its own among the counters, and each position a range from there.
-        let counter = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add((text.len() as u64) << 32);
-        inputs.extend([("temperature", Tensor::scalar(temperature)), ("counter", Tensor::scalar(counter as i64))]);
+        // The step is the place in the text, so a seed gives the same tokens whatever ran before.
+        let stream = Tensor::new([2], [seed as i64, text.len() as i64])?;
+        inputs.extend([("temperature", Tensor::scalar(temperature)), ("stream", stream)]);
         inputs.extend((top_p < 1.0).then(|| ("top_p", Tensor::scalar(top_p))));
         inputs.extend((min_p > 0.0).then(|| ("min_p", Tensor::scalar(min_p))));
     }
@@ -108,7 +108,7 @@ pub(super) fn graph(decoder: &Decoder, request: &mut Request) -> Result<Graph> {
     } else if output == TOKEN {
         let sampler = Sampler {
             repeats: optional("recent").zip(optional("penalty")),
-            chance: optional("temperature").zip(optional("counter")),
+            chance: optional("temperature").zip(optional("stream").map(random)),
             top_k: Some(top_k as usize).filter(|&count| count > 0 && count < logits.dim(1)),
             top_p: optional("top_p"),
             min_p: optional("min_p"),
@@ -116,4 +116,8 @@ pub(super) fn graph(decoder: &Decoder, request: &mut Request) -> Result<Graph> {
         g.output("token", sampler.token(logits.squeeze(0)));
     }
     Ok(g)
+}
+
+fn random(seed_and_step: Value<'_>) -> Random<'_> {
+    Random { key: seed_and_step.at(0, 0), step: Some(seed_and_step.at(0, 1)), start: 0 }
 }

@@ -37,8 +37,7 @@ pub(super) fn sorted(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>, &proto:
 fn reads(node: &proto::Node) -> Vec<&str> {
     let mut names: Vec<&str> = node.inputs.iter().map(String::as_str).collect();
     for graph in node.attributes.iter().filter_map(|attribute| attribute.graph.as_deref()) {
-        let given =
-            graph.inputs.iter().map(|input| &input.name).chain(graph.initializers.iter().map(|tensor| &tensor.name));
+        let given = graph.inputs.iter().map(|input| &input.name).chain(graph.weight_names());
         let own: HashSet<&str> =
             given.chain(graph.nodes.iter().flat_map(|node| &node.outputs)).map(String::as_str).collect();
         let read = graph.nodes.iter().flat_map(reads).chain(graph.outputs.iter().map(|output| output.name.as_str()));

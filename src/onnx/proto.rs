@@ -35,6 +35,13 @@ pub(super) struct Graph {
     pub sparse_initializers: Vec<SparseTensor>,
 }
 
+impl Graph {
+    pub fn weight_names(&self) -> impl Iterator<Item = &String> {
+        let sparse = self.sparse_initializers.iter().flat_map(|sparse| &sparse.values);
+        self.initializers.iter().chain(sparse).map(|tensor| &tensor.name)
+    }
+}
+
 #[derive(Clone, Message)]
 pub(super) struct Function {
     #[prost(string, tag = "1")]
@@ -131,6 +138,10 @@ pub(super) struct Tensor {
 pub(super) struct SparseTensor {
     #[prost(message, optional, tag = "1")]
     pub values: Option<Tensor>,
+    #[prost(message, optional, tag = "2")]
+    pub indices: Option<Tensor>,
+    #[prost(int64, repeated, tag = "3")]
+    pub dims: Vec<i64>,
 }
 
 #[derive(Clone, Message)]

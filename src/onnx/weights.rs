@@ -35,7 +35,7 @@ impl<'a> Reader<'a> {
 
     /// A tensor of 4-bit integers is given as its bytes.
     pub fn constant(&mut self, tensor: &proto::Tensor) -> Outcome<Constant> {
-        let shape = shape(tensor)?;
+        let shape = shape(&tensor.dims)?;
         let len = checked_len(&shape)?;
         match tensor.element {
             types::INT4 | types::UINT4 => self.read(tensor, DType::U8, vec![len.div_ceil(2)]),
@@ -48,6 +48,29 @@ impl<'a> Reader<'a> {
             }
             element => self.read(tensor, types::dtype(element.into())?, shape),
         }
+    }
+
+    /// It reads as a dense tensor. A product by it is sparse where that is faster, as for any weight.
+    pub fn sparse(&mut self, tensor: &proto::SparseTensor) -> Outcome<Constant> {
+        let (Some(values), Some(indices)) = (&tensor.values, &tensor.indices) else {
+            return invalid("it lacks its values or its indices");
+        };
+        types::dtype(values.element.into())?;
+        let (values, indices) = (self.constant(values)?, self.constant(indices)?.read()?);
+        let (shape, count) = (shape(&tensor.dims)?, values.len());
+        let len = checked_len(&shape)?;
+        // An index is one position, or one for each axis.
+        let sizes = if indices.shape() == [count] { &[len][..] } else { &shape };
+        let position = |index: &[i64]| {
+            let inside = |at: i64, size: usize| usize::try_from(at).ok().filter(|&at| at < size);
+            index.iter().zip(sizes).try_fold(0, |before, (&at, &size)| Some(before * size + inside(at, size)?))
+        };
+        let positions: Option<Vec<usize>> = indices.as_slice()?.chunks(sizes.len().max(1)).map(position).collect();
+        let Some(positions) = positions.filter(|own| own.len() == count && own.is_sorted_by(|a, b| a < b)) else {
+            return invalid(format!("its indices must name {count} places in {shape:?}, in order"));
+        };
+        let constant = Constant::scattered(values, positions, shape);
+        Ok(if len <= SMALL { constant.on_host(self.unread) } else { constant })
     }
 
     fn read(&mut self, tensor: &proto::Tensor, dtype: DType, shape: Vec<usize>) -> Outcome<Constant> {
@@ -102,9 +125,9 @@ impl<'a> Reader<'a> {
     }
 }
 
-pub(super) fn shape(tensor: &proto::Tensor) -> Outcome<Vec<usize>> {
-    let sizes: Result<_, _> = tensor.dims.iter().map(|&size| usize::try_from(size)).collect();
-    sizes.or_else(|_| invalid(format!("its shape {:?} has a size out of range", tensor.dims)))
+pub(super) fn shape(dims: &[i64]) -> Outcome<Vec<usize>> {
+    let sizes: Result<_, _> = dims.iter().map(|&size| usize::try_from(size)).collect();
+    sizes.or_else(|_| invalid(format!("its shape {dims:?} has a size out of range")))
 }
 
 fn from_fields(tensor: &proto::Tensor, dtype: DType, shape: &[usize]) -> Outcome<Constant> {

@@ -15,7 +15,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
             let epilogue = match uses[input.node] {
                 _ if !takes_epilogue(producer, expr) => None,
                 1 => of_values(producer, expr, &map.inputs, index),
-                2 if finishes_fours(producer) => of_pairs(producer, expr, &map.inputs, index),
+                2 if finishes_neighbours(producer) => of_pairs(producer, expr, &map.inputs, index),
                 _ => None,
             }?;
             // The map's place in the order is the one where all of its inputs are ready.
@@ -40,10 +40,11 @@ fn takes_epilogue(producer: &Node, expr: &Expr) -> bool {
         && expr.loops() == 0
 }
 
-/// Whether each thread of its kernel ends with four neighbouring values.
-fn finishes_fours(producer: &Node) -> bool {
+/// Whether each thread of its kernel ends with two or four neighbouring values.
+fn finishes_neighbours(producer: &Node) -> bool {
     match producer.op {
         Op::Normalize(_) => producer.inputs[0].layout.has_vector_rows(4),
+        Op::Fourier(_) => producer.shape.last() == Some(&2),
         _ => producer.is_product_by_rows(),
     }
 }

@@ -46,6 +46,7 @@ fn keeps_size(node: &Node, program: &Program) -> bool {
         let len = program.nodes[input.node].len();
         len > SMALL && (input.layout.distinct_len() < len || node.inputs.len() > 1 && node.len() < len)
     });
-    let grows = node.len() > node.inputs.iter().map(|input| input.layout.distinct_len()).fold(0, usize::saturating_add);
+    let held = node.inputs.iter().filter(|input| !program.nodes[input.node].is_count());
+    let grows = node.len() > held.map(|input| input.layout.distinct_len()).fold(0, usize::saturating_add);
     !slices && !grows
 }

@@ -17,6 +17,7 @@ mod prune;
 mod results;
 mod scales;
 mod siblings;
+pub(crate) mod sparse;
 mod split;
 
 use crate::capabilities::Capabilities;

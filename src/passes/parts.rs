@@ -10,7 +10,7 @@ pub(super) fn can_cut(node: &Node, axis: usize) -> bool {
     match node.op {
         Op::Update { .. } | Op::Custom { .. } => false,
         Op::Scatter { axis: own, .. } => axis != own,
-        Op::Sort { .. } => !is_last,
+        Op::Sort { .. } | Op::Fourier(_) => !is_last,
         Op::Conv(_) => !is_last || node.inputs[1].shape()[0] == 1,
         _ => true,
     }
@@ -21,6 +21,8 @@ pub(super) fn result_axis(node: &Node, input: usize, axis: usize) -> Option<usiz
     let rank = node.shape.len();
     match node.op {
         Op::MatMul => (axis != rank - 1 - input).then_some(axis),
+        Op::Sparse(_) => ((input, axis) == (0, 0) || (input, axis) == (2, 1)).then_some(axis),
+        Op::Fourier(transform) => (axis != transform.axis && axis < rank - 1).then_some(axis),
         Op::Reduce(_) => (axis < rank).then_some(axis),
         Op::Normalize(_) | Op::Sort { .. } => (axis < rank - 1).then_some(axis),
         Op::Conv(_) if input == 1 => (axis == 2).then_some(rank - 1),
@@ -64,6 +66,7 @@ pub(super) fn narrowed(node: &Node, axis: usize, range: Range<usize>) -> Node {
         Op::Attention { causal: Some(causal), .. } if axis + 2 == node.shape.len() => {
             causal.offset += range.start as isize
         }
+        Op::Fourier(transform) if axis == transform.axis => transform.first_bin += range.start,
         Op::Conv(slides) | Op::Pool(_, slides) if (1..=slides.len()).contains(&axis) && !range.is_empty() => {
             // What the windows reach, and at least one element.
             let (slide, image) = (&mut slides[axis - 1], &mut part.inputs[0].layout);
@@ -82,8 +85,8 @@ pub(super) fn windowed(node: &Node, window: &[Range<usize>]) -> Node {
     window.iter().enumerate().fold(node.clone(), |node, (axis, range)| narrowed(&node, axis, range.clone()))
 }
 
-/// The operation on one range of an axis that it sums over or picks from.
-pub(super) fn partial(node: &Node, axis: usize, range: Range<usize>) -> Node {
+/// The operation on one range of an axis of an input that it sums over or picks from.
+pub(super) fn partial(node: &Node, input: usize, axis: usize, range: Range<usize>) -> Node {
     let mut part = node.clone();
     let mut narrow =
         |input: usize, axis| part.inputs[input].layout = node.inputs[input].layout.narrowed(axis, range.clone());
@@ -91,10 +94,13 @@ pub(super) fn partial(node: &Node, axis: usize, range: Range<usize>) -> Node {
         narrow(0, node.shape.len() - 1);
         narrow(1, node.shape.len() - 2);
     } else {
-        narrow(0, axis);
+        narrow(input, axis);
     }
-    if let Op::Gather { first, .. } = &mut part.op {
-        *first += range.start;
+    match &mut part.op {
+        Op::Gather { first, .. } => *first += range.start,
+        Op::Sparse(sparse) if input == 1 => sparse.first_entry += range.start,
+        Op::Sparse(sparse) => sparse.first_row += range.start,
+        _ => {}
     }
     part
 }

@@ -12,7 +12,7 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
         if let Op::Custom { kernel, .. } = &node.op {
             for (input, slot) in node.inputs.iter_mut().zip(&kernel.0.inputs) {
                 let array = &program.nodes[input.node];
-                if !program.is_whole(input) || array.dtype != slot.dtype || array.is_packed() {
+                if !program.is_whole(input) || array.dtype != slot.dtype || array.is_packed() || array.is_count() {
                     *input = program.push(Node::copy(input, slot.dtype, node.origin));
                 }
             }

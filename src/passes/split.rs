@@ -52,7 +52,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
 /// The most elements of a node in one binding.
 fn limit_for(node: &Node, capabilities: &Capabilities) -> usize {
     match &node.op {
-        Op::Constant(constant) if node.is_packed() => {
+        Op::Constant(constant) if node.is_packed() || node.is_count() => {
             Storage::of_constant(constant, capabilities).elements_in(capabilities.binding_bytes)
         }
         _ => capabilities.binding_elements(node.dtype),
@@ -123,12 +123,13 @@ impl Splitter<'_> {
         let join = match node.op {
             Op::Gather { .. } if node.dtype == DType::Bool => Function::Maximum,
             Op::Gather { .. } | Op::MatMul => Function::Add,
+            Op::Sparse(_) if input > 0 => Function::Add,
             Op::Reduce(reduction) if !reduction.finds_index() => reduction.function(),
             _ => return self.with_input_copied(node, input),
         };
         let (dtype, mut total) = (node.dtype.widened(), None);
         for run in runs {
-            let part = self.compute(&Node { dtype, ..partial(node, axis, run) })?;
+            let part = self.compute(&Node { dtype, ..partial(node, input, axis, run) })?;
             total = Some(match total {
                 None => part,
                 Some(total) => self.program.apply(join, &[total, part].map(Argument::Tensor), dtype, node.origin),

@@ -2,6 +2,7 @@
 
 use super::{Job, Plan};
 use crate::graph::{Op, Origin};
+use crate::sorting::sort_by_key;
 
 /// What a dispatch does, and for which nodes.
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ impl Plan {
             Op::MatMul | Op::Conv(_) if dispatch.shader.template == "reduce" => "split_k_sum",
             Op::MatMul | Op::NormedMatMul { .. } => "matmul",
             Op::Conv(_) => "conv",
+            Op::Sparse(_) => "sparse_matmul",
+            Op::Fourier(_) => "fft",
             Op::Attention { .. } if dispatch.shader.template != "attention_merge" => "attention",
             Op::Reduce(reduction) => reduction.name(),
             Op::Normalize(normalizer) => normalizer.name(),
@@ -34,7 +37,7 @@ impl Plan {
             _ => dispatch.shader.template,
         };
         let mut origins: Vec<Origin> = node.origins().collect();
-        origins.sort_by_key(|origin| if let Origin::Label(label) = origin { *label } else { 0 });
+        sort_by_key(&mut origins, |origin| if let Origin::Label(label) = origin { *label } else { 0 });
         // A model's first label is its file, which every other begins with.
         let (file, mut nodes) =
             (program.labels.first().map(|file| format!("{file}: ")).unwrap_or_default(), Vec::new());

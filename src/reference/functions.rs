@@ -13,6 +13,9 @@ pub(super) fn apply(function: Function, argument: impl Fn(usize) -> Scalar, coun
         (Function::Cast, _) => x.cast(dtype),
         (Function::Reinterpret, Scalar::Float(x)) => Scalar::Int((x as f32).to_bits().into()).cast(dtype),
         (Function::Reinterpret, Scalar::Int(bits)) => Scalar::from_bits(bits as u64, dtype).cast(dtype),
+        (Function::Philox | Function::Uniform | Function::Normal, _) => {
+            super::random::draw(function, [0, 1, 2, 3].map(|n| argument(n).int()))
+        }
         (Function::Select, _) => argument(if x.int() != 0 { 1 } else { 2 }),
         (Function::Equal, _) => truth(x == y),
         (Function::NotEqual, _) => truth(x != y),
@@ -83,7 +86,6 @@ fn on_integers(function: Function, x: i64, y: i64) -> i64 {
         Function::ShiftLeft if (0..64).contains(&y) => x << y,
         Function::ShiftLeft => 0,
         Function::ShiftRight => x >> (y as u64).min(63),
-        Function::Philox => philox(x as u64, y as u64).into(),
         Function::Div => x.wrapping_div(y),
         Function::Pow if y < 0 && x.unsigned_abs() != 1 => 0,
         Function::Pow => (0..64)
@@ -93,16 +95,4 @@ fn on_integers(function: Function, x: i64, y: i64) -> i64 {
         Function::Maximum => x.max(y),
         _ => unreachable!("the builder refuses {function:?} of integers"),
     }
-}
-
-fn philox(counter: u64, key: u64) -> u32 {
-    let halves = |x: u64| [x as u32, (x >> 32) as u32];
-    let ([low, high], mut key) = (halves(counter), halves(key));
-    let mut words = [low, high, 0, 0];
-    for _ in 0..10 {
-        let (a, b) = (halves(0xd251_1f53 * u64::from(words[0])), halves(0xcd9e_8d57 * u64::from(words[2])));
-        words = [b[1] ^ words[1] ^ key[0], b[0], a[1] ^ words[3] ^ key[1], a[0]];
-        key = [key[0].wrapping_add(0x9e37_79b9), key[1].wrapping_add(0xbb67_ae85)];
-    }
-    words[0]
 }

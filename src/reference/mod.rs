@@ -5,12 +5,14 @@
 mod functions;
 mod fused;
 mod indexing;
+mod random;
+mod signals;
 mod windows;
 
 pub(crate) use fused::{evaluate_fused, interpret};
 
 use crate::error::Result;
-use crate::graph::{Causal, Expr, Node, Normalizer, Op, Operand, Program, Reduction, Term};
+use crate::graph::{Causal, Expr, Node, Normalizer, Op, Operand, Program, Reduction, SparsePart, Term};
 use crate::tensor::{DType, Scalar, Tensor};
 
 /// The elements of a view of `tensor`, in row-major order.
@@ -33,6 +35,8 @@ pub(crate) fn evaluate(program: &Program, node: &Node, arrays: &[Tensor]) -> Res
         Op::Conv(slides) => Some(windows::conv(node, slides, &inputs[0], &inputs[1])),
         Op::Pool(reduction, slides) => Some(windows::pool(node, *reduction, slides, &inputs)),
         Op::Attention { score, causal } => Some(attention(node, score, *causal, &inputs)),
+        Op::Sparse(part) => Some(sparse_matmul(node, *part, &inputs)),
+        Op::Fourier(transform) => Some(signals::fourier(node, *transform, &inputs)),
         Op::Reduce(reduction) => {
             let length = inputs[0].len() / node.len();
             let row = |index: usize| reduce(*reduction, &inputs[0][index * length..][..length], arrays[0].dtype());
@@ -90,6 +94,20 @@ fn matmul(node: &Node, left: &[Scalar], right: &[Scalar]) -> Vec<Scalar> {
     let element = |index: usize| {
         let (batch, row, column) = (index / (m * n), index / n, index % n);
         sum_of_products((0..k).map(|i| (left[row * k + i], right[(batch * k + i) * n + column])), node.dtype)
+    };
+    (0..node.len()).map(element).collect()
+}
+
+fn sparse_matmul(node: &Node, part: SparsePart, inputs: &[Vec<Scalar>]) -> Vec<Scalar> {
+    let ([bounds, entries, dense], n) = ([&inputs[0], &inputs[1], &inputs[2]], node.shape[1]);
+    let element = |index: usize| {
+        let [start, end] = [0, 1].map(|side| bounds[index / n * 2 + side].int() as usize);
+        let pair = |entry: usize| {
+            let own = entries.chunks(2).nth(entry.checked_sub(part.first_entry)?)?;
+            let row = (own[0].int() as usize).checked_sub(part.first_row)?;
+            Some((Scalar::from_bits(own[1].int() as u64, DType::F32), dense.chunks(n).nth(row)?[index % n]))
+        };
+        sum_of_products((start..end).filter_map(pair), DType::F32)
     };
     (0..node.len()).map(element).collect()
 }

@@ -111,15 +111,10 @@ impl Gpu {
     /// A new buffer that holds `constant`. The host never holds more than a chunk of it.
     pub(super) async fn store(&self, constant: &Constant, storage: Storage) -> Result<Buffer> {
         const CHUNK: usize = 4 << 20;
-        let len = constant.len();
+        let len = if constant.is_count() { 0 } else { constant.len() };
         let buffer = self.allocate(storage.buffer_bytes(len), Purpose::Tensor).await?;
         for start in (0..len).step_by(CHUNK) {
-            let bytes = loop {
-                match constant.bytes(start..len.min(start + CHUNK)) {
-                    Ok(bytes) => break bytes,
-                    Err(error) => constant.arrival().await.then_some(()).ok_or(error)?,
-                }
-            };
+            let bytes = constant.patiently(|| constant.bytes(start..len.min(start + CHUNK))).await?;
             let writes = vec![(&buffer, storage.data_bytes(start), storage.encode(&bytes))];
             self.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
             if len > CHUNK {

@@ -84,7 +84,7 @@ pub(super) async fn run(
     delivery: Delivery,
     runner: &mut impl Runner,
 ) -> Result<Finished> {
-    let Prepared { plan, steps, uniforms, weights } = prepared;
+    let Prepared { plan, steps, uniforms, weights, .. } = prepared;
     let bound = bind(plan, pool, inputs, delivery, runner).await?;
     let (read, buffers) = (bound.read, Buffers { bound: &bound, weights, pool });
     let buffer = |place| buffers.get(place);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use web_time::Instant;
@@ -11,12 +12,14 @@ use web_time::Instant;
 use super::execute::{self, Delivery};
 use super::pool::Pool;
 use super::runner::Submit;
+use super::surveys::{Survey, Surveys};
 use crate::error::Result;
 use crate::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffer};
 use crate::graph::Program;
 use crate::passes::{self, PASSES, Pass};
 use crate::plan::{self, Plan, Recipe, Weight};
 use crate::progress::{Listener, Progress, Task};
+use crate::sorting::sort_by_key;
 use crate::tensor::WeightKey;
 
 /// The largest alignment that WebGPU may ask of a uniform's offset.
@@ -28,6 +31,7 @@ pub(super) struct Prepared {
     pub steps: Vec<Step>,
     pub uniforms: Buffer,
     pub weights: Vec<Buffer>,
+    _surveys: Vec<Arc<Survey>>,
 }
 
 pub(super) struct Step {
@@ -53,22 +57,24 @@ pub(crate) struct Preparer {
     pub dump: Option<PathBuf>,
     /// A weight stays on the device for as long as a cached plan holds it.
     weights: HashMap<WeightKey, WeakBuffer>,
+    surveys: Surveys,
 }
 
 impl Preparer {
     pub(super) fn new(gpu: &Gpu) -> Self {
-        let ((spent, weights), dump) = (Default::default(), gpu.dump_folder().map(PathBuf::from));
-        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), listener: Box::new(|_| {}), spent, dump, weights }
+        let ((spent, weights, surveys), dump) = (Default::default(), gpu.dump_folder().map(PathBuf::from));
+        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), listener: Box::new(|_| {}), spent, dump, weights, surveys }
     }
 
-    pub(super) async fn prepare(&mut self, program: Program) -> Result<Prepared> {
+    pub(super) async fn prepare(&mut self, mut program: Program) -> Result<Prepared> {
+        let surveys = self.surveys.apply(&mut program, self.gpu.capabilities()).await?;
         self.weights.retain(|_, weight| weight.upgrade().is_some());
         let (plan, start) = (self.plan("plan", program, &self.passes)?, Instant::now());
         let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
         let mut progress = self.begin(Task::Uploading, missing.map(|weight| weight.bytes).sum());
         // Derived weights come first, so that the room that their making takes is not on top of all the rest.
         let mut order: Vec<&Weight> = plan.weights.iter().collect();
-        order.sort_by_key(|weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
+        sort_by_key(&mut order, |weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
         let mut held = Vec::new();
         for weight in order {
             if self.resident(weight).is_none() {
@@ -93,7 +99,7 @@ impl Preparer {
             self.advance(&mut progress, 1);
         }
         self.spent.on_shaders += start.elapsed();
-        self.compile(plan, weights).await
+        Ok(Prepared { _surveys: surveys, ..self.compile(plan, weights).await? })
     }
 
     /// `kind` starts the name of its dump.
@@ -162,6 +168,6 @@ impl Preparer {
         self.gpu
             .submit(Recording { writes: vec![(&uniforms, 0, bytes.into())], ..Recording::default() }, |_, _| {})
             .await?;
-        Ok(Prepared { plan, steps, uniforms, weights })
+        Ok(Prepared { plan, steps, uniforms, weights, _surveys: Vec::new() })
     }
 }

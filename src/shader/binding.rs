@@ -32,6 +32,7 @@ impl Binding {
             dtype => storage.dtype().to_string(),
             per_word => if storage.form == Form::Packed { 4 / storage.element_bytes() } else { 1 },
             format => storage.blocks().map(block_facts),
+            counts => storage.form == Form::Count,
             narrow => storage.dtype() != storage.dtype().widened(),
         }
     }

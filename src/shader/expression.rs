@@ -5,7 +5,7 @@ use super::{Fact, record};
 use crate::graph::{Expr, Function, Step, Term};
 use crate::tensor::DType;
 
-/// How four neighbouring elements of an epilogue's input or output lie in its buffer.
+/// How neighbouring elements of an epilogue's input or output lie in its buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Spread {
     Vector,

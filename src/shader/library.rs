@@ -1,7 +1,7 @@
 //! Adds to a shader the functions of `shaders/library` that it calls.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use super::template;
 
@@ -11,9 +11,11 @@ struct Library {
     by_name: HashMap<String, usize>,
 }
 
-static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+fn read(int64: bool) -> Library {
     let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "random", "runs"];
-    let render = |file| template::render(&format!("library/{file}"), Vec::new()).expect("the library takes no facts");
+    let render = |file| {
+        template::render(&format!("library/{file}"), vec![("int64", int64.into())]).expect("that is all it takes")
+    };
     let mut library = Library { items: Vec::new(), by_name: HashMap::new() };
     let mut comment = String::new();
     for line in files.map(render).join("\n\n").lines() {
@@ -31,25 +33,27 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
         }
     }
     library
-});
+}
 
 fn identifiers(source: &str) -> impl Iterator<Item = &str> {
     let code = source.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code));
     code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
 }
 
-pub(super) fn link(mut source: String) -> String {
-    let named_in = |text| identifiers(text).filter_map(|name| LIBRARY.by_name.get(name).copied());
+pub(super) fn link(mut source: String, int64: bool) -> String {
+    static LIBRARIES: [OnceLock<Library>; 2] = [const { OnceLock::new() }; 2];
+    let library = LIBRARIES[usize::from(int64)].get_or_init(|| read(int64));
+    let named_in = |text| identifiers(text).filter_map(|name| library.by_name.get(name).copied());
     let mut waiting: Vec<usize> = named_in(&source).collect();
     let mut used = BTreeSet::new();
     while let Some(item) = waiting.pop() {
         if used.insert(item) {
-            waiting.extend(named_in(&LIBRARY.items[item]));
+            waiting.extend(named_in(&library.items[item]));
         }
     }
     for item in used {
         source.push('\n');
-        source += &LIBRARY.items[item];
+        source += &library.items[item];
     }
     source
 }

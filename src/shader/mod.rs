@@ -32,6 +32,8 @@ pub(crate) struct Shader {
     pub reports: bool,
     /// How many neighbouring threads can trade values with no barrier, if the shader does that.
     pub subgroup: Option<usize>,
+    /// Whether the library may use u64.
+    pub int64: bool,
     /// Those that its expressions call.
     pub formulas: Vec<Formula>,
     /// What it is, in place of a template.
@@ -75,7 +77,7 @@ impl Shader {
             ("stores_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
         ]);
         let text = template::render(self.template, facts).map_err(|reason| self.error(reason))?;
-        Ok(self.formulas.iter().fold(library::link(text), |text, formula| text + &formula.source()))
+        Ok(self.formulas.iter().fold(library::link(text, self.int64), |text, formula| text + &formula.source()))
     }
 
     /// Parses and validates the source, so that a fault is reported with its line.

@@ -52,6 +52,8 @@ pub struct Constant {
 pub(super) enum Bytes {
     Host(Tensor),
     Stored(Arc<dyn Store>),
+    /// Each element is its own position.
+    Count,
 }
 
 impl Constant {
@@ -80,6 +82,16 @@ impl Constant {
 
     pub(crate) fn stored(store: Arc<dyn Store>, offset: u64, dtype: DType, shape: Vec<usize>) -> Self {
         Self { key: WeightKey::of(&fresh_id()), dtype, format: None, shape, offset, bytes: Bytes::Stored(store) }
+    }
+
+    /// The i32s `0..len`, which take no memory, here or on the device.
+    pub(crate) fn count(len: usize) -> Self {
+        let key = WeightKey::of(&("count", len));
+        Self { key, dtype: DType::I32, format: None, shape: vec![len], offset: 0, bytes: Bytes::Count }
+    }
+
+    pub(crate) fn is_count(&self) -> bool {
+        matches!(self.bytes, Bytes::Count)
     }
 
     /// Takes the same bytes to be blocks of `format`, if there is one.
@@ -126,7 +138,7 @@ impl Constant {
     }
 
     /// Some of the elements of a constant of floats.
-    pub(super) fn floats(&self, elements: Range<usize>) -> Result<Vec<f32>> {
+    pub(crate) fn floats(&self, elements: Range<usize>) -> Result<Vec<f32>> {
         let Some(format) = self.encoding() else { return Ok(bytemuck::pod_collect_to_vec(&self.bytes(elements)?)) };
         let before = elements.start % format.block_len();
         let blocks = self.bytes(elements.start - before..elements.end.next_multiple_of(format.block_len()))?;
@@ -159,6 +171,17 @@ impl Constant {
         match &self.bytes {
             Bytes::Host(tensor) => Ok(tensor.as_bytes()[offset as usize..][..len].into()),
             Bytes::Stored(store) => store.read(offset, len).map(Cow::Owned),
+            Bytes::Count => Ok(elements.flat_map(|position| (position as i32).to_le_bytes()).collect()),
+        }
+    }
+
+    /// Tries `read` again for as long as bytes of this constant arrive that it has missed.
+    pub(crate) async fn patiently<T>(&self, read: impl Fn() -> Result<T>) -> Result<T> {
+        loop {
+            match read() {
+                Err(_) if self.arrival().await => {}
+                outcome => return outcome,
+            }
         }
     }
 

@@ -9,6 +9,7 @@ mod layout;
 mod pieces;
 mod repack;
 mod scalar;
+mod sparse;
 
 pub use constant::Constant;
 pub(crate) use constant::{Arrival, Store, WeightKey};
@@ -19,6 +20,7 @@ pub use info::{Dim, TensorInfo};
 pub(crate) use layout::Layout;
 pub(crate) use pieces::pieces;
 pub(crate) use scalar::Scalar;
+pub use sparse::SparseMatrix;
 
 /// Shaders index with 32 bits, and strides have a sign.
 const MAX_ELEMENTS: usize = i32::MAX as usize;

@@ -92,6 +92,21 @@ impl Constant {
         Some(Self::stored(store, 0, first.dtype(), shape).in_format(first.format()))
     }
 
+    /// Zeros, but for `values` at `positions`, which must rise.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn scattered(values: Self, positions: Vec<usize>, shape: Vec<usize>) -> Self {
+        let (dtype, size) = (values.dtype(), values.dtype().size());
+        let make = move |sources: &[Self], wanted: Range<usize>, bytes: &mut Vec<u8>| {
+            let [first, end] = [wanted.start, wanted.end].map(|bound| positions.partition_point(|&at| at < bound));
+            bytes.resize(wanted.len() * size, 0);
+            for (at, value) in positions[first..].iter().zip(sources[0].bytes(first..end)?.chunks(size)) {
+                bytes[(at - wanted.start) * size..][..size].copy_from_slice(value);
+            }
+            Ok(())
+        };
+        Self::stored(Arc::new(Records { sources: vec![values], size: size as u64, make }), 0, dtype, shape)
+    }
+
     /// A matrix of 8-bit floats with its scales, each of which is for a tile of `[rows, columns]`.
     pub(crate) fn with_scales(&self, scales: &Self, [rows, columns]: [usize; 2]) -> Result<Self, String> {
         const FORMAT: Format = Format::F8_Scaled;

@@ -60,6 +60,7 @@ impl Profile {
 
 pub(super) const NVIDIA: Capabilities = Capabilities {
     f16: true,
+    int64: true,
     subgroup: 32,
     cooperative: Some(Cooperative { size: 16, largest_subgroup: 32, subgroup_varies: false, loads_vectors: true }),
     timestamps: true,

@@ -5,6 +5,7 @@ use super::devices::Profile;
 use super::harness::Case;
 use crate::passes::PASSES;
 use crate::plan::plan;
+use crate::{DType, Graph, Random, Tensor};
 
 fn check(cases: Vec<Case>, profile: Profile) {
     let fitting = cases.iter().filter(|case| !(case.is_large && profile == Profile::Cramped));
@@ -89,11 +90,26 @@ fn a_sample_as_on_metal() {
     check_some_on_cooperative_matrices(Profile::Vague, 1);
 }
 
-/// The first of Random123's known answers.
+/// Random123's known answers: a counter, a key and the words that they give.
 #[test]
 fn philox_gives_its_published_bits() {
-    let g = crate::Graph::new();
-    g.output("bits", g.input("counter", crate::DType::I64, []).philox(0));
-    let outputs = Profile::Wide.gpu().compile(g).unwrap().run(&[("counter", &crate::Tensor::scalar(0_i64))]).unwrap();
-    assert_eq!(outputs["bits"].as_slice::<u32>().unwrap(), [0x6627_e8d5]);
+    let known: [([u32; 4], [u32; 2], [u32; 4]); 3] = [
+        ([0; 4], [0; 2], [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]),
+        ([u32::MAX; 4], [u32::MAX; 2], [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd]),
+        (
+            [0x243f_6a88, 0x85a3_08d3, 0x1319_8a2e, 0x0370_7344],
+            [0xa409_3822, 0x299f_31d0],
+            [0xd16c_fe09, 0x94fd_cceb, 0x5001_e420, 0x2412_6ea1],
+        ),
+    ];
+    for (counter, key, words) in known {
+        let ([start, step], key): ([i64; 2], i64) = (bytemuck::cast(counter), bytemuck::cast(key));
+        for profile in [Profile::Wide, Profile::Portable] {
+            let g = Graph::new();
+            let mut random = Random { start, step: Some(g.input("step", DType::I64, [])), ..g.random(key) };
+            g.output("bits", random.bits([4]));
+            let outputs = profile.gpu().compile(g).unwrap().run(&[("step", &Tensor::scalar(step))]).unwrap();
+            assert_eq!(outputs["bits"].as_slice::<u32>().unwrap(), words);
+        }
+    }
 }

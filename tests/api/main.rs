@@ -16,6 +16,7 @@ mod layers;
 #[cfg(feature = "cli")]
 mod llama;
 mod mistakes;
+mod numerics;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "cli")]

@@ -1,7 +1,7 @@
 //! What users are told when a graph, a tensor or an input is wrong.
 
 use tilewright::DType::{Bool, F16, F32, I32, I64};
-use tilewright::{Attention, Error, Graph, Tensor, Value, Window};
+use tilewright::{Attention, Error, Graph, Mel, SparseMatrix, Taper, Tensor, Value, Window};
 
 use crate::{GPU, PORTABLE, vector};
 
@@ -42,6 +42,15 @@ fn a_mistake_in_a_graph_names_the_operation_and_the_shapes() {
         |g, x| g.concat(0, [x, x.transpose(0, 1)]),
         |g, _| g.concat(0, []),
         |g, x| x.update(0, g.input("at", I32, []), x.transpose(0, 1)),
+        |_, x| x.fft(0),
+        |_, x| x.slice(1, ..2).ifft(1),
+        |_, x| x.cast(I32).rfft(0),
+        |_, x| x.slice(1, ..2).irfft(0, 0),
+        |g, x| x.stft(g.window(Taper::Hann, 4, true), 1),
+        |g, _| g.mel_filters(400, &Mel::new(80, 16000.0).range(9.0, 1.0)),
+        |g, x| g.random(x).normal([2]),
+        |g, x| g.random(1).categorical(x.slice(1, ..0)),
+        |_, x| SparseMatrix::from_triplets([4, 3], []).unwrap().matmul(x),
         |g, _| g.input("x", F32, [1]),
         |g, x| x + g.state("s", F32, [usize::MAX, 0]),
         |_, x| x.conv(x, &Window::default()),

@@ -19,6 +19,8 @@ class Case:
     steps: int = 0
     # A model that means the same, where ONNX Runtime on the CPU lacks an operator.
     same_as: onnx.ModelProto | None = None
+    # The outputs, where they do not come from ONNX Runtime.
+    expected: list | None = None
 
 
 class Weight:

@@ -81,6 +81,11 @@ MOMENTS = """g (float[400, 500] x) => (float[4] y) {
     y = ReduceMean<keepdims = 0>(rows, one)
 }"""
 
+SHARES = """g (float[2, 3] x) => (float[2, 1, 3] y) <int32[3] classes = {0, 1, 2}, int64[1] one = {1}, int64[1] two = {2}> {
+    picks = Multinomial<sample_size = 100000, seed = 1.0>(x)  column = Unsqueeze(picks, two)
+    hits = Equal(column, classes)  counted = Cast<to = 1>(hits)  y = ReduceMean(counted, one)
+}"""
+
 
 def cases():
     for sign in (1, -1):
@@ -101,3 +106,4 @@ def cases():
     yield written("unsorted nodes", UNSORTED, x=floats(4))
     yield written("f64 sizes", DOUBLES, x=floats(7, 6))
     yield written("moments of random numbers", MOMENTS, limit=1e-2, x=integers(0, 1, 400, 500, dtype=np.float32))
+    yield written("shares of a Multinomial", SHARES, limit=2e-2, x=floats(2, 3))

@@ -1,4 +1,4 @@
-"""Holds small models, of all that ONNX's own tests leave out, to ONNX Runtime on the CPU."""
+"""Holds small models, of all that ONNX's own tests leave out, to ONNX Runtime on the CPU, or to numpy and scipy."""
 
 import argparse
 import itertools
@@ -8,21 +8,28 @@ from concurrent.futures import ThreadPoolExecutor
 
 import contrib
 import flow
+import numerics
 import numpy as np
 import onnxruntime
 import variants
 from command import Command, Crashed, Refused, relative_error
 
 
-def judge(command, flags, case):
+def answers(case):
+    if case.expected:
+        return case.expected
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession((case.same_as or case.model).SerializeToString(), options)
-    expected = session.run(None, case.inputs)
+    return session.run(None, case.inputs)
+
+
+def judge(command, flags, case):
+    expected = answers(case)
     try:
         got = command.run(case.model, case.inputs, *flags, timeout=300)
-        for output, value in zip(session.get_outputs(), expected, strict=True):
+        for output, value in zip(case.model.graph.output, expected, strict=True):
             error = relative_error(got[output.name], value)
             if case.steps:
                 error = np.abs(got[output.name].astype(np.int64) - value).max() - case.steps
@@ -39,9 +46,8 @@ def main():
     parser.add_argument("--portable", action="store_true")
     arguments = parser.parse_args()
     command, flags = Command(arguments.binary), ["--portable"] * arguments.portable
-    cases = [
-        case for case in itertools.chain(flow.cases(), variants.cases(), contrib.cases()) if arguments.only in case.name
-    ]
+    every = itertools.chain(flow.cases(), variants.cases(), contrib.cases(), numerics.cases())
+    cases = [case for case in every if arguments.only in case.name]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         faults = [
             (case, fault)

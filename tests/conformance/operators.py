@@ -35,6 +35,16 @@ def array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
+def corrected(case, inputs, outputs):
+    """ONNX computes the inverse DFT's answer in f32, which leaves 1.9e-7 for a zero: more than its own tolerance."""
+    if not case.name.startswith("test_dft_inverse"):
+        return outputs
+    exact = np.fft.ifft(array(inputs[0]).astype(np.float64) @ [1, 1j], axis=1)
+    exact = np.stack([exact.real, exact.imag], -1).astype(np.float32)
+    np.testing.assert_allclose(exact, array(outputs[0]), atol=1e-5)
+    return [exact]
+
+
 def compare(case, got, expected):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape), (
         f"{got.dtype} {got.shape}, not {expected.dtype} {expected.shape}"
@@ -60,7 +70,7 @@ def judge(command, flags, case):
                 *flags,
                 timeout=120,
             )
-            for port, expected in zip(graph.output, outputs, strict=True):
+            for port, expected in zip(graph.output, corrected(case, inputs, outputs), strict=True):
                 compare(case, got[port.name], array(expected))
     except Refused as refusal:
         needs = re.search(r"is not supported: it needs (.*)", str(refusal))
@@ -98,7 +108,8 @@ def page(results):
 **{passed:,} of {len(results):,}** of the operator tests of onnx {onnx.__version__} pass, at ONNX's own tolerances. The rest are
 refused by name, and none gives a wrong value. These are the tests in the default domain that are not `_expanded` and have
 only f32, f16, bf16, i8, u8, i32, u32, i64 or bool tensors. In the tests of Bernoulli and of Dropout in training, which hold
-numpy's own draws, only dtypes and shapes count.
+numpy's own draws, only dtypes and shapes count. The two tests of the inverse DFT expect 1.9e-7 where the true value is 0,
+so their answers are computed again in f64.
 
 ## Every test passes
 

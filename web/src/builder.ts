@@ -3,9 +3,9 @@
 import { type Device, Session } from "#core";
 import { core } from "./core.js";
 import { TilewrightError } from "./errors.js";
-import type { AttentionOptions, Build, Graph, InputInfo, Value, WindowOptions } from "./graph.js";
+import type { AttentionOptions, Build, Graph, InputInfo, SparseLike, Value, WindowOptions } from "./graph.js";
 import { Model } from "./model.js";
-import { encode, type TensorInfo } from "./tensor.js";
+import { type Data, type DType, encode, type TensorInfo } from "./tensor.js";
 
 /** A value as the crate gives it. */
 type Node = Pick<Value, "dtype" | "shape"> & { id: number };
@@ -13,7 +13,7 @@ type Apply = (operation: string, given: unknown[]) => Node[];
 
 /** The constants that the crate has, by their numbers there. */
 interface Constants {
-  numbers: Map<object, number>;
+  numbers: Record<"dense" | "sparse", Map<object, number>>;
   count: number;
 }
 
@@ -21,6 +21,14 @@ function windowed({ stride = 1, dilation = 1, padding = 0, paddingAfter = paddin
   return [stride, dilation, padding, paddingAfter];
 }
 const lastWindowed = (_: Value, first: unknown, window?: WindowOptions) => [first, ...windowed(window)];
+
+function sparseArguments(matrix: SparseLike): unknown[] {
+  if (!("columns" in matrix)) return [encode("a sparse matrix", matrix)];
+  const list = (what: string, data: Data, dtype: DType) => encode(`a sparse matrix's ${what}`, { data, dtype });
+  const rows = "starts" in matrix ? list("starts", matrix.starts, "u32") : list("rows", matrix.rows, "u32");
+  const shape = matrix.shape?.length === 2 ? matrix.shape : [matrix.shape ?? null];
+  return [list("values", matrix.values, "f32"), ...shape, list("columns", matrix.columns, "u32"), rows, "starts" in matrix];
+}
 
 /** The methods whose arguments the crate takes in another form. */
 const ARGUMENTS: Record<string, (x: Value, ...given: never[]) => unknown[]> = {
@@ -46,7 +54,7 @@ const ARGUMENTS: Record<string, (x: Value, ...given: never[]) => unknown[]> = {
 /** One call of the page's function. */
 class Builder {
   #values = new WeakSet<object>();
-  #usedConstants = new Set<object>();
+  #usedConstants = new Set<number>();
   #apply: Apply | undefined;
   #methods = new Proxy(
     {},
@@ -76,15 +84,32 @@ class Builder {
   }
 
   graph(constants: Constants): Graph {
+    let streams = 0;
+    const known = (weight: object, kind: keyof Constants["numbers"], encoded: () => unknown[]) => {
+      let number = constants.numbers[kind].get(weight);
+      if (number === undefined) {
+        number = constants.count++;
+        this.apply(kind, number, ...encoded());
+        constants.numbers[kind].set(weight, number);
+      }
+      this.#usedConstants.add(number);
+      return number;
+    };
     return {
-      constant: (tensor) => {
-        const known = constants.numbers.get(tensor);
-        const number = known ?? constants.count++;
-        const value = this.apply("constant", number, known === undefined ? encode("a constant", tensor) : undefined);
-        constants.numbers.set(tensor, number);
-        this.#usedConstants.add(tensor);
-        return value;
+      constant: (tensor) => this.apply("weight", known(tensor, "dense", () => [encode("a constant", tensor)])),
+      sparse: (matrix) => {
+        const number = known(matrix, "sparse", () => sparseArguments(matrix));
+        return { matmul: (x) => this.apply("weight", number, x) };
       },
+      random: (seed) => {
+        this.apply("random", seed);
+        const stream = streams++;
+        const draw = (name: string) => [name, (given: unknown) => this.apply(name, stream, given)];
+        return Object.fromEntries(["bits", "uniform", "normal", "bernoulli", "categorical"].map(draw));
+      },
+      window: (taper, length, { periodic = true } = {}) => this.apply("window", taper, length, periodic),
+      melFilters: (frame, { bands, sampleRate, low = 0, high = sampleRate / 2, htk, normalized = true }) =>
+        this.apply("melFilters", frame, bands, sampleRate, low, high, htk, normalized),
       arange: (length) => this.apply("arange", length),
       concat: (axis, values) => this.apply("concat", axis, ...values),
       state: (name, dtype, shape) => this.apply("state", name, dtype, shape),
@@ -94,10 +119,12 @@ class Builder {
 
   /** A constant that is made anew for each shape would otherwise pile up. */
   forgetUnused({ numbers }: Constants): void {
-    for (const [tensor, number] of numbers) {
-      if (this.#usedConstants.has(tensor)) continue;
-      this.apply("forget", number);
-      numbers.delete(tensor);
+    for (const ofKind of Object.values(numbers)) {
+      for (const [weight, number] of ofKind) {
+        if (this.#usedConstants.has(number)) continue;
+        this.apply("forget", number);
+        ofKind.delete(weight);
+      }
     }
   }
 
@@ -116,7 +143,7 @@ export async function compile<In extends string, Out extends string>(
     throw new TilewrightError("Graph", `input ${JSON.stringify(name)}: declare it as { dtype, shape }`);
   });
   const isFixed = inputs.every(({ shape }) => shape.every((size) => typeof size === "number"));
-  const constants: Constants = { numbers: new Map(), count: 0 };
+  const constants: Constants = { numbers: { dense: new Map(), sparse: new Map() }, count: 0 };
   const [outputs, thrown] = [[] as TensorInfo[], [] as unknown[]];
 
   const buildOnce = (apply: Apply) => {

@@ -1,6 +1,6 @@
 // What a graph is written with. `builder.ts` carries each call to the crate.
 
-import type { DType, TensorLike } from "./tensor.js";
+import type { Data, DType, TensorLike } from "./tensor.js";
 
 /** An input of a graph. A size that is not a number may differ from run to run. */
 export interface InputInfo {
@@ -16,7 +16,15 @@ export type Build<In extends string, Out extends string> = (g: Graph, inputs: Re
 export interface Graph {
   /** A weight. One object is uploaded once, so make it outside the function that builds the graph. */
   constant(tensor: TensorLike): Value;
-  /** The i64 numbers from 0 up to `length`. */
+  /** A weight that is mostly zeros. As with a constant, make it outside the function that builds the graph. */
+  sparse(matrix: SparseLike): SparseMatrix;
+  /** The stream of a seed, which is a whole number or one i64 of the graph. Each run moves it on. */
+  random(seed: number | bigint | Value): Random;
+  /** It is periodic, as for a spectrum, unless that is false. */
+  window(taper: "hann" | "hamming" | "blackman", length: number, options?: { periodic?: boolean }): Value;
+  /** The matrix `[frame / 2 + 1, bands]`, which takes the spectrum of a frame of samples to its mel bands. */
+  melFilters(frame: number, options: MelOptions): Value;
+  /** The i32 numbers from 0 up to `length`. */
   arange(length: number): Value;
   /** Joins values end to end along an axis. */
   concat(axis: number, values: readonly Value[]): Value;
@@ -24,6 +32,43 @@ export interface Graph {
   state(name: string, dtype: DType, shape: readonly number[]): Value;
   /** Makes `value` what the next run finds in a state. */
   assign(name: string, value: Value): void;
+}
+
+/** Triplets, compressed rows or a dense matrix. Entries may come in any order, and those at one place are added up. */
+export type SparseLike =
+  | { shape: readonly number[]; rows: Data; columns: Data; values: Data }
+  | { shape: readonly number[]; starts: Data; columns: Data; values: Data }
+  | { shape: readonly number[]; data: Data };
+
+export interface SparseMatrix {
+  /** Times a vector, or times each matrix of `[.., columns, n]`. */
+  matmul(x: Value): Value;
+}
+
+/** Each call draws new numbers. A seed gives the same bits and uniform values as it does in the crate. */
+export interface Random {
+  /** As u32. */
+  bits(shape: readonly number[]): Value;
+  /** From 0 up to 1. */
+  uniform(shape: readonly number[]): Value;
+  normal(shape: readonly number[]): Value;
+  /** A bool for each chance. */
+  bernoulli(chances: Value): Value;
+  /** An index into the last axis for each row, as often as the softmax says. */
+  categorical(logits: Value): Value;
+}
+
+/** The defaults are librosa's, which Whisper uses. */
+export interface MelOptions {
+  bands: number;
+  sampleRate: number;
+  /** In Hz. By default, 0 and half of the sample rate. */
+  low?: number;
+  high?: number;
+  /** HTK's scale, in place of Slaney's. */
+  htk?: boolean;
+  /** Whether each triangle has an area of 1, as it does by default, or else a height of 1. */
+  normalized?: boolean;
 }
 
 /** A number takes the dtype of the value beside it. */
@@ -115,6 +160,15 @@ export interface Value
   lstm(weight: Value, hidden: Value, memory: Value): [steps: Value, hidden: Value, memory: Value];
   /** These are the inputs' products, `[steps, batch, 3 * hidden]`, with PyTorch's order of gates. */
   gru(weight: Value, bias: Value, hidden: Value): [steps: Value, hidden: Value];
+
+  /** Complex numbers lie on a last axis of 2, which `axes` do not count. */
+  fft(axes: Axes): Value;
+  ifft(axes: Axes): Value;
+  /** Of real numbers. It gives the first `n / 2 + 1` bins on the innermost of `axes`. */
+  rfft(axes: Axes): Value;
+  irfft(axes: Axes, length: number): Value;
+  /** From real `[.., samples]` to `[.., frames, bins, 2]`. A frame is as long as `window`. */
+  stft(window: Value, hop: number): Value;
 
   /** One size may be -1, for whatever is left. */
   reshape(shape: readonly number[]): Value;

@@ -60,7 +60,7 @@ pub(super) fn compile(
         Scope { names: HashMap::new(), outer: None, opsets: &model.opsets, arguments: &Given::new(), depth: 0 };
 
     // Older files list their weights among the inputs too.
-    let stored: HashSet<&str> = graph.initializers.iter().map(|tensor| tensor.name.as_str()).collect();
+    let stored: HashSet<&str> = graph.weight_names().map(String::as_str).collect();
     for input in graph.inputs.iter().filter(|input| !stored.contains(input.name.as_str())) {
         scope.define(&input.name, Some(compiler.slot())).map_err(|fault| fault.at(&name))?;
         compiler.script.inputs.push(types::info(input));
@@ -161,9 +161,15 @@ impl<'m> Compiler<'m, '_> {
 
     /// Gives the slots of the outputs. The inputs are in `scope` already.
     fn graph(&mut self, graph: &'m proto::Graph, scope: &mut Scope<'m, '_>, label: usize) -> Result<Vec<Slot>> {
-        for tensor in graph.sparse_initializers.iter().filter_map(|sparse| sparse.values.as_ref()) {
-            scope.names.insert(&tensor.name, Some(self.slot()));
-            self.script.missing.insert("sparse weights".into());
+        for tensor in &graph.sparse_initializers {
+            let name = tensor.values.as_ref().map_or("", |values| &values.name);
+            let label = self.label(format!("sparse weight {name:?}"));
+            scope.names.insert(name, Some(self.slot()));
+            let outcome = self.weights.sparse(tensor).map(|constant| {
+                self.script.weights.push(TensorInfo::fixed(name, constant.dtype(), constant.shape()));
+                scope.names.insert(name, Some(self.constant(constant)));
+            });
+            self.settle(label, outcome)?;
         }
         for tensor in &graph.initializers {
             let label = self.label(format!("weight {:?}", tensor.name));
@@ -179,7 +185,7 @@ impl<'m> Compiler<'m, '_> {
 
     fn weight(&mut self, tensor: &proto::Tensor, label: usize) -> Outcome<Slot> {
         let constant = self.weights.constant(tensor)?;
-        let info = TensorInfo::fixed(&tensor.name, constant.dtype(), &weights::shape(tensor)?);
+        let info = TensorInfo::fixed(&tensor.name, constant.dtype(), &weights::shape(&tensor.dims)?);
         let is_nibbles = matches!(tensor.element, types::INT4 | types::UINT4);
         let other_type = types::name(tensor.element.into()).into();
         self.script.weights.push(if is_nibbles { TensorInfo { dtype: None, other_type, ..info } } else { info });
@@ -293,7 +299,10 @@ impl<'m> Compiler<'m, '_> {
             if operator.take_if(|own| !own.attributes.split(' ').any(|known| known == key)).is_some() {
                 self.script.suppliable.insert(format!("{name} with {}", key.escape_debug()), name.clone());
             }
-            if operator.is_some() && matches!(key, "to" | "dtype" | "output_dtype") && attribute.int != 0 {
+            if operator.is_some()
+                && matches!(key, "to" | "dtype" | "output_dtype" | "output_datatype")
+                && attribute.int != 0
+            {
                 types::dtype(attribute.int)?;
             }
             attributes.insert(key.to_owned(), self.attribute(attribute)?);

@@ -4,6 +4,7 @@ use super::{Operator, any, many, one};
 use crate::graph::{Border, Value};
 use crate::onnx::call::{Call, axes, dims, shape_of, signed, size, sizes};
 use crate::onnx::fault::{Outcome, invalid};
+use crate::sorting::sort_by;
 use crate::tensor::{DType, Scalar, checked_len};
 
 pub(super) const TABLE: &[Operator] = &[
@@ -115,14 +116,14 @@ fn squeeze<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
         return Ok(x.reshape(x.shape().into_iter().filter(|&size| size != 1).collect::<Vec<_>>()));
     };
     let mut axes = axes(x, Some(given))?;
-    axes.sort_unstable();
+    sort_by(&mut axes, Ord::cmp);
     Ok(axes.into_iter().rfold(x, Value::squeeze))
 }
 
 fn unsqueeze<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let (x, given) = (c.x()?, c.required_list("axes", 1)?);
     let mut axes = axes(c.g.zeros(DType::Bool, vec![1; x.rank() + given.len()]), Some(given))?;
-    axes.sort_unstable();
+    sort_by(&mut axes, Ord::cmp);
     Ok(axes.into_iter().fold(x, Value::unsqueeze))
 }
 

@@ -3,6 +3,7 @@
 mod attention;
 mod decoding;
 mod narrow;
+mod numerics;
 mod ordering;
 mod packed;
 mod spellings;
@@ -11,6 +12,7 @@ mod windows;
 pub(super) use attention::attention;
 pub(super) use decoding::decoding;
 pub(super) use narrow::narrow;
+pub(super) use numerics::{draws, fourier, sparse};
 pub(super) use ordering::ordering;
 pub(super) use packed::{packed_f16, packed_weights};
 pub(super) use spellings::{SPELLINGS, spellings};
@@ -26,7 +28,7 @@ macro_rules! with_families {
     ($then:ident) => {
         $then! {
             matmul, matmul_f16, elementwise, narrow, reductions, norms, spellings, indexing, ordering,
-            convolutions, conv_f16, pools, attention, packed_weights, packed_f16, decoding
+            convolutions, conv_f16, pools, attention, packed_weights, packed_f16, decoding, fourier, draws, sparse
         }
     };
 }

@@ -27,7 +27,6 @@ pub(in crate::tests) fn narrow() -> Vec<Case> {
         })
         .down_to(1e-30),
         case("a nearly certain class", [exactly(&[0.0, -20.0, -25.0])], |x| x[0].log_softmax(0) * 1e9).down_to(1e-30),
-        case("random bits", [random(I64, [100]).between(-9e18, 9e18)], |x| x[0].philox(0x1234_5678_9abc_def0)),
         case("the bits of floats", [floats([50])], |x| (x[0].reinterpret(U32) ^ 1).reinterpret(F32)).exact(),
         case("bytes by bytes", [random(U8, [9, 70]), random(I8, [70, 13]).weight()], |x| x[0].integer_matmul(x[1])),
         case("vectors of bytes", [random(I32, [9, 80]), random(U8, [80, 64]).weight()], |x| x[0].integer_matmul(x[1])),

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use js_sys::{Array, Function};
 use tilewright::{
-    Attention, Axes, Border, Constant, DType, Error, Graph, Interpolation, Request, Result, Value, ValueOrNumber,
-    Window,
+    Attention, Axes, Border, Constant, DType, Error, Graph, Interpolation, Mel, Random, Request, Result, SparseMatrix,
+    Taper, Tensor, Value, ValueOrNumber, Window,
 };
 use wasm_bindgen::prelude::*;
 
@@ -26,21 +26,27 @@ extern "C" {
 
 pub struct Builder {
     build: Build,
-    /// They outlive each graph, so that each is uploaded once. JavaScript knows them by their numbers.
-    constants: HashMap<usize, Constant>,
+    weights: HashMap<usize, Weight>,
+}
+
+/// It outlives each graph, so that it is uploaded once. JavaScript knows it by a number.
+enum Weight {
+    Dense(Constant),
+    Sparse(SparseMatrix),
 }
 
 impl Builder {
     pub fn new(build: Function) -> Self {
-        Self { build: build.unchecked_into(), constants: HashMap::new() }
+        Self { build: build.unchecked_into(), weights: HashMap::new() }
     }
 
     pub fn graph(&mut self, request: Option<&Request>) -> Result<Graph> {
         let g = Graph::new();
-        let mut call = Call { g: &g, request, values: Vec::new(), arguments: Vec::new().into_iter() };
+        let mut call =
+            Call { g: &g, request, values: Vec::new(), streams: Vec::new(), arguments: Vec::new().into_iter() };
         let mut apply = |operation: String, arguments: Vec<JsValue>| {
             call.arguments = arguments.into_iter();
-            let applied = call.apply(&operation, &mut self.constants).and_then(|results| g.check().map(|()| results));
+            let applied = call.apply(&operation, &mut self.weights).and_then(|results| g.check().map(|()| results));
             let results = applied.map_err(|error| match error {
                 Error::Custom { reason, .. } => Failure::from(Error::custom(format!("{operation}: {reason}"))),
                 other => other.into(),
@@ -58,28 +64,56 @@ struct Call<'g> {
     g: &'g Graph,
     request: Option<&'g Request>,
     values: Vec<Value<'g>>,
+    streams: Vec<Random<'g>>,
     arguments: std::vec::IntoIter<JsValue>,
 }
 
 impl<'g> Call<'g> {
-    fn apply(&mut self, operation: &str, constants: &mut HashMap<usize, Constant>) -> Result<Vec<Value<'g>>> {
+    fn apply(&mut self, operation: &str, weights: &mut HashMap<usize, Weight>) -> Result<Vec<Value<'g>>> {
         let g = self.g;
         Ok(match operation {
             "input" => {
                 let (name, dtype) = (self.text()?, self.dtype()?);
                 vec![g.input(&name, dtype, self.request.map_or_else(|| self.list(), |request| request.shape(&name))?)]
             }
-            "constant" => {
-                let (number, tensor) = (self.whole()?, self.next());
-                if !tensor.is_undefined() {
-                    constants.insert(number, tensor.unchecked_into::<Encoded>().tensor()?.into());
-                }
-                vec![g.constant(&constants[&number])]
-            }
-            "forget" => {
-                constants.remove(&self.whole()?);
+            "dense" | "sparse" => {
+                let number = self.whole()?;
+                let weight = if operation == "dense" {
+                    Weight::Dense(self.tensor()?.into())
+                } else {
+                    Weight::Sparse(self.sparse()?)
+                };
+                weights.insert(number, weight);
                 Vec::new()
             }
+            "weight" => vec![match &weights[&self.whole()?] {
+                Weight::Dense(constant) => g.constant(constant),
+                Weight::Sparse(matrix) => matrix.matmul(self.value()?),
+            }],
+            "forget" => {
+                weights.remove(&self.whole()?);
+                Vec::new()
+            }
+            "random" => {
+                let stream = g.random(self.side()?);
+                self.streams.push(stream);
+                Vec::new()
+            }
+            "bits" | "uniform" | "normal" => {
+                let (stream, shape) = (self.whole::<usize>()?, self.list::<usize>()?);
+                vec![match operation {
+                    "bits" => self.streams[stream].bits(shape),
+                    "uniform" => self.streams[stream].uniform(shape),
+                    _ => self.streams[stream].normal(shape),
+                }]
+            }
+            "bernoulli" | "categorical" => {
+                let (stream, x) = (self.whole::<usize>()?, self.value()?);
+                let draw = if operation == "bernoulli" { Random::bernoulli } else { Random::categorical };
+                vec![draw(&mut self.streams[stream], x)]
+            }
+            "window" => vec![g.window(self.taper()?, self.whole()?, self.next().is_truthy())],
+            "melFilters" => vec![g.mel_filters(self.whole()?, &self.mel()?)],
             "state" => vec![g.state(&self.text()?, self.dtype()?, self.list::<usize>()?)],
             "arange" => vec![g.arange(self.whole()?)],
             "concat" => {
@@ -173,6 +207,11 @@ impl<'g> Call<'g> {
             "maxPool" => x.max_pool(c.list::<usize>()?, &c.window()?),
             "averagePool" => x.average_pool(c.list::<usize>()?, &c.window()?),
             "sumPool" => x.sum_pool(c.list::<usize>()?, &c.window()?),
+            "fft" => x.fft(c.axes()?),
+            "ifft" => x.ifft(c.axes()?),
+            "rfft" => x.rfft(c.axes()?),
+            "irfft" => x.irfft(c.axes()?, c.whole()?),
+            "stft" => x.stft(c.value()?, c.whole()?),
             "pad" => x.pad(c.whole()?, c.whole()?, c.whole()?, c.border()?),
             "resize" => x.resize(c.whole()?, c.whole()?, c.interpolation()?),
             "gridSample" => x.grid_sample(c.value()?, c.interpolation()?, c.border()?, c.next().is_truthy()),
@@ -272,6 +311,36 @@ impl<'g> Call<'g> {
     fn interpolation(&mut self) -> Result<Interpolation> {
         use Interpolation::{Cubic, Linear, Nearest};
         self.one_of("a kind of interpolation", &[("nearest", Nearest), ("linear", Linear), ("cubic", Cubic)])
+    }
+
+    fn taper(&mut self) -> Result<Taper> {
+        use Taper::{Blackman, Hamming, Hann};
+        self.one_of("a kind of window", &[("hann", Hann), ("hamming", Hamming), ("blackman", Blackman)])
+    }
+
+    fn mel(&mut self) -> Result<Mel> {
+        let mel = Mel::new(self.whole()?, self.float()?).range(self.float()?, self.float()?);
+        Ok(mel.htk(self.next().is_truthy()).normalized(self.next().is_truthy()))
+    }
+
+    fn tensor(&mut self) -> Result<Tensor> {
+        self.next().unchecked_into::<Encoded>().tensor()
+    }
+
+    /// Its values, and unless those are dense, its shape, its columns, and its rows or their starts.
+    fn sparse(&mut self) -> Result<SparseMatrix> {
+        let values = self.tensor()?;
+        let Some(rows) = self.maybe(Self::whole)? else { return SparseMatrix::from_dense(&values) };
+        let (shape, values) = ([rows, self.whole()?], values.as_slice::<f32>()?);
+        let mut numbers = || Result::Ok(self.tensor()?.as_slice::<u32>()?.iter().map(|&own| own as usize).collect());
+        let [columns, rows]: [Vec<usize>; 2] = [numbers()?, numbers()?];
+        match self.next().is_truthy() {
+            true => SparseMatrix::from_csr(shape, &rows, &columns, values),
+            false if [rows.len(), columns.len()] == [values.len(); 2] => {
+                SparseMatrix::from_triplets(shape, (0..values.len()).map(|at| (rows[at], columns[at], values[at])))
+            }
+            false => Err(Error::custom("the rows, columns and values differ in length")),
+        }
     }
 
     fn window(&mut self) -> Result<Window> {

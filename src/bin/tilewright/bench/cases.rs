@@ -15,6 +15,12 @@ pub struct Case {
     pub make: Box<dyn Fn() -> Result<Work>>,
 }
 
+impl Case {
+    pub fn new(name: impl Into<String>, make: impl Fn() -> Result<Work> + 'static) -> Self {
+        Self { name: name.into(), make: Box::new(make) }
+    }
+}
+
 /// A graph from "x" to "y".
 pub struct Work {
     pub graph: Graph,
@@ -32,6 +38,8 @@ pub enum Amount {
     Flops(f64),
     /// Read and written.
     Bytes(f64),
+    /// The time itself.
+    Time,
     /// The time itself, from host to host.
     RoundTrip,
 }
@@ -41,21 +49,18 @@ type OnHost = fn(&[f64]) -> Vec<f64>;
 
 pub fn all() -> Vec<Case> {
     let mut cases = Vec::new();
-    let mut add = |name: String, make: Box<dyn Fn() -> Result<Work>>| cases.push(Case { name, make });
     for dtype in [DType::F32, DType::F16] {
         for [m, k, n] in [[4096, 4096, 4096], [1000, 1000, 1000], [128, 768, 3072]] {
             let amount = Amount::Flops(2.0 * m as f64 * k as f64 * n as f64);
-            add(format!("matmul {dtype} {m}x{k}x{n}"), Box::new(move || matmul(dtype, [m, k, n], amount)));
+            cases.push(Case::new(format!("matmul {dtype} {m}x{k}x{n}"), move || matmul(dtype, [m, k, n], amount)));
         }
-        add(format!("conv {dtype} 32x128x56x56 3x3"), Box::new(move || conv(dtype, [32, 128, 56, 3])));
-        add(format!("attention {dtype} 4x16x2048x64"), Box::new(move || attention(dtype, [4, 16, 2048, 64])));
+        cases.push(Case::new(format!("conv {dtype} 32x128x56x56 3x3"), move || conv(dtype, [32, 128, 56, 3])));
+        cases.push(Case::new(format!("attention {dtype} 4x16x2048x64"), move || attention(dtype, [4, 16, 2048, 64])));
     }
     for (dtype, size) in [(DType::F32, 4), (DType::F16, 2)] {
         let amount = Amount::Bytes((size * COLUMNS * COLUMNS) as f64);
-        add(
-            format!("matvec {dtype} {COLUMNS}x{COLUMNS}"),
-            Box::new(move || matmul(dtype, [1, COLUMNS, COLUMNS], amount)),
-        );
+        let name = format!("matvec {dtype} {COLUMNS}x{COLUMNS}");
+        cases.push(Case::new(name, move || matmul(dtype, [1, COLUMNS, COLUMNS], amount)));
     }
     let by_row: [(&str, OnDevice, OnHost); 4] = [
         ("copy", |x| x, <[f64]>::to_vec),
@@ -65,9 +70,9 @@ pub fn all() -> Vec<Case> {
     ];
     for (name, device, host) in by_row {
         let amount = Amount::Bytes((8 * ROWS * COLUMNS) as f64);
-        add(name.into(), Box::new(move || rows([ROWS, COLUMNS], device, host, amount)));
+        cases.push(Case::new(name, move || rows([ROWS, COLUMNS], device, host, amount)));
     }
-    add("round trip".into(), Box::new(|| rows([1, 64], |x| x.silu(), silu, Amount::RoundTrip)));
+    cases.push(Case::new("round trip", || rows([1, 64], |x| x.silu(), silu, Amount::RoundTrip)));
     cases
 }
 

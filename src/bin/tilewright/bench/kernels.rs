@@ -6,7 +6,7 @@ use tilewright::Gpu;
 
 use super::cases::{self, Amount, Case};
 use super::timing::{self, Clock};
-use super::{Report, to_four_digits};
+use super::{Report, numerics, to_four_digits};
 use crate::Result;
 
 struct Figure {
@@ -22,7 +22,7 @@ pub fn run(report: &Report<'_>, filter: &str, out: &mut impl Write) -> Result {
     if !json {
         writeln!(out, "{}\n{:<30}{:>18}{:>14}{:>10}  clock", gpu.adapter(), "work", "speed", "time", "error")?;
     }
-    for case in cases::all().iter().filter(|case| case.name.contains(filter)) {
+    for case in cases::all().iter().chain(&numerics::all()).filter(|case| case.name.contains(filter)) {
         let work = &case.name;
         let Figure { value, unit, seconds, error, clock } =
             measure(gpu, case).map_err(|error| format!("{work}: {error}"))?;
@@ -56,7 +56,7 @@ fn measure(gpu: &Gpu, case: &Case) -> Result<Figure> {
     let (value, unit) = match work.amount {
         Amount::Flops(flops) => (flops / seconds / 1e12, "TFLOP/s"),
         Amount::Bytes(bytes) => (bytes / seconds / 1e9, "GB/s"),
-        Amount::RoundTrip => (seconds * 1e6, "us"),
+        Amount::Time | Amount::RoundTrip => (seconds * 1e6, "us"),
     };
     Ok(Figure { value, unit, seconds, error, clock })
 }

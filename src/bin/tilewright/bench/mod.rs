@@ -5,6 +5,7 @@ mod host;
 mod kernels;
 mod language;
 mod model;
+mod numerics;
 mod timing;
 
 use std::io::Write;
