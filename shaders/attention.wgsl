@@ -31,8 +31,16 @@ var<workgroup> shares: array<vec4f, THREADS>;
     #for turn in range((count + threads - 1) // threads)
         {{ "if thread < " ~ count % threads ~ "u " if (turn + 1) * threads > count else "" }}{
             let slot = thread + {{ turn }}u * THREADS;
-{{ caller() -}}
+{{ caller(turn) -}}
 {{ "        }" }}
+    #endfor
+#endmacro
+{#- Where they are few, a thread's quads of a tile travel to its registers while the last tile is used. #}
+#set goes_ahead = tile_keys * (quads + value_quads) <= 16 * threads
+#macro fetch(side, line, first)
+    #for turn in range((tile_keys * line + threads - 1) // threads)
+        #set slot = "(thread + " ~ turn ~ "u * THREADS)"
+        {{ side }}{{ turn }} = nearest_of_{{ side }}(job, {{ first }} + {{ slot }} / {{ line }}u, {{ slot }} % {{ line }}u);
     #endfor
 #endmacro
 @compute @workgroup_size(THREADS)
@@ -49,7 +57,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let rows = job.first_row + down * 4u + vec4u(0u, 1u, 2u, 3u);
 
     {
-#call each_slot(quads * down)
+#call(turn) each_slot(quads * down)
             let row = job.first_row + slot % DOWN * 4u;
             let block = transpose(mat4x4f(
     #for n in range(4)
@@ -69,12 +77,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     var sums{{ column }}{{ lane }} = vec4f();
     #endfor
 #endfor
+#if goes_ahead
+    #for side in ["keys", "values"]
+        #for turn in range((tile_keys * [quads, value_quads][loop.index0] + threads - 1) // threads)
+    var {{ side }}{{ turn }} = vec4f();
+        #endfor
+    #endfor
+    if job.first_key < job.keys_end {
+{{ fetch("keys", quads, "job.first_key") }}    }
+#endif
     for (var first_key = job.first_key; first_key < job.keys_end; first_key += KEYS) {
-#call each_slot(tile_keys * quads)
-            tile[slot % QUADS * (KEYS + 1u) + slot / QUADS] = quad_of_keys(job, first_key + slot / QUADS, slot % QUADS);
+#call(turn) each_slot(tile_keys * quads)
+            tile[slot % QUADS * (KEYS + 1u) + slot / QUADS] = {{ "keys" ~ turn if goes_ahead else "nearest_of_keys(job, first_key + slot / QUADS, slot % QUADS)" }};
 #endcall
         workgroupBarrier();
-
+{{ fetch("values", value_quads, "first_key") if goes_ahead else "" }}
 #for j in range(keys_each)
         var scores{{ j }} = vec4f();
 #endfor
@@ -102,9 +119,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         shares[thread] = peak;
         workgroupBarrier();
 
-#call each_slot(tile_keys * value_quads)
-            tile[slot] = quad_of_values(job, first_key + slot / VALUE_QUADS, slot % VALUE_QUADS);
+#call(turn) each_slot(tile_keys * value_quads)
+            let key = first_key + slot / VALUE_QUADS;
+            tile[slot] = select(vec4f(), {{ "values" ~ turn if goes_ahead else "nearest_of_values(job, key, slot % VALUE_QUADS)" }}, key < job.keys_end);
 #endcall
+{{ fetch("keys", quads, "first_key + KEYS") if goes_ahead else "" -}}
 #for n in range(across)
         peak = max(peak, shares[down * ACROSS + {{ n }}u]);
 #endfor

@@ -6,16 +6,35 @@
 
 const THREADS = 256u;
 
+#if in_patches
+// An input lies down the columns of the result. So 32 threads take a patch of it, which is whole runs of memory
+// both ways. Gives the index of a slot, or one past the end.
+fn index_of(slot: u32) -> u32 {
+    const DOWN = {{ 8 if finish.lanes == 4 else 4 }}u;
+    const ACROSS = 32u / DOWN;
+    let patches = (vec2u(p.rows, p.columns) + vec2u(DOWN, ACROSS) - 1u) / vec2u(DOWN, ACROSS);
+    let strip = slot / 32u / patches.x;
+    let row = slot / 32u % patches.x * DOWN + slot % DOWN;
+    let column = strip % patches.y * ACROSS + slot % 32u / DOWN;
+    let index = ((strip / patches.y * p.rows + row) * p.columns + column) * {{ finish.lanes }}u;
+    return select(p.len, index, row < p.rows && column < p.columns);
+}
+#else
+fn index_of(slot: u32) -> u32 {
+    return slot * {{ finish.lanes }}u;
+}
+#endif
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_index(id);
     if group >= p.end_group {
         return;
     }
-    let first = group * THREADS * 4u + thread * {{ finish.lanes }}u;
 #for turn in range(4 // finish.lanes)
-    if first + {{ turn }}u * THREADS < p.len {
-        finish(first + {{ turn }}u * THREADS);
+    let index{{ turn }} = index_of((group * {{ 4 // finish.lanes }}u + {{ turn }}u) * THREADS + thread);
+    if index{{ turn }} < p.len {
+        finish(index{{ turn }});
     }
 #endfor
 }

@@ -1,5 +1,6 @@
 //! What a device offers, as plain data, so that planning needs no adapter.
 
+use crate::choices::Choices;
 use crate::tensor::DType;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +26,7 @@ pub(crate) struct Capabilities {
     /// Whether tiles should be small, to compile quickly. A browser's software adapter spells out the zeroing of
     /// each word of workgroup memory, and takes two seconds over 12 KiB.
     pub lean_tiles: bool,
+    pub choices: Choices,
 }
 
 /// Square cooperative matrices that multiply f16 into f32.
@@ -54,7 +56,20 @@ impl Capabilities {
         compute_units: 32,
         many_registers: false,
         lean_tiles: false,
+        choices: Choices::ByRule,
     };
+
+    /// This device with each of the guesses that no API confirms, for a tuning to choose from.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn sorts(&self) -> impl Iterator<Item = Self> {
+        let sort = |compute_units, many_registers| Self { compute_units, many_registers, ..self.clone() };
+        [8, 16, 32, 64, 128].into_iter().flat_map(move |units| [sort(units, false), sort(units, true)])
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub fn sort_name(&self) -> String {
+        format!("{} units, {} tiles", self.compute_units, if self.many_registers { "large" } else { "small" })
+    }
 
     /// The most elements that one binding holds, however the dtype is stored.
     pub fn binding_elements(&self, dtype: DType) -> usize {

@@ -43,6 +43,8 @@ mod sorting;
 
 mod tensor;
 
+mod choices;
+
 mod capabilities;
 
 mod storage;
@@ -91,6 +93,8 @@ mod tests;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/numerics.md")]
+#[doc = include_str!("../docs/tuning.md")]
 #[doc = include_str!("../docs/onnx.md")]
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/apps.md")]
@@ -117,6 +121,8 @@ pub use plan::{DispatchInfo, Plan};
 pub use progress::{Progress, Task};
 pub use repository::Repository;
 pub use session::{DeviceTensor, Input, Outputs, Request, Session};
+#[cfg(not(target_family = "wasm"))]
+pub use session::{TunedProblem, Tuning};
 pub use tensor::{Constant, DType, Dim, Element, Format, SparseMatrix, Tensor, TensorInfo};
 #[cfg(feature = "text")]
 pub use text::{EmbedOptions, Embedder, Embedding};

@@ -44,18 +44,25 @@ fn job_of(group: u32, tile_rows: u32, tile_keys: u32) -> Job {
 #for side in [queries, keys, values]
     #set name = side.name
 
-// A quad of a row. Past the job's last row or the last number, it is zeros.
-fn quad_of_{{ name }}(job: Job, row: u32, quad: u32) -> vec4f {
+// A quad of a row{{ ", and the next, as their bits" if side.lanes == 8 else "" }}. Past the job's last row it is that row's, and past the last number zeros.
+fn nearest_of_{{ name }}(job: Job, row: u32, quad: u32) -> {{ "vec4u" if side.lanes == 8 else "vec4f" }} {
     let at = job.{{ name }}_start + min(row, job.{{ name }}_end - 1u) * p.{{ name }}_row_step;
-    #if side.lanes == 4
-    return select(vec4f(), load_{{ name }}(at + quad * 4u), row < job.{{ name }}_end);
+    #if side.lanes > 1
+    return load_{{ name }}(at + quad * 4u);
     #else
     let columns = quad * 4u + vec4u(0u, 1u, 2u, 3u);
     let kept = at + min(columns, vec4u(p.{{ name }}_columns - 1u)) * p.{{ name }}_column_step;
     let found = vec4f(load_{{ name }}(kept.x), load_{{ name }}(kept.y), load_{{ name }}(kept.z), load_{{ name }}(kept.w));
-    return select(vec4f(), found, vec4(row < job.{{ name }}_end) & (columns < vec4u(p.{{ name }}_columns)));
+    return select(vec4f(), found, columns < vec4u(p.{{ name }}_columns));
     #endif
 }
+    #if side.lanes < 8
+
+// The same, with zeros past the last row.
+fn quad_of_{{ name }}(job: Job, row: u32, quad: u32) -> vec4f {
+    return select(vec4f(), nearest_of_{{ name }}(job, row, quad), row < job.{{ name }}_end);
+}
+    #endif
 #endfor
 
 fn score(

@@ -32,10 +32,15 @@ fn fetch_{{ name }}(place: Patch, ahead: u32) -> {{ vector }} {
     let at = place.base + tap.at + (k - number * p.depth + {{ lanes }}) * p.{{ name }}_k_stride;
     let kept = select(vec4u(), at, tap.inside);
     let values = vec4(load_{{ name }}(kept.x), load_{{ name }}(kept.y), load_{{ name }}(kept.z), load_{{ name }}(kept.w));
-        #else
-    let values = load_{{ name }}(select(0u, place.base + tap.at + k - number * p.depth, tap.inside));
-        #endif
     return select({{ vector }}(), values, tap.inside);
+        #else
+    // A select would wait for the load, which is not needed until the next step.
+    var values = {{ vector }}();
+    if tap.inside {
+        values = load_{{ name }}(place.base + tap.at + k - number * p.depth);
+    }
+    return values;
+        #endif
 }
     #elif side.lanes == 1
 // The positions of four elements along {{ along }}.

@@ -140,7 +140,8 @@ impl Runner for Profiler {
         gpu.wait_async().await?;
         profile.inputs.time += start.elapsed();
 
-        for (index, span) in gpu.time_each(&mut take(&mut recording.launches)).await?.into_iter().enumerate() {
+        let mut launches = take(&mut recording.launches);
+        for (index, span) in gpu.time_each(&mut Vec::from_iter(launches.chunks_mut(1))).await?.into_iter().enumerate() {
             let (dispatch, zero) = (&plan.dispatches[index], *self.zero.get_or_insert(span.start));
             profile.dispatches.push(DispatchProfile {
                 info: plan.describe(index),

@@ -7,6 +7,7 @@ use wgpu::Features;
 
 use super::{AdapterInfo, AdapterKind, Gpu, Shared};
 use crate::capabilities::{Capabilities, Cooperative};
+use crate::choices::Choices;
 use crate::error::{Error, Result};
 use crate::sorting::sort_by_key;
 
@@ -19,6 +20,7 @@ pub struct GpuOptions {
     adapter: Option<String>,
     portable: bool,
     dump: Option<PathBuf>,
+    tuning_folder: Option<PathBuf>,
 }
 
 impl GpuOptions {
@@ -40,6 +42,13 @@ impl GpuOptions {
     #[must_use]
     pub fn dump(self, folder: impl Into<PathBuf>) -> Self {
         Self { dump: Some(folder.into()), ..self }
+    }
+
+    /// Reads what [`Gpu::tune`] and [`Session::tune`](crate::Session::tune) have found from a folder, and stores it
+    /// there. Without one, it lasts as long as the `Gpu`. The environment variable `TILEWRIGHT_TUNING` does the same.
+    #[must_use]
+    pub fn tuning_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { tuning_folder: Some(folder.into()), ..self }
     }
 }
 
@@ -161,9 +170,14 @@ fn assemble(
 ) -> Gpu {
     let info = AdapterInfo::new(&adapter.get_info(), &capabilities, true);
     log::info!("running on {info}");
-    let from_environment = || std::env::var_os("TILEWRIGHT_DUMP").filter(|folder| !folder.is_empty()).map(Into::into);
-    let dump = options.dump.clone().or_else(from_environment);
-    let (pipelines, texture_pipelines, usage, in_flight, lost) = Default::default();
+    let folder = |given: &Option<PathBuf>, variable| {
+        given.clone().or_else(|| std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(Into::into))
+    };
+    let dump = folder(&options.dump, "TILEWRIGHT_DUMP");
+    #[cfg(not(target_family = "wasm"))]
+    let findings =
+        folder(&options.tuning_folder, "TILEWRIGHT_TUNING").map(|folder| super::tuning::Findings::open(&folder, &info));
+    let (pipelines, texture_pipelines, usage, staging, in_flight, lost) = Default::default();
     Gpu(Arc::new(Shared {
         device,
         queue,
@@ -172,9 +186,12 @@ fn assemble(
         pipelines,
         texture_pipelines,
         usage,
+        staging,
         in_flight,
         lost,
         dump,
+        #[cfg(not(target_family = "wasm"))]
+        findings: findings.unwrap_or_default().into(),
     }))
 }
 
@@ -249,6 +266,7 @@ fn capabilities(
         },
         many_registers: [NVIDIA, AMD].contains(&info.vendor),
         lean_tiles: cfg!(target_family = "wasm") && AdapterKind::of(&info) == AdapterKind::Software,
+        choices: Choices::ByRule,
     }
 }
 

@@ -2,13 +2,17 @@
 
 mod adapter;
 mod buffer;
+mod compiling;
 mod faults;
 mod info;
 mod pipeline;
 mod record;
+mod staging;
 mod submit;
 mod textures;
 mod timestamps;
+#[cfg(not(target_family = "wasm"))]
+mod tuning;
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -22,8 +26,10 @@ pub(crate) use buffer::{Buffer, Purpose, WeakBuffer};
 pub use info::{AdapterInfo, AdapterKind};
 pub(crate) use pipeline::{BindGroup, Pipeline};
 pub(crate) use record::{Arrival, Fence};
-pub(crate) use submit::{Launch, Recording};
+pub(crate) use submit::{Awaited, Launch, Recording};
 pub(crate) use textures::Conversion;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use tuning::SORT_OF_DEVICE;
 
 use crate::capabilities::Capabilities;
 use crate::error::Result;
@@ -44,11 +50,14 @@ struct Shared {
     pipelines: Mutex<HashMap<Shader, Pipeline>>,
     texture_pipelines: Mutex<textures::TexturePipelines>,
     usage: Arc<Mutex<Usage>>,
+    staging: Mutex<Option<staging::Staging>>,
     /// Submissions that nobody may have waited for, oldest first.
     in_flight: Mutex<VecDeque<wgpu::SubmissionIndex>>,
     /// Why the device was lost, once it is known to be.
     lost: Arc<OnceLock<String>>,
     dump: Option<PathBuf>,
+    #[cfg(not(target_family = "wasm"))]
+    findings: Mutex<tuning::Findings>,
 }
 
 impl Gpu {
@@ -97,6 +106,19 @@ impl Gpu {
 
     pub(crate) fn capabilities(&self) -> &Capabilities {
         &self.0.capabilities
+    }
+
+    /// What to plan with.
+    pub(crate) fn tuned_capabilities(&self) -> Capabilities {
+        #[cfg(not(target_family = "wasm"))]
+        return self.findings().applied_to(self.capabilities());
+        #[cfg(target_family = "wasm")]
+        self.capabilities().clone()
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn findings(&self) -> MutexGuard<'_, tuning::Findings> {
+        lock(&self.0.findings)
     }
 
     pub(crate) fn raw(&self) -> (&wgpu::Device, &wgpu::Queue) {

@@ -40,6 +40,14 @@ pub(crate) struct Launch<'a> {
     pub work: u64,
 }
 
+/// A submission, and what comes back from it.
+pub(crate) struct Awaited {
+    submission: Option<wgpu::SubmissionIndex>,
+    /// The reads, and then any timer.
+    mapped: Vec<(Buffer, u64, oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>)>,
+    reads: usize,
+}
+
 impl Recording<'_> {
     /// All that it uses on the device.
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
@@ -53,33 +61,43 @@ impl Gpu {
     /// bytes of each read.
     pub(crate) async fn submit(
         &self,
-        mut recording: Recording<'_>,
-        mut receive: impl FnMut(usize, &[u8]),
+        recording: Recording<'_>,
+        receive: impl FnMut(usize, &[u8]),
     ) -> Result<Option<Duration>> {
-        let submission = self.scoped(|| "submitting a run".into(), || self.encode(&mut recording)).await?;
-        let mut mapped: Vec<(&Buffer, u64)> =
-            recording.reads.iter().map(|&(_, readback, len)| (readback, len)).collect();
-        mapped.extend(recording.timer.map(|readback| (readback, 16)));
-        if mapped.is_empty() {
-            self.hold_back(submission)?;
-            return Ok(None);
-        }
+        let awaited = self.begin(recording).await?;
+        self.finish(awaited, receive).await
+    }
 
-        let map = |&(readback, len): &(&Buffer, u64)| {
+    /// The first half of [`submit`](Self::submit), which does not wait.
+    pub(crate) async fn begin(&self, mut recording: Recording<'_>) -> Result<Awaited> {
+        let submission = self.scoped(|| "submitting a run".into(), || self.encode(&mut recording)).await?;
+        let map = |(readback, len): (&Buffer, u64)| {
             let (sender, receiver) = oneshot::channel();
             readback.raw().map_async(wgpu::MapMode::Read, ..padded(len), move |outcome| _ = sender.send(outcome));
-            receiver
+            (readback.clone(), len, receiver)
         };
-        let arrivals: Vec<_> = mapped.iter().map(map).collect();
+        let reads = recording.reads.iter().map(|&(_, readback, len)| (readback, len));
+        let mapped = reads.chain(recording.timer.map(|readback| (readback, 16))).map(map).collect();
+        Ok(Awaited { submission, mapped, reads: recording.reads.len() })
+    }
+
+    pub(crate) async fn finish(
+        &self,
+        Awaited { submission, mapped, reads }: Awaited,
+        mut receive: impl FnMut(usize, &[u8]),
+    ) -> Result<Option<Duration>> {
+        if mapped.is_empty() {
+            return self.hold_back(submission).map(|()| None);
+        }
         self.drive(submission)?;
         let mut elapsed = None;
-        for (index, (arrival, (readback, len))) in arrivals.into_iter().zip(mapped).enumerate() {
+        for (index, (readback, len, arrival)) in mapped.into_iter().enumerate() {
             let failed = |reason: String| self.failure("reading a result", reason);
             arrival.await.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))?;
             {
                 let bytes =
                     readback.raw().get_mapped_range(..padded(len)).map_err(|error| failed(error.to_string()))?;
-                if index < recording.reads.len() {
+                if index < reads {
                     receive(index, &bytes[..len as usize]);
                 } else {
                     let [start, end]: [u64; 2] = bytemuck::pod_read_unaligned(&bytes);
@@ -125,12 +143,14 @@ impl Gpu {
     /// each keeps the watchdog quiet.
     fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
         let (device, queue) = (&self.0.device, &self.0.queue);
+        let new_encoder = || device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
+        let mut encoder = new_encoder();
         for (buffer, offset, bytes) in &mut recording.writes {
             if !bytes.len().is_multiple_of(4) {
                 let len = bytes.len().next_multiple_of(4);
                 bytes.to_mut().resize(len, 0);
             }
-            queue.write_buffer(buffer.raw(), *offset, bytes);
+            self.write(&mut encoder, buffer, *offset, bytes);
         }
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
@@ -138,8 +158,8 @@ impl Gpu {
         let (mut rest, mut first) = (&mut recording.launches[..], true);
         // The gaps between pieces would count in a timing, and a caller who does not wait gains nothing.
         let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_LAUNCHES };
-        let mut encoder = loop {
-            let count = fitting(rest).min(piece);
+        loop {
+            let count = fitting(rest.iter().map(|launch| launch.work)).min(piece);
             piece = piece.saturating_mul(GROWTH);
             let (launches, after) = rest.split_at_mut(count);
             let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
@@ -149,14 +169,13 @@ impl Gpu {
                     end_of_pass_write_index: after.is_empty().then_some(1),
                 }
             });
-            let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
             self.launch(&mut encoder, launches, timestamp_writes);
             if after.is_empty() {
-                break encoder;
+                break;
             }
-            queue.submit([encoder.finish()]);
+            queue.submit([std::mem::replace(&mut encoder, new_encoder()).finish()]);
             (rest, first) = (after, false);
-        };
+        }
 
         for &(buffer, readback, len) in &recording.reads {
             encoder.copy_buffer_to_buffer(buffer.raw(), buffer.offset(), readback.raw(), 0, padded(len));
@@ -185,14 +204,14 @@ impl Gpu {
     }
 }
 
-/// How many of the first launches one submission has time for: at least one, if there is any.
-pub(super) fn fitting(launches: &[Launch<'_>]) -> usize {
-    let mut work = 0;
-    let fitting = launches.iter().take_while(|launch| {
-        work += launch.work;
-        work <= MOST_WORK
-    });
-    fitting.count().max(1).min(launches.len())
+/// How many of the first pieces of work one submission has time for: at least one, if there is any.
+pub(super) fn fitting(works: impl Iterator<Item = u64>) -> usize {
+    let mut total = 0;
+    let fits = |&(index, work): &(usize, u64)| {
+        total += work;
+        index == 0 || total <= MOST_WORK
+    };
+    works.enumerate().take_while(fits).count()
 }
 
 /// Copies and maps take whole words, and at least one.

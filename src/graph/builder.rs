@@ -130,8 +130,8 @@ impl Graph {
         });
     }
 
-    /// Lets f32 products and convolutions store their sides as f16, to run on tensor cores. Their sums
-    /// stay f32, and results keep about three digits.
+    /// Lets f32 products, convolutions and attention take their sides as f16, to run on tensor cores. Their
+    /// sums stay f32, and results keep about three digits.
     pub fn allow_half_precision(&self) {
         self.draft.borrow_mut().program.half_precision = true;
     }

@@ -153,7 +153,9 @@ impl Value<'_> {
         [outer, bins, inner, parts]: [usize; 4],
     ) -> Checked<Self> {
         check_table(&[length, 4])?;
-        let (longer, sign) = ((2 * length - 1).next_power_of_two(), if is_inverse { 1.0 } else { -1.0 });
+        // A power of two, times 5, 6, 7 or 8.
+        let longer = (2 * length - 1).next_multiple_of((2 * length - 1).next_power_of_two() / 8);
+        let sign = if is_inverse { 1.0 } else { -1.0 };
         let turn = |at: u64| (sign * PI * (at * at % (2 * length as u64)) as f64 / length as f64).sin_cos();
         let values = (0..length as u64).map(turn).flat_map(|(sine, cosine)| [cosine, sine]).map(Scalar::Float);
         let chirp = self.graph.table(DType::F32, values).reshape([1, length, 1, 2]);

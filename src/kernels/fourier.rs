@@ -21,7 +21,8 @@ pub(super) fn lower(site: &Site, transform: Transform) -> Kernel {
     let neighbours = transforms.merged().strides.last().map_or(0, |stride| stride.abs());
     let (reads_across, writes_across) = ((1..point_stride.abs()).contains(&neighbours), inner > 1);
 
-    let radices = radices(length);
+    // A thread with a whole short transform to itself would be far from its neighbours in memory.
+    let radices = radices(length, if reads_across && writes_across { WIDEST_RADIX } else { length / 4 });
     let members = (length / radices.iter().max().expect("there is a stage")).min(THREADS);
     let threads = if reads_across || writes_across { THREADS } else { THREADS / 2 };
     let most_points = if site.capabilities.lean_tiles { Transform::LONGEST / 8 } else { Transform::LONGEST };
@@ -81,10 +82,10 @@ pub(super) fn lower(site: &Site, transform: Transform) -> Kernel {
 }
 
 /// The size of each stage's butterflies. There is at least one stage.
-fn radices(length: usize) -> Vec<usize> {
+fn radices(length: usize, widest: usize) -> Vec<usize> {
     let (mut radices, mut left) = (Vec::new(), length);
     while left > 1 || radices.is_empty() {
-        let mut choices = (2..=WIDEST_RADIX).rev().chain(WIDEST_RADIX..=Transform::LARGEST_PRIME);
+        let mut choices = (2..=widest.min(WIDEST_RADIX)).rev().chain(2..=Transform::LARGEST_PRIME);
         let radix = choices.find(|&radix| left.is_multiple_of(radix)).unwrap_or(left);
         radices.push(radix);
         left /= radix;

@@ -2,6 +2,7 @@
 
 mod attention;
 mod builder;
+mod cooperative;
 mod custom;
 mod flops;
 mod fourier;
@@ -23,6 +24,7 @@ use site::Site;
 pub(crate) use site::{Destination, storage};
 
 use crate::capabilities::Capabilities;
+use crate::choices::Decision;
 use crate::error::Result;
 use crate::graph::{NodeId, Op, Operand, Program};
 
@@ -32,11 +34,13 @@ pub(crate) struct Lowered {
     pub kernels: Vec<Kernel>,
     /// The size of [`Target::Partials`], if they use it.
     pub partial_bytes: Option<u64>,
+    /// Where there were several ways to run it.
+    pub decision: Option<Decision>,
 }
 
 impl From<Vec<Kernel>> for Lowered {
     fn from(kernels: Vec<Kernel>) -> Self {
-        Self { kernels, partial_bytes: None }
+        Self { kernels, ..Self::default() }
     }
 }
 

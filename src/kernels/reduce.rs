@@ -41,7 +41,11 @@ pub(super) fn lower(site: &Site, reduction: Reduction) -> Result<Lowered> {
             ..second
         };
     }
-    Ok(Lowered { kernels: vec![kernel, second.kernel(site, site.ending())], partial_bytes: Some(partials.bytes()) })
+    Ok(Lowered {
+        kernels: vec![kernel, second.kernel(site, site.ending())],
+        partial_bytes: Some(partials.bytes()),
+        decision: None,
+    })
 }
 
 /// Adds up each column of `partials`, and ends the node.

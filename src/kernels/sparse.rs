@@ -6,13 +6,15 @@ use super::{Kernel, Site};
 use crate::graph::SparsePart;
 use crate::tensor::Layout;
 
+/// The entries that a thread asks for at once.
+const IN_FLIGHT: usize = 4;
+
 pub(super) fn lower(site: &Site, SparsePart { first_entry, first_row, row_length }: SparsePart) -> Kernel {
     let (bounds, entries, dense) = (site.input(0), site.input(1), site.input(2));
     let (len, width, count) = (site.node.len(), site.node.shape[1], entries.layout.shape[0]);
     let lanes = lanes_if(dense.layout.has_vector_rows(4));
-    let in_flight = 4;
     let to_fill_device = 8 * THREADS * site.capabilities.compute_units / (len / lanes);
-    let most = row_length.div_ceil(in_flight);
+    let most = row_length.div_ceil(IN_FLIGHT);
     let team = match width / lanes {
         // Neighbouring threads read neighbouring entries.
         1 => Team::side_by_side(to_fill_device.max(32).min(most)),
@@ -23,7 +25,7 @@ pub(super) fn lower(site: &Site, SparsePart { first_entry, first_row, row_length
     let summary = format!("{} {}x{}x{width}, {count} entries", dense.dtype(), site.node.shape[0], rows.len());
     let moved = count.saturating_mul(2 + width / 2).saturating_add(len);
     let mut kernel = Kernel::new("sparse", summary, (len / lanes).div_ceil(team.per_group()), moved);
-    kernel.fact("in_flight", in_flight);
+    kernel.fact("in_flight", IN_FLIGHT);
     kernel.param("len", len);
     kernel.param("width", width);
     kernel.param("entries_offset", entries.layout.offset);

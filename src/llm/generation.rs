@@ -5,10 +5,12 @@ use std::hash::{BuildHasher, RandomState};
 
 use super::model::LanguageModel;
 use super::options::GenerateOptions;
+use super::pass::Wanted;
 use super::tokenizer::Stream;
 use crate::error::Result;
+use crate::session::Queued;
 
-/// The tokens that follow a prompt. Each is computed when it is asked for, so dropping this stops the work.
+/// The tokens that follow a prompt. The device works one token ahead at most, so dropping this stops it.
 #[must_use = "nothing is generated until it is iterated"]
 pub struct Generation<'m> {
     model: &'m mut LanguageModel,
@@ -18,6 +20,8 @@ pub struct Generation<'m> {
     text: Vec<u32>,
     prompt_len: usize,
     reused: usize,
+    /// The choice of the token after `text`, if that is under way.
+    ahead: Option<Queued>,
     stream: Option<Stream>,
     stop: Option<Stop>,
     has_failed: bool,
@@ -58,6 +62,7 @@ impl LanguageModel {
             prompt_len: prompt.len(),
             reused: self.rewind(prompt, 1),
             stream: self.tokenizer().ok().map(|tokenizer| Stream::after(tokenizer, prompt)).transpose()?,
+            ahead: None,
             stop: None,
             has_failed: false,
             model: self,
@@ -89,7 +94,7 @@ impl Generation<'_> {
             if self.stop.is_some() || self.has_failed {
                 return Ok(None);
             }
-            let Some(id) = self.model.advance(&self.text, &self.options, self.seed).await? else { continue };
+            let Some(id) = self.advance().await? else { continue };
             self.text.push(id);
             if self.options.end_tokens.as_ref().unwrap_or(&self.model.checkpoint.end_tokens).contains(&id) {
                 self.stop = Some(Stop::EndOfText);
@@ -98,6 +103,26 @@ impl Generation<'_> {
             let text = self.stream.as_mut().map(|stream| stream.push(id)).transpose()?;
             return Ok(Some(Token { id, text: text.unwrap_or_default() }));
         }
+    }
+
+    /// The next token, unless more of the prompt has to be read first.
+    async fn advance(&mut self) -> Result<Option<u32>> {
+        let (text, options, made) = (&self.text, &self.options, self.text.len() - self.prompt_len);
+        let token = Wanted::Token { options, seed: self.seed };
+        let queued = match self.ahead.take() {
+            None => self.model.advance(text, token).await?,
+            ahead => ahead,
+        };
+        let Some(queued) = queued else { return Ok(None) };
+        // Nothing may delay the first token, and a penalty needs each token on the host.
+        let goes_on = made > 0 && made + 1 < options.max_tokens && text.len() + 1 < self.model.context();
+        let ahead = match goes_on && options.repeat_penalty == 1.0 {
+            true => Some(self.model.advance_after(text, &queued, token).await?),
+            false => None,
+        };
+        let id = self.model.collect(text, queued).await?;
+        self.ahead = ahead;
+        Ok(Some(id))
     }
 
     fn limit(&self) -> Option<Stop> {

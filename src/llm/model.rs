@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::gpu::Gpu;
 use crate::plan::Plan;
 use crate::progress::Progress;
-use crate::session::{Input, Outputs, Session};
+use crate::session::{Input, Outputs, Queued, Session};
 use crate::tensor::{DType, Format, Tensor};
 
 const USUAL_CONTEXT: usize = 4096;
@@ -134,6 +134,22 @@ impl LanguageModel {
         self.plan(&[prompt, &[0]].concat(), prompt.len(), token).await.cloned()
     }
 
+    /// As [`Session::tune`], for reading a chunk of a prompt and for each token after it. It clears the cache.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn tune(&mut self) -> Result<crate::Tuning> {
+        self.cached.clear();
+        let options = GenerateOptions::default().temperature(0.0);
+        let text: Vec<u32> = (0..self.chunk).map(|place| (place % self.checkpoint.vocabulary_len()) as u32).collect();
+        let mut tune = |text: &[u32], position| {
+            let inputs = pass::inputs(text, position, Wanted::Token { options: &options, seed: 0 }, self.context)?;
+            self.session.tune(&borrowed(&inputs))
+        };
+        let (mut prefill, decode) = (tune(&text, 0)?, tune(&text, text.len() - 1)?);
+        prefill.problems.retain(|problem| decode.problems.iter().all(|later| later.name != problem.name));
+        prefill.problems.extend(decode.problems);
+        Ok(prefill)
+    }
+
     /// The f32 logits `[last, vocabulary]` that follow each of the `last` tokens of `text`.
     #[cfg(not(target_family = "wasm"))]
     pub fn logits(&mut self, text: &[u32], last: usize) -> Result<Tensor> {
@@ -191,14 +207,29 @@ impl LanguageModel {
         text.len().min(start + self.chunk)
     }
 
-    /// Reads one more chunk of `text`, and gives the next token if that was the last.
-    pub(super) async fn advance(&mut self, text: &[u32], options: &GenerateOptions, seed: u64) -> Result<Option<u32>> {
+    /// Reads one more chunk of `text`. If that is the last, it is only queued, with the choice of the next token.
+    pub(super) async fn advance(&mut self, text: &[u32], token: Wanted<'_>) -> Result<Option<Queued>> {
         let end = self.end_of_chunk(self.cached.len(), text);
         if end < text.len() {
             return self.run(&text[..end], Wanted::Nothing).await.map(|_| None);
         }
-        let token = self.run(text, Wanted::Token { options, seed }).await?["token"].as_slice::<i32>()?[0];
-        u32::try_from(token).map(Some).map_err(|_| self.overflow())
+        let inputs = pass::inputs(text, self.cached.len(), token, self.context)?;
+        self.session.queue(&borrowed(&inputs)).await.map(Some)
+    }
+
+    /// Queues the reading of the token that `last` chooses after `text`, before the host knows which that is.
+    pub(super) async fn advance_after(&mut self, text: &[u32], last: &Queued, token: Wanted<'_>) -> Result<Queued> {
+        let inputs = pass::inputs(&[text, &[0]].concat(), text.len(), token, self.context)?;
+        let mut inputs = borrowed(&inputs);
+        inputs.iter_mut().filter(|(name, _)| *name == "tokens").for_each(|(_, tokens)| *tokens = &last.output);
+        self.session.queue(&inputs).await
+    }
+
+    /// Waits for the token after `text`.
+    pub(super) async fn collect(&mut self, text: &[u32], queued: Queued) -> Result<u32> {
+        let token = self.session.collect(queued).await?;
+        self.cached.extend_from_slice(&text[self.cached.len()..]);
+        u32::try_from(token).map_err(|_| self.overflow())
     }
 
     /// One token's overflow spoils the keys of those that were read with it, so none is kept.

@@ -66,7 +66,7 @@ pub(super) fn inputs(
 
 /// `tokens`, with the last of them repeated to make `len`.
 fn padded(tokens: &[u32], len: usize) -> Result<Tensor> {
-    Tensor::new([len], (0..len).map(|index| tokens[index.min(tokens.len() - 1)]).collect::<Vec<_>>())
+    Tensor::new([len], (0..len).map(|index| tokens[index.min(tokens.len() - 1)] as i32).collect::<Vec<_>>())
 }
 
 /// A step that would change nothing gets no input, and so is left out of the graph.

@@ -11,7 +11,7 @@ use crate::tensor::{DType, Layout, Scalar};
 pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
     let longest = Normalizer::LONGEST_ROW.min(capabilities.binding_elements(DType::F32));
     program.rebuild(|program, _, node| match node.op {
-        Op::Normalize(normalizer) if node.shape.last() > Some(&longest) => {
+        Op::Normalize(normalizer) if node.shape.last() > Some(&longest) || has_long_columns(&node) => {
             let x = program.cast(node.inputs[0].clone(), DType::F32, node.origin);
             let result = Rows { program, shape: &node.shape, origin: node.origin }.normalize(normalizer, x);
             program.nodes[result.node].fused.clone_from(&node.fused);
@@ -20,6 +20,12 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
         _ => program.push(node),
     });
     Ok(())
+}
+
+/// Where a row lies across memory, a workgroup must take several to read whole runs, and has no room for long ones.
+fn has_long_columns(node: &Node) -> bool {
+    let (rows, row) = node.inputs[0].layout.split_at(node.shape.len() - 1);
+    rows.merged().strides.last() == Some(&1) && row.strides[0] != 1 && row.len() > 1024 && node.len() >= 1 << 21
 }
 
 struct Rows<'a> {

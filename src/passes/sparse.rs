@@ -4,7 +4,7 @@
 //! and has them [rewritten](rewrite), before the other passes run.
 
 use crate::capabilities::Capabilities;
-use crate::graph::{Node, NodeId, Op, Operand, Program};
+use crate::graph::{FEW_ROWS, Node, NodeId, Op, Operand, Program};
 use crate::tensor::{Constant, SparseMatrix};
 
 // Picoseconds on an H100, which has this many compute units.
@@ -12,12 +12,12 @@ const UNITS: f64 = 128.0;
 /// To read a byte of a weight.
 const BYTE: f64 = 0.37;
 /// For a multiply-add of a dense product, without tensor cores and with them.
-const MULTIPLY_ADD: [f64; 2] = [0.055, 0.012];
+const MULTIPLY_ADD: [f64; 2] = [0.048, 0.009];
 /// For a sparse product to take an entry, and then each element of that entry's row.
-const ENTRY: f64 = 4.0;
-const ELEMENT: f64 = 0.8;
+const ENTRY: f64 = 3.5;
+const ELEMENT: f64 = 0.45;
 /// To move an element of the dense side or the result to where the kernel wants it.
-const TRANSPOSED: f64 = 12.0;
+const TRANSPOSED: f64 = 10.0;
 /// The least that is worth a further dispatch.
 const LEAST_GAIN: f64 = 5e6;
 
@@ -52,8 +52,10 @@ fn candidate(program: &Program, id: NodeId, side: usize, capabilities: &Capabili
     }
     let (shape, width) = ([matrix.shape[0], matrix.shape[1]], (node.len() / matrix.shape[0]) as f64);
     let is_half = capabilities.cooperative.is_some() && (program.half_precision || node.dtype.size() == 2);
-    let multiplying = weight.len() as f64 * width * MULTIPLY_ADD[usize::from(is_half)];
-    let dense = multiplying.max(weight.bytes_of(weight.len()) as f64 * BYTE);
+    // Few rows cost no more than the reading, and more are padded to a tile.
+    let padded = if width > FEW_ROWS as f64 { width.max(32.0) } else { 0.0 };
+    let multiplying = weight.len() as f64 * padded * MULTIPLY_ADD[usize::from(is_half)];
+    let dense = multiplying + weight.bytes_of(weight.len()) as f64 * BYTE;
     let overhead =
         (shape[0] + shape[1]) as f64 * width * TRANSPOSED + LEAST_GAIN * capabilities.compute_units as f64 / UNITS;
     let most_entries = ((dense - overhead) / (ENTRY + width * ELEMENT)) as usize;

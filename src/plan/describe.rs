@@ -25,7 +25,7 @@ impl Plan {
         }];
         let kernel = match &node.op {
             _ if matches!(dispatch.job, Job::Assign(_)) => "assign",
-            Op::MatMul | Op::Conv(_) if dispatch.shader.template == "reduce" => "split_k_sum",
+            Op::MatMul | Op::Conv(_) if ["reduce", "split_sum"].contains(&dispatch.shader.template) => "split_k_sum",
             Op::MatMul | Op::NormedMatMul { .. } => "matmul",
             Op::Conv(_) => "conv",
             Op::Sparse(_) => "sparse_matmul",

@@ -13,6 +13,7 @@ pub use describe::DispatchInfo;
 pub(crate) use planner::plan;
 
 use crate::capabilities::Capabilities;
+use crate::choices::Decision;
 use crate::error::{Error, Result};
 use crate::graph::{Derived, NodeId, Port, Program};
 use crate::shader::Shader;
@@ -49,6 +50,8 @@ pub(crate) struct Dispatch {
     pub work: u64,
     pub summary: String,
     pub job: Job,
+    #[cfg_attr(target_family = "wasm", allow(dead_code, reason = "a browser does not tune"))]
+    pub decision: Option<Decision>,
     pub flops: u64,
     pub bytes: u64,
 }

@@ -87,9 +87,11 @@ impl Planner<'_> {
         }
         let lowered = kernels::lower(self.program, id, self.destinations[id], self.largest, self.capabilities)?;
         let partials = lowered.partial_bytes.map(|bytes| self.scratch.add(bytes, id..=id));
+        let first = self.plan.dispatches.len();
         for kernel in lowered.kernels {
             self.dispatch(&kernel, Job::Compute(id), partials);
         }
+        self.plan.dispatches[first..].iter_mut().for_each(|dispatch| dispatch.decision.clone_from(&lowered.decision));
         if let Some(error) = self.program.range_error(node) {
             self.plan.errors.push(error);
             self.reports_left -= 1;
@@ -146,6 +148,7 @@ impl Planner<'_> {
                 params,
                 summary: kernel.summary.clone(),
                 job,
+                decision: None,
                 flops: share(kernel.flops),
                 bytes: share(kernel.bytes),
             });

@@ -1,5 +1,7 @@
 //! A source of graphs, its weights and state on the device, its cached plans, and `run`.
 
+#[cfg(feature = "llm")]
+mod ahead;
 mod cache;
 mod device_tensor;
 mod dump;
@@ -11,16 +13,22 @@ mod request;
 mod runner;
 pub(crate) mod source;
 mod surveys;
+#[cfg(not(target_family = "wasm"))]
+mod tune;
 
 use std::fmt;
 use std::time::Duration;
 
+#[cfg(feature = "llm")]
+pub(crate) use ahead::Queued;
 pub(crate) use device_tensor::readable;
 pub use device_tensor::{DeviceTensor, Input};
 pub(crate) use execute::Delivery;
 pub use outputs::Outputs;
 pub use request::Request;
 pub(crate) use runner::{Run, Runner};
+#[cfg(not(target_family = "wasm"))]
+pub use tune::{TunedProblem, Tuning};
 
 use self::cache::{Cache, Key};
 use self::device_tensor::sealed::Given;

@@ -14,6 +14,9 @@ pub(crate) struct Pool {
     /// By the place that they read. A run takes them out, so that one which is abandoned halfway
     /// leaves none behind that is still mapped.
     pub readbacks: HashMap<Place, Buffer>,
+    /// Those of [queued](super::Session::queue) runs that have been collected.
+    #[cfg(feature = "llm")]
+    pub spare_words: Vec<Buffer>,
     pub states: HashMap<String, (Port, Buffer)>,
     /// Outputs that were left on the device. Each is free again once its owner drops it.
     lent: Vec<Buffer>,
@@ -24,7 +27,16 @@ pub(crate) struct Pool {
 impl Pool {
     pub fn new(gpu: &Gpu) -> Self {
         let (tensors, readbacks, states, lent) = Default::default();
-        Self { gpu: gpu.clone(), tensors, readbacks, states, lent, loans: 0 }
+        Self {
+            gpu: gpu.clone(),
+            tensors,
+            readbacks,
+            states,
+            lent,
+            loans: 0,
+            #[cfg(feature = "llm")]
+            spare_words: Vec::new(),
+        }
     }
 
     /// Makes sure that `place` has a buffer of at least `bytes`.

@@ -1,7 +1,7 @@
 //! Gives a plan its pipelines, uniforms and weights.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::execute::{self, Delivery};
 use super::pool::Pool;
 use super::runner::Submit;
 use super::surveys::{Survey, Surveys};
+use crate::capabilities::Capabilities;
 use crate::error::Result;
 use crate::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffer};
 use crate::graph::Program;
@@ -51,6 +52,8 @@ pub(crate) struct Spent {
 pub(crate) struct Preparer {
     gpu: Gpu,
     pub passes: Vec<Pass>,
+    /// What to plan with, in place of the device's own, during a tuning.
+    pub trial: Option<Capabilities>,
     pub listener: Listener,
     pub spent: Spent,
     /// Where its plans are written, if anywhere.
@@ -63,13 +66,23 @@ pub(crate) struct Preparer {
 impl Preparer {
     pub(super) fn new(gpu: &Gpu) -> Self {
         let ((spent, weights, surveys), dump) = (Default::default(), gpu.dump_folder().map(PathBuf::from));
-        Self { gpu: gpu.clone(), passes: PASSES.to_vec(), listener: Box::new(|_| {}), spent, dump, weights, surveys }
+        Self {
+            gpu: gpu.clone(),
+            passes: PASSES.to_vec(),
+            trial: None,
+            listener: Box::new(|_| {}),
+            spent,
+            dump,
+            weights,
+            surveys,
+        }
     }
 
     pub(super) async fn prepare(&mut self, mut program: Program) -> Result<Prepared> {
         let surveys = self.surveys.apply(&mut program, self.gpu.capabilities()).await?;
         self.weights.retain(|_, weight| weight.upgrade().is_some());
         let (plan, start) = (self.plan("plan", program, &self.passes)?, Instant::now());
+        let mut compiling = self.gpu.start_compiling(plan.dispatches.iter().map(|dispatch| &dispatch.shader));
         let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
         let mut progress = self.begin(Task::Uploading, missing.map(|weight| weight.bytes).sum());
         // Derived weights come first, so that the room that their making takes is not on top of all the rest.
@@ -91,11 +104,9 @@ impl Preparer {
         self.spent.on_weights += start.elapsed();
 
         let start = Instant::now();
-        let shaders = plan.dispatches.iter().map(|dispatch| &dispatch.shader);
-        let missing: HashSet<_> = shaders.filter(|shader| !self.gpu.has_pipeline(shader)).collect();
-        let mut progress = self.begin(Task::Compiling, missing.len() as u64);
-        for shader in missing {
-            self.gpu.pipeline(shader).await?;
+        let mut progress = self.begin(Task::Compiling, compiling.count as u64);
+        while progress.done < progress.total {
+            compiling.one_more().await?;
             self.advance(&mut progress, 1);
         }
         self.spent.on_shaders += start.elapsed();
@@ -104,7 +115,7 @@ impl Preparer {
 
     /// `kind` starts the name of its dump.
     fn plan(&self, kind: &str, program: Program, passes: &[Pass]) -> Result<Plan> {
-        let plan = plan::plan(program, passes, self.gpu.capabilities())?;
+        let plan = plan::plan(program, passes, &self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()))?;
         log::debug!("{plan}");
         if let Some(folder) = self.dump.as_ref().filter(|_| cfg!(not(target_family = "wasm"))) {
             super::dump::write(&plan, kind, folder)?;

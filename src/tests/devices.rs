@@ -1,6 +1,7 @@
 //! The sets of capabilities that tests run under, and those that they only plan for.
 
 use crate::capabilities::{Capabilities, Cooperative};
+use crate::choices::Choices;
 use crate::{Gpu, GpuOptions};
 
 /// A way to open the adapter that the tests run on.
@@ -72,6 +73,7 @@ pub(super) const NVIDIA: Capabilities = Capabilities {
     compute_units: 128,
     many_registers: true,
     lean_tiles: false,
+    choices: Choices::ByRule,
 };
 
 pub(super) const AMD: Capabilities = Capabilities {

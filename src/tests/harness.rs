@@ -1,9 +1,11 @@
 //! Runs a graph on a device and on the reference, and compares them.
 
+use crate::capabilities::Capabilities;
+use crate::choices::Choices;
 use crate::gpu::{Buffer, Purpose, Recording};
 use crate::graph::Program;
 use crate::passes::{PASSES, Pass};
-use crate::plan::Place;
+use crate::plan::{Place, plan};
 use crate::tensor::Scalar;
 use crate::{Constant, DType, Format, Gpu, Graph, Input, Tensor, Value, reference};
 
@@ -142,16 +144,23 @@ impl Case {
     }
 
     pub async fn check(&self, gpu: &Gpu) -> Result<(), String> {
-        self.check_with(gpu, &PASSES).await
+        self.check_with(gpu, &PASSES, None).await
     }
 
-    pub async fn check_with(&self, gpu: &Gpu, passes: &[Pass]) -> Result<(), String> {
+    /// The device's capabilities, with each choice that a tuning can make for this case.
+    pub fn trials(&self, device: &Capabilities) -> impl Iterator<Item = Capabilities> {
+        let dispatches = plan(self.program(), &PASSES, device).unwrap().dispatches;
+        let ways = dispatches.iter().filter_map(|dispatch| Some(dispatch.decision.as_ref()?.ways)).max().unwrap();
+        (0..ways).map(|place| Capabilities { choices: Choices::Trial(place), ..device.clone() })
+    }
+
+    pub async fn check_with(&self, gpu: &Gpu, passes: &[Pass], trial: Option<Capabilities>) -> Result<(), String> {
         let (graph, tensors) = self.graph();
         let failed = |reason: String| format!("{}: {reason}", self.name);
         let inputs: Vec<(&str, &dyn Input)> =
             tensors.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
         let mut session = gpu.compile(graph).map_err(|error| failed(error.to_string()))?;
-        session.preparer.passes = passes.to_vec();
+        (session.preparer.passes, session.preparer.trial) = (passes.to_vec(), trial);
         let plan = session.plan_async(&inputs).await.map_err(|error| failed(error.to_string()))?.clone();
 
         let mut needs: Vec<(Place, u64)> =

@@ -43,6 +43,28 @@ macro_rules! families {
 }
 cases::with_families!(families);
 
+fn check_every_choice(dtype: DType) {
+    let gpu = Profile::Narrow.gpu();
+    for case in cases::tunable(dtype) {
+        for trial in case.trials(gpu.capabilities()) {
+            pollster::block_on(case.check_with(gpu, &PASSES, Some(trial)))
+                .unwrap_or_else(|failure| panic!("{failure}"));
+        }
+    }
+}
+
+#[test]
+fn every_choice_of_a_tuning_is_right() {
+    check_every_choice(DType::F32);
+}
+
+#[test]
+#[ignore = "needs an adapter with cooperative matrices"]
+fn every_choice_on_cooperative_matrices_is_right() {
+    assert!(Profile::Narrow.gpu().capabilities().cooperative.is_some());
+    check_every_choice(DType::F16);
+}
+
 /// `Session::check` has a reference for every fused node, and a tolerance that rounding stays within.
 #[test]
 fn checking_raises_no_false_alarm() {
@@ -62,15 +84,18 @@ fn cooperative_matrices_as_on_metal() {
     check(cases::matmul_f16(), Profile::Vague);
     check(cases::conv_f16(), Profile::Vague);
     check(cases::packed_f16(), Profile::Vague);
+    check(cases::attention_f16(), Profile::Vague);
 }
 
 /// lavapipe takes some twenty seconds to compile each of these shaders, so it gets a few of each family.
 fn check_some_on_cooperative_matrices(profile: Profile, first: usize) {
     let uses_them = |case: &Case| {
         let plan = plan(case.program(), &PASSES, profile.gpu().capabilities()).unwrap();
-        !case.is_large && plan.dispatches.iter().any(|dispatch| dispatch.shader.template == "matmul_cooperative")
+        !case.is_large && plan.dispatches.iter().any(|dispatch| dispatch.shader.template.ends_with("cooperative"))
     };
-    for (family, count) in [(cases::matmul_f16(), 3), (cases::conv_f16(), 1), (cases::packed_f16(), 2)] {
+    for (family, count) in
+        [(cases::matmul_f16(), 2), (cases::conv_f16(), 1), (cases::packed_f16(), 2), (cases::attention_f16(), 1)]
+    {
         let all: Vec<Case> = family.into_iter().filter(uses_them).skip(first).collect();
         assert!(all.len() >= count, "{:?}", profile.gpu().adapter());
         let step = all.len() / count;

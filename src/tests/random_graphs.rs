@@ -77,7 +77,7 @@ fn each_pass_keeps_the_result() {
         block_on(graph(seed).check(Profile::Wide.gpu())).unwrap_or_else(|failure| panic!("{failure}"));
         for left_out in PASSES.iter().filter(|pass| pass.optional) {
             let passes: Vec<Pass> = PASSES.into_iter().filter(|pass| pass.name != left_out.name).collect();
-            block_on(graph(seed).check_with(Profile::Wide.gpu(), &passes))
+            block_on(graph(seed).check_with(Profile::Wide.gpu(), &passes, None))
                 .unwrap_or_else(|failure| panic!("without {}, {failure}", left_out.name));
         }
     }

@@ -1,22 +1,24 @@
 //! Every shader that the table of cases needs, for devices that are not here.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use naga::back::{hlsl, msl, spv};
 
 use super::cases;
-use super::devices::{AMD, APPLE, DX12, NVIDIA, Profile};
+use super::devices::{AMD, APPLE, DX12, NVIDIA};
+use super::harness::Case;
+use crate::DType;
 use crate::capabilities::Capabilities;
 use crate::graph::Program;
 use crate::passes::PASSES;
-use crate::plan::plan;
+use crate::plan::{Plan, plan};
 use crate::shader::Shader;
 
 /// WGSL's functions whose names a shader might well give to something of its own.
 const BUILT_IN: &str =
     "all any clamp cross degrees distance fract length mix normalize reflect saturate sign step transpose";
 
-/// The shaders for a device, planned both as it is and as if it were tiny.
+/// The shaders for a device, planned as it is, as if it were tiny, and as a tuning may choose.
 fn shaders(programs: &[Program], device: &Capabilities) -> Vec<Shader> {
     let plans = [device.compute_units, 1].into_iter().flat_map(|compute_units| {
         let device = Capabilities { compute_units, ..device.clone() };
@@ -24,10 +26,17 @@ fn shaders(programs: &[Program], device: &Capabilities) -> Vec<Shader> {
     });
     let mut seen = HashSet::new();
     plans
+        .chain(tuned_plans(device))
         .flat_map(|plan| plan.dispatches)
         .map(|dispatch| dispatch.shader)
         .filter(|shader| seen.insert(shader.clone()))
         .collect()
+}
+
+fn tuned_plans(device: &Capabilities) -> Vec<Plan> {
+    let plans =
+        |case: &Case| Vec::from_iter(case.trials(device).map(|trial| plan(case.program(), &PASSES, &trial).unwrap()));
+    [DType::F32, DType::F16].into_iter().flat_map(cases::tunable).flat_map(|case| plans(&case)).collect()
 }
 
 fn programs() -> Vec<Program> {
@@ -108,25 +117,13 @@ fn portable_shaders_become_all_three() {
 }
 
 #[test]
-fn the_table_reaches_every_matmul_path() {
-    let (programs, mut paths) = (programs(), std::collections::BTreeSet::new());
-    for profile in [Profile::Wide, Profile::Narrow, Profile::Vague] {
-        for program in &programs {
-            for dispatch in plan(program.clone(), &PASSES, &profile.capabilities(NVIDIA)).unwrap().dispatches {
-                let Some((_, tile)) =
-                    dispatch.summary.split_once(" in ").filter(|_| dispatch.shader.template.starts_with("mat"))
-                else {
-                    continue;
-                };
-                let tile = if dispatch.shader.template == "matvec" { "" } else { tile.split(' ').next().unwrap() };
-                paths.insert(format!("{} {tile}", dispatch.shader.template).trim().to_owned());
-                paths.extend(dispatch.summary.contains("split").then(|| format!("{} split", dispatch.shader.template)));
-            }
-        }
-    }
-    let tiled = ["128x128", "32x64", "64x64", "split"].map(|path| format!("matmul_tiled {path}"));
-    let cooperative = ["128x256", "128x64", "64x64", "split"].map(|path| format!("matmul_cooperative {path}"));
-    assert_eq!(Vec::from_iter(paths), [&cooperative[..], &tiled, &["matvec".into(), "matvec split".into()]].concat());
+fn the_tunable_cases_reach_every_tile() {
+    let decisions = tuned_plans(&NVIDIA).into_iter().flat_map(|plan| plan.dispatches).filter_map(|own| own.decision);
+    let tile = |way: &str| way.split(',').next().unwrap().to_owned();
+    let tiles: BTreeSet<String> =
+        decisions.filter(|own| !own.way.contains("teams")).map(|own| tile(&own.way)).collect();
+    // Four register tiles and five cooperative ones for products. For attention, seven and two more.
+    assert_eq!(tiles.len(), 4 + 5 + 7 + 2, "{tiles:?}");
 }
 
 #[test]
@@ -138,15 +135,4 @@ fn one_of_each_family_reads_well() {
     for (family, source) in sources.into_iter().filter(|(family, _)| shown.insert(*family)) {
         insta::assert_snapshot!(family, source);
     }
-}
-
-#[test]
-fn the_table_reaches_every_tile_of_attention() {
-    let devices = [Profile::Wide, Profile::Narrow].map(|profile| profile.capabilities(NVIDIA));
-    let plans = |device| cases::attention().into_iter().map(move |case| plan(case.program(), &PASSES, device).unwrap());
-    let dispatches = devices.iter().chain([&Capabilities::PORTABLE]).flat_map(plans).flat_map(|plan| plan.dispatches);
-    let tile = |summary: &str| summary.split(' ').skip_while(|word| *word != "in").nth(1).map(str::to_owned);
-    let tiles: HashSet<String> =
-        dispatches.filter(|own| own.shader.template == "attention").filter_map(|own| tile(&own.summary)).collect();
-    assert_eq!(tiles.len(), 7, "{tiles:?}");
 }

@@ -89,6 +89,22 @@ fn the_cache_is_reused_as_far_as_a_prompt_agrees_with_it() {
     assert_eq!(model.generate(&first, &greedy(1)).unwrap().reused_tokens(), 0);
 }
 
+/// From the third token on, the device reads each before the host has seen it.
+#[test]
+fn tokens_that_are_read_ahead_are_the_hosts_and_leave_the_cache_sound() {
+    let (llama, mut expected) = (Llama::random(2, 300), text(5));
+    let mut model = load(&GPU, &llama, &LanguageOptions::default().half_precision(false).context(16));
+    model.tune().unwrap();
+    for _ in 0..11 {
+        expected.push(likeliest(&llama.logits(&expected, 1)));
+    }
+    let options = greedy(99).end_tokens([]);
+    let first: Vec<u32> = model.generate(&text(5), &options).unwrap().take(4).map(|own| own.unwrap().id).collect();
+    assert_eq!(first, expected[5..9]);
+    assert!(error_of(&mut model, &llama, &[&expected[..8], &[7, 8]].concat(), 2) < 1e-4);
+    assert_eq!(generate(&mut model, &expected[..9], &options), (expected[9..].to_vec(), Stop::ContextFull));
+}
+
 #[test]
 fn a_generation_says_why_it_stopped() {
     let mut model = load(&GPU, &Llama::saying("Hi"), &LanguageOptions::default().context(12));
@@ -119,7 +135,7 @@ fn text_comes_in_whole_characters() {
 
 #[test]
 fn each_sampler_draws_as_often_as_it_should() {
-    const DRAWS: usize = 400;
+    const DRAWS: usize = 800;
     let chances = [(10, 0.5_f32), (20, 0.3), (30, 0.15), (40, 0.05)];
     let rules = chances.map(|(last, _)| chances.map(|(next, chance)| (last, next, chance.ln())));
     let mut model = load(&GPU, &Llama::with_rules(rules.as_flattened()), &LanguageOptions::default());
@@ -138,7 +154,7 @@ fn each_sampler_draws_as_often_as_it_should() {
             *shares.entry(token).or_default() += 1.0 / DRAWS as f32;
         }
         // Three standard deviations, or more.
-        let is_near = shares.values().zip(expected).all(|(share, expected)| (share - expected).abs() < 0.075);
+        let is_near = shares.values().zip(expected).all(|(share, expected)| (share - expected).abs() < 0.055);
         assert!(is_near && shares.len() == expected.len(), "{shares:?} by {options:?}");
     }
 

@@ -25,6 +25,8 @@ mod sessions;
 #[cfg(feature = "cli")]
 mod speaking;
 mod textures;
+#[cfg(feature = "cli")]
+mod tuning;
 #[cfg(feature = "weights")]
 mod weights;
 #[cfg(feature = "onnx")]

@@ -16,6 +16,7 @@ mod run;
 mod samples;
 mod subject;
 mod tensors;
+mod tune;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
@@ -68,6 +69,8 @@ enum Command {
     Demo,
     /// Time a model, or the kernels
     Bench(bench::Bench),
+    /// Find the fastest kernels on this device, for it as a whole or for a model, and store them
+    Tune(tune::Tune),
     /// Show where an ONNX model's time goes, dispatch by dispatch
     Profile(profile::Profile),
     /// Compare each dispatch of an ONNX model with the host's reference, and name the first that differs
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
 fn run(Arguments { command, adapter, portable, dump }: Arguments, out: &mut impl Write) -> Result {
     let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
     let options = dump.into_iter().fold(options, GpuOptions::dump);
+    let options = tuning_folder().into_iter().fold(options, GpuOptions::tuning_folder);
     let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));
     match command {
         Command::Generate(generate) => generate.run(open, out),
@@ -106,9 +110,16 @@ fn run(Arguments { command, adapter, portable, dump }: Arguments, out: &mut impl
         }
         Command::Demo => demo::run(&open()?, out),
         Command::Bench(bench) => bench.run(&open()?, portable, out),
+        Command::Tune(tune) => tune.run(&open()?, out),
         Command::Profile(profile) => profile.run(open, out),
         Command::Check(subject) => check::run(&subject, open, out),
     }
+}
+
+fn tuning_folder() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    variable("TILEWRIGHT_TUNING").or_else(|| Some(caches()?.join("tilewright")))
 }
 
 fn mention_if_software(adapter: &AdapterInfo) {

@@ -1,10 +1,13 @@
 //! The rule that picks a core, a tile and a split of k. Its numbers were fitted on an H100.
 
-use super::cores::{self, Core, Teams};
+use std::fmt;
+
+use super::cores::{self, Core, Speed, Teams};
 use super::product::Product;
 use crate::capabilities::Capabilities;
 use crate::graph::FEW_ROWS;
 use crate::kernels::builder::THREADS;
+use crate::sorting::sort_by;
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
 const PREFERRED_SPLIT: usize = 16384;
@@ -13,71 +16,102 @@ const LONGEST_SPLIT: usize = 131072;
 /// Every split but the last is a whole number of any core's steps.
 const SPLIT_UNIT: usize = 64;
 
-/// The microseconds that a workgroup waits for memory in each step, unless others fill the wait.
-const STEP_LATENCY: f64 = 0.4;
+/// The sums that a compute unit takes through the epilogue in a microsecond.
+const EPILOGUE_RATE: f64 = 4e3;
 /// The microseconds that the dispatch which adds up the splits takes, before its traffic.
 const SECOND_DISPATCH: f64 = 3.5;
 /// The partial sums that a compute unit writes and reads back in a microsecond.
-const PARTIALS_RATE: f64 = 2e3;
+const PARTIALS_RATE: f64 = 5e3;
+/// How many ways a tuning tries for each core.
+const TRIED: usize = 3;
 
+#[derive(PartialEq)]
 pub(super) struct Choice {
     pub core: Core,
+    pub splits: usize,
     pub k_per_split: usize,
 }
 
-/// `affordable` is the most splits to make for speed, and `most_splits` how many there is room for.
-pub(super) fn choose(product: &Product, affordable: usize, most_splits: usize, capabilities: &Capabilities) -> Choice {
+/// The ways that are worth trying, with the likely fastest first. `affordable` is the most splits to make for speed,
+/// and `most_splits` how many there is room for.
+pub(super) fn ways(
+    product: &Product,
+    affordable: usize,
+    most_splits: usize,
+    capabilities: &Capabilities,
+) -> Vec<Choice> {
     let choice = |core, splits: usize| {
         let splits = splits.min(affordable).max(product.k.div_ceil(PREFERRED_SPLIT)).min(most_splits).max(1);
-        let k_per_split = product.k.div_ceil(splits).next_multiple_of(SPLIT_UNIT);
-        Choice { core, k_per_split: k_per_split.min(LONGEST_SPLIT) }
+        let k_per_split = product.k.div_ceil(splits).next_multiple_of(SPLIT_UNIT).min(LONGEST_SPLIT);
+        Choice { core, splits: product.k.div_ceil(k_per_split), k_per_split }
     };
-    if product.left.size <= FEW_ROWS {
-        let (core, splits) = matvec(product, capabilities);
-        return choice(core, splits);
+    let mut all: Vec<Choice> = if product.left.size <= FEW_ROWS {
+        matvec(product, capabilities).into_iter().map(|(core, splits)| choice(core, splits)).collect()
+    } else {
+        let cores = match capabilities.cooperative {
+            Some(matrices) if product.is_half() => cores::cooperative(matrices, product.has_runs(), capabilities),
+            _ => cores::tiled(product.right.runs_along_k(), capabilities),
+        };
+        cores
+            .into_iter()
+            .flat_map(|core| [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128].map(|splits| choice(core, splits)))
+            .collect()
+    };
+    all.dedup();
+    let time = |choice: &Choice| choice.microseconds(product, capabilities.compute_units);
+    sort_by(&mut all, |a, b| time(a).total_cmp(&time(b)));
+    let mut ways: Vec<Choice> = Vec::new();
+    for choice in all {
+        if !ways.contains(&choice) && ways.iter().filter(|way| way.core == choice.core).count() < TRIED {
+            ways.push(choice);
+        }
     }
-    let cores = match capabilities.cooperative {
-        Some(matrices) if product.is_half() => cores::cooperative(matrices, product.has_runs(), capabilities),
-        _ => cores::tiled(product.right.runs_along_k(), capabilities),
-    };
-    let choices =
-        cores.into_iter().flat_map(|core| [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128].map(|splits| choice(core, splits)));
-    let timed = choices.map(|choice| (choice.microseconds(product, capabilities.compute_units), choice));
-    timed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("every device has a core").1
+    ways
 }
 
-/// Enough threads to keep memory busy: first larger teams, then splits.
-fn matvec(product: &Product, capabilities: &Capabilities) -> (Core, usize) {
+/// The first has enough threads to keep memory busy: first larger teams, then splits. The rest are its neighbours.
+fn matvec(product: &Product, capabilities: &Capabilities) -> Vec<(Core, usize)> {
     let (along_k, rows) = (product.right.runs_along_k(), if product.left.size == 1 { 1 } else { FEW_ROWS });
-    // The sums of several rows take more of the workgroup's memory, and a thread along k takes more registers.
-    let threads = if along_k || rows > 1 { THREADS / 2 } else { THREADS };
-    let (quads, busy) = if along_k { (4, 4 * THREADS) } else { (1, 8 * THREADS) };
+    // The sums of several rows take more of the workgroup's memory.
+    let most_threads = if rows > 1 { THREADS / 2 } else { THREADS };
+    let quads = if along_k && product.has_runs() { 4 } else { 2 };
     let (shares, teams) = (product.k.div_ceil(4 * quads), product.right.size.div_ceil(4));
-    let wanted = (busy * capabilities.compute_units).div_ceil(product.batches() * teams);
-    let (wanted_members, most) = match along_k {
-        true => (wanted.max(32).min(shares), threads),
-        false => (wanted.min(shares.div_ceil(2)), threads / teams.min(32).next_power_of_two()),
+    let wanted = (8 * THREADS * capabilities.compute_units).div_ceil(product.batches() * teams);
+    // Down columns, neighbouring teams read neighbouring memory, so a workgroup needs enough of them for 64 bytes.
+    let abreast = teams.min(16 / product.right.view.storage.element_bytes()).next_power_of_two();
+    let (fewest, most) = if along_k { (32, most_threads) } else { (8, most_threads / abreast) };
+    let way = |members: usize| {
+        // A thread along k takes more registers, so smaller workgroups fill a compute unit better.
+        let threads = if along_k { members.max(THREADS / 2) } else { most_threads };
+        let (core, turns) =
+            (Core::Matvec(Teams { rows, count: threads / members, members, quads }), shares.div_ceil(members));
+        (core, if turns > 8 { (wanted / members).min(turns / 4) } else { 1 })
     };
-    let members = wanted_members.next_power_of_two().min(most);
-    let turns = shares.div_ceil(members);
-    let core = Core::Matvec(Teams { rows, count: threads / members, members, quads });
-    (core, if turns > 8 { (wanted / members).min(turns / 4) } else { 1 })
+    let members = wanted.max(fewest).min(shares).next_power_of_two().min(most);
+    let others =
+        [members * 2, members / 2, members * 4, members / 4].into_iter().filter(|own| (fewest..=most).contains(own));
+    [members].into_iter().chain(others).map(way).collect()
+}
+
+/// Its name among the choices of a tuning.
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, k in {}", self.core, self.splits)
+    }
 }
 
 impl Choice {
-    pub fn splits(&self, product: &Product) -> usize {
-        product.k.div_ceil(self.k_per_split)
-    }
-
     /// An estimate of the time on the busiest compute unit.
     fn microseconds(&self, product: &Product, units: usize) -> f64 {
         let (Core::Tiled(tile) | Core::Cooperative(tile, _)) = self.core else { return f64::INFINITY };
-        let splits = self.splits(product) as f64;
-        let groups_on_unit = (splits * product.tiles(self.core.tile()) as f64 / units as f64).ceil();
-        let one_step = (tile.rows * tile.columns * tile.k) as f64 / tile.rate;
-        let steps = self.k_per_split.min(product.k).div_ceil(tile.k) as f64;
-        let multiplying = steps * f64::max(groups_on_unit * one_step, STEP_LATENCY + one_step);
-        let partials = splits * product.tiles((1, 1)) as f64;
-        multiplying + if splits > 1.0 { SECOND_DISPATCH + partials / (PARTIALS_RATE * units as f64) } else { 0.0 }
+        let (splits, Speed { rate, wait, resident }) = (self.splits, tile.speed);
+        let groups_on_unit = splits.saturating_mul(product.tiles(self.core.tile())).div_ceil(units);
+        let (sums, steps) =
+            ((tile.rows * tile.columns) as f64, self.k_per_split.min(product.k).div_ceil(tile.k) as f64);
+        let alone = sums * tile.k as f64 / (1e3 * rate);
+        let step_of = |groups: usize| if groups == 0 { 0.0 } else { f64::max(groups as f64 * alone, wait + alone) };
+        let step = (groups_on_unit / resident) as f64 * step_of(resident) + step_of(groups_on_unit % resident);
+        let adding = SECOND_DISPATCH + splits as f64 * product.tiles((1, 1)) as f64 / (PARTIALS_RATE * units as f64);
+        steps * step + groups_on_unit as f64 * sums / EPILOGUE_RATE + if splits > 1 { adding } else { 0.0 }
     }
 }

@@ -1,10 +1,12 @@
 //! The multiply cores, and the tiles that each comes in.
 
-use crate::capabilities::{Capabilities, Cooperative};
-use crate::kernels::Kernel;
-use crate::kernels::builder::THREADS;
+use std::fmt;
 
-#[derive(Clone, Copy)]
+use crate::capabilities::{Capabilities, Cooperative};
+use crate::kernels::builder::THREADS;
+use crate::kernels::{Kernel, cooperative};
+
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Core {
     Matvec(Teams),
     /// A tile's parts are the 4 by 4 blocks of sums in each thread.
@@ -14,7 +16,7 @@ pub(super) enum Core {
 }
 
 /// One workgroup of `shaders/matvec.wgsl`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Teams {
     pub rows: usize,
     pub count: usize,
@@ -23,41 +25,62 @@ pub(super) struct Teams {
     pub quads: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Tile {
     pub rows: usize,
     pub columns: usize,
     pub k: usize,
     /// Down and across.
     parts: (usize, usize),
-    /// The multiply-adds that a busy compute unit of an H100 does in a microsecond.
+    pub speed: Speed,
+}
+
+/// How a compute unit of an H100 runs a tile.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Speed {
+    /// Its multiply-adds in a nanosecond, while it has no wait.
     pub rate: f64,
+    /// The microseconds that a workgroup waits in each step, unless others fill the wait.
+    pub wait: f64,
+    /// The workgroups that its registers, and its 64 KiB of workgroup memory, hold at once.
+    pub resident: usize,
+}
+
+const fn tile(
+    [rows, columns, k]: [usize; 3],
+    parts: (usize, usize),
+    (rate, wait, resident): (f64, f64, usize),
+) -> Tile {
+    Tile { rows, columns, k, parts, speed: Speed { rate, wait, resident } }
 }
 
 /// Each takes at most WebGPU's default 16 KiB of workgroup memory.
 pub(super) fn tiled(right_along_k: bool, capabilities: &Capabilities) -> Vec<Core> {
     if capabilities.lean_tiles {
-        return vec![Core::Tiled(Tile { rows: 32, columns: 64, k: 8, parts: (1, 2), rate: 110e3 })];
+        return vec![Core::Tiled(tile([32, 64, 8], (1, 2), (134.0, 0.31, 4)))];
     }
-    // Which way round is faster depends on how the right side lies, by 5 to 15%.
-    let parts = if right_along_k { (2, 4) } else { (4, 2) };
-    let large = Tile { rows: 128, columns: 128, k: 8, parts, rate: 170e3 };
-    let medium = Tile { rows: 64, columns: 64, k: 16, parts: (2, 1), rate: 150e3 };
-    let small = Tile { rows: 32, columns: 64, k: 16, parts: (1, 1), rate: 110e3 };
-    [small, medium].into_iter().chain(capabilities.many_registers.then_some(large)).map(Core::Tiled).collect()
+    let mut tiles = vec![tile([32, 64, 16], (1, 1), (134.0, 0.31, 4)), tile([64, 64, 16], (2, 1), (161.0, 0.17, 3))];
+    if capabilities.many_registers {
+        // Which way round is faster depends on how the right side lies, by 5 to 15%.
+        tiles.push(tile([128, 128, 8], if right_along_k { (2, 4) } else { (4, 2) }, (181.0, 0.56, 2)));
+        tiles.extend((!right_along_k).then_some(tile([64, 64, 8], (2, 2), (175.0, 0.53, 6))));
+    }
+    tiles.into_iter().map(Core::Tiled).collect()
 }
 
 pub(super) fn cooperative(matrices: Cooperative, has_runs: bool, capabilities: &Capabilities) -> Vec<Core> {
     let fits_eight_subgroups = 8 * matrices.largest_subgroup <= THREADS && capabilities.workgroup_bytes >= 48 << 10;
     let tiles: &[Tile] = if matrices.size == 16 && fits_eight_subgroups && capabilities.many_registers {
         &[
-            Tile { rows: 64, columns: 64, k: 64, parts: (4, 2), rate: 380e3 },
-            Tile { rows: 128, columns: 64, k: 64, parts: (4, 2), rate: 650e3 },
-            Tile { rows: 128, columns: 256, k: 32, parts: (2, 4), rate: 1020e3 },
+            tile([32, 64, 64], (2, 2), (700.0, 0.4, 2)),
+            tile([64, 64, 64], (4, 2), (1310.0, 0.37, 1)),
+            tile([128, 64, 64], (4, 2), (1450.0, 0.37, 1)),
+            tile([128, 128, 64], (2, 4), (1440.0, 0.37, 1)),
+            tile([128, 256, 32], (2, 4), (1940.0, 0.35, 1)),
         ]
     } else {
         // Each thread needs a whole run of a packed weight to fetch.
-        &[Tile { rows: 64, columns: 64, k: if has_runs { 64 } else { 32 }, parts: (2, 2), rate: 380e3 }]
+        &[tile([64, 64, if has_runs { 64 } else { 32 }], (2, 2), (1310.0, 0.37, 2))]
     };
     tiles.iter().map(|&tile| Core::Cooperative(tile, matrices)).collect()
 }
@@ -92,14 +115,24 @@ impl Core {
                 kernel.fact("blocks_down", parts.0);
                 kernel.fact("blocks_across", parts.1);
             }
-            Self::Cooperative(Tile { k, parts, .. }, matrices) => {
+            Self::Cooperative(Tile { rows, columns, k, parts, .. }, matrices) => {
                 kernel.fact("tile_k", k);
-                kernel.fact("subgroups_down", parts.0);
                 kernel.fact("subgroups_across", parts.1);
-                kernel.fact("threads", parts.0 * parts.1 * matrices.largest_subgroup);
-                kernel.fact("size", matrices.size);
-                kernel.fact("subgroup_varies", matrices.subgroup_varies);
-                kernel.fact("pack", if matrices.loads_vectors { 4 } else { 1 });
+                // The longest tiles leave room for only a narrow strip.
+                kernel.fact("strip", if (rows + columns) * k >= 256 * 64 { 1 } else { 2 });
+                cooperative::pass_to(kernel, matrices, parts.0 * parts.1);
+            }
+        }
+    }
+}
+
+/// Its name among the choices of a tuning.
+impl fmt::Display for Core {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Matvec(Teams { count, members, quads, .. }) => write!(f, "{count} teams of {members}x{quads}"),
+            Self::Tiled(tile) | Self::Cooperative(tile, _) => {
+                write!(f, "{}x{}x{}", tile.rows, tile.columns, tile.k)
             }
         }
     }

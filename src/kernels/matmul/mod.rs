@@ -3,13 +3,14 @@
 mod choice;
 mod cores;
 mod product;
+mod splits;
 
 use self::choice::Choice;
 use self::cores::Core;
 use self::product::{Product, Side};
 use super::builder::lanes_if;
 use super::window::Windows;
-use super::{Ending, Kernel, Lowered, Site, reduce};
+use super::{Ending, Kernel, Lowered, Site};
 use crate::error::Result;
 use crate::graph::{Op, Slide, Term};
 use crate::shader::record;
@@ -43,20 +44,25 @@ fn multiply(site: &Site, product: Product) -> Result<Lowered> {
     let has_pairs = site.node.epilogue.as_ref().is_some_and(|epilogue| epilogue.expr.has(&Term::Neighbour));
     let is_whole = has_pairs || matches!(site.node.op, Op::NormedMatMul { .. });
     let most_splits = if is_whole { 1 } else { site.room_for_partials(sums) };
-    let choice = choice::choose(&product, affordable, most_splits, site.capabilities);
-    let splits = choice.splits(&product);
+    let ways = choice::ways(&product, affordable, most_splits, site.capabilities);
+    let (choice, decision) = site.capabilities.choices.pick(product.to_string(), ways);
+    let (splits, decision) = (choice.splits, Some(decision));
     if splits == 1 {
-        return Ok(vec![kernel(site, &product, &choice, site.ending())].into());
+        return Ok(Lowered {
+            kernels: vec![kernel(site, &product, &choice, site.ending())],
+            partial_bytes: None,
+            decision,
+        });
     }
     let partials = site.partials(splits, sums)?;
     let kernels =
-        vec![kernel(site, &product, &choice, Ending::storing(partials.clone())), reduce::sum_partials(site, &partials)];
-    Ok(Lowered { kernels, partial_bytes: Some(partials.bytes()) })
+        vec![kernel(site, &product, &choice, Ending::storing(partials.clone())), splits::sum(site, &partials)];
+    Ok(Lowered { kernels, partial_bytes: Some(partials.bytes()), decision })
 }
 
 fn kernel(site: &Site, product: &Product, choice: &Choice, ending: Ending) -> Kernel {
     let Product { left, right, k, .. } = product;
-    let (core, splits, batches) = (&choice.core, choice.splits(product), product.batches());
+    let (core, splits, batches) = (&choice.core, choice.splits, product.batches());
     let (tile_rows, tile_columns) = core.tile();
     let tiles = product.tiles(core.tile()) / batches;
 

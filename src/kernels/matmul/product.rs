@@ -1,5 +1,8 @@
 //! A batched matrix product, in the form that the shaders take.
 
+use std::fmt;
+
+use crate::choices::rounded;
 use crate::graph::FEW_ROWS;
 use crate::kernels::View;
 use crate::kernels::window::Windows;
@@ -87,6 +90,21 @@ impl Product {
     /// The tiles that cover the whole batch.
     pub fn tiles(&self, (rows, columns): (usize, usize)) -> usize {
         self.batches() * self.left.size.div_ceil(rows) * self.right.size.div_ceil(columns)
+    }
+}
+
+/// Its name as a problem of a tuning.
+impl fmt::Display for Product {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { left, right, k, .. } = self;
+        let [left_form, right_form] = [left, right].map(|side| match side.runs_along_k() {
+            _ if side.windows.is_some() => "windows",
+            along_k if !side.has_vectors(along_k, 4) => "ragged",
+            true => "rows",
+            false => "columns",
+        });
+        write!(f, "{} {left_form} by {} {right_form}, ", left.view.storage, right.view.storage)?;
+        write!(f, "{} of {}x{k}x{}", rounded(self.batches()), rounded(left.size), right.size)
     }
 }
 

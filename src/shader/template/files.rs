@@ -7,12 +7,52 @@ use super::parse::{Node, parse};
 
 macro_rules! files {
     ($($name:literal,)*) => {
-        [$(($name, include_str!(concat!("../../../shaders/", $name, ".wgsl"))),)*]
+        [$(($name, {
+            const WHOLE: &str = include_str!(concat!("../../../shaders/", $name, ".wgsl"));
+            // A browser has no cooperative matrices, and nobody reads its shaders.
+            const LEAN: &[u8] = if is_cooperative($name) { &[] } else { &lean::<{ copy_code(WHOLE, &mut []) }>(WHOLE) };
+            match str::from_utf8(LEAN) {
+                Ok(lean) if cfg!(target_family = "wasm") => lean,
+                _ => WHOLE,
+            }
+        }),)*]
     };
+}
+
+const fn is_cooperative(name: &str) -> bool {
+    matches!(name.as_bytes(), [.., b'a', b't', b'i', b'v', b'e'])
+}
+
+const fn lean<const N: usize>(text: &str) -> [u8; N] {
+    let mut code = [0; N];
+    copy_code(text, &mut code);
+    code
+}
+
+/// Copies as much as fits of `text`, without its indents and its lines of comment. Gives the length of all of that.
+const fn copy_code(text: &str, code: &mut [u8]) -> usize {
+    let (mut rest, mut len) = (text.as_bytes(), 0);
+    let (mut is_indent, mut is_comment) = (true, false);
+    while let [byte, after @ ..] = rest {
+        is_comment |= is_indent && matches!(rest, [b'/', b'/', ..]);
+        is_indent &= *byte == b' ';
+        if !is_indent && !is_comment {
+            if len < code.len() {
+                code[len] = *byte;
+            }
+            len += 1;
+        }
+        if *byte == b'\n' {
+            (is_indent, is_comment) = (true, false);
+        }
+        rest = after;
+    }
+    len
 }
 
 const FILES: &[(&str, &str)] = &files![
     "attention",
+    "attention_cooperative",
     "attention_merge",
     "attention_row",
     "concat",
@@ -28,6 +68,7 @@ const FILES: &[(&str, &str)] = &files![
     "scatter",
     "sort",
     "sparse",
+    "split_sum",
     "texture_read",
     "texture_write",
     "update",
@@ -58,6 +99,7 @@ const FILES: &[(&str, &str)] = &files![
     "parts/bindings",
     "parts/blocks",
     "parts/butterflies",
+    "parts/cooperative",
     "parts/epilogue",
     "parts/image",
     "parts/loaders",

@@ -77,3 +77,27 @@ pub(in crate::tests) fn attention() -> Vec<Case> {
         ),
     ]
 }
+
+/// On tensor cores, where there are any.
+pub(in crate::tests) fn attention_f16() -> Vec<Case> {
+    let three = |length| [(); 3].map(|()| random(F16, [2, length, 16]));
+    vec![
+        // Each tile of keys has far larger scores than the last, so the sums are rescaled each time.
+        case("rising scores", three(150), |x| {
+            let ramp = (x[0].graph().arange(150).cast(F32) * 0.25).cast(F16);
+            x[0].attention(x[1], x[2], &Attention::default().mask(ramp)).transpose(0, 1) + 1.0
+        }),
+        plain(F16, [1, 4, 2, 130, 97, 64, 48], true).large(),
+        plain(F16, [1, 1, 1, 17, 33, 128, 128], false).large(),
+        plain(F16, [1, 1, 1, 9, 1100, 16, 16], false).large(),
+        plain(F16, [1, 1, 1, 300, 20, 16, 16], true),
+        Case::with_outputs("a key that is NaN", three(37), |g, x| {
+            let keys = g.arange(37).unsqueeze(1).equal(5).select(f32::NAN, x[1]);
+            vec![x[0].attention(keys, x[2], &Attention::default())]
+        }),
+        case("rows that are masked", three(70), |x| {
+            let places = x[0].graph().arange(70);
+            x[0].attention(x[1], x[2], &Attention::default().mask((places + places.unsqueeze(1)).greater(69)))
+        }),
+    ]
+}

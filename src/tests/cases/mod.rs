@@ -9,7 +9,7 @@ mod packed;
 mod spellings;
 mod windows;
 
-pub(super) use attention::attention;
+pub(super) use attention::{attention, attention_f16};
 pub(super) use decoding::decoding;
 pub(super) use narrow::narrow;
 pub(super) use numerics::{draws, fourier, sparse};
@@ -28,7 +28,7 @@ macro_rules! with_families {
     ($then:ident) => {
         $then! {
             matmul, matmul_f16, elementwise, narrow, reductions, norms, spellings, indexing, ordering,
-            convolutions, conv_f16, pools, attention, packed_weights, packed_f16, decoding, fourier, draws, sparse
+            convolutions, conv_f16, pools, attention, attention_f16, packed_weights, packed_f16, decoding, fourier, draws, sparse
         }
     };
 }
@@ -98,6 +98,20 @@ pub(super) fn matmul() -> Vec<Case> {
 
 pub(super) fn matmul_f16() -> Vec<Case> {
     matmul_sizes(F16)
+}
+
+/// A case for each kernel that a tuning has a choice in. Its sizes fill no tile.
+pub(super) fn tunable(dtype: DType) -> Vec<Case> {
+    let product = |[m, k, n]: [usize; 3], is_transposed: bool| {
+        let arguments = [[m, k], if is_transposed { [n, k] } else { [k, n] }, [1, n]].map(|shape| random(dtype, shape));
+        case(format!("{dtype} {m}x{k}x{n}"), arguments, move |x| {
+            x[0].matmul(if is_transposed { x[1].transpose(0, 1) } else { x[1] }) + x[2]
+        })
+    };
+    let attention = case(format!("{dtype} attention"), [(); 3].map(|()| random(dtype, [1, 133, 32])), |x| {
+        x[0].attention(x[1], x[2], &crate::Attention::default().causal(true))
+    });
+    vec![product([133, 200, 264], false), product([1, 1104, 36], true), product([3, 520, 72], false), attention]
 }
 
 fn matmul_sizes(dtype: DType) -> Vec<Case> {
@@ -198,6 +212,8 @@ fn edges(dtype: DType) -> Argument {
 
 pub(super) fn elementwise() -> Vec<Case> {
     let mut cases = vec![
+        case("a transpose in patches", [floats([3, 84, 77])], |x| x[0].transpose(1, 2) + 1.0),
+        case("a ragged transpose in patches", [floats([131, 130])], |x| x[0].transpose(0, 1).step_by(0, -1)),
         case("scalars", [floats([]), floats([])], |x| 1.0 - x[0] / x[1]),
         case("empty", [floats([0, 3]), floats([3])], |x| x[0] + x[1]),
         case("one tensor twice", [floats([1025])], |x| x[0] * x[0]),
