@@ -7,7 +7,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
-use hound::{SampleFormat, WavReader};
+use symphonia::core::audio::SampleBuffer;
+use symphonia::core::errors::Error;
+use symphonia::core::io::MediaSourceStream;
+use symphonia::default::{get_codecs, get_probe};
 use tilewright::{Border, DType, Gpu, Graph, Mel, Taper, Tensor, Value};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -17,11 +20,11 @@ const SAMPLE_RATE: usize = 16_000;
 const FRAME: usize = 400;
 const HOP: usize = 160;
 /// No recording has more samples in a second.
-const HIGHEST_RATE: usize = 768_000;
+const HIGHEST_RATE: u32 = 768_000;
 
 #[derive(Parser)]
 struct Arguments {
-    /// A WAV file, at any sample rate and with any number of channels
+    /// A WAV file, at any sample rate and with any number of channels. Only its first 30 seconds count
     sound: PathBuf,
     /// The PNG file to write
     picture: PathBuf,
@@ -45,7 +48,7 @@ fn run(Arguments { sound, picture, bands, json }: &Arguments) -> Result {
 
     let g = Graph::new();
     let features = log_mel(resampled(g.input("samples", DType::F32, samples.shape())), usize::from(*bands));
-    let frames = (features.dim(1) as f64 * share_heard).ceil().max(1.0) as usize;
+    let frames = (features.dim(1) as f64 * share_heard).ceil() as usize;
     g.output("features", features);
     g.output("pixels", painted(features.slice(1, ..frames)));
     let outputs = Gpu::new()?.compile(g)?.run(&[("samples", &samples)])?;
@@ -88,20 +91,32 @@ fn painted(features: Value<'_>) -> Value<'_> {
 
 /// Exactly 30 seconds of one channel, and the share of them that is not padding.
 fn read(sound: &Path) -> Result<(Tensor, f64)> {
-    let mut reader = WavReader::open(sound)?;
-    let spec = reader.spec();
-    let (rate, channels) = (spec.sample_rate as usize, usize::from(spec.channels));
+    let source = MediaSourceStream::new(Box::new(std::fs::File::open(sound)?), Default::default());
+    let probed = get_probe().format(&Default::default(), source, &Default::default(), &Default::default());
+    let mut reader = probed.map_err(|error| format!("it is not a whole WAV file of plain samples ({error})"))?.format;
+    let settings = &reader.default_track().ok_or("it has no sound")?.codec_params;
+    let (mut decoder, rate) = (get_codecs().make(settings, &Default::default())?, settings.sample_rate.unwrap_or(0));
     if !(1..=HIGHEST_RATE).contains(&rate) {
         return Err(format!("its sample rate of {rate} Hz is not from 1 to {HIGHEST_RATE}").into());
     }
-    let (len, scale) = (SECONDS * rate, 2_f32.powi(1 - i32::from(spec.bits_per_sample)));
-    let interleaved: hound::Result<Vec<f32>> = match spec.sample_format {
-        SampleFormat::Float => reader.samples().take(len * channels).collect(),
-        SampleFormat::Int => reader.samples::<i32>().take(len * channels).map(|own| Ok(own? as f32 * scale)).collect(),
-    };
-    let mut samples: Vec<f32> =
-        interleaved?.chunks(channels).map(|all| all.iter().sum::<f32>() / channels as f32).collect();
-    let share_heard = samples.len() as f64 / len as f64;
+    let (len, mut samples) = (SECONDS * rate as usize, Vec::new());
+    while samples.len() <= len {
+        let decoded = match reader.next_packet() {
+            Err(Error::IoError(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => break,
+            packet => decoder.decode(&packet?)?,
+        };
+        let (channels, mut packet) =
+            (decoded.spec().channels.count(), SampleBuffer::new(decoded.capacity() as u64, *decoded.spec()));
+        packet.copy_interleaved_ref(decoded);
+        samples.extend(packet.samples().chunks(channels).map(|all| all.iter().sum::<f32>() / channels as f32));
+    }
+    if samples.is_empty() || !samples.iter().all(|sample| sample.is_finite()) {
+        return Err("it has no samples, or one that is not a number".into());
+    }
+    if samples.len() > len {
+        eprintln!("note: only the first {SECONDS} seconds are used.");
+    }
+    let share_heard = samples.len().min(len) as f64 / len as f64;
     samples.resize(len, 0.0);
     Ok((Tensor::new([len], samples)?, share_heard))
 }

@@ -25,8 +25,9 @@ const HEADROOM = 6.0;
 {{ tile("values", "f16", tile_keys, value_quads * 4) }}
 {{ tile("weights", "f16", rows, tile_keys) }}
 {{ tile("sums", "f32", rows, tile_keys) }}
-// One more than the first key of the last tile that needed the sums rescaled.
-var<workgroup> rescaled_at: atomic<u32>;
+// One more than the first key of the last tile that needed the sums rescaled. The spare words keep a tile that
+// the driver puts after this on the 16 bytes that a cooperative load needs.
+var<workgroup> rescaled_at: array<atomic<u32>, 4>;
 #for join in ["max", "add_f32"]
 
 fn {{ join }}_of_sharers(own: f32) -> f32 {
@@ -133,7 +134,7 @@ fn main(
 {{ fetch(keys, "job.first_key") }}{{ store(keys, "job.first_key") }}{{ fetch(keys, "job.first_key + KEYS") }}{{ fetch(values, "job.first_key") -}}
 {{ "    }" }}
     if thread == 0u {
-        atomicStore(&rescaled_at, 0u);
+        atomicStore(&rescaled_at[0], 0u);
     }
 
     // The queries stay in registers. They get there through the tile of weights.
@@ -193,7 +194,7 @@ fn main(
             rescale = exp(largest - peak);
             largest = peak;
             if total > 0.0 {
-                atomicMax(&rescaled_at, first_key + 1u);
+                atomicMax(&rescaled_at[0], first_key + 1u);
             }
         }
         var totals = vec4f();
@@ -205,7 +206,7 @@ fn main(
         total = total * rescale + dot(totals, vec4f(1.0));
         workgroupBarrier();
 
-        if atomicLoad(&rescaled_at) == first_key + 1u {
+        if atomicLoad(&rescaled_at[0]) == first_key + 1u {
 #call(at, quad) each_quad_of_sums(1)
         put_sums({{ at }}, get_sums({{ at }}) * rescale);
 #endcall

@@ -118,7 +118,7 @@ fn main(
         {{ side }}_store({{ side }}_element({{ slot }}_from.x, {{ slot }}_from.y), {{ slot }});
 #endcall
         {{ if_working }}{
-{{ multiply("last_", 0, down // 2) }}        }
+{{ multiply("last_", 0, down // 4) }}        }
         workgroupBarrier();
 
 {{ walk.prefetch(slots) }}
@@ -133,7 +133,7 @@ fn main(
             let a{{ i }}_at = left_element(corner.x + {{ i }}u * SIZE, {{ part }}u * SIZE);
             {{ "last_" if is_last else "let " }}a{{ i }} = {{ "coopLoadT" if left.along_k else "coopLoad" }}<Left>(&left_tile[a{{ i }}_at], left_stride);
     #endfor
-{{ multiply("last_", down // 2, down) if loop.first else "" }}{{ "" if is_last else multiply("", 0, down) }}        }
+{{ multiply("last_", down // 4, down) if loop.first else "" }}{{ "" if is_last else multiply("", 0, down) }}        }
 #endfor
         workgroupBarrier();
     }

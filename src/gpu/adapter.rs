@@ -177,7 +177,7 @@ fn assemble(
     #[cfg(not(target_family = "wasm"))]
     let findings =
         folder(&options.tuning_folder, "TILEWRIGHT_TUNING").map(|folder| super::tuning::Findings::open(&folder, &info));
-    let (pipelines, texture_pipelines, usage, staging, in_flight, lost) = Default::default();
+    let (pipelines, texture_pipelines, usage, in_flight, lost) = Default::default();
     Gpu(Arc::new(Shared {
         device,
         queue,
@@ -186,7 +186,6 @@ fn assemble(
         pipelines,
         texture_pipelines,
         usage,
-        staging,
         in_flight,
         lost,
         dump,

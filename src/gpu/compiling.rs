@@ -55,7 +55,7 @@ impl Gpu {
 }
 
 impl Compiling {
-    /// Compiles one that no worker has begun, or else waits for one of theirs.
+    /// Compiles one that no worker has begun, or else blocks until one of theirs is done. A browser has none.
     pub async fn one_more(&mut self) -> Result<()> {
         if let Ok(outcome) = self.done.try_recv() {
             return outcome;

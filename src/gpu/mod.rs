@@ -7,7 +7,6 @@ mod faults;
 mod info;
 mod pipeline;
 mod record;
-mod staging;
 mod submit;
 mod textures;
 mod timestamps;
@@ -50,7 +49,6 @@ struct Shared {
     pipelines: Mutex<HashMap<Shader, Pipeline>>,
     texture_pipelines: Mutex<textures::TexturePipelines>,
     usage: Arc<Mutex<Usage>>,
-    staging: Mutex<Option<staging::Staging>>,
     /// Submissions that nobody may have waited for, oldest first.
     in_flight: Mutex<VecDeque<wgpu::SubmissionIndex>>,
     /// Why the device was lost, once it is known to be.

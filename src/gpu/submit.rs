@@ -143,14 +143,12 @@ impl Gpu {
     /// each keeps the watchdog quiet.
     fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
         let (device, queue) = (&self.0.device, &self.0.queue);
-        let new_encoder = || device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
-        let mut encoder = new_encoder();
         for (buffer, offset, bytes) in &mut recording.writes {
             if !bytes.len().is_multiple_of(4) {
                 let len = bytes.len().next_multiple_of(4);
                 bytes.to_mut().resize(len, 0);
             }
-            self.write(&mut encoder, buffer, *offset, bytes);
+            queue.write_buffer(buffer.raw(), *offset, bytes);
         }
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
@@ -158,7 +156,7 @@ impl Gpu {
         let (mut rest, mut first) = (&mut recording.launches[..], true);
         // The gaps between pieces would count in a timing, and a caller who does not wait gains nothing.
         let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_LAUNCHES };
-        loop {
+        let mut encoder = loop {
             let count = fitting(rest.iter().map(|launch| launch.work)).min(piece);
             piece = piece.saturating_mul(GROWTH);
             let (launches, after) = rest.split_at_mut(count);
@@ -169,13 +167,14 @@ impl Gpu {
                     end_of_pass_write_index: after.is_empty().then_some(1),
                 }
             });
+            let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
             self.launch(&mut encoder, launches, timestamp_writes);
             if after.is_empty() {
-                break;
+                break encoder;
             }
-            queue.submit([std::mem::replace(&mut encoder, new_encoder()).finish()]);
+            queue.submit([encoder.finish()]);
             (rest, first) = (after, false);
-        }
+        };
 
         for &(buffer, readback, len) in &recording.reads {
             encoder.copy_buffer_to_buffer(buffer.raw(), buffer.offset(), readback.raw(), 0, padded(len));

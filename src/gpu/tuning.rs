@@ -40,11 +40,14 @@ impl Findings {
         Self { found: Arc::new(read(&path, &heading).unwrap_or_default()), file: Some((path, heading)) }
     }
 
-    /// Keeps these, beside what this or any other process has found before.
-    pub fn add(&mut self, found: impl IntoIterator<Item = (String, String)>) -> Result<()> {
+    /// Keeps these, beside what this or any other process has found before. None leaves a problem to the rule.
+    pub fn add(&mut self, found: impl IntoIterator<Item = (String, Option<String>)>) -> Result<()> {
         let all = Arc::make_mut(&mut self.found);
         all.extend(self.file.as_ref().and_then(|(path, heading)| read(path, heading)).unwrap_or_default());
-        all.extend(found);
+        for (name, value) in found {
+            all.remove(&name);
+            all.extend(value.map(|value| (name, value)));
+        }
         let Some((path, heading)) = &self.file else { return Ok(()) };
         let mut lines: Vec<String> = all.iter().map(|(name, value)| format!("{name}\t{value}\n")).collect();
         lines.sort();

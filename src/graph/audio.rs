@@ -97,8 +97,11 @@ impl Graph {
     pub fn mel_filters(&self, frame: usize, mel: &Mel) -> Value<'_> {
         self.compose("mel_filters", &[], || {
             let (&Mel { bands, sample_rate, range: [low, high], .. }, bins) = (mel, frame / 2 + 1);
-            if !(frame > 0 && sample_rate > 0.0 && low >= 0.0 && low < high && (high + sample_rate).is_finite()) {
-                return Err(format!("{low} to {high} Hz is no range, for {frame} samples at {sample_rate} Hz"));
+            if frame == 0 || !(sample_rate > 0.0 && sample_rate.is_finite()) {
+                return Err(format!("a frame of {frame} samples at {sample_rate} Hz has no spectrum"));
+            }
+            if !(low >= 0.0 && low < high && high <= sample_rate / 2.0) {
+                return Err(format!("{low} to {high} Hz is not a range within 0 to {} Hz", sample_rate / 2.0));
             }
             check_table(&[bins, bands])?;
             let edges: Vec<f64> = (0..bands + 2).map(|edge| mel.frequency(edge as f64 / (bands + 1) as f64)).collect();

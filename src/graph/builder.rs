@@ -97,13 +97,15 @@ impl Graph {
         })
     }
 
-    /// The state of this name, if the graph has it already.
-    pub(super) fn declared_state(&self, name: &str) -> Option<Value<'_>> {
+    /// The state of this name, if the graph has it as one i64 that is assigned.
+    pub(super) fn declared_counter(&self, name: &str) -> Option<Value<'_>> {
         let found = {
-            let Program { nodes, states, .. } = &self.draft.borrow().program;
-            let state = states.iter().position(|state| state.name == name)?;
+            let Program { nodes, states, assignments, .. } = &self.draft.borrow().program;
+            let state =
+                states.iter().position(|own| own.name == name && own.dtype == DType::I64 && own.shape.is_empty())?;
+            assignments.iter().find(|assignment| assignment.state == state)?;
             let node = nodes.iter().position(|node| matches!(node.op, Op::State(own) if own == state))?;
-            Operand { node, layout: Layout::contiguous(&nodes[node].shape) }
+            Operand { node, layout: Layout::contiguous(&[]) }
         };
         Some(self.build("state", &[], |_, _, _| Ok(found)))
     }

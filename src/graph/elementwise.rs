@@ -16,6 +16,12 @@ enum Side<'g> {
     Number(Scalar, DType),
 }
 
+impl<'g> ValueOrNumber<'g> {
+    pub(super) fn value(self) -> Option<Value<'g>> {
+        if let Side::Value(value) = self.0 { Some(value) } else { None }
+    }
+}
+
 impl<'g> From<Value<'g>> for ValueOrNumber<'g> {
     fn from(value: Value<'g>) -> Self {
         Self(Side::Value(value))
@@ -252,11 +258,7 @@ impl<'g> Value<'g> {
 }
 
 fn values<'g>(sides: &[ValueOrNumber<'g>]) -> Vec<Value<'g>> {
-    let value = |side: &ValueOrNumber<'g>| match side.0 {
-        Side::Value(value) => Some(value),
-        Side::Number(..) => None,
-    };
-    sides.iter().filter_map(value).collect()
+    sides.iter().copied().filter_map(ValueOrNumber::value).collect()
 }
 
 /// Broadcasts the operands among `sides` to one shape, and gives the numbers `dtype`.

@@ -3,12 +3,13 @@
 use std::f64::consts::PI;
 
 use super::elementwise::Takes;
-use super::generators::check_table;
 use super::{Axes, Border, Checked, Node, Op, Transform, Value};
 use crate::tensor::{Constant, DType, Scalar, checked_len};
 
 /// The first pass of a long transform is no longer than this, so that a workgroup reads four columns together.
 const LONGEST_FIRST_PASS: usize = Transform::LONGEST / 4;
+/// A chirp is made on the host.
+const LONGEST_CHIRP: usize = 1 << 24;
 
 /// Which transform to take of an axis.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,13 +41,15 @@ impl Value<'_> {
         self.transforms("ifft", Fourier::Inverse, &axes.into(), None)
     }
 
-    /// The transform of real numbers. Of the `n` bins on the innermost of `axes`, it gives the first `n / 2 + 1`.
+    /// The transform of real numbers. Of the `n` bins on the innermost of `axes`, in whatever order they are
+    /// listed, it gives the first `n / 2 + 1`.
     #[track_caller]
     pub fn rfft(self, axes: impl Into<Axes>) -> Self {
         self.transforms("rfft", Fourier::FromReal, &axes.into(), None)
     }
 
-    /// Undoes [`rfft`](Self::rfft), and gives `length` real numbers on the innermost of `axes`.
+    /// Undoes [`rfft`](Self::rfft), and gives `length` real numbers on the innermost of `axes`. The bins there are
+    /// cut or padded with zeros to suit that.
     #[track_caller]
     pub fn irfft(self, axes: impl Into<Axes>, length: usize) -> Self {
         self.transforms("irfft", Fourier::ToReal, &axes.into(), Some(length))
@@ -61,7 +64,10 @@ impl Value<'_> {
             if kind != Fourier::FromReal && shape.pop() != Some(2) {
                 return Err(format!("it takes complex numbers, on a last axis of 2, not {:?}", self.shape()));
             }
-            let mut outer = axes.resolve(&shape)?;
+            let mut outer = axes.resolve(&shape).map_err(|why| match kind {
+                Fourier::FromReal => why,
+                _ => format!("without its last axis, which holds the two parts, {why}"),
+            })?;
             let inner = outer.pop().ok_or("it needs at least one axis")?;
             let length = length.unwrap_or(shape[inner]);
             let over_outer = |x: Self, kind| outer.iter().try_fold(x, |x, &axis| x.dft(kind, axis, shape[axis]));
@@ -79,7 +85,10 @@ impl Value<'_> {
     pub(crate) fn dft(self, kind: Fourier, axis: usize, length: usize) -> Checked<Self> {
         let (half, mut shape, last) = (length / 2 + 1, self.shape(), self.rank() - 1);
         if length == 0 || shape[axis] == 0 {
-            return Err(format!("there is nothing to transform on axis {axis} of {shape:?}"));
+            return Err(format!(
+                "axis {axis} has {} points and the length is {length}, but neither may be 0",
+                shape[axis]
+            ));
         }
         checked_len(&[length, 2])?;
         shape[axis] = if kind == Fourier::FromReal { half } else { length };
@@ -152,7 +161,9 @@ impl Value<'_> {
         Transform { length, is_inverse, .. }: Transform,
         [outer, bins, inner, parts]: [usize; 4],
     ) -> Checked<Self> {
-        check_table(&[length, 4])?;
+        if length > LONGEST_CHIRP {
+            return Err(format!("a length of {length} with a large prime factor is past the limit of {LONGEST_CHIRP}"));
+        }
         // A power of two, times 5, 6, 7 or 8.
         let longer = (2 * length - 1).next_multiple_of((2 * length - 1).next_power_of_two() / 8);
         let sign = if is_inverse { 1.0 } else { -1.0 };

@@ -36,12 +36,18 @@ impl Graph {
     /// Every session starts it from the beginning, and so does [`reset_state`](crate::Session::reset_state).
     #[track_caller]
     pub fn random<'g>(&'g self, seed: impl Into<ValueOrNumber<'g>>) -> Random<'g> {
-        let [key] = self.compose("random", &[], || Ok([(self.number(DType::I64, 0.0) + seed.into()).reshape([])]));
+        let [key] = self.compose("random", &[], || {
+            let seed: ValueOrNumber<'g> = seed.into();
+            match seed.value().filter(|seed| seed.dtype() != DType::I64 || seed.len() != 1) {
+                Some(seed) => Err(format!("a seed must be one i64, not {} {:?}", seed.dtype(), seed.shape())),
+                None => Ok([(self.number(DType::I64, 0.0) + seed).reshape([])]),
+            }
+        });
         Random { key, step: None, start: 0 }
     }
 
     fn runs(&self) -> Value<'_> {
-        self.declared_state(RUNS).unwrap_or_else(|| {
+        self.declared_counter(RUNS).unwrap_or_else(|| {
             let runs = self.state(RUNS, DType::I64, []);
             self.assign(RUNS, runs + 1);
             runs
@@ -79,7 +85,8 @@ impl<'g> Random<'g> {
 
     /// An i64 index into the last axis of `logits`, for each row: each comes as often as the softmax says.
     ///
-    /// For several draws from one row, [broadcast](Value::broadcast_to) it.
+    /// For several draws from one row, [broadcast](Value::broadcast_to) it. As with [`argmax`](Value::argmax), a row
+    /// that is all −∞ gives 0, and one with a NaN gives its place.
     #[track_caller]
     pub fn categorical(&mut self, logits: Value<'g>) -> Value<'g> {
         logits.compose("categorical", &[], || {

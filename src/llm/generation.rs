@@ -117,7 +117,8 @@ impl Generation<'_> {
         // Nothing may delay the first token, and a penalty needs each token on the host.
         let goes_on = made > 0 && made + 1 < options.max_tokens && text.len() + 1 < self.model.context();
         let ahead = match goes_on && options.repeat_penalty == 1.0 {
-            true => Some(self.model.advance_after(text, &queued, token).await?),
+            // If that fails, it does so again when its token is asked for.
+            true => self.model.advance_after(text, &queued, token).await.ok(),
             false => None,
         };
         let id = self.model.collect(text, queued).await?;

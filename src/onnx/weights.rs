@@ -61,6 +61,9 @@ impl<'a> Reader<'a> {
         let len = checked_len(&shape)?;
         // An index is one position, or one for each axis.
         let sizes = if indices.shape() == [count] { &[len][..] } else { &shape };
+        if indices.shape() != [count] && indices.shape() != [count, shape.len()] {
+            return invalid(format!("indices of {:?} do not suit {count} values in {shape:?}", indices.shape()));
+        }
         let position = |index: &[i64]| {
             let inside = |at: i64, size: usize| usize::try_from(at).ok().filter(|&at| at < size);
             index.iter().zip(sizes).try_fold(0, |before, (&at, &size)| Some(before * size + inside(at, size)?))

@@ -140,7 +140,8 @@ impl Gpu {
 
     fn keep(&self, problems: Vec<TunedProblem>) -> Result<Tuning> {
         let mut findings = self.findings();
-        findings.add(problems.iter().map(|problem| (problem.name.clone(), problem.choice.clone())))?;
+        findings
+            .add(problems.iter().map(|own| (own.name.clone(), (own.after < own.before).then(|| own.choice.clone()))))?;
         Ok(Tuning { problems, file: findings.path() })
     }
 }

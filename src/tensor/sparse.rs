@@ -1,8 +1,10 @@
 //! Sparse matrices on the host, in the form that the device multiplies by.
 
-use super::{Constant, Scalar, Tensor, checked_len};
+use super::{Constant, MAX_ELEMENTS, Scalar, Tensor};
 use crate::error::{Error, Result};
 
+/// Each takes memory, even if it is empty.
+const MOST_ROWS: usize = 1 << 26;
 /// The bounds on the entries of a row that one team of threads takes.
 const SHORTEST_CUT: usize = 128;
 const LONGEST_CUT: usize = 4096;
@@ -65,8 +67,17 @@ impl SparseMatrix {
         if columns.len() != count {
             return Err(invalid(format!("there are {} columns for {count} values", columns.len())));
         }
-        if starts.len().checked_sub(1) != Some(rows) || starts[0] != 0 || starts[rows] != count || !starts.is_sorted() {
-            return Err(invalid(format!("{rows} rows take one more start, and those must rise from 0 to {count}")));
+        if starts.len().checked_sub(1) != Some(rows) {
+            return Err(invalid(format!("{rows} rows need a start each and one end, not {} starts", starts.len())));
+        }
+        if [starts[0], starts[rows]] != [0, count] {
+            return Err(invalid(format!(
+                "the starts must go from 0 to {count}, not {} to {}",
+                starts[0], starts[rows]
+            )));
+        }
+        if let Some(row) = starts.windows(2).position(|pair| pair[0] > pair[1]) {
+            return Err(invalid(format!("row {row} starts at {}, after the next one does", starts[row])));
         }
         let entries = |row: usize| (starts[row]..starts[row + 1]).map(move |at| (row, columns[at], values[at]));
         Self::from_triplets(shape, (0..rows).flat_map(entries))
@@ -93,15 +104,20 @@ impl SparseMatrix {
 
     /// The triplets must lie inside `shape`.
     pub(crate) fn of(shape: [usize; 2], triplets: &[Triplet]) -> Result<Self> {
-        for len in [shape[0].saturating_add(1), shape[1], 2 * triplets.len()] {
-            checked_len(&[len]).map_err(|_| invalid(format!("a sparse matrix of {shape:?} is past the limit")))?;
+        let sizes = [
+            ("rows", shape[0], MOST_ROWS),
+            ("columns", shape[1], MAX_ELEMENTS),
+            ("entries", triplets.len(), MAX_ELEMENTS / 2),
+        ];
+        if let Some((what, size, limit)) = sizes.into_iter().find(|(_, size, limit)| size > limit) {
+            return Err(invalid(format!("a sparse matrix of {size} {what} is past the limit of {limit}")));
         }
         let (mut bounds, mut entries) = compressed(shape[0], triplets);
         let mut factors = Vec::new();
         loop {
             let (rows, count) = (bounds.len() - 1, entries.len());
             // A row is long beside the mean, or beside the share of one team among the thousands that run at once.
-            let cut = (8 * count / rows.max(1)).min(count / 2048).clamp(SHORTEST_CUT, LONGEST_CUT) as u32;
+            let cut = (2 * count / rows.max(1)).min(count / 2048).clamp(SHORTEST_CUT, LONGEST_CUT) as u32;
             let (mut pieces, mut sums, mut longest) = (vec![0], vec![0], 0);
             for row in bounds.windows(2) {
                 let len = row[1] - row[0];

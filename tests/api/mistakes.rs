@@ -49,6 +49,8 @@ fn a_mistake_in_a_graph_names_the_operation_and_the_shapes() {
         |g, x| x.stft(g.window(Taper::Hann, 4, true), 1),
         |g, _| g.mel_filters(400, &Mel::new(80, 16000.0).range(9.0, 1.0)),
         |g, x| g.random(x).normal([2]),
+        |g, _| g.state("random runs", F32, []) + g.random(1).uniform([]),
+        |_, x| x.slice(1, ..2).irfft(0, 16_777_259),
         |g, x| g.random(1).categorical(x.slice(1, ..0)),
         |_, x| SparseMatrix::from_triplets([4, 3], []).unwrap().matmul(x),
         |g, _| g.input("x", F32, [1]),

@@ -165,9 +165,10 @@ fn a_bad_sparse_matrix_is_refused() {
             SparseMatrix::from_triplets([2, 3], [(0, 0, 1.0), (1, 3, 1.0)]),
             "entry 1 is at [1, 3], outside a matrix of [2, 3]",
         ),
-        (SparseMatrix::from_triplets([1 << 40, 3], []), "past the limit"),
-        (SparseMatrix::from_csr([2, 3], &[0, 2, 1], &[0], &[1.0]), "must rise from 0 to 1"),
-        (SparseMatrix::from_csr([2, 3], &[], &[0], &[1.0]), "2 rows take one more start"),
+        (SparseMatrix::from_triplets([1 << 30, 3], []), "rows is past the limit"),
+        (SparseMatrix::from_csr([1, 3], &[1, 2], &[0], &[1.0]), "from 0 to 1, not 1 to 2"),
+        (SparseMatrix::from_csr([2, 3], &[0, 2, 1], &[0], &[1.0]), "row 1 starts at 2, after the next"),
+        (SparseMatrix::from_csr([2, 3], &[], &[0], &[1.0]), "2 rows need a start each and one end, not 0"),
         (SparseMatrix::from_csr([1, 3], &[0, 1], &[0, 1], &[1.0]), "2 columns for 1 values"),
         (SparseMatrix::from_dense(&vector([1.0_f32])), "two axes, not [1]"),
     ] {

@@ -36,7 +36,9 @@ fn a_choice_is_stored_and_serves_like_sizes_until_its_file_is_stale_or_damaged()
     assert_eq!(session.run(&[("x", &x)]).unwrap()["y"].as_slice::<f32>().unwrap(), [48.0; 30 * 80]);
 
     // Which way wins is up to the machine, so the test puts in one that the rule does not take.
-    let text = fs::read_to_string(file).unwrap().replace(&problem.choice, "64x64x16, k in 2");
+    let written = fs::read_to_string(file).unwrap();
+    assert_eq!(written.contains(&problem.choice), problem.after < problem.before);
+    let text = format!("{}\n{}\t64x64x16, k in 2\nend\n", written.lines().next().unwrap(), problem.name);
     let stored =
         |text: &[u8], rows| fs::write(file, text).map(|()| plan_of(&open(file.parent().unwrap()), rows)).unwrap();
     assert!(stored(text.as_bytes(), 27).contains("64x64 tiles, k split in 2") && !by_rule.contains("64x64"));
@@ -45,7 +47,7 @@ fn a_choice_is_stored_and_serves_like_sizes_until_its_file_is_stale_or_damaged()
         assert_eq!(stored(text, 30), by_rule);
     }
     assert_eq!(session.tune(&[("x", &x)]).unwrap().problems.len(), 1);
-    assert!(fs::read_to_string(file).unwrap().contains(&problem.name));
+    assert!(fs::read_to_string(file).unwrap().ends_with("end\n"));
 }
 
 #[test]
@@ -56,7 +58,7 @@ fn the_command_tunes_a_model_and_says_where_it_cannot() {
     let (status, stdout, stderr) = tilewright(&format!("tune {} --dim rows=1", model.display()), &variables);
     assert!(status == 0 && stdout.contains("1x128x64") && stdout.contains(variables[0].1), "{stdout}{stderr}");
     let (status, _, stderr) = tilewright("tune --portable", &variables);
-    assert!(status == 1 && stderr.contains("no timestamp queries"), "{stderr}");
+    assert!(status == 1 && stderr.contains("without --portable"), "{stderr}");
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn main() -> ExitCode {
 fn run(Arguments { command, adapter, portable, dump }: Arguments, out: &mut impl Write) -> Result {
     let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
     let options = dump.into_iter().fold(options, GpuOptions::dump);
-    let options = tuning_folder().into_iter().fold(options, GpuOptions::tuning_folder);
+    let options = tune::folder().into_iter().fold(options, GpuOptions::tuning_folder);
     let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));
     match command {
         Command::Generate(generate) => generate.run(open, out),
@@ -110,16 +110,10 @@ fn run(Arguments { command, adapter, portable, dump }: Arguments, out: &mut impl
         }
         Command::Demo => demo::run(&open()?, out),
         Command::Bench(bench) => bench.run(&open()?, portable, out),
-        Command::Tune(tune) => tune.run(&open()?, out),
+        Command::Tune(tune) => tune.run(open, portable, out),
         Command::Profile(profile) => profile.run(open, out),
         Command::Check(subject) => check::run(&subject, open, out),
     }
-}
-
-fn tuning_folder() -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    variable("TILEWRIGHT_TUNING").or_else(|| Some(caches()?.join("tilewright")))
 }
 
 fn mention_if_software(adapter: &AdapterInfo) {

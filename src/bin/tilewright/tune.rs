@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use indicatif::ProgressBar;
 use tilewright::{Gpu, TunedProblem, Tuning};
 
 use crate::language::{self, Loading};
@@ -27,22 +26,37 @@ pub struct Tune {
     loading: Loading,
 }
 
-impl Tune {
-    pub fn run(&self, gpu: &Gpu, out: &mut impl Write) -> Result {
-        let spinner = ProgressBar::new_spinner().with_message(format!("Timing kernels on {}", gpu.adapter()));
-        spinner.enable_steady_tick(Duration::from_millis(200));
-        let tuning = self.search(gpu);
-        spinner.finish_and_clear();
+/// Where every command looks for a tuning.
+pub fn folder() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    variable("TILEWRIGHT_TUNING").or_else(|| Some(caches()?.join("tilewright")))
+}
 
-        let Tuning { problems, file, .. } = tuning?;
+impl Tune {
+    pub fn run(&self, open: impl FnOnce() -> tilewright::Result<Gpu>, portable: bool, out: &mut impl Write) -> Result {
+        if portable {
+            return Err("tuning needs the device's clock, so run it without --portable".into());
+        }
+        let folder = folder().ok_or("there is no home folder to store a tuning in: set TILEWRIGHT_TUNING")?;
+        std::fs::create_dir_all(&folder)
+            .map_err(|error| format!("{} cannot be a folder: {}", folder.display(), error.kind()))?;
+        let gpu = open()?;
+        eprintln!("Timing kernels on {}. That takes seconds on a GPU, and minutes on a CPU.", gpu.adapter());
+        let Tuning { problems, file, .. } = self.search(&gpu)?;
+        if problems.is_empty() {
+            return Ok(writeln!(
+                out,
+                "There is nothing to tune: this run has no dense product, convolution or attention."
+            )?);
+        }
         let width = problems.iter().map(|problem| problem.name.len()).max().unwrap_or(0).max(7);
         let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
         writeln!(out, "{:width$}  {:>10}  {:>10}  choice", "problem", "before, us", "after, us")?;
         for TunedProblem { name, choice, before, after, .. } in &problems {
             writeln!(out, "{name:width$}  {:10.1}  {:10.1}  {choice}", microseconds(*before), microseconds(*after))?;
         }
-        let file = file.ok_or("there is no home folder to store this in: set TILEWRIGHT_TUNING")?;
-        Ok(writeln!(out, "Stored in {}", file.display())?)
+        Ok(writeln!(out, "Stored in {}", file.unwrap_or(folder).display())?)
     }
 
     fn search(&self, gpu: &Gpu) -> Result<Tuning> {

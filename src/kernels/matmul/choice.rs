@@ -105,12 +105,17 @@ impl Choice {
     fn microseconds(&self, product: &Product, units: usize) -> f64 {
         let (Core::Tiled(tile) | Core::Cooperative(tile, _)) = self.core else { return f64::INFINITY };
         let (splits, Speed { rate, wait, resident }) = (self.splits, tile.speed);
-        let groups_on_unit = splits.saturating_mul(product.tiles(self.core.tile())).div_ceil(units);
+        let share = splits as f64 * product.tiles(self.core.tile()) as f64 / units as f64;
+        let groups_on_unit = share.ceil() as usize;
         let (sums, steps) =
             ((tile.rows * tile.columns) as f64, self.k_per_split.min(product.k).div_ceil(tile.k) as f64);
         let alone = sums * tile.k as f64 / (1e3 * rate);
         let step_of = |groups: usize| if groups == 0 { 0.0 } else { f64::max(groups as f64 * alone, wait + alone) };
-        let step = (groups_on_unit / resident) as f64 * step_of(resident) + step_of(groups_on_unit % resident);
+        let step = match groups_on_unit > 2 * resident {
+            // The number of units is a guess, so where the last of many waves ends is too.
+            true => (share + 0.5) / resident as f64 * step_of(resident),
+            false => (groups_on_unit / resident) as f64 * step_of(resident) + step_of(groups_on_unit % resident),
+        };
         let adding = SECOND_DISPATCH + splits as f64 * product.tiles((1, 1)) as f64 / (PARTIALS_RATE * units as f64);
         steps * step + groups_on_unit as f64 * sums / EPILOGUE_RATE + if splits > 1 { adding } else { 0.0 }
     }

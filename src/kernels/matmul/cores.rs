@@ -63,7 +63,7 @@ pub(super) fn tiled(right_along_k: bool, capabilities: &Capabilities) -> Vec<Cor
     if capabilities.many_registers {
         // Which way round is faster depends on how the right side lies, by 5 to 15%.
         tiles.push(tile([128, 128, 8], if right_along_k { (2, 4) } else { (4, 2) }, (181.0, 0.56, 2)));
-        tiles.extend((!right_along_k).then_some(tile([64, 64, 8], (2, 2), (175.0, 0.53, 6))));
+        tiles.extend((!right_along_k).then_some(tile([64, 64, 8], (2, 2), (168.0, 0.53, 6))));
     }
     tiles.into_iter().map(Core::Tiled).collect()
 }

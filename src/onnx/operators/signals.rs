@@ -12,6 +12,7 @@ pub(super) const TABLE: &[Operator] = &[
     one("HannWindow", "output_datatype periodic", |c| window(c, [0.5, 0.5, 0.0])),
     one("BlackmanWindow", "output_datatype periodic", |c| window(c, [0.42, 0.5, 0.08])),
     one("HammingWindow", "alpha beta output_datatype periodic", |c| match c.opset {
+        ..29 if c.maybe_float("alpha")?.or(c.maybe_float("beta")?).is_some() => invalid("alpha and beta need opset 29"),
         ..29 => window(c, [25.0 / 46.0, 21.0 / 46.0, 0.0]),
         _ => window(c, [c.float("alpha", 0.54)?.into(), c.float("beta", 0.46)?.into(), 0.0]),
     }),

@@ -17,12 +17,16 @@ struct Figure {
     clock: Clock,
 }
 
+pub fn all() -> Vec<Case> {
+    cases::all().into_iter().chain(numerics::all()).collect()
+}
+
 pub fn run(report: &Report<'_>, filter: &str, out: &mut impl Write) -> Result {
     let Report { gpu, json, .. } = *report;
     if !json {
         writeln!(out, "{}\n{:<30}{:>18}{:>14}{:>10}  clock", gpu.adapter(), "work", "speed", "time", "error")?;
     }
-    for case in cases::all().iter().chain(&numerics::all()).filter(|case| case.name.contains(filter)) {
+    for case in all().iter().filter(|case| case.name.contains(filter)) {
         let work = &case.name;
         let Figure { value, unit, seconds, error, clock } =
             measure(gpu, case).map_err(|error| format!("{work}: {error}"))?;
