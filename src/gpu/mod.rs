@@ -25,7 +25,9 @@ pub(crate) use buffer::{Buffer, Purpose, WeakBuffer};
 pub use info::{AdapterInfo, AdapterKind};
 pub(crate) use pipeline::{BindGroup, Pipeline};
 pub(crate) use record::{Arrival, Fence};
-pub(crate) use submit::{Awaited, Launch, Recording};
+#[cfg(feature = "llm")]
+pub(crate) use submit::Awaited;
+pub(crate) use submit::{Launch, Recording};
 pub(crate) use textures::Conversion;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use tuning::SORT_OF_DEVICE;

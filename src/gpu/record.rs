@@ -5,7 +5,7 @@
 
 use futures_channel::oneshot;
 
-use super::submit::padded;
+use super::submit::{Mapping, padded};
 use super::{Buffer, Gpu, Purpose, Recording};
 use crate::error::Result;
 
@@ -13,7 +13,7 @@ use crate::error::Result;
 pub(crate) struct Arrival {
     pub readback: Buffer,
     len: u64,
-    mapped: oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>,
+    mapped: Mapping,
 }
 
 /// The end of an encoder's work.

@@ -40,11 +40,13 @@ pub(crate) struct Launch<'a> {
     pub work: u64,
 }
 
+pub(super) type Mapping = oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>;
+
 /// A submission, and what comes back from it.
 pub(crate) struct Awaited {
     submission: Option<wgpu::SubmissionIndex>,
     /// The reads, and then any timer.
-    mapped: Vec<(Buffer, u64, oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>)>,
+    mapped: Vec<(Buffer, u64, Mapping)>,
     reads: usize,
 }
 

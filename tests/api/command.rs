@@ -52,6 +52,15 @@ fn the_demo_is_as_accurate_as_its_training() {
 }
 
 #[test]
+fn bench_lists_its_kernels_for_a_filter_that_finds_none() {
+    let (status, _, stderr) = tilewright("bench nothing-such", &[]);
+    assert!(
+        status == 2 && ["matmul f32", "fft", "uniform", "sparse"].iter().all(|own| stderr.contains(own)),
+        "{stderr}"
+    );
+}
+
+#[test]
 fn bench_prints_a_line_for_each_case() {
     let (status, stdout, stderr) = tilewright("bench round --json", &[]);
     let line: Value = serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("{stdout}{stderr}"));

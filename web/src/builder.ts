@@ -27,7 +27,13 @@ function sparseArguments(matrix: SparseLike): unknown[] {
   const list = (what: string, data: Data, dtype: DType) => encode(`a sparse matrix's ${what}`, { data, dtype });
   const rows = "starts" in matrix ? list("starts", matrix.starts, "u32") : list("rows", matrix.rows, "u32");
   const shape = matrix.shape?.length === 2 ? matrix.shape : [matrix.shape ?? null];
-  return [list("values", matrix.values, "f32"), ...shape, list("columns", matrix.columns, "u32"), rows, "starts" in matrix];
+  return [
+    list("values", matrix.values, "f32"),
+    ...shape,
+    list("columns", matrix.columns, "u32"),
+    rows,
+    "starts" in matrix,
+  ];
 }
 
 /** The methods whose arguments the crate takes in another form. */
@@ -96,7 +102,11 @@ class Builder {
       return number;
     };
     return {
-      constant: (tensor) => this.apply("weight", known(tensor, "dense", () => [encode("a constant", tensor)])),
+      constant: (tensor) =>
+        this.apply(
+          "weight",
+          known(tensor, "dense", () => [encode("a constant", tensor)]),
+        ),
       sparse: (matrix) => {
         const number = known(matrix, "sparse", () => sparseArguments(matrix));
         return { matmul: (x) => this.apply("weight", number, x) };

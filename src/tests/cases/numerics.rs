@@ -52,8 +52,10 @@ pub(in crate::tests) fn draws() -> Vec<Case> {
     ]
 }
 
+type Length = fn(usize) -> usize;
+
 /// A matrix whose row `r` has `length(r)` entries, some of them at one place.
-fn matrix(shape: [usize; 2], length: fn(usize) -> usize) -> SparseMatrix {
+fn matrix(shape: [usize; 2], length: Length) -> SparseMatrix {
     let mut rng = fastrand::Rng::with_seed(3);
     let rows = (0..shape[0]).flat_map(|row| std::iter::repeat_n(row, length(row)));
     SparseMatrix::from_triplets(shape, rows.map(|row| (row, rng.usize(..shape[1]), rng.f32() - 0.5))).unwrap()
@@ -74,7 +76,7 @@ pub(in crate::tests) fn sparse() -> Vec<Case> {
         .large(),
     ];
     for width in [1, 3, 4, 33, 132] {
-        let lengths: [(&str, fn(usize) -> usize); 2] =
+        let lengths: [(&str, Length); 2] =
             [("short", |row| row % 4), ("uneven", |row| if row % 50 == 9 { 900 } else { row % 3 * 9 })];
         for (rows, length) in lengths {
             let name = format!("{rows} rows by {width}");

@@ -32,7 +32,7 @@ pub struct Bench {
 }
 
 fn is_kernel(text: &str) -> bool {
-    cases::all().iter().any(|case| case.name.contains(text))
+    kernels::all().iter().any(|case| case.name.contains(text))
 }
 
 /// Refuses a filter that would run nothing.
@@ -44,7 +44,7 @@ fn subject(text: &str) -> std::result::Result<String, String> {
     {
         return Ok(text.to_owned());
     }
-    let names: Vec<String> = cases::all().into_iter().map(|case| case.name).collect();
+    let names: Vec<String> = kernels::all().into_iter().map(|case| case.name).collect();
     Err(format!("it is not a model, and no kernel's name contains it. The kernels are:\n  {}", names.join("\n  ")))
 }
 
