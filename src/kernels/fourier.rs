@@ -4,6 +4,7 @@ use super::builder::THREADS;
 use super::{Kernel, Site};
 use crate::graph::Transform;
 use crate::shader::{Fact, record};
+use crate::sorting::sort_by;
 use crate::tensor::Layout;
 
 /// The most points that a thread transforms at once, unless their number is prime.
@@ -90,5 +91,7 @@ fn radices(length: usize, widest: usize) -> Vec<usize> {
         radices.push(radix);
         left /= radix;
     }
+    // With a two last, the middle bin of a real signal comes of sums alone, and so is exactly real.
+    sort_by(&mut radices, |a, b| b.cmp(a));
     radices
 }

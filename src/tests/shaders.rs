@@ -50,9 +50,10 @@ fn translate(device: &Capabilities, write: impl Fn(&naga::Module, &naga::valid::
         let (module, info) = shader.validate(&source).unwrap_or_else(|error| panic!("{error}"));
         let shared =
             module.global_variables.iter().filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
-        let bytes: u32 = shared
-            .map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx()).next_multiple_of(16))
-            .sum();
+        let sizes: Vec<u32> = shared.map(|(_, own)| module.types[own.ty].inner.size(module.to_ctx())).collect();
+        let is_aligned = sizes.iter().all(|size| size.is_multiple_of(16));
+        assert!(is_aligned || !shader.template.ends_with("cooperative"), "a tile may start off a vector in\n{source}");
+        let bytes: u32 = sizes.iter().map(|size| size.next_multiple_of(16)).sum();
         assert!(bytes as usize <= device.workgroup_bytes, "{bytes} bytes of workgroup memory in\n{source}");
         assert!(shader.writes().count() <= device.storage_buffers, "too many bindings in\n{source}");
         assert!(module.entry_points[0].workgroup_size[0] <= 256, "too many threads in\n{source}");

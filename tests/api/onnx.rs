@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use tilewright::{DType, Dim, Error, Gpu, LoadOptions, OnnxModel, Precision, Session, Task, Tensor};
 
-use crate::writer::{external, header, layer, model, node, weight};
+use crate::writer::{Message, external, header, layer, model, node, weight};
 use crate::{GPU, vector};
 
 fn rows(count: usize, value: f32) -> Tensor {
@@ -98,6 +98,24 @@ fn a_shape_that_depends_on_data_follows_each_run_and_the_noise_moves_on() {
     let (first, second) = (run(0.0), run(0.0));
     assert!(first != second && (400..600).contains(&second.len()) && second.iter().all(|&x| x < 0.5), "{second:?}");
     assert_eq!([run(-1.0).len(), run(1.0).len()], [1000, 0]);
+}
+
+#[test]
+fn a_sparse_weight_reads_as_a_dense_one_unless_its_indices_are_wrong() {
+    let with = |indices: Tensor| {
+        let values = weight("w", &vector([5.0_f32, 7.0]));
+        let sparse = Message::default().with(1, values).with(2, weight("", &indices)).int(3, 2).int(3, 2);
+        let more = Message::default().with(7, Message::default().with(15, sparse));
+        load(&GPU, [model(&["x 2 2"], &[], &[node("y = Add x w")], "y 2 2"), more.0].concat())
+    };
+    let x = Tensor::new([2, 2], [1.0_f32; 4]).unwrap();
+    let outputs = with(vector([1_i64, 2])).unwrap().run(&[("x", &x)]).unwrap();
+    assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), [1.0, 6.0, 8.0, 1.0]);
+    for (indices, cause) in [(&[0_i64, 0, 1][..], "do not suit 2 values"), (&[1, 4], "2 places"), (&[2, 1], "in order")]
+    {
+        let message = with(vector(indices)).unwrap_err().to_string();
+        assert!(message.contains(cause) && message.contains(r#"sparse weight "w""#), "{message}");
+    }
 }
 
 #[test]
