@@ -62,7 +62,7 @@ fn the_command_tunes_a_model_and_says_where_it_cannot() {
 }
 
 #[test]
-#[ignore = "takes half a minute on a software adapter"]
+#[ignore = "takes a minute or two on a software adapter"]
 fn tuning_a_device_leaves_its_results_right() {
     let folder = tempfile::tempdir().unwrap();
     let tuning = open(folder.path()).tune().unwrap();
