@@ -104,16 +104,22 @@ write_references() {
     python_with_torch -B tests/conformance/language/references.py "$tools/references"
 }
 
-# Runs cargo for the browser. Where rustup cannot add that target, conda-forge's toolchain has it.
-wasm_cargo() {
-    local path=$PATH wasm=wasm32-unknown-unknown
-    if [ ! -d "$(rustc --print target-libdir --target $wasm)" ]; then
-        if [ -d "$tools/wasm-rust" ] || ! rustup target add $wasm 2>/dev/null; then
-            need_conda_packages wasm-rust rust=1.96.0 rust-std-$wasm=1.96.0
-            path=$tools/wasm-rust/bin:$PATH
+# usage: cargo_for TARGET ARGUMENTS...
+# Where rustup cannot add that target, conda-forge's toolchain has it.
+cargo_for() {
+    local path=$PATH
+    if [ ! -d "$(rustc --print target-libdir --target "$1")" ]; then
+        if [ -d "$tools/cross-rust" ] || ! rustup target add "$1" 2>/dev/null; then
+            need_conda_packages cross-rust rust=1.96.0 \
+                rust-std-{wasm32-unknown-unknown,x86_64-pc-windows-msvc,aarch64-apple-darwin}=1.96.0
+            path=$tools/cross-rust/bin:$PATH
         fi
     fi
-    PATH=$path CARGO_TARGET_DIR=$tools/wasm CARGO_BUILD_TARGET=$wasm cargo "$@"
+    PATH=$path CARGO_TARGET_DIR=$tools/cross CARGO_BUILD_TARGET=$1 cargo "${@:2}"
+}
+
+wasm_cargo() {
+    cargo_for wasm32-unknown-unknown "$@"
 }
 
 # Puts wasm-bindgen on PATH. It must be of the version that the crates use.

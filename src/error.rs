@@ -56,12 +56,18 @@ pub enum Error {
     #[non_exhaustive]
     Download { url: String, reason: String },
 
-    /// A shader did not compile.
+    /// A shader did not compile, or the driver refused it. The device can still be used.
     #[error("the {kernel} shader did not compile: {reason}")]
     #[non_exhaustive]
     Shader { kernel: String, reason: String },
 
-    /// The device has no room left.
+    /// More device memory is needed than the [budget](crate::GpuOptions::memory_budget) allows. `needed` counts
+    /// what the `Gpu` already holds.
+    #[error("{what} needs {needed} bytes of device memory, with what is in use, but the budget is {budget}")]
+    #[non_exhaustive]
+    OverBudget { what: String, needed: u64, budget: u64 },
+
+    /// The device has no room left. It can still be used, for less.
     #[error("out of device memory while {doing}")]
     #[non_exhaustive]
     OutOfMemory { doing: String },
@@ -91,6 +97,15 @@ impl Error {
     /// An error for a source to return, as when an input is longer than its model allows.
     pub fn custom(reason: impl std::fmt::Display) -> Self {
         Self::Custom { reason: reason.to_string() }
+    }
+
+    /// A rule's reason is plain text. One that says "past the limit" is tilewright's lack, and not the model's fault.
+    pub(crate) fn in_model(node: String, reason: String) -> Self {
+        if reason.contains("past the limit") {
+            Self::Unsupported { what: node, reason }
+        } else {
+            Self::InvalidModel { node, reason }
+        }
     }
 
     pub(crate) fn past_binding(node: impl ToString, what: &str, shape: &[usize], limit: usize) -> Self {

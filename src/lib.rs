@@ -39,6 +39,9 @@ mod progress;
 
 mod paths;
 
+#[cfg(not(target_family = "wasm"))]
+mod saving;
+
 mod sorting;
 
 mod tensor;

@@ -19,6 +19,15 @@ jobs:
       - run: rustup default 1.95.0 && rustup component add clippy rustfmt
       - run: .ci/run
 
+  install:
+    name: Installing
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup default 1.95.0
+      - run: scripts/test-install
+
   other:
     name: ${{ matrix.name }}
     runs-on: ${{ matrix.os }}

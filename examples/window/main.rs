@@ -49,7 +49,7 @@ impl View {
         let configuration =
             surface.get_default_config(&adapter, 1, 1).ok_or("the adapter cannot draw to the window")?;
 
-        let gpu = wgpu31::wrap(&adapter, &device, &queue)?;
+        let gpu = wgpu31::wrap(&adapter, &device, &queue, &Default::default())?;
         let mut session = gpu.compile(network::outliner(SIZE)?)?;
         session.warm_up(&[("image", &[1, 3, SIZE[1], SIZE[0]])])?;
 

@@ -92,10 +92,14 @@ impl File {
         }
     }
 
-    /// Without the byte order mark that some editors add.
+    /// The same whichever editor saved it: UTF-8 or marked UTF-16, with either kind of line end.
+    #[cfg(any(feature = "weights", feature = "text"))]
     pub fn text(&self) -> Result<String> {
-        let text = String::from_utf8(self.whole()?).map_err(|error| self.error(error))?;
-        Ok(text.trim_start_matches('\u{feff}').to_owned())
+        let bytes = self.whole()?;
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(text.replace("\r\n", "\n")),
+            _ => Err(self.error(format!("not UTF-8 text: {}", what_starts_with(&bytes)))),
+        }
     }
 
     #[cfg(any(feature = "weights", feature = "text"))]
@@ -129,7 +133,10 @@ pub(crate) fn what_starts_with(bytes: &[u8]) -> String {
         start if start.starts_with(b"version https://git-lfs") => {
             "it is a Git LFS pointer; `git lfs pull` fetches the file".into()
         }
-        start if start.trim_ascii_start().starts_with(b"<") => "it is a web page".into(),
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "it is a safetensors file, which has weights but no graph".into(),
+        start if start.trim_ascii_start().starts_with(b"<") || start.starts_with(b"\xef\xbb\xbf<") => {
+            "it is a web page".into()
+        }
         start if start.starts_with(b"GGUF") => "it is a GGUF file, which loads as a language model".into(),
         [b'P', b'K', ..] | [0x80, 2..=5, ..] => {
             "it is a PyTorch checkpoint or another archive; export it as ONNX or safetensors".into()

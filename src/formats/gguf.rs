@@ -33,11 +33,17 @@ pub(super) fn read(file: &File, header: &mut Header) -> Result<()> {
     }
     let entry = |_| Ok((reader.text()?, reader.u32().and_then(|kind| reader.value(kind, 0))?));
     let metadata: Map<String, Json> = (0..entries).map(entry).collect::<Result<_>>()?;
+    if metadata.len() as u64 != entries {
+        return Err(reader.error("it has a key twice"));
+    }
     let tensors: Vec<_> = (0..tensors).map(|_| reader.tensor()).collect::<Result<_>>()?;
 
     let alignment = metadata.get("general.alignment").map_or(Some(32), Json::as_u64);
     let data = alignment.and_then(|alignment| reader.at.checked_next_multiple_of(alignment));
     let data = data.ok_or_else(|| reader.error("its general.alignment is not a positive integer"))?;
+    if let Some((name, ..)) = tensors.iter().find(|(.., offset)| !offset.is_multiple_of(alignment.unwrap_or(1))) {
+        return Err(reader.error(format!("the offset of {name:?} is not aligned")));
+    }
     // Of several shards, the first has the model's metadata.
     for (key, value) in metadata {
         header.metadata.entry(key).or_insert(value);
@@ -109,8 +115,8 @@ impl Reader<'_> {
             3 => self.number::<i16>()?.into(),
             4 => self.u32()?.into(),
             5 => self.number::<i32>()?.into(),
-            // By way of its shortest digits, so that 1e-5 is shown as that.
-            6 => self.number::<f32>()?.to_string().parse::<f64>().ok().into(),
+            // By way of its shortest digits, so that 1e-5 is shown as that. JSON has no infinity.
+            6 => self.number::<f32>()?.clamp(f32::MIN, f32::MAX).to_string().parse::<f64>().ok().into(),
             7 => (self.number::<u8>()? != 0).into(),
             8 => self.text()?.into(),
             9 if depth == DEEPEST_ARRAY => {

@@ -20,7 +20,10 @@ pub(super) fn read(file: &File, header: &mut Header) -> Result<()> {
     }
     let start = file.read(0, file.len().min(24) as usize)?;
     let header_len: u64 = bytemuck::pod_read_unaligned(&start[..8]);
-    if header_len > LONGEST_HEADER {
+    if header_len > LONGEST_HEADER && start.get(8) == Some(&b'{') {
+        return Err(file.error(format!("its header of {header_len} bytes is past the limit of {LONGEST_HEADER}")));
+    }
+    if header_len > LONGEST_HEADER || start.starts_with(b"PK\x03\x04") {
         return Err(foreign(&what_starts_with(&start)));
     }
     let data = 8 + header_len;

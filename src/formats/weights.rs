@@ -102,10 +102,11 @@ fn shards(file @ File { path, .. }: &File) -> Result<Option<BTreeSet<String>>> {
 
 /// From `NAME-00001-of-00003.gguf`.
 fn numbered_shards(name: &str) -> Option<BTreeSet<String>> {
-    let (own, count) = name.strip_suffix(".gguf")?.rsplit_once("-of-")?;
+    let (name, extension) = name.rsplit_once('.').filter(|(_, extension)| extension.eq_ignore_ascii_case("gguf"))?;
+    let (own, count) = name.rsplit_once("-of-")?;
     let number = |digits: &str| digits.parse::<u16>().ok().filter(|&number| number > 0 && digits.len() == 5);
     let (stem, _) = own.rsplit_once('-').filter(|(_, own)| number(own).is_some())?;
-    Some((1..=number(count)?).map(|own| format!("{stem}-{own:05}-of-{count}.gguf")).collect())
+    Some((1..=number(count)?).map(|own| format!("{stem}-{own:05}-of-{count}.{extension}")).collect())
 }
 
 impl fmt::Debug for Weights {

@@ -5,52 +5,11 @@ use std::sync::Arc;
 
 use wgpu::Features;
 
-use super::{AdapterInfo, AdapterKind, Gpu, Shared};
+use super::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Shared};
 use crate::capabilities::{Capabilities, Cooperative};
 use crate::choices::Choices;
 use crate::error::{Error, Result};
 use crate::sorting::sort_by_key;
-
-/// Which adapter to open, and how.
-///
-/// wgpu's environment variables apply too: `WGPU_BACKEND`, `WGPU_POWER_PREF`, and
-/// `WGPU_ADAPTER_NAME` unless [`adapter`](Self::adapter) is set.
-#[derive(Clone, Debug, Default)]
-pub struct GpuOptions {
-    adapter: Option<String>,
-    portable: bool,
-    dump: Option<PathBuf>,
-    tuning_folder: Option<PathBuf>,
-}
-
-impl GpuOptions {
-    /// Chooses an adapter by its number in [`Gpu::adapters`], or by a part of its name in any case.
-    #[must_use]
-    pub fn adapter(self, number_or_name: impl Into<String>) -> Self {
-        Self { adapter: Some(number_or_name.into()), ..self }
-    }
-
-    /// Uses no optional feature, keeps to WebGPU's default limits, and leaves every runtime check
-    /// on. What runs this way needs nothing that any conforming adapter lacks.
-    #[must_use]
-    pub fn portable(self, portable: bool) -> Self {
-        Self { portable, ..self }
-    }
-
-    /// Writes each plan, and each shader before it is compiled, into a folder. The environment variable
-    /// `TILEWRIGHT_DUMP` does the same, for an app's own device too.
-    #[must_use]
-    pub fn dump(self, folder: impl Into<PathBuf>) -> Self {
-        Self { dump: Some(folder.into()), ..self }
-    }
-
-    /// Reads what [`Gpu::tune`] and [`Session::tune`](crate::Session::tune) have found from a folder, and stores it
-    /// there. Without one, it lasts as long as the `Gpu`. The environment variable `TILEWRIGHT_TUNING` does the same.
-    #[must_use]
-    pub fn tuning_folder(self, folder: impl Into<PathBuf>) -> Self {
-        Self { tuning_folder: Some(folder.into()), ..self }
-    }
-}
 
 const WHAT_TO_INSTALL: &str = if cfg!(target_family = "wasm") {
     "This needs a browser with WebGPU."
@@ -149,7 +108,12 @@ pub(super) async fn open(options: &GpuOptions, change: impl FnOnce(Capabilities)
     Ok(gpu)
 }
 
-pub(crate) fn wrap(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Gpu> {
+pub(crate) fn wrap(
+    adapter: &wgpu::Adapter,
+    device: &wgpu::Device,
+    queue: &wgpu::Queue,
+    options: &GpuOptions,
+) -> Result<Gpu> {
     if !has_default_limits(&device.limits()) {
         let reason = "it needs workgroups of 256 threads with 16 KiB of memory, and 8 storage buffers in a shader";
         return Err(Error::Unsupported {
@@ -157,8 +121,7 @@ pub(crate) fn wrap(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu:
             reason: reason.into(),
         });
     }
-    let options = GpuOptions::default();
-    Ok(assemble(adapter, device.clone(), queue.clone(), opened_with(adapter, device, &options), &options))
+    Ok(assemble(adapter, device.clone(), queue.clone(), opened_with(adapter, device, options), options))
 }
 
 fn assemble(
@@ -186,6 +149,7 @@ fn assemble(
         pipelines,
         texture_pipelines,
         usage,
+        budget: options.memory_budget,
         in_flight,
         lost,
         dump,
@@ -196,7 +160,8 @@ fn assemble(
 
 pub(crate) fn descriptor(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu::DeviceDescriptor<'static> {
     let wanted = offered(adapter, options);
-    let mut descriptor = wgpu::DeviceDescriptor { required_limits: limits(adapter, options), ..Default::default() };
+    let mut descriptor =
+        wgpu::DeviceDescriptor { required_limits: allowed(adapter.limits(), options), ..Default::default() };
     descriptor.required_features.set(Features::SHADER_F16, wanted.f16);
     descriptor.required_features.set(Features::SHADER_INT64, wanted.int64);
     descriptor.required_features.set(Features::SUBGROUP, wanted.subgroup > 1);
@@ -217,14 +182,13 @@ const AMD: u32 = 0x1002;
 const COOPERATIVE: Features =
     Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP).union(Features::SHADER_F16);
 
-fn limits(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu::Limits {
-    if options.portable { wgpu::Limits::default().or_worse_values_from(&adapter.limits()) } else { adapter.limits() }
+fn allowed(limits: wgpu::Limits, options: &GpuOptions) -> wgpu::Limits {
+    if options.portable { wgpu::Limits::default().or_worse_values_from(&limits) } else { limits }
 }
 
 /// What a device would have, if it were opened with `options`.
 fn offered(adapter: &wgpu::Adapter, options: &GpuOptions) -> Capabilities {
-    let features = if options.portable { Features::empty() } else { adapter.features() };
-    capabilities(adapter, features, &limits(adapter, options), options)
+    capabilities(adapter, adapter.features(), adapter.limits(), options)
 }
 
 fn opened_with(adapter: &wgpu::Adapter, device: &wgpu::Device, options: &GpuOptions) -> Capabilities {
@@ -234,21 +198,25 @@ fn opened_with(adapter: &wgpu::Adapter, device: &wgpu::Device, options: &GpuOpti
     #[cfg(not(target_family = "wasm"))]
     let in_browser = false;
     let features = device.features() | if in_browser { Features::SUBGROUP } else { Features::empty() };
-    capabilities(adapter, features, &device.limits(), options)
+    capabilities(adapter, features, device.limits(), options)
 }
 
 fn capabilities(
     adapter: &wgpu::Adapter,
     features: Features,
-    limits: &wgpu::Limits,
+    limits: wgpu::Limits,
     options: &GpuOptions,
 ) -> Capabilities {
-    let info = adapter.get_info();
+    let (info, limits) = (adapter.get_info(), allowed(limits, options));
+    let features = if options.portable { Features::empty() } else { features };
     Capabilities {
         f16: features.contains(Features::SHADER_F16),
         int64: features.contains(Features::SHADER_INT64),
         subgroup: if features.contains(Features::SUBGROUP) { subgroup(&info) } else { 1 },
-        cooperative: features.contains(COOPERATIVE).then(|| cooperative(adapter)).flatten(),
+        // Their smallest tiles are past the default of 16 KiB.
+        cooperative: (features.contains(COOPERATIVE) && limits.max_compute_workgroup_storage_size >= 32 << 10)
+            .then(|| cooperative(adapter))
+            .flatten(),
         timestamps: features.contains(Features::TIMESTAMP_QUERY),
         checked: options.portable || cfg!(target_family = "wasm"),
         // Byte offsets stay within an i32, which some drivers assume.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use wgpu::BufferUsages;
 
 use super::{Gpu, lock};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// What a [`Gpu`] holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,19 +48,42 @@ struct Allocation {
     range: Range<u64>,
     id: u64,
     /// None for the app's, which is neither counted nor destroyed.
-    usage: Option<Arc<Mutex<Usage>>>,
+    claim: Option<Claim>,
 }
+
+/// Bytes that count as in use until this is dropped.
+#[derive(Debug)]
+struct Claim(Arc<Mutex<Usage>>, u64);
 
 impl Gpu {
     /// A buffer of zeros.
     pub(crate) async fn allocate(&self, size: u64, purpose: Purpose) -> Result<Buffer> {
-        let doing = || format!("allocating {size} bytes beside the {} in use", self.usage().bytes);
-        let raw = self.scoped(doing, || self.create_buffer(size, purpose)).await?;
-        let mut usage = lock(&self.0.usage);
+        let claim = self.claim(size)?;
+        let doing = || format!("allocating {size} bytes beside the {} in use", self.usage().bytes - size);
+        let mut raw = self.scoped(doing, || self.create_buffer(size, purpose)).await;
+        // The driver gets a dropped buffer back only when its last run is seen to be done.
+        if cfg!(not(target_family = "wasm")) && matches!(raw, Err(Error::OutOfMemory { .. })) {
+            self.drive(None)?;
+            raw = self.scoped(doing, || self.create_buffer(size, purpose)).await;
+        }
+        let (buffer, mut usage) = (Buffer::new(raw?, 0..size, Some(claim)), lock(&self.0.usage));
         usage.allocations += 1;
-        usage.bytes += size;
         usage.peak_bytes = usage.peak_bytes.max(usage.bytes);
-        Ok(Buffer::new(raw, 0..size, Some(Arc::clone(&self.0.usage))))
+        Ok(buffer)
+    }
+
+    fn claim(&self, size: u64) -> Result<Claim> {
+        let mut usage = lock(&self.0.usage);
+        self.check_budget("a new buffer", usage.bytes + size)?;
+        usage.bytes += size;
+        Ok(Claim(Arc::clone(&self.0.usage), size))
+    }
+
+    pub(crate) fn check_budget(&self, what: &str, needed: u64) -> Result<()> {
+        match self.0.budget {
+            Some(budget) if needed > budget => Err(Error::OverBudget { what: what.to_owned(), needed, budget }),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn create_buffer(&self, size: u64, purpose: Purpose) -> wgpu::Buffer {
@@ -76,20 +99,25 @@ impl Gpu {
 
     /// A buffer for one use, which wgpu frees after it. Filling it through a mapping would panic on a lost device.
     pub(super) fn filled(&self, bytes: &[u8], purpose: Purpose) -> wgpu::Buffer {
-        let (words, rest) = bytes.as_chunks::<4>();
         let buffer = self.create_buffer(bytes.len().next_multiple_of(4) as u64, purpose);
-        self.0.queue.write_buffer(&buffer, 0, words.as_flattened());
-        if !rest.is_empty() {
-            self.0.queue.write_buffer(&buffer, 4 * words.len() as u64, &[rest, &[0; 3]].concat()[..4]);
-        }
+        self.write(&buffer, 0, bytes);
         buffer
+    }
+
+    /// A write takes whole words, so the last is filled up with zeros.
+    pub(super) fn write(&self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks::<4>();
+        self.0.queue.write_buffer(buffer, offset, words.as_flattened());
+        if !rest.is_empty() {
+            self.0.queue.write_buffer(buffer, offset + 4 * words.len() as u64, &[rest, &[0; 3]].concat()[..4]);
+        }
     }
 }
 
 impl Buffer {
-    fn new(raw: wgpu::Buffer, range: Range<u64>, usage: Option<Arc<Mutex<Usage>>>) -> Self {
+    fn new(raw: wgpu::Buffer, range: Range<u64>, claim: Option<Claim>) -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
-        Self(Arc::new(Allocation { raw, range, id: MADE.fetch_add(1, Ordering::Relaxed), usage }))
+        Self(Arc::new(Allocation { raw, range, id: MADE.fetch_add(1, Ordering::Relaxed), claim }))
     }
 
     /// A part of the app's buffer.
@@ -107,7 +135,7 @@ impl Buffer {
     }
 
     pub fn is_adopted(&self) -> bool {
-        self.0.usage.is_none()
+        self.0.claim.is_none()
     }
 
     pub fn is_readable(&self) -> bool {
@@ -147,9 +175,14 @@ impl Drop for Allocation {
     /// An old bind group, or a browser's collector, would otherwise keep the memory. Work that is
     /// already submitted still finishes.
     fn drop(&mut self) {
-        if let Some(usage) = &self.usage {
-            lock(usage).bytes -= self.raw.size();
+        if self.claim.is_some() {
             self.raw.destroy();
         }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        lock(&self.0).bytes -= self.1;
     }
 }

@@ -5,6 +5,7 @@ mod buffer;
 mod compiling;
 mod faults;
 mod info;
+mod options;
 mod pipeline;
 mod record;
 mod submit;
@@ -18,11 +19,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-pub use adapter::GpuOptions;
 pub(crate) use adapter::{descriptor, wrap};
 pub use buffer::Usage;
 pub(crate) use buffer::{Buffer, Purpose, WeakBuffer};
 pub use info::{AdapterInfo, AdapterKind};
+pub use options::GpuOptions;
 pub(crate) use pipeline::{BindGroup, Pipeline};
 pub(crate) use record::{Arrival, Fence};
 #[cfg(feature = "llm")]
@@ -51,6 +52,7 @@ struct Shared {
     pipelines: Mutex<HashMap<Shader, Pipeline>>,
     texture_pipelines: Mutex<textures::TexturePipelines>,
     usage: Arc<Mutex<Usage>>,
+    budget: Option<u64>,
     /// Submissions that nobody may have waited for, oldest first.
     in_flight: Mutex<VecDeque<wgpu::SubmissionIndex>>,
     /// Why the device was lost, once it is known to be.

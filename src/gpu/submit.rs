@@ -145,13 +145,7 @@ impl Gpu {
     /// each keeps the watchdog quiet.
     fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
         let (device, queue) = (&self.0.device, &self.0.queue);
-        for (buffer, offset, bytes) in &mut recording.writes {
-            if !bytes.len().is_multiple_of(4) {
-                let len = bytes.len().next_multiple_of(4);
-                bytes.to_mut().resize(len, 0);
-            }
-            queue.write_buffer(buffer.raw(), *offset, bytes);
-        }
+        recording.writes.iter().for_each(|(buffer, offset, bytes)| self.write(buffer.raw(), *offset, bytes));
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
 

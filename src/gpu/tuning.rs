@@ -4,15 +4,15 @@
 //! for each finding, as a name, a tab and a value; then `end`. Any other file counts as empty.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
 use super::AdapterInfo;
 use crate::capabilities::Capabilities;
 use crate::choices::Choices;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::saving::save;
 
 const FORMAT: u32 = 1;
 const END: &str = "end\n";
@@ -51,7 +51,7 @@ impl Findings {
         let Some((path, heading)) = &self.file else { return Ok(()) };
         let mut lines: Vec<String> = all.iter().map(|(name, value)| format!("{name}\t{value}\n")).collect();
         lines.sort();
-        write(path, &[heading, &lines.concat(), END].concat()).map_err(|error| Error::file(path, error))
+        save(path, &[heading, &lines.concat(), END].concat())
     }
 
     pub fn path(&self) -> Option<PathBuf> {
@@ -72,11 +72,4 @@ fn read(path: &Path, heading: &str) -> Option<HashMap<String, String>> {
     fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= MOST_BYTES)?;
     let finding = |line: &str| line.split_once('\t').map(|(name, value)| (name.to_owned(), value.to_owned()));
     fs::read_to_string(path).ok()?.strip_prefix(heading)?.strip_suffix(END)?.lines().map(finding).collect()
-}
-
-/// The file has another name until it is whole.
-fn write(path: &Path, text: &str) -> io::Result<()> {
-    let partial = path.with_extension(format!("{:x}.partial", RandomState::new().hash_one(())));
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
-    fs::write(&partial, text).and_then(|()| fs::rename(&partial, path)).inspect_err(|_| _ = fs::remove_file(&partial))
 }

@@ -19,6 +19,16 @@ pub enum Taper {
     Blackman,
 }
 
+impl Taper {
+    pub(crate) fn weights(self) -> [f64; 3] {
+        match self {
+            Self::Hann => [0.5, 0.5, 0.0],
+            Self::Hamming => [0.54, 0.46, 0.0],
+            Self::Blackman => [0.42, 0.5, 0.08],
+        }
+    }
+}
+
 /// A bank of triangular filters, for [`Graph::mel_filters`]. The defaults are librosa's, which Whisper uses.
 #[derive(Clone, Debug)]
 pub struct Mel {
@@ -76,13 +86,8 @@ impl Graph {
     /// other kind is symmetric, as numpy's are.
     #[track_caller]
     pub fn window(&self, taper: Taper, len: usize, periodic: bool) -> Value<'_> {
-        let weights = match taper {
-            Taper::Hann => [0.5, 0.5, 0.0],
-            Taper::Hamming => [0.54, 0.46, 0.0],
-            Taper::Blackman => [0.42, 0.5, 0.08],
-        };
-        let window = || if len == 1 { [1.0, 0.0, 0.0] } else { weights };
-        self.compose("window", &[], || Ok([self.sum_of_cosines(window(), len, periodic)?]))[0]
+        let weights = if len == 1 { [1.0, 0.0, 0.0] } else { taper.weights() };
+        self.compose("window", &[], || Ok([self.sum_of_cosines(weights, len, periodic)?]))[0]
     }
 
     pub(crate) fn sum_of_cosines(&self, [a, b, c]: [f64; 3], len: usize, periodic: bool) -> Checked<Value<'_>> {

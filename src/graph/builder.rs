@@ -138,6 +138,11 @@ impl Graph {
         self.draft.borrow_mut().program.half_precision = true;
     }
 
+    /// The graph's first mistake so far, if any. Compiling gives it too.
+    pub fn check(&self) -> Result<()> {
+        self.draft.borrow().mistake.clone().map_or(Ok(()), Err)
+    }
+
     /// Runs `step` on the operands of `values`, unless a mistake came before.
     #[track_caller]
     fn attempt<T>(
@@ -219,15 +224,9 @@ impl Graph {
         self.draft.borrow_mut().within = Some(Origin::Label(label));
     }
 
-    /// The graph's first mistake so far, if any. Compiling gives it too.
-    pub fn check(&self) -> Result<()> {
-        self.so_far().map(drop)
-    }
-
     /// The program so far, unless there was a mistake.
     pub(crate) fn so_far(&self) -> Result<std::cell::Ref<'_, Program>> {
-        let draft = self.draft.borrow();
-        draft.mistake.clone().map_or(Ok(std::cell::Ref::map(draft, |draft| &draft.program)), Err)
+        self.check().map(|()| std::cell::Ref::map(self.draft.borrow(), |draft| &draft.program))
     }
 
     pub(crate) fn value(&self, operand: Operand) -> Value<'_> {

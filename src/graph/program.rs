@@ -93,11 +93,7 @@ impl Program {
     pub fn invalid(&self, origin: Origin, reason: String) -> Error {
         match origin {
             Origin::Call(..) => Error::Graph { node: self.name(origin), reason },
-            // The shape rules have no other way to say that it is tilewright that falls short.
-            Origin::Label(_) if reason.contains("past the limit") => {
-                Error::Unsupported { what: self.name(origin), reason }
-            }
-            Origin::Label(_) => Error::InvalidModel { node: self.name(origin), reason },
+            Origin::Label(_) => Error::in_model(self.name(origin), reason),
         }
     }
 

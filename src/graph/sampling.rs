@@ -38,7 +38,10 @@ impl<'g> Value<'g> {
                 taps = taps.iter().flat_map(combined).collect();
             }
             let image = self.move_axis(1, -1).reshape([shape[0], shape[2..].iter().product(), shape[1]]);
-            let terms = taps.into_iter().map(|(index, weight)| image.gather_along(1, index).cast(DType::F32) * weight);
+            // A tap outside the image reads its edge, which may be infinite.
+            let terms = taps.into_iter().map(|(index, weight)| {
+                weight.equal(0.0).select(0.0, image.gather_along(1, index).cast(DType::F32) * weight)
+            });
             let sampled = terms.reduce(|sum, term| sum + term).unwrap_or(self).cast(self.dtype());
             Ok(sampled.reshape([&points[..=axes], &shape[1..2]].concat()).move_axis(-1, 1))
         })

@@ -20,8 +20,9 @@ impl Value<'_> {
             }
             let [scale, bias, mean, variance] = [scale, bias, mean, variance].map(|vector| vector.cast(DType::F32));
             let factor = scale / (variance + epsilon).sqrt();
-            let [factor, shift] = [factor, bias - mean * factor].map(|x| x.cast(self.dtype()).along(1, self.rank()));
-            Ok(self * factor + shift)
+            let [factor, shift] = [factor, bias - mean * factor].map(|x| x.along(1, self.rank()));
+            // The two terms may nearly cancel.
+            Ok((self.cast(DType::F32) * factor + shift).cast(self.dtype()))
         })
     }
 

@@ -1,6 +1,6 @@
 //! A kernel, and the steps that every family builds one with.
 
-use crate::graph::{Expr, NodeId, Term};
+use crate::graph::{Expr, Function, NodeId, Term};
 use crate::shader::Fact;
 use crate::shader::{Binding, Finish, Shader, Spread};
 use crate::storage::{Form, Storage};
@@ -104,14 +104,21 @@ pub(crate) struct Exact {
 /// Moving an element through memory takes about as long as this many multiply-adds.
 const WORK_PER_ELEMENT: u64 = 32;
 
+/// The same for one value of an expression.
+pub(super) fn work_of(expr: &Expr) -> u64 {
+    use Function::{Cos, Normal, Philox, Pow, Sin, Uniform};
+    let each = |function| if matches!(function, Sin | Cos | Pow | Philox | Uniform | Normal) { 128 } else { 8 };
+    expr.functions().map(each).sum::<u64>() + 1536 * expr.loops() as u64
+}
+
 impl Kernel {
     /// The params that the plan sets for each dispatch. They come first.
     const PLANNED: [&'static str; 4] = ["first_group", "end_group", "grid_width", "error_code"];
 
-    /// A kernel whose time goes into moving `elements`.
-    pub(super) fn new(template: &'static str, summary: String, groups: usize, elements: usize) -> Self {
+    /// A kernel whose time goes into moving `elements` so many `times`.
+    pub(super) fn new(template: &'static str, summary: String, groups: usize, elements: usize, times: usize) -> Self {
         let shader = Shader { template, params: Self::PLANNED.map(String::from).into(), ..Shader::default() };
-        let work = elements as u64 * WORK_PER_ELEMENT;
+        let work = elements as u64 * times as u64 * WORK_PER_ELEMENT;
         Self { shader, params: vec![0; Self::PLANNED.len()], groups, work, summary, ..Self::default() }
     }
 
@@ -207,6 +214,7 @@ impl Kernel {
         self.write(&output, output_lanes);
         self.locate("output", &output.layout);
         self.take_scalars(&mut expr, "scalar");
+        self.work = self.work.saturating_add(output.layout.len() as u64 * work_of(&expr));
         for function in expr.functions() {
             self.summary += ", ";
             self.summary += function.name();

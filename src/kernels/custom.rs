@@ -27,7 +27,7 @@ pub(super) fn lower(site: &Site, custom: &CustomKernel, grid: [usize; 3], unifor
         }
     }
     let summary = format!("{name} {} {:?}", site.node.dtype, site.node.shape);
-    let mut kernel = Kernel::new("custom", summary, 1, views.iter().map(|view| view.layout.len()).sum());
+    let mut kernel = Kernel::new("custom", summary, 1, site.node.len(), views.len());
     views[..views.len() - 1].iter().for_each(|view| kernel.read("", view, 1));
     kernel.write(&site.output(), 1);
     (kernel.shader.custom, kernel.params) = (Some(custom.clone()), uniform.to_vec());

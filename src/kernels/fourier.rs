@@ -39,8 +39,13 @@ pub(super) fn lower(site: &Site, transform: Transform) -> Kernel {
     };
 
     let summary = format!("{} {} of {length} points, in {radices:?}", input.dtype(), transforms.len());
-    let moved = transforms.len().saturating_mul(length * (2 + radices.len()));
-    let mut kernel = Kernel::new("fourier", summary, transforms.len().div_ceil(slots), moved);
+    let mut kernel = Kernel::new(
+        "fourier",
+        summary,
+        transforms.len().div_ceil(slots),
+        transforms.len(),
+        length * (2 + radices.len()),
+    );
     let halves_to = |own: &usize| radices.iter().any(|radix| radix % own == 0 && (radix / own).is_power_of_two());
     let every_radix = || 1..=Transform::LARGEST_PRIME;
     kernel.fact("length", length);

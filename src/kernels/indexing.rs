@@ -40,7 +40,7 @@ fn look_up(site: &Site, axis: usize, [lines, index_layout]: [Layout; 2], first: 
     let table = View { layout: lines, ..table };
     let lanes = lanes_if(table.has_vectors(4) && row_stride % 4 == 0 && index_layout.has_repeats(4));
 
-    let mut kernel = Kernel::new("gather", summary(site, table.dtype(), axis), len.div_ceil(THREADS * lanes), 2 * len);
+    let mut kernel = Kernel::new("gather", summary(site, table.dtype(), axis), len.div_ceil(THREADS * lanes), len, 2);
     kernel.shader.reports = true;
     kernel.fact("index_type", register(indices.dtype()));
     kernel.param("len", len);
@@ -60,8 +60,11 @@ fn look_up(site: &Site, axis: usize, [lines, index_layout]: [Layout; 2], first: 
 
 pub(super) fn scatter(site: &Site, axis: usize, join: Option<Function>) -> Kernel {
     let (before, len, count) = (site.input(0), site.node.len(), site.input(1).layout.shape[axis]);
-    let moved = len * (3 + count.max(1).ilog2() as usize) + site.input(2).layout.len();
-    let mut kernel = Kernel::new("scatter", summary(site, before.dtype(), axis), len.div_ceil(THREADS), moved);
+    // Updates that meet in one element are added by one thread.
+    let times = 3
+        + count.max(1).ilog2() as usize
+        + site.input(2).layout.len().div_ceil(len).saturating_mul(if join.is_some() { 16 } else { 1 });
+    let mut kernel = Kernel::new("scatter", summary(site, before.dtype(), axis), len.div_ceil(THREADS), len, times);
     kernel.shader.reports = true;
     kernel.fact("join", join.map(|join| format!("{}_{}", join.name(), register(before.dtype()))));
     kernel.param("len", len);
@@ -92,7 +95,7 @@ pub(super) fn concat(site: &Site, axis: usize) -> Vec<Kernel> {
     let copy = |parts: &[(View, Layout)]| {
         let lanes = lanes_if(parts.iter().all(|(part, place)| part.has_vectors(4) && place.has_vectors(4)));
         let len: usize = parts.iter().map(|(part, _)| part.layout.len()).sum();
-        let mut kernel = Kernel::new("concat", summary(site, output.dtype(), axis), 0, 2 * len);
+        let mut kernel = Kernel::new("concat", summary(site, output.dtype(), axis), 0, len, 2);
         kernel.fact("parts", parts.len());
         kernel.fact("lanes", lanes);
         for (index, (part, place)) in parts.iter().enumerate() {
@@ -117,7 +120,7 @@ pub(super) fn update(site: &Site, axis: usize) -> Kernel {
     let len = block.layout.len();
     // An empty block's position is checked too.
     let groups = len.div_ceil(THREADS).max(1);
-    let mut kernel = Kernel::new("update", summary(site, place.dtype(), axis), groups, 2 * len);
+    let mut kernel = Kernel::new("update", summary(site, place.dtype(), axis), groups, len, 2);
     kernel.fact("index_type", register(shift.position.dtype()));
     kernel.param("len", len);
     kernel.shift_by(&shift);

@@ -11,7 +11,7 @@ pub(super) fn lower(site: &Site, expr: &Expr, inputs: &[Operand]) -> Kernel {
     let patches = ending.inputs.iter().find_map(|input| Patches::for_reading(&input.layout, lanes));
     summary += if patches.is_some() { ", in patches" } else { "" };
     let slots = patches.map_or(len / lanes, |patches| patches.count(len) * 32);
-    let mut kernel = Kernel::new("map", summary, slots.div_ceil(THREADS * 4 / lanes), len * (inputs.len() + 1));
+    let mut kernel = Kernel::new("map", summary, slots.div_ceil(THREADS * 4 / lanes), len, inputs.len() + 1);
     kernel.param("len", len);
     kernel.fact("in_patches", patches.is_some());
     if let Some(Patches { rows, columns, lanes }) = patches {

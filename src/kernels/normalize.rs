@@ -21,7 +21,7 @@ pub(super) fn lower(site: &Site, normalizer: Normalizer) -> Kernel {
     };
 
     let summary = format!("{} {} {:?}", normalizer.name(), input.dtype(), site.node.shape);
-    let mut kernel = Kernel::new("normalize", summary, rows.len().div_ceil(team.per_group()), 2 * site.node.len());
+    let mut kernel = Kernel::new("normalize", summary, rows.len().div_ceil(team.per_group()), site.node.len(), 2);
     kernel.fact("kind", normalizer.name());
     kernel.fact("chunks", held / lanes);
     kernel.param("rows", rows.len());

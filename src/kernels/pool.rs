@@ -21,7 +21,7 @@ pub(super) fn lower(site: &Site, reduction: Reduction, slides: &[Slide]) -> Resu
 
     let kind = if weight.is_some() { "depthwise" } else { reduction.name() };
     let summary = format!("{kind} {dtype} {:?}, {windows}", site.node.shape);
-    let mut kernel = Kernel::new("pool", summary, len.div_ceil(THREADS * lanes), len.saturating_mul(2 + taps / 4));
+    let mut kernel = Kernel::new("pool", summary, len.div_ceil(THREADS * lanes), len, 2 + taps / lanes);
     kernel.fact("type", register(dtype));
     kernel.fact("join", format!("{}_{}", reduction.function().name(), register(dtype)));
     kernel.fact("weighted", weight.is_some());

@@ -96,7 +96,7 @@ impl Stage {
     fn kernel(&self, site: &Site, ending: Ending) -> Kernel {
         let (dtype, rows, length) = (self.input.dtype(), self.rows.len(), self.length);
         let summary = format!("{} {dtype} [{rows}, {length}]", self.reduction.name());
-        let mut kernel = Kernel::new("reduce", summary, self.runs() * self.groups_per_run(), rows * length);
+        let mut kernel = Kernel::new("reduce", summary, self.runs() * self.groups_per_run(), rows, length);
         kernel.fact("type", register(dtype));
         kernel.fact("function", self.reduction.function().name());
         kernel.fact("finds_index", self.reduction.finds_index());

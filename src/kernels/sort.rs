@@ -8,7 +8,7 @@ pub(super) fn lower(site: &Site, descending: bool, run: usize, ways: usize) -> K
     let (keys, len, last) = (site.input(0), site.node.len(), site.node.shape.len() - 1);
     let (length, loads) = (site.node.shape[last], ways * (1 + run.ilog2() as usize));
     let summary = format!("{} {:?}, runs of {run}", keys.dtype(), site.node.shape);
-    let mut kernel = Kernel::new("sort", summary, len.div_ceil(THREADS), len.saturating_mul(loads));
+    let mut kernel = Kernel::new("sort", summary, len.div_ceil(THREADS), len, loads);
     kernel.fact("type", register(keys.dtype()));
     kernel.fact("descending", descending);
     kernel.fact("has_order", run > 1);

@@ -23,8 +23,8 @@ pub(super) fn lower(site: &Site, SparsePart { first_entry, first_row, row_length
 
     let (rows, columns) = dense.layout.split_at(1);
     let summary = format!("{} {}x{}x{width}, {count} entries", dense.dtype(), site.node.shape[0], rows.len());
-    let moved = count.saturating_mul(2 + width / 2).saturating_add(len);
-    let mut kernel = Kernel::new("sparse", summary, (len / lanes).div_ceil(team.per_group()), moved);
+    let mut kernel =
+        Kernel::new("sparse", summary, (len / lanes).div_ceil(team.per_group()), count.max(len / width), 2 + width / 2);
     kernel.fact("in_flight", IN_FLIGHT);
     kernel.param("len", len);
     kernel.param("width", width);

@@ -64,6 +64,12 @@ impl Checkpoint {
         if metadata.get("general.architecture").is_none() {
             return Err(metadata.invalid("it names no architecture. For safetensors, give the folder with config.json"));
         }
+        let is_split = metadata.count("split.count")? > Some(1);
+        if is_split && metadata.count("split.tensors.count")?.is_some_and(|all| all != weights.tensors().count()) {
+            return Err(
+                metadata.invalid("some of its shards are missing. They must be named as NAME-00001-of-00003.gguf")
+            );
+        }
         let mut config = Config::from_gguf(&metadata)?;
         let parameters = Parameters::read(weights, &mut config, true)?;
         let tokenizer = Tokenizer::from_gguf(&metadata);
@@ -108,9 +114,8 @@ impl Checkpoint {
 
 fn only_gguf(repository: &Repository) -> Result<String> {
     let is_first_shard = |name: &str| !name.contains("-of-0") || name.contains("-00001-of-");
-    let mut names = repository.names();
-    names.retain(|name| name.to_lowercase().ends_with(".gguf") && is_first_shard(name));
-    names.sort();
+    let mut names = repository.names_ending(".gguf");
+    names.retain(|name| is_first_shard(name));
     match &names[..] {
         [only] => Ok(only.clone()),
         [] => Err(repository.lacks("config.json. If the model is a GGUF file, name the file to use")),

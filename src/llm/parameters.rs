@@ -82,6 +82,9 @@ impl Parameters {
         }
         if let Some(factors) = factors {
             let factors = factors.read()?.to_vec::<f32>()?;
+            if !factors.iter().all(|&factor| factor > 0.0) {
+                return Err(Error::file(&weights.path, "its rope_freqs are not all positive"));
+            }
             config.rotary.frequencies.iter_mut().zip(factors).for_each(|(own, factor)| *own /= f64::from(factor));
         }
         Ok(Self { embeddings, layers, final_norm, head })

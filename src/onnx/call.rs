@@ -242,6 +242,7 @@ pub(super) fn signed(number: i64) -> isize {
 pub(super) fn size(number: i64) -> Outcome<usize> {
     match i32::try_from(number).map(usize::try_from) {
         Ok(Ok(size)) => Ok(size),
+        _ if number > 0 => invalid(format!("a size of {number} is past the limit of {}", i32::MAX)),
         _ => invalid(format!("{number} cannot be a size")),
     }
 }

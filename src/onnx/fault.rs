@@ -22,7 +22,7 @@ pub(super) fn unsupported<T>(what: impl Into<String>) -> Outcome<T> {
 impl Fault {
     pub fn at(self, part: &str) -> Error {
         match self {
-            Self::Invalid(reason) => Error::InvalidModel { node: part.to_owned(), reason },
+            Self::Invalid(reason) => Error::in_model(part.to_owned(), reason),
             Self::Unsupported(what) => Error::Unsupported { what: part.to_owned(), reason: format!("it needs {what}") },
             Self::Other(error) => error,
         }

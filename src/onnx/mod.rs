@@ -7,6 +7,7 @@ mod call;
 mod compile;
 mod custom;
 mod fault;
+mod limits;
 mod operators;
 mod order;
 mod proto;
@@ -154,10 +155,12 @@ impl OnnxModel {
 
     fn parse(bytes: Bytes, file: File, locate: weights::Locate<'_>) -> Result<Self> {
         let unreadable = |error: Option<prost::DecodeError>| file.error(why_unreadable(&bytes, error));
+        let (name, mut unread) = (file.path.display().to_string(), None);
+        let census = limits::Census::of(&bytes).map_err(|fault| fault.at(&name))?;
         let model = proto::Model::decode(bytes.clone()).map_err(|error| unreadable(Some(error)))?;
         let graph = model.graph.as_ref().ok_or_else(|| unreadable(None))?;
-        let (name, mut unread) = (file.path.display().to_string(), None);
-        let script = compile::compile(name, &model, graph, weights::Reader::new(file, &bytes, locate, &mut unread))?;
+        let weights = weights::Reader::new(file, &bytes, locate, &mut unread);
+        let script = compile::compile(name, &model, graph, &census, weights)?;
         unread.map_or(Ok(Self(Arc::new(script))), Err)
     }
 
@@ -205,10 +208,13 @@ impl OnnxModel {
                 shape: input.shape.as_ref()?.iter().map(size).collect::<Option<_>>()?,
             })
         };
-        match inputs.iter().map(port).collect::<Option<Vec<Port>>>() {
-            Some(ports) => trace::source(Arc::clone(&self.0), registry.clone(), false)(&ports, None).map(drop),
-            None => Ok(()),
+        let Some(ports) = inputs.iter().map(port).collect::<Option<Vec<Port>>>() else { return Ok(()) };
+        let stage = trace::source(Arc::clone(&self.0), registry.clone(), false)(&ports, None)?;
+        // The fuzzer has no device, and should still reach the passes and the planner.
+        if cfg!(fuzzing) {
+            crate::plan::plan(stage.program, &crate::passes::PASSES, &crate::capabilities::Capabilities::PORTABLE)?;
         }
+        Ok(())
     }
 }
 

@@ -1,5 +1,7 @@
 //! The messages of an ONNX file, with only the fields that are read.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use prost::Message;
 
@@ -21,6 +23,11 @@ pub(super) struct Opset {
     pub version: i64,
 }
 
+/// The default domain has two names.
+pub(super) fn plain(domain: &str) -> &str {
+    if domain == "ai.onnx" { "" } else { domain }
+}
+
 #[derive(Clone, Message)]
 pub(super) struct Graph {
     #[prost(message, repeated, tag = "1")]
@@ -36,6 +43,12 @@ pub(super) struct Graph {
 }
 
 impl Graph {
+    /// Older files list their weights among the inputs too.
+    pub fn given_inputs(&self) -> Vec<&ValueInfo> {
+        let stored: HashSet<&str> = self.weight_names().map(String::as_str).collect();
+        self.inputs.iter().filter(|input| !stored.contains(input.name.as_str())).collect()
+    }
+
     pub fn weight_names(&self) -> impl Iterator<Item = &String> {
         let sparse = self.sparse_initializers.iter().flat_map(|sparse| &sparse.values);
         self.initializers.iter().chain(sparse).map(|tensor| &tensor.name)

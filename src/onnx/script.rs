@@ -56,6 +56,8 @@ pub(super) enum Action {
     Append,
     /// Goes to a step, unless there is an input and it is true.
     JumpUnless(usize),
+    /// Refuses a loop that would pass the limit on trips, from a condition that never changes and any count.
+    Foresee,
     /// Goes back to the top of a loop, and forgets the slots that are its body's.
     Repeat { top: usize, first_inner_slot: Slot },
 }

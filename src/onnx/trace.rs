@@ -10,18 +10,15 @@ use std::sync::Arc;
 use super::call::{Call, Held};
 use super::custom::Registry;
 use super::fault::{Fault, Outcome, invalid, unsupported};
+use super::limits::{MOST_OPERATIONS, MOST_TRIPS, MOST_WAITS, at_most};
 use super::script::{Action, Script, Slot, Step};
 use super::values::Values;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Operand, Port, Program, Value};
 use crate::session::source::{Next, Source, Stage, find, refuse_unknown};
-use crate::tensor::{Constant, Tensor};
+use crate::tensor::{Constant, Scalar, Tensor};
 
-/// Of all of a run's loops together.
-const MOST_REPEATS: usize = 100_000;
-/// Each stage carries all that a loop has collected, so their time grows with the square of their number.
-const MOST_STAGES: usize = 5000;
-const MOST_NODES: usize = 4_000_000;
+const TRIPS: &str = "trips of loops";
 
 /// Where a trace stands.
 #[derive(Clone, Default)]
@@ -79,11 +76,10 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
         // A mistake in the graph comes first, because whatever follows one makes no sense.
         g.so_far()?;
         match outcome {
-            Err(Fault::Other(Error::Pending)) if trace.position.stage == MOST_STAGES => {
-                return Err(Fault::Unsupported(format!("more than {MOST_STAGES} waits for a value in one run"))
-                    .at(&script.labels[step.label]));
+            Err(Fault::Other(Error::Pending)) => {
+                let allowed = at_most(trace.position.stage + 1, MOST_WAITS, "waits for a value in one run");
+                return allowed.map_err(|fault| fault.at(&script.labels[step.label])).and_then(|()| trace.pause());
             }
-            Err(Fault::Other(Error::Pending)) => return trace.pause(),
             other => trace.position.step = other.map_err(|fault| fault.at(&script.labels[step.label]))?,
         }
     }
@@ -91,6 +87,8 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     for (output, &slot) in script.outputs.iter().zip(&script.output_slots) {
         let value = match trace.fetch(slot) {
             Some(Held::Tensor(value)) if output.dtype.is_none_or(|dtype| dtype == value.dtype()) => Ok(value),
+            // A loop that made no trip may not know what it would have collected.
+            Some(Held::Tensor(value)) if value.len() == 0 => Ok(value.cast(output.dtype.unwrap_or(value.dtype()))),
             Some(Held::Tensor(value)) => invalid(format!("it is declared as {output}, but is {}", value.dtype())),
             _ => invalid("it is not a tensor"),
         };
@@ -149,6 +147,10 @@ impl<'g> Trace<'g> {
                 self.position.trips += 1;
                 (Vec::new(), *top)
             }
+            Action::Foresee => {
+                at_most(certain_trips(&call)?, MOST_TRIPS, TRIPS)?;
+                (Vec::new(), next)
+            }
             Action::Move | Action::Append => (call.inputs, next),
         };
         for (operand, tensor) in self.values.get_mut().end_step() {
@@ -168,11 +170,8 @@ impl<'g> Trace<'g> {
                 None => self.slots.remove(&slot),
             };
         }
-        if self.position.trips > MOST_REPEATS || self.g.so_far()?.nodes.len() > MOST_NODES {
-            return unsupported(format!(
-                "more than {MOST_REPEATS} trips of loops, or more than {MOST_NODES} operations"
-            ));
-        }
+        at_most(self.position.trips, MOST_TRIPS, TRIPS)?;
+        at_most(self.g.so_far()?.nodes.len(), MOST_OPERATIONS, "operations")?;
         Ok(next)
     }
 
@@ -201,4 +200,16 @@ impl<'g> Trace<'g> {
         });
         Ok(Stage { program: first, next: Some(Next { source, needs }) })
     }
+}
+
+/// See [`Action::Foresee`]. It is 0 where only the device could tell.
+fn certain_trips(call: &Call<'_, '_>) -> Outcome<usize> {
+    let known = |index| -> Outcome<i64> {
+        Ok(call.known(call.input(index)?)?.and_then(|tensor| tensor.scalars().next()).map_or(0, Scalar::int))
+    };
+    Ok(match known(0)? {
+        0 => 0,
+        _ if call.has(1) => known(1)?.max(0).try_into().unwrap_or(usize::MAX),
+        _ => usize::MAX,
+    })
 }

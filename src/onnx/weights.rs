@@ -8,7 +8,7 @@ use super::fault::{Outcome, invalid};
 use super::{proto, types};
 use crate::error::{Error, Result};
 use crate::formats::File;
-use crate::paths::stays_inside;
+use crate::paths::{lies_with, stays_inside};
 use crate::tensor::{Constant, DType, Scalar, Store, Tensor, checked_len};
 
 /// A tensor of up to this many elements is kept on the host, where every plan may read it.
@@ -18,7 +18,7 @@ const SMALL: usize = 4096;
 pub(super) type Locate<'a> = &'a mut dyn FnMut(&str) -> Result<File>;
 
 pub(super) struct Reader<'a> {
-    model: Arc<dyn Store>,
+    model: Arc<File>,
     /// Where the model's bytes are in memory while it is read.
     addresses: Range<usize>,
     locate: Locate<'a>,
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
             ));
         } else if self.addresses.contains(&tensor.raw.as_ptr().addr()) && bytes > (SMALL * dtype.size()) as u64 {
             let offset = tensor.raw.as_ptr().addr() - self.addresses.start;
-            Constant::stored(Arc::clone(&self.model), offset as u64, dtype, shape)
+            Constant::stored(self.model.clone(), offset as u64, dtype, shape)
         } else {
             return Ok(Tensor::from_bytes(dtype, shape, &tensor.raw)?.into());
         };
@@ -121,6 +121,9 @@ impl<'a> Reader<'a> {
                 }
                 other => other,
             })?;
+            if cfg!(not(target_family = "wasm")) && file.is_on_disk && !lies_with(&self.model.path, &file.path) {
+                return invalid(format!("its data is at {location:?}, which is a link out of the model's folder"));
+            }
             self.files.insert(location.to_owned(), Arc::new(file));
         }
         self.files[location].reaches(offset.saturating_add(bytes))?;

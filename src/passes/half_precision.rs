@@ -46,7 +46,9 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
                     .or_insert_with(|| program.push(Node::copy(&whole, DType::F16, node.origin)).node);
             }
         }
-        if is_factor[id] && node.dtype == DType::F32 && node.is_computed() && !matches!(node.op, Op::Custom { .. }) {
+        // An update may lie in its state's buffer.
+        let has_own_dtype = matches!(node.op, Op::Custom { .. } | Op::Update { .. });
+        if is_factor[id] && node.dtype == DType::F32 && node.is_computed() && !has_own_dtype {
             node.dtype = DType::F16;
         }
         program.push(node)

@@ -109,7 +109,13 @@ impl Plan {
 
     /// The device memory that a run needs, in bytes: weights, state, inputs, outputs and scratch.
     pub fn device_bytes(&self) -> u64 {
-        self.memory().iter().map(|(_, sizes)| sizes.iter().sum::<u64>()).sum()
+        self.weights.iter().map(|weight| weight.bytes).sum::<u64>() + self.working_bytes()
+    }
+
+    /// All but the weights.
+    pub(crate) fn working_bytes(&self) -> u64 {
+        let transfers = self.states.iter().chain(&self.inputs).chain(&self.outputs);
+        transfers.flat_map(Transfer::buffer_bytes).sum::<u64>() + self.scratch.iter().sum::<u64>()
     }
 
     /// The size of each buffer, by its use.

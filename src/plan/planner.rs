@@ -11,6 +11,9 @@ use crate::kernels::{self, Destination, Exact, Kernel, Target};
 use crate::passes::{self, Pass};
 use crate::tensor::WeightKey;
 
+/// What a workgroup costs, however little of it is filled.
+const LEAST_WORK: u64 = 1 << 15;
+
 pub(crate) fn plan(mut program: Program, passes: &[Pass], capabilities: &Capabilities) -> Result<Plan> {
     passes::run(&mut program, passes, capabilities)?;
     program.drop_unread_inputs();
@@ -125,7 +128,7 @@ impl Planner<'_> {
         let places: Vec<Place> =
             kernel.targets.iter().map(place).chain(kernel.shader.reports.then_some(Place::Status)).collect();
         let side = self.capabilities.workgroups_per_axis;
-        let work_per_group = kernel.work.div_ceil(kernel.groups as u64).max(1);
+        let work_per_group = kernel.work.div_ceil(kernel.groups as u64).max(LEAST_WORK);
         let most = (MOST_WORK / work_per_group).clamp(1, side as u64 * side as u64).min(kernel.groups as u64) as usize;
         for first in (0..kernel.groups).step_by(most) {
             let groups = first..kernel.groups.min(first + most);

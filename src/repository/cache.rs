@@ -5,13 +5,14 @@
 //! - `snapshots/COMMIT/FILE` is a link to a blob;
 //! - `.no_exist/COMMIT/FILE` says that the commit has no such file.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use super::download::{Remote, variable};
+use super::download::Remote;
+use super::http::variable;
 use crate::error::{Error, Result};
 use crate::progress::Listener;
+use crate::saving::save;
 
 pub(super) struct Cache<'a> {
     model: &'a str,
@@ -31,7 +32,7 @@ impl<'a> Cache<'a> {
         let saved = path("HF_TOKEN_PATH")
             .or(home.map(|home| home.join("token")))
             .and_then(|path| fs::read_to_string(path).ok());
-        let token = variable("HF_TOKEN").or(saved).map(|token| token.trim().to_owned());
+        let token = variable("HF_TOKEN").or(saved).map(|token| token.trim().to_owned()).filter(|own| !own.is_empty());
         Ok(Self { model, folder: root.join(format!("models--{}", model.replace('/', "--"))), token })
     }
 
@@ -55,26 +56,24 @@ impl<'a> Cache<'a> {
             return if remote.exists { Err(remote.error("the hub did not name the commit")) } else { Ok(None) };
         };
         if commit != revision {
-            write(&reference, |file| {
-                file.write_all(commit.as_bytes()).map_err(|error| Error::file(&reference, error))
-            })?;
+            save(&reference, &commit)?;
         }
         if !remote.exists {
-            return write(&within(".no_exist", &commit), |_| Ok(())).map(|()| None);
+            return save(&within(".no_exist", &commit), "").map(|()| None);
         }
         let snapshot = within("snapshots", &commit);
         match remote.etag.take().filter(|etag| cfg!(unix) && is_hash(etag)) {
             Some(etag) => {
                 let blob = self.folder.join("blobs").join(&etag);
                 if !blob.is_file() {
-                    write(&blob, |file| remote.copy_to(file, listener))?;
+                    remote.download(&blob, listener)?;
                 }
                 let to_blob = PathBuf::from_iter(
                     std::iter::repeat_n("..", 1 + Path::new(name).components().count()).chain(["blobs", &etag]),
                 );
                 link(&to_blob, &snapshot).map_err(|error| Error::file(&snapshot, error))?;
             }
-            None => write(&snapshot, |file| remote.copy_to(file, listener))?,
+            None => remote.download(&snapshot, listener)?,
         }
         Ok(Some(snapshot))
     }
@@ -85,25 +84,15 @@ fn is_hash(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// The file has another name until it is whole.
-fn write(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let (folder, failed) = (path.parent().unwrap_or(path), |error: io::Error| Error::file(path, error));
-    fs::create_dir_all(folder).map_err(failed)?;
-    let mut partial = tempfile::Builder::new()
-        .suffix(".incomplete")
-        .make_in(folder, |path| File::create_new(path))
-        .map_err(failed)?;
-    fill(partial.as_file_mut())?;
-    partial.persist(path).map(drop).map_err(|error| failed(error.error))
-}
-
 #[cfg(unix)]
 fn link(target: &Path, path: &Path) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    Ok(tempfile::Builder::new()
-        .make_in(folder, |partial| std::os::unix::fs::symlink(target, partial))?
-        .persist(path)?)
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    // Another process may be making the same link.
+    let is_there = || fs::read_link(path).is_ok_and(|own| own == target);
+    if !is_there() {
+        _ = fs::remove_file(path);
+    }
+    std::os::unix::fs::symlink(target, path).or_else(|error| if is_there() { Ok(()) } else { Err(error) })
 }
 
 #[cfg(not(unix))]

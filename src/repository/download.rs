@@ -1,37 +1,30 @@
 //! Asks the hub for one file.
 
 use std::io::{Read, Write};
+use std::path::Path;
 use std::sync::mpsc;
-use std::time::Duration;
 
-use ureq::Agent;
-use ureq::http::{Response, StatusCode};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::Body;
+use ureq::http::{Method, Response, StatusCode};
 
+use super::http::{Failure, ask, header, patience, persistently, variable};
 use crate::error::{Error, Result};
 use crate::progress::{Listener, Progress, Task};
+use crate::saving::save_with;
 
 const MOST_REDIRECTS: usize = 8;
 
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 /// What the hub says of a file.
+#[derive(Default)]
 pub(super) struct Remote {
-    agent: Agent,
     url: String,
-    /// Where the bytes are, and the header that they may need.
+    /// Where the bytes are, and the token that they may need.
     location: String,
-    authorization: Option<String>,
+    token: Option<String>,
     pub exists: bool,
     pub commit: Option<String>,
     pub etag: Option<String>,
     size: Option<u64>,
-}
-
-fn header(response: &Response<ureq::Body>, name: &str) -> Option<String> {
-    Some(response.headers().get(name)?.to_str().ok()?.trim_start_matches("W/").trim_matches('"').to_owned())
 }
 
 fn escaped(text: &str) -> String {
@@ -42,77 +35,52 @@ fn escaped(text: &str) -> String {
     .to_string()
 }
 
-fn patience() -> Duration {
-    Duration::from_secs(
-        variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse::<u32>().ok()).unwrap_or(30).into(),
-    )
-}
-
-fn agent() -> Agent {
-    // The system's certificates, so that this works behind a company's proxy.
-    let config =
-        Agent::config_builder().tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-    config.timeout_connect(Some(patience())).timeout_recv_response(Some(patience())).build().new_agent()
-}
-
-fn authorized<B>(request: ureq::RequestBuilder<B>, authorization: Option<&String>) -> ureq::RequestBuilder<B> {
-    authorization.into_iter().fold(request, |request, value| request.header("Authorization", value))
-}
-
 pub(super) fn is_offline() -> bool {
     variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+}
+
+/// Why the hub gives no file, unless it is only that the model lacks this one.
+fn refusal(response: &Response<Body>) -> Option<String> {
+    let cause = match (response.status().as_u16(), header(response, "x-error-code").as_deref()) {
+        (_, Some("RevisionNotFound")) => "The model has no such branch, tag or commit".into(),
+        (_, Some("GatedRepo")) => "The model is gated: accept its terms on the hub. Then it needs HF_TOKEN".into(),
+        (401 | 403, _) | (_, Some("RepoNotFound")) => {
+            "There is no such folder or model, or the model is private and needs HF_TOKEN".into()
+        }
+        (200..=399 | 404, _) => return None,
+        _ => header(response, "x-error-message").unwrap_or("The hub refused it".into()),
+    };
+    Some(format!("{}. {cause}", response.status()))
 }
 
 impl Remote {
     pub fn find(model: &str, revision: &str, name: &str, token: Option<&str>) -> Result<Self> {
         let hub = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into()).trim_end_matches('/').to_owned();
+        let origin = hub.splitn(4, '/').take(3).collect::<Vec<_>>().join("/") + "/";
         let path: Vec<String> = name.split('/').map(escaped).collect();
         let url = format!("{hub}/{model}/resolve/{}/{}", escaped(revision), path.join("/"));
-        let authorization = token.map(|token| format!("Bearer {token}"));
-        let mut remote = Self {
-            agent: agent(),
-            location: url.clone(),
-            url,
-            authorization,
-            exists: true,
-            commit: None,
-            etag: None,
-            size: None,
-        };
+        let mut remote = Self { location: url.clone(), url, token: token.map(str::to_owned), ..Self::default() };
         if is_offline() {
             return Err(remote.error("it is not in the cache, and HF_HUB_OFFLINE is set"));
         }
         // The hub names the commit in its redirect, so each is followed by hand.
         for _ in 0..MOST_REDIRECTS {
-            let request = authorized(remote.agent.head(&remote.location), remote.authorization.as_ref());
-            let response = request.config().max_redirects(0).http_status_as_error(false).build().call();
-            let response = response.map_err(|error| remote.error(error))?;
-            remote.commit = header(&response, "x-repo-commit").or(remote.commit);
-            remote.etag = header(&response, "x-linked-etag").or(remote.etag).or(header(&response, "etag"));
-            let length = header(&response, "content-length").filter(|_| response.status() == StatusCode::OK);
-            remote.size =
-                header(&response, "x-linked-size").or(length).and_then(|size| size.parse().ok()).or(remote.size);
-            match (response.status(), header(&response, "location")) {
-                (status, Some(path)) if status.is_redirection() && path.starts_with('/') => {
-                    remote.location = format!("{}{path}", hub.splitn(4, '/').take(3).collect::<Vec<_>>().join("/"));
-                }
+            let response = persistently(|| ask(Method::HEAD, &remote.location, token, 0));
+            let response = response.map_err(|reason| remote.error(reason))?;
+            refusal(&response).map_or(Ok(()), |reason| Err(remote.error(reason)))?;
+            let (status, given) = (response.status(), |name| header(&response, name));
+            let of_the_file = |name| given(name).filter(|_| status.is_success());
+            remote.commit = given("x-repo-commit").or(remote.commit);
+            remote.etag = given("x-linked-etag").or(remote.etag).or(of_the_file("etag"));
+            let size = given("x-linked-size").or(of_the_file("content-length"));
+            remote.size = size.and_then(|size| size.parse().ok()).or(remote.size);
+            let Some(location) = given("location").filter(|_| status.is_redirection()) else {
+                return Ok(Self { exists: status != StatusCode::NOT_FOUND, ..remote });
+            };
+            match location.strip_prefix('/').or(location.strip_prefix(&origin)) {
+                Some(path) => remote.location = format!("{origin}{path}"),
                 // The bytes are on another host, which is not given the token.
-                (status, Some(location)) if status.is_redirection() => {
-                    return Ok(Self {
-                        authorization: remote.authorization.filter(|_| location.starts_with(&format!("{hub}/"))),
-                        location,
-                        ..remote
-                    });
-                }
-                (status @ (StatusCode::OK | StatusCode::NOT_FOUND), _) => {
-                    return Ok(Self { exists: status == StatusCode::OK, ..remote });
-                }
-                (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
-                    return Err(remote.error(format!(
-                        "{status}. There is no such model, or it is private or gated and needs HF_TOKEN"
-                    )));
-                }
-                (status, _) => return Err(remote.error(status)),
+                None => return Ok(Self { location, token: None, exists: true, ..remote }),
             }
         }
         Err(remote.error(format!("more than {MOST_REDIRECTS} redirects")))
@@ -122,29 +90,63 @@ impl Remote {
         Error::Download { url: self.url.clone(), reason: reason.to_string() }
     }
 
-    pub fn copy_to(&self, file: &mut impl Write, listener: &mut Listener) -> Result<()> {
-        let response = authorized(self.agent.get(&self.location), self.authorization.as_ref()).call();
-        let body = response.map_err(|error| self.error(error))?.into_body();
-        let (size, mut done, mut body) = (self.size.or(body.content_length()), 0, body.into_reader());
-        // ureq can limit only the time of a whole body, so a stall is noticed from another thread.
-        let (sender, pieces) = mpsc::sync_channel(16);
-        std::thread::spawn(move || {
-            let mut buffer = vec![0; 1 << 18];
-            while sender.send(body.read(&mut buffer).map(|len| buffer[..len].to_vec())).is_ok() {}
-        });
+    /// After a break, it goes on from where it was, for as long as that gains bytes.
+    pub fn download(&self, path: &Path, listener: &mut Listener) -> Result<()> {
+        save_with(path, |file| {
+            let mut done = 0;
+            let mut attempt = || match (done, self.copy_the_rest(file, path, &mut done, listener)) {
+                (before, Err(Failure::Passing(_))) if done > before => Ok(false),
+                (_, outcome) => outcome.map(|()| true),
+            };
+            while !persistently(&mut attempt).map_err(|reason| self.error(reason))? {}
+            Ok(())
+        })
+    }
+
+    fn copy_the_rest(
+        &self,
+        file: &mut dyn Write,
+        path: &Path,
+        done: &mut u64,
+        listener: &mut Listener,
+    ) -> Result<(), Failure> {
+        let response = ask(Method::GET, &self.location, self.token.as_deref(), *done)?;
+        let goes_on = header(&response, "content-range").is_some_and(|own| own.starts_with(&format!("bytes {done}-")));
+        // A server need not heed a range.
+        let mut at = match response.status() {
+            StatusCode::OK => 0,
+            StatusCode::PARTIAL_CONTENT if goes_on => *done,
+            status => return Err(Failure::Lasting(refusal(&response).unwrap_or(status.to_string()))),
+        };
+        let size = self.size.or(response.body().content_length().map(|len| at.saturating_add(len)));
+        let pieces = pieces(response.into_body());
         loop {
-            listener(Progress { task: Task::Downloading, done, total: size.unwrap_or(0).max(done) });
-            let piece =
-                pieces.recv_timeout(patience()).map_err(|_| self.error(format!("it stalled after {done} bytes")))?;
-            match (piece.map_err(|error| self.error(error))?, size) {
-                (piece, _) if !piece.is_empty() => {
-                    done += file.write_all(&piece).map(|()| piece.len() as u64).map_err(|error| self.error(error))?
+            listener(Progress { task: Task::Downloading, done: *done, total: size.unwrap_or(0).max(*done) });
+            let piece = pieces.recv_timeout(patience());
+            let piece = piece.map_err(|_| Failure::Passing(format!("it stalled after {done} bytes")))?;
+            let piece = piece.map_err(|error| Failure::Passing(format!("it broke off after {done} bytes: {error}")))?;
+            let fresh = &piece[done.saturating_sub(at).min(piece.len() as u64) as usize..];
+            at += piece.len() as u64;
+            match size {
+                Some(size) if at > size => return Err(Failure::Lasting(format!("it has more than its {size} bytes"))),
+                Some(size) if at < size && piece.is_empty() => {
+                    return Err(Failure::Passing(format!("it ended after {at} of {size} bytes")));
                 }
-                (_, Some(size)) if size != done => {
-                    return Err(self.error(format!("it ended after {done} of {size} bytes")));
-                }
-                _ => return Ok(()),
+                _ if piece.is_empty() => return Ok(()),
+                _ => {}
             }
+            file.write_all(fresh).map_err(|error| Failure::Lasting(format!("writing {}: {error}", path.display())))?;
+            *done += fresh.len() as u64;
         }
     }
+}
+
+/// ureq can limit only the time of a whole body, so a stall is noticed from another thread. An empty piece is the end.
+fn pieces(body: Body) -> mpsc::Receiver<std::io::Result<Vec<u8>>> {
+    let (sender, pieces) = mpsc::sync_channel(16);
+    std::thread::spawn(move || {
+        let (mut body, mut buffer) = (body.into_reader(), vec![0; 1 << 18]);
+        while sender.send(body.read(&mut buffer).map(|len| buffer[..len].to_vec())).is_ok() {}
+    });
+    pieces
 }

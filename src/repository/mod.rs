@@ -4,6 +4,8 @@
 mod cache;
 #[cfg(feature = "hub")]
 mod download;
+#[cfg(feature = "hub")]
+mod http;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -85,17 +87,23 @@ impl Repository {
         Error::file(&self.place, format!("{place} no {what}"))
     }
 
-    /// The names in a folder. The hub's are not listed.
-    pub(crate) fn names(&self) -> Vec<String> {
-        let entries = self.place.read_dir().into_iter().filter(|_| self.own_files.is_none()).flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    /// The sorted names in a folder that end so, in any case. The hub's are not listed.
+    pub(crate) fn names_ending(&self, end: &str) -> Vec<String> {
+        if cfg!(target_family = "wasm") || self.own_files.is_some() {
+            return Vec::new();
+        }
+        let names = self.place.read_dir().into_iter().flatten().flatten().flat_map(|own| own.file_name().into_string());
+        // macOS leaves a hidden twin of each file on other systems' disks.
+        let mut names = Vec::from_iter(names.filter(|own| own.to_lowercase().ends_with(end) && !own.starts_with('.')));
+        names.sort();
+        names
     }
 
-    /// Reads its `onnx/model.onnx`, or else its `model.onnx`.
+    /// Reads its `onnx/model.onnx`, or else its `model.onnx`, or else a folder's only ONNX file.
     #[cfg(feature = "onnx")]
     pub fn onnx(&mut self) -> Result<crate::OnnxModel> {
-        let name = self.first_of(["onnx/model.onnx", "model.onnx"])?;
-        self.onnx_file(name)
+        let name = self.first_of(["onnx/model.onnx", "model.onnx"], ".onnx")?;
+        self.onnx_file(&name)
     }
 
     /// Reads one of its ONNX files, with any external data.
@@ -104,11 +112,11 @@ impl Repository {
         crate::OnnxModel::open_with(self.open(name)?, &mut |data| self.file_beside(name, data))
     }
 
-    /// Reads the headers of its `model.safetensors`, or of all the shards of that.
+    /// Reads the headers of its `model.safetensors`, or of all the shards of that, or else of a folder's only such file.
     #[cfg(feature = "weights")]
     pub fn weights(&mut self) -> Result<crate::Weights> {
-        let name = self.first_of(["model.safetensors", "model.safetensors.index.json"])?;
-        self.weights_file(name)
+        let name = self.first_of(["model.safetensors", "model.safetensors.index.json"], ".safetensors")?;
+        self.weights_file(&name)
     }
 
     /// Reads the header of one of its safetensors or GGUF files, with any other shards.
@@ -122,15 +130,22 @@ impl Repository {
         self.open(&format!("{folder}{}", other.trim_start_matches("./")))
     }
 
-    fn first_of(&mut self, names: [&'static str; 2]) -> Result<&'static str> {
+    fn first_of(&mut self, names: [&str; 2], extension: &str) -> Result<String> {
         for name in names {
             if self.optional_file(name)?.is_some() {
-                return Ok(name);
+                return Ok(name.to_owned());
             }
+        }
+        if let [only] = &self.names_ending(extension)[..] {
+            return Ok(only.clone());
         }
         // Offline, this says so.
         self.find(names[0])?;
-        Err(self.lacks(&format!("{}. Name the file to use", names.join(" or "))))
+        let advice = match self.names_ending("pytorch_model.bin").is_empty() {
+            true => "Name the file to use",
+            false => "Its pytorch_model.bin is a PyTorch pickle; export it as ONNX or safetensors",
+        };
+        Err(self.lacks(&format!("{}. {advice}", names.join(" or "))))
     }
 
     /// One of its JSON files, or null if it has none of that name.
@@ -166,6 +181,8 @@ impl Repository {
         let is_word = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+                // The cache spells the slash so.
+                && !part.contains("--")
         };
         let model = self.place.to_str().filter(|model| !self.place.exists() && model.splitn(2, '/').all(is_word));
         let model = model.ok_or_else(|| {

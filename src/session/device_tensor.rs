@@ -66,6 +66,10 @@ pub(crate) fn readable(input: &dyn Input) -> Result<()> {
 }
 
 impl Given<'_> {
+    pub(super) fn device_bytes(self) -> u64 {
+        if let Self::Device(tensor) = self { tensor.transfer.buffer_bytes().sum() } else { 0 }
+    }
+
     pub(super) fn port(self, name: &str) -> Port {
         let (dtype, shape) = match self {
             Self::Host(tensor) => (tensor.dtype(), tensor.shape()),

@@ -4,19 +4,17 @@ use std::fmt::Write;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plan::Plan;
+use crate::saving;
 
 /// Files are named by their contents, so that runs and sessions can share a folder.
 pub(super) fn write(plan: &Plan, kind: &str, folder: &Path) -> Result<()> {
     let save = |kind: &str, extension: &str, text: &str| {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(text) as u32;
         let name = format!("{kind}-{hash:08x}.{extension}");
-        let path = folder.join(&name);
-        std::fs::write(&path, text).map(|()| name).map_err(|error| Error::file(&path, error))
+        saving::save(&folder.join(&name), text).map(|()| name)
     };
-    std::fs::create_dir_all(folder)
-        .map_err(|error| Error::file(folder, format!("it cannot be made a folder: {error}")))?;
     let mut text = format!("{plan}\nshaders:\n");
     for (index, dispatch) in plan.dispatches.iter().enumerate() {
         let file = save(dispatch.shader.template, "wgsl", &dispatch.shader.source()?)?;

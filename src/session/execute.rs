@@ -8,7 +8,7 @@ use super::device_tensor::{Arriving, DeviceTensor, departing};
 use super::pool::Pool;
 use super::prepare::{Prepared, Step};
 use super::runner::{Run, Runner};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gpu::{Buffer, Launch, Purpose, Recording};
 use crate::plan::{Dispatch, Place, Plan};
 
@@ -85,7 +85,19 @@ pub(super) async fn run(
     runner: &mut impl Runner,
 ) -> Result<Finished> {
     let Prepared { plan, steps, uniforms, weights, .. } = prepared;
-    let bound = bind(plan, pool, inputs, delivery, runner).await?;
+    let mut is_released = false;
+    let bound = loop {
+        match bind(plan, pool, inputs, delivery, runner).await {
+            // Other plans may have left the pool larger than this one needs.
+            Err(error @ (Error::OutOfMemory { .. } | Error::OverBudget { .. })) => {
+                pool.release();
+                if std::mem::replace(&mut is_released, true) {
+                    return Err(error);
+                }
+            }
+            outcome => break outcome?,
+        }
+    };
     let (read, buffers) = (bound.read, Buffers { bound: &bound, weights, pool });
     let buffer = |place| buffers.get(place);
 

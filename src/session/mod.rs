@@ -4,6 +4,7 @@
 mod ahead;
 mod cache;
 mod device_tensor;
+#[cfg(not(target_family = "wasm"))]
 mod dump;
 mod execute;
 mod outputs;
@@ -178,7 +179,7 @@ impl Session {
         };
         let mut ports: Vec<Port> = shapes.iter().map(port).collect::<Result<_>>()?;
         sort_by(&mut ports, |a, b| a.name.cmp(&b.name));
-        self.prepare(&Key::First(ports.clone()), self.source.clone(), &ports, None).await
+        self.prepare(&Key::First(ports.clone()), self.source.clone(), &ports, None, 0).await
     }
 
     /// The async form of [`run`](Self::run).
@@ -245,7 +246,8 @@ impl Session {
         let (mut key, mut source, mut answer, mut carried) =
             (Key::First(ports.clone()), self.source.clone(), None, Carried::new());
         loop {
-            self.prepare(&key, source, &ports, answer).await?;
+            let on_device = with(inputs, &carried).iter().map(|(_, given)| given.device_bytes()).sum();
+            self.prepare(&key, source, &ports, answer, on_device).await?;
             let entry = self.cache.get(&key);
             let Some(next) = entry.next.clone() else { return Ok((key, carried)) };
             let found = match inputs.iter().find(|(name, _)| Some(*name) == entry.passes_on.as_deref()) {
@@ -269,11 +271,20 @@ impl Session {
         }
     }
 
-    async fn prepare(&mut self, key: &Key, source: Source, inputs: &[Port], answer: Option<Tensor>) -> Result<()> {
+    /// `on_device` is the bytes of the inputs that are there already.
+    async fn prepare(
+        &mut self,
+        key: &Key,
+        source: Source,
+        inputs: &[Port],
+        answer: Option<Tensor>,
+        on_device: u64,
+    ) -> Result<()> {
         if !self.cache.contains(key) {
             let stage: Stage = source(inputs, answer)?;
             let passes_on = stage.passes_on();
-            self.cache.insert(key.clone(), self.preparer.prepare(stage.program).await?, stage.next, passes_on);
+            let prepared = self.preparer.prepare(stage.program, self.pool.bytes() + on_device).await?;
+            self.cache.insert(key.clone(), prepared, stage.next, passes_on);
         }
         Ok(())
     }

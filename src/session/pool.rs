@@ -39,6 +39,18 @@ impl Pool {
         }
     }
 
+    pub fn bytes(&self) -> u64 {
+        let states = self.states.values().map(|(_, buffer)| buffer);
+        self.tensors.values().chain(self.readbacks.values()).chain(states).map(Buffer::size).sum()
+    }
+
+    /// Frees all that the next run can make again.
+    pub fn release(&mut self) {
+        self.tensors.clear();
+        self.readbacks.clear();
+        self.lent.clear();
+    }
+
     /// Makes sure that `place` has a buffer of at least `bytes`.
     pub async fn reserve(&mut self, place: Place, bytes: u64) -> Result<()> {
         if self.tensors.get(&place).is_none_or(|buffer| buffer.size() < bytes) {

@@ -57,6 +57,7 @@ pub(crate) struct Preparer {
     pub listener: Listener,
     pub spent: Spent,
     /// Where its plans are written, if anywhere.
+    #[cfg_attr(target_family = "wasm", allow(dead_code, reason = "a browser has no folders"))]
     pub dump: Option<PathBuf>,
     /// A weight stays on the device for as long as a cached plan holds it.
     weights: HashMap<WeightKey, WeakBuffer>,
@@ -78,13 +79,18 @@ impl Preparer {
         }
     }
 
-    pub(super) async fn prepare(&mut self, mut program: Program) -> Result<Prepared> {
+    /// `at_hand` is the device memory in use that a run can take its inputs, state and scratch from.
+    pub(super) async fn prepare(&mut self, mut program: Program, at_hand: u64) -> Result<Prepared> {
         let surveys = self.surveys.apply(&mut program, self.gpu.capabilities()).await?;
         self.weights.retain(|_, weight| weight.upgrade().is_some());
         let (plan, start) = (self.plan("plan", program, &self.passes)?, Instant::now());
-        let mut compiling = self.gpu.start_compiling(plan.dispatches.iter().map(|dispatch| &dispatch.shader));
         let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
-        let mut progress = self.begin(Task::Uploading, missing.map(|weight| weight.bytes).sum());
+        let missing: u64 = missing.map(|weight| weight.bytes).sum();
+        let needed = self.gpu.usage().bytes + missing + plan.working_bytes().saturating_sub(at_hand);
+        self.gpu.check_budget(plan.program.labels.first().map_or("the model", String::as_str), needed)?;
+
+        let mut compiling = self.gpu.start_compiling(plan.dispatches.iter().map(|dispatch| &dispatch.shader));
+        let mut progress = self.begin(Task::Uploading, missing);
         // Derived weights come first, so that the room that their making takes is not on top of all the rest.
         let mut order: Vec<&Weight> = plan.weights.iter().collect();
         sort_by_key(&mut order, |weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
@@ -116,8 +122,9 @@ impl Preparer {
     /// `kind` starts the name of its dump.
     fn plan(&self, kind: &str, program: Program, passes: &[Pass]) -> Result<Plan> {
         let plan = plan::plan(program, passes, &self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()))?;
-        log::debug!("{plan}");
-        if let Some(folder) = self.dump.as_ref().filter(|_| cfg!(not(target_family = "wasm"))) {
+        log::debug!("{kind}: {plan}");
+        #[cfg(not(target_family = "wasm"))]
+        if let Some(folder) = &self.dump {
             super::dump::write(&plan, kind, folder)?;
         }
         Ok(plan)

@@ -17,6 +17,10 @@ pub(super) enum Profile {
     Portable,
     /// Limits so low that small tensors are split over bindings, grids and dispatches. Its tiles are lean.
     Cramped,
+    /// Apple's or Intel's limits: 32 KiB for a workgroup, few units, and subgroups that may be as small as 4.
+    Laptop,
+    /// Android's: 16 KiB and 8 bindings, with any f16 and subgroups, and no u64.
+    Phone,
 }
 
 impl Profile {
@@ -34,6 +38,21 @@ impl Profile {
                 Capabilities { cooperative: adapter.cooperative.map(vague), ..adapter }
             }
             Self::Portable => adapter,
+            Self::Laptop => Capabilities {
+                subgroup: adapter.subgroup.min(4),
+                workgroup_bytes: adapter.workgroup_bytes.min(32 << 10),
+                compute_units: 32,
+                many_registers: false,
+                cooperative: None,
+                ..adapter
+            },
+            Self::Phone => Capabilities {
+                f16: adapter.f16,
+                subgroup: adapter.subgroup,
+                checked: false,
+                compute_units: 8,
+                ..Capabilities::PORTABLE
+            },
             Self::Cramped => Capabilities {
                 workgroups_per_axis: 7,
                 binding_bytes: 16 << 10,
@@ -54,7 +73,7 @@ impl Profile {
     pub fn gpu(self) -> &'static Gpu {
         use std::sync::OnceLock;
 
-        static GPUS: [OnceLock<Gpu>; 5] = [const { OnceLock::new() }; 5];
+        static GPUS: [OnceLock<Gpu>; 7] = [const { OnceLock::new() }; 7];
         GPUS[self as usize].get_or_init(|| pollster::block_on(self.open()))
     }
 }

@@ -4,20 +4,44 @@ use pollster::block_on;
 
 use super::devices::Profile;
 use super::harness::{poisoned, read};
+use crate::capabilities::Capabilities;
 use crate::graph::Port;
-use crate::{DType, Error, Gpu, Graph, Tensor};
+use crate::{DType, Error, Gpu, GpuOptions, Graph, Tensor};
+
+fn doubling(gpu: &Gpu, dtype: DType) -> impl FnMut() -> crate::Result<()> + use<> {
+    let g = Graph::new();
+    g.output("y", g.input("x", dtype, []) * 2.0);
+    let mut session = gpu.compile(g).unwrap();
+    move || {
+        let outputs = session.run(&[("x", &Tensor::scalar(1.5_f32).cast(dtype))])?;
+        assert_eq!(outputs["y"].cast(DType::F32), Tensor::scalar(3.0_f32));
+        Ok(())
+    }
+}
 
 #[test]
-fn a_lost_device_is_an_error() {
-    let (gpu, g) = (Gpu::new().unwrap(), Graph::new());
-    g.output("y", g.input("x", DType::F32, []).exp());
-    let (mut session, x) = (gpu.compile(g).unwrap(), Tensor::scalar(1.0_f32));
-    session.run(&[("x", &x)]).unwrap();
+fn a_lost_device_is_an_error_and_a_new_one_works() {
+    let gpu = Gpu::new().unwrap();
+    let (mut warm, x) = (doubling(&gpu, DType::F32), gpu.upload(&Tensor::scalar(1)).unwrap());
+    warm().unwrap();
     gpu.lose();
-    for _ in 0..2 {
-        let error = session.run(&[("x", &x)]).unwrap_err();
-        assert!(matches!(error, Error::DeviceLost { .. }), "{error}");
+    for outcome in
+        [warm(), warm(), doubling(&gpu, DType::F16)(), x.read().map(drop), gpu.zeros(DType::I32, &[]).map(drop)]
+    {
+        assert!(matches!(outcome, Err(Error::DeviceLost { .. })), "{outcome:?}");
     }
+    doubling(&Gpu::new().unwrap(), DType::F32)().unwrap();
+}
+
+#[test]
+fn a_shader_that_the_device_rejects_is_an_error_and_others_still_run() {
+    let claiming_f16 = |own| Capabilities { f16: true, ..own };
+    let gpu = block_on(Gpu::pretending(&GpuOptions::default().portable(true), claiming_f16)).unwrap();
+    let mut rejected = doubling(&gpu, DType::F16);
+    for outcome in [rejected(), rejected()] {
+        assert!(matches!(&outcome, Err(Error::Shader { kernel, .. }) if kernel == "map"), "{outcome:?}");
+    }
+    doubling(&gpu, DType::F32)().unwrap();
 }
 
 #[test]
@@ -70,5 +94,21 @@ fn an_update_in_place_stays_inside_its_state() {
         assert_eq!(session.run(&[("at", &Tensor::scalar(at))]).is_ok(), at == 1);
         let words: Vec<i32> = bytemuck::pod_collect_to_vec(&block_on(read(gpu, &state)));
         assert!(words[..6] == [-1, 1, 2, -1, 3, 4] && words[6..].iter().all(|&word| word == -1), "{at}: {words:?}");
+    }
+}
+
+#[test]
+fn half_precision_leaves_a_state_in_its_own_dtype() {
+    let g = Graph::new();
+    g.allow_half_precision();
+    let row = |value: f32| g.constant(Tensor::new([1, 2], [value; 2]).unwrap());
+    let at = g.input("at", DType::I32, []);
+    let half_filled = g.state("s", DType::F32, [2, 2]).update(0, at, row(1.0));
+    g.output("y", g.input("x", DType::F32, [1, 2]).matmul(half_filled));
+    g.assign("s", half_filled.update(0, at + 1, row(3.0)));
+    let (mut session, x) = (Profile::Wide.gpu().compile(g).unwrap(), Tensor::new([1, 2], [1.0_f32; 2]).unwrap());
+    for sum in [1.0, 4.0] {
+        let outputs = session.run(&[("at", &Tensor::scalar(0)), ("x", &x)]).unwrap();
+        assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), [sum; 2]);
     }
 }

@@ -43,6 +43,33 @@ macro_rules! families {
 }
 cases::with_families!(families);
 
+/// These differ little from the other profiles, so each gets its own share of the table.
+fn check_a_share(profile: Profile, first: usize) {
+    check(cases::all().into_iter().filter(|case| !case.is_large).skip(first).step_by(6).collect(), profile);
+}
+
+#[test]
+fn a_share_as_on_a_laptop() {
+    check_a_share(Profile::Laptop, 0);
+}
+
+#[test]
+fn a_share_as_on_a_phone() {
+    check_a_share(Profile::Phone, 3);
+}
+
+#[test]
+#[ignore = "is for a lavapipe that LP_NATIVE_VECTOR_WIDTH has given another size of subgroup"]
+fn with_other_subgroups() {
+    let (bits, device) = (std::env::var("LP_NATIVE_VECTOR_WIDTH").unwrap(), Profile::Wide.gpu().capabilities());
+    assert_eq!(device.subgroup, bits.parse::<usize>().unwrap() / 32);
+    let shuffles = |case: &Case| {
+        let plan = plan(case.program(), &PASSES, device).unwrap();
+        !case.is_large && plan.dispatches.iter().any(|dispatch| dispatch.shader.subgroup.is_some())
+    };
+    check(cases::all().into_iter().filter(shuffles).step_by(3).collect(), Profile::Wide);
+}
+
 fn check_every_choice(dtype: DType) {
     let gpu = Profile::Narrow.gpu();
     for case in cases::tunable(dtype) {

@@ -88,11 +88,20 @@ fn a_chain_of_any_length_needs_two_scratch_buffers() {
 
 #[test]
 fn long_work_is_cut_into_short_dispatches() {
-    let plan = planned(&NVIDIA, |g| {
-        let x = g.input("x", DType::F32, [8192, 8192]);
-        g.output("y", x.matmul(x));
-    });
-    assert!(plan.dispatch_count() > 1 && plan.dispatches.iter().all(|dispatch| dispatch.work <= MOST_WORK), "{plan}");
+    type Work = for<'g> fn(Value<'g>) -> Value<'g>;
+    let long: [(&[usize], Work); 7] = [
+        (&[8192, 8192], |x| x.matmul(x)),
+        (&[1 << 27, 1, 1], |x| x.matmul(x)),
+        (&[1 << 26, 1, 1], |x| x.attention(x, x, &Default::default())),
+        (&[1, 190_000, 1], |x| x.attention(x, x, &Default::default())),
+        (&[1 << 28], |x| (0..9).fold(x, |x, _| x.sin())),
+        (&[1, 1, 2048, 2048], |x| x.max_pool([200, 200], &Default::default())),
+        (&[1, 4, 2048, 2048], |x| x.conv(x.slice(2, ..64).slice(3, ..64), &Default::default())),
+    ];
+    for (shape, work) in long {
+        let plan = planned(&NVIDIA, |g| g.output("y", work(g.input("x", DType::F32, shape))));
+        assert!(plan.dispatch_count() > 3 && plan.dispatches.iter().all(|own| own.work <= MOST_WORK), "{plan}");
+    }
 }
 
 #[test]

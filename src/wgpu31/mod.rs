@@ -9,7 +9,7 @@
 //!
 //! let adapter = pollster::block_on(wgpu::Instance::default().request_adapter(&Default::default()))?;
 //! let (device, queue) = pollster::block_on(adapter.request_device(&wgpu31::device_descriptor(&adapter)))?;
-//! let gpu = wgpu31::wrap(&adapter, &device, &queue)?;
+//! let gpu = wgpu31::wrap(&adapter, &device, &queue, &Default::default())?;
 //!
 //! let g = Graph::new();
 //! g.output("y", g.input("x", DType::F32, [2]) * 2.0);
@@ -52,11 +52,11 @@ pub fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'sta
 }
 
 /// Runs on the app's device, with only the features and limits that it was opened with. It needs WebGPU's default
-/// limits for compute shaders.
+/// limits for compute shaders. All of `options` apply, but for the choice of an adapter.
 ///
 /// The device's error handler and its callback for being lost are left alone, and tilewright's own errors reach neither.
-pub fn wrap(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Gpu> {
-    gpu::wrap(adapter, device, queue)
+pub fn wrap(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue, options: &GpuOptions) -> Result<Gpu> {
+    gpu::wrap(adapter, device, queue, options)
 }
 
 /// The device that a [`Gpu`] runs on, and its queue.

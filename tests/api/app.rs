@@ -32,7 +32,7 @@ impl App {
             let (device, queue) = pollster::block_on(adapter.request_device(&descriptor(&adapter))).unwrap();
             device.on_uncaptured_error(Arc::new(move |error| errors.lock().unwrap().push(error.to_string())));
             device.set_device_lost_callback(move |_, _| losses.lock().unwrap().push("lost".into()));
-            wgpu31::wrap(&adapter, &device, &queue)
+            wgpu31::wrap(&adapter, &device, &queue, &Default::default())
         });
         let (device, queue) = wgpu31::device(&gpu);
         Self { device: device.clone(), queue: queue.clone(), gpu, reports }

@@ -4,10 +4,15 @@ use std::process::Command;
 
 use serde_json::Value;
 
+pub const COMMAND: &str = env!("CARGO_BIN_EXE_tilewright");
+
 /// The exit status, stdout and stderr.
 pub fn tilewright(arguments: &str, variables: &[(&str, &str)]) -> (i32, String, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tilewright"));
-    let output = command.args(arguments.split(' ')).envs(variables.iter().copied()).output().unwrap();
+    outcome(Command::new(COMMAND).args(arguments.split(' ')).envs(variables.iter().copied()))
+}
+
+pub fn outcome(command: &mut Command) -> (i32, String, String) {
+    let output = command.output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), stdout, stderr)
 }
@@ -102,10 +107,7 @@ fn a_model_is_inspected_run_and_timed() {
     let [model, x, y] =
         ["model.onnx", "x.npy", "y.safetensors"].map(|name| folder.path().join(name).display().to_string());
     std::fs::write(&model, crate::writer::layer(|w| crate::writer::weight("w", w))).unwrap();
-    // Big-endian f64 in Fortran order: a row of ones and a row of twos.
-    let header = format!("{:<117}\n", "{'descr': '>f8', 'fortran_order': True, 'shape': (2, 128), }");
-    let values: Vec<u8> = (0..256).flat_map(|index| f64::from(1 + index % 2).to_be_bytes()).collect();
-    std::fs::write(&x, [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &values].concat()).unwrap();
+    std::fs::write(&x, crate::files::ones_and_twos()).unwrap();
     let succeed = |arguments: String, variables: &[(&str, &str)]| {
         let (status, stdout, stderr) = tilewright(&arguments, variables);
         assert_eq!(status, 0, "{stderr}");

@@ -1,90 +1,152 @@
 //! Downloads, from a hub that the test serves itself.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::mpsc;
 
-use crate::command::tilewright;
-use crate::writer::{external, layer};
+use crate::command::{COMMAND, outcome};
+use crate::writer::{external, layer, weight};
 
 const COMMIT: &str = "0123456789012345678901234567890123456789";
 
-/// Gives the hub's address, and the path of each request.
-fn serve() -> (String, mpsc::Receiver<String>) {
-    let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    let mut data = Vec::new();
-    let model = layer(|w| {
-        data = w.as_bytes().to_vec();
-        external("w", w, "model data", 0)
-    });
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let path = head[0].split(' ').nth(1).unwrap();
-            let pinned = path.replace(COMMIT, "COMMIT").replace("/main/", "/COMMIT/");
-            let (status, headers, body, promised): (_, _, &[u8], _) = match pinned.as_str() {
-                "/team/layer/resolve/COMMIT/onnx/model.onnx" => {
-                    (302, "location: /stored\r\nx-linked-etag: \"aa\"", b"", 0)
+struct Hub {
+    address: String,
+    /// Each request's method, path and headers, in small letters.
+    requests: mpsc::Receiver<String>,
+    home: tempfile::TempDir,
+}
+
+impl Hub {
+    fn serve() -> Self {
+        let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+        let (port, mut data, mut busy) = (listener.local_addr().unwrap().port(), Vec::new(), [503, 429].into_iter());
+        let apart = layer(|w| {
+            data = w.as_bytes().to_vec();
+            external("w", w, "model data", 0)
+        });
+        let whole = layer(|w| weight("w", w));
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+                let request = Vec::from_iter(lines).join(" ").to_lowercase();
+                let (is_get, path) = (request.starts_with("get"), request.split(' ').nth(1).unwrap());
+                let path = path.replace(COMMIT, "main").replace("/resolve/main/onnx", "").replace("/model.onnx", "");
+                let from = request
+                    .split_once("range: bytes=")
+                    .map_or(0, |(_, rest)| rest.split('-').next().unwrap().parse().unwrap());
+                let (len, elsewhere) =
+                    (whole.len(), format!("location: http://localhost:{port}/stored\r\nx-linked-etag: \"aa\""));
+                let rest = format!("content-range: bytes {from}-{}/{len}", len - 1);
+                let (status, headers, body, promised): (_, &str, &[u8], _) = match path.as_str() {
+                    "/team/layer" => (302, &elsewhere, b"", 0),
+                    "/stored" => (200, "etag: \"other\"", &apart, apart.len()),
+                    "/team/layer/model%20data" => (200, "etag: W/\"bb\"", &data, data.len()),
+                    "/team/renamed" => (307, "location: /team/whole/resolve/main/onnx/model.onnx", b"", 0),
+                    "/team/busy" if let Some(status) = busy.next() => (status, "retry-after: 1", b"", 0),
+                    "/team/shaky" if from > 0 => (206, &rest, &whole[from..len.min(from + 5000)], len - from),
+                    "/team/shaky" | "/team/stalled" | "/team/cut" => (200, "etag: \"cc\"", &whole[..5000], len),
+                    "/team/whole" | "/team/busy" => (200, "etag: \"cc\"", &whole, len),
+                    "/team/long" => (200, "x-linked-size: 9", &whole, len),
+                    "/team/gated" => (403, "x-error-code: GatedRepo", b"", 0),
+                    _ if path.contains("/v9/") => (404, "x-error-code: RevisionNotFound", b"", 0),
+                    _ => (404, "x-error-code: EntryNotFound", b"", 0),
+                };
+                let head = format!(
+                    "HTTP/1.1 {status} X\r\nconnection: close\r\nx-repo-commit: {COMMIT}\r\ncontent-length: {promised}\r\n{headers}\r\n\r\n"
+                );
+                _ = sender.send(request.clone());
+                _ = stream.write_all(&[head.as_bytes(), if is_get { body } else { b"" }].concat());
+                if is_get && path == "/team/stalled" {
+                    _ = stream.read(&mut [0]);
                 }
-                "/stored" => (200, "etag: \"other\"", &model, model.len()),
-                "/team/layer/resolve/COMMIT/onnx/model%20data" => (200, "etag: W/\"bb\"", &data, data.len()),
-                "/team/cut/resolve/COMMIT/onnx/model.onnx" => (200, "etag: \"cc\"", &model[..9], model.len()),
-                "/team/short/resolve/COMMIT/onnx/model.onnx" => {
-                    (200, "etag: \"dd\"\r\nx-linked-size: 999", &model[..9], 9)
-                }
-                "/team/gated/resolve/COMMIT/onnx/model.onnx" => (403, "x-error-code: GatedRepo", b"", 0),
-                _ => (404, "x-error-code: EntryNotFound", b"", 0),
-            };
-            _ = sender.send(path.to_owned());
-            let body = if head[0].starts_with("HEAD") { b"" } else { body };
-            let head = format!(
-                "HTTP/1.1 {status} X\r\nconnection: close\r\nx-repo-commit: {COMMIT}\r\ncontent-length: {promised}\r\n{headers}\r\n\r\n"
-            );
-            _ = stream.write_all(&[head.as_bytes(), body].concat());
+            }
+        });
+        Self { address: format!("http://127.0.0.1:{port}"), requests, home: tempfile::tempdir().unwrap() }
+    }
+
+    fn client(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env("HF_ENDPOINT", &self.address).env("HF_HOME", self.home.path()).env("HF_TOKEN", "secret");
+        command.env("NO_PROXY", "127.0.0.1,localhost").env_remove("HF_HUB_CACHE").env_remove("HF_HUB_OFFLINE");
+        command
+    }
+
+    fn inspect(&self, arguments: &str) -> Result<(), String> {
+        match outcome(self.client(COMMAND).arg("inspect").args(arguments.split(' '))) {
+            (0, stdout, _) if stdout.contains("8,192 elements") && stdout.ends_with("can run: yes\n") => Ok(()),
+            (1, _, stderr) => Err(stderr),
+            other => panic!("{arguments}: {other:?}"),
         }
-    });
-    (address, requests)
+    }
+
+    fn cache(&self, model: &str) -> PathBuf {
+        self.home.path().join(format!("hub/models--team--{model}"))
+    }
+}
+
+fn count_files(folder: &Path) -> usize {
+    folder.read_dir().map_or(0, Iterator::count)
 }
 
 #[test]
-fn a_model_is_downloaded_once_and_whole() {
-    let ((hub, requests), home) = (serve(), tempfile::tempdir().unwrap());
-    let variables = [
-        ("HF_ENDPOINT", hub.as_str()),
-        ("HF_HOME", home.path().to_str().unwrap()),
-        ("HF_HUB_CACHE", ""),
-        ("HF_HUB_OFFLINE", ""),
-        ("NO_PROXY", "127.0.0.1"),
-    ];
+fn a_model_is_downloaded_once_and_its_token_goes_only_to_the_hub() {
+    let hub = Hub::serve();
     // Only the first request, for config.json, names the branch.
-    for asked in [(6, 1), (0, 0)] {
-        let (status, stdout, stderr) = tilewright("inspect team/layer", &variables);
-        assert!(
-            status == 0 && stdout.contains("8,192 elements") && stdout.ends_with("can run: yes\n"),
-            "{stdout}{stderr}"
-        );
-        let paths: Vec<String> = requests.try_iter().collect();
-        assert_eq!((paths.len(), paths.iter().filter(|path| path.contains("/main/")).count()), asked);
+    for asked in [(5, 1), (0, 0)] {
+        hub.inspect("team/layer").unwrap();
+        let requests: Vec<String> = hub.requests.try_iter().collect();
+        assert_eq!((requests.len(), requests.iter().filter(|own| own.contains("/main/")).count()), asked);
+        assert!(requests.iter().all(|own| own.contains("bearer secret") != own.contains("/stored")), "{requests:?}");
     }
-    let cache = home.path().join("hub");
-    assert_eq!(std::fs::read_to_string(cache.join("models--team--layer/refs/main")).unwrap(), COMMIT);
-    assert!(cache.join(format!("models--team--layer/snapshots/{COMMIT}/onnx/model data")).is_file());
+    assert_eq!(std::fs::read_to_string(hub.cache("layer").join("refs/main")).unwrap(), COMMIT);
+    assert!(hub.cache("layer").join(format!("snapshots/{COMMIT}/onnx/model data")).is_file());
+}
 
+#[test]
+fn a_download_outlasts_a_new_name_a_busy_hub_and_a_shaky_line() {
+    let hub = Hub::serve();
+    for model in ["renamed", "busy", "shaky"] {
+        hub.inspect(&format!("team/{model}")).unwrap();
+        assert_eq!(std::fs::read(hub.cache(model).join("blobs/cc")).unwrap(), layer(|w| weight("w", w)));
+    }
+}
+
+#[test]
+fn a_download_that_fails_names_the_cause_and_leaves_nothing() {
+    let hub = Hub::serve();
     let failures = [
-        ("inspect team/cut", "downloading http"),
-        ("inspect team/none", "no onnx/model.onnx or model.onnx"),
-        ("inspect team/short", "ended after 9 of 999 bytes"),
-        ("inspect team/gated", "needs HF_TOKEN"),
-        ("inspect team/layer --file other.onnx", "no file \"other.onnx\""),
-        ("inspect team/layer --file ../../x", "not the path of a file inside it"),
-        ("inspect team/layer --revision ../x", "not a revision"),
-        ("inspect ../nonesuch", "../nonesuch: "),
+        ("team/cut --file onnx/model.onnx", "it broke off after 5000 bytes"),
+        ("team/long", "more than its 9 bytes"),
+        ("team/none", "no onnx/model.onnx or model.onnx"),
+        ("team/gated", "accept its terms"),
+        ("team/layer --revision v9", "no such branch, tag or commit"),
+        ("team/layer --file other.onnx", "no file \"other.onnx\""),
+        ("team/layer --file ../../x", "not the path of a file inside it"),
+        ("team/layer --revision ../x", "not a revision"),
+        ("team/a--b", "not a name on the hub"),
+        ("../nonesuch", "../nonesuch: "),
     ];
     for (arguments, cause) in failures {
-        let (status, _, stderr) = tilewright(arguments, &variables);
-        assert!(status == 1 && stderr.contains(cause), "{arguments}: {stderr}");
+        let message = hub.inspect(arguments).unwrap_err();
+        assert!(message.contains(cause), "{arguments}: {message}");
     }
-    assert_eq!(std::fs::read_dir(cache.join("models--team--cut/blobs")).map_or(0, Iterator::count), 0);
+    assert_eq!(count_files(&hub.cache("cut").join("blobs")), 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_or_a_killed_process_leaves_no_part_of_a_file() {
+    let hub = Hub::serve();
+    let cramped = ["-c", "trap '' XFSZ; ulimit -f 8; exec \"$0\" inspect team/whole", COMMAND];
+    let (status, _, stderr) = outcome(hub.client("sh").args(cramped));
+    assert!(status == 1 && stderr.contains("blobs/cc: File too large"), "{stderr}");
+    assert_eq!(count_files(&hub.cache("whole").join("blobs")), 0);
+    hub.inspect("team/whole").unwrap();
+
+    let mut stalled = hub.client(COMMAND).args(["inspect", "team/stalled"]).spawn().unwrap();
+    assert!(hub.requests.iter().any(|request| request.starts_with("get /team/stalled")));
+    stalled.kill().and_then(|()| stalled.wait()).unwrap();
+    assert_eq!(count_files(&hub.cache("stalled").join("blobs")), 0);
 }

@@ -190,6 +190,7 @@ fn a_model_that_cannot_run_is_refused_with_its_cause() {
         ("llama.feed_forward_length", json!(128)),
         ("llama.context_length", json!("long")),
         ("llama.rope.scaling.type", json!("longrope")),
+        ("general.alignment", json!(1 << 20)),
         ("tokenizer.ggml.model", json!("none")),
         ("tokenizer.ggml.model", json!("gpt2")),
         ("tokenizer.chat_template", json!("{{ raise_exception('no') }}")),
@@ -200,6 +201,10 @@ fn a_model_that_cannot_run_is_refused_with_its_cause() {
         let merging = [("model", json!("gpt2")), ("pre", json!("qwen2")), ("merges", json!(["<unk> <unk>"]))];
         merging.into_iter().for_each(|(key, value)| llama.metadata[format!("tokenizer.ggml.{key}")] = value);
     }));
+    errors.push(refusal(&|llama| {
+        ["split.count", "split.tensors.count"].into_iter().for_each(|key| llama.metadata[key] = json!(12));
+    }));
+    errors.push(refusal(&|llama| _ = llama.tensors.insert("rope_freqs.weight".into(), (vec![8], vec![0.0; 8]))));
     errors.push(refusal(&|llama| llama.tensors.get_mut("output_norm.weight").unwrap().1[0] = f32::NAN));
     insta::assert_snapshot!(errors.into_iter().map(|error| error.unwrap_err().to_string() + "\n").collect::<String>());
 }
@@ -236,4 +241,23 @@ fn a_damaged_file_never_panics() {
         checkpoint.and_then(|checkpoint| LanguageModel::new(&GPU, &checkpoint, &LanguageOptions::default())).is_ok()
     };
     assert!((100..900).contains(&(0..1000).filter(opens).count()));
+}
+
+#[test]
+fn what_a_gguf_file_leaves_unsaid_is_as_in_llama_cpp() {
+    let mut llama = Llama::random(1, VOCABULARY + 2);
+    let metadata = llama.metadata.as_object_mut().unwrap();
+    metadata.retain(|key, _| !key.ends_with("_token_id"));
+    for (key, more) in [("tokens", [json!("<|im_end|>"), json!("[PAD261]")]), ("token_type", [json!(1), json!(5)])] {
+        metadata[&format!("tokenizer.ggml.{key}")].as_array_mut().unwrap().extend(more);
+    }
+    metadata["tokenizer.chat_template"] = json!("{{ messages[0].content | tojson }}\r<|im_end|>");
+    for (key, value) in [("type", json!("yarn")), ("factor", json!(4)), ("original_context_length", json!(1024))] {
+        metadata.insert(format!("llama.rope.scaling.{key}"), value);
+    }
+    let checkpoint = llama.checkpoint().unwrap();
+    let (tokenizer, spelt) = (checkpoint.tokenizer().unwrap(), b"\"<'\"\n".map(token_of));
+    assert_eq!(tokenizer.chat(&[Message::user("<'")]).unwrap(), [&[1][..], &spelt, &[260]].concat());
+    assert_eq!(tokenizer.decode(&[261, 260]).unwrap(), "");
+    assert_eq!((checkpoint.end_tokens(), checkpoint.context_limit()), (&[260, END][..], 4096));
 }

@@ -8,14 +8,21 @@ mod custom;
 #[cfg(feature = "cli")]
 mod diagnostics;
 #[cfg(feature = "cli")]
+mod files;
+#[cfg(feature = "cli")]
 mod hub;
 #[cfg(feature = "cli")]
 mod language;
 mod large;
 mod layers;
+#[cfg(feature = "onnx")]
+mod limits;
 #[cfg(feature = "cli")]
 mod llama;
+mod memory;
 mod mistakes;
+#[cfg(feature = "onnx")]
+mod mutation;
 mod numerics;
 #[cfg(feature = "onnx")]
 mod onnx;
@@ -24,6 +31,8 @@ mod references;
 mod sessions;
 #[cfg(feature = "cli")]
 mod speaking;
+#[cfg(feature = "cli")]
+mod surface;
 mod textures;
 #[cfg(feature = "cli")]
 mod tuning;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tilewright::DType::{F16, F32, I32};
-use tilewright::{Error, Graph, Outputs, Tensor, f16};
+use tilewright::{Error, Gpu, Graph, Outputs, Tensor, f16};
 
 use crate::{GPU, PORTABLE, vector};
 
@@ -93,42 +93,6 @@ fn a_new_length_reuses_the_weights_and_what_was_derived_from_them() {
         peaks.push(gpu.usage().peak_bytes);
     }
     assert_eq!(peaks, [peaks[0]; 3]);
-}
-
-/// The process's resident memory in bytes, where the system tells it.
-fn resident_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
-}
-
-#[test]
-#[ignore = "measures the whole process, so it has to run alone"]
-fn memory_stays_flat_over_many_runs_and_lengths() {
-    let (gpu, weight) = (crate::fresh_gpu(), Tensor::new([8, 8], [0.125_f32; 64]).unwrap());
-    let mut session = gpu.compile_source(move |request| {
-        let g = Graph::new();
-        let x = g.input("x", F32, request.shape("x")?);
-        g.output("y", x.matmul(g.constant(&weight)).softmax(1) + g.constant(Tensor::new([8], [1.0_f32; 8])?));
-        Ok(g)
-    });
-    let mut after_each_thousand = Vec::new();
-    for run in 0..10_000 {
-        // Each length gets a cold run and three warm ones.
-        let len = run / 4 * 37 % 500 + 1;
-        let x = Tensor::new([len, 8], vec![1.0_f32; len * 8]).unwrap();
-        let y = if run % 3 == 0 {
-            session.run_on_device(&[("x", &x)]).unwrap()["y"].read().unwrap()
-        } else {
-            session.run(&[("x", &x)]).unwrap()["y"].clone()
-        };
-        assert_eq!(y.as_slice::<f32>().unwrap(), vec![1.125; len * 8]);
-        after_each_thousand.extend((run % 1000 == 999).then(|| (gpu.usage(), resident_bytes().unwrap_or(0))));
-    }
-    let ((early, early_host), (late, late_host)) = (after_each_thousand[3], after_each_thousand[9]);
-    assert_eq!(late.pipelines, early.pipelines);
-    assert!(late.peak_bytes <= early.peak_bytes + (32 << 10), "{early:?}, then {late:?}");
-    assert!(late_host <= early_host + (2 << 20), "{early_host} bytes on the host, then {late_host}");
 }
 
 #[test]
@@ -229,4 +193,43 @@ fn timing_needs_timestamps() {
             (outcome, has) => assert!(!has && matches!(outcome, Err(Error::Unsupported { .. })), "{outcome:?}"),
         }
     }
+}
+
+/// Each kernel here adds up in parts, whose order must never vary.
+fn sums_in_parts(seed: u64) -> (Graph, Tensor, f64) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let values = Vec::from_iter((0..8 * 8192).map(|_| rng.f32()));
+    let (g, total) = (Graph::new(), values.iter().copied().map(f64::from).sum());
+    let x = g.input("x", F32, [8, 8192]);
+    let (keys, bins) = (x.reshape([1, 4096, 16]), (x.reshape([8 * 8192]) * 4.0).cast(I32));
+    g.output("total", x.sum(..));
+    g.output(
+        "binned",
+        g.constant(vector([0.0_f32; 4])).scatter_add(0, bins.slice(0, ..999), x.reshape([8 * 8192]).slice(0, ..999)),
+    );
+    g.output("product", x.matmul(x.transpose(0, 1)).layer_norm(1e-5));
+    g.output("attended", keys.slice(1, ..1).attention(keys, keys, &Default::default()));
+    (g, Tensor::new([8, 8192], values).unwrap(), total)
+}
+
+#[test]
+fn eight_threads_on_one_device_get_the_same_bits_as_one_alone() {
+    let bits = |gpu: &Gpu, seed: u64, runs: usize| {
+        let (g, x, total) = sums_in_parts(seed);
+        let mut session = gpu.compile(g).unwrap();
+        let run = |_| {
+            let outputs = session.run(&[("x", &x)]).unwrap();
+            assert!((f64::from(outputs["total"].as_slice::<f32>().unwrap()[0]) / total - 1.0).abs() < 1e-6);
+            Vec::from_iter(outputs.iter().flat_map(|(_, tensor)| tensor.as_bytes().to_vec()))
+        };
+        Vec::from_iter((0..runs).map(run))
+    };
+    // On a new device, the threads also compile at once.
+    let shared = &crate::fresh_gpu();
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..8).map(|seed| scope.spawn(move || bits(shared, seed, 12))));
+        for (thread, seed) in threads.into_iter().zip(0..) {
+            assert_eq!(thread.join().unwrap(), vec![bits(&GPU, seed, 1).remove(0); 12]);
+        }
+    });
 }

@@ -22,6 +22,19 @@ impl Message {
     }
 
     /// For a node.
+    pub fn ints(self, name: &str, values: &[i64]) -> Self {
+        let attribute = values.iter().fold(Self::default().with(1, name), |own, &value| own.int(8, value));
+        self.with(5, attribute.int(20, 7))
+    }
+
+    /// For a node. The graph's inputs and outputs have no types.
+    pub fn subgraph(self, name: &str, inputs: &str, nodes: &[Self], outputs: &str) -> Self {
+        let ports = |names: &str| Vec::from_iter(names.split_whitespace().map(|name| Self::default().with(1, name)));
+        let graph = Self::default().all(1, nodes).all(11, ports(inputs)).all(12, ports(outputs));
+        self.with(5, Self::default().with(1, name).with(6, graph).int(20, 5))
+    }
+
+    /// For a node.
     pub fn attribute(self, name: &str, value: i64) -> Self {
         self.with(5, Self::default().with(1, name).int(3, value).int(20, 2))
     }
@@ -54,7 +67,11 @@ pub fn port(text: &str) -> Message {
 
 /// A weight with no data yet.
 pub fn header(name: &str, tensor: &Tensor) -> Message {
-    let element = if tensor.dtype() == DType::I64 { 7 } else { 1 };
+    let element = match tensor.dtype() {
+        DType::I64 => 7,
+        DType::Bool => 9,
+        _ => 1,
+    };
     tensor
         .shape()
         .iter()

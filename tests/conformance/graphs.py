@@ -7,12 +7,17 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import contrib
+import corners
 import flow
 import numerics
 import numpy as np
 import onnxruntime
 import variants
 from command import Command, Crashed, Refused, relative_error
+
+
+def all_cases():
+    return itertools.chain(flow.cases(), variants.cases(), corners.cases(), contrib.cases(), numerics.cases())
 
 
 def answers(case):
@@ -46,8 +51,7 @@ def main():
     parser.add_argument("--portable", action="store_true")
     arguments = parser.parse_args()
     command, flags = Command(arguments.binary), ["--portable"] * arguments.portable
-    every = itertools.chain(flow.cases(), variants.cases(), contrib.cases(), numerics.cases())
-    cases = [case for case in every if arguments.only in case.name]
+    cases = [case for case in all_cases() if arguments.only in case.name]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         faults = [
             (case, fault)

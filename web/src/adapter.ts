@@ -1,6 +1,6 @@
 // Asks the browser for its GPU.
 
-import { reasonOf, TilewrightError } from "./errors.js";
+import { reasonOf, refuseUnknown, TilewrightError } from "./errors.js";
 
 /** How to open the GPU. */
 export interface GpuOptions {
@@ -8,6 +8,11 @@ export interface GpuOptions {
   powerPreference?: "high-performance" | "low-power";
   /** Uses no optional feature and keeps to WebGPU's default limits, as the plainest device would. */
   portable?: boolean;
+  /**
+   * The most bytes of GPU memory that models and tensors may hold. A model that would pass it fails with
+   * `"OverBudget"` before its weights are uploaded. Those of `tilewright/text` are counted apart, against the same number.
+   */
+  memoryBudget?: number;
 }
 
 /** What the browser says of the GPU. It may leave any text empty. */
@@ -44,6 +49,7 @@ async function requestAdapter({ powerPreference = "high-performance" }: GpuOptio
 
 /** @internal */
 export async function requestDevice(options: GpuOptions): Promise<[GPUAdapter, GPUDevice, AdapterInfo]> {
+  refuseUnknown(options, "powerPreference portable memoryBudget");
   const adapter = await requestAdapter(options);
   const requiredLimits: Record<string, number> = {};
   // The limits are getters of a prototype, which only `for in` lists.

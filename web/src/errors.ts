@@ -8,6 +8,8 @@ export type ErrorKind =
   | "Unsupported"
   | "File"
   | "Download"
+  | "Shader"
+  | "OverBudget"
   | "OutOfMemory"
   | "DeviceLost"
   | "Device"

@@ -39,7 +39,7 @@ export class Gpu extends Handle {
   /** Opens the GPU, with all the limits that it has. The wasm is fetched later, beside the first model. */
   static async open(options: GpuOptions = {}): Promise<Gpu> {
     const [adapter, device, info] = await requestDevice(options);
-    return new Gpu({ adapter, device, portable: options.portable ?? false }, info);
+    return new Gpu({ adapter, device, options: { ...options } }, info);
   }
 
   /** Loads an ONNX model. Its first run, or a warm-up, uploads the weights. */

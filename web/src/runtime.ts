@@ -1,17 +1,18 @@
 // Starts a wasm module, gives it the page's device, and turns its failures into errors.
 
+import type { GpuOptions } from "./adapter.js";
 import { reasonOf, TilewrightError } from "./errors.js";
 
 /** What both modules have. */
 export interface Bindings<D> {
   onPanic(listener: (message: string) => void): void;
-  Device: { open(portable: boolean): Promise<D> };
+  Device: { open(options: GpuOptions): Promise<D> };
 }
 
 export interface Opened {
   adapter: GPUAdapter;
   device: GPUDevice;
-  portable: boolean;
+  options: GpuOptions;
 }
 
 type Callable = (...values: unknown[]) => unknown;
@@ -44,7 +45,7 @@ export class Runtime<D> {
     await this.start();
     const device = this.#opening.then(() => {
       this.#offered = opened;
-      return this.call(() => this.bindings.Device.open(opened.portable));
+      return this.call(() => this.bindings.Device.open(opened.options));
     });
     this.#opening = device.catch(() => {});
     return device;

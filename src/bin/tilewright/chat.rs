@@ -30,7 +30,8 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
     }
     let mut earlier_lines = String::new();
     for line in io::stdin().lock().split(b'\n') {
-        let said = std::mem::take(&mut earlier_lines) + &String::from_utf8_lossy(&line?);
+        let line = String::from_utf8(line?).map_err(|_| "a line on stdin is not UTF-8 text")?;
+        let said = std::mem::take(&mut earlier_lines) + &line;
         match said.trim_start_matches('\u{feff}').trim() {
             "" => {}
             "/exit" => break,

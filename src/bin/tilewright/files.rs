@@ -1,10 +1,15 @@
-//! Writes what a command makes.
+//! The names of files, and writing what a command makes.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use atomic_write_file::AtomicWriteFile;
+
 use crate::Result;
+
+pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
+    path.extension().is_some_and(|own| any_of.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+}
 
 /// For a refusal before the work, rather than after it.
 pub fn check_folder(path: &Path) -> Result {
@@ -14,7 +19,7 @@ pub fn check_folder(path: &Path) -> Result {
     }
 }
 
-/// The file has another name until it is whole.
+/// The file appears only when it is whole.
 pub fn write(path: &Path, bytes: &[u8]) -> Result {
     check_folder(path)?;
     let save = || -> io::Result<()> {
@@ -22,10 +27,9 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result {
         if path.metadata().is_ok_and(|found| !found.is_file()) {
             return std::fs::write(path, bytes);
         }
-        let mut partial =
-            tempfile::Builder::new().make_in(path.parent().unwrap_or(path), |path| File::create_new(path))?;
-        partial.write_all(bytes)?;
-        Ok(partial.persist(path).map(drop)?)
+        let mut file = AtomicWriteFile::open(path)?;
+        file.write_all(bytes)?;
+        file.commit()
     };
     Ok(save().map_err(|error| format!("writing {}: {}", path.display(), error.kind()))?)
 }

@@ -1,6 +1,6 @@
 //! `tilewright generate`.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -32,7 +32,7 @@ pub struct Generate {
 impl Generate {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
         let Speaker { model, system, loading, precision, within, sampling } = self.speaker;
-        let said = if self.prompt == "-" { io::read_to_string(io::stdin())? } else { self.prompt };
+        let said = if self.prompt == "-" { piped_text()? } else { self.prompt };
         let seed = sampling.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let (options, start) = (sampling.options().seed(seed), Instant::now());
         let checkpoint = language::checkpoint(&model, &within)?;
@@ -74,5 +74,15 @@ impl Generate {
         if self.json { writeln!(out, "{document}") } else { writeln!(out) }?;
         answer.report(&model, &checkpoint);
         Ok(())
+    }
+}
+
+/// The same whichever editor saved it: UTF-8 or marked UTF-16, with either kind of line end.
+fn piped_text() -> Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        _ => Err("the prompt on stdin is not UTF-8 text".into()),
     }
 }

@@ -11,6 +11,7 @@ mod info;
 mod inspect;
 mod language;
 mod model;
+mod numpy;
 mod profile;
 mod run;
 mod samples;
@@ -21,11 +22,15 @@ mod tune;
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use tilewright::{AdapterInfo, AdapterKind, Gpu, GpuOptions};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// An idle GPU slows its clock, so it is kept busy for this long before it is timed.
+const WARM_UP: Duration = Duration::from_millis(1500);
 
 /// Runs neural networks on any GPU.
 #[derive(Parser)]
@@ -41,6 +46,10 @@ struct Arguments {
     /// Use no optional feature, WebGPU's default limits, and every runtime check
     #[arg(long, global = true)]
     portable: bool,
+
+    /// Refuse work that needs more device memory than this, such as 512MiB or 2GB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
+    memory_budget: Option<u64>,
 
     /// Write each plan and each shader into a folder
     #[arg(long, global = true, value_name = "FOLDER")]
@@ -92,8 +101,9 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { command, adapter, portable, dump }: Arguments, out: &mut impl Write) -> Result {
+fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments, out: &mut impl Write) -> Result {
     let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
+    let options = memory_budget.into_iter().fold(options, GpuOptions::memory_budget);
     let options = dump.into_iter().fold(options, GpuOptions::dump);
     let options = tune::folder().into_iter().fold(options, GpuOptions::tuning_folder);
     let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));

@@ -7,6 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tilewright::{Checkpoint, Error, Gpu, LoadOptions, OnnxModel, Progress, Repository, Session, Task, Weights};
 
 use crate::Result;
+use crate::files::has_extension;
 
 /// Which file of a folder or of a model on the hub.
 #[derive(Args)]
@@ -71,10 +72,6 @@ pub fn is_repository(model: &Path) -> bool {
 }
 
 pub const MODEL_EXTENSIONS: [&str; 3] = ["onnx", "gguf", "safetensors"];
-
-pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
-    path.extension().is_some_and(|own| any_of.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
-}
 
 impl Running {
     pub fn precision(&self) -> tilewright::Precision {

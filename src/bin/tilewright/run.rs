@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::Args;
 use tilewright::{DType, Gpu, Tensor};
 
-use crate::Result;
 use crate::model::{Running, Within};
 use crate::tensors::{self, Inputs};
+use crate::{Result, files};
 
 #[derive(Args)]
 pub struct Run {
@@ -27,9 +27,10 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
-        if let Some(path) = self.output.as_ref().filter(|path| tensors::is_numpy(path)) {
+        if let Some(path) = self.output.as_ref().filter(|path| files::has_extension(path, &["npy", "npz"])) {
             return Err(format!("{}: outputs are saved as safetensors, not for NumPy", path.display()).into());
         }
+        self.output.as_deref().map_or(Ok(()), files::check_folder)?;
         let model = self.within.open(&self.model)?;
         model.check()?;
         let inputs = self.inputs.read(model.inputs())?;

@@ -22,8 +22,8 @@ pub struct Filled {
 }
 
 impl Samples {
-    pub fn is_given(&self) -> Result<bool> {
-        Ok(!self.dim.is_empty() || !self.inputs.read(&[])?.is_empty())
+    pub fn is_given(&self) -> bool {
+        !self.dim.is_empty() || self.inputs.is_given()
     }
 
     pub fn fill(&self, model: &OnnxModel) -> Result<Filled> {

@@ -2,23 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
+use bytemuck::pod_collect_to_vec as values;
 use clap::Args;
-use npyz::{NpyFile, Order, TypeChar};
-use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use tilewright::{DType, Element, Input, Outputs, Tensor, TensorInfo, Weights, f16};
+use safetensors::{Dtype, SafeTensors};
+use tilewright::{DType, Input, Outputs, Tensor, TensorInfo, Weights};
 
-use crate::{Result, files};
+use crate::files::{self, has_extension};
+use crate::{Result, numpy};
 
 pub type Named = Vec<(String, Tensor)>;
 
 #[derive(Args)]
 pub struct Inputs {
-    /// A safetensors file with a tensor for each input
+    /// An npz or safetensors file with a tensor for each input
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
-    /// One input, from a NumPy file. It overrules --inputs
-    #[arg(long, value_name = "NAME=FILE.npy", value_parser = assignment::<PathBuf>)]
+    /// One input, from a NumPy or safetensors file. It overrules --inputs
+    #[arg(long, value_name = "NAME=FILE", value_parser = assignment::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
 }
 
@@ -28,97 +29,84 @@ pub fn assignment<T: std::str::FromStr>(text: &str) -> std::result::Result<(Stri
 }
 
 impl Inputs {
-    /// Integers of another width become what the model declares, if they fit.
+    pub fn is_given(&self) -> bool {
+        self.inputs.is_some() || !self.input.is_empty()
+    }
+
     pub fn read(&self, declared: &[TensorInfo]) -> Result<Named> {
-        let mut named = self.inputs.as_deref().map_or(Ok(Named::new()), read_safetensors)?;
+        let mut named = self.inputs.as_deref().map_or(Ok(Named::new()), read_named)?;
         named.retain(|(name, _)| self.input.iter().all(|(other, _)| other != name));
         for (name, path) in &self.input {
-            named.push((name.clone(), read_npy(path).map_err(|error| format!("{}: {error}", path.display()))?));
+            named.push((name.clone(), read_one(name, path)?));
         }
-        let is_integer = |dtype| matches!(dtype, DType::I8 | DType::U8 | DType::I32 | DType::U32 | DType::I64);
-        for (name, tensor) in named.iter_mut().filter(|(_, tensor)| is_integer(tensor.dtype())) {
-            if let Some(dtype) = declared
-                .iter()
-                .find(|input| input.name == *name)
-                .and_then(|input| input.dtype)
-                .filter(|&dtype| is_integer(dtype))
-            {
-                if tensor.cast(dtype).cast(DType::I64) != tensor.cast(DType::I64) {
-                    return Err(format!(
-                        "input {name:?}: the model takes {dtype}, and some of its values do not fit that"
-                    )
-                    .into());
-                }
-                *tensor = tensor.cast(dtype);
+        for (name, tensor) in &mut named {
+            if let Some(dtype) = declared.iter().find(|input| input.name == *name).and_then(|input| input.dtype) {
+                let misfit =
+                    || format!("input {name:?}: the model takes {dtype}, and some of its values do not fit that");
+                *tensor = in_width_of(dtype, tensor).ok_or_else(misfit)?;
             }
         }
         Ok(named)
     }
 }
 
+/// Floats are rounded, and integers must fit. A tensor of another kind is left for the run to refuse.
+fn in_width_of(dtype: DType, tensor: &Tensor) -> Option<Tensor> {
+    let is_float = |dtype| matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
+    let kind = |dtype| (is_float(dtype), dtype == DType::Bool);
+    if tensor.dtype() == dtype || kind(tensor.dtype()) != kind(dtype) {
+        return Some(tensor.clone());
+    }
+    Some(tensor.cast(dtype)).filter(|cast| is_float(dtype) || cast.cast(DType::I64) == tensor.cast(DType::I64))
+}
+
 pub fn borrowed(named: &Named) -> Vec<(&str, &dyn Input)> {
     named.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect()
 }
 
-pub fn is_numpy(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["npy", "npz"].iter().any(|own| extension.eq_ignore_ascii_case(own)))
+fn in_file<T>(path: &Path, outcome: Result<T>) -> Result<T> {
+    Ok(outcome.map_err(|error| format!("{}: {error}", path.display()))?)
 }
 
-pub fn read_safetensors(path: &Path) -> Result<Named> {
-    if is_numpy(path) {
-        return Err(
-            format!("{}: this takes safetensors. A .npy file is given as --input NAME=FILE", path.display()).into()
-        );
+/// From a file of several, it is the one of that name, or the only one.
+fn read_one(name: &str, path: &Path) -> Result<Tensor> {
+    if !has_extension(path, &["npz", "safetensors"]) {
+        return in_file(path, numpy::read_array(path));
+    }
+    let named = read_named(path)?;
+    let found = named.iter().find(|(own, _)| own == name || named.len() == 1).map(|(_, tensor)| tensor.clone());
+    let names = Vec::from_iter(named.iter().map(|(own, _)| own));
+    in_file(path, found.ok_or(format!("it has {names:?}, and nothing called {name:?}").into()))
+}
+
+/// An npz or a safetensors file.
+pub fn read_named(path: &Path) -> Result<Named> {
+    if has_extension(path, &["npy"]) {
+        return in_file(path, Err("a .npy file has no name for its array. Give it as --input NAME=FILE".into()));
+    }
+    if has_extension(path, &["npz"]) {
+        return in_file(path, numpy::read_archive(path));
     }
     let file = Weights::open(path)?;
-    file.names().map(|name| Ok((name.to_owned(), file.get(name)?.read()?))).collect()
-}
-
-/// f64, which is NumPy's default, is read as f32.
-fn read_npy(path: &Path) -> Result<Tensor> {
-    let bytes = std::fs::read(path)?;
-    let file = NpyFile::new(&bytes[..]).map_err(|error| format!("not a NumPy .npy file: {error}"))?;
-    let npyz::DType::Plain(kind) = file.dtype() else { return Err("it holds records, not numbers".into()) };
-    let needed = file.shape().iter().try_fold(kind.size_field(), |bytes, &size| bytes.checked_mul(size));
-    if needed.is_none_or(|needed| needed > bytes.len() as u64) {
-        return Err(
-            format!("the file is cut short: it has {} bytes for a shape of {:?}", bytes.len(), file.shape()).into()
-        );
-    }
-    match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Float, 8) => elements(file, |x: f64| x as f32),
-        (TypeChar::Float, 4) => elements(file, |x: f32| x),
-        (TypeChar::Float, 2) => elements(file, |x: f16| x),
-        (TypeChar::Int, 8) => elements(file, |x: i64| x),
-        (TypeChar::Int, 4) => elements(file, |x: i32| x),
-        (TypeChar::Int, 2) => elements(file, |x: i16| i32::from(x)),
-        (TypeChar::Int, 1) => elements(file, |x: i8| x),
-        (TypeChar::Uint, 4) => elements(file, |x: u32| x),
-        (TypeChar::Uint, 2) => elements(file, |x: u16| i32::from(x)),
-        (TypeChar::Uint, 1) => elements(file, |x: u8| x),
-        (TypeChar::Bool, _) => elements(file, |x: bool| x),
-        _ => Err(format!("its dtype {kind} is not supported").into()),
-    }
-}
-
-fn elements<T: npyz::Deserialize + Copy, E: Element>(file: NpyFile<&[u8]>, convert: fn(T) -> E) -> Result<Tensor> {
-    let [shape, strides] =
-        [file.shape(), file.strides()].map(|sizes| sizes.iter().map(|&size| size as usize).collect::<Vec<_>>());
-    let in_order = file.order() == Order::C;
-    let values: Vec<T> = file.into_vec().map_err(|error| format!("the file is cut short or damaged: {error}"))?;
-    let position = |index: usize| {
-        shape
-            .iter()
-            .zip(&strides)
-            .rfold((index, 0), |(rest, at), (size, stride)| (rest / size, at + rest % size * stride))
-            .1
+    let read = |TensorInfo { name, dtype, .. }: &TensorInfo| match dtype {
+        Some(_) => Ok((name.clone(), file.get(name)?.read()?)),
+        None => Ok((name.clone(), in_file(path, read_other_width(path, name))?)),
     };
-    Ok(Tensor::new(
-        &shape,
-        (0..values.len())
-            .map(|index| convert(values[if in_order { index } else { position(index) }]))
-            .collect::<Vec<E>>(),
-    )?)
+    file.tensors().map(read).collect()
+}
+
+/// A tensor of a safetensors file, in the nearest dtype that tilewright has.
+fn read_other_width(path: &Path, name: &str) -> Result<Tensor> {
+    let bytes = std::fs::read(path)?;
+    let view = SafeTensors::deserialize(&bytes)?.tensor(name)?;
+    let (shape, data) = (view.shape(), view.data());
+    Ok(match view.dtype() {
+        Dtype::F64 => Tensor::new(shape, Vec::from_iter(values::<_, f64>(data).into_iter().map(|x| x as f32))),
+        Dtype::I16 => Tensor::new(shape, Vec::from_iter(values::<_, i16>(data).into_iter().map(i32::from))),
+        Dtype::U16 => Tensor::new(shape, Vec::from_iter(values::<_, u16>(data).into_iter().map(i32::from))),
+        Dtype::U64 if values::<_, i64>(data).iter().all(|&x| x >= 0) => Tensor::from_bytes(DType::I64, shape, data),
+        other => return Err(format!("tensor {name:?}: no dtype holds its {other} values").into()),
+    }?)
 }
 
 pub fn write_safetensors(path: &Path, outputs: &Outputs) -> Result {

@@ -7,23 +7,15 @@ use std::time::Duration;
 use clap::Args;
 use tilewright::{Gpu, TunedProblem, Tuning};
 
-use crate::language::{self, Loading};
-use crate::model::{Running, Within};
-use crate::samples::Samples;
-use crate::{Result, tensors};
+use crate::subject::EitherKind;
+use crate::{Result, language, tensors};
 
 #[derive(Args)]
 pub struct Tune {
     /// An ONNX file, a language model, a folder, or a name on the hub [default: tune for the device as a whole]
     model: Option<PathBuf>,
     #[command(flatten)]
-    samples: Samples,
-    #[command(flatten)]
-    running: Running,
-    #[command(flatten)]
-    within: Within,
-    #[command(flatten, next_help_heading = "For a language model")]
-    loading: Loading,
+    flags: EitherKind,
 }
 
 /// Where every command looks for a tuning.
@@ -60,20 +52,15 @@ impl Tune {
     }
 
     fn search(&self, gpu: &Gpu) -> Result<Tuning> {
-        let is_language = self.model.as_ref().map(|path| self.within.is_weights(path));
-        if is_language != Some(false) && self.samples.is_given()? {
-            return Err("--input, --inputs and --dim are for ONNX models".into());
-        }
-        if is_language != Some(true) && self.loading.is_given() {
-            return Err("--quantize and --context are for language models".into());
-        }
+        let flags @ EitherKind { samples, running, within, loading } = &self.flags;
+        let is_language = flags.is_language(self.model.as_deref())?;
         let Some(path) = &self.model else { return Ok(gpu.tune()?) };
         if is_language == Some(true) {
-            let checkpoint = language::checkpoint(path, &self.within)?;
-            return Ok(self.loading.load(gpu, &checkpoint, self.running.precision, None)?.tune()?);
+            let checkpoint = language::checkpoint(path, within)?;
+            return Ok(loading.load(gpu, &checkpoint, running.precision, None)?.tune()?);
         }
-        let model = self.within.open(path)?;
-        let (mut session, filled) = (self.running.load(gpu, &model)?, self.samples.fill(&model)?);
+        let model = within.open(path)?;
+        let (mut session, filled) = (running.load(gpu, &model)?, samples.fill(&model)?);
         Ok(session.tune(&tensors::borrowed(&filled.named)).map_err(|error| filled.blame(error))?)
     }
 }

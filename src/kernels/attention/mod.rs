@@ -3,7 +3,7 @@
 mod walks;
 
 use self::walks::{Problem, Walk};
-use super::builder::{THREADS, lanes_if};
+use super::builder::{THREADS, lanes_if, work_of};
 use super::{Kernel, Lowered, Site, View};
 use crate::choices::rounded;
 use crate::error::Result;
@@ -28,8 +28,11 @@ pub(super) fn lower(site: &Site, score: &Expr, causal: Option<Causal>) -> Result
     let splits = problem.splits(walk, site.capabilities.binding_elements(DType::F32) / records, site.capabilities);
 
     let summary = format!("{dtype} {batches} of {m}x{n}x{depth} in {walk} tiles{kind}");
-    let mut kernel = Kernel::new(walk.template(), summary, batches * tiles * splits, 0);
-    kernel.work = (batches * tiles * walk.tile()[0]) as u64 * n as u64 * (depth + width) as u64;
+    let mut kernel = Kernel::new(walk.template(), summary, batches * tiles * splits, 0, 0);
+    // A whole tile is computed, and a single row waits for its loads.
+    let ([rows, keys], each) = (walk.tile(), 4 * (quads[0] + quads[1].max(8)) as u64 + 32 + work_of(score));
+    kernel.work =
+        ((batches * tiles) as u64 * rows.max(32) as u64).saturating_mul(n.next_multiple_of(keys) as u64 * each);
     walk.pass_to(&mut kernel, &problem, site.capabilities);
     kernel.param("tiles", tiles);
     kernel.param("splits", splits);
@@ -44,7 +47,7 @@ pub(super) fn lower(site: &Site, score: &Expr, causal: Option<Causal>) -> Result
     kernel.summary += &format!(", keys split in {splits}");
     kernel.write(&partials, 4);
     let (summary, groups) = (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(THREADS));
-    let mut merge = Kernel::new("attention_merge", summary, groups, partials.layout.len());
+    let mut merge = Kernel::new("attention_merge", summary, groups, partials.layout.len(), 1);
     merge.param("queries", batches * m);
     merge.param("quads", quads[1]);
     merge.param("width", width);

@@ -80,8 +80,10 @@ fn kernel(site: &Site, product: &Product, choice: &Choice, ending: Ending) -> Ke
     if splits > 1 {
         summary += &format!(", k split in {splits}");
     }
-    let mut kernel = Kernel::new(core.template(), summary, splits * batches * tiles, 0);
-    kernel.work = kernel.groups as u64 * (tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
+    let mut kernel = Kernel::new(core.template(), summary, splits * batches * tiles, 0, 0);
+    // With few filters, finding each tap takes longer than multiplying it.
+    let each = if matches!(core, Core::Matvec(_)) && left.windows.is_some() | right.windows.is_some() { 8 } else { 1 };
+    kernel.work = kernel.groups as u64 * (each * tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
 
     kernel.fact("type", register(left.view.dtype()));
     core.pass_to(&mut kernel);

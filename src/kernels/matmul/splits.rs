@@ -13,7 +13,7 @@ pub(super) fn sum(site: &Site, partials: &View) -> Kernel {
         return reduce::sum_partials(site, partials);
     }
     let (summary, lanes) = (format!("{} [{len}, {splits}]", partials.dtype()), lanes_if(len.is_multiple_of(4)));
-    let mut kernel = Kernel::new("split_sum", summary, len.div_ceil(THREADS * lanes), partials.layout.len());
+    let mut kernel = Kernel::new("split_sum", summary, len.div_ceil(THREADS * lanes), partials.layout.len(), 1);
     kernel.fact("threads", THREADS);
     kernel.param("len", len);
     kernel.param("splits", splits);

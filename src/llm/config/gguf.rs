@@ -26,7 +26,7 @@ impl Config {
             heads,
             shared_heads: any("attention.head_count_kv", Some(heads))?,
             depth,
-            context,
+            context: stretched_context(&settings.under("rope").under("scaling"), context)?,
             epsilon: settings.required("attention.layer_norm_rms_epsilon", Settings::number)? as f32,
             // The converter reorders a Llama's queries and keys, and not a Qwen's.
             rotary: rotary(&settings.under("rope"), depth, context, !architecture.starts_with("qwen"))?,
@@ -35,6 +35,17 @@ impl Config {
         };
         config.checked(settings)
     }
+}
+
+fn original_context(scaling: &Settings, context: usize) -> Result<f64> {
+    Ok(scaling.number("original_context_length")?.filter(|&tokens| tokens > 0.0).unwrap_or(context as f64))
+}
+
+/// A file may give the context from before YaRN.
+fn stretched_context(scaling: &Settings, context: usize) -> Result<usize> {
+    let (is_yarn, original) = (scaling.text("type")? == Some("yarn"), scaling.number("original_context_length")?);
+    let reach = scaling.number("factor")?.zip(original).filter(|_| is_yarn).map_or(0.0, |(by, own)| by * own);
+    Ok(context.max(reach.min(i32::MAX.into()) as usize))
 }
 
 /// Llama 3's scaling is not here, but in a tensor of factors.
@@ -49,7 +60,7 @@ fn rotary(rope: &Settings, depth: usize, context: usize, pairs_are_neighbours: b
         "yarn" => {
             let yarn = Yarn {
                 factor,
-                original_context: scaling.number("original_context_length")?.unwrap_or(context as f64),
+                original_context: original_context(&scaling, context)?,
                 turns: [
                     scaling.number("yarn_beta_fast")?.unwrap_or(32.0),
                     scaling.number("yarn_beta_slow")?.unwrap_or(1.0),

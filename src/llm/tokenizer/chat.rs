@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Kwargs;
 use minijinja::{Environment, ErrorKind, Value, context};
 
 use crate::error::{Error, Result};
@@ -68,9 +69,11 @@ impl Template {
     /// Jinja reads every line ending as one. The `generation` tag only marks text for training.
     fn plain_source(&self) -> String {
         let tags = ["{%", "{%-"].map(|open| [(open, "generation", "if true"), (open, "endgeneration", "endif")]);
-        tags.as_flattened().iter().fold(self.source.replace("\r\n", "\n"), |source, (open, tag, plain)| {
-            source.replace(&format!("{open} {tag} "), &format!("{open} {plain} "))
-        })
+        tags.as_flattened()
+            .iter()
+            .fold(self.source.replace("\r\n", "\n").replace('\r', "\n"), |source, (open, tag, plain)| {
+                source.replace(&format!("{open} {tag} "), &format!("{open} {plain} "))
+            })
     }
 }
 
@@ -81,6 +84,11 @@ fn as_in_transformers() -> Environment<'static> {
         SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().expect("it has the usual delimiters"),
     );
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    // The built-in filter spells a text's quotes and angle brackets for HTML.
+    environment.add_filter("tojson", |value: &Value, indent: Option<Value>, options: Kwargs| match value.as_str() {
+        Some(text) => Ok(Value::from(serde_json::Value::from(text).to_string())),
+        None => minijinja::filters::tojson(value, indent, options),
+    });
     environment.add_function("raise_exception", move |reason: String| Err::<Value, _>(failure(reason)));
     environment.add_function("strftime_now", move |format: String| {
         jiff::fmt::strtime::format(format, jiff::Timestamp::now()).map_err(|error| failure(error.to_string()))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::chat::Template;
-use super::{Parts, Tokenizer};
+use super::{Parts, Tokenizer, USUAL_ENDS};
 use crate::error::{Error, Result};
 use crate::formats;
 use crate::llm::settings::Settings;
@@ -15,6 +15,9 @@ use crate::llm::settings::Settings;
 const UNKNOWN: f64 = 2.0;
 const CONTROL: f64 = 3.0;
 const USER_DEFINED: f64 = 4.0;
+
+const NORMAL: f64 = 1.0;
+const UNUSED: f64 = 5.0;
 
 /// Finding merges takes time in the square of a token's length.
 const LONGEST_MERGED: usize = 256;
@@ -48,7 +51,9 @@ impl Tokenizer {
             }
         };
         description["model"]["type"] = "BPE".into();
-        description["model"]["vocab"] = tokens.iter().copied().zip(0_u32..).collect();
+        let kinds = kinds(&own, &tokens)?;
+        let is_padding = |&(token, id): &(&str, usize)| kinds[id] == UNUSED && token.starts_with("[PAD");
+        description["model"]["vocab"] = tokens.iter().copied().zip(0..).filter(|own| !is_padding(own)).collect();
         let added = |((id, token), kind): ((usize, &&str), f64)| {
             [UNKNOWN, CONTROL, USER_DEFINED].contains(&kind).then(|| {
                 json!({
@@ -57,13 +62,16 @@ impl Tokenizer {
                 })
             })
         };
-        let kinds = own.numbers("token_type")?.unwrap_or_default();
         description["added_tokens"] = tokens.iter().enumerate().zip(kinds).filter_map(added).collect();
         let vocabulary =
             formats::tokenizer(&description).map_err(|error| own.invalid(format!("its tokenizer: {error}")))?;
 
-        let (begin, end) = (own.count("bos_token_id")?, own.count("eos_token_id")?);
-        let marks = [begin, end].map(|id| Some((*tokens.get(id?)?).to_owned()));
+        // SentencePiece has its usual places for these.
+        let mark = |key, usual| -> Result<_> {
+            Ok(own.count(key)?.into_iter().chain((kind == "llama").then_some(usual)).find(|&id| id < tokens.len()))
+        };
+        let (begin, end) = (mark("bos_token_id", 1)?, mark("eos_token_id", 2)?);
+        let marks = [begin, end].map(|id| Some(tokens[id?].to_owned()));
         let begins = own.flag("add_bos_token")?.unwrap_or(usually_begins);
         let first = begin.filter(|_| begins).map(|id| id as u32);
         let template = metadata
@@ -71,6 +79,12 @@ impl Tokenizer {
             .map(|source| Template { source: source.into(), path: path.clone() });
         Ok(Self(Arc::new(Parts { path, vocabulary, template, marks, first })))
     }
+}
+
+/// One for each token. As in llama.cpp, the usual ends of a turn are special whatever the file says.
+fn kinds(own: &Settings, tokens: &[&str]) -> Result<Vec<f64>> {
+    let listed = own.numbers("token_type")?.into_iter().flatten().chain(std::iter::repeat(NORMAL));
+    Ok(tokens.iter().zip(listed).map(|(token, kind)| if USUAL_ENDS.contains(token) { CONTROL } else { kind }).collect())
 }
 
 /// Merges of bytes, within words. Also gives whether such a model's texts usually start with a mark.
@@ -82,7 +96,7 @@ fn of_bytes(own: &Settings) -> Result<(Json, bool)> {
         "smaug-bpe" | "dbrx" => (vec![words_with(3)], false, false),
         "qwen2" | "deepseek-r1-qwen" => (vec![words_with(1)], false, false),
         "smollm" | "starcoder" => (vec![r"\p{N}".into(), GPT2_WORDS.into()], false, false),
-        "tekken" => (vec![TEKKEN_WORDS.into()], true, true),
+        "tekken" | "pixtral" => (vec![TEKKEN_WORDS.into()], true, true),
         "gpt-2" => (vec![GPT2_WORDS.into()], false, false),
         other => {
             let known = "the kinds that run are llama-bpe, qwen2, smollm, tekken, smaug-bpe and gpt-2";
@@ -103,13 +117,11 @@ fn of_bytes(own: &Settings) -> Result<(Json, bool)> {
 
 /// SentencePiece's merges, which the file gives only as a score for each token.
 fn of_pieces(own: &Settings, tokens: &[&str]) -> Result<Json> {
-    let (scores, kinds) = (own.numbers("scores")?.unwrap_or_default(), own.numbers("token_type")?.unwrap_or_default());
+    let (scores, kinds) = (own.numbers("scores")?.unwrap_or_default(), kinds(own, tokens)?);
     let ids: HashMap<&str, usize> = tokens.iter().copied().zip(0..).collect();
     let mut merges = Vec::new();
-    for (id, token) in tokens
-        .iter()
-        .enumerate()
-        .filter(|(id, token)| token.len() <= LONGEST_MERGED && kinds.get(*id) != Some(&CONTROL))
+    for (id, token) in
+        tokens.iter().enumerate().filter(|(id, token)| token.len() <= LONGEST_MERGED && kinds[*id] != CONTROL)
     {
         let halves = token.char_indices().skip(1).map(|(at, _)| token.split_at(at));
         let known = halves.filter(|(left, right)| ids.contains_key(left) && ids.contains_key(right));

@@ -18,7 +18,17 @@ use crate::formats;
 use crate::repository::Repository;
 
 /// The special tokens that end a turn. GGUF files do not always list them.
-const USUAL_ENDS: [&str; 5] = ["<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>"];
+const USUAL_ENDS: [&str; 9] = [
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end_of_text|>",
+    "<|im_end|>",
+    "<|endoftext|>",
+    "<|end|>",
+    "<end_of_turn>",
+    "<EOT>",
+    "<｜end▁of▁sentence｜>",
+];
 
 /// A model's tokenizer, with its chat template.
 ///
@@ -110,7 +120,7 @@ impl Tokenizer {
     }
 
     pub(super) fn usual_end_tokens(&self) -> impl Iterator<Item = u32> {
-        USUAL_ENDS.into_iter().filter_map(|token| self.0.vocabulary.token_to_id(token))
+        USUAL_ENDS.into_iter().filter_map(|token| self.0.vocabulary.token_to_id(token)).chain(self.end_token())
     }
 }
 

@@ -61,6 +61,9 @@ impl<'m> Compiler<'m, '_> {
         // As in ONNX Runtime, the body's condition counts even where the node has none.
         open.exits.push(self.emit(site.label, Action::JumpUnless(0), vec![Some(open.carried[0])], Vec::new()));
         let results = self.body(body, &[&[open.counter], &open.carried[..]].concat(), site, scope)?;
+        if keeps_its_condition(body) {
+            self.emit(site.label, Action::Foresee, vec![Some(results[0]), *trips], Vec::new());
+        }
         let outputs = self.close(site, body, &open, &results, |_| (0, false));
         self.finish(site, &outputs[1..])
     }
@@ -102,15 +105,12 @@ impl<'m> Compiler<'m, '_> {
         site: &Site<'m>,
         scope: &Scope<'m, '_>,
     ) -> Outcome<Vec<Slot>> {
-        if graph.inputs.len() != arguments.len() {
-            return invalid(format!(
-                "its subgraph has {} inputs, but is given {}",
-                graph.inputs.len(),
-                arguments.len()
-            ));
+        let inputs = graph.given_inputs();
+        if inputs.len() != arguments.len() {
+            return invalid(format!("its subgraph has {} inputs, but is given {}", inputs.len(), arguments.len()));
         }
         let mut inner = scope.inner();
-        graph.inputs.iter().zip(arguments).try_for_each(|(input, &slot)| inner.define(&input.name, Some(slot)))?;
+        inputs.iter().zip(arguments).try_for_each(|(input, &slot)| inner.define(&input.name, Some(slot)))?;
         Ok(self.graph(graph, &mut inner, site.label)?)
     }
 
@@ -174,7 +174,7 @@ impl<'m> Compiler<'m, '_> {
 
         let stacked = |(index, (&sequence, output)): (usize, (&Slot, &proto::ValueInfo))| {
             let (axis, reversed) = stacking(index);
-            let if_empty = self.constant(no_trips(output));
+            let if_empty = self.constant(no_trips(output, axis));
             let attributes = [("axis", Attribute::Int(axis)), ("reversed", Attribute::Int(reversed.into()))];
             self.emit_own(label, crate::onnx::operators::STACK_TRIPS, &[sequence, if_empty], &attributes)
         };
@@ -192,10 +192,25 @@ impl<'m> Compiler<'m, '_> {
 }
 
 /// What is collected from a loop that makes no trip, as far as the body declares it.
-fn no_trips(output: &proto::ValueInfo) -> Tensor {
+fn no_trips(output: &proto::ValueInfo, axis: i64) -> Tensor {
     let info = types::info(output);
     let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 0 };
-    let shape: Vec<usize> = [0].into_iter().chain(info.shape.iter().flatten().map(size)).collect();
+    let mut shape: Vec<usize> = info.shape.iter().flatten().map(size).collect();
+    shape.insert(axis.rem_euclid(shape.len() as i64 + 1) as usize, 0);
     let empty = |shape: &[usize]| Tensor::from_bytes(info.dtype.unwrap_or(DType::F32), shape, &[]);
     empty(&shape).or_else(|_| empty(&[0])).expect("nothing fills a shape of [0]")
+}
+
+/// Whether a Loop's body gives the same condition on every trip, as an exported `for` does.
+fn keeps_its_condition(body: &proto::Graph) -> bool {
+    let mut name = &body.outputs[0].name;
+    for node in body.nodes.iter().rev() {
+        match (node.operator.as_str(), node.inputs.first()) {
+            _ if !node.outputs.contains(name) => {}
+            ("Identity" | "Cast", Some(input)) => name = input,
+            (operator, _) => return operator == "Constant",
+        }
+    }
+    let is_made = body.nodes.iter().any(|node| node.outputs.contains(name));
+    !is_made && body.given_inputs().iter().position(|input| input.name == *name).is_none_or(|index| index == 1)
 }

@@ -1,25 +1,25 @@
 //! From a model's messages to its script: resolves names, inlines functions, and notes what is missing.
 
 mod control;
+mod functions;
 
 use std::collections::{HashMap, HashSet};
 
+use self::functions::Functions;
 use super::call::{Attribute, Attributes};
 use super::fault::{Fault, Outcome, invalid, unsupported};
+use super::limits::{Census, MOST_PORTS, at_most, check_nodes};
 use super::script::{Action, Script, Slot, Step};
 use super::{operators, order, proto, types, weights};
 use crate::error::Result;
 use crate::tensor::{Constant, TensorInfo};
 
 const OPSETS: std::ops::RangeInclusive<i64> = 7..=29;
-/// Of subgraphs and function calls together.
-const DEEPEST: usize = 32;
-const MOST_NODES: usize = 1_000_000;
 
 struct Compiler<'m, 'r> {
     script: Script,
     labels: Vec<String>,
-    functions: HashMap<(&'m str, &'m str, &'m str), &'m proto::Function>,
+    functions: Functions<'m>,
     weights: weights::Reader<'r>,
     /// The slots of 4-bit weights, which are widened to 8 bits and so can only be dequantised.
     nibbles: HashSet<Slot>,
@@ -50,21 +50,22 @@ pub(super) fn compile(
     name: String,
     model: &proto::Model,
     graph: &proto::Graph,
+    census: &Census,
     weights: weights::Reader<'_>,
 ) -> Result<Script> {
-    let functions =
-        model.functions.iter().map(|f| ((f.domain.as_str(), f.name.as_str(), f.overload.as_str()), f)).collect();
+    let functions = Functions::of(model);
+    functions.check_size(graph, &census.function_bytes).map_err(|fault| fault.at(&name))?;
     let script = Script { name: name.clone(), ..Script::default() };
     let mut compiler = Compiler { script, labels: vec![name.clone()], functions, weights, nibbles: HashSet::new() };
     let mut scope =
         Scope { names: HashMap::new(), outer: None, opsets: &model.opsets, arguments: &Given::new(), depth: 0 };
 
-    // Older files list their weights among the inputs too.
-    let stored: HashSet<&str> = graph.weight_names().map(String::as_str).collect();
-    for input in graph.inputs.iter().filter(|input| !stored.contains(input.name.as_str())) {
+    for input in graph.given_inputs() {
         scope.define(&input.name, Some(compiler.slot())).map_err(|fault| fault.at(&name))?;
         compiler.script.inputs.push(types::info(input));
     }
+    let ports = compiler.script.inputs.len().max(graph.outputs.len());
+    at_most(ports, MOST_PORTS, "inputs or outputs").map_err(|fault| fault.at(&name))?;
     let slots = compiler.graph(graph, &mut scope, 0)?;
     let (mut script, mut seen) = (compiler.script, HashSet::new());
     for (output, slot) in graph.outputs.iter().zip(slots).filter(|(output, _)| seen.insert(&output.name)) {
@@ -101,13 +102,8 @@ impl<'m> Scope<'m, '_> {
     }
 
     fn opset(&self, domain: &str) -> Option<i64> {
-        self.opsets.iter().find(|opset| plain(&opset.domain) == domain).map(|opset| opset.version)
+        self.opsets.iter().find(|opset| proto::plain(&opset.domain) == domain).map(|opset| opset.version)
     }
-}
-
-/// The default domain has two names.
-fn plain(domain: &str) -> &str {
-    if domain == "ai.onnx" { "" } else { domain }
 }
 
 impl<'m> Compiler<'m, '_> {
@@ -216,11 +212,8 @@ impl<'m> Compiler<'m, '_> {
         };
         for node in order::sorted(nodes).map_err(cyclic)? {
             let label = self.label(describe(node));
-            if scope.depth > DEEPEST || label > MOST_NODES {
-                let what =
-                    format!("more than {MOST_NODES} nodes, or functions and subgraphs nested more than {DEEPEST} deep");
-                return Err(Fault::Unsupported(what).at(&self.script.name));
-            }
+            // A subgraph that is handed to a function may be used more often than was foreseen.
+            check_nodes(label, scope.depth).map_err(|fault| fault.at(&self.script.name))?;
             let outcome = self.node(node, label, scope);
             self.settle(label, outcome)?;
         }
@@ -240,14 +233,10 @@ impl<'m> Compiler<'m, '_> {
         };
         let site = Site { label, inputs, outputs, attributes: node.attributes.iter().filter_map(resolved).collect() };
 
-        let domain = plain(&node.domain);
-        let name = if domain.is_empty() { node.operator.clone() } else { format!("{domain}.{}", node.operator) };
-        let operator = operators::find(&name)
-            .filter(|_| ![operators::WIDEN_NIBBLES, operators::STACK_TRIPS].contains(&name.as_str()));
-        let function = self.functions.get(&(node.domain.as_str(), node.operator.as_str(), node.overload.as_str()));
-        if let (None, Some(function)) = (operator, function) {
+        if let Some(function) = self.functions.called_by(node) {
             return self.call(function, site, scope);
         }
+        let (domain, (name, operator)) = (proto::plain(&node.domain), operators::named(&node.domain, &node.operator));
         let name = name.escape_debug().to_string();
         *self.script.operators.entry(name.clone()).or_default() += 1;
         let opset = match scope.opset(domain) {

@@ -70,7 +70,8 @@ pub(super) fn both<'g>(a: Option<Value<'g>>, b: Option<Value<'g>>) -> Option<Val
 pub(super) fn options<'g>(c: &Call<'_, 'g>, mask: Option<Value<'g>>) -> Outcome<Attention<'g>> {
     let mut options = mask.into_iter().fold(Attention::default(), Attention::mask);
     options.softcap = c.maybe_float("softcap")?.filter(|&softcap| softcap > 0.0);
-    Ok(c.maybe_float("scale")?.filter(|&scale| scale != 0.0).into_iter().fold(options, Attention::scale))
+    // To ONNX Runtime's own operators, whose opset is 1, a scale of 0 means the default.
+    Ok(c.maybe_float("scale")?.filter(|&scale| scale != 0.0 || c.opset > 1).into_iter().fold(options, Attention::scale))
 }
 
 fn attention<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
@@ -82,9 +83,12 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     let (keys, values) = (cached(1, 4)?, cached(2, 5)?);
     let (m, n, past) = (queries.dim(2), keys.dim(2), c.optional(4)?.map_or(0, |past| past.dim(2)));
 
-    // A short mask hides the keys that it does not reach.
+    // A short mask hides the keys that it does not reach. Opset 23 only broadcasts.
     let mut mask = c.optional(3)?.map(|mask| {
         let mask = if mask.dtype().is_integer() { mask.cast(queries.dtype()) } else { mask };
+        if mask.rank() == 0 || c.opset < 24 && mask.dim(-1) == 1 {
+            return mask;
+        }
         let hidden = c.g.number(mask.dtype(), if mask.dtype() == Bool { 0.0 } else { f64::NEG_INFINITY });
         mask.pad_with(-1, 0, n.saturating_sub(mask.dim(-1)), hidden)
     });

@@ -27,7 +27,7 @@ fn suppress<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let number =
         |index, dtype, default| Outcome::Ok(c.optional(index)?.map_or(c.g.number(dtype, default), |x| x.reshape([])));
     let (most, overlap) = (number(2, I64, 0.0)?, number(3, F32, 0.0)?);
-    let qualifies = scores.greater(number(4, F32, f64::NEG_INFINITY)?);
+    let qualifies = scores.greater(number(4, F32, f64::NEG_INFINITY)?) | !c.has(4);
     let (order, qualified) = (scores.argsort_as_i32(2, true), qualifies.cast(I32).sum(2));
     let boxes = boxes.unsqueeze(1).broadcast_to([batch, classes, count, 4]);
     let mut compared = count.min(128);

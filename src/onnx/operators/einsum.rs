@@ -65,9 +65,12 @@ fn einsum<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     for (index, term) in terms.iter().enumerate() {
         let kept: Vec<Label> =
             terms[index + 1..].iter().flat_map(|term| &term.labels).chain(&result).copied().collect();
-        product = product
-            .summed(&[&kept[..], &term.labels].concat())
-            .times(term.summed(&[&kept[..], &product.labels].concat()), &kept);
+        // An axis of size 1 broadcasts, so the other side sums its own alone.
+        let meeting = |other: &Term| {
+            let is_wide = |label: &&Label| other.sizes(&[**label]) != [1];
+            Vec::from_iter(other.labels.iter().filter(is_wide).chain(&kept).copied())
+        };
+        product = product.summed(&meeting(term)).times(term.summed(&meeting(&product)), &kept);
     }
     Ok(product.summed(&result).arranged(&result))
 }

@@ -21,7 +21,7 @@ pub(super) const TABLE: &[Operator] = &[
     unary("Expm1", |x| x.expm1()),
     unary("Log", |x| x.log()),
     unary("Log1p", |x| x.log1p()),
-    unary("Erf", |x| x.erf()),
+    unary("Erf", |x| x.cast(F32).erf().cast(x.dtype())),
     unary("Sin", |x| x.sin()),
     unary("Cos", |x| x.cos()),
     unary("Tan", |x| x.sin() / x.cos()).in_f32(),
@@ -133,11 +133,12 @@ fn modulo<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 
 fn clip<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let x = c.x()?;
-    let bound = |name, index| {
-        Outcome::Ok(c.optional(index)?.or(c.maybe_float(name)?.map(|bound| c.g.number(x.dtype(), bound.into()))))
+    let bound = |name, index, old_default| {
+        let written = c.maybe_float(name)?.or((c.opset < 11).then_some(old_default));
+        Outcome::Ok(c.optional(index)?.or(written.map(|bound| c.g.number(x.dtype(), bound.into()))))
     };
-    let raised = bound("min", 1)?.map_or(x, |low| x.maximum(low));
-    Ok(bound("max", 2)?.map_or(raised, |high| raised.minimum(high)))
+    let raised = bound("min", 1, f32::MIN)?.map_or(x, |low| x.maximum(low));
+    Ok(bound("max", 2, f32::MAX)?.map_or(raised, |high| raised.minimum(high)))
 }
 
 fn is_infinite<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {

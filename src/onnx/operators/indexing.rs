@@ -80,7 +80,10 @@ fn scatter<'g>(
     indices: Value<'g>,
     updates: Value<'g>,
 ) -> Outcome<Value<'g>> {
-    let put = |x: Value<'g>, join, updates| x.scatter_joining("scatter", join, axis, indices, updates);
+    let put = |x: Value<'g>, join: Option<Function>, updates: Value<'g>| {
+        let counted = |own: Value<'g>| if own.dtype() == Bool { own.cast(I32) } else { own };
+        counted(x).scatter_joining("scatter", join, axis, indices, counted(updates)).cast(x.dtype())
+    };
     Ok(match c.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])? {
         "none" => put(x, None, updates),
         "add" => put(x, Some(Function::Add), updates),

@@ -68,7 +68,11 @@ fn transposed<'g>(c: &Call<'_, 'g>, x: Value<'g>, flag: &str) -> Outcome<Value<'
 }
 
 fn scaled(x: Value<'_>, factor: f32) -> Value<'_> {
-    if factor == 1.0 { x } else { x * factor }
+    match factor {
+        1.0 => x,
+        _ if x.dtype().is_float() || factor.fract() == 0.0 => x * factor,
+        _ => (x.cast(F32) * factor).cast(x.dtype()),
+    }
 }
 
 pub(super) fn gemm<'g>(c: &Call<'_, 'g>, a: Value<'g>, b: Value<'g>, bias: Option<Value<'g>>) -> Outcome<Value<'g>> {

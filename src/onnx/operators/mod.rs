@@ -135,3 +135,11 @@ impl Operator {
         Ok(results.into_iter().map(|result| Held::Tensor(convert(result, narrow))).collect())
     }
 }
+
+/// The full name of an operator of a model's, and the operator if it is built in.
+pub(super) fn named(domain: &str, operator: &str) -> (String, Option<&'static Operator>) {
+    let name =
+        if super::proto::plain(domain).is_empty() { operator.to_owned() } else { format!("{domain}.{operator}") };
+    let found = find(&name).filter(|_| ![WIDEN_NIBBLES, STACK_TRIPS].contains(&name.as_str()));
+    (name, found)
+}

@@ -134,7 +134,8 @@ fn linear<'g>(c: &Call<'_, 'g>) -> Outcome<Quantized<'g>> {
 
 fn quantize_linear<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let (x, scale, zero) = linear(c)?;
-    let steps = (x.cast(F32) / scale.cast(F32)).cast(c.dtype("precision", scale.dtype())?).cast(F32);
+    let precision = c.dtype("precision", if scale.dtype().is_float() { scale.dtype() } else { F32 })?;
+    let steps = (x.cast(F32) / scale.cast(F32)).cast(precision).cast(F32);
     Ok(rounded(steps, zero, c.dtype("output_dtype", zero.map_or(U8, Value::dtype))?))
 }
 

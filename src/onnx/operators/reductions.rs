@@ -20,8 +20,8 @@ pub(super) const TABLE: &[Operator] = &[
     one("ReduceL2", REDUCE, |c| reduce(c, |x, axes| (x.cast(F32) * x.cast(F32)).sum(axes).sqrt().cast(x.dtype())))
         .in_f32(),
     one("ReduceSumSquare", REDUCE, |c| reduce(c, |x, axes| (x * x).sum(axes))).in_f32(),
-    one("ReduceLogSum", REDUCE, |c| reduce(c, |x, axes| x.sum(axes).log())).in_f32(),
-    one("ReduceLogSumExp", REDUCE, |c| reduce(c, log_sum_exp)).in_f32(),
+    one("ReduceLogSum", REDUCE, |c| reduce(c, |x, axes| x.cast(F32).sum(axes).log().cast(x.dtype()))).in_f32(),
+    one("ReduceLogSumExp", REDUCE, |c| reduce(c, |x, axes| log_sum_exp(x.cast(F32), axes).cast(x.dtype()))).in_f32(),
     one("ArgMax", FIND, |c| find(c, |x, axis| x.argmax(axis))),
     one("ArgMin", FIND, |c| find(c, |x, axis| x.argmin(axis))),
     one("GlobalAveragePool", "", |c| over_positions(c.x()?, mean)),
@@ -37,6 +37,9 @@ pub(super) const TABLE: &[Operator] = &[
     one("LogSoftmax", "axis", |c| by_rows(c, |x, axis| x.log_softmax(axis))),
     one("Hardmax", "axis", |c| {
         by_rows(c, |x, axis| {
+            if x.len() == 0 {
+                return x;
+            }
             x.argmax(axis)
                 .unsqueeze(axis)
                 .cast(I32)

@@ -129,6 +129,7 @@ fn resize<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
             outside.push(c.g.table(DType::Bool, flags).along(axis as usize, x.rank()));
         }
     }
+    let x = if mode != "nearest" && dtype.is_integer() { x.round() } else { x };
     let fill = c.g.number(x.dtype(), c.float("extrapolation_value", 0.0)?.into());
     Ok(outside.into_iter().fold(x, |x, outside| outside.select(fill, x)).cast(dtype))
 }

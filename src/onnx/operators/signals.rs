@@ -1,7 +1,7 @@
 //! Spectra, and their windows and filters.
 
 use super::{Operator, one};
-use crate::graph::{Fourier, Value, check_table};
+use crate::graph::{Fourier, Taper, Value, check_table};
 use crate::onnx::call::{Call, shape_of, size};
 use crate::onnx::fault::{Outcome, invalid};
 use crate::tensor::{DType, Scalar};
@@ -9,8 +9,8 @@ use crate::tensor::{DType, Scalar};
 pub(super) const TABLE: &[Operator] = &[
     one("DFT", "axis inverse onesided", spectrum).in_f32(),
     one("STFT", "onesided", short_time_spectrum).in_f32(),
-    one("HannWindow", "output_datatype periodic", |c| window(c, [0.5, 0.5, 0.0])),
-    one("BlackmanWindow", "output_datatype periodic", |c| window(c, [0.42, 0.5, 0.08])),
+    one("HannWindow", "output_datatype periodic", |c| window(c, Taper::Hann.weights())),
+    one("BlackmanWindow", "output_datatype periodic", |c| window(c, Taper::Blackman.weights())),
     one("HammingWindow", "alpha beta output_datatype periodic", |c| match c.opset {
         ..29 if c.maybe_float("alpha")?.or(c.maybe_float("beta")?).is_some() => invalid("alpha and beta need opset 29"),
         ..29 => window(c, [25.0 / 46.0, 21.0 / 46.0, 0.0]),

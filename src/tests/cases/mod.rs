@@ -120,7 +120,7 @@ fn matmul_sizes(dtype: DType) -> Vec<Case> {
     })];
     let few_rows = [[129, 100, 1], [1, 100, 129], [3, 33, 31], [4, 4100, 12], [1, 2052, 260]];
     let ragged = [[5, 1, 129], [7, 33, 3], [31, 48, 33], [65, 33, 63], [127, 17, 255], [12, 1030, 20]];
-    let aligned = [[32, 80, 64], [8, 2056, 24], [128, 192, 64], [136, 96, 264], [248, 40, 504]];
+    let aligned = [[32, 80, 64], [8, 2056, 24], [128, 192, 64], [72, 160, 64], [136, 96, 264], [248, 40, 504]];
     for [m, k, n] in few_rows.into_iter().chain(ragged).chain(aligned) {
         cases.push(case(format!("{m}x{k}x{n}"), [random(dtype, [m, k]), random(dtype, [k, n]).weight()], |x| {
             x[0].matmul(x[1])
@@ -421,6 +421,7 @@ pub(super) fn indexing() -> Vec<Case> {
         case("rank 6", [floats([2, 3, 4, 2, 3, 4]), indices(I64, &[2, 3], 2.0)], |x| {
             x[0].transpose(0, 4).gather(3, x[1].transpose(0, 1))
         }),
+        case("rank 8", [floats([2, 1, 3, 2, 2, 1, 3, 2]), indices(I32, &[5], 3.0)], |x| x[0].gather(-2, x[1])),
         case("a padded table", [floats([9, 10]), indices(I32, &[4], 9.0)], |x| x[0].slice(1, ..8).gather(0, x[1])),
         case("a large table", [floats([700, 36]).weight(), indices(I64, &[3, 50], 700.0), floats([50, 36])], |x| {
             x[0].gather(0, x[1]) + x[2]

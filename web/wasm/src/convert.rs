@@ -28,6 +28,8 @@ impl From<Error> for Failure {
             Error::Data { .. } => "Data",
             Error::Unsupported { .. } => "Unsupported",
             Error::File { .. } => "File",
+            Error::Shader { .. } => "Shader",
+            Error::OverBudget { .. } => "OverBudget",
             Error::OutOfMemory { .. } => "OutOfMemory",
             Error::DeviceLost { .. } => "DeviceLost",
             _ => "Device",

@@ -22,7 +22,7 @@ use js_sys::Function;
 use tilewright::{Gpu, GpuOptions};
 use wasm_bindgen::prelude::*;
 
-use crate::convert::{Outcome, object};
+use crate::convert::{Outcome, field, number, object};
 
 /// A panic aborts, so `listener` must fail every call that is waiting.
 #[wasm_bindgen(js_name = onPanic)]
@@ -35,8 +35,10 @@ pub struct Device(Gpu);
 
 #[wasm_bindgen]
 impl Device {
-    pub async fn open(portable: bool) -> Outcome<Self> {
-        Ok(Self(Gpu::with_options_async(&GpuOptions::default().portable(portable)).await?))
+    pub async fn open(options: JsValue) -> Outcome<Self> {
+        let portable = GpuOptions::default().portable(field(&options, "portable").is_some_and(|own| own.is_truthy()));
+        let budget = number(&options, "memoryBudget")?.map_or(u64::MAX, |bytes| bytes as u64);
+        Ok(Self(Gpu::with_options_async(&portable.memory_budget(budget)).await?))
     }
 
     pub fn usage(&self) -> JsValue {

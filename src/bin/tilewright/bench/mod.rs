@@ -17,7 +17,8 @@ use tilewright::Gpu;
 
 use self::timing::Clock;
 use crate::Result;
-use crate::model::{MODEL_EXTENSIONS, has_extension};
+use crate::files::has_extension;
+use crate::model::MODEL_EXTENSIONS;
 
 #[derive(Args)]
 pub struct Bench {

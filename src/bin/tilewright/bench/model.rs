@@ -10,44 +10,32 @@ use tilewright::{DType, Outputs, Precision};
 
 use super::host::{floats, relative_error};
 use super::{Report, language, timing, to_four_digits};
-use crate::Result;
-use crate::language::Loading;
-use crate::model::{Running, Within};
-use crate::samples::Samples;
-use crate::tensors;
+use crate::subject::EitherKind;
+use crate::{Result, tensors};
 
 #[derive(Args)]
 pub struct Options {
-    #[command(flatten)]
-    samples: Samples,
-    /// A safetensors file of the right outputs, to check before timing
+    /// An npz or safetensors file of the right outputs, to check before timing
     #[arg(long, value_name = "FILE")]
     expect: Option<PathBuf>,
     #[command(flatten)]
-    running: Running,
-    #[command(flatten)]
-    within: Within,
-    #[command(flatten, next_help_heading = "For a language model")]
-    loading: Loading,
+    flags: EitherKind,
 }
 
 impl Options {
     pub(super) fn run(&self, report: &Report<'_>, path: &Path, out: &mut impl Write) -> Result {
-        if self.within.is_weights(path) {
-            if self.expect.is_some() || self.samples.is_given()? {
-                return Err("--input, --inputs, --dim and --expect are for ONNX models".into());
-            }
-            return language::run(report, path, &self.within, &self.loading, self.running.precision, out);
-        }
-        if self.loading.is_given() {
-            return Err("--quantize and --context are for language models".into());
+        let flags @ EitherKind { samples, running, within, loading } = &self.flags;
+        match flags.is_language(Some(path))? {
+            Some(true) if self.expect.is_some() => return Err("--expect is for ONNX models".into()),
+            Some(true) => return language::run(report, path, within, loading, running.precision, out),
+            _ => {}
         }
         let (gpu, start) = (report.gpu, Instant::now());
-        let model = self.within.open(path)?;
-        let mut session = self.running.load(gpu, &model)?;
+        let model = within.open(path)?;
+        let mut session = running.load(gpu, &model)?;
         let loading = start.elapsed();
 
-        let filled = self.samples.fill(&model)?;
+        let filled = samples.fill(&model)?;
         let (inputs, start) = (tensors::borrowed(&filled.named), Instant::now());
         let outputs = session.run(&inputs).map_err(|error| filled.blame(error))?;
         let first = (loading + start.elapsed()).as_secs_f64() * 1e3;
@@ -56,7 +44,7 @@ impl Options {
         let (seconds, clock) = timing::host_to_host(&mut session, &inputs)?;
         let (dispatches, peak) = (session.plan(&inputs)?.dispatch_count(), gpu.usage().peak_bytes);
         if report.json {
-            let precision = if self.running.precision() == Precision::F16 { "f16" } else { "f32" };
+            let precision = if self.flags.running.precision() == Precision::F16 { "f16" } else { "f32" };
             let work = format!("{} {precision}", path.file_stem().unwrap_or_default().display());
             let mut line = report.line(&work, seconds * 1e3, "ms", clock);
             (line["first_answer_ms"], line["dispatches"], line["peak_bytes"]) =
@@ -82,11 +70,11 @@ impl Options {
             }
             return Ok(());
         };
-        for (name, expected) in tensors::read_safetensors(path)? {
+        for (name, expected) in tensors::read_named(path)? {
             let got = outputs.get(&name).filter(|got| got.shape() == expected.shape());
             let got =
                 got.ok_or_else(|| format!("the model gives no output {name:?} of shape {:?}", expected.shape()))?;
-            let is_half = self.running.precision() == Precision::F16 || got.dtype() != DType::F32;
+            let is_half = self.flags.running.precision() == Precision::F16 || got.dtype() != DType::F32;
             let (error, limit) =
                 (relative_error(&floats(got)?, &floats(&expected)?), if is_half { 2e-2 } else { 1e-4 });
             if *got != expected && (error.is_nan() || error > limit) {

@@ -4,10 +4,8 @@ use std::time::{Duration, Instant};
 
 use tilewright::{DeviceTensor, Gpu, Graph, Input, Session, Tensor};
 
-use crate::Result;
+use crate::{Result, WARM_UP};
 
-/// A GPU takes about this long to reach its working clock rate.
-const WARM_UP: Duration = Duration::from_millis(1500);
 const MEASURING: Duration = Duration::from_millis(500);
 /// Long enough that the one wait after a batch of queued runs does not count.
 const SHORTEST_BATCH: Duration = Duration::from_millis(50);

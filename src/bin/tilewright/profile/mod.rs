@@ -7,18 +7,16 @@ mod table;
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Args;
 use tilewright::Gpu;
 
 use self::report::Report;
-use crate::model::{MODEL_EXTENSIONS, has_extension};
+use crate::model::MODEL_EXTENSIONS;
 use crate::subject::Subject;
-use crate::{Result, files, tensors};
+use crate::{Result, WARM_UP, files, tensors};
 
-/// A GPU takes about this long to reach its working clock rate.
-const WARM_UP: Duration = Duration::from_millis(1500);
 const RUNS: usize = 5;
 
 #[derive(Args)]
@@ -40,7 +38,7 @@ impl Profile {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
         for path in self.trace.iter().chain(&self.html) {
             files::check_folder(path)?;
-            if has_extension(path, &MODEL_EXTENSIONS) || *path == self.subject.model || self.trace == self.html {
+            if files::has_extension(path, &MODEL_EXTENSIONS) || *path == self.subject.model || self.trace == self.html {
                 return Err(format!("{}: a report would overwrite a model, or the other report", path.display()).into());
             }
         }

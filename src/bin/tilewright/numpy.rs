@@ -1,0 +1,74 @@
+//! NumPy's files: `.npy` of one array, and `.npz` of several.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use npyz::{NpyFile, Order, TypeChar};
+use tilewright::{Element, Tensor, f16};
+use zip::ZipArchive;
+
+use crate::Result;
+
+pub fn read_array(path: &Path) -> Result<Tensor> {
+    let file = File::open(path)?;
+    decode(file.metadata()?.len(), std::io::BufReader::new(file))
+}
+
+pub fn read_archive(path: &Path) -> Result<Vec<(String, Tensor)>> {
+    let unreadable = |error| format!("it is cut short, or not a NumPy .npz file: {error}");
+    let mut archive = ZipArchive::new(File::open(path)?).map_err(unreadable)?;
+    let entries = 0..archive.len();
+    let read = |index| {
+        let entry = archive.by_index(index)?;
+        let name = entry.name()?.strip_suffix(".npy").map(str::to_owned);
+        let name = name.ok_or("it is an archive, but not NumPy's. A PyTorch pickle is not read")?;
+        let tensor = decode(entry.size(), entry).map_err(|error| format!("array {name:?}: {error}"))?;
+        Ok((name, tensor))
+    };
+    entries.map(read).collect()
+}
+
+/// Types that tilewright lacks become the nearest that it has.
+fn decode(len: u64, bytes: impl Read) -> Result<Tensor> {
+    let file = NpyFile::new(bytes).map_err(|error| format!("it is cut short, or not a NumPy .npy file: {error}"))?;
+    let npyz::DType::Plain(kind) = file.dtype() else { return Err("it holds records, not numbers".into()) };
+    let needed = file.shape().iter().try_fold(kind.size_field(), |bytes, &size| bytes.checked_mul(size));
+    if needed.is_none_or(|needed| needed > len) {
+        return Err(format!("the file is cut short: it has {len} bytes for a shape of {:?}", file.shape()).into());
+    }
+    if file.len() > i32::MAX as u64 {
+        return Err(format!("shape {:?} is past the limit of {} elements", file.shape(), i32::MAX).into());
+    }
+    match (kind.type_char(), kind.size_field()) {
+        (TypeChar::Float, 8) => elements(file, |x: f64| Some(x as f32)),
+        (TypeChar::Float, 4) => elements(file, Some::<f32>),
+        (TypeChar::Float, 2) => elements(file, Some::<f16>),
+        (TypeChar::Int, 8) => elements(file, Some::<i64>),
+        (TypeChar::Int, 4) => elements(file, Some::<i32>),
+        (TypeChar::Int, 2) => elements(file, |x: i16| Some(i32::from(x))),
+        (TypeChar::Int, 1) => elements(file, Some::<i8>),
+        (TypeChar::Uint, 8) => elements(file, |x: u64| i64::try_from(x).ok()),
+        (TypeChar::Uint, 4) => elements(file, Some::<u32>),
+        (TypeChar::Uint, 2) => elements(file, |x: u16| Some(i32::from(x))),
+        (TypeChar::Uint, 1) => elements(file, Some::<u8>),
+        (TypeChar::Bool, _) => elements(file, Some::<bool>),
+        _ => Err(format!("its dtype {kind} is not supported").into()),
+    }
+}
+
+fn elements<T: npyz::Deserialize + Copy, E: Element>(
+    file: NpyFile<impl Read>,
+    convert: fn(T) -> Option<E>,
+) -> Result<Tensor> {
+    let [shape, strides] =
+        [file.shape(), file.strides()].map(|sizes| sizes.iter().map(|&size| size as usize).collect::<Vec<_>>());
+    let in_order = file.order() == Order::C;
+    let values: Vec<T> = file.into_vec().map_err(|error| format!("the file is cut short or damaged: {error}"))?;
+    let position = |index: usize| {
+        let axes = shape.iter().zip(&strides);
+        axes.rfold((index, 0), |(rest, at), (size, stride)| (rest / size, at + rest % size * stride)).1
+    };
+    let converted = (0..values.len()).map(|index| convert(values[if in_order { index } else { position(index) }]));
+    Ok(Tensor::new(&shape, converted.collect::<Option<Vec<E>>>().ok_or("some of its values do not fit i64")?)?)
+}
