@@ -9,7 +9,7 @@ use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 use tilewright::OnnxModel;
 
 fuzz_target!(|bytes: &[u8]| {
-    _ = OnnxModel::from_bytes(bytes.to_vec()).and_then(|model| model.check());
+    _ = OnnxModel::from_bytes(bytes.to_vec()).and_then(|model| model.validate());
 });
 
 fuzz_mutator!(|bytes: &mut [u8], len: usize, most: usize, seed: u32| {

@@ -26,7 +26,8 @@ def rust_item(page: str) -> Iterator[str]:
     declaration = re.search(r'<pre class="rust item-decl">(.*?)</pre>', page, re.DOTALL)
     if not declaration:
         return
-    yield from (plain(line) for line in declaration[1].splitlines() if plain(line))
+    is_function = "fn " in plain(declaration[1]).partition("(")[0] and "trait " not in plain(declaration[1])
+    yield from filter(None, map(plain, [declaration[1]] if is_function else declaration[1].splitlines()))
     own, _, automatic = page.partition('id="blanket-implementations"')[0].partition('id="synthetic-implementations"')
     for level, header in re.findall(r'<h([34]) class="code-header">(.*?)</h\1>', own, re.DOTALL):
         line = plain(header)

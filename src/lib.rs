@@ -21,8 +21,22 @@
 //! shape, see [`Gpu::compile_source`]. For tensors that stay on the device, see [`Session::run_on_device`] and
 //! [`Graph::state`]. [`wgpu31`] runs on an app's own device, [`Formula`] and [`CustomKernel`] add your own WGSL, and
 //! [`Session::profile`] shows where the time goes.
+//!
+//! # Cargo features
+//!
+//! With none, there are graphs, sessions and [`wgpu31`]. The default is `cli`.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `onnx` | [`OnnxModel`] and [`Gpu::load`] |
+//! | `weights` | [`Weights`], which reads safetensors and GGUF |
+//! | `text` | [`Embedder`], with `onnx` |
+//! | `llm` | [`LanguageModel`], [`Checkpoint`] and [`Tokenizer`], with `weights` |
+//! | `hub` | downloads from the Hugging Face hub, for a [`Repository`] |
+//! | `cli` | the `tilewright` command, with all of those |
 
 #![warn(missing_docs)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 // What only the optional features use is checked in the full build.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 // In a browser, a page calls the tests.
@@ -112,20 +126,22 @@ pub use formats::Contents;
 pub use formats::Weights;
 pub use gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
 pub use graph::{Attention, Axes, Border, Graph, Interpolation, Mel, Random, Taper, Value, ValueOrNumber, Window};
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use image::{Channels, Gamma, ImageOptions};
 #[cfg(feature = "llm")]
 pub use llm::{
-    Cancel, Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, Stop, Token, Tokenizer,
+    Cancel, Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, StopReason, Token,
+    Tokenizer,
 };
 #[cfg(feature = "onnx")]
-pub use onnx::{LoadOptions, OnnxModel, OnnxNode, Precision};
+pub use onnx::{LoadOptions, OnnxModel, OnnxNode};
 pub use plan::{DispatchInfo, Plan};
 pub use progress::{Progress, Task};
 pub use repository::Repository;
 pub use session::{DeviceTensor, Input, Outputs, Request, Session};
 #[cfg(not(target_family = "wasm"))]
 pub use session::{TunedProblem, Tuning};
-pub use tensor::{Constant, DType, Dim, Element, Format, SparseMatrix, Tensor, TensorInfo};
+pub use tensor::{Constant, DType, Dim, Element, Format, Precision, SparseMatrix, Tensor, TensorInfo};
 #[cfg(feature = "text")]
 pub use text::{EmbedOptions, Embedder, Embedding};

@@ -110,7 +110,7 @@ impl Gpu {
             maker.output("x", (ramp.unsqueeze(1) * ramp).sin().cast(dtype));
             let (mut session, mut maker) = (self.compile(g)?, self.compile(maker)?);
             (session.preparer.dump, maker.preparer.dump) = (None, None);
-            let made = maker.run_on_device_async(&[("seed", &self.zeros_async(DType::F32, &[1]).await?)]).await?;
+            let made = maker.run_on_device_async(&[("seed", &self.zeros_async(DType::F32, [1]).await?)]).await?;
 
             session.time_async(&[("x", &made["x"])]).await?;
             let (start, mut least) = (Instant::now(), session.time_async(&[("x", &made["x"])]).await?);

@@ -94,7 +94,14 @@ impl Gpu {
                 Purpose::Readback => BufferUsages::MAP_READ,
                 Purpose::Timestamps => BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
             };
-        self.0.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        // A handle lists its buffers, to unmap them if the device is destroyed, and each drop goes through that list.
+        // A tensor is never mapped, so it takes a handle of its own, and many weights are freed in linear time.
+        #[cfg(not(target_family = "wasm"))]
+        if let (Purpose::Tensor, Some(core)) = (purpose, self.0.device.as_core()) {
+            return wgpu::Device::from_core(core).create_buffer(&descriptor);
+        }
+        self.0.device.create_buffer(&descriptor)
     }
 
     /// A buffer for one use, which wgpu frees after it. Filling it through a mapping would panic on a lost device.

@@ -127,7 +127,7 @@ impl Gpu {
         (&self.0.device, &self.0.queue)
     }
 
-    /// See [`GpuOptions::dump`].
+    /// See [`GpuOptions::dump_folder`].
     pub(crate) fn dump_folder(&self) -> Option<&Path> {
         self.0.dump.as_deref()
     }

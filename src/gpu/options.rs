@@ -39,7 +39,7 @@ impl GpuOptions {
     /// Writes each plan, and each shader before it is compiled, into a folder. The environment variable
     /// `TILEWRIGHT_DUMP` does the same.
     #[must_use]
-    pub fn dump(self, folder: impl Into<PathBuf>) -> Self {
+    pub fn dump_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { dump: Some(folder.into()), ..self }
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Assignment, Checked, Node, Op, Operand, Origin, Output, Port, Program, axes};
 use crate::error::{Error, Result};
-use crate::tensor::{Constant, DType, Layout, checked_len};
+use crate::tensor::{Constant, DType, Layout, Precision, checked_len};
 
 /// A computation under construction.
 ///
@@ -132,14 +132,13 @@ impl Graph {
         });
     }
 
-    /// Lets f32 products, convolutions and attention take their sides as f16, to run on tensor cores. Their
-    /// sums stay f32, and results keep about three digits.
-    pub fn allow_half_precision(&self) {
-        self.draft.borrow_mut().program.half_precision = true;
+    /// Sets the precision of all of its products, convolutions and attention. It starts as f32.
+    pub fn set_precision(&self, precision: Precision) {
+        self.draft.borrow_mut().program.half_precision = precision == Precision::F16;
     }
 
     /// The graph's first mistake so far, if any. Compiling gives it too.
-    pub fn check(&self) -> Result<()> {
+    pub fn validate(&self) -> Result<()> {
         self.draft.borrow().mistake.clone().map_or(Ok(()), Err)
     }
 
@@ -226,7 +225,7 @@ impl Graph {
 
     /// The program so far, unless there was a mistake.
     pub(crate) fn so_far(&self) -> Result<std::cell::Ref<'_, Program>> {
-        self.check().map(|()| std::cell::Ref::map(self.draft.borrow(), |draft| &draft.program))
+        self.validate().map(|()| std::cell::Ref::map(self.draft.borrow(), |draft| &draft.program))
     }
 
     pub(crate) fn value(&self, operand: Operand) -> Value<'_> {

@@ -53,7 +53,7 @@ impl Decoder {
     ) -> Value<'g> {
         let g = tokens.graph();
         if self.half_precision {
-            g.allow_half_precision();
+            g.set_precision(crate::Precision::F16);
         }
         let [frequency, size, signed] = [0, 1, 2].map(|row| g.constant(&self.turning).slice(0, row..=row).unsqueeze(2));
         let count = tokens.dim(0);

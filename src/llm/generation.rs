@@ -23,7 +23,7 @@ pub struct Generation<'m> {
     /// The choice of the token after `text`, if that is under way.
     ahead: Option<Queued>,
     stream: Option<Stream>,
-    stop: Option<Stop>,
+    stop: Option<StopReason>,
     has_failed: bool,
 }
 
@@ -40,7 +40,7 @@ pub struct Token {
 /// Why a generation ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Stop {
+pub enum StopReason {
     /// The model ended its text.
     EndOfText,
     /// It gave as many tokens as the options allow.
@@ -54,7 +54,7 @@ pub enum Stop {
 impl LanguageModel {
     /// The tokens that follow `prompt`, which a [`Tokenizer`](crate::Tokenizer) makes of a text or a chat.
     pub fn generate(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Generation<'_>> {
-        self.check(prompt).and(options.check())?;
+        self.check(prompt).and(options.validate())?;
         Ok(Generation {
             options: options.clone(),
             seed: options.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
@@ -79,7 +79,7 @@ impl Generation<'_> {
     }
 
     /// Why it ended, once it has.
-    pub fn stop_reason(&self) -> Option<Stop> {
+    pub fn stop_reason(&self) -> Option<StopReason> {
         self.stop
     }
 
@@ -97,7 +97,7 @@ impl Generation<'_> {
             let Some(id) = self.advance().await? else { continue };
             self.text.push(id);
             if self.options.end_tokens.as_ref().unwrap_or(&self.model.checkpoint.end_tokens).contains(&id) {
-                self.stop = Some(Stop::EndOfText);
+                self.stop = Some(StopReason::EndOfText);
                 return Ok(Some(Token { id, text: String::new() }));
             }
             let text = self.stream.as_mut().map(|stream| stream.push(id)).transpose()?;
@@ -126,11 +126,11 @@ impl Generation<'_> {
         Ok(Some(id))
     }
 
-    fn limit(&self) -> Option<Stop> {
+    fn limit(&self) -> Option<StopReason> {
         let limits = [
-            (self.text.len() - self.prompt_len >= self.options.max_tokens, Stop::MaxTokens),
-            (self.text.len() >= self.model.context(), Stop::ContextFull),
-            (self.options.cancel.is_cancelled(), Stop::Cancelled),
+            (self.text.len() - self.prompt_len >= self.options.max_tokens, StopReason::MaxTokens),
+            (self.text.len() >= self.model.context(), StopReason::ContextFull),
+            (self.options.cancel.is_cancelled(), StopReason::Cancelled),
         ];
         limits.into_iter().find_map(|(is_met, stop)| is_met.then_some(stop))
     }
@@ -146,7 +146,7 @@ impl Iterator for Generation<'_> {
 }
 
 /// As `end_of_text`, `max_tokens`, `context_full` or `cancelled`.
-impl fmt::Display for Stop {
+impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::EndOfText => "end_of_text",

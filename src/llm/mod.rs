@@ -17,7 +17,7 @@ mod settings;
 mod tokenizer;
 
 pub use checkpoint::Checkpoint;
-pub use generation::{Generation, Stop, Token};
+pub use generation::{Generation, StopReason, Token};
 pub use model::LanguageModel;
 pub use options::{Cancel, GenerateOptions, LanguageOptions};
 pub use tokenizer::{Message, Tokenizer};

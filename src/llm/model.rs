@@ -15,7 +15,7 @@ use crate::gpu::Gpu;
 use crate::plan::Plan;
 use crate::progress::Progress;
 use crate::session::{Input, Outputs, Queued, Session};
-use crate::tensor::{DType, Format, Tensor};
+use crate::tensor::{DType, Format, Precision, Tensor};
 
 const USUAL_CONTEXT: usize = 4096;
 const USUAL_CHUNK: usize = 512;
@@ -74,7 +74,7 @@ impl LanguageModel {
             return Err(Error::Unsupported { what: format!("a context of {context} tokens"), reason });
         }
         let is_f32 = options.quantize.is_none() && parameters.layers[0].queries.weight.format().is_none();
-        let half_precision = options.half_precision.unwrap_or(!is_f32);
+        let half_precision = options.precision.map_or(!is_f32, |own| own == Precision::F16);
         let packing = Packing { quantize: options.quantize, half_precision };
         let layer = |(index, own)| Layer::new(own, index, config, packing, 2 * capacity <= most_rows);
         let layers = parameters.layers.iter().enumerate().map(layer).collect::<Result<_>>()?;
@@ -124,7 +124,7 @@ impl LanguageModel {
 
     /// The async form of [`warm_up`](Self::warm_up).
     pub async fn warm_up_async(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
-        self.check(prompt).and(options.check())?;
+        self.check(prompt).and(options.validate())?;
         let (token, mut start) = (Wanted::Token { options, seed: 0 }, self.reusable(prompt, 1));
         while start < prompt.len() {
             let end = self.end_of_chunk(start, prompt);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::{Error, Result};
-use crate::tensor::Format;
+use crate::tensor::{Format, Precision};
 
 /// How a [`LanguageModel`](crate::LanguageModel) is put on the device.
 #[derive(Clone, Debug, Default)]
@@ -12,7 +12,7 @@ pub struct LanguageOptions {
     pub(super) context: Option<usize>,
     pub(super) chunk: Option<usize>,
     pub(super) quantize: Option<Format>,
-    pub(super) half_precision: Option<bool>,
+    pub(super) precision: Option<Precision>,
 }
 
 impl LanguageOptions {
@@ -36,11 +36,11 @@ impl LanguageOptions {
         Self { quantize: Some(format), ..self }
     }
 
-    /// Whether the cache is f16, and prompts are read on tensor cores. Sums are f32 either way. It is on by
-    /// default, except for a model that stays in f32.
+    /// With f16, the cache is f16 too, and prompts are read on tensor cores. That is the default, except for a
+    /// model whose weights stay f32.
     #[must_use]
-    pub fn half_precision(self, allowed: bool) -> Self {
-        Self { half_precision: Some(allowed), ..self }
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision: Some(precision), ..self }
     }
 }
 
@@ -140,7 +140,7 @@ impl GenerateOptions {
     }
 
     /// Says which number is out of its range, if any is.
-    pub fn check(&self) -> Result<()> {
+    pub fn validate(&self) -> Result<()> {
         let numbers = [
             ("temperature", self.temperature, 0.0..=f32::MAX, "0 or more"),
             ("top-p", self.top_p, 0.0..=1.0, "from 0 to 1"),

@@ -33,7 +33,7 @@ use crate::formats::{File, what_starts_with};
 use crate::gpu::Gpu;
 use crate::graph::{Port, Value};
 use crate::session::Session;
-use crate::tensor::{Dim, TensorInfo};
+use crate::tensor::{Dim, Precision, TensorInfo};
 
 /// An ONNX file that has been read, with no device. Large weights stay in the file until they are uploaded.
 ///
@@ -55,19 +55,6 @@ pub struct OnnxModel(Arc<Script>);
 pub struct LoadOptions {
     precision: Precision,
     operators: Registry,
-}
-
-/// What the matrix products and convolutions of an f32 model are done on. Their sums are always f32.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precision {
-    /// The model's own dtypes.
-    #[default]
-    Model,
-    /// Both sides are stored as f16, which uses tensor cores and halves the weights. Results keep about
-    /// three digits, and a value past 65,504 that goes into a product becomes infinite. Inputs and
-    /// outputs stay f32.
-    F16,
 }
 
 impl LoadOptions {
@@ -118,9 +105,9 @@ impl Gpu {
         self.load_with(&OnnxModel::open(path)?, &LoadOptions::default())
     }
 
-    /// A session for a model that has been read, if it passes its [check](OnnxModel::check).
+    /// A session for a model that has been read, if it [can run](OnnxModel::validate).
     pub fn load_with(&self, model: &OnnxModel, options: &LoadOptions) -> Result<Session> {
-        model.check_with(&options.operators)?;
+        model.validate_with(&options.operators)?;
         let source =
             trace::source(Arc::clone(&model.0), options.operators.clone(), options.precision == Precision::F16);
         Ok(Session::new(self, source, model.inputs().to_vec(), model.outputs().to_vec()))
@@ -188,11 +175,11 @@ impl OnnxModel {
     ///
     /// [`Error::Unsupported`] names every operator, attribute and dtype that is missing. If all input
     /// shapes are fixed, [`Error::InvalidModel`] names the first node that cannot take them.
-    pub fn check(&self) -> Result<()> {
-        self.check_with(&Registry::default())
+    pub fn validate(&self) -> Result<()> {
+        self.validate_with(&Registry::default())
     }
 
-    fn check_with(&self, registry: &Registry) -> Result<()> {
+    fn validate_with(&self, registry: &Registry) -> Result<()> {
         let Script { name, missing, suppliable, inputs, .. } = &*self.0;
         let suppliable = suppliable.iter().filter(|(_, operator)| !registry.has(operator)).map(|(what, _)| what);
         let missing: BTreeSet<&str> = missing.iter().chain(suppliable).map(String::as_str).collect();

@@ -98,13 +98,13 @@ impl Gpu {
 
     /// A tensor of zeros, for which nothing is copied.
     #[cfg(not(target_family = "wasm"))]
-    pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<DeviceTensor> {
+    pub fn zeros(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<DeviceTensor> {
         pollster::block_on(self.zeros_async(dtype, shape))
     }
 
     /// A tensor of zeros, for which nothing is copied.
-    pub async fn zeros_async(&self, dtype: DType, shape: &[usize]) -> Result<DeviceTensor> {
-        let transfer = Transfer::unnamed(dtype, shape, self.capabilities())?;
+    pub async fn zeros_async(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<DeviceTensor> {
+        let transfer = Transfer::unnamed(dtype, shape.as_ref(), self.capabilities())?;
         let mut buffers = Vec::new();
         for bytes in transfer.buffer_bytes() {
             buffers.push(self.allocate(bytes, Purpose::Tensor).await?);

@@ -13,7 +13,7 @@ mod sparse;
 
 pub use constant::Constant;
 pub(crate) use constant::{Arrival, Store, WeightKey};
-pub use dtype::{DType, Element};
+pub use dtype::{DType, Element, Precision};
 pub use format::Format;
 pub use host::Tensor;
 pub use info::{Dim, TensorInfo};

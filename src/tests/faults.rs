@@ -26,7 +26,7 @@ fn a_lost_device_is_an_error_and_a_new_one_works() {
     warm().unwrap();
     gpu.lose();
     for outcome in
-        [warm(), warm(), doubling(&gpu, DType::F16)(), x.read().map(drop), gpu.zeros(DType::I32, &[]).map(drop)]
+        [warm(), warm(), doubling(&gpu, DType::F16)(), x.read().map(drop), gpu.zeros(DType::I32, []).map(drop)]
     {
         assert!(matches!(outcome, Err(Error::DeviceLost { .. })), "{outcome:?}");
     }
@@ -100,7 +100,7 @@ fn an_update_in_place_stays_inside_its_state() {
 #[test]
 fn half_precision_leaves_a_state_in_its_own_dtype() {
     let g = Graph::new();
-    g.allow_half_precision();
+    g.set_precision(crate::Precision::F16);
     let row = |value: f32| g.constant(Tensor::new([1, 2], [value; 2]).unwrap());
     let at = g.input("at", DType::I32, []);
     let half_filled = g.state("s", DType::F32, [2, 2]).update(0, at, row(1.0));

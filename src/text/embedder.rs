@@ -25,7 +25,7 @@ const TOKENS_IN_A_BATCH: usize = 4096;
 /// use tilewright::{Embedder, Gpu, Repository};
 ///
 /// let mut repository = Repository::new("Xenova/all-MiniLM-L6-v2");
-/// let mut embedder = Embedder::open(&Gpu::new()?, &mut repository, &Default::default())?;
+/// let mut embedder = Embedder::from_repository(&Gpu::new()?, &mut repository, &Default::default())?;
 /// let [cat, kitten] = &embedder.embed(&["A cat sleeps.", "A kitten naps."])?[..] else { unreachable!() };
 /// let likeness: f32 = cat.vector.iter().zip(&kitten.vector).map(|(a, b)| a * b).sum();
 /// # Ok::<(), tilewright::Error>(())
@@ -74,7 +74,7 @@ pub struct Embedding {
 
 impl Embedder {
     /// Reads a repository's `tokenizer.json`, settings and model.
-    pub fn open(gpu: &Gpu, repository: &mut Repository, options: &EmbedOptions) -> Result<Self> {
+    pub fn from_repository(gpu: &Gpu, repository: &mut Repository, options: &EmbedOptions) -> Result<Self> {
         let model = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
         let (model, settings) = (gpu.load_with(&model, &options.load)?, Settings::of(repository)?);
         let file = repository.open("tokenizer.json")?;

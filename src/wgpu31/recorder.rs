@@ -96,7 +96,7 @@ impl<'a> Recorder<'a> {
         if size.iter().any(|side| !(1..=longest).contains(side)) {
             return Err(textures::unfit(format!("it cannot be resized to {size:?}: a side is from 1 to {longest}")));
         }
-        let tensor = self.gpu.zeros_async(DType::F32, &options.shape(size)).await?;
+        let tensor = self.gpu.zeros_async(DType::F32, options.shape(size)).await?;
         self.begin("tensor", &tensor.gpu).await?;
         super::buffer(&tensor)?;
         let conversion = Conversion { texture, buffer: &tensor.buffers[0], uniform: &options.reading(picture) };

@@ -91,7 +91,7 @@ fn a_kernel_takes_views_weights_and_what_the_passes_have_changed() {
         // Siblings become views of one product.
         |g, x| [x.matmul(g.constant(ramp(&[9, 6]))), x.matmul(g.constant(ramp(&[9, 3]))).slice(0, ..1)],
         |g, x| {
-            g.allow_half_precision();
+            g.set_precision(tilewright::Precision::F16);
             let factor = x + 1.0;
             [factor, factor.matmul(g.constant(ramp(&[9, 3]))).slice(0, ..1)]
         },

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use tilewright::{Cancel, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Message, Stop, Token, Weights};
+use tilewright::{
+    Cancel, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Message, StopReason, Token, Weights,
+};
 
 use crate::llama::{END, Llama, VOCABULARY, token_of};
 use crate::{GPU, PORTABLE, relative_error};
@@ -20,7 +22,7 @@ fn greedy(tokens: usize) -> GenerateOptions {
     GenerateOptions::default().temperature(0.0).end_tokens([]).max_tokens(tokens)
 }
 
-fn generate(model: &mut LanguageModel, prompt: &[u32], options: &GenerateOptions) -> (Vec<u32>, Stop) {
+fn generate(model: &mut LanguageModel, prompt: &[u32], options: &GenerateOptions) -> (Vec<u32>, StopReason) {
     let mut generation = model.generate(prompt, options).unwrap();
     (generation.by_ref().map(|token| token.unwrap().id).collect(), generation.stop_reason().unwrap())
 }
@@ -93,7 +95,7 @@ fn the_cache_is_reused_as_far_as_a_prompt_agrees_with_it() {
 #[test]
 fn tokens_that_are_read_ahead_are_the_hosts_and_leave_the_cache_sound() {
     let (llama, mut expected) = (Llama::random(2, 300), text(5));
-    let mut model = load(&GPU, &llama, &LanguageOptions::default().half_precision(false).context(16));
+    let mut model = load(&GPU, &llama, &LanguageOptions::default().precision(tilewright::Precision::F32).context(16));
     model.tune().unwrap();
     for _ in 0..11 {
         expected.push(likeliest(&llama.logits(&expected, 1)));
@@ -102,7 +104,7 @@ fn tokens_that_are_read_ahead_are_the_hosts_and_leave_the_cache_sound() {
     let first: Vec<u32> = model.generate(&text(5), &options).unwrap().take(4).map(|own| own.unwrap().id).collect();
     assert_eq!(first, expected[5..9]);
     assert!(error_of(&mut model, &llama, &[&expected[..8], &[7, 8]].concat(), 2) < 1e-4);
-    assert_eq!(generate(&mut model, &expected[..9], &options), (expected[9..].to_vec(), Stop::ContextFull));
+    assert_eq!(generate(&mut model, &expected[..9], &options), (expected[9..].to_vec(), StopReason::ContextFull));
 }
 
 #[test]
@@ -110,17 +112,17 @@ fn a_generation_says_why_it_stopped() {
     let mut model = load(&GPU, &Llama::saying("Hi"), &LanguageOptions::default().context(12));
     let (colons, [h, i]) = (|count| vec![token_of(b':'); count], b"Hi".map(token_of));
     let usual = GenerateOptions::default();
-    assert_eq!(generate(&mut model, &colons(1), &usual), (vec![h, i, END], Stop::EndOfText));
-    assert_eq!(generate(&mut model, &colons(1), &usual.clone().end_tokens([h])), (vec![h], Stop::EndOfText));
-    assert_eq!(generate(&mut model, &colons(1), &usual.clone().max_tokens(0)), (vec![], Stop::MaxTokens));
-    assert_eq!(generate(&mut model, &colons(10), &usual), (vec![h, i], Stop::ContextFull));
-    assert_eq!(generate(&mut model, &colons(12), &usual), (vec![], Stop::ContextFull));
+    assert_eq!(generate(&mut model, &colons(1), &usual), (vec![h, i, END], StopReason::EndOfText));
+    assert_eq!(generate(&mut model, &colons(1), &usual.clone().end_tokens([h])), (vec![h], StopReason::EndOfText));
+    assert_eq!(generate(&mut model, &colons(1), &usual.clone().max_tokens(0)), (vec![], StopReason::MaxTokens));
+    assert_eq!(generate(&mut model, &colons(10), &usual), (vec![h, i], StopReason::ContextFull));
+    assert_eq!(generate(&mut model, &colons(12), &usual), (vec![], StopReason::ContextFull));
 
     let cancel = Cancel::default();
     let mut generation = model.generate(&colons(1), &usual.cancel(&cancel)).unwrap();
     assert_eq!(generation.next().unwrap().unwrap().id, h);
     std::thread::spawn(move || cancel.cancel()).join().unwrap();
-    assert!(generation.next().is_none() && generation.stop_reason() == Some(Stop::Cancelled));
+    assert!(generation.next().is_none() && generation.stop_reason() == Some(StopReason::Cancelled));
 }
 
 #[test]

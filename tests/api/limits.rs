@@ -7,7 +7,7 @@ use crate::writer::{Message, header, model, node, weight};
 use crate::{GPU, vector};
 
 fn check(bytes: Vec<u8>) -> tilewright::Result<OnnxModel> {
-    OnnxModel::from_bytes(bytes).and_then(|model| model.check().map(|()| model))
+    OnnxModel::from_bytes(bytes).and_then(|model| model.validate().map(|()| model))
 }
 
 /// A model that calls the first of `count` functions, each of which calls the next twice.
@@ -110,7 +110,7 @@ fn a_damaged_model_never_panics() {
 #[test]
 fn no_name_from_a_model_reaches_a_shader() {
     let folder = tempfile::tempdir().unwrap();
-    let gpu = crate::kept(|| Gpu::with_options(&GpuOptions::default().dump(folder.path())));
+    let gpu = crate::kept(|| Gpu::with_options(&GpuOptions::default().dump_folder(folder.path())));
     let names = ["x", "w", "p", "at", "y"].map(|name| format!("{name}*/}}MARK\n#include{{{{"));
     let [x, w, p, at, y] = &names;
     let nodes = [format!("{p} = MatMul {x} {w}"), format!("{at} = ArgMax {p}"), format!("{y} = Gather {p} {at}")];

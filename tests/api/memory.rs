@@ -42,7 +42,7 @@ fn a_model_over_the_budget_is_refused_before_its_upload() {
     let (mut first, mut second) = (layer(&gpu, 2), layer(&gpu, 2));
     run(&mut first, 1).unwrap();
     assert!(matches!(run(&mut second, 1), Err(Error::OverBudget { .. })));
-    assert!(matches!(gpu.zeros(F32, &[1 << 19]), Err(Error::OverBudget { .. })));
+    assert!(matches!(gpu.zeros(F32, [1 << 19]), Err(Error::OverBudget { .. })));
     drop(first);
     // The plan of 200 rows fits, but not with the buffer that its result is read through.
     let outcomes = [1, 1000, 200, 100, 1].map(|rows| run(&mut second, rows).is_ok());
@@ -65,7 +65,7 @@ fn a_device_that_has_run_out_is_still_usable() {
     limit(&(host_bytes("VmSize") + (1 << 30)).to_string());
     let mut hoard = Vec::new();
     let error = loop {
-        match gpu.zeros(F32, &[25 << 20]) {
+        match gpu.zeros(F32, [25 << 20]) {
             Ok(tensor) => hoard.push(tensor),
             Err(error) => break error,
         }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::Value as Json;
 use tilewright::{
-    Checkpoint, Constant, DType, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Message, Tensor, Weights,
+    Checkpoint, Constant, DType, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Message, Precision,
+    Tensor, Weights,
 };
 
 use crate::{GPU, PORTABLE, evaluate, relative_error, vector};
@@ -99,8 +100,12 @@ fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
             (check_tokens(&checkpoint, case), all_logits.get(name).unwrap(), ids(&case["greedy"]));
         let (rows, expected) = (expected.shape()[0], floats(&expected));
         for &(gpu, half) in runs {
-            let mut model =
-                LanguageModel::new(gpu, &checkpoint, &LanguageOptions::default().half_precision(half)).unwrap();
+            let mut model = LanguageModel::new(
+                gpu,
+                &checkpoint,
+                &LanguageOptions::default().precision(if half { Precision::F16 } else { Precision::F32 }),
+            )
+            .unwrap();
             let mut logits = |last| model.logits(&prompt, last).unwrap().to_vec::<f32>().unwrap();
             let (prefill, decode) = (logits(prompt.len()), logits(1));
             let end = |logits: &'_ [f32], rows: usize| logits[logits.len() - rows * decode.len()..].to_vec();

@@ -12,7 +12,7 @@ export interface ModelInfo {
   /** How many nodes have each operator. */
   operators: Record<string, number>;
   /** Why it cannot be loaded, if it cannot. */
-  refusal: string | null;
+  problem: string | null;
 }
 
 /** Reads an ONNX file, with no GPU. */

@@ -147,7 +147,7 @@ test("isSupported answers before the wasm downloads, and its URL can be set", as
     inputs: [{ name: "x", dtype: "f32", shape: ["batch", 64] }],
     outputs: [{ name: "y", dtype: "f32", shape: ["batch", 600] }],
     operators: { Add: 1, MatMul: 1, Tanh: 1 },
-    refusal: null,
+    problem: null,
   });
 });
 

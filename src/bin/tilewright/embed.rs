@@ -29,7 +29,8 @@ impl Embed {
     pub fn run(self, gpu: &Gpu, out: &mut impl Write) -> Result {
         let options = EmbedOptions::default().load(self.running.options());
         let options = self.within.file.iter().fold(options, |options, file| options.file(file));
-        let embeddings = Embedder::open(gpu, &mut self.within.repository(&self.model), &options)?.embed(&self.texts)?;
+        let embeddings =
+            Embedder::from_repository(gpu, &mut self.within.repository(&self.model), &options)?.embed(&self.texts)?;
         for (number, Embedding { tokens, dropped_tokens, .. }) in
             (1..).zip(&embeddings).filter(|(_, text)| text.dropped_tokens > 0)
         {

@@ -35,7 +35,7 @@ impl Inspect {
             self.weights()?
         } else {
             match self.within.open(&self.model) {
-                Ok(model) => (of_onnx(&model), model.check().err().map(|error| error.to_string())),
+                Ok(model) => (of_onnx(&model), model.validate().err().map(|error| error.to_string())),
                 Err(error) => self.weights().map_err(|_| error)?,
             }
         };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
-use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Stop};
+use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, StopReason};
 
 use crate::Result;
 use crate::model::{Precision, Within, is_repository, progress_bar};
@@ -91,7 +91,7 @@ impl Sampling {
         options = with(options, self.repeat_penalty, GenerateOptions::repeat_penalty);
         options = with(options, self.repeat_window, GenerateOptions::repeat_window);
         options = with(options, self.seed, GenerateOptions::seed);
-        if let Err(error) = options.check() {
+        if let Err(error) = options.validate() {
             clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{error}\n")).exit();
         }
         options
@@ -121,7 +121,7 @@ impl Loading {
     ) -> Result<LanguageModel> {
         let context = self.context.or(wanted.map(|wanted| wanted.min(checkpoint.context_limit())));
         let mut options = with(LanguageOptions::default(), context, LanguageOptions::context);
-        options = with(options, precision.map(|own| own == Precision::F16), LanguageOptions::half_precision);
+        options = with(options, precision.map(Into::into), LanguageOptions::precision);
         let format = |quantize| if let Quantize::Eight = quantize { Format::Q8_0 } else { Format::Q4_0 };
         Ok(LanguageModel::new(gpu, checkpoint, &with(options, self.quantize.map(format), LanguageOptions::quantize))?)
     }
@@ -139,7 +139,7 @@ pub fn warm_up(model: &mut LanguageModel, prompt: &[u32], options: &GenerateOpti
 pub struct Answer {
     pub text: String,
     pub tokens: Vec<u32>,
-    pub stop: Stop,
+    pub stop: StopReason,
     /// The tokens of the prompt that were not in the cache.
     pub read: usize,
     /// Up to the first token, and from there to the last.
@@ -177,7 +177,7 @@ impl Answer {
     }
 
     pub fn report(&self, model: &LanguageModel, checkpoint: &Checkpoint) {
-        if self.stop == Stop::ContextFull {
+        if self.stop == StopReason::ContextFull {
             let context = model.context();
             let advice =
                 if context < checkpoint.context_limit() { "See --context" } else { "That is the model's limit" };

@@ -104,7 +104,7 @@ fn main() -> ExitCode {
 fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments, out: &mut impl Write) -> Result {
     let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
     let options = memory_budget.into_iter().fold(options, GpuOptions::memory_budget);
-    let options = dump.into_iter().fold(options, GpuOptions::dump);
+    let options = dump.into_iter().fold(options, GpuOptions::dump_folder);
     let options = tune::folder().into_iter().fold(options, GpuOptions::tuning_folder);
     let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));
     match command {

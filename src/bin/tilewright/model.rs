@@ -33,6 +33,15 @@ pub enum Precision {
     F16,
 }
 
+impl From<Precision> for tilewright::Precision {
+    fn from(flag: Precision) -> Self {
+        match flag {
+            Precision::F32 => Self::F32,
+            Precision::F16 => Self::F16,
+        }
+    }
+}
+
 impl Within {
     pub fn repository(&self, model: &Path) -> Repository {
         self.revision.iter().fold(Repository::new(model).on_progress(progress_bar()), |repository, revision| {
@@ -75,10 +84,7 @@ pub const MODEL_EXTENSIONS: [&str; 3] = ["onnx", "gguf", "safetensors"];
 
 impl Running {
     pub fn precision(&self) -> tilewright::Precision {
-        match self.precision {
-            None | Some(Precision::F32) => tilewright::Precision::Model,
-            Some(Precision::F16) => tilewright::Precision::F16,
-        }
+        self.precision.map(Into::into).unwrap_or_default()
     }
 
     pub fn options(&self) -> LoadOptions {

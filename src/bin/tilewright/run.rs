@@ -32,7 +32,7 @@ impl Run {
         }
         self.output.as_deref().map_or(Ok(()), files::check_folder)?;
         let model = self.within.open(&self.model)?;
-        model.check()?;
+        model.validate()?;
         let inputs = self.inputs.read(model.inputs())?;
         let outputs = self.running.load(&open()?, &model)?.run(&tensors::borrowed(&inputs))?;
         match &self.output {

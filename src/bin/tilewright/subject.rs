@@ -26,7 +26,7 @@ pub struct Subject {
 impl Subject {
     pub fn load(&self, open: impl FnOnce() -> tilewright::Result<Gpu>) -> Result<(Gpu, Session, Filled)> {
         let model = self.within.open(&self.model)?;
-        model.check()?;
+        model.validate()?;
         let (filled, gpu) = (self.samples.fill(&model)?, open()?);
         let session = self.running.load(&gpu, &model)?;
         Ok((gpu, session, filled))

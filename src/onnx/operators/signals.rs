@@ -55,7 +55,7 @@ fn short_time_spectrum<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let frame = if c.has(3) { size_at(c, 3)? } else { window.map_or(samples, Value::len) };
     let frames = signal.frames(1, frame, size_at(c, 1)?);
     let windowed = window.map_or(frames, |window| frames * window.reshape([frame, 1]));
-    c.g.check()?;
+    c.g.validate()?;
     Ok(windowed.dft(if c.int("onesided", 1)? != 0 { Fourier::FromReal } else { Fourier::Forward }, 2, frame)?)
 }
 

@@ -35,5 +35,5 @@ export interface FetchOptions {
 
 export interface LoadOptions extends FetchOptions {
   /** "f16" stores both sides of products and convolutions as f16. Results then keep about three digits. */
-  precision?: "model" | "f16";
+  precision?: "f32" | "f16";
 }

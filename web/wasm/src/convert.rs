@@ -85,12 +85,12 @@ pub fn one_of<T: Copy>(options: &JsValue, name: &str, choices: &[(&str, T)]) -> 
     field(options, name).map(choice).transpose()
 }
 
-pub fn precision(options: &JsValue) -> Outcome<Precision> {
-    Ok(one_of(options, "precision", &[("model", Precision::Model), ("f16", Precision::F16)])?.unwrap_or_default())
+pub fn precision(options: &JsValue) -> Outcome<Option<Precision>> {
+    one_of(options, "precision", &[("f32", Precision::F32), ("f16", Precision::F16)])
 }
 
 pub fn load_options(options: &JsValue) -> Outcome<LoadOptions> {
-    Ok(LoadOptions::default().precision(precision(options)?))
+    Ok(LoadOptions::default().precision(precision(options)?.unwrap_or_default()))
 }
 
 pub fn listener(options: &JsValue) -> impl FnMut(Progress) + Send + use<> {

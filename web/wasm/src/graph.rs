@@ -46,7 +46,7 @@ impl Builder {
             Call { g: &g, request, values: Vec::new(), streams: Vec::new(), arguments: Vec::new().into_iter() };
         let mut apply = |operation: String, arguments: Vec<JsValue>| {
             call.arguments = arguments.into_iter();
-            let applied = call.apply(&operation, &mut self.weights).and_then(|results| g.check().map(|()| results));
+            let applied = call.apply(&operation, &mut self.weights).and_then(|results| g.validate().map(|()| results));
             let results = applied.map_err(|error| match error {
                 Error::Custom { reason, .. } => Failure::from(Error::custom(format!("{operation}: {reason}"))),
                 other => other.into(),

@@ -22,8 +22,8 @@ impl Onnx {
     pub fn described(&self) -> JsValue {
         let operators: Vec<_> = self.0.operators().map(|(name, count)| (name, count.into())).collect();
         let [inputs, outputs] = [self.0.inputs(), self.0.outputs()].map(ports);
-        let refusal = self.0.check().err().map_or(JsValue::NULL, |error| error.to_string().into());
-        object(&[("inputs", inputs), ("outputs", outputs), ("operators", object(&operators)), ("refusal", refusal)])
+        let problem = self.0.validate().err().map_or(JsValue::NULL, |error| error.to_string().into());
+        object(&[("inputs", inputs), ("outputs", outputs), ("operators", object(&operators)), ("problem", problem)])
     }
 }
 

@@ -60,7 +60,7 @@ impl Resident {
     }
 
     pub async fn zeros(device: &Device, dtype_name: String, shape: Vec<usize>) -> Outcome<Self> {
-        Ok(Self(device.0.zeros_async(dtype(&dtype_name)?, &shape).await?))
+        Ok(Self(device.0.zeros_async(dtype(&dtype_name)?, shape).await?))
     }
 
     pub fn buffer(&self) -> Outcome<JsValue> {

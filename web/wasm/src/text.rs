@@ -1,7 +1,7 @@
 //! Tokenizers, sentence encoders and language models.
 
 use js_sys::{Float32Array, Function};
-use tilewright::{EmbedOptions, Format, GenerateOptions, LanguageOptions, Message, Precision};
+use tilewright::{EmbedOptions, Format, GenerateOptions, LanguageOptions, Message};
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
@@ -47,7 +47,7 @@ pub struct Embedder(tilewright::Embedder);
 impl Embedder {
     pub fn open(device: &Device, files: &Files, options: &JsValue) -> Outcome<Self> {
         let own = with(EmbedOptions::default().load(load_options(options)?), file(options), EmbedOptions::file);
-        let mut embedder = tilewright::Embedder::open(&device.0, &mut files.repository(), &own)?;
+        let mut embedder = tilewright::Embedder::from_repository(&device.0, &mut files.repository(), &own)?;
         embedder.on_progress(listener(options));
         Ok(Self(embedder))
     }
@@ -102,7 +102,7 @@ impl LanguageModel {
             one_of(options, "quantize", &[("q8_0", Format::Q8_0), ("q4_0", Format::Q4_0)])?,
             LanguageOptions::quantize,
         );
-        own = with(own, (precision(options)? == Precision::F16).then_some(true), LanguageOptions::half_precision);
+        own = with(own, precision(options)?, LanguageOptions::precision);
         let mut model = tilewright::LanguageModel::new(&device.0, &checkpoint.0, &own)?;
         model.on_progress(listener(options));
         Ok(Self(model))
