@@ -51,7 +51,10 @@ def past_a_limit() -> Iterator[tuple[str, bytes]]:
     plain, huge = model(chain(1)[0]), TensorProto(name="w", dims=[2**62], data_type=TensorProto.FLOAT)
     yield "a weight of 2^62", model([helper.make_node("Add", ["t0", "w"], ["y"])], [huge]).SerializeToString()
     size = numpy_helper.from_array(np.array([2**62]), "size")
-    yield "a constant of 2^62", model([helper.make_node("ConstantOfShape", ["size"], ["y"])], [size]).SerializeToString()
+    yield (
+        "a constant of 2^62",
+        model([helper.make_node("ConstantOfShape", ["size"], ["y"])], [size]).SerializeToString(),
+    )
     cycle = chain(100_000)[0]
     cycle[0].input[0] = cycle[-1].output[0]
     yield "a cycle of 100,000 nodes", model(cycle).SerializeToString()
@@ -63,7 +66,9 @@ def past_a_limit() -> Iterator[tuple[str, bytes]]:
     plain.graph.node[0].op_type = "F0"
     yield "functions that inline to 2^29 nodes", plain.SerializeToString()
 
-    body = onnx.parser.parse_graph("b (int64 i, bool c, float[] x) => (bool d, float[] y) { d = Identity(c) y = Neg(x) }")
+    body = onnx.parser.parse_graph(
+        "b (int64 i, bool c, float[] x) => (bool d, float[] y) { d = Identity(c) y = Neg(x) }"
+    )
     trips = numpy_helper.from_array(np.array(2**62), "trips")
     loop = helper.make_node("Loop", ["trips", "", "t0"], ["y"], body=body)
     yield "a loop of 2^62 trips", model([loop], [trips]).SerializeToString()

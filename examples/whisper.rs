@@ -67,7 +67,7 @@ fn run(Arguments { sound, picture, bands, json }: &Arguments) -> Result {
 fn log_mel(samples: Value<'_>, bands: usize) -> Value<'_> {
     let g = samples.graph();
     let centred = samples.pad(0, FRAME / 2, FRAME / 2 - 1, Border::Reflect);
-    let spectra = centred.stft(g.window(Taper::Hann, FRAME, true), HOP);
+    let spectra = centred.stft(g.taper(Taper::Hann, FRAME, true), HOP);
     let [re, im] = [0, 1].map(|part| spectra.slice(2, part..=part).squeeze(2));
     let mel = (re * re + im * im).matmul(g.mel_filters(FRAME, &Mel::new(bands, SAMPLE_RATE as f32)));
     let log10 = mel.maximum(1e-10).log() * std::f32::consts::LOG10_E;

@@ -52,7 +52,9 @@ def javascript(types: Path) -> Iterator[str]:
             found = (path.parent / f"{module}.d.ts").resolve()
             files += [found] * (found not in files)
         yield f"// {path.relative_to(types).as_posix()}"
-        yield from (line for line in text.splitlines() if line.strip() not in ("", "#private;") and line[:7] != "import ")
+        yield from (
+            line for line in text.splitlines() if line.strip() not in ("", "#private;") and line[:7] != "import "
+        )
         yield ""
 
 

@@ -99,6 +99,10 @@ impl Error {
         Self::Custom { reason: reason.to_string() }
     }
 
+    pub(crate) fn is_of_memory(&self) -> bool {
+        matches!(self, Self::OutOfMemory { .. } | Self::OverBudget { .. })
+    }
+
     /// A rule's reason is plain text. One that says "past the limit" is tilewright's lack, and not the model's fault.
     pub(crate) fn in_model(node: String, reason: String) -> Self {
         if reason.contains("past the limit") {

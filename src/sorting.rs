@@ -40,3 +40,11 @@ fn it_sorts_as_the_standard_one_does() {
         assert_eq!(own, expected);
     }
 }
+
+/// For a B-tree, whose own `collect` would bring in another copy of the standard sort.
+#[cfg(feature = "onnx")]
+pub(crate) fn in_tree<T, Tree: Default + Extend<T>>(items: impl IntoIterator<Item = T>) -> Tree {
+    let mut tree = Tree::default();
+    tree.extend(items);
+    tree
+}

@@ -45,7 +45,7 @@ impl View {
         let surface = instance.create_surface(Arc::clone(&window))?;
         let wanted = wgpu::RequestAdapterOptions { compatible_surface: Some(&surface), ..Default::default() };
         let adapter = instance.request_adapter(&wanted).await?;
-        let (device, queue) = adapter.request_device(&wgpu31::device_descriptor(&adapter)).await?;
+        let (device, queue) = adapter.request_device(&wgpu31::device_descriptor(&adapter, &Default::default())).await?;
         let configuration =
             surface.get_default_config(&adapter, 1, 1).ok_or("the adapter cannot draw to the window")?;
 

@@ -84,6 +84,13 @@ impl File {
         }
     }
 
+    /// For a file whose format has no mark of its own.
+    pub fn refuse_stand_in(self) -> Result<Self> {
+        stand_in(&self.read(0, self.len().min(32) as usize)?)
+            .map_or(Ok(()), |what| Err(self.error(what)))
+            .map(|()| self)
+    }
+
     pub fn whole(&self) -> Result<Vec<u8>> {
         const LONGEST: u64 = 1 << 30;
         match self.len() {
@@ -106,8 +113,13 @@ impl File {
     pub fn json(&self) -> Result<serde_json::Value> {
         let text = self.text()?;
         let is_json = text.trim_start().starts_with(['{', '[']);
-        text.parse().map_err(|error| match is_json || text.is_empty() {
-            true => self.error(error),
+        text.parse().map_err(|error: serde_json::Error| match is_json || text.is_empty() {
+            true => {
+                self.error(match text.lines().nth(error.line().saturating_sub(1)).filter(|line| line.len() < 100) {
+                    Some(line) => format!("{error}: {:?}", line.trim()),
+                    None => error.to_string(),
+                })
+            }
             false => self.error(format!("not a JSON file: {}", what_starts_with(text.as_bytes()))),
         })
     }
@@ -126,17 +138,22 @@ impl Store for File {
     }
 }
 
+/// What a failed clone or download leaves in a file's place.
+fn stand_in(start: &[u8]) -> Option<&'static str> {
+    let start = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start).trim_ascii_start().to_ascii_lowercase();
+    if start.starts_with(b"version https://git-lfs") {
+        return Some("it is a Git LFS pointer; `git lfs pull` fetches the file");
+    }
+    (start.starts_with(b"<!doctype html") || start.starts_with(b"<html")).then_some("it is a web page")
+}
+
 /// What a file is, that is not of the format that was expected.
 pub(crate) fn what_starts_with(bytes: &[u8]) -> String {
     match &bytes[..bytes.len().min(24)] {
         [] => "it is empty".into(),
-        start if start.starts_with(b"version https://git-lfs") => {
-            "it is a Git LFS pointer; `git lfs pull` fetches the file".into()
-        }
+        start if let Some(what) = stand_in(start) => what.into(),
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "it is a safetensors file, which has weights but no graph".into(),
-        start if start.trim_ascii_start().starts_with(b"<") || start.starts_with(b"\xef\xbb\xbf<") => {
-            "it is a web page".into()
-        }
+        start if start.trim_ascii_start().starts_with(b"<") => "it is a web page".into(),
         start if start.starts_with(b"GGUF") => "it is a GGUF file, which loads as a language model".into(),
         [b'P', b'K', ..] | [0x80, 2..=5, ..] => {
             "it is a PyTorch checkpoint or another archive; export it as ONNX or safetensors".into()

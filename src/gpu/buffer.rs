@@ -74,7 +74,7 @@ impl Gpu {
 
     fn claim(&self, size: u64) -> Result<Claim> {
         let mut usage = lock(&self.0.usage);
-        self.check_budget("a new buffer", usage.bytes + size)?;
+        self.check_budget("the work", usage.bytes + size)?;
         usage.bytes += size;
         Ok(Claim(Arc::clone(&self.0.usage), size))
     }

@@ -7,7 +7,7 @@ use super::generators::check_table;
 use super::{Checked, Graph, Value};
 use crate::tensor::{DType, Layout, Scalar, checked_len};
 
-/// The shape of a [window](Graph::window).
+/// The shape of a [window](Graph::taper).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Taper {
@@ -85,9 +85,9 @@ impl Graph {
     /// An f32 window of `len` points. A periodic one is for spectra, and is what PyTorch makes by default. The
     /// other kind is symmetric, as numpy's are.
     #[track_caller]
-    pub fn window(&self, taper: Taper, len: usize, periodic: bool) -> Value<'_> {
+    pub fn taper(&self, taper: Taper, len: usize, periodic: bool) -> Value<'_> {
         let weights = if len == 1 { [1.0, 0.0, 0.0] } else { taper.weights() };
-        self.compose("window", &[], || Ok([self.sum_of_cosines(weights, len, periodic)?]))[0]
+        self.compose("taper", &[], || Ok([self.sum_of_cosines(weights, len, periodic)?]))[0]
     }
 
     pub(crate) fn sum_of_cosines(&self, [a, b, c]: [f64; 3], len: usize, periodic: bool) -> Checked<Value<'_>> {

@@ -35,6 +35,8 @@ struct Draft {
     within: Option<Origin>,
 }
 
+type Step<'a> = dyn FnMut(&mut Program, &[Operand], Origin) -> Checked<()> + 'a;
+
 /// A tensor that a [`Graph`] will compute. Its methods and operators add to that graph.
 ///
 /// Arithmetic broadcasts as numpy does. Dtypes are never promoted: both sides must have the same
@@ -150,18 +152,29 @@ impl Graph {
         values: &[Value<'_>],
         step: impl FnOnce(&mut Program, &[Operand], Origin) -> Checked<T>,
     ) -> Option<T> {
+        let (mut step, mut result) = (Some(step), None);
+        self.take_step(Origin::caller(operation), values, &mut |program, operands, origin| {
+            result = step.take().map(|step| step(program, operands, origin)).transpose()?;
+            Ok(())
+        });
+        result
+    }
+
+    /// It is not generic, so that the browser package has it once and not for each operation.
+    fn take_step(&self, caller: Origin, values: &[Value<'_>], step: &mut Step<'_>) {
         let draft = &mut *self.draft.borrow_mut();
-        let origin = draft.within.unwrap_or(Origin::caller(operation));
         if draft.mistake.is_some() {
-            return None;
+            return;
         }
         let operand = |value: &Value<'_>| match value.id {
             Some(id) if std::ptr::eq(value.graph, self) => Ok(draft.values[id].clone()),
             _ => Err("a value belongs to another graph".to_owned()),
         };
-        let operands: Checked<Vec<Operand>> = values.iter().map(operand).collect();
-        let outcome = operands.and_then(|operands| step(&mut draft.program, &operands, origin));
-        outcome.map_err(|reason| draft.mistake = Some(draft.program.invalid(origin, reason))).ok()
+        let (origin, operands) =
+            (draft.within.unwrap_or(caller), values.iter().map(operand).collect::<Checked<Vec<_>>>());
+        if let Err(reason) = operands.and_then(|operands| step(&mut draft.program, &operands, origin)) {
+            draft.mistake = Some(draft.program.invalid(origin, reason));
+        }
     }
 
     /// The value that `step` makes of the operands of `values`.
@@ -172,7 +185,11 @@ impl Graph {
         values: &[Value<'_>],
         step: impl FnOnce(&mut Program, &[Operand], Origin) -> Checked<Operand>,
     ) -> Value<'_> {
-        let id = self.attempt(operation, values, step).map(|operand| {
+        self.keep(self.attempt(operation, values, step))
+    }
+
+    fn keep(&self, operand: Option<Operand>) -> Value<'_> {
+        let id = operand.map(|operand| {
             let values = &mut self.draft.borrow_mut().values;
             values.push(operand);
             values.len() - 1

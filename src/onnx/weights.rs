@@ -113,7 +113,9 @@ impl<'a> Reader<'a> {
             return invalid(format!("its shape {:?} takes {bytes} bytes, but it has {length}", tensor.dims));
         }
         if !self.files.contains_key(location) {
-            let file = (self.locate)(location).map_err(|error| match error {
+            // Bytes that an app holds may not be at hand yet.
+            let looked_at = |file: File| if file.is_on_disk { file.refuse_stand_in() } else { Ok(file) };
+            let file = (self.locate)(location).and_then(looked_at).map_err(|error| match error {
                 Error::File { path, reason } => {
                     // Files that an app holds may have no folder to name.
                     let path = if path.as_os_str().is_empty() { location.into() } else { path };

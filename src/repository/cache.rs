@@ -53,7 +53,11 @@ impl<'a> Cache<'a> {
         // A 404 that names no commit may be a proxy's, so it is not remembered.
         let Some(commit) = remote.commit.take().filter(|commit| is_hash(commit)).map(|named| commit.unwrap_or(named))
         else {
-            return if remote.exists { Err(remote.error("the hub did not name the commit")) } else { Ok(None) };
+            return if remote.exists {
+                Err(remote.error("the answer names no commit, so it may be a proxy's page and not the hub's"))
+            } else {
+                Ok(None)
+            };
         };
         if commit != revision {
             save(&reference, &commit)?;

@@ -1,9 +1,10 @@
 //! Asks the hub for one file.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 use std::sync::mpsc;
 
+use ring::digest;
 use ureq::Body;
 use ureq::http::{Method, Response, StatusCode};
 
@@ -18,13 +19,15 @@ const MOST_REDIRECTS: usize = 8;
 #[derive(Default)]
 pub(super) struct Remote {
     url: String,
-    /// Where the bytes are, and the token that they may need.
+    /// Its last address on the hub. That may lead on to another host, by a link that soon expires.
     location: String,
     token: Option<String>,
     pub exists: bool,
     pub commit: Option<String>,
     pub etag: Option<String>,
     size: Option<u64>,
+    /// The hub gives it for large files.
+    sha256: Option<String>,
 }
 
 fn escaped(text: &str) -> String {
@@ -72,6 +75,7 @@ impl Remote {
             let of_the_file = |name| given(name).filter(|_| status.is_success());
             remote.commit = given("x-repo-commit").or(remote.commit);
             remote.etag = given("x-linked-etag").or(remote.etag).or(of_the_file("etag"));
+            remote.sha256 = given("x-linked-etag").filter(|etag| etag.len() == 64).or(remote.sha256);
             let size = given("x-linked-size").or(of_the_file("content-length"));
             remote.size = size.and_then(|size| size.parse().ok()).or(remote.size);
             let Some(location) = given("location").filter(|_| status.is_redirection()) else {
@@ -79,8 +83,7 @@ impl Remote {
             };
             match location.strip_prefix('/').or(location.strip_prefix(&origin)) {
                 Some(path) => remote.location = format!("{origin}{path}"),
-                // The bytes are on another host, which is not given the token.
-                None => return Ok(Self { location, token: None, exists: true, ..remote }),
+                None => return Ok(Self { exists: true, ..remote }),
             }
         }
         Err(remote.error(format!("more than {MOST_REDIRECTS} redirects")))
@@ -93,20 +96,29 @@ impl Remote {
     /// After a break, it goes on from where it was, for as long as that gains bytes.
     pub fn download(&self, path: &Path, listener: &mut Listener) -> Result<()> {
         save_with(path, |file| {
-            let mut done = 0;
-            let mut attempt = || match (done, self.copy_the_rest(file, path, &mut done, listener)) {
+            let (mut done, mut hash) = (0, digest::Context::new(&digest::SHA256));
+            let mut keep = |bytes: &[u8]| {
+                hash.update(bytes);
+                file.write_all(bytes).map_err(|error| Failure::Lasting(format!("writing {}: {error}", path.display())))
+            };
+            let mut attempt = || match (done, self.copy_the_rest(&mut keep, &mut done, listener)) {
                 (before, Err(Failure::Passing(_))) if done > before => Ok(false),
                 (_, outcome) => outcome.map(|()| true),
             };
             while !persistently(&mut attempt).map_err(|reason| self.error(reason))? {}
-            Ok(())
+            let found: String = hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+            match &self.sha256 {
+                Some(wanted) if !wanted.eq_ignore_ascii_case(&found) => {
+                    Err(self.error(format!("it is damaged: its SHA-256 is {found}, and should be {wanted}")))
+                }
+                _ => Ok(()),
+            }
         })
     }
 
     fn copy_the_rest(
         &self,
-        file: &mut dyn Write,
-        path: &Path,
+        keep: &mut impl FnMut(&[u8]) -> Result<(), Failure>,
         done: &mut u64,
         listener: &mut Listener,
     ) -> Result<(), Failure> {
@@ -135,7 +147,7 @@ impl Remote {
                 _ if piece.is_empty() => return Ok(()),
                 _ => {}
             }
-            file.write_all(fresh).map_err(|error| Failure::Lasting(format!("writing {}: {error}", path.display())))?;
+            keep(fresh)?;
             *done += fresh.len() as u64;
         }
     }

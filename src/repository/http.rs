@@ -1,6 +1,6 @@
 //! Requests to the hub, with the patience that Hugging Face's own client has.
 
-use std::io::ErrorKind;
+use std::io::ErrorKind::{ConnectionAborted, ConnectionReset, UnexpectedEof};
 use std::time::Duration;
 
 use ureq::http::{Method, Request, Response, StatusCode};
@@ -55,12 +55,20 @@ pub(super) fn ask(method: Method, url: &str, token: Option<&str>, from: u64) -> 
         request = request.header("Range", format!("bytes={from}-"));
     }
     let is_busy = |status: StatusCode| status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-    let is_dropped = |kind| matches!(kind, ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof);
+    // A hub that was never reached is not waited for, but one that was may come back.
+    let may_return = |error: &ureq::Error| match error {
+        ureq::Error::Io(error) if matches!(error.kind(), ConnectionReset | ConnectionAborted | UnexpectedEof) => true,
+        ureq::Error::Io(_) | ureq::Error::HostNotFound | ureq::Error::ConnectionFailed => from > 0,
+        other => matches!(other, ureq::Error::Timeout(_)),
+    };
     match request.body(()).map_err(ureq::Error::from).and_then(|request| config.build().new_agent().run(request)) {
-        Ok(response) if is_busy(response.status()) => Err(Failure::Passing(response.status().to_string())),
+        Ok(response) if is_busy(response.status()) => {
+            let asked = header(&response, "retry-after").and_then(|seconds| seconds.parse().ok());
+            std::thread::sleep(Duration::from_secs(asked.unwrap_or(0)).min(patience()));
+            Err(Failure::Passing(response.status().to_string()))
+        }
         Ok(response) => Ok(response),
-        Err(ureq::Error::Io(error)) if is_dropped(error.kind()) => Err(Failure::Passing(error.to_string())),
-        Err(error @ ureq::Error::Timeout(_)) => Err(Failure::Passing(error.to_string())),
+        Err(error) if may_return(&error) => Err(Failure::Passing(error.to_string())),
         Err(error) => Err(Failure::Lasting(error.to_string())),
     }
 }

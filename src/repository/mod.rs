@@ -184,6 +184,9 @@ impl Repository {
                 // The cache spells the slash so.
                 && !part.contains("--")
         };
+        if self.place.is_file() {
+            return Err(Error::file(&self.place, "it is a file. Give the model's folder"));
+        }
         let model = self.place.to_str().filter(|model| !self.place.exists() && model.splitn(2, '/').all(is_word));
         let model = model.ok_or_else(|| {
             Error::file(&self.place, "there is no such folder, and it is not a name on the hub, such as owner/model")

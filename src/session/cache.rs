@@ -46,12 +46,22 @@ impl Cache {
         entry
     }
 
+    /// That one holds the weights that the next will most likely want.
+    pub fn keep_only_the_latest(&mut self) {
+        let latest = self.clock;
+        self.remove(&|last_used| last_used != latest);
+    }
+
+    fn remove(&mut self, is_stale: &dyn Fn(u64) -> bool) {
+        self.entries.retain(|_, entry| !is_stale(entry.last_used));
+    }
+
     pub fn insert(&mut self, key: Key, prepared: Prepared, next: Option<Next>, passes_on: Option<String>) {
         let is_first = |key: &Key| matches!(key, Key::First(_));
         let rivals = || self.entries.iter().filter(|(other, _)| is_first(other) == is_first(&key));
         if rivals().count() >= if is_first(&key) { FIRST_STAGES } else { LATER_STAGES } {
             let oldest = rivals().map(|(_, entry)| entry.last_used).min();
-            self.entries.retain(|_, entry| Some(entry.last_used) != oldest);
+            self.remove(&|last_used| Some(last_used) == oldest);
         }
         self.clock += 1;
         self.entries.insert(key, Entry { id: self.clock, prepared, next, passes_on, last_used: self.clock });

@@ -8,7 +8,7 @@ use super::device_tensor::{Arriving, DeviceTensor, departing};
 use super::pool::Pool;
 use super::prepare::{Prepared, Step};
 use super::runner::{Run, Runner};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::gpu::{Buffer, Launch, Purpose, Recording};
 use crate::plan::{Dispatch, Place, Plan};
 
@@ -89,7 +89,7 @@ pub(super) async fn run(
     let bound = loop {
         match bind(plan, pool, inputs, delivery, runner).await {
             // Other plans may have left the pool larger than this one needs.
-            Err(error @ (Error::OutOfMemory { .. } | Error::OverBudget { .. })) => {
+            Err(error) if error.is_of_memory() => {
                 pool.release();
                 if std::mem::replace(&mut is_released, true) {
                     return Err(error);

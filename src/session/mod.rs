@@ -280,11 +280,18 @@ impl Session {
         answer: Option<Tensor>,
         on_device: u64,
     ) -> Result<()> {
-        if !self.cache.contains(key) {
-            let stage: Stage = source(inputs, answer)?;
+        let mut is_released = false;
+        while !self.cache.contains(key) {
+            let stage: Stage = source(inputs, answer.clone())?;
             let passes_on = stage.passes_on();
-            let prepared = self.preparer.prepare(stage.program, self.pool.bytes() + on_device).await?;
-            self.cache.insert(key.clone(), prepared, stage.next, passes_on);
+            match self.preparer.prepare(stage.program, self.pool.bytes() + on_device).await {
+                Ok(prepared) => self.cache.insert(key.clone(), prepared, stage.next, passes_on),
+                Err(error) if error.is_of_memory() && !std::mem::replace(&mut is_released, true) => {
+                    self.pool.release();
+                    self.cache.keep_only_the_latest();
+                }
+                Err(error) => return Err(error),
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@
 //! use tilewright::{DType, Graph, Tensor};
 //!
 //! let adapter = pollster::block_on(wgpu::Instance::default().request_adapter(&Default::default()))?;
-//! let (device, queue) = pollster::block_on(adapter.request_device(&wgpu31::device_descriptor(&adapter)))?;
+//! let (device, queue) = pollster::block_on(adapter.request_device(&wgpu31::device_descriptor(&adapter, &Default::default())))?;
 //! let gpu = wgpu31::wrap(&adapter, &device, &queue, &Default::default())?;
 //!
 //! let g = Graph::new();
@@ -44,11 +44,11 @@ use crate::error::Result;
 use crate::gpu::{self, Gpu, GpuOptions};
 
 /// What to ask an adapter for, to run at full speed: its own limits, and those it has of f16, subgroups,
-/// timestamps and cooperative matrices. Add the app's own features to it.
+/// timestamps and cooperative matrices. Add the app's own features to it. Of `options`, only `portable` counts.
 ///
 /// Cooperative matrices are experimental in wgpu, so where they are asked for, this allows experimental features.
-pub fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
-    gpu::descriptor(adapter, &GpuOptions::default())
+pub fn device_descriptor(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu::DeviceDescriptor<'static> {
+    gpu::descriptor(adapter, options)
 }
 
 /// Runs on the app's device, with only the features and limits that it was opened with. It needs WebGPU's default

@@ -59,7 +59,10 @@ fn every_way_to_save_an_input_gives_the_same() {
         ("plain.npz", &archive(CompressionMethod::Stored, &[("x.npy", &x)])),
         (
             "SMALL.NPZ",
-            &archive(CompressionMethod::Deflated, &[("other.npy", &npy("|b1", "False", "()", &[1])), ("x.npy", &x)]),
+            &archive(
+                CompressionMethod::Deflated,
+                &[("other.npy", &npy("<U1", "False", "()", &[65, 0, 0, 0])), ("x.npy", &x)],
+            ),
         ),
         ("unnamed.npz", &archive(CompressionMethod::Stored, &[("arr_0.npy", &x)])),
         ("wide.SafeTensors", &safetensors(Dtype::F64, &[2, 128], &doubles)),
@@ -106,7 +109,11 @@ fn a_wrong_file_is_named_with_its_cause() {
     let (pickle, npz) =
         ([("archive/data.pkl", &b"\x80\x02}"[..])], archive(CompressionMethod::Stored, &[("x.npy", &x)]));
     let pickle = archive(CompressionMethod::Stored, &pickle);
-    let files: [(&str, &[u8]); 14] = [
+    let files: [(&str, &[u8]); 18] = [
+        ("lfs/m.onnx", &layer(|w| external("w", w, "m.data", 0))),
+        ("lfs/m.data", &b"version https://git-lfs.github.com/spec/v1\n".repeat(1000)),
+        ("huge.npy", &npy("<f8", "False", "(1,)", &1e300_f64.to_le_bytes())),
+        ("nan/config.json", b"{\n  \"limit\": NaN\n}"),
         ("m.onnx", &layer(|w| weight("w", w))),
         ("apart.onnx", &layer(|w| external("w", w, "apart.data", 0))),
         ("x.npy", &x),
@@ -132,6 +139,12 @@ fn a_wrong_file_is_named_with_its_cause() {
         "run|m.onnx|--input|x=ids.npy",
         "run|m.onnx|--input|x=x.npy|--memory-budget|30kB",
         "run|m.onnx|--input|x=x.npy|--output|nowhere/y.safetensors",
+        "run|m.onnx|--input|x=x.npy|--output|m.onnx",
+        "run|m.onnx|--input|x=huge.npy",
+        "run|m.onnx|--input|x=torch/pytorch_model.bin",
+        "run|lfs",
+        "chat|nan",
+        "embed|m.onnx|a",
         "run|apart.onnx",
         "run|torch",
         "run|weights.safetensors",
@@ -174,7 +187,36 @@ fn external_data_follows_the_hub_caches_links_and_no_others() {
     for model in [&format!("{cached}/model.onnx"), "hub/models--team--layer/snapshots/0"] {
         assert!(run(model).unwrap().ends_with("mean 1.5, max 2\n"));
     }
-    assert!(run("unpacked").unwrap_err().ends_with("which is a link out of the model's folder"));
+    std::fs::rename(folder.path().join("hub/blobs/b"), folder.path().join("hub/private")).unwrap();
+    std::os::unix::fs::symlink("../private", folder.path().join("hub/blobs/b")).unwrap();
+    for model in ["unpacked", cached] {
+        assert!(run(model).unwrap_err().ends_with("which is a link out of the model's folder"));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn an_output_goes_through_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink("real", folder.path().join("link")).unwrap();
+    let files: [(&str, &[u8]); 3] =
+        [("m.onnx", &layer(|w| weight("w", w))), ("x.npy", &ones_and_twos()), ("real", b"")];
+    among(folder.path(), &files, "run|m.onnx|--input|x=x.npy|--output|link").unwrap();
+    assert_eq!(tilewright::Weights::open(folder.path().join("real")).unwrap().get("y").unwrap().shape(), [2, 64]);
+}
+
+#[test]
+fn a_web_page_is_no_chat_template() {
+    let folder = tempfile::tempdir().unwrap();
+    let tokenizer = r#"{"model": {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}}"#;
+    std::fs::write(folder.path().join("tokenizer.json"), tokenizer).unwrap();
+    for (template, is_one) in [("<!DOCTYPE html><p>", false), ("<s>{{ messages[0].content }}", true)] {
+        std::fs::write(folder.path().join("chat_template.jinja"), template).unwrap();
+        assert_eq!(
+            tilewright::Tokenizer::from_repository(&mut tilewright::Repository::new(folder.path())).is_ok(),
+            is_one
+        );
+    }
 }
 
 #[test]
@@ -206,6 +248,6 @@ fn a_models_settings_are_the_same_from_any_editor() {
         let report =
             among(folder.path(), &[("config.json", saved), ("Model.SAFETENSORS", &weights)], "inspect|.|--json")
                 .unwrap();
-        assert!(report.contains(r#""context": 77"#) && report.contains(r#""can_run": true"#), "{report}");
+        assert!(report.contains(r#""context_limit": 77"#) && report.contains(r#""can_run": true"#), "{report}");
     }
 }

@@ -26,7 +26,8 @@ impl Hub {
             data = w.as_bytes().to_vec();
             external("w", w, "model data", 0)
         });
-        let whole = layer(|w| weight("w", w));
+        let (whole, hash) = (layer(|w| weight("w", w)), ring::digest::digest(&ring::digest::SHA256, &apart));
+        let hash: String = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
@@ -37,7 +38,8 @@ impl Hub {
                     .split_once("range: bytes=")
                     .map_or(0, |(_, rest)| rest.split('-').next().unwrap().parse().unwrap());
                 let (len, elsewhere) =
-                    (whole.len(), format!("location: http://localhost:{port}/stored\r\nx-linked-etag: \"aa\""));
+                    (whole.len(), format!("location: http://localhost:{port}/stored\r\nx-linked-etag: \"{hash}\""));
+                let other_hash = format!("x-linked-etag: {}", "0".repeat(64));
                 let rest = format!("content-range: bytes {from}-{}/{len}", len - 1);
                 let (status, headers, body, promised): (_, &str, &[u8], _) = match path.as_str() {
                     "/team/layer" => (302, &elsewhere, b"", 0),
@@ -45,8 +47,12 @@ impl Hub {
                     "/team/layer/model%20data" => (200, "etag: W/\"bb\"", &data, data.len()),
                     "/team/renamed" => (307, "location: /team/whole/resolve/main/onnx/model.onnx", b"", 0),
                     "/team/busy" if let Some(status) = busy.next() => (status, "retry-after: 1", b"", 0),
+                    "/team/deaf" if from > 0 => (200, "etag: \"cc\"", &whole, len),
+                    "/team/altered" => (200, &other_hash, &whole, len),
                     "/team/shaky" if from > 0 => (206, &rest, &whole[from..len.min(from + 5000)], len - from),
-                    "/team/shaky" | "/team/stalled" | "/team/cut" => (200, "etag: \"cc\"", &whole[..5000], len),
+                    "/team/shaky" | "/team/deaf" | "/team/stalled" | "/team/cut" => {
+                        (200, "etag: \"cc\"", &whole[..5000], len)
+                    }
                     "/team/whole" | "/team/busy" => (200, "etag: \"cc\"", &whole, len),
                     "/team/long" => (200, "x-linked-size: 9", &whole, len),
                     "/team/gated" => (403, "x-error-code: GatedRepo", b"", 0),
@@ -70,6 +76,7 @@ impl Hub {
         let mut command = Command::new(program);
         command.env("HF_ENDPOINT", &self.address).env("HF_HOME", self.home.path()).env("HF_TOKEN", "secret");
         command.env("NO_PROXY", "127.0.0.1,localhost").env_remove("HF_HUB_CACHE").env_remove("HF_HUB_OFFLINE");
+        command.env_remove("HUGGINGFACE_HUB_CACHE");
         command
     }
 
@@ -94,7 +101,7 @@ fn count_files(folder: &Path) -> usize {
 fn a_model_is_downloaded_once_and_its_token_goes_only_to_the_hub() {
     let hub = Hub::serve();
     // Only the first request, for config.json, names the branch.
-    for asked in [(5, 1), (0, 0)] {
+    for asked in [(6, 1), (0, 0)] {
         hub.inspect("team/layer").unwrap();
         let requests: Vec<String> = hub.requests.try_iter().collect();
         assert_eq!((requests.len(), requests.iter().filter(|own| own.contains("/main/")).count()), asked);
@@ -107,7 +114,7 @@ fn a_model_is_downloaded_once_and_its_token_goes_only_to_the_hub() {
 #[test]
 fn a_download_outlasts_a_new_name_a_busy_hub_and_a_shaky_line() {
     let hub = Hub::serve();
-    for model in ["renamed", "busy", "shaky"] {
+    for model in ["renamed", "busy", "shaky", "deaf"] {
         hub.inspect(&format!("team/{model}")).unwrap();
         assert_eq!(std::fs::read(hub.cache(model).join("blobs/cc")).unwrap(), layer(|w| weight("w", w)));
     }
@@ -118,6 +125,7 @@ fn a_download_that_fails_names_the_cause_and_leaves_nothing() {
     let hub = Hub::serve();
     let failures = [
         ("team/cut --file onnx/model.onnx", "it broke off after 5000 bytes"),
+        ("team/altered", "it is damaged: its SHA-256 is"),
         ("team/long", "more than its 9 bytes"),
         ("team/none", "no onnx/model.onnx or model.onnx"),
         ("team/gated", "accept its terms"),

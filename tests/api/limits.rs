@@ -63,7 +63,8 @@ fn what_is_past_a_limit_is_refused_by_that_limit() {
 
     for (file, sign) in [(doubling(5, "Neg"), 1.0), (nested(30), -1.0), (looping(1001), -1.0)] {
         let mut session = GPU.load_with(&check(file).unwrap(), &Default::default()).unwrap();
-        assert_eq!(session.run(&[("x", &vector([1.0_f32, 2.0]))]).unwrap()["y"], vector([sign, 2.0 * sign]));
+        let outputs = session.run(&[("x", &vector([1.0_f32, 2.0]))]).unwrap();
+        assert_eq!(outputs.into_iter().next().unwrap().1, vector([sign, 2.0 * sign]));
     }
 }
 

@@ -51,16 +51,30 @@ fn a_model_over_the_budget_is_refused_before_its_upload() {
 }
 
 #[test]
-#[ignore = "limits the whole process"]
+fn what_other_shapes_have_left_makes_way_for_a_new_one() {
+    let gpu = crate::kept(|| Gpu::with_options(&GpuOptions::default().memory_budget(3 << 20)));
+    let mut session = gpu.compile_source(|request| {
+        let (g, len) = (Graph::new(), request.shape("x")?[0]);
+        let own = g.constant(Tensor::new([1 << 18], vec![len as f32; 1 << 18])?);
+        g.output("y", own.gather(0, g.input("x", tilewright::DType::I32, [len])).sum(0));
+        Ok(g)
+    });
+    for len in [100_000, 1, 2, 3, 4] {
+        let outputs = session.run(&[("x", &crate::vector(vec![0; len]))]).unwrap();
+        assert!((outputs["y"].as_slice::<f32>().unwrap()[0] / (len * len) as f32 - 1.0).abs() < 1e-5);
+    }
+}
+
+#[test]
+#[ignore = "limits the whole process, whose memory is lavapipe's"]
 fn a_device_that_has_run_out_is_still_usable() {
     let gpu = crate::fresh_gpu();
     let (mut small, mut large) = (layer(&gpu, 1), layer(&gpu, 120));
     run(&mut small, 3).unwrap();
-    // A software adapter's memory is the process's.
+    assert_eq!(gpu.adapter().kind, AdapterKind::Software);
     let limit = |bytes: &str| {
         let arguments = [format!("--pid={}", std::process::id()), format!("--as={bytes}:")];
-        let is_software = gpu.adapter().kind == AdapterKind::Software;
-        assert!(!is_software || Command::new("prlimit").args(arguments).status().unwrap().success());
+        assert!(Command::new("prlimit").args(arguments).status().unwrap().success());
     };
     limit(&(host_bytes("VmSize") + (1 << 30)).to_string());
     let mut hoard = Vec::new();

@@ -46,7 +46,7 @@ fn a_mistake_in_a_graph_names_the_operation_and_the_shapes() {
         |_, x| x.slice(1, ..2).ifft(1),
         |_, x| x.cast(I32).rfft(0),
         |_, x| x.slice(1, ..2).irfft(0, 0),
-        |g, x| x.stft(g.window(Taper::Hann, 4, true), 1),
+        |g, x| x.stft(g.taper(Taper::Hann, 4, true), 1),
         |g, _| g.mel_filters(400, &Mel::new(80, 16000.0).range(9.0, 1.0)),
         |g, x| g.random(x).normal([2]),
         |g, _| g.state("random runs", F32, []) + g.random(1).uniform([]),

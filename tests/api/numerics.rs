@@ -44,7 +44,7 @@ fn a_transform_over_two_axes_is_its_sum() {
 fn windows_and_mel_filters() {
     const SLANEY: [f32; 10] = [0.0, 0.0, 0.00087596, 0.000135096, 0.0, 0.000561537, 0.0, 0.000280769, 0.0, 0.0];
     const HTK: [f32; 10] = [0.0, 0.0, 0.896499, 0.103501, 0.0, 0.910076, 0.0, 0.260022, 0.0, 0.0];
-    let window = |taper, len, periodic| evaluate(&GPU, &[], |g, _| g.window(taper, len, periodic));
+    let window = |taper, len, periodic| evaluate(&GPU, &[], |g, _| g.taper(taper, len, periodic));
     assert_near(&window(Taper::Hann, 4, true), &[0.0, 0.5, 1.0, 0.5]);
     assert_near(&window(Taper::Hamming, 4, false), &[0.08, 0.77, 0.77, 0.08]);
     assert_near(&window(Taper::Blackman, 5, false), &[0.0, 0.34, 1.0, 0.34, 0.0]);

@@ -32,7 +32,10 @@ fn generate_streams_text_or_prints_one_object() {
     let answer: Json = stdout.parse().unwrap();
     let tokens: Vec<u32> = "Olé".bytes().map(token_of).chain([END]).collect();
     assert_eq!([&answer["text"], &answer["tokens"]], [&json!("Olé"), &json!(tokens)]);
-    assert_eq!([&answer["prompt_tokens"], &answer["stop"]], [&json!([1, token_of(b':')]), &json!("end_of_text")]);
+    assert_eq!(
+        [&answer["prompt_tokens"], &answer["stop_reason"]],
+        [&json!([1, token_of(b':')]), &json!("end_of_text")]
+    );
     assert!(answer["timings"]["decode_tokens_per_second"].as_f64() > Some(0.0));
 
     let (stdout, stderr) = succeed("generate", &file, "--prompt : --raw --context 4");

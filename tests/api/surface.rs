@@ -6,12 +6,15 @@ use serde_json::Value as Json;
 
 use crate::command::tilewright;
 use crate::llama::Llama;
-use crate::writer::{layer, weight};
+use crate::writer::{Message, layer, model, node, weight};
 
 #[test]
 fn flags() {
     let help = |command: &str| tilewright(format!("{command} -h").trim(), &[]).1;
-    let first_column = |line: &str| Some(line.strip_prefix("  ")?.trim().split("  ").next()?.to_owned());
+    let first_column = |line: &str| {
+        let choices = line.find(" [possible values").map_or("", |at| &line[at..]);
+        Some(line.strip_prefix("  ")?.trim().split("  ").next()?.to_owned() + choices)
+    };
     let (whole, mut lines) = (help(""), Vec::new());
     let (global, commands): (Vec<_>, Vec<_>) =
         whole.lines().filter_map(first_column).partition(|own| own.starts_with('-'));
@@ -43,7 +46,17 @@ fn json() {
     let [onnx, gguf] = ["model.onnx", "model.gguf"].map(|name| folder.path().join(name).display().to_string());
     std::fs::write(&onnx, layer(|w| weight("w", w))).unwrap();
     std::fs::write(&gguf, Llama::saying("a").gguf()).unwrap();
+    // A token's vector is its number.
+    let nodes = [node("row = Cast input_ids").attribute("to", 1), node("y = Unsqueeze row last")];
+    let ids = Message::default().with(1, "input_ids").with(2, Message::default().with(1, Message::default().int(1, 7)));
+    let embedder = model(&[], &[weight("last", &crate::vector([-1_i64]))], &nodes, "y a b c");
+    let tokenizer = r#"{"model": {"type": "WordLevel", "vocab": {"a": 1}, "unk_token": "a"}}"#;
+    std::fs::create_dir(folder.path().join("onnx")).unwrap();
+    let embedder = [embedder, Message::default().with(7, Message::default().with(11, ids)).0].concat();
+    std::fs::write(folder.path().join("onnx/model.onnx"), embedder).unwrap();
+    std::fs::write(folder.path().join("tokenizer.json"), tokenizer).unwrap();
     let commands = [
+        "embed FOLDER a",
         "info",
         "inspect ONNX",
         "inspect GGUF",
@@ -55,10 +68,13 @@ fn json() {
     ];
     let mut found = BTreeSet::new();
     for command in commands {
-        let (status, stdout, stderr) =
-            tilewright(&(command.replace("ONNX", &onnx).replace("GGUF", &gguf) + " --json"), &[]);
+        let (status, stdout, stderr) = tilewright(
+            &(command.replace("FOLDER", folder.path().to_str().unwrap()).replace("ONNX", &onnx).replace("GGUF", &gguf)
+                + " --json"),
+            &[],
+        );
         assert_eq!(status, 0, "{stderr}");
-        let name = command.split(" --").next().unwrap().to_owned() + " ";
+        let name = Vec::from_iter(command.split(' ').take(2)).join(" ") + " ";
         serde_json::Deserializer::from_str(&stdout)
             .into_iter()
             .for_each(|json| fields(&name, &json.unwrap(), &mut found));

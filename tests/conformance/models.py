@@ -88,7 +88,8 @@ def embed(command):
         assert "text 6 was truncated" in stderr, stderr
         # Hugging Face's own library finds what the command downloaded.
         hf_hub_download(MINILM, "onnx/model.onnx", cache_dir=cache, local_files_only=True)
-    yield "", relative_error(np.array(json.loads(stdout), np.float32), vectors(TEXTS, 512)), 1e-4
+    got = np.float32([embedding["vector"] for embedding in json.loads(stdout)["embeddings"]])
+    yield "", relative_error(got, vectors(TEXTS, 512)), 1e-4
 
 
 def piper(command):

@@ -117,7 +117,7 @@ class Builder {
         const draw = (name: string) => [name, (given: unknown) => this.apply(name, stream, given)];
         return Object.fromEntries(["bits", "uniform", "normal", "bernoulli", "categorical"].map(draw));
       },
-      window: (taper, length, { periodic = true } = {}) => this.apply("window", taper, length, periodic),
+      taper: (taper, length, { periodic = true } = {}) => this.apply("taper", taper, length, periodic),
       melFilters: (frame, { bands, sampleRate, low = 0, high = sampleRate / 2, htk, normalized = true }) =>
         this.apply("melFilters", frame, bands, sampleRate, low, high, htk, normalized),
       arange: (length) => this.apply("arange", length),

@@ -21,7 +21,7 @@ export interface Graph {
   /** The stream of a seed, which is a whole number or one i64 of the graph. Each run moves it on. */
   random(seed: number | bigint | Value): Random;
   /** It is periodic, as for a spectrum, unless that is false. */
-  window(taper: "hann" | "hamming" | "blackman", length: number, options?: { periodic?: boolean }): Value;
+  taper(kind: "hann" | "hamming" | "blackman", length: number, options?: { periodic?: boolean }): Value;
   /** The matrix `[frame / 2 + 1, bands]`, which takes the spectrum of a frame of samples to its mel bands. */
   melFilters(frame: number, options: MelOptions): Value;
   /** The i32 numbers from 0 up to `length`. */

@@ -12,7 +12,10 @@ async function heapBytes(page) {
 
 /** Calls the page's `step` twice, and holds what the second call leaves to what the first left. */
 async function expectFlat(page, first: number, second: number) {
-  const after = async (count) => ({ ...(await page.evaluate((count) => step(count), count)), heap: await heapBytes(page) });
+  const after = async (count) => ({
+    ...(await page.evaluate((count) => step(count), count)),
+    heap: await heapBytes(page),
+  });
   const [early, late] = [await after(first), await after(second)];
   expect(late.pipelines).toBe(early.pipelines);
   expect(late.bytes).toBeLessThanOrEqual(early.bytes + (32 << 10));

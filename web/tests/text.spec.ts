@@ -24,7 +24,7 @@ test("MiniLM agrees with the native result, on the core's device and tensors", a
     },
     [MINILM, TEXTS],
   );
-  const expected: number[] = native("embed", MINILM, ...TEXTS).flat();
+  const expected: number[] = native("embed", MINILM, ...TEXTS).embeddings.flatMap(({ vector }) => vector);
   expect(vectors).toHaveLength(2 * 384);
   expect(Math.max(...expected.map((own, at) => Math.abs(own - vectors[at])))).toBeLessThan(1e-5);
   expect(products[3]).toBeCloseTo(1, 5);

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
+use serde_json::json;
 use tilewright::{EmbedOptions, Embedder, Embedding, Gpu};
 
 use crate::Result;
@@ -16,7 +17,7 @@ pub struct Embed {
     /// The texts
     #[arg(required = true, value_name = "TEXT")]
     texts: Vec<String>,
-    /// Print one JSON list of the vectors, rather than a line for each
+    /// Print one JSON document, rather than a line for each vector
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -39,11 +40,11 @@ impl Embed {
                 tokens + dropped_tokens
             );
         }
-        let vectors: Vec<&[f32]> = embeddings.iter().map(|embedding| &embedding.vector[..]).collect();
         if self.json {
-            return Ok(writeln!(out, "{}", serde_json::to_string(&vectors)?)?);
+            let each = |own: &Embedding| json!({ "vector": own.vector, "tokens": own.tokens, "dropped_tokens": own.dropped_tokens });
+            return Ok(writeln!(out, "{}", json!({ "embeddings": Vec::from_iter(embeddings.iter().map(each)) }))?);
         }
         let line = |vector: &[f32]| vector.iter().map(f32::to_string).collect::<Vec<_>>().join(" ");
-        Ok(vectors.into_iter().try_for_each(|vector| writeln!(out, "{}", line(vector)))?)
+        Ok(embeddings.iter().try_for_each(|own| writeln!(out, "{}", line(&own.vector)))?)
     }
 }

@@ -13,13 +13,16 @@ pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
 
 /// For a refusal before the work, rather than after it.
 pub fn check_folder(path: &Path) -> Result {
-    match path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+    let names_a_folder = path.to_string_lossy().ends_with(std::path::is_separator);
+    match if names_a_folder { Some(path) } else { path.parent() }
+        .filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir())
+    {
         Some(folder) => Err(format!("writing {}: there is no folder {}", path.display(), folder.display()).into()),
         None => Ok(()),
     }
 }
 
-/// The file appears only when it is whole.
+/// The file appears only when it is whole. A link is followed.
 pub fn write(path: &Path, bytes: &[u8]) -> Result {
     check_folder(path)?;
     let save = || -> io::Result<()> {
@@ -27,7 +30,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result {
         if path.metadata().is_ok_and(|found| !found.is_file()) {
             return std::fs::write(path, bytes);
         }
-        let mut file = AtomicWriteFile::open(path)?;
+        let mut file = AtomicWriteFile::open(if path.is_symlink() { path.canonicalize()? } else { path.into() })?;
         file.write_all(bytes)?;
         file.commit()
     };

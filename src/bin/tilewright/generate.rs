@@ -61,7 +61,7 @@ impl Generate {
             "text": answer.text,
             "tokens": answer.tokens,
             "prompt_tokens": prompt,
-            "stop": answer.stop.to_string(),
+            "stop_reason": answer.stop.to_string(),
             "seed": seed,
             "timings": {
                 "load_ms": ms(loaded),
@@ -77,12 +77,12 @@ impl Generate {
     }
 }
 
-/// The same whichever editor saved it: UTF-8 or marked UTF-16, with either kind of line end.
+/// As it would be typed after --prompt: with no mark before it, and no end to its last line.
 fn piped_text() -> Result<String> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        (text, _, false) => Ok(Vec::from_iter(text.lines()).join("\n")),
         _ => Err("the prompt on stdin is not UTF-8 text".into()),
     }
 }

@@ -116,9 +116,9 @@ fn summary(checkpoint: &Checkpoint) -> Section {
     });
     let facts = [
         ("architecture", json!(checkpoint.architecture())),
-        ("context", json!(checkpoint.context_limit())),
-        ("vocabulary", json!(checkpoint.vocabulary_len())),
-        ("chat_template", json!(tokenizer.as_ref().is_ok_and(|tokenizer| tokenizer.has_chat_template()))),
+        ("context_limit", json!(checkpoint.context_limit())),
+        ("vocabulary_len", json!(checkpoint.vocabulary_len())),
+        ("has_chat_template", json!(tokenizer.as_ref().is_ok_and(|tokenizer| tokenizer.has_chat_template()))),
         ("tokenizer_problem", json!(tokenizer.err().map(|error| error.to_string()))),
     ];
     let row = |(name, value): &(&str, Value)| {

@@ -11,14 +11,24 @@ use zip::ZipArchive;
 use crate::Result;
 
 pub fn read_array(path: &Path) -> Result<Tensor> {
-    let file = File::open(path)?;
-    decode(file.metadata()?.len(), std::io::BufReader::new(file))
+    let bytes = std::fs::read(path)?;
+    let other = match &bytes[..] {
+        [] => "it is empty",
+        [0x80, 2..=5, ..] => "it is a pickle",
+        [b'P', b'K', ..] => "it is a PyTorch checkpoint or another archive",
+        [b'<', ..] => "it is a web page",
+        start if start.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer",
+        all => return decode(all.len() as u64, all),
+    };
+    Err(format!("not a NumPy .npy file: {other}").into())
 }
 
-pub fn read_archive(path: &Path) -> Result<Vec<(String, Tensor)>> {
+/// Its arrays, or only the one that is `wanted` if it has that.
+pub fn read_archive(path: &Path, wanted: Option<&str>) -> Result<Vec<(String, Tensor)>> {
     let unreadable = |error| format!("it is cut short, or not a NumPy .npz file: {error}");
     let mut archive = ZipArchive::new(File::open(path)?).map_err(unreadable)?;
-    let entries = 0..archive.len();
+    let only = wanted.and_then(|name| archive.index_for_name(&format!("{name}.npy")));
+    let entries = only.map_or(0..archive.len(), |index| index..index + 1);
     let read = |index| {
         let entry = archive.by_index(index)?;
         let name = entry.name()?.strip_suffix(".npy").map(str::to_owned);
@@ -27,6 +37,11 @@ pub fn read_archive(path: &Path) -> Result<Vec<(String, Tensor)>> {
         Ok((name, tensor))
     };
     entries.map(read).collect()
+}
+
+/// None if it is too large.
+pub fn narrowed(x: f64) -> Option<f32> {
+    Some(x as f32).filter(|own| own.is_finite() == x.is_finite())
 }
 
 /// Types that tilewright lacks become the nearest that it has.
@@ -41,7 +56,7 @@ fn decode(len: u64, bytes: impl Read) -> Result<Tensor> {
         return Err(format!("shape {:?} is past the limit of {} elements", file.shape(), i32::MAX).into());
     }
     match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Float, 8) => elements(file, |x: f64| Some(x as f32)),
+        (TypeChar::Float, 8) => elements(file, narrowed),
         (TypeChar::Float, 4) => elements(file, Some::<f32>),
         (TypeChar::Float, 2) => elements(file, Some::<f16>),
         (TypeChar::Int, 8) => elements(file, Some::<i64>),
@@ -53,6 +68,7 @@ fn decode(len: u64, bytes: impl Read) -> Result<Tensor> {
         (TypeChar::Uint, 2) => elements(file, |x: u16| Some(i32::from(x))),
         (TypeChar::Uint, 1) => elements(file, Some::<u8>),
         (TypeChar::Bool, _) => elements(file, Some::<bool>),
+        (TypeChar::Object, _) => Err("it holds pickled objects, not numbers".into()),
         _ => Err(format!("its dtype {kind} is not supported").into()),
     }
 }
@@ -70,5 +86,5 @@ fn elements<T: npyz::Deserialize + Copy, E: Element>(
         axes.rfold((index, 0), |(rest, at), (size, stride)| (rest / size, at + rest % size * stride)).1
     };
     let converted = (0..values.len()).map(|index| convert(values[if in_order { index } else { position(index) }]));
-    Ok(Tensor::new(&shape, converted.collect::<Option<Vec<E>>>().ok_or("some of its values do not fit i64")?)?)
+    Ok(Tensor::new(&shape, converted.collect::<Option<Vec<E>>>().ok_or("some of its values do not fit f32 or i64")?)?)
 }

@@ -27,8 +27,12 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
-        if let Some(path) = self.output.as_ref().filter(|path| files::has_extension(path, &["npy", "npz"])) {
-            return Err(format!("{}: outputs are saved as safetensors, not for NumPy", path.display()).into());
+        if let Some(path) =
+            self.output.as_ref().filter(|path| files::has_extension(path, &["npy", "npz", "onnx", "gguf"]))
+        {
+            return Err(
+                format!("{}: outputs are saved as safetensors, so give it that extension", path.display()).into()
+            );
         }
         self.output.as_deref().map_or(Ok(()), files::check_folder)?;
         let model = self.within.open(&self.model)?;
@@ -49,6 +53,11 @@ fn summarise(name: &str, tensor: &Tensor, out: &mut impl Write) -> Result {
     if let Some((least, most)) = numbers.iter().copied().reduce(f32::min).zip(numbers.iter().copied().reduce(f32::max))
     {
         let mean = (numbers.iter().copied().map(f64::from).sum::<f64>() / numbers.len() as f64) as f32;
+        let integers =
+            (!tensors::is_float(tensor.dtype())).then(|| tensor.cast(DType::I64).to_vec::<i64>()).transpose()?;
+        let exact =
+            integers.as_ref().and_then(|all| Some([all.iter().min()?.to_string(), all.iter().max()?.to_string()]));
+        let [least, most] = exact.unwrap_or([least.to_string(), most.to_string()]);
         let nans = if nans.is_empty() { String::new() } else { format!(", {} NaN", nans.len()) };
         writeln!(out, "    min {least}, mean {mean}, max {most}{nans}")?;
     }

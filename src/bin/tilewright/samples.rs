@@ -1,10 +1,10 @@
 //! Inputs for the commands that measure a model: those that are given, and others that are made up.
 
 use clap::Args;
-use tilewright::{DType, Dim, Error, OnnxModel, Tensor, TensorInfo};
+use tilewright::{Dim, Error, OnnxModel, Tensor, TensorInfo};
 
 use crate::Result;
-use crate::tensors::{Inputs, Named, assignment};
+use crate::tensors::{Inputs, Named, assignment, is_float};
 
 #[derive(Args)]
 pub struct Samples {
@@ -57,7 +57,7 @@ impl Samples {
         };
         let random = normal(&dims.iter().enumerate().map(size).collect::<Vec<_>>(), 1)?;
         let ones = || Tensor::new(random.shape(), vec![1; random.shape().iter().product()]);
-        Ok(if matches!(dtype, DType::F32 | DType::F16 | DType::BF16) { random.clone() } else { ones()? }.cast(dtype))
+        Ok(if is_float(dtype) { random.clone() } else { ones()? }.cast(dtype))
     }
 }
 

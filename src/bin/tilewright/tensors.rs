@@ -25,7 +25,7 @@ pub struct Inputs {
 
 pub fn assignment<T: std::str::FromStr>(text: &str) -> std::result::Result<(String, T), &'static str> {
     let parsed = text.split_once('=').and_then(|(name, value)| Some((name.to_owned(), value.parse().ok()?)));
-    parsed.ok_or("it must be a name, an equals sign, and a file or a size that is not negative")
+    parsed.ok_or("it must be a name, an equals sign and a value, as its usage shows")
 }
 
 impl Inputs {
@@ -50,14 +50,22 @@ impl Inputs {
     }
 }
 
-/// Floats are rounded, and integers must fit. A tensor of another kind is left for the run to refuse.
+pub fn is_float(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
+}
+
+/// None unless each value fits, if rounded. A tensor of another kind is left for the run to refuse.
 fn in_width_of(dtype: DType, tensor: &Tensor) -> Option<Tensor> {
-    let is_float = |dtype| matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
     let kind = |dtype| (is_float(dtype), dtype == DType::Bool);
     if tensor.dtype() == dtype || kind(tensor.dtype()) != kind(dtype) {
         return Some(tensor.clone());
     }
-    Some(tensor.cast(dtype)).filter(|cast| is_float(dtype) || cast.cast(DType::I64) == tensor.cast(DType::I64))
+    let finite =
+        |own: &Tensor| Some(own.cast(DType::F32).as_slice::<f32>().ok()?.iter().filter(|x| x.is_finite()).count());
+    Some(tensor.cast(dtype)).filter(|cast| match is_float(dtype) {
+        true => finite(cast) == finite(tensor),
+        false => cast.cast(DType::I64) == tensor.cast(DType::I64),
+    })
 }
 
 pub fn borrowed(named: &Named) -> Vec<(&str, &dyn Input)> {
@@ -73,7 +81,8 @@ fn read_one(name: &str, path: &Path) -> Result<Tensor> {
     if !has_extension(path, &["npz", "safetensors"]) {
         return in_file(path, numpy::read_array(path));
     }
-    let named = read_named(path)?;
+    let is_npz = has_extension(path, &["npz"]);
+    let named = if is_npz { in_file(path, numpy::read_archive(path, Some(name)))? } else { read_named(path)? };
     let found = named.iter().find(|(own, _)| own == name || named.len() == 1).map(|(_, tensor)| tensor.clone());
     let names = Vec::from_iter(named.iter().map(|(own, _)| own));
     in_file(path, found.ok_or(format!("it has {names:?}, and nothing called {name:?}").into()))
@@ -85,7 +94,7 @@ pub fn read_named(path: &Path) -> Result<Named> {
         return in_file(path, Err("a .npy file has no name for its array. Give it as --input NAME=FILE".into()));
     }
     if has_extension(path, &["npz"]) {
-        return in_file(path, numpy::read_archive(path));
+        return in_file(path, numpy::read_archive(path, None));
     }
     let file = Weights::open(path)?;
     let read = |TensorInfo { name, dtype, .. }: &TensorInfo| match dtype {
@@ -101,7 +110,9 @@ fn read_other_width(path: &Path, name: &str) -> Result<Tensor> {
     let view = SafeTensors::deserialize(&bytes)?.tensor(name)?;
     let (shape, data) = (view.shape(), view.data());
     Ok(match view.dtype() {
-        Dtype::F64 => Tensor::new(shape, Vec::from_iter(values::<_, f64>(data).into_iter().map(|x| x as f32))),
+        Dtype::F64 if let Some(all) = values(data).into_iter().map(numpy::narrowed).collect::<Option<Vec<_>>>() => {
+            Tensor::new(shape, all)
+        }
         Dtype::I16 => Tensor::new(shape, Vec::from_iter(values::<_, i16>(data).into_iter().map(i32::from))),
         Dtype::U16 => Tensor::new(shape, Vec::from_iter(values::<_, u16>(data).into_iter().map(i32::from))),
         Dtype::U64 if values::<_, i64>(data).iter().all(|&x| x >= 0) => Tensor::from_bytes(DType::I64, shape, data),

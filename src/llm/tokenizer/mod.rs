@@ -62,7 +62,7 @@ impl Tokenizer {
         let mut vocabulary = formats::tokenizer(&description).map_err(|reason| file.error(reason))?;
         vocabulary.with_padding(None).with_truncation(None).map_err(|error| file.error(error))?;
         let template = match (repository.optional_file("chat_template.jinja")?, &config["chat_template"]) {
-            (Some(file), _) => Some(Template { source: file.text()?, path: file.path }),
+            (Some(file), _) => Some(Template { path: file.path.clone(), source: file.refuse_stand_in()?.text()? }),
             (None, listed) => {
                 let default = listed.as_array().and_then(|all| all.iter().find(|own| own["name"] == "default"));
                 let source = default.map_or(listed, |own| &own["template"]).as_str();

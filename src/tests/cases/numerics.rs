@@ -18,7 +18,7 @@ pub(in crate::tests) fn fourier() -> Vec<Case> {
         case("two passes", [floats([1, 5120])], |x| x[0].rfft(1)),
         case("columns past a binding", [floats([40, 70, 2])], |x| x[0].fft(0)),
         case("a power spectrogram", [floats([2, 3000])], |x| {
-            let spectra = x[0].stft(x[0].graph().window(Taper::Hann, 400, true), 160);
+            let spectra = x[0].stft(x[0].graph().taper(Taper::Hann, 400, true), 160);
             let [re, im] = [0, 1].map(|part| spectra.at(-1, part));
             re * re + im * im
         }),

@@ -112,7 +112,7 @@ impl<'g> Call<'g> {
                 let draw = if operation == "bernoulli" { Random::bernoulli } else { Random::categorical };
                 vec![draw(&mut self.streams[stream], x)]
             }
-            "window" => vec![g.window(self.taper()?, self.whole()?, self.next().is_truthy())],
+            "taper" => vec![g.taper(self.taper()?, self.whole()?, self.next().is_truthy())],
             "melFilters" => vec![g.mel_filters(self.whole()?, &self.mel()?)],
             "state" => vec![g.state(&self.text()?, self.dtype()?, self.list::<usize>()?)],
             "arange" => vec![g.arange(self.whole()?)],

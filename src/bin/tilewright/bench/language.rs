@@ -55,7 +55,7 @@ pub(super) fn run(
                 "tok/s",
                 Clock::Host,
             );
-            (line["tokens"], line["dispatches_a_token"], line["peak_bytes"]) =
+            (line["tokens"], line["dispatches_per_token"], line["peak_bytes"]) =
                 (tokens.into(), dispatches.into(), peak.into());
             writeln!(out, "{line}")?;
         }
