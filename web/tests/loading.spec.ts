@@ -86,7 +86,7 @@ test("an option that is not understood is refused", async ({ page }) => {
   const failure = await page.evaluate(() =>
     failureOf(async () => (await Gpu.open()).load("/models/dense.onnx", { precision: "fp16" })),
   );
-  expect(failure).toBe("Input: the option precision must be one of model, f16");
+  expect(failure).toBe("Input: the option precision must be one of f32, f16");
 });
 
 test("a full or absent cache does not fail a load", async ({ page }) => {
