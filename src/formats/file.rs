@@ -86,9 +86,10 @@ impl File {
 
     /// For a file whose format has no mark of its own.
     pub fn refuse_stand_in(self) -> Result<Self> {
-        stand_in(&self.read(0, self.len().min(32) as usize)?)
-            .map_or(Ok(()), |what| Err(self.error(what)))
-            .map(|()| self)
+        match stand_in(&self.read(0, self.len().min(32) as usize)?) {
+            Some(what) => Err(self.error(what)),
+            None => Ok(self),
+        }
     }
 
     pub fn whole(&self) -> Result<Vec<u8>> {

@@ -111,6 +111,11 @@ impl Gpu {
         buffer
     }
 
+    /// It lands before the next submission.
+    pub(crate) async fn write_later(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
+        self.scoped(|| "uploading".into(), || self.write(buffer.raw(), buffer.offset(), bytes)).await
+    }
+
     /// A write takes whole words, so the last is filled up with zeros.
     pub(super) fn write(&self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) {
         let (words, rest) = bytes.as_chunks::<4>();

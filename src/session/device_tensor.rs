@@ -93,6 +93,7 @@ impl Gpu {
         for piece in &transfer.pieces {
             buffers.push(self.store(&Constant::from(tensor).part(piece.clone()), transfer.storage).await?);
         }
+        self.submit(Recording::default(), |_, _| {}).await?;
         Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
     }
 
@@ -112,13 +113,18 @@ impl Gpu {
         Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
     }
 
-    /// A new buffer that holds `constant`. The host never holds more than a chunk of it.
+    /// A new buffer that holds `constant` by the next submission. The host never holds more than a chunk of it.
     pub(super) async fn store(&self, constant: &Constant, storage: Storage) -> Result<Buffer> {
         const CHUNK: usize = 4 << 20;
+        /// A submission takes time for every buffer that is alive, so up to this many elements get none of their own.
+        const SMALL: usize = 4096;
         let len = if constant.is_count() { 0 } else { constant.len() };
         let buffer = self.allocate(storage.buffer_bytes(len), Purpose::Tensor).await?;
         for start in (0..len).step_by(CHUNK) {
             let bytes = constant.patiently(|| constant.bytes(start..len.min(start + CHUNK))).await?;
+            if len <= SMALL {
+                return self.write_later(&buffer, &storage.encode(&bytes)).await.map(|()| buffer);
+            }
             let writes = vec![(&buffer, storage.data_bytes(start), storage.encode(&bytes))];
             self.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
             if len > CHUNK {

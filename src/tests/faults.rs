@@ -8,13 +8,13 @@ use crate::capabilities::Capabilities;
 use crate::graph::Port;
 use crate::{DType, Error, Gpu, GpuOptions, Graph, Tensor};
 
-fn doubling(gpu: &Gpu, dtype: DType) -> impl FnMut() -> crate::Result<()> + use<> {
+fn scaling(gpu: &Gpu, dtype: DType) -> impl FnMut() -> crate::Result<()> + use<> {
     let g = Graph::new();
-    g.output("y", g.input("x", dtype, []) * 2.0);
+    g.output("y", g.input("x", dtype, []) * g.constant(Tensor::new([2], [2.0_f32, 4.0]).unwrap().cast(dtype)));
     let mut session = gpu.compile(g).unwrap();
     move || {
         let outputs = session.run(&[("x", &Tensor::scalar(1.5_f32).cast(dtype))])?;
-        assert_eq!(outputs["y"].cast(DType::F32), Tensor::scalar(3.0_f32));
+        assert_eq!(outputs["y"].cast(DType::F32), Tensor::new([2], [3.0_f32, 6.0])?);
         Ok(())
     }
 }
@@ -22,26 +22,26 @@ fn doubling(gpu: &Gpu, dtype: DType) -> impl FnMut() -> crate::Result<()> + use<
 #[test]
 fn a_lost_device_is_an_error_and_a_new_one_works() {
     let gpu = Gpu::new().unwrap();
-    let (mut warm, x) = (doubling(&gpu, DType::F32), gpu.upload(&Tensor::scalar(1)).unwrap());
+    let (mut warm, x) = (scaling(&gpu, DType::F32), gpu.upload(&Tensor::scalar(1)).unwrap());
     warm().unwrap();
     gpu.lose();
     for outcome in
-        [warm(), warm(), doubling(&gpu, DType::F16)(), x.read().map(drop), gpu.zeros(DType::I32, []).map(drop)]
+        [warm(), warm(), scaling(&gpu, DType::F16)(), x.read().map(drop), gpu.zeros(DType::I32, []).map(drop)]
     {
         assert!(matches!(outcome, Err(Error::DeviceLost { .. })), "{outcome:?}");
     }
-    doubling(&Gpu::new().unwrap(), DType::F32)().unwrap();
+    scaling(&Gpu::new().unwrap(), DType::F32)().unwrap();
 }
 
 #[test]
 fn a_shader_that_the_device_rejects_is_an_error_and_others_still_run() {
     let claiming_f16 = |own| Capabilities { f16: true, ..own };
     let gpu = block_on(Gpu::pretending(&GpuOptions::default().portable(true), claiming_f16)).unwrap();
-    let mut rejected = doubling(&gpu, DType::F16);
+    let mut rejected = scaling(&gpu, DType::F16);
     for outcome in [rejected(), rejected()] {
         assert!(matches!(&outcome, Err(Error::Shader { kernel, .. }) if kernel == "map"), "{outcome:?}");
     }
-    doubling(&gpu, DType::F32)().unwrap();
+    scaling(&gpu, DType::F32)().unwrap();
 }
 
 #[test]

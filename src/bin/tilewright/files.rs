@@ -14,9 +14,8 @@ pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
 /// For a refusal before the work, rather than after it.
 pub fn check_folder(path: &Path) -> Result {
     let names_a_folder = path.to_string_lossy().ends_with(std::path::is_separator);
-    match if names_a_folder { Some(path) } else { path.parent() }
-        .filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir())
-    {
+    let folder = if names_a_folder { Some(path) } else { path.parent() };
+    match folder.filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
         Some(folder) => Err(format!("writing {}: there is no folder {}", path.display(), folder.display()).into()),
         None => Ok(()),
     }
