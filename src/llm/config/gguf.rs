@@ -16,8 +16,8 @@ impl Config {
         let (width, heads) = (any("embedding_length", None)?, any("attention.head_count", None)?);
         let (depth, context) =
             (size(settings, "attention.key_length", Some(width / heads), DEEPEST_HEAD)?, any("context_length", None)?);
-        let window = settings.count("attention.sliding_window")?.filter(|&keys| keys > 0);
-        let layer = |index| LayerConfig { window, is_rotary: architecture != "smollm3" || index % 4 != 3 };
+        // llama.cpp ignores `attention.sliding_window` for these, and a file cannot say that it is switched off.
+        let layer = |index| LayerConfig { window: None, is_rotary: architecture != "smollm3" || index % 4 != 3 };
         let config = Self {
             architecture: architecture.to_owned(),
             layers: (0..size(settings, "block_count", None, MOST_LAYERS)?).map(layer).collect(),

@@ -70,6 +70,7 @@ def write_gguf(model, folder, pre, path, dtype="f4", **writing):
     out.add_key_length(depth)
     out.add_value_length(depth)
     out.add_layer_norm_rms_eps(config.rms_norm_eps)
+    out.add_sliding_window(5)  # It must change nothing.
     add_rotary(out, model)
     add_vocabulary(out, folder, pre)
 
