@@ -59,7 +59,7 @@ pub(crate) fn resolve(axis: isize, shape: &[usize]) -> Checked<usize> {
     }
 }
 
-pub(super) fn resolve_distinct(axes: &[isize], shape: &[usize]) -> Checked<Vec<usize>> {
+pub(crate) fn resolve_distinct(axes: &[isize], shape: &[usize]) -> Checked<Vec<usize>> {
     let mut resolved = Vec::new();
     for &axis in axes {
         let axis = resolve(axis, shape)?;

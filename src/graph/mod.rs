@@ -45,7 +45,7 @@ pub use resampling::{Border, Interpolation};
 pub use window::Window;
 #[cfg(feature = "onnx")]
 pub(crate) use {
-    axes::resolve as resolve_axis,
+    axes::{resolve as resolve_axis, resolve_distinct as resolve_distinct_axes},
     fourier::Fourier,
     generators::check_table,
     recurrent::{Activation, Cell},

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::fault::{Outcome, invalid};
 use super::types;
 use super::values::Values;
-use crate::graph::{Graph, Value, resolve_axis};
+use crate::graph::{Graph, Value, resolve_axis, resolve_distinct_axes};
 use crate::tensor::{Constant, DType, Scalar, Tensor};
 
 /// What a name stands for.
@@ -228,11 +228,14 @@ pub(super) fn axis(x: Value<'_>, axis: i64) -> Outcome<isize> {
 /// Distinct axes of `x`, or all of them.
 pub(super) fn axes(x: Value<'_>, given: Option<Vec<i64>>) -> Outcome<Vec<isize>> {
     let Some(given) = given else { return Ok((0..x.rank() as isize).collect()) };
-    let axes: Vec<isize> = given.iter().map(|&own| axis(x, own)).collect::<Outcome<_>>()?;
-    match (1..axes.len()).any(|index| axes[..index].contains(&axes[index])) {
-        true => invalid(format!("{given:?} names an axis of {:?} twice", x.shape())),
-        false => Ok(axes),
-    }
+    let given: Vec<isize> = given.into_iter().map(signed).collect();
+    Ok(resolve_distinct_axes(&given, &x.shape())?.into_iter().map(|axis| axis as isize).collect())
+}
+
+/// The axes of `x` that are named at least once, or all of them, in ascending order.
+pub(super) fn set_of_axes(x: Value<'_>, given: Option<Vec<i64>>) -> Outcome<Vec<isize>> {
+    let named: Option<Vec<isize>> = given.map(|all| all.into_iter().map(|own| axis(x, own)).collect()).transpose()?;
+    Ok((0..x.rank() as isize).filter(|axis| named.as_ref().is_none_or(|named| named.contains(axis))).collect())
 }
 
 pub(super) fn signed(number: i64) -> isize {

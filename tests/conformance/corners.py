@@ -49,6 +49,8 @@ def cases():
     yield single("Clip", F32([np.inf, -np.inf]), opset=7)
     yield giving(np.uint8([4]), "QuantizeLinear", I32([7]), I32(2), np.uint8(0), opset=19)
     yield single("Einsum", floats(2, 1), floats(3, 4), equation="ij,jk->ik")
+    yield single("ReduceMean", floats(2, 3, 4), [1, -2, 0])
+    yield single("Squeeze", floats(1, 3, 1), [2, -1])
     yield single("Hardmax", floats(2, 0))
     yield single("ReduceLogSum", I32([3, 50]))
     yield single("ReduceLogSumExp", I32([3, 5]))

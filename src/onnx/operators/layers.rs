@@ -4,7 +4,7 @@ use super::reductions::keeping;
 use super::shapes::flatten;
 use super::{Operator, binary, many, one};
 use crate::graph::{Value, Window};
-use crate::onnx::call::{Call, axes, dims, shape_of};
+use crate::onnx::call::{Call, dims, set_of_axes, shape_of};
 use crate::onnx::fault::{Outcome, unsupported};
 use crate::tensor::DType::{F32, I64};
 
@@ -46,7 +46,7 @@ pub(super) const TABLE: &[Operator] = &[
     .in_f32(),
     one("MeanVarianceNormalization", "axes epsilon", |c| {
         let (x, given) = (c.x()?, c.ints("axes")?.unwrap_or(vec![0, 2, 3]));
-        let (mean, variance) = moments(x, &axes(x, Some(given).filter(|axes| !axes.is_empty()))?);
+        let (mean, variance) = moments(x, &set_of_axes(x, Some(given).filter(|axes| !axes.is_empty()))?);
         Ok((x - mean) / (variance.sqrt() + c.float("epsilon", 1e-9)?))
     })
     .in_f32(),

@@ -3,7 +3,7 @@
 use super::shapes::flatten;
 use super::{Operator, one};
 use crate::graph::{Reduction, Value};
-use crate::onnx::call::{Call, axes, axis, shape_of};
+use crate::onnx::call::{Call, axis, set_of_axes, shape_of};
 use crate::onnx::fault::Outcome;
 use crate::tensor::DType::{F32, I32, I64};
 
@@ -62,7 +62,7 @@ pub(super) fn keeping<'g>(reduced: Value<'g>, x: Value<'g>, axes: &[isize]) -> V
 
 fn reduce<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, &[isize]) -> Value<'g>) -> Outcome<Value<'g>> {
     let (x, given) = (c.x()?, c.list("axes", 1)?.filter(|axes| !axes.is_empty()));
-    let axes = if given.is_none() && c.flag("noop_with_empty_axes")? { Vec::new() } else { axes(x, given)? };
+    let axes = if given.is_none() && c.flag("noop_with_empty_axes")? { Vec::new() } else { set_of_axes(x, given)? };
     Ok(if c.int("keepdims", 1)? != 0 { keeping(body(x, &axes), x, &axes) } else { body(x, &axes) })
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Operator, any, many, one};
 use crate::graph::{Border, Value};
-use crate::onnx::call::{Call, axes, dims, shape_of, signed, size, sizes};
+use crate::onnx::call::{Call, axes, dims, set_of_axes, shape_of, signed, size, sizes};
 use crate::onnx::fault::{Outcome, invalid};
 use crate::sorting::sort_by;
 use crate::tensor::{DType, Scalar, checked_len};
@@ -115,9 +115,7 @@ fn squeeze<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let Some(given) = c.list("axes", 1)?.filter(|axes| !axes.is_empty()) else {
         return Ok(x.reshape(x.shape().into_iter().filter(|&size| size != 1).collect::<Vec<_>>()));
     };
-    let mut axes = axes(x, Some(given))?;
-    sort_by(&mut axes, Ord::cmp);
-    Ok(axes.into_iter().rfold(x, Value::squeeze))
+    Ok(set_of_axes(x, Some(given))?.into_iter().rfold(x, Value::squeeze))
 }
 
 fn unsqueeze<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
