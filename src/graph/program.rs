@@ -147,7 +147,7 @@ impl Program {
         assigned.chain(self.outputs.iter().flat_map(|output| &output.pieces))
     }
 
-    pub fn results_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
+    fn results_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
         let assigned = self.assignments.iter_mut().map(|assignment| &mut assignment.value);
         assigned.chain(self.outputs.iter_mut().flat_map(|output| &mut output.pieces))
     }
@@ -169,8 +169,13 @@ impl Program {
             node.operands_mut().for_each(|operand| self.follow(operand, &mut moved[operand.node]));
             moved.push(replace(self, id, node));
         }
+        self.change_results(|program, result| program.follow(result, &mut moved[result.node]));
+    }
+
+    /// `change` may add nodes.
+    pub fn change_results(&mut self, mut change: impl FnMut(&mut Self, &mut Operand)) {
         let mut results: Vec<Operand> = self.results().cloned().collect();
-        results.iter_mut().for_each(|result| self.follow(result, &mut moved[result.node]));
+        results.iter_mut().for_each(|result| change(self, result));
         self.results_mut().zip(results).for_each(|(old, new)| *old = new);
     }
 

@@ -4,17 +4,15 @@ use std::collections::HashSet;
 
 use crate::capabilities::Capabilities;
 use crate::error::Result;
-use crate::graph::{Operand, Program};
+use crate::graph::Program;
 
 pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
     let mut taken = HashSet::new();
-    let mut results: Vec<Operand> = program.results().cloned().collect();
-    for result in &mut results {
+    program.change_results(|program, result| {
         let node = &program.nodes[result.node];
         if !(node.is_computed() && program.is_whole(result) && taken.insert(result.node)) {
             *result = program.copy(result, node.origin);
         }
-    }
-    program.results_mut().zip(results).for_each(|(old, new)| *old = new);
+    });
     Ok(())
 }

@@ -48,9 +48,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
         }
         moved.entry(id).or_insert_with(|| program.push(node));
     }
-    let mut results: Vec<Operand> = program.results().cloned().collect();
-    results.iter_mut().for_each(|result| follow(program, &mut moved, result));
-    program.results_mut().zip(results).for_each(|(old, new)| *old = new);
+    program.change_results(|program, result| follow(program, &mut moved, result));
     Ok(())
 }
 
