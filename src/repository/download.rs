@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::mpsc;
 
-use ring::digest;
+use aws_lc_rs::digest;
 use ureq::Body;
 use ureq::http::{Method, Response, StatusCode};
 

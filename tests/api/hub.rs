@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc;
 
+use aws_lc_rs::digest;
+
 use crate::command::{COMMAND, outcome};
 use crate::writer::{external, layer, weight};
 
@@ -26,7 +28,7 @@ impl Hub {
             data = w.as_bytes().to_vec();
             external("w", w, "model data", 0)
         });
-        let (whole, hash) = (layer(|w| weight("w", w)), ring::digest::digest(&ring::digest::SHA256, &apart));
+        let (whole, hash) = (layer(|w| weight("w", w)), digest::digest(&digest::SHA256, &apart));
         let hash: String = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
