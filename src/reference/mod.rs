@@ -91,9 +91,12 @@ fn sum_of_products(pairs: impl Iterator<Item = (Scalar, Scalar)>, dtype: DType) 
 fn matmul(node: &Node, left: &[Scalar], right: &[Scalar]) -> Vec<Scalar> {
     let rank = node.shape.len();
     let (m, n, k) = (node.shape[rank - 2], node.shape[rank - 1], node.inputs[0].shape()[rank - 1]);
+    // Reading down a column would miss the cache at each step.
+    let columns: Vec<Scalar> = (0..right.len()).map(|at| right[(at / (k * n) * k + at % k) * n + at / k % n]).collect();
     let element = |index: usize| {
-        let (batch, row, column) = (index / (m * n), index / n, index % n);
-        sum_of_products((0..k).map(|i| (left[row * k + i], right[(batch * k + i) * n + column])), node.dtype)
+        let (row, column) = (index / n, index / (m * n) * n + index % n);
+        let pairs = left[row * k..][..k].iter().copied().zip(columns[column * k..].iter().copied());
+        sum_of_products(pairs, node.dtype)
     };
     (0..node.len()).map(element).collect()
 }
