@@ -20,6 +20,25 @@ has() {
 
 has cargo || fail "cargo is not on PATH. Install Rust from https://rustup.rs"
 
+# Runs two commands at once, which pays where each often waits for one thread. The second one's output comes last.
+side_by_side() {
+    local first second held status=0
+    held=$(mktemp)
+    # Each is a job, because bash would not stop at an error within a command whose status is tested.
+    "$1" &
+    first=$!
+    "$2" &>"$held" &
+    second=$!
+    # Jobs do not hear Ctrl-C.
+    trap 'trap - INT; kill 0' INT
+    wait $first || status=$?
+    wait $second || status=$?
+    trap - INT
+    cat "$held"
+    rm "$held"
+    return $status
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -154,7 +173,7 @@ need_chromium() {
 # Builds the browser package, and fills the folder that its tests and its benchmark serve.
 need_web_root() {
     export TILEWRIGHT_WEB_ROOT=$tools/web
-    scripts/build-web
+    [ -n "${TILEWRIGHT_WEB_IS_BUILT:-}" ] || scripts/build-web
     need_chromium
     need_web_tools
     need_python_tools

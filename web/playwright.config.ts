@@ -4,13 +4,13 @@ const PORT = 4731;
 
 export default defineConfig({
   projects: [
-    { name: "tests", testDir: "tests" },
+    { name: "tests", testDir: "tests", fullyParallel: true },
     { name: "bench", testDir: "bench", testMatch: "minilm.ts", timeout: 0 },
   ],
-  timeout: 300_000,
-  expect: { timeout: 120_000 },
-  // A software adapter takes every core.
-  workers: 1,
+  timeout: 600_000,
+  expect: { timeout: 300_000 },
+  // A software adapter runs a shader on every core, but compiles it on one.
+  workers: 2,
   reporter: "list",
   use: {
     baseURL: `http://127.0.0.1:${PORT}`,
