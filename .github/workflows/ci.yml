@@ -53,4 +53,4 @@ jobs:
           $found = Get-ChildItem "${env:ProgramFiles(x86)}\Windows Kits\10\bin\*\x64\dxcompiler.dll"
           $found[-1].DirectoryName >> $env:GITHUB_PATH
       - run: cargo run -- info
-      - run: scripts/test
+      - run: cargo test --no-fail-fast

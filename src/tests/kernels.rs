@@ -14,6 +14,12 @@ fn check(cases: Vec<Case>, profile: Profile) {
     assert!(failures.is_empty(), "on {}:\n{}", profile.gpu().adapter(), failures.join("\n\n"));
 }
 
+/// A software adapter compiles slowly, so `TILEWRIGHT_ONE_IN` can thin a long list out. Each `turn` gets other items.
+fn share<T>(items: impl IntoIterator<Item = T>, turn: usize) -> Vec<T> {
+    let step = std::env::var("TILEWRIGHT_ONE_IN").map_or(1, |step| step.parse().unwrap());
+    items.into_iter().skip(turn % step).step_by(step).collect()
+}
+
 macro_rules! families {
     ($($family:ident),*) => {$(
         mod $family {
@@ -21,22 +27,22 @@ macro_rules! families {
 
             #[test]
             fn wide() {
-                check(cases::$family(), Profile::Wide);
+                check(share(cases::$family(), 0), Profile::Wide);
             }
 
             #[test]
             fn narrow() {
-                check(cases::$family(), Profile::Narrow);
+                check(share(cases::$family(), 1), Profile::Narrow);
             }
 
             #[test]
             fn portable() {
-                check(cases::$family(), Profile::Portable);
+                check(share(cases::$family(), 2), Profile::Portable);
             }
 
             #[test]
             fn cramped() {
-                check(cases::$family(), Profile::Cramped);
+                check(share(cases::$family(), 3), Profile::Cramped);
             }
         }
     )*};
@@ -45,7 +51,7 @@ cases::with_families!(families);
 
 /// These differ little from the other profiles, so each gets its own share of the table.
 fn check_a_share(profile: Profile, first: usize) {
-    check(cases::all().into_iter().filter(|case| !case.is_large).skip(first).step_by(6).collect(), profile);
+    check(share(cases::all().into_iter().filter(|case| !case.is_large).skip(first).step_by(6), 0), profile);
 }
 
 #[test]
@@ -73,7 +79,7 @@ fn with_other_subgroups() {
 fn check_every_choice(dtype: DType) {
     let gpu = Profile::Narrow.gpu();
     for case in cases::tunable(dtype) {
-        for trial in case.trials(gpu.capabilities()) {
+        for trial in share(case.trials(gpu.capabilities()), 0) {
             pollster::block_on(case.check_with(gpu, &PASSES, Some(trial)))
                 .unwrap_or_else(|failure| panic!("{failure}"));
         }
@@ -95,7 +101,7 @@ fn every_choice_on_cooperative_matrices_is_right() {
 /// `Session::check` has a reference for every fused node, and a tolerance that rounding stays within.
 #[test]
 fn checking_raises_no_false_alarm() {
-    for case in cases::all().iter().filter(|case| !case.is_large) {
+    for case in share(cases::all().into_iter().filter(|case| !case.is_large), 0) {
         let (graph, tensors) = case.graph();
         let inputs: Vec<_> = tensors.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
         let mut session = Profile::Wide.gpu().compile(graph).unwrap();
@@ -120,14 +126,17 @@ fn check_some_on_cooperative_matrices(profile: Profile, first: usize) {
         let plan = plan(case.program(), &PASSES, profile.gpu().capabilities()).unwrap();
         !case.is_large && plan.dispatches.iter().any(|dispatch| dispatch.shader.template.ends_with("cooperative"))
     };
+    let mut sample = Vec::new();
     for (family, count) in
         [(cases::matmul_f16(), 2), (cases::conv_f16(), 1), (cases::packed_f16(), 2), (cases::attention_f16(), 1)]
     {
         let all: Vec<Case> = family.into_iter().filter(uses_them).skip(first).collect();
         assert!(all.len() >= count, "{:?}", profile.gpu().adapter());
         let step = all.len() / count;
-        check(all.into_iter().step_by(step).take(count).collect(), profile);
+        sample.extend(all.into_iter().step_by(step).take(count));
     }
+    // With one in three, these two turns have a case of each family between them.
+    check(share(sample, 2 * first), profile);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use tilewright::{
 use crate::{GPU, PORTABLE, evaluate, relative_error, vector};
 
 fn folder() -> PathBuf {
-    std::env::var_os("TILEWRIGHT_REFERENCES").expect("scripts/test --all writes the references").into()
+    std::env::var_os("TILEWRIGHT_REFERENCES").expect("scripts/test --ci writes the references").into()
 }
 
 fn floats(constant: &Constant) -> Vec<f32> {
@@ -87,19 +87,20 @@ fn check_tokens(checkpoint: &Checkpoint, case: &Json) -> Vec<u32> {
     ids(&texts[texts.len() - 1][1])
 }
 
-/// `runs` are the devices, each with whether it uses half precision.
+/// `runs` are the devices, each with whether it uses half precision. With `TILEWRIGHT_ONE_IN`, models take turns at them.
 fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
     let cases: Json = std::fs::read_to_string(folder().join(format!("{group}.json"))).unwrap().parse().unwrap();
     let all_logits = Weights::open(folder().join(format!("{group}.safetensors"))).unwrap();
     assert!(!cases[0].is_null());
-    for case in cases.as_array().unwrap() {
+    for (turn, case) in cases.as_array().unwrap().iter().enumerate() {
         let name = case["model"].as_str().unwrap();
         let checkpoint =
             Checkpoint::open(if case["is_on_hub"] == true { name.into() } else { folder().join(name) }).unwrap();
         let (prompt, expected, greedy) =
             (check_tokens(&checkpoint, case), all_logits.get(name).unwrap(), ids(&case["greedy"]));
         let (rows, expected) = (expected.shape()[0], floats(&expected));
-        for &(gpu, half) in runs {
+        let step = std::env::var("TILEWRIGHT_ONE_IN").map_or(1, |step| runs.len().min(step.parse().unwrap()));
+        for &(gpu, half) in runs.iter().skip(turn % step).step_by(step) {
             let mut model = LanguageModel::new(
                 gpu,
                 &checkpoint,

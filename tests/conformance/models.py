@@ -11,6 +11,7 @@ import sys
 import tempfile
 import wave
 from importlib.metadata import distribution
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -125,7 +126,7 @@ def example(name, *arguments):
 
 
 def minilm_example(_command):
-    for flags, texts in [([], TEXTS), (["--portable"], TEXTS[:5])]:
+    for flags, texts in [(["--portable"], TEXTS[:5]), ([], TEXTS)]:
         got = np.array(json.loads(example("minilm", "--json", *flags, *texts)), np.float32)
         yield " ".join(flags), relative_error(got, vectors(texts, 256)), 1e-4
 
@@ -141,6 +142,7 @@ def main():
     parser.add_argument("binary")
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--only", default="", help="a part of the names of the checks to run")
+    parser.add_argument("--briefly", action="store_true", help="stop each check after its first comparison")
     arguments = parser.parse_args()
     command, verdicts = Command(arguments.binary), []
     if arguments.folder:
@@ -155,9 +157,10 @@ def main():
             check.__name__: check(command)
             for check in (minilm, minilm_quantised, embed, piper, minilm_example, resnet_example)
         }
+    most = 1 if arguments.briefly else None
     for name, check in checks.items():
         try:
-            for what, error, limit in check if arguments.only in name else []:
+            for what, error, limit in islice(check, most) if arguments.only in name else []:
                 verdicts.append(error < limit)
                 print(
                     f"{'ok' if verdicts[-1] else 'FAILED':6} {name} {what}: {error:.1e}, limit {limit:.1e}", flush=True

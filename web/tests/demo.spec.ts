@@ -49,7 +49,7 @@ test("a model that does not download shows its error", async ({ page }) => {
   await expect(part(page, "Search by meaning").getByRole("status")).toContainText("status 503");
 });
 
-test("the chat shows its loading, answers and stops", async ({ page }) => {
+test("the chat shows its loading, answers and stops", { tag: "@slow" }, async ({ page }) => {
   const chat = part(page, "Chat");
   await chat.getByRole("textbox").fill("<b>Hi</b>");
   await page.keyboard.press("Enter");
