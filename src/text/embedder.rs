@@ -18,6 +18,8 @@ use crate::tensor::{DType, Dim, Tensor};
 /// The output of a model that does its own pooling.
 const POOLED: &str = "sentence_embedding";
 const TOKENS_IN_A_BATCH: usize = 4096;
+/// This much padding is not worth another run, with its own plan.
+const FREE_PADDING: usize = 64;
 
 /// A sentence encoder: a tokenizer, an ONNX model, and the pooling that its repository names, or else the mean.
 ///
@@ -125,7 +127,8 @@ impl Embedder {
         let mut rest = &order[..];
         while let Some(&longest) = rest.first() {
             let length = self.fixed(1).unwrap_or(encodings[longest].len().max(1));
-            let rows = self.fixed(0).unwrap_or((TOKENS_IN_A_BATCH / length).min(rest.len())).max(1);
+            let lengths = rest.iter().map(|&text| self.fixed(1).unwrap_or(encodings[text].len()));
+            let rows = self.fixed(0).unwrap_or_else(|| batch_size(length, lengths)).max(1);
             let batch = rest.split_off(..rows.min(rest.len())).unwrap_or_default();
             let vectors =
                 self.run(&batch.iter().map(|&text| &encodings[text]).collect::<Vec<_>>(), rows, length).await?;
@@ -198,6 +201,11 @@ impl Embedder {
     }
 }
 
+/// How many texts of these descending lengths to pad to `length` together. None is made over twice as long, unless that is free.
+fn batch_size(length: usize, lengths: impl Iterator<Item = usize>) -> usize {
+    lengths.take(TOKENS_IN_A_BATCH / length).take_while(|&own| length - own <= own.max(FREE_PADDING)).count()
+}
+
 /// `x` is `[texts, tokens, depth]`, and `mask` is `[texts, tokens, 1]`.
 fn pool<'g>(pooling: Pooling, x: Value<'g>, mask: Value<'g>) -> Value<'g> {
     let (count, sum) = (mask.cast(DType::F32).sum(1).maximum(1.0), |x: Value<'g>| mask.select(x, 0.0).sum(1));
@@ -216,4 +224,10 @@ impl fmt::Debug for Embedder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Embedder").field("model", &self.model).finish_non_exhaustive()
     }
+}
+
+#[test]
+fn a_long_text_does_not_pad_short_ones() {
+    let size = |lengths: &[usize]| batch_size(lengths[0], lengths.iter().copied());
+    assert_eq!([size(&[512, 256, 255, 9]), size(&[66, 20, 2, 1]), size(&[512; 9])], [2, 3, 8]);
 }
