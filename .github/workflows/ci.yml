@@ -12,7 +12,7 @@ jobs:
   linux:
     name: Linux (lavapipe)
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
