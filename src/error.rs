@@ -41,6 +41,12 @@ pub enum Error {
     #[non_exhaustive]
     Data { node: String, reason: String },
 
+    /// An earlier run failed after it had begun to write the session's [state](crate::Graph::state).
+    /// [`reset_state`](crate::Session::reset_state) lets it run again.
+    #[error("the state must be reset, because a run that failed left it half updated. That run's error: {cause}")]
+    #[non_exhaustive]
+    StateSpoiled { cause: String },
+
     /// The request is valid, but needs an operator, a feature or a size that is lacking.
     #[error("{what} is not supported: {reason}")]
     #[non_exhaustive]
@@ -55,6 +61,11 @@ pub enum Error {
     #[error("downloading {url}: {reason}")]
     #[non_exhaustive]
     Download { url: String, reason: String },
+
+    /// A download was stopped by its [`Cancel`](crate::Cancel).
+    #[error("it was cancelled")]
+    #[non_exhaustive]
+    Cancelled,
 
     /// A shader did not compile, or the driver refused it. The device can still be used.
     #[error("the {kernel} shader did not compile: {reason}")]

@@ -18,7 +18,7 @@ pub(crate) struct Storage {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Form {
-    /// As on the host. An i64 is its low word, then its high one.
+    /// As on the host. An i64 or an f64 is its low word, then its high one.
     Native,
     /// As on the host, but WGSL has no such type: whole words can be read, and nothing written.
     Packed,

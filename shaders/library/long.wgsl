@@ -25,18 +25,21 @@ fn less_equal_long(a: long, b: long) -> u32 { return 1u - less_long(b, a); }
 fn select_long(condition: u32, a: long, b: long) -> long { return select(b, a, condition != 0u); }
 
 // A count that wraps below zero is large, and so shifts every bit out.
-fn shift_left_long(x: long, count: long) -> long {
-    let by = select(64u, min(count.x, 64u), count.y == 0u);
+fn shift_left_unsigned(x: long, by: u32) -> long {
     return long(shift_left_u32(x.x, by), shift_left_u32(x.y, by) | shift_right_u32(x.x, 32u - by) | shift_left_u32(x.x, by - 32u));
 }
 
+fn shift_right_unsigned(x: long, by: u32) -> long {
+    return long(shift_right_u32(x.x, by) | shift_left_u32(x.y, 32u - by) | shift_right_u32(x.y, by - 32u), shift_right_u32(x.y, by));
+}
+
+fn shift_count(count: long) -> u32 { return select(64u, count.x, count.y == 0u); }
+fn shift_left_long(x: long, count: long) -> long { return shift_left_unsigned(x, shift_count(count)); }
+
 // A negative number shifts as its complement does.
 fn shift_right_long(x: long, count: long) -> long {
-    let by = select(64u, min(count.x, 64u), count.y == 0u);
     let sign = long(u32(i32(x.y) >> 31u));
-    let bits = x ^ sign;
-    let low = shift_right_u32(bits.x, by) | shift_left_u32(bits.y, 32u - by) | shift_right_u32(bits.y, by - 32u);
-    return long(low, shift_right_u32(bits.y, by)) ^ sign;
+    return shift_right_unsigned(x ^ sign, shift_count(count)) ^ sign;
 }
 
 fn mul_long(a: long, b: long) -> long { return wide_product(a.x, b.x) + long(0u, a.x * b.y + a.y * b.x); }

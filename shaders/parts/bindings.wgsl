@@ -1,7 +1,7 @@
 #if enables_subgroups
 enable subgroups;
 #endif
-#if stores_f16
+#if uses_f16
 enable f16;
 
 #endif

@@ -149,7 +149,7 @@ impl Reader<'_> {
 fn stored(number: u32) -> Stored {
     use Stored::{Packed, Plain};
 
-    const OTHERS: [(u32, &str); 15] = [
+    const OTHERS: [(u32, &str); 14] = [
         (9, "q8_1"),
         (15, "q8_k"),
         (16, "iq2_xxs"),
@@ -160,7 +160,6 @@ fn stored(number: u32) -> Stored {
         (22, "iq2_s"),
         (23, "iq4_xs"),
         (25, "i16"),
-        (28, "f64"),
         (29, "iq1_m"),
         (34, "tq1_0"),
         (35, "tq2_0"),
@@ -183,6 +182,7 @@ fn stored(number: u32) -> Stored {
         24 => Plain(DType::I8),
         26 => Plain(DType::I32),
         27 => Plain(DType::I64),
+        28 => Plain(DType::F64),
         30 => Plain(DType::BF16),
         39 => Packed(Format::MXFP4),
         _ => {

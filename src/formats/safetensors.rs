@@ -38,6 +38,7 @@ pub(super) fn read(file: &File, header: &mut Header) -> Result<()> {
 
 fn stored(dtype: Dtype) -> Stored {
     Stored::Plain(match dtype {
+        Dtype::F64 => DType::F64,
         Dtype::F32 => DType::F32,
         Dtype::F16 => DType::F16,
         Dtype::BF16 => DType::BF16,

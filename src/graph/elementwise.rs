@@ -229,6 +229,11 @@ impl<'g> Value<'g> {
         self.derive("cast", |program, x, origin| Ok(program.cast(x.clone(), dtype, origin)))
     }
 
+    /// In the dtype that arithmetic on it is done in, so that the steps after it neither overflow nor round early.
+    pub(crate) fn widened(self) -> Self {
+        self.cast(self.dtype().widened())
+    }
+
     /// The same bits as another dtype of their size.
     #[cfg(any(test, feature = "onnx"))]
     pub(crate) fn reinterpret(self, dtype: DType) -> Self {

@@ -114,11 +114,11 @@ impl Expr {
         }
     }
 
-    /// The steps that a shader computes with a loop, of up to 64 trips.
+    /// The steps that a shader computes with a loop, of up to 64 trips, or some 2,000 for the remainder of an f64.
     pub fn loops(&self) -> usize {
         let loops = |step: &&Step| match step.term {
             Term::Apply(Function::Pow, _) => step.dtype.is_integer(),
-            Term::Apply(Function::Div, _) => step.dtype == DType::I64,
+            Term::Apply(Function::Div, _) => step.dtype.size() == 8,
             Term::Apply(Function::Rem, _) => step.dtype == DType::I64 || step.dtype.is_float(),
             _ => false,
         };

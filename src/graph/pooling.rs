@@ -3,7 +3,7 @@
 use super::elementwise::Takes;
 use super::generators::check_table;
 use super::{Axes, Checked, Op, Reduction, Slide, Value, Window, axes};
-use crate::tensor::{DType, Scalar};
+use crate::tensor::Scalar;
 
 /// The taps in each round of a running total.
 const RADIX: usize = 16;
@@ -35,7 +35,7 @@ impl Value<'_> {
     pub(crate) fn average_pool_counting(self, size: &[usize], window: &Window, counted: &Window) -> Self {
         self.compose("average_pool", &[], || {
             Takes::Floats.check_value(self)?;
-            let (shape, mut mean) = (self.shape(), self.cast(DType::F32).pool(Reduction::Sum, size, window)?);
+            let (shape, mut mean) = (self.shape(), self.widened().pool(Reduction::Sum, size, window)?);
             let ((slides, positions), counted) = (window.over(&shape, size)?, counted.slides(size)?);
             for (axis, (slide, (margin, after))) in slides.into_iter().zip(counted).enumerate() {
                 check_table(&[positions[axis]])?;
@@ -44,7 +44,7 @@ impl Value<'_> {
                 };
                 let count = |at| taps_before(at, shape[2 + axis] as isize + after) - taps_before(at, -margin.before);
                 let shares = (0..positions[axis]).map(|at| Scalar::Float(1.0 / count(at) as f64));
-                mean *= self.graph.table(DType::F32, shares).along(2 + axis, shape.len());
+                mean *= self.graph.table(mean.dtype(), shares).along(2 + axis, shape.len());
             }
             Ok(mean.cast(self.dtype()))
         })
@@ -79,7 +79,7 @@ impl Value<'_> {
             Takes::Numbers.check_value(self)?;
             let (shape, axis) = (self.shape(), axes::resolve(axis, &self.shape())?);
             let rows = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
-            let (mut totals, mut dilation) = (self.cast(self.dtype().widened()).reshape(rows), 1);
+            let (mut totals, mut dilation) = (self.widened().reshape(rows), 1);
             while dilation < shape[axis] {
                 let taps = shape[axis].div_ceil(dilation).min(RADIX);
                 let slide = Slide { taps, stride: 1, dilation, before: ((taps - 1) * dilation) as isize };

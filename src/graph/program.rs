@@ -141,6 +141,11 @@ impl Program {
         constant
     }
 
+    /// Whether it assigns any state but the count of runs that random numbers follow, which is sound after any run.
+    pub fn assigns_users_state(&self) -> bool {
+        self.assignments.iter().any(|assignment| self.states[assignment.state].name != super::random::RUNS)
+    }
+
     /// All that outlives a run: assignments first, then outputs.
     pub fn results(&self) -> impl Iterator<Item = &Operand> {
         let assigned = self.assignments.iter().map(|assignment| &assignment.value);

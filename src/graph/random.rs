@@ -5,7 +5,7 @@ use super::{Argument, Function, Graph, Operand, Value, ValueOrNumber};
 use crate::tensor::{Constant, DType, Scalar, checked_len};
 
 /// The state that counts a session's runs.
-const RUNS: &str = "random runs";
+pub(super) const RUNS: &str = "random runs";
 
 /// A stream of random numbers, from [`Graph::random`]. Each call draws new ones, and so does each run.
 ///

@@ -51,8 +51,9 @@ impl Value<'_> {
             Takes::Floats.check(program, x)?;
             let count: usize = axes.resolve(x.shape())?.iter().map(|&axis| x.shape()[axis]).product();
             let sum = Argument::Tensor(reduce(program, Reduction::Sum, x, &axes, origin)?);
-            let count = Argument::Number(Scalar::Int(count as i64), DType::F32);
-            let mean = program.apply(Function::Div, &[sum, count], DType::F32, origin);
+            let wide = program.dtype(x).widened();
+            let count = Argument::Number(Scalar::Int(count as i64), wide);
+            let mean = program.apply(Function::Div, &[sum, count], wide, origin);
             Ok(program.cast(mean, program.dtype(x), origin))
         })
     }

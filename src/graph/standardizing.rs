@@ -2,7 +2,6 @@
 
 use super::elementwise::Takes;
 use super::{Checked, Value};
-use crate::tensor::DType;
 
 /// # Norms of images
 ///
@@ -18,11 +17,12 @@ impl Value<'_> {
             if let Some(odd) = [scale, bias, mean, variance].iter().find(|vector| vector.shape() != [channels]) {
                 return Err(format!("{:?} is not a vector for the channels of {:?}", odd.shape(), self.shape()));
             }
-            let [scale, bias, mean, variance] = [scale, bias, mean, variance].map(|vector| vector.cast(DType::F32));
+            let x = self.widened();
+            let [scale, bias, mean, variance] = [scale, bias, mean, variance].map(|vector| vector.cast(x.dtype()));
             let factor = scale / (variance + epsilon).sqrt();
             let [factor, shift] = [factor, bias - mean * factor].map(|x| x.along(1, self.rank()));
             // The two terms may nearly cancel.
-            Ok((self.cast(DType::F32) * factor + shift).cast(self.dtype()))
+            Ok((x * factor + shift).cast(self.dtype()))
         })
     }
 
@@ -48,7 +48,7 @@ impl Value<'_> {
             }
             // With the channels last, reductions read the image where it lies.
             let mean = |x: Self| x.mean([2, 3]).reshape([shape[0], groups, 1, 1]);
-            let wide = grouped.cast(DType::F32);
+            let wide = grouped.widened();
             let centred = wide - mean(wide);
             Ok((centred * (mean(centred * centred) + epsilon).rsqrt()).cast(self.dtype()).reshape(shape))
         })

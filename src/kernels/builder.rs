@@ -1,6 +1,6 @@
 //! A kernel, and the steps that every family builds one with.
 
-use crate::graph::{Expr, Function, NodeId, Term};
+use crate::graph::{Expr, Function, NodeId, Step, Term};
 use crate::shader::Fact;
 use crate::shader::{Binding, Finish, Shader, Spread};
 use crate::storage::{Form, Storage};
@@ -41,7 +41,7 @@ impl View {
     /// Whether it can be read or written two or four elements at a time.
     pub fn has_vectors(&self, lanes: usize) -> bool {
         let has_loader = lanes == 4 || matches!(self.storage.form, Form::Native | Form::Wide);
-        has_loader && self.dtype() != DType::I64 && self.layout.has_vectors(lanes)
+        has_loader && self.dtype().size() < 8 && self.layout.has_vectors(lanes)
     }
 }
 
@@ -107,8 +107,13 @@ const WORK_PER_ELEMENT: u64 = 32;
 /// The same for one value of an expression.
 pub(super) fn work_of(expr: &Expr) -> u64 {
     use Function::{Cos, Normal, Philox, Pow, Sin, Uniform};
-    let each = |function| if matches!(function, Sin | Cos | Pow | Philox | Uniform | Normal) { 128 } else { 8 };
-    expr.functions().map(each).sum::<u64>() + 1536 * expr.loops() as u64
+    let each = |step: &Step| match step.term {
+        Term::Apply(..) if step.dtype == DType::F64 => 256,
+        Term::Apply(Sin | Cos | Pow | Philox | Uniform | Normal, _) => 128,
+        Term::Apply(..) => 8,
+        _ => 0,
+    };
+    expr.steps.iter().map(each).sum::<u64>() + 1536 * expr.loops() as u64
 }
 
 impl Kernel {

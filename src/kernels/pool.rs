@@ -17,11 +17,12 @@ pub(super) fn lower(site: &Site, reduction: Reduction, slides: &[Slide]) -> Resu
     let weight = (site.node.inputs.len() > 1).then(|| site.input(1));
     let weight_has_vectors =
         weight.iter().all(|weight| weight.layout.strides[1] == 1 && weight.layout.split_at(1).0.is_aligned(4));
-    let lanes = lanes_if(dtype != DType::I64 && windows.has_vectors(4) && weight_has_vectors);
+    let lanes = lanes_if(dtype.size() < 8 && windows.has_vectors(4) && weight_has_vectors);
 
     let kind = if weight.is_some() { "depthwise" } else { reduction.name() };
     let summary = format!("{kind} {dtype} {:?}, {windows}", site.node.shape);
-    let mut kernel = Kernel::new("pool", summary, len.div_ceil(THREADS * lanes), len, 2 + taps / lanes);
+    let each_tap = if dtype == DType::F64 { 8 } else { 1 };
+    let mut kernel = Kernel::new("pool", summary, len.div_ceil(THREADS * lanes), len, 2 + each_tap * taps / lanes);
     kernel.fact("type", register(dtype));
     kernel.fact("join", format!("{}_{}", reduction.function().name(), register(dtype)));
     kernel.fact("weighted", weight.is_some());

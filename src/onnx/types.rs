@@ -4,7 +4,6 @@ use super::fault::{Outcome, invalid, unsupported};
 use super::proto;
 use crate::tensor::{DType, Dim, TensorInfo};
 
-pub(super) const DOUBLE: i32 = 11;
 pub(super) const UINT4: i32 = 21;
 pub(super) const INT4: i32 = 22;
 
@@ -43,10 +42,10 @@ pub(super) fn name(element: i64) -> &'static str {
     usize::try_from(element).ok().and_then(|element| NAMES.get(element)).unwrap_or(&"unknown")
 }
 
-/// Inside a model, where exporters use f64 for sizes and constants, it is computed as f32.
 pub(super) fn dtype(element: i64) -> Outcome<DType> {
     Ok(match name(element) {
-        "f32" | "f64" => DType::F32,
+        "f64" => DType::F64,
+        "f32" => DType::F32,
         "f16" => DType::F16,
         "bf16" => DType::BF16,
         "i8" => DType::I8,
@@ -71,7 +70,7 @@ pub(super) fn info(value: &proto::ValueInfo) -> TensorInfo {
     };
     TensorInfo {
         name: value.name.clone(),
-        dtype: dtype(element.into()).ok().filter(|_| element != DOUBLE),
+        dtype: dtype(element.into()).ok(),
         shape: shape.map(|shape| shape.dims.into_iter().map(dim).collect()),
         format: None,
         other_type: others

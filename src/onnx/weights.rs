@@ -39,13 +39,6 @@ impl<'a> Reader<'a> {
         let len = checked_len(&shape)?;
         match tensor.element {
             types::INT4 | types::UINT4 => self.read(tensor, DType::U8, vec![len.div_ceil(2)]),
-            types::DOUBLE => {
-                let values: Vec<f64> = match tensor.doubles.len() {
-                    0 => bytemuck::pod_collect_to_vec(self.read(tensor, DType::I64, shape.clone())?.read()?.as_bytes()),
-                    _ => tensor.doubles.clone(),
-                };
-                listed(DType::F32, &shape, values.into_iter().map(Scalar::Float))
-            }
             element => self.read(tensor, types::dtype(element.into())?, shape),
         }
     }
@@ -141,6 +134,7 @@ pub(super) fn shape(dims: &[i64]) -> Outcome<Vec<usize>> {
 fn from_fields(tensor: &proto::Tensor, dtype: DType, shape: &[usize]) -> Outcome<Constant> {
     let words = tensor.words.iter();
     match dtype {
+        DType::F64 => listed(dtype, shape, tensor.doubles.iter().copied().map(Scalar::Float)),
         DType::F32 => listed(dtype, shape, tensor.floats.iter().map(|&x| Scalar::Float(x.into()))),
         DType::F16 => listed(dtype, shape, words.map(|&bits| Scalar::Float(half::f16::from_bits(bits as u16).into()))),
         DType::BF16 => {

@@ -64,7 +64,8 @@ impl<'p> Matcher<'p> {
 
     /// The node that `operand` is all of, if it has no more than `readers`.
     fn private(&self, operand: &Operand, readers: usize) -> Option<&'p Node> {
-        whole(self.program, operand).filter(|node| self.uses[operand.node] <= readers && node.dtype.is_float())
+        whole(self.program, operand)
+            .filter(|node| self.uses[operand.node] <= readers && node.dtype.widened() == DType::F32)
     }
 
     /// The softmax that gives `weights`, through casts, and through the zeroing of rows that are all masked.

@@ -1,4 +1,4 @@
-//! Spells out a softmax or norm whose rows are too long for one workgroup.
+//! Spells out a softmax or norm whose rows are too long for one workgroup, or are f64.
 //!
 //! As reductions and maps, a row spreads over as many workgroups and bindings as it needs.
 
@@ -11,9 +11,14 @@ use crate::tensor::{DType, Layout, Scalar};
 pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
     let longest = Normalizer::LONGEST_ROW.min(capabilities.binding_elements(DType::F32));
     program.rebuild(|program, _, node| match node.op {
-        Op::Normalize(normalizer) if node.shape.last() > Some(&longest) || has_long_columns(&node) => {
-            let x = program.cast(node.inputs[0].clone(), DType::F32, node.origin);
-            let result = Rows { program, shape: &node.shape, origin: node.origin }.normalize(normalizer, x);
+        Op::Normalize(normalizer)
+            if node.shape.last() > Some(&longest)
+                || has_long_columns(&node)
+                || node.dtype == DType::F64 && node.len() > 0 =>
+        {
+            let (dtype, origin) = (node.dtype.widened(), node.origin);
+            let x = program.cast(node.inputs[0].clone(), dtype, origin);
+            let result = Rows { program, shape: &node.shape, dtype, origin }.normalize(normalizer, x);
             program.nodes[result.node].fused.clone_from(&node.fused);
             program.cast(result, node.dtype, node.origin)
         }
@@ -31,6 +36,7 @@ fn has_long_columns(node: &Node) -> bool {
 struct Rows<'a> {
     program: &'a mut Program,
     shape: &'a [usize],
+    dtype: DType,
     origin: Origin,
 }
 
@@ -48,7 +54,7 @@ impl Rows<'_> {
         }
         let squares = self.apply(Function::Mul, [Tensor(centred.clone()), Tensor(centred.clone())]);
         let variance = self.mean(&squares);
-        let epsilon = Number(Scalar::Float(normalizer.epsilon().into()), DType::F32);
+        let epsilon = Number(Scalar::Float(normalizer.epsilon().into()), self.dtype);
         let padded = self.apply(Function::Add, [Tensor(variance), epsilon]);
         let scale = self.apply(Function::Rsqrt, [Tensor(padded)]);
         self.with_each_row(Function::Mul, centred, &scale)
@@ -76,7 +82,7 @@ impl Rows<'_> {
     }
 
     fn apply<const N: usize>(&mut self, function: Function, arguments: [Argument; N]) -> Operand {
-        self.program.apply(function, &arguments, DType::F32, self.origin)
+        self.program.apply(function, &arguments, self.dtype, self.origin)
     }
 
     /// Applies `function` to each element of `x` and its row's element of `per_row`.
@@ -87,11 +93,11 @@ impl Rows<'_> {
 
     fn reduce(&mut self, reduction: Reduction, x: &Operand) -> Operand {
         let rows = &self.shape[..self.shape.len() - 1];
-        self.program.push(Node::new(Op::Reduce(reduction), vec![x.clone()], DType::F32, rows, self.origin))
+        self.program.push(Node::new(Op::Reduce(reduction), vec![x.clone()], self.dtype, rows, self.origin))
     }
 
     fn mean(&mut self, x: &Operand) -> Operand {
         let sum = self.reduce(Reduction::Sum, x);
-        self.apply(Function::Div, [Tensor(sum), Number(Scalar::Int(self.length() as i64), DType::F32)])
+        self.apply(Function::Div, [Tensor(sum), Number(Scalar::Int(self.length() as i64), self.dtype)])
     }
 }

@@ -19,6 +19,7 @@ mod scales;
 mod siblings;
 pub(crate) mod sparse;
 mod split;
+mod through_f32;
 
 use crate::capabilities::Capabilities;
 use crate::error::Result;
@@ -36,7 +37,7 @@ pub(crate) struct Pass {
 }
 
 /// Every pass, in order.
-pub(crate) const PASSES: [Pass; 16] = [
+pub(crate) const PASSES: [Pass; 17] = [
     Pass { name: "fold", optional: true, run: fold::run },
     Pass { name: "norms", optional: true, run: norms::run },
     Pass { name: "gelu", optional: true, run: gelu::run },
@@ -44,6 +45,7 @@ pub(crate) const PASSES: [Pass; 16] = [
     Pass { name: "scales", optional: true, run: scales::run },
     Pass { name: "siblings", optional: true, run: siblings::run },
     Pass { name: "fold again", optional: true, run: fold::run },
+    Pass { name: "through f32", optional: false, run: through_f32::run },
     Pass { name: "half precision", optional: false, run: half_precision::run },
     Pass { name: "long rows", optional: false, run: long_rows::run },
     Pass { name: "split", optional: false, run: split::run },

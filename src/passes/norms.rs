@@ -17,7 +17,7 @@ pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
 
 fn recover(program: &Program, node: &Node) -> Option<Node> {
     let rows = Rows { program, shape: &node.shape };
-    let (x, padded) = match applied(node).filter(|_| node.dtype.is_float() && node.len() > 0)? {
+    let (x, padded) = match applied(node).filter(|_| node.len() > 0)? {
         (Function::Div, sides) => (sides[0].tensor()?, rows.root(rows.per_row(sides[1])?)?),
         (Function::Mul, sides) => {
             let scaled = |x: usize| Some((sides[x].tensor()?, rows.inverse_root(rows.per_row(sides[1 - x])?)?));

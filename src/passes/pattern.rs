@@ -3,7 +3,7 @@
 //! They run before `chains`, so a map applies one function, to inputs of its own shape.
 
 use crate::graph::{Function, Node, Op, Operand, Program, Term};
-use crate::tensor::{Layout, Scalar};
+use crate::tensor::{DType, Layout, Scalar};
 
 #[derive(Clone, Copy)]
 pub(super) enum Side<'p> {
@@ -51,9 +51,9 @@ pub(super) fn applied(node: &Node) -> Option<(Function, Vec<Side<'_>>)> {
     Some((*function, arguments.iter().map(side).collect::<Option<_>>()?))
 }
 
-/// The arguments of a map that applies `function` to floats.
+/// The arguments of a map that applies `function` in f32. The kernels that patterns lead to have no f64.
 pub(super) fn arguments<const N: usize>(node: &Node, function: Function) -> Option<[Side<'_>; N]> {
-    applied(node).filter(|(own, _)| *own == function && node.dtype.is_float())?.1.try_into().ok()
+    applied(node).filter(|(own, _)| *own == function && node.dtype.widened() == DType::F32)?.1.try_into().ok()
 }
 
 /// The tensor and the number that a map applies `function` to, either way round if it commutes.

@@ -11,6 +11,7 @@ pub(super) fn apply(function: Function, argument: impl Fn(usize) -> Scalar, coun
     let truth = |holds: bool| Scalar::Int(holds.into());
     match (function, x) {
         (Function::Cast, _) => x.cast(dtype),
+        (Function::Reinterpret, Scalar::Float(x)) if dtype == DType::I64 => Scalar::Int(x.to_bits() as i64),
         (Function::Reinterpret, Scalar::Float(x)) => Scalar::Int((x as f32).to_bits().into()).cast(dtype),
         (Function::Reinterpret, Scalar::Int(bits)) => Scalar::from_bits(bits as u64, dtype).cast(dtype),
         (Function::Philox | Function::Uniform | Function::Normal, _) => {

@@ -38,7 +38,7 @@ pub(crate) fn evaluate_fused(program: &Program, node: &Node, arrays: &[Tensor]) 
     };
     let result = expr.steps.iter().find(|step| step.term == Term::Result).expect("an epilogue reads its result").dtype;
     // A kernel hands a float to its epilogue unrounded.
-    core.dtype = if result.is_float() { DType::F32 } else { result };
+    core.dtype = if result.is_float() { result.widened() } else { result };
     let results = evaluate(program, &core, &own)?;
     let read = |(view, array): (&Operand, &Tensor)| elements(view, array);
     let others: Vec<Vec<Scalar>> = inputs.iter().zip(&arrays[node.inputs.len()..]).map(read).collect();

@@ -85,6 +85,7 @@ pub(super) async fn run(
     runner: &mut impl Runner,
 ) -> Result<Finished> {
     let Prepared { plan, steps, uniforms, weights, .. } = prepared;
+    pool.state_fault.check()?;
     let mut is_released = false;
     let bound = loop {
         match bind(plan, pool, inputs, delivery, runner).await {
@@ -123,22 +124,27 @@ pub(super) async fn run(
     }
     recording.reads.extend(bound.reads.iter().map(|(place, readback, len)| (buffer(*place), readback, *len)));
 
+    runner.check(plan, buffers)?;
+
     let mut arriving: Vec<Arriving> = plan.outputs.iter().take(read).map(Arriving::new).collect();
     let mut code = 0_u32;
     let receive = |read: usize, bytes: &[u8]| match bound.reads[read].0 {
         Place::Output { index, .. } => arriving[index].receive(bytes),
         _ => code = bytemuck::pod_read_unaligned(bytes),
     };
-    let submitted = runner.run(Run { gpu: &pool.gpu, plan, recording, buffers }, receive).await;
-    if submitted.is_err() || code != 0 {
+    let state_fault = plan.program.assigns_users_state().then(|| pool.state_fault.clone());
+    let run = Run { gpu: &pool.gpu, plan, recording, buffers, state_fault: state_fault.clone() };
+    let outcome = runner.run(run, receive).await;
+    if outcome.is_ok() {
+        pool.readbacks.extend(bound.reads.into_iter().map(|(place, readback, _)| (place, readback)));
+    }
+    let outcome =
+        outcome.and_then(|elapsed| if code == 0 { Ok(elapsed) } else { Err(plan.errors[code as usize - 1].clone()) });
+    let elapsed = outcome.inspect_err(|error| {
         // The next run gets a new status word, which is zero.
         pool.tensors.remove(&Place::Status);
-    }
-    let elapsed = submitted?;
-    pool.readbacks.extend(bound.reads.into_iter().map(|(place, readback, _)| (place, readback)));
-    if code != 0 {
-        return Err(plan.errors[code as usize - 1].clone());
-    }
+        state_fault.iter().for_each(|fault| fault.record(error));
+    })?;
 
     let names = || plan.outputs.iter().map(|output| output.port.name.clone());
     let host = names().zip(arriving).map(|(name, arriving)| Ok((name, arriving.finish()?))).collect::<Result<_>>()?;

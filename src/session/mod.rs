@@ -13,6 +13,7 @@ mod prepare;
 mod request;
 mod runner;
 pub(crate) mod source;
+mod state;
 mod surveys;
 #[cfg(not(target_family = "wasm"))]
 mod tune;
@@ -24,10 +25,11 @@ use std::time::Duration;
 pub(crate) use ahead::Queued;
 pub(crate) use device_tensor::readable;
 pub use device_tensor::{DeviceTensor, Input};
-pub(crate) use execute::Delivery;
+pub(crate) use execute::{Buffers, Delivery};
 pub use outputs::Outputs;
 pub use request::Request;
 pub(crate) use runner::{Run, Runner};
+pub(crate) use state::StateFault;
 #[cfg(not(target_family = "wasm"))]
 pub use tune::{TunedProblem, Tuning};
 
@@ -204,9 +206,10 @@ impl Session {
         Ok(self.execute(inputs, Delivery::Time, &mut Submit).await?.elapsed.unwrap_or_default())
     }
 
-    /// Makes the next run find zeros in every state.
+    /// Makes the next run find zeros in every state. After a run that assigns state has failed, no other starts until then.
     pub fn reset_state(&mut self) {
         self.pool.states.clear();
+        self.pool.state_fault = StateFault::default();
     }
 
     pub(crate) fn gpu(&self) -> &Gpu {

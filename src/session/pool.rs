@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::StateFault;
 use crate::error::{Error, Result};
 use crate::gpu::{Buffer, Gpu, Purpose};
 use crate::graph::Port;
@@ -18,6 +19,7 @@ pub(crate) struct Pool {
     #[cfg(feature = "llm")]
     pub spare_words: Vec<Buffer>,
     pub states: HashMap<String, (Port, Buffer)>,
+    pub state_fault: StateFault,
     /// Outputs that were left on the device. Each is free again once its owner drops it.
     lent: Vec<Buffer>,
     /// How many this run has asked for.
@@ -26,12 +28,13 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn new(gpu: &Gpu) -> Self {
-        let (tensors, readbacks, states, lent) = Default::default();
+        let (tensors, readbacks, states, state_fault, lent) = Default::default();
         Self {
             gpu: gpu.clone(),
             tensors,
             readbacks,
             states,
+            state_fault,
             lent,
             loans: 0,
             #[cfg(feature = "llm")]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::StateFault;
 use super::execute::Buffers;
 use crate::error::Result;
 use crate::gpu::{Buffer, Gpu, Recording};
@@ -14,6 +15,8 @@ pub(crate) struct Run<'a> {
     /// It has a launch for each of the plan's dispatches.
     pub recording: Recording<'a>,
     pub buffers: Buffers<'a>,
+    /// Where a failure must be recorded, if the run writes state.
+    pub state_fault: Option<StateFault>,
 }
 
 pub(crate) trait Runner {
@@ -23,6 +26,11 @@ pub(crate) trait Runner {
     /// The caller's own buffer for an output that stays on the device.
     fn buffer_for(&self, _: &Transfer) -> Result<Option<Buffer>> {
         Ok(None)
+    }
+
+    /// Refuses a run before any of it is done.
+    fn check(&self, _: &Plan, _: Buffers<'_>) -> Result<()> {
+        Ok(())
     }
 
     /// As [`Gpu::submit`].

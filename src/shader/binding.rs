@@ -58,5 +58,6 @@ pub(crate) fn register(dtype: DType) -> &'static str {
         DType::I8 | DType::U8 | DType::I32 => "i32",
         DType::U32 | DType::Bool => "u32",
         DType::I64 => "long",
+        DType::F64 => "double",
     }
 }

@@ -1,7 +1,6 @@
 //! An expression as calls into `shaders/library`.
 
-use super::register;
-use super::{Fact, record};
+use super::{Fact, library, record, register};
 use crate::graph::{Expr, Function, Step, Term};
 use crate::tensor::DType;
 
@@ -70,22 +69,37 @@ pub(crate) fn calls(expr: &Expr, prefix: &str) -> Fact {
             // The last argument has the type that the function works on, even for `select`.
             let from = register(expr.steps[arguments[arguments.len() - 1]].dtype);
             let list: Vec<String> = arguments.iter().map(|step| format!("v{step}")).collect();
-            call(*function, from, &list.join(", "), *dtype)
+            call(*function, from, &list, *dtype)
         }
     };
     expr.steps.iter().enumerate().map(step).collect()
 }
 
-fn call(function: Function, from: &str, list: &str, dtype: DType) -> String {
-    let (name, to) = (function.name(), register(dtype));
+fn call(function: Function, from: &str, arguments: &[String], dtype: DType) -> String {
+    let (name, to, list) = (function.name(), register(dtype), arguments.join(", "));
     match (function, dtype) {
+        (_, DType::F64) if !has_f64_form(function) => {
+            let narrowed: Vec<String> = arguments.iter().map(|x| format!("f32_from_double({x})")).collect();
+            format!("double_from_f32({})", call(function, "f32", &narrowed, DType::F32))
+        }
         (Function::Formula(formula), _) => format!("{}({list})", formula.function()),
         (Function::Cast, DType::Bool) => format!("not_equal_{from}({list}, {from}())"),
-        (Function::Cast, DType::I8 | DType::U8) if from == "f32" => format!("{dtype}_from_f32({list})"),
+        (Function::Cast, DType::I8 | DType::U8) if ["f32", "double"].contains(&from) => {
+            format!("{dtype}_from_{from}({list})")
+        }
         (Function::Cast, _) if dtype != dtype.widened() => format!("fit_{dtype}({to}_from_{from}({list}))"),
         (Function::Cast, _) => format!("{to}_from_{from}({list})"),
+        (Function::Reinterpret, DType::F64 | DType::I64) => list,
         (Function::Reinterpret, _) => format!("bitcast<{to}>({list})"),
         (_, DType::I8 | DType::U8) => format!("fit_{dtype}({name}_{from}({list}))"),
         _ => format!("{name}_{from}({list})"),
+    }
+}
+
+fn has_f64_form(function: Function) -> bool {
+    match function {
+        Function::Cast | Function::Reinterpret => true,
+        Function::Formula(_) => false,
+        _ => library::declares(&format!("{}_double", function.name())),
     }
 }

@@ -12,7 +12,7 @@ struct Library {
 }
 
 fn read(int64: bool) -> Library {
-    let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "random", "runs"];
+    let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "double", "random", "runs"];
     let render = |file| {
         template::render(&format!("library/{file}"), vec![("int64", int64.into())]).expect("that is all it takes")
     };
@@ -40,9 +40,17 @@ fn identifiers(source: &str) -> impl Iterator<Item = &str> {
     code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
 }
 
-pub(super) fn link(mut source: String, int64: bool) -> String {
+fn library(int64: bool) -> &'static Library {
     static LIBRARIES: [OnceLock<Library>; 2] = [const { OnceLock::new() }; 2];
-    let library = LIBRARIES[usize::from(int64)].get_or_init(|| read(int64));
+    LIBRARIES[usize::from(int64)].get_or_init(|| read(int64))
+}
+
+pub(super) fn declares(name: &str) -> bool {
+    library(false).by_name.contains_key(name)
+}
+
+pub(super) fn link(mut source: String, int64: bool) -> String {
+    let library = library(int64);
     let named_in = |text| identifiers(text).filter_map(|name| library.by_name.get(name).copied());
     let mut waiting: Vec<usize> = named_in(&source).collect();
     let mut used = BTreeSet::new();

@@ -74,7 +74,7 @@ impl Shader {
             ("subgroup", self.subgroup.into()),
             // Browsers need the directive, and naga refuses it.
             ("enables_subgroups", (self.subgroup.is_some() && cfg!(target_family = "wasm")).into()),
-            ("stores_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
+            ("uses_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
         ]);
         let text = template::render(self.template, facts).map_err(|reason| self.error(reason))?;
         Ok(self.formulas.iter().fold(library::link(text, self.int64), |text, formula| text + &formula.source()))

@@ -139,7 +139,9 @@ impl Constant {
 
     /// Some of the elements of a constant of floats.
     pub(crate) fn floats(&self, elements: Range<usize>) -> Result<Vec<f32>> {
-        let Some(format) = self.encoding() else { return Ok(bytemuck::pod_collect_to_vec(&self.bytes(elements)?)) };
+        let Some(format) = self.encoding() else {
+            return Tensor::from_bytes(self.dtype, [elements.len()], &self.bytes(elements)?)?.cast(DType::F32).to_vec();
+        };
         let before = elements.start % format.block_len();
         let blocks = self.bytes(elements.start - before..elements.end.next_multiple_of(format.block_len()))?;
         Ok(format.decode(&blocks)[before..][..elements.len()].to_vec())

@@ -26,6 +26,9 @@ pub enum DType {
     I64,
     /// True or false.
     Bool,
+    /// A 64-bit float. On every adapter, casts, arithmetic, rounding, comparisons and sums have all of its digits.
+    /// Other operations, such as `exp` and `matmul`, have those of an f32.
+    F64,
 }
 
 impl DType {
@@ -35,12 +38,12 @@ impl DType {
             Self::I8 | Self::U8 | Self::Bool => 1,
             Self::F16 | Self::BF16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::I64 => 8,
+            Self::I64 | Self::F64 => 8,
         }
     }
 
     pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F16 | Self::BF16)
+        matches!(self, Self::F32 | Self::F16 | Self::BF16 | Self::F64)
     }
 
     pub(crate) fn is_integer(self) -> bool {
@@ -69,11 +72,15 @@ impl fmt::Display for DType {
             Self::U32 => "u32",
             Self::I64 => "i64",
             Self::Bool => "bool",
+            Self::F64 => "f64",
         })
     }
 }
 
 /// A Rust type that a [`Tensor`](crate::Tensor) can hold.
+///
+/// `f64` is left out so that a plain `0.5` is an `f32`. It has [`Tensor::new_f64`](crate::Tensor::new_f64) and
+/// [`as_f64_slice`](crate::Tensor::as_f64_slice).
 pub trait Element: sealed::Plain {
     /// The dtype of a tensor of these.
     const DTYPE: DType;
@@ -91,7 +98,10 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(f32 => F32, f16 => F16, bf16 => BF16, i8 => I8, u8 => U8, i32 => I32, u32 => U32, i64 => I64, bool => Bool);
+elements! {
+    f32 => F32, f16 => F16, bf16 => BF16,
+    i8 => I8, u8 => U8, i32 => I32, u32 => U32, i64 => I64, bool => Bool
+}
 
 /// What the products, convolutions and attention of f32 tensors take their sides as. Their sums are always f32.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytemuck::NoUninit;
 use bytemuck::checked::pod_read_unaligned as read;
 use bytemuck::pod_collect_to_vec as collect;
 use half::{bf16, f16};
@@ -33,7 +34,7 @@ trait Data: Send + Sync {
     fn bytes(&self) -> &[u8];
 }
 
-impl<T: Element> Data for Vec<T> {
+impl<T: NoUninit + Send + Sync> Data for Vec<T> {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self)
     }
@@ -52,12 +53,20 @@ fn invalid(reason: String) -> Error {
 impl Tensor {
     /// A tensor of `shape` that holds `values` in row-major order.
     pub fn new<T: Element>(shape: impl AsRef<[usize]>, values: impl Into<Vec<T>>) -> Result<Self> {
-        let (shape, values) = (shape.as_ref(), values.into());
+        Self::checked(T::DTYPE, shape.as_ref(), values.into())
+    }
+
+    /// As [`new`](Self::new), for f64.
+    pub fn new_f64(shape: impl AsRef<[usize]>, values: impl Into<Vec<f64>>) -> Result<Self> {
+        Self::checked(DType::F64, shape.as_ref(), values.into())
+    }
+
+    fn checked<T: NoUninit + Send + Sync>(dtype: DType, shape: &[usize], values: Vec<T>) -> Result<Self> {
         let len = checked_len(shape).map_err(invalid)?;
         if values.len() != len {
             return Err(invalid(format!("shape {shape:?} takes {len} values, not {}", values.len())));
         }
-        Ok(Self::holding(shape, values))
+        Ok(Self::of(dtype, shape, values))
     }
 
     /// A tensor of rank 0.
@@ -73,6 +82,7 @@ impl Tensor {
             return Err(invalid(format!("{dtype} {shape:?} takes {expected} bytes, not {}", bytes.len())));
         }
         Ok(match dtype {
+            DType::F64 => Self::of::<f64>(dtype, shape, collect(bytes)),
             DType::F32 => Self::holding::<f32>(shape, collect(bytes)),
             DType::F16 => Self::holding::<f16>(shape, collect(bytes)),
             DType::BF16 => Self::holding::<bf16>(shape, collect(bytes)),
@@ -86,13 +96,18 @@ impl Tensor {
     }
 
     fn holding<T: Element>(shape: &[usize], values: Vec<T>) -> Self {
-        Self { id: fresh_id(), dtype: T::DTYPE, shape: shape.to_vec(), data: Arc::new(values) }
+        Self::of(T::DTYPE, shape, values)
+    }
+
+    fn of<T: NoUninit + Send + Sync>(dtype: DType, shape: &[usize], values: Vec<T>) -> Self {
+        Self { id: fresh_id(), dtype, shape: shape.to_vec(), data: Arc::new(values) }
     }
 
     /// Casts each of `values`, which must fill `shape`, to `dtype`.
     pub(crate) fn from_scalars(dtype: DType, shape: &[usize], values: impl Iterator<Item = Scalar>) -> Self {
         let values = values.map(|value| value.cast(dtype));
         match dtype {
+            DType::F64 => Self::of(dtype, shape, values.map(Scalar::float).collect()),
             DType::F32 => Self::holding(shape, values.map(|x| x.float() as f32).collect()),
             DType::F16 => Self::holding(shape, values.map(|x| f16::from_f64(x.float())).collect()),
             DType::BF16 => Self::holding(shape, values.map(|x| bf16::from_f64(x.float())).collect()),
@@ -117,10 +132,19 @@ impl Tensor {
 
     /// The elements, if `T` is their type.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
-        if T::DTYPE != self.dtype {
-            return Err(invalid(format!("it holds {}, but was read as {}", self.dtype, T::DTYPE)));
+        self.bytes_of(T::DTYPE).map(bytemuck::checked::cast_slice)
+    }
+
+    /// The elements, if they are f64.
+    pub fn as_f64_slice(&self) -> Result<&[f64]> {
+        self.bytes_of(DType::F64).map(bytemuck::cast_slice)
+    }
+
+    fn bytes_of(&self, dtype: DType) -> Result<&[u8]> {
+        if dtype != self.dtype {
+            return Err(invalid(format!("it holds {}, but was read as {dtype}", self.dtype)));
         }
-        Ok(bytemuck::checked::cast_slice(self.as_bytes()))
+        Ok(self.as_bytes())
     }
 
     /// A copy of the elements, if `T` is their type.
@@ -143,6 +167,7 @@ impl Tensor {
         let size = self.dtype.size();
         let bytes = &self.as_bytes()[index * size..][..size];
         match self.dtype {
+            DType::F64 => Scalar::Float(read(bytes)),
             DType::F32 => Scalar::Float(read::<f32>(bytes).into()),
             DType::F16 => Scalar::Float(read::<f16>(bytes).into()),
             DType::BF16 => Scalar::Float(read::<bf16>(bytes).into()),
@@ -173,6 +198,7 @@ impl fmt::Debug for Tensor {
         let mut list = f.debug_list();
         for value in self.scalars().take(SHOWN) {
             match value {
+                Scalar::Float(x) if self.dtype == DType::F64 => list.entry(&x),
                 Scalar::Float(x) => list.entry(&(x as f32)),
                 Scalar::Int(x) if self.dtype == DType::Bool => list.entry(&(x != 0)),
                 Scalar::Int(x) => list.entry(&x),

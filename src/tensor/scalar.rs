@@ -29,6 +29,7 @@ impl Scalar {
     /// Converts as Rust's `as` does: floats saturate, and integers keep their low bits.
     pub fn cast(self, to: DType) -> Self {
         match (self, to) {
+            (_, DType::F64) => Self::Float(self.float()),
             (Self::Int(x), DType::F32) => Self::Float((x as f32).into()),
             (_, DType::F32) => Self::Float((self.float() as f32).into()),
             (_, DType::F16) => Self::Float(f16::from_f32(self.float() as f32).into()),
@@ -46,15 +47,20 @@ impl Scalar {
         }
     }
 
-    /// The bits that a shader holds this in: those of an f32 for any float.
+    /// The bits that a shader holds this in: those of an f32 for any narrower float.
     pub fn to_bits(self, dtype: DType) -> u64 {
         match self.cast(dtype.widened()) {
+            Self::Float(x) if dtype == DType::F64 => x.to_bits(),
             Self::Float(x) => (x as f32).to_bits().into(),
             Self::Int(x) => x as u64,
         }
     }
 
     pub fn from_bits(bits: u64, dtype: DType) -> Self {
-        if dtype.is_float() { Self::Float(f32::from_bits(bits as u32).into()) } else { Self::Int(bits as i64) }
+        match dtype.widened() {
+            DType::F64 => Self::Float(f64::from_bits(bits)),
+            DType::F32 => Self::Float(f32::from_bits(bits as u32).into()),
+            _ => Self::Int(bits as i64),
+        }
     }
 }

@@ -28,7 +28,7 @@ enum Values {
 /// Random values around zero.
 pub(super) fn random(dtype: DType, shape: impl AsRef<[usize]>) -> Argument {
     let values = match dtype {
-        DType::F32 | DType::F16 | DType::BF16 => Values::Between(-2.0, 2.0),
+        _ if dtype.is_float() => Values::Between(-2.0, 2.0),
         DType::Bool => Values::Between(0.0, 2.0),
         DType::U8 => Values::Between(0.0, 256.0),
         DType::U32 => Values::Between(0.0, 100.0),
@@ -114,8 +114,12 @@ impl Case {
         Self { is_large: true, ..self }
     }
 
+    pub fn within(self, tolerance: f64) -> Self {
+        Self { tolerance, ..self }
+    }
+
     pub fn exact(self) -> Self {
-        Self { tolerance: 0.0, ..self }
+        self.within(0.0)
     }
 
     /// The graph, and its inputs by name.

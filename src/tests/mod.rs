@@ -21,3 +21,5 @@ mod plans;
 mod random_graphs;
 #[cfg(not(target_family = "wasm"))]
 mod shaders;
+#[cfg(not(target_family = "wasm"))]
+mod variants;

@@ -43,28 +43,32 @@ fn programs() -> Vec<Program> {
     cases::all().iter().map(|case| case.program()).collect()
 }
 
-/// Validates each shader, holds it to the device's limits, and has `write` translate it.
+/// Validates a shader, and holds it to the device's limits.
+pub(super) fn validate(shader: &Shader, device: &Capabilities) -> (naga::Module, naga::valid::ModuleInfo) {
+    let source = shader.source().unwrap_or_else(|error| panic!("{error}"));
+    let (module, info) = shader.validate(&source).unwrap_or_else(|error| panic!("{error}"));
+    let shared = module.global_variables.iter().filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
+    let sizes: Vec<u32> = shared.map(|(_, own)| module.types[own.ty].inner.size(module.to_ctx())).collect();
+    let is_aligned = sizes.iter().all(|size| size.is_multiple_of(16));
+    assert!(is_aligned || !shader.template.ends_with("cooperative"), "a tile may start off a vector in\n{source}");
+    let bytes: u32 = sizes.iter().map(|size| size.next_multiple_of(16)).sum();
+    assert!(bytes as usize <= device.workgroup_bytes, "{bytes} bytes of workgroup memory in\n{source}");
+    assert!(shader.writes().count() <= device.storage_buffers, "too many bindings in\n{source}");
+    assert!(module.entry_points[0].workgroup_size[0] <= 256, "too many threads in\n{source}");
+    assert!(device.f16 || !source.contains("enable "), "an optional feature in\n{source}");
+    let variables = module.global_variables.iter().map(|(_, own)| &own.name);
+    let hides_a_built_in = |name: &String| BUILT_IN.split(' ').any(|own| own == name);
+    let mut names = variables.chain(module.functions.iter().map(|(_, own)| &own.name)).flatten();
+    assert!(!names.any(hides_a_built_in), "a formula would miss a function in\n{source}");
+    drop(names);
+    (module, info)
+}
+
+/// Has `write` translate each of the device's shaders.
 fn translate(device: &Capabilities, write: impl Fn(&naga::Module, &naga::valid::ModuleInfo) -> Result<(), String>) {
     for shader in shaders(&programs(), device) {
-        let source = shader.source().unwrap_or_else(|error| panic!("{error}"));
-        let (module, info) = shader.validate(&source).unwrap_or_else(|error| panic!("{error}"));
-        let shared =
-            module.global_variables.iter().filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
-        let sizes: Vec<u32> = shared.map(|(_, own)| module.types[own.ty].inner.size(module.to_ctx())).collect();
-        let is_aligned = sizes.iter().all(|size| size.is_multiple_of(16));
-        assert!(is_aligned || !shader.template.ends_with("cooperative"), "a tile may start off a vector in\n{source}");
-        let bytes: u32 = sizes.iter().map(|size| size.next_multiple_of(16)).sum();
-        assert!(bytes as usize <= device.workgroup_bytes, "{bytes} bytes of workgroup memory in\n{source}");
-        assert!(shader.writes().count() <= device.storage_buffers, "too many bindings in\n{source}");
-        assert!(module.entry_points[0].workgroup_size[0] <= 256, "too many threads in\n{source}");
-        assert!(device.f16 || !source.contains("enable "), "an optional feature in\n{source}");
-        let variables = module.global_variables.iter().map(|(_, own)| &own.name);
-        let mut names = variables.chain(module.functions.iter().map(|(_, own)| &own.name)).flatten();
-        assert!(
-            !names.any(|name| BUILT_IN.split(' ').any(|own| own == name)),
-            "a formula would miss a function in\n{source}"
-        );
-        write(&module, &info).unwrap_or_else(|error| panic!("{error} in\n{source}"));
+        let (module, info) = validate(&shader, device);
+        write(&module, &info).unwrap_or_else(|error| panic!("{error} in\n{}", shader.source().unwrap()));
     }
     for shader in ["texture_read", "texture_write"].map(|template| Shader { template, ..Shader::default() }) {
         let (module, info) = shader.validate(&shader.source().unwrap()).unwrap_or_else(|error| panic!("{error}"));

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::error::{Error, Result};
 use crate::gpu::{Arrival, Gpu};
 use crate::plan::Transfer;
-use crate::session::Outputs;
+use crate::session::{Outputs, StateFault};
 
 /// What a [`Recorder`](super::Recorder) was asked to read, and whether its runs met a bad index.
 pub struct Pending {
@@ -19,8 +19,8 @@ pub struct Pending {
 pub(super) enum Awaited {
     /// One buffer of a tensor. The last has the tensor's name and form.
     Piece(Option<Transfer>),
-    /// A run's status word, with what its codes mean.
-    Status(Vec<Error>),
+    /// A run's status word, with what its codes mean, and where to record a failure if it writes state.
+    Status(Vec<Error>, Option<StateFault>),
     End,
 }
 
@@ -31,11 +31,15 @@ impl Pending {
 
     /// The tensors that were read, once the device has done the encoder's work, and until then `None`. It never blocks.
     pub fn poll(&mut self) -> Result<Option<Outputs>> {
-        while self.outcome.is_ok() && !self.awaited.is_empty() {
+        // After one run has failed, the others' statuses are still read, for their sessions' sake.
+        while !self.awaited.is_empty() {
             match self.take_next() {
                 Ok(false) => return Ok(None),
                 Ok(true) => {}
-                Err(error) => self.outcome = Err(error),
+                Err(error) => {
+                    self.outcome = Err(error);
+                    self.awaited.clear();
+                }
             }
         }
         self.outcome.clone().map(Some)
@@ -47,12 +51,19 @@ impl Pending {
             return Ok(false);
         }
         match (self.awaited.pop_front().map(|(awaited, _)| awaited), &mut self.outcome) {
-            (Some(Awaited::Piece(Some(Transfer { port, storage, .. }))), Ok(outputs)) => {
-                outputs.0.push((port.name, storage.decode(&port.shape, &std::mem::take(&mut self.bytes))?));
+            (Some(Awaited::Piece(Some(Transfer { port, storage, .. }))), outcome) => {
+                let tensor = storage.decode(&port.shape, &std::mem::take(&mut self.bytes))?;
+                if let Ok(outputs) = outcome {
+                    outputs.0.push((port.name, tensor));
+                }
             }
-            (Some(Awaited::Status(errors)), _) => {
+            (Some(Awaited::Status(errors, state_fault)), outcome) => {
                 if let code @ 1.. = bytemuck::pod_read_unaligned::<u32>(&std::mem::take(&mut self.bytes)) {
-                    return Err(errors[code as usize - 1].clone());
+                    let error = &errors[code as usize - 1];
+                    state_fault.iter().for_each(|fault| fault.record(error));
+                    if outcome.is_ok() {
+                        *outcome = Err(error.clone());
+                    }
                 }
             }
             (Some(Awaited::End), _) if self.bytes == [0] => {

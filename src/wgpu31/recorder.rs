@@ -10,8 +10,8 @@ use super::{buffers, textures};
 use crate::error::{Error, Result};
 use crate::gpu::{Buffer, Conversion, Fence, Gpu};
 use crate::image::ImageOptions;
-use crate::plan::{Place, Transfer};
-use crate::session::{Delivery, DeviceTensor, Input, Outputs, Run, Runner, Session, readable};
+use crate::plan::{Place, Plan, Transfer};
+use crate::session::{Buffers, Delivery, DeviceTensor, Input, Outputs, Run, Runner, Session, readable};
 use crate::tensor::DType;
 
 /// Adds work to the app's command encoder, and submits and waits for nothing.
@@ -194,9 +194,8 @@ impl Runner for Recorded<'_, '_> {
         given.map(adopt).transpose()
     }
 
-    async fn run(&mut self, mut run: Run<'_>, _: impl FnMut(usize, &[u8])) -> Result<Option<Duration>> {
-        let (plan, Recorder { gpu, encoder, pending, held, .. }) = (run.plan, &mut *self.recorder);
-        let inputs = (0..plan.inputs.len()).map(|index| run.buffers.get(Place::Input { index, piece: 0 }).raw());
+    fn check(&self, plan: &Plan, buffers: Buffers<'_>) -> Result<()> {
+        let inputs = (0..plan.inputs.len()).map(|index| buffers.get(Place::Input { index, piece: 0 }).raw());
         let mut taken: Vec<&wgpu::Buffer> = inputs.collect();
         for (name, slice) in self.into {
             if plan.outputs.iter().all(|output| output.port.name != *name) {
@@ -208,6 +207,11 @@ impl Runner for Recorded<'_, '_> {
             }
             taken.push(slice.buffer());
         }
+        Ok(())
+    }
+
+    async fn run(&mut self, mut run: Run<'_>, _: impl FnMut(usize, &[u8])) -> Result<Option<Duration>> {
+        let Recorder { gpu, encoder, pending, held, .. } = &mut *self.recorder;
         gpu.record(encoder, &mut run.recording).await?;
         held.extend(run.recording.buffers().cloned());
         for &(status, ..) in &run.recording.reads {
@@ -216,7 +220,7 @@ impl Runner for Recorded<'_, '_> {
             encoder.clear_buffer(status.raw(), 0, None);
             let arrival = arrival?;
             held.push(arrival.readback.clone());
-            pending.awaited.push_back((Awaited::Status(plan.errors.clone()), arrival));
+            pending.awaited.push_back((Awaited::Status(run.plan.errors.clone(), run.state_fault.clone()), arrival));
         }
         Ok(None)
     }

@@ -155,3 +155,13 @@ fn views_reductions_and_indexing() {
         &ints(&[2, 3], [0, 8, 2, 3, 9, 5]),
     );
 }
+
+#[test]
+fn f64_keeps_its_digits_and_a_plain_number_is_still_f32() {
+    let seconds = Tensor::new_f64([3], [1_750_000_000.0, 1_750_000_015.0, 1_750_000_000.75]).unwrap();
+    for gpu in [&*GPU, &*PORTABLE] {
+        let minutes = evaluate(gpu, &[&seconds], |_, x| (x[0] - 1.75e9) / 60.0);
+        assert_eq!(minutes.as_f64_slice().unwrap(), [0.0, 0.25, 0.0125]);
+    }
+    assert_eq!(Tensor::new([1], vec![0.5]).unwrap().dtype(), tilewright::DType::F32);
+}

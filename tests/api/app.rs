@@ -164,6 +164,20 @@ fn a_bad_index_is_reported_by_its_own_frame_alone() {
 }
 
 #[test]
+fn a_recorded_run_that_fails_spoils_its_state() {
+    let app = App::plain();
+    let g = Graph::new();
+    let picked = g.constant(vector([5.0_f32, 6.0])).gather(0, g.input("at", DType::I32, [1]));
+    g.assign("total", g.state("total", DType::F32, [1]) + picked);
+    let mut session = app.gpu.compile(g).unwrap();
+    let failed = app.frame(|recorder| drop(recorder.run(&mut session, &[("at", &vector([2]))], &[]).unwrap()));
+    assert!(matches!(failed, Err(Error::Data { .. })));
+    assert!(matches!(session.run(&[("at", &vector([0]))]), Err(Error::StateSpoiled { .. })));
+    session.reset_state();
+    session.run(&[("at", &vector([0]))]).unwrap();
+}
+
+#[test]
 fn wrong_buffers_are_refused_and_the_encoder_is_still_good() {
     let (app, mut messages) = (App::plain(), Vec::new());
     let (good, vertices) = (app.buffer(&[1.0; 68], SHARED), app.buffer(&[0.0; 4], BufferUsages::VERTEX));

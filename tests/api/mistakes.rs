@@ -155,9 +155,20 @@ fn a_product_that_is_stored_outside_its_state_fails_the_run() {
     g.assign("state", state);
     g.output("y", state);
     let (mut session, x) = (GPU.compile(g).unwrap(), Tensor::new([2, 2], [1.0_f32; 4]).unwrap());
-    let mut run = |at: i64| session.run(&[("x", &x), ("at", &Tensor::scalar(at))]);
+    let run = |session: &mut tilewright::Session, at: i64| session.run(&[("x", &x), ("at", &Tensor::scalar(at))]);
     for at in [2, -5, 1 << 32] {
-        assert!(matches!(run(at), Err(Error::Data { .. })), "{at}");
+        assert!(matches!(run(&mut session, at), Err(Error::Data { .. })), "{at}");
+        assert!(matches!(run(&mut session, 1), Err(Error::StateSpoiled { .. })), "{at}");
+        session.reset_state();
     }
-    assert_eq!(run(1).unwrap()["y"].as_slice::<f32>().unwrap()[2..], [2.0; 4]);
+    assert_eq!(run(&mut session, 1).unwrap()["y"].as_slice::<f32>().unwrap()[2..], [2.0; 4]);
+}
+
+#[test]
+fn a_failed_run_does_not_spoil_a_stream_of_random_numbers() {
+    let g = Graph::new();
+    g.output("y", g.random(1).uniform([2]).gather(0, g.input("at", I64, [])));
+    let mut session = GPU.compile(g).unwrap();
+    assert!(matches!(session.run(&[("at", &Tensor::scalar(2_i64))]), Err(Error::Data { .. })));
+    session.run(&[("at", &Tensor::scalar(1_i64))]).unwrap();
 }

@@ -112,6 +112,9 @@ fn plans_of_different_shapes_share_a_state() {
     assert_eq!(append(&[5]).unwrap(), [1, 2, 3, 4, 5, 0]);
     let full = append(&[6, 7]).unwrap_err().to_string();
     assert!(full.ends_with("the position puts a block of shape [2] outside axis 0 of [6]"), "{full}");
+    // That run moved the length on, and wrote no rows.
+    let refusal = append(&[]).unwrap_err();
+    assert!(matches!(&refusal, tilewright::Error::StateSpoiled { cause, .. } if *cause == full), "{refusal}");
     session.reset_state();
     assert_eq!(ints(&session.run(&[("rows", &vector([9]))]).unwrap(), "cache"), [9, 0, 0, 0, 0, 0]);
 }

@@ -6,7 +6,7 @@ use crate::{GPU, PORTABLE, evaluate, vector};
 
 /// Its header has an odd length, so that the data is not aligned.
 fn file() -> Vec<u8> {
-    let header = r#"{"h": {"dtype":"F16","shape":[3],"data_offsets":[0,6]},"d":{"dtype":"F64","shape":[],"data_offsets":[6,14]}} "#;
+    let header = r#"{"h": {"dtype":"F16","shape":[3],"data_offsets":[0,6]},"d":{"dtype":"U64","shape":[],"data_offsets":[6,14]}} "#;
     let halves = [1.0, -2.0, 0.5].map(|x| f16::from_f32(x).to_le_bytes());
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), halves.as_flattened(), &[0; 8]].concat()
 }

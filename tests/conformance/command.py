@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 DTYPES = {
+    "F64": np.float64,
     "F32": np.float32,
     "F16": np.float16,
     "BF16": ml_dtypes.bfloat16,

@@ -2,6 +2,8 @@
 
 import argparse
 import collections
+import copy
+import dataclasses
 import os
 import re
 import sys
@@ -35,12 +37,31 @@ def array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
+def in_f64(case):
+    """The case with f64 for each f32 port, or None if ONNX does not allow that. Its answers keep f32's digits."""
+    model = copy.deepcopy(case.model)
+    ports = [port.type.tensor_type for port in [*model.graph.input, *model.graph.output]]
+    narrow = [port for port in ports if port.elem_type == onnx.TensorProto.FLOAT]
+    for port in narrow:
+        port.elem_type = onnx.TensorProto.DOUBLE
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except onnx.shape_inference.InferenceError:
+        return None
+
+    def widened(values):
+        return [x.astype(np.float64) if x.dtype == np.float32 else x for x in map(array, values)]
+
+    data_sets = [(widened(inputs), widened(outputs)) for inputs, outputs in case.data_sets]
+    return dataclasses.replace(case, model=model, data_sets=data_sets) if narrow else None
+
+
 def corrected(case, inputs, outputs):
     """ONNX computes the inverse DFT's answer in f32, which leaves 1.9e-7 for a zero: more than its own tolerance."""
     if not case.name.startswith("test_dft_inverse"):
         return outputs
     exact = np.fft.ifft(array(inputs[0]).astype(np.float64) @ [1, 1j], axis=1)
-    exact = np.stack([exact.real, exact.imag], -1).astype(np.float32)
+    exact = np.stack([exact.real, exact.imag], -1).astype(array(outputs[0]).dtype)
     np.testing.assert_allclose(exact, array(outputs[0]), atol=1e-5)
     return [exact]
 
@@ -107,7 +128,7 @@ def page(results):
 
 **{passed:,} of {len(results):,}** of the operator tests of onnx {onnx.__version__} pass, at ONNX's own tolerances. The rest are
 refused by name, and none gives a wrong value. These are the tests in the default domain that are not `_expanded` and have
-only f32, f16, bf16, i8, u8, i32, u32, i64 or bool tensors. In the tests of Bernoulli and of Dropout in training, which hold
+only f64, f32, f16, bf16, i8, u8, i32, u32, i64 or bool tensors. In the tests of Bernoulli and of Dropout in training, which hold
 numpy's own draws, only dtypes and shapes count. The two tests of the inverse DFT expect 1.9e-7 where the true value is 0,
 so their answers are computed again in f64.
 
@@ -140,10 +161,13 @@ def main():
     parser.add_argument("binary")
     parser.add_argument("--only", default="", help="a pattern for the names of the tests to run")
     parser.add_argument("--portable", action="store_true")
+    parser.add_argument("--f64", action="store_true", help="run the tests of f32 in f64, and leave the page alone")
     parser.add_argument("--write", action="store_true", help="write the page, rather than check it")
     arguments = parser.parse_args()
     command, flags = Command(arguments.binary), ["--portable"] * arguments.portable
     chosen = [case for case in cases() if re.search(arguments.only, case.name)]
+    if arguments.f64:
+        chosen = list(filter(None, map(in_f64, chosen)))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(zip(chosen, pool.map(lambda case: judge(command, flags, case), chosen), strict=True))
 
@@ -154,6 +178,8 @@ def main():
     print(f"{tally['passed']} passed, {tally['failed']} failed, {tally['refused']} refused")
     if tally["failed"]:
         sys.exit(1)
+    if arguments.f64:
+        return
     if arguments.write:
         PAGE.write_text(page(results))
     if not arguments.only and PAGE.read_text() != page(results):

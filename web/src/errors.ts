@@ -5,6 +5,7 @@ export type ErrorKind =
   | "Graph"
   | "InvalidModel"
   | "Data"
+  | "StateSpoiled"
   | "Unsupported"
   | "File"
   | "Download"

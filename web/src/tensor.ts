@@ -4,6 +4,7 @@ import { TilewrightError } from "./errors.js";
 
 /** The array that holds each dtype. f16 and bf16 are held as f32, and bools as 0 and 1. */
 export interface Arrays {
+  f64: Float64Array;
   f32: Float32Array;
   f16: Float32Array;
   bf16: Float32Array;
@@ -44,6 +45,7 @@ export interface Encoded {
 }
 
 const ARRAYS = {
+  f64: Float64Array,
   f32: Float32Array,
   f16: Float32Array,
   bf16: Float32Array,
@@ -103,6 +105,8 @@ function dtypeOf(data: Data): DType {
   if (typeof data[0] === "boolean") return "bool";
   if (typeof data[0] === "bigint") return "i64";
   if (data instanceof Uint8ClampedArray) return "u8";
+  // JavaScript's own numbers are doubles, so that says nothing of what is wanted, and f64 is slow.
+  if (data instanceof Float64Array) return "f32";
   return DTYPES.find((dtype) => data instanceof ARRAYS[dtype]) ?? "f32";
 }
 
@@ -130,7 +134,7 @@ function converted(data: Data, dtype: DType, refuse: (why: string) => never): Ar
       fits = array[at] === whole;
     } else {
       array[at] = dtype === "bool" ? Number(number !== 0) : number;
-      fits = array instanceof Float32Array || array[at] === number;
+      fits = array instanceof Float32Array || array instanceof Float64Array || array[at] === number;
     }
     if (!fits) refuse(`element ${at} is ${element}, which is not exact as ${dtype}`);
   }

@@ -39,11 +39,6 @@ pub fn read_archive(path: &Path, wanted: Option<&str>) -> Result<Vec<(String, Te
     entries.map(read).collect()
 }
 
-/// None if it is too large.
-pub fn narrowed(x: f64) -> Option<f32> {
-    Some(x as f32).filter(|own| own.is_finite() == x.is_finite())
-}
-
 /// Types that tilewright lacks become the nearest that it has.
 fn decode(len: u64, bytes: impl Read) -> Result<Tensor> {
     let file = NpyFile::new(bytes).map_err(|error| format!("it is cut short, or not a NumPy .npy file: {error}"))?;
@@ -56,7 +51,7 @@ fn decode(len: u64, bytes: impl Read) -> Result<Tensor> {
         return Err(format!("shape {:?} is past the limit of {} elements", file.shape(), i32::MAX).into());
     }
     match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Float, 8) => elements(file, narrowed),
+        (TypeChar::Float, 8) => in_c_order(file).and_then(|(shape, values)| Ok(Tensor::new_f64(shape, values)?)),
         (TypeChar::Float, 4) => elements(file, Some::<f32>),
         (TypeChar::Float, 2) => elements(file, Some::<f16>),
         (TypeChar::Int, 8) => elements(file, Some::<i64>),
@@ -77,6 +72,13 @@ fn elements<T: npyz::Deserialize + Copy, E: Element>(
     file: NpyFile<impl Read>,
     convert: fn(T) -> Option<E>,
 ) -> Result<Tensor> {
+    let (shape, values) = in_c_order(file)?;
+    let converted: Option<Vec<E>> = values.into_iter().map(convert).collect();
+    Ok(Tensor::new(shape, converted.ok_or("some of its values do not fit i64")?)?)
+}
+
+/// Its shape and its values.
+fn in_c_order<T: npyz::Deserialize + Copy>(file: NpyFile<impl Read>) -> Result<(Vec<usize>, Vec<T>)> {
     let [shape, strides] =
         [file.shape(), file.strides()].map(|sizes| sizes.iter().map(|&size| size as usize).collect::<Vec<_>>());
     let in_order = file.order() == Order::C;
@@ -85,6 +87,6 @@ fn elements<T: npyz::Deserialize + Copy, E: Element>(
         let axes = shape.iter().zip(&strides);
         axes.rfold((index, 0), |(rest, at), (size, stride)| (rest / size, at + rest % size * stride)).1
     };
-    let converted = (0..values.len()).map(|index| convert(values[if in_order { index } else { position(index) }]));
-    Ok(Tensor::new(&shape, converted.collect::<Option<Vec<E>>>().ok_or("some of its values do not fit f32 or i64")?)?)
+    let values = if in_order { values } else { (0..values.len()).map(|index| values[position(index)]).collect() };
+    Ok((shape, values))
 }

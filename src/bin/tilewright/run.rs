@@ -48,16 +48,17 @@ impl Run {
 
 fn summarise(name: &str, tensor: &Tensor, out: &mut impl Write) -> Result {
     writeln!(out, "{}: {tensor:?}", name.escape_debug())?;
-    let floats = tensor.cast(DType::F32);
-    let (numbers, nans): (Vec<f32>, Vec<f32>) = floats.as_slice::<f32>()?.iter().partition(|x| !x.is_nan());
-    if let Some((least, most)) = numbers.iter().copied().reduce(f32::min).zip(numbers.iter().copied().reduce(f32::max))
+    let floats = tensor.cast(DType::F64);
+    let (numbers, nans): (Vec<f64>, Vec<f64>) = floats.as_f64_slice()?.iter().partition(|x| !x.is_nan());
+    if let Some((least, most)) = numbers.iter().copied().reduce(f64::min).zip(numbers.iter().copied().reduce(f64::max))
     {
-        let mean = (numbers.iter().copied().map(f64::from).sum::<f64>() / numbers.len() as f64) as f32;
+        let shown = |x: f64| if tensor.dtype() == DType::F64 { x.to_string() } else { (x as f32).to_string() };
+        let mean = shown(numbers.iter().sum::<f64>() / numbers.len() as f64);
         let integers =
             (!tensors::is_float(tensor.dtype())).then(|| tensor.cast(DType::I64).to_vec::<i64>()).transpose()?;
         let exact =
             integers.as_ref().and_then(|all| Some([all.iter().min()?.to_string(), all.iter().max()?.to_string()]));
-        let [least, most] = exact.unwrap_or([least.to_string(), most.to_string()]);
+        let [least, most] = exact.unwrap_or([least, most].map(shown));
         let nans = if nans.is_empty() { String::new() } else { format!(", {} NaN", nans.len()) };
         writeln!(out, "    min {least}, mean {mean}, max {most}{nans}")?;
     }

@@ -34,24 +34,27 @@ impl Inputs {
     }
 
     pub fn read(&self, declared: &[TensorInfo]) -> Result<Named> {
-        let mut named = self.inputs.as_deref().map_or(Ok(Named::new()), read_named)?;
-        named.retain(|(name, _)| self.input.iter().all(|(other, _)| other != name));
+        let mut given = Vec::new();
+        if let Some(path) = &self.inputs {
+            let is_overruled = |name: &str| self.input.iter().any(|(other, _)| other == name);
+            given.extend(read_named(path)?.into_iter().filter(|(name, _)| !is_overruled(name)).map(|own| (path, own)));
+        }
         for (name, path) in &self.input {
-            named.push((name.clone(), read_one(name, path)?));
+            given.push((path, (name.clone(), read_one(name, path)?)));
         }
-        for (name, tensor) in &mut named {
-            if let Some(dtype) = declared.iter().find(|input| input.name == *name).and_then(|input| input.dtype) {
-                let misfit =
-                    || format!("input {name:?}: the model takes {dtype}, and some of its values do not fit that");
-                *tensor = in_width_of(dtype, tensor).ok_or_else(misfit)?;
-            }
-        }
-        Ok(named)
+        let as_declared = |(path, (name, tensor)): (&PathBuf, (String, Tensor))| {
+            let dtype = declared.iter().find(|input| input.name == name).and_then(|input| input.dtype);
+            let dtype = dtype.unwrap_or(tensor.dtype());
+            let misfit = || format!("input {name:?}: the model takes {dtype}, and some of its values do not fit that");
+            let tensor = in_file(path, in_width_of(dtype, &tensor).ok_or_else(|| misfit().into()))?;
+            Ok((name, tensor))
+        };
+        given.into_iter().map(as_declared).collect()
     }
 }
 
 pub fn is_float(dtype: DType) -> bool {
-    matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
+    matches!(dtype, DType::F64 | DType::F32 | DType::F16 | DType::BF16)
 }
 
 /// None unless each value fits, if rounded. A tensor of another kind is left for the run to refuse.
@@ -61,7 +64,7 @@ fn in_width_of(dtype: DType, tensor: &Tensor) -> Option<Tensor> {
         return Some(tensor.clone());
     }
     let finite =
-        |own: &Tensor| Some(own.cast(DType::F32).as_slice::<f32>().ok()?.iter().filter(|x| x.is_finite()).count());
+        |own: &Tensor| Some(own.cast(DType::F64).as_f64_slice().ok()?.iter().filter(|x| x.is_finite()).count());
     Some(tensor.cast(dtype)).filter(|cast| match is_float(dtype) {
         true => finite(cast) == finite(tensor),
         false => cast.cast(DType::I64) == tensor.cast(DType::I64),
@@ -110,9 +113,6 @@ fn read_other_width(path: &Path, name: &str) -> Result<Tensor> {
     let view = SafeTensors::deserialize(&bytes)?.tensor(name)?;
     let (shape, data) = (view.shape(), view.data());
     Ok(match view.dtype() {
-        Dtype::F64 if let Some(all) = values(data).into_iter().map(numpy::narrowed).collect::<Option<Vec<_>>>() => {
-            Tensor::new(shape, all)
-        }
         Dtype::I16 => Tensor::new(shape, Vec::from_iter(values::<_, i16>(data).into_iter().map(i32::from))),
         Dtype::U16 => Tensor::new(shape, Vec::from_iter(values::<_, u16>(data).into_iter().map(i32::from))),
         Dtype::U64 if values::<_, i64>(data).iter().all(|&x| x >= 0) => Tensor::from_bytes(DType::I64, shape, data),
@@ -124,6 +124,7 @@ pub fn write_safetensors(path: &Path, outputs: &Outputs) -> Result {
     let mut views = Vec::new();
     for (name, tensor) in outputs.iter() {
         let dtype = match tensor.dtype() {
+            DType::F64 => Dtype::F64,
             DType::F32 => Dtype::F32,
             DType::F16 => Dtype::F16,
             DType::BF16 => Dtype::BF16,

@@ -13,8 +13,7 @@ pub(super) const TABLE: &[Operator] = &[
         "RoiAlign",
         "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
         align,
-    )
-    .in_f32(),
+    ),
 ];
 
 /// Only the best boxes are compared, and more of them if too few of those stay.
@@ -76,7 +75,7 @@ fn align<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let ([batch, channels, height, width], [count, _]) = (dims(image)?, dims(regions)?);
     let is_centred = c.choice("coordinate_transformation_mode", &["half_pixel", "output_half_pixel"])? == "half_pixel"
         && c.opset >= 16;
-    let corners = regions * c.float("spatial_scale", 1.0)? - if is_centred { 0.5 } else { 0.0 };
+    let corners = regions.cast(F32) * c.float("spatial_scale", 1.0)? - if is_centred { 0.5 } else { 0.0 };
 
     // For one axis, as `[regions, bins, samples]`: the two elements around each sample with their
     // weights, and whether the region takes that many samples.
@@ -100,7 +99,7 @@ fn align<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     // Everything below is `[regions, rows, samples, columns, samples, channels]`.
     let down = |x: Value<'g>| x.unsqueeze(-1).unsqueeze(-1).unsqueeze(-1);
     let across = |x: Value<'g>| x.unsqueeze(1).unsqueeze(1).unsqueeze(-1);
-    let pixels = image.move_axis(1, -1).reshape([batch * height * width, channels]);
+    let pixels = image.cast(F32).move_axis(1, -1).reshape([batch * height * width, channels]);
     let first_row = batches.reshape([count]).cast(I32).along(0, 6) * height;
     let terms =
         rows.into_iter().flat_map(|row| columns.map(|column| (row, column))).map(|((y, y_weight), (x, x_weight))| {
@@ -115,5 +114,5 @@ fn align<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
                 / counts.cast(F32).sum([2, 4]).maximum(1.0)
         }
     };
-    Ok(counts.max([2, 4]).select(pooled, 0.0).move_axis(-1, 1))
+    Ok(counts.max([2, 4]).select(pooled, 0.0).cast(image.dtype()).move_axis(-1, 1))
 }

@@ -6,7 +6,7 @@ use super::{Operator, binary, fold, one, unary};
 use crate::graph::Value;
 use crate::onnx::call::Call;
 use crate::onnx::fault::{Outcome, invalid, unsupported};
-use crate::tensor::DType::{self, Bool, F32, I8, I32, U8, U32};
+use crate::tensor::DType::{self, Bool, F32, F64, I8, I32, I64, U8, U32};
 
 pub(super) const TABLE: &[Operator] = &[
     unary("Abs", |x| x.abs()),
@@ -116,7 +116,7 @@ fn asinh(x: Value<'_>) -> Value<'_> {
 
 fn power<'g>(base: Value<'g>, exponent: Value<'g>) -> Value<'g> {
     let mixed = base.dtype() != exponent.dtype() && (base.dtype().is_float() || exponent.dtype().is_float());
-    let dtype = if mixed { F32 } else { base.dtype() };
+    let dtype = if mixed && base.dtype() != F64 { F32 } else { base.dtype() };
     let power = base.cast(dtype).pow(exponent.cast(dtype)).cast(base.dtype());
     if !mixed || base.dtype().is_float() {
         return power;
@@ -155,7 +155,7 @@ fn bit_cast<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let (x, to) = (c.x()?, target(c)?);
     match (x.dtype(), to) {
         (from, _) if from.size() != to.size() => invalid(format!("{from} and {to} differ in size")),
-        (F32, I32 | U32) | (I32 | U32, F32) => Ok(x.reinterpret(to)),
+        (F32, I32 | U32) | (I32 | U32, F32) | (F64, I64) | (I64, F64) => Ok(x.reinterpret(to)),
         (I8 | U8 | Bool | I32 | U32, _) => Ok(x.cast(to)),
         (from, _) if from == to => Ok(x),
         (from, _) => unsupported(format!("BitCast from {from} to {to}")),

@@ -99,7 +99,7 @@ fn batch_norm<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     }
     let others: Vec<isize> = (0..x.rank() as isize).filter(|&axis| axis != 1).collect();
     let [own_mean, own_variance] =
-        <[Value; 2]>::from(moments(x.cast(F32), &others)).map(|moment| moment.reshape([x.dim(1)]));
+        <[Value; 2]>::from(moments(x.widened(), &others)).map(|moment| moment.reshape([x.dim(1)]));
     let momentum = c.float("momentum", 0.9)?;
     let moved = |old: Value<'g>, new: Value<'g>| old * momentum + new.cast(old.dtype()) * (1.0 - momentum);
     Ok(vec![
@@ -132,7 +132,7 @@ fn layer_norm<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     if !c.wants(1) && !c.wants(2) {
         return Ok(vec![result]);
     }
-    let (mean, variance) = moments(x.cast(F32), &(c.axis(x, -1)?..x.rank() as isize).collect::<Vec<_>>());
+    let (mean, variance) = moments(x.widened(), &(c.axis(x, -1)?..x.rank() as isize).collect::<Vec<_>>());
     let stash = c.dtype("stash_type", F32)?;
     Ok(vec![result, mean.cast(stash), (variance + c.float("epsilon", EPSILON)?).rsqrt().cast(stash)])
 }

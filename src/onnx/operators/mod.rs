@@ -113,7 +113,7 @@ const fn any(name: &'static str, attributes: &'static str, body: Any) -> Operato
 
 impl Operator {
     /// Has it work in f32 when its first input is a 16-bit float, so that no step on the way
-    /// overflows or rounds.
+    /// overflows or rounds. An f64 stays as it is.
     const fn in_f32(self) -> Self {
         Self { in_f32: true, ..self }
     }
@@ -122,7 +122,7 @@ impl Operator {
         let narrow = if self.in_f32 { Some(call.x()?.dtype()).filter(|dtype| dtype.is_float()) } else { None };
         let convert = |x: Value<'g>, to: Option<DType>| to.filter(|_| x.dtype().is_float()).map_or(x, |to| x.cast(to));
         for input in call.inputs.iter_mut().flatten().filter(|_| narrow.is_some()).flat_map(Held::tensors_mut) {
-            *input = convert(*input, Some(DType::F32));
+            *input = convert(*input, narrow.map(DType::widened));
         }
         let results = match self.body {
             Body::Unary(body) => vec![body(call.x()?)],

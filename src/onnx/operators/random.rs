@@ -47,5 +47,5 @@ fn dropout<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     }
     let ratio = c.optional(1)?.map_or(c.g.number(F32, 0.5), |ratio| ratio.cast(F32).reshape([]));
     let kept = stream(c)?.uniform(x.shape()).greater_equal(ratio);
-    Ok(vec![kept.select(x.cast(F32) / (1.0 - ratio), 0.0).cast(x.dtype()), kept])
+    Ok(vec![kept.select(x.widened() / (1.0 - ratio).cast(x.dtype().widened()), 0.0).cast(x.dtype()), kept])
 }

@@ -89,6 +89,7 @@ const FILES: &[(&str, &str)] = &files![
     "formats/q8_0",
     "library/activations",
     "library/casts",
+    "library/double",
     "library/float",
     "library/integer",
     "library/long",

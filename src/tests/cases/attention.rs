@@ -87,6 +87,12 @@ pub(in crate::tests) fn attention_f16() -> Vec<Case> {
             let ramp = (x[0].graph().arange(150).cast(F32) * 0.25).cast(F16);
             x[0].attention(x[1], x[2], &Attention::default().mask(ramp)).transpose(0, 1) + 1.0
         }),
+        Case::with_outputs("f32 inputs in half precision", three(40), |g, x| {
+            // The values are f16's, so that the reference needs no rounding.
+            let [q, k, v] = [0, 1, 2].map(|n| x[n].cast(F32));
+            g.set_precision(crate::Precision::F16);
+            vec![q.matmul(k.transpose(1, 2)).softmax(-1).matmul(v)]
+        }),
         plain(F16, [1, 4, 2, 130, 97, 64, 48], true).large(),
         plain(F16, [1, 1, 1, 17, 33, 128, 128], false).large(),
         plain(F16, [1, 1, 1, 9, 1100, 16, 16], false).large(),

@@ -2,6 +2,7 @@
 
 mod attention;
 mod decoding;
+mod double;
 mod narrow;
 mod numerics;
 mod ordering;
@@ -11,10 +12,11 @@ mod windows;
 
 pub(super) use attention::{attention, attention_f16};
 pub(super) use decoding::decoding;
+pub(super) use double::double;
 pub(super) use narrow::narrow;
 pub(super) use numerics::{draws, fourier, sparse};
 pub(super) use ordering::ordering;
-pub(super) use packed::{packed_f16, packed_weights};
+pub(super) use packed::{FORMATS, packed_f16, packed_weights};
 pub(super) use spellings::{SPELLINGS, spellings};
 pub(super) use windows::{conv_f16, convolutions, pools};
 
@@ -27,7 +29,7 @@ use crate::tensor::Scalar;
 macro_rules! with_families {
     ($then:ident) => {
         $then! {
-            matmul, matmul_f16, elementwise, narrow, reductions, norms, spellings, indexing, ordering,
+            matmul, matmul_f16, elementwise, narrow, double, reductions, norms, spellings, indexing, ordering,
             convolutions, conv_f16, pools, attention, attention_f16, packed_weights, packed_f16, decoding, fourier, draws, sparse
         }
     };

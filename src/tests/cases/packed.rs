@@ -5,7 +5,7 @@ use crate::DType::{self, F16, F32, I32};
 use crate::Format::{self, *};
 use crate::tests::harness::{Case, case, packed, random};
 
-const FORMATS: [Format; 17] = [
+pub(in crate::tests) const FORMATS: [Format; 17] = [
     Format::F16,
     BF16,
     F8_E4M3,

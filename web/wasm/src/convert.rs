@@ -26,6 +26,7 @@ impl From<Error> for Failure {
             Error::Graph { .. } | Error::Custom { .. } => "Graph",
             Error::InvalidModel { .. } => "InvalidModel",
             Error::Data { .. } => "Data",
+            Error::StateSpoiled { .. } => "StateSpoiled",
             Error::Unsupported { .. } => "Unsupported",
             Error::File { .. } => "File",
             Error::Shader { .. } => "Shader",

@@ -20,8 +20,8 @@ extern "C" {
 }
 
 pub fn dtype(name: &str) -> tilewright::Result<DType> {
-    use DType::{BF16, Bool, F16, F32, I8, I32, I64, U8, U32};
-    let found = [F32, F16, BF16, I8, U8, I32, U32, I64, Bool].into_iter().find(|dtype| dtype.to_string() == name);
+    use DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
+    let found = [F64, F32, F16, BF16, I8, U8, I32, U32, I64, Bool].into_iter().find(|dtype| dtype.to_string() == name);
     found.ok_or_else(|| Error::custom(format!("{name:?} is not a dtype")))
 }
 
