@@ -51,6 +51,8 @@ mod error;
 
 mod progress;
 
+mod cancel;
+
 mod paths;
 
 #[cfg(not(target_family = "wasm"))]
@@ -118,6 +120,7 @@ mod tests;
 #[doc = include_str!("../docs/custom.md")]
 struct Docs;
 
+pub use cancel::Cancel;
 pub use custom::{CustomKernel, Formula, KernelCall};
 pub use diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
 pub use error::{Error, Result};
@@ -131,8 +134,7 @@ pub use half::{bf16, f16};
 pub use image::{Channels, Gamma, ImageOptions};
 #[cfg(feature = "llm")]
 pub use llm::{
-    Cancel, Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, StopReason, Token,
-    Tokenizer,
+    Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, StopReason, Token, Tokenizer,
 };
 #[cfg(feature = "onnx")]
 pub use onnx::{LoadOptions, OnnxModel, OnnxNode};

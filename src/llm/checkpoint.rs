@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::Path;
 
 use super::config::Config;
+use super::options::GenerateOptions;
 use super::parameters::Parameters;
 use super::settings::Settings;
-use super::tokenizer::Tokenizer;
+use super::tokenizer::{Tokenizer, gguf_end_tokens};
 use crate::error::Result;
 use crate::formats::Weights;
 use crate::repository::Repository;
@@ -19,6 +20,8 @@ pub struct Checkpoint {
     /// A model runs on token ids without one, so this is an error only for whoever asks for it.
     pub(super) tokenizer: Result<Tokenizer>,
     pub(super) end_tokens: Vec<u32>,
+    /// What its files say of sampling.
+    pub(super) sampling: GenerateOptions,
     weights: Weights,
 }
 
@@ -41,21 +44,24 @@ impl Checkpoint {
         };
         let (own, path) = (file.json()?, file.path);
         let settings = Settings::new(&path, own.as_object());
-        // Before the weights, which may be a long download.
         let mut config = Config::from_transformers(&settings)?;
-        let weights = repository.weights()?;
-        let parameters = Parameters::read(&weights, &mut config, false)?;
-
         let (tokenizer, generation) =
             (Tokenizer::from_repository(repository), repository.optional_json("generation_config.json")?);
         let generation_path = path.with_file_name("generation_config.json");
         let mut end_tokens: Vec<u32> = tokenizer.iter().filter_map(Tokenizer::end_token).collect();
-        for settings in [&settings, &Settings::new(&generation_path, generation.as_object())] {
+        // Older models have these settings in `config.json`.
+        let generation =
+            generation.as_object().map_or(settings.clone(), |own| Settings::new(&generation_path, Some(own)));
+        for settings in [&settings, &generation] {
             end_tokens.extend(
                 settings.numbers("eos_token_id")?.into_iter().flatten().filter(|&id| id >= 0.0).map(|id| id as u32),
             );
         }
-        Ok(Self { config, parameters, tokenizer, end_tokens, weights })
+        let sampling = GenerateOptions::from_transformers(&generation)?;
+        // These come last: they are a long download, and a cache that has them counts as whole.
+        let weights = repository.weights()?;
+        let parameters = Parameters::read(&weights, &mut config, false)?;
+        Ok(Self { config, parameters, tokenizer, end_tokens, sampling, weights })
     }
 
     /// Takes the model that a GGUF file holds, with its own tokenizer and chat template.
@@ -73,12 +79,12 @@ impl Checkpoint {
         let mut config = Config::from_gguf(&metadata)?;
         let parameters = Parameters::read(weights, &mut config, true)?;
         let tokenizer = Tokenizer::from_gguf(&metadata);
-        let mut end_tokens: Vec<u32> = tokenizer.iter().flat_map(Tokenizer::usual_end_tokens).collect();
-        for kind in ["eos", "eot", "eom"] {
-            end_tokens
-                .extend(metadata.count(&format!("tokenizer.ggml.{kind}_token_id")).ok().flatten().map(|id| id as u32));
-        }
-        Ok(Self { config, parameters, tokenizer, end_tokens, weights: weights.clone() })
+        let mut end_tokens = gguf_end_tokens(&metadata);
+        end_tokens.extend(tokenizer.iter().filter_map(Tokenizer::end_token));
+        end_tokens.sort_unstable();
+        end_tokens.dedup();
+        let sampling = GenerateOptions::from_gguf(&metadata)?;
+        Ok(Self { config, parameters, tokenizer, end_tokens, sampling, weights: weights.clone() })
     }
 
     /// Its name for its kind of model, such as `llama` or `qwen3`.

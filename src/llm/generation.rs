@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 
 use super::model::LanguageModel;
-use super::options::GenerateOptions;
+use super::options::{GenerateOptions, Sampling};
 use super::pass::Wanted;
 use super::tokenizer::Stream;
 use crate::error::Result;
@@ -15,6 +15,7 @@ use crate::session::Queued;
 pub struct Generation<'m> {
     model: &'m mut LanguageModel,
     options: GenerateOptions,
+    sampling: Sampling,
     seed: u64,
     /// The prompt, and the tokens since.
     text: Vec<u32>,
@@ -57,6 +58,7 @@ impl LanguageModel {
         self.check(prompt).and(options.validate())?;
         Ok(Generation {
             options: options.clone(),
+            sampling: self.sampling(options),
             seed: options.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
             text: prompt.to_vec(),
             prompt_len: prompt.len(),
@@ -108,15 +110,16 @@ impl Generation<'_> {
     /// The next token, unless more of the prompt has to be read first.
     async fn advance(&mut self) -> Result<Option<u32>> {
         let (text, options, made) = (&self.text, &self.options, self.text.len() - self.prompt_len);
-        let token = Wanted::Token { options, seed: self.seed };
+        let token = Wanted::Token { sampling: self.sampling, seed: self.seed };
         let queued = match self.ahead.take() {
             None => self.model.advance(text, token).await?,
             ahead => ahead,
         };
         let Some(queued) = queued else { return Ok(None) };
-        // Nothing may delay the first token, and a penalty needs each token on the host.
-        let goes_on = made > 0 && made + 1 < options.max_tokens && text.len() + 1 < self.model.context();
-        let ahead = match goes_on && options.repeat_penalty == 1.0 {
+        // Nothing may delay the first token.
+        let goes_on =
+            made > 0 && options.max_tokens.is_none_or(|most| made + 1 < most) && text.len() + 1 < self.model.context();
+        let ahead = match goes_on {
             // If that fails, it does so again when its token is asked for.
             true => self.model.advance_after(text, &queued, token).await.ok(),
             false => None,
@@ -128,7 +131,10 @@ impl Generation<'_> {
 
     fn limit(&self) -> Option<StopReason> {
         let limits = [
-            (self.text.len() - self.prompt_len >= self.options.max_tokens, StopReason::MaxTokens),
+            (
+                self.options.max_tokens.is_some_and(|most| self.text.len() - self.prompt_len >= most),
+                StopReason::MaxTokens,
+            ),
             (self.text.len() >= self.model.context(), StopReason::ContextFull),
             (self.options.cancel.is_cancelled(), StopReason::Cancelled),
         ];

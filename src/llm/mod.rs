@@ -13,11 +13,12 @@ mod options;
 mod parameters;
 mod pass;
 mod sampling;
+mod sampling_defaults;
 mod settings;
 mod tokenizer;
 
 pub use checkpoint::Checkpoint;
 pub use generation::{Generation, StopReason, Token};
 pub use model::LanguageModel;
-pub use options::{Cancel, GenerateOptions, LanguageOptions};
+pub use options::{GenerateOptions, LanguageOptions};
 pub use tokenizer::{Message, Tokenizer};

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::checkpoint::Checkpoint;
 use super::decoder::{Decoder, turning_table};
 use super::layers::{Layer, Packing};
-use super::options::{GenerateOptions, LanguageOptions};
+use super::options::{GenerateOptions, LanguageOptions, Sampling};
 use super::parameters::Linear;
 use super::pass::{self, PADDING, Wanted};
 use super::tokenizer::Tokenizer;
@@ -125,7 +125,8 @@ impl LanguageModel {
     /// The async form of [`warm_up`](Self::warm_up).
     pub async fn warm_up_async(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
         self.check(prompt).and(options.validate())?;
-        let (token, mut start) = (Wanted::Token { options, seed: 0 }, self.reusable(prompt, 1));
+        let (token, mut start) =
+            (Wanted::Token { sampling: self.sampling(options), seed: 0 }, self.reusable(prompt, 1));
         while start < prompt.len() {
             let end = self.end_of_chunk(start, prompt);
             self.plan(&prompt[..end], start, if end < prompt.len() { Wanted::Nothing } else { token }).await?;
@@ -138,10 +139,10 @@ impl LanguageModel {
     #[cfg(not(target_family = "wasm"))]
     pub fn tune(&mut self) -> Result<crate::Tuning> {
         self.cached.clear();
-        let options = GenerateOptions::default().temperature(0.0);
+        let sampling = GenerateOptions::default().temperature(0.0).sampling();
         let text: Vec<u32> = (0..self.chunk).map(|place| (place % self.checkpoint.vocabulary_len()) as u32).collect();
         let mut tune = |text: &[u32], position| {
-            let inputs = pass::inputs(text, position, Wanted::Token { options: &options, seed: 0 }, self.context)?;
+            let inputs = pass::inputs(text, position, Wanted::Token { sampling, seed: 0 }, self.context)?;
             self.session.tune(&borrowed(&inputs))
         };
         let (mut prefill, decode) = (tune(&text, 0)?, tune(&text, text.len() - 1)?);
@@ -177,6 +178,11 @@ impl LanguageModel {
         }
     }
 
+    /// What the caller has set, or else what the model's files ask for.
+    pub(super) fn sampling(&self, options: &GenerateOptions) -> Sampling {
+        options.clone().or(&self.checkpoint.sampling).sampling()
+    }
+
     pub(super) fn check(&self, text: &[u32]) -> Result<()> {
         let (vocabulary, context, limit) =
             (self.checkpoint.vocabulary_len(), self.context, self.checkpoint.context_limit());
@@ -199,6 +205,10 @@ impl LanguageModel {
 
     /// Forgets all but the [reusable](Self::reusable) tokens, and gives their number.
     pub(super) fn rewind(&mut self, text: &[u32], last: usize) -> usize {
+        if self.session.pool.state_fault.check().is_err() {
+            self.session.reset_state();
+            self.cached.clear();
+        }
         self.cached.truncate(self.reusable(text, last));
         self.cached.len()
     }
@@ -208,7 +218,7 @@ impl LanguageModel {
     }
 
     /// Reads one more chunk of `text`. If that is the last, it is only queued, with the choice of the next token.
-    pub(super) async fn advance(&mut self, text: &[u32], token: Wanted<'_>) -> Result<Option<Queued>> {
+    pub(super) async fn advance(&mut self, text: &[u32], token: Wanted) -> Result<Option<Queued>> {
         let end = self.end_of_chunk(self.cached.len(), text);
         if end < text.len() {
             return self.run(&text[..end], Wanted::Nothing).await.map(|_| None);
@@ -218,7 +228,7 @@ impl LanguageModel {
     }
 
     /// Queues the reading of the token that `last` chooses after `text`, before the host knows which that is.
-    pub(super) async fn advance_after(&mut self, text: &[u32], last: &Queued, token: Wanted<'_>) -> Result<Queued> {
+    pub(super) async fn advance_after(&mut self, text: &[u32], last: &Queued, token: Wanted) -> Result<Queued> {
         let inputs = pass::inputs(&[text, &[0]].concat(), text.len(), token, self.context)?;
         let mut inputs = borrowed(&inputs);
         inputs.iter_mut().filter(|(name, _)| *name == "tokens").for_each(|(_, tokens)| *tokens = &last.output);
@@ -239,13 +249,13 @@ impl LanguageModel {
         Error::Data { node, reason }
     }
 
-    async fn plan(&mut self, text: &[u32], position: usize, wanted: Wanted<'_>) -> Result<&Plan> {
+    async fn plan(&mut self, text: &[u32], position: usize, wanted: Wanted) -> Result<&Plan> {
         let inputs = pass::inputs(text, position, wanted, self.context)?;
         self.session.plan_async(&borrowed(&inputs)).await
     }
 
     /// Reads the tokens of `text` that follow the cached ones.
-    async fn run(&mut self, text: &[u32], wanted: Wanted<'_>) -> Result<Outputs> {
+    async fn run(&mut self, text: &[u32], wanted: Wanted) -> Result<Outputs> {
         let inputs = pass::inputs(text, self.cached.len(), wanted, self.context)?;
         let outputs = self.session.run_async(&borrowed(&inputs)).await?;
         self.cached.extend_from_slice(&text[self.cached.len()..]);

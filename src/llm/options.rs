@@ -1,8 +1,6 @@
 //! How to load a language model, and how to generate with it.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::tensor::{Format, Precision};
 
@@ -46,79 +44,74 @@ impl LanguageOptions {
 
 /// How tokens are chosen, and when to stop.
 ///
-/// The steps go in this order: the repeat penalty, the temperature, top-k, top-p and min-p.
-#[derive(Clone, Debug)]
+/// The steps go in this order: the repeat penalty, the temperature, top-k, top-p and min-p. One that is not set here
+/// is as the model's own files say, and has the default that is given below only if they are silent.
+#[derive(Clone, Debug, Default)]
 pub struct GenerateOptions {
-    pub(super) max_tokens: usize,
-    pub(super) temperature: f32,
-    pub(super) top_k: usize,
-    pub(super) top_p: f32,
-    pub(super) min_p: f32,
-    pub(super) repeat_penalty: f32,
-    pub(super) repeat_window: usize,
+    pub(super) max_tokens: Option<usize>,
+    pub(super) temperature: Option<f32>,
+    pub(super) top_k: Option<usize>,
+    pub(super) top_p: Option<f32>,
+    pub(super) min_p: Option<f32>,
+    pub(super) repeat_penalty: Option<f32>,
+    pub(super) repeat_window: Option<usize>,
     pub(super) seed: Option<u64>,
     pub(super) end_tokens: Option<Vec<u32>>,
     pub(super) cancel: Cancel,
 }
 
-impl Default for GenerateOptions {
-    fn default() -> Self {
-        Self {
-            max_tokens: usize::MAX,
-            temperature: 0.7,
-            top_k: 40,
-            top_p: 0.95,
-            min_p: 0.0,
-            repeat_penalty: 1.0,
-            repeat_window: 64,
-            seed: None,
-            end_tokens: None,
-            cancel: Cancel::default(),
-        }
-    }
+/// The numbers of a generation's sampling, with none left open.
+#[derive(Clone, Copy)]
+pub(super) struct Sampling {
+    pub temperature: f32,
+    pub top_k: usize,
+    pub top_p: f32,
+    pub min_p: f32,
+    pub repeat_penalty: f32,
+    pub repeat_window: usize,
 }
 
 impl GenerateOptions {
     /// The most new tokens. By default only the model or a full context ends the text.
     #[must_use]
     pub fn max_tokens(self, max_tokens: usize) -> Self {
-        Self { max_tokens, ..self }
+        Self { max_tokens: Some(max_tokens), ..self }
     }
 
     /// What the logits are divided by, 0.7 by default. At 0 the likeliest token is always taken.
     #[must_use]
     pub fn temperature(self, temperature: f32) -> Self {
-        Self { temperature, ..self }
+        Self { temperature: Some(temperature), ..self }
     }
 
     /// Keeps this many of the likeliest tokens, 40 by default. 0 keeps all.
     #[must_use]
     pub fn top_k(self, top_k: usize) -> Self {
-        Self { top_k, ..self }
+        Self { top_k: Some(top_k), ..self }
     }
 
     /// Keeps the fewest tokens whose chances add up to more than this, 0.95 by default. 1 keeps all.
     #[must_use]
     pub fn top_p(self, top_p: f32) -> Self {
-        Self { top_p, ..self }
+        Self { top_p: Some(top_p), ..self }
     }
 
     /// Keeps the tokens that have at least this share of the likeliest one's chance. The default is 0.
     #[must_use]
     pub fn min_p(self, min_p: f32) -> Self {
-        Self { min_p, ..self }
+        Self { min_p: Some(min_p), ..self }
     }
 
     /// Divides the logits of recent tokens by this, or multiplies them if they are negative. The default is 1.
     #[must_use]
     pub fn repeat_penalty(self, repeat_penalty: f32) -> Self {
-        Self { repeat_penalty, ..self }
+        Self { repeat_penalty: Some(repeat_penalty), ..self }
     }
 
     /// How many tokens count as recent, the prompt's among them. The default is 64.
     #[must_use]
     pub fn repeat_window(self, repeat_window: usize) -> Self {
-        Self { repeat_window, ..self }
+        Self { repeat_window: Some(repeat_window), ..self }
     }
 
     /// Makes the draws repeat. By default each generation has a new seed.
@@ -141,31 +134,40 @@ impl GenerateOptions {
 
     /// Says which number is out of its range, if any is.
     pub fn validate(&self) -> Result<()> {
+        let Sampling { temperature, top_p, min_p, repeat_penalty, .. } = self.sampling();
         let numbers = [
-            ("temperature", self.temperature, 0.0..=f32::MAX, "0 or more"),
-            ("top-p", self.top_p, 0.0..=1.0, "from 0 to 1"),
-            ("min-p", self.min_p, 0.0..=1.0, "from 0 to 1"),
-            ("repeat penalty", self.repeat_penalty, 1e-6..=1e6, "from 1e-6 to 1e6"),
+            ("temperature", temperature, 0.0..=f32::MAX, "0 or more"),
+            ("top-p", top_p, 0.0..=1.0, "from 0 to 1"),
+            ("min-p", min_p, 0.0..=1.0, "from 0 to 1"),
+            ("repeat penalty", repeat_penalty, 1e-6..=1e6, "from 1e-6 to 1e6"),
         ];
         match numbers.into_iter().find(|(_, value, range, _)| !range.contains(value)) {
             Some((name, value, _, range)) => Err(Error::input(name, format!("it must be {range}, not {value}"))),
             None => Ok(()),
         }
     }
-}
 
-/// A switch that stops the generations that were [given it](GenerateOptions::cancel). Its clones are the same switch.
-#[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
-
-impl Cancel {
-    /// Turns the switch, for good.
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+    /// These, with the sampling of `others` wherever they leave it open.
+    pub(super) fn or(self, others: &Self) -> Self {
+        Self {
+            temperature: self.temperature.or(others.temperature),
+            top_k: self.top_k.or(others.top_k),
+            top_p: self.top_p.or(others.top_p),
+            min_p: self.min_p.or(others.min_p),
+            repeat_penalty: self.repeat_penalty.or(others.repeat_penalty),
+            repeat_window: self.repeat_window.or(others.repeat_window),
+            ..self
+        }
     }
 
-    /// Whether it has been turned.
-    pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+    pub(super) fn sampling(&self) -> Sampling {
+        Sampling {
+            temperature: self.temperature.unwrap_or(0.7),
+            top_k: self.top_k.unwrap_or(40),
+            top_p: self.top_p.unwrap_or(0.95),
+            min_p: self.min_p.unwrap_or(0.0),
+            repeat_penalty: self.repeat_penalty.unwrap_or(1.0),
+            repeat_window: self.repeat_window.unwrap_or(64),
+        }
     }
 }

@@ -69,7 +69,7 @@ impl Parameters {
         let final_norm = reader.gain(["output_norm", "model.norm"], width)?;
         // As in transformers, a head in the file counts even if the configuration says that it is tied.
         let has_head = reader.has(&reader.name(head, "weight")) || !config.may_be_tied;
-        let head = has_head.then(|| reader.linear(head, [vocabulary, width])).transpose()?;
+        let head = has_head.then(|| reader.linear(head, [vocabulary, width], config.biases.head)).transpose()?;
         let factors = reader.optional_vector("rope_freqs.weight", config.rotary.frequencies.len())?;
         let layers = (0..config.layers.len()).map(|index| reader.layer(index)).collect::<Result<_>>()?;
         reader.failure.map_or(Ok(()), Err)?;
@@ -106,24 +106,24 @@ impl Parameters {
 
 impl Reader<'_> {
     fn layer(&mut self, index: usize) -> Result<LayerParameters> {
-        let Config { width, hidden, heads, shared_heads, depth, .. } = *self.config;
+        let Config { width, hidden, heads, shared_heads, depth, biases, .. } = *self.config;
         let (all, shared) = (heads.saturating_mul(depth), shared_heads.saturating_mul(depth));
         self.prefix = format!("{}.{index}.", ["blk", "model.layers"][self.naming]);
         let (query_norm, key_norm) = (["attn_q_norm", "self_attn.q_norm"], ["attn_k_norm", "self_attn.k_norm"]);
         Ok(LayerParameters {
             attention_norm: self.gain(["attn_norm", "input_layernorm"], width)?,
-            queries: self.linear(["attn_q", "self_attn.q_proj"], [all, width])?,
-            keys: self.linear(["attn_k", "self_attn.k_proj"], [shared, width])?,
-            values: self.linear(["attn_v", "self_attn.v_proj"], [shared, width])?,
+            queries: self.linear(["attn_q", "self_attn.q_proj"], [all, width], biases.projections)?,
+            keys: self.linear(["attn_k", "self_attn.k_proj"], [shared, width], biases.projections)?,
+            values: self.linear(["attn_v", "self_attn.v_proj"], [shared, width], biases.projections)?,
             head_norms: match self.config.architecture == "qwen3" {
                 true => Some([self.gain(query_norm, depth)?, self.gain(key_norm, depth)?]),
                 false => None,
             },
-            output: self.linear(["attn_output", "self_attn.o_proj"], [width, all])?,
+            output: self.linear(["attn_output", "self_attn.o_proj"], [width, all], biases.output)?,
             feed_forward_norm: self.gain(["ffn_norm", "post_attention_layernorm"], width)?,
-            gate: self.linear(["ffn_gate", "mlp.gate_proj"], [hidden, width])?,
-            up: self.linear(["ffn_up", "mlp.up_proj"], [hidden, width])?,
-            down: self.linear(["ffn_down", "mlp.down_proj"], [width, hidden])?,
+            gate: self.linear(["ffn_gate", "mlp.gate_proj"], [hidden, width], biases.feed_forward)?,
+            up: self.linear(["ffn_up", "mlp.up_proj"], [hidden, width], biases.feed_forward)?,
+            down: self.linear(["ffn_down", "mlp.down_proj"], [width, hidden], biases.feed_forward)?,
         })
     }
 
@@ -142,11 +142,11 @@ impl Reader<'_> {
     fn floats(&mut self, name: &str, shape: &[usize]) -> Result<Constant> {
         let constant = self.weights.get(name)?;
         self.unread.remove(name);
-        if !constant.dtype().is_float() {
+        if constant.dtype().widened() != DType::F32 {
             let what = format!("{}: the {} tensor {name:?}", self.weights.path.display(), constant.dtype());
             return Err(Error::Unsupported {
                 what,
-                reason: "a model's weights must be floats or GGUF's blocks".into(),
+                reason: "a model's weights must be floats of up to 32 bits, or GGUF's blocks".into(),
             });
         }
         match constant.shape() {
@@ -169,9 +169,10 @@ impl Reader<'_> {
         self.vector(&self.name(names, "weight"), len)
     }
 
-    fn linear(&mut self, names: Names, shape: [usize; 2]) -> Result<Linear> {
+    fn linear(&mut self, names: Names, shape: [usize; 2], adds_bias: bool) -> Result<Linear> {
         let weight = self.matrix(&self.name(names, "weight"), shape)?;
-        Ok(Linear { weight, bias: self.optional_vector(&self.name(names, "bias"), shape[0])? })
+        let bias = self.optional_vector(&self.name(names, "bias"), shape[0])?;
+        Ok(Linear { weight, bias: bias.filter(|_| adds_bias) })
     }
 
     /// It reads as f32, and has taken in any scales.

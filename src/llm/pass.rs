@@ -1,7 +1,7 @@
 //! One run of the decoder: what the host gives it, and the graph that is built for that.
 
 use super::decoder::Decoder;
-use super::options::GenerateOptions;
+use super::options::Sampling;
 use super::sampling::Sampler;
 use crate::error::Result;
 use crate::graph::{FEW_ROWS, Graph, Random, Value};
@@ -15,13 +15,13 @@ const FEWEST_KEYS: usize = 512;
 
 /// What a pass gives, beside filling the cache.
 #[derive(Clone, Copy)]
-pub(super) enum Wanted<'a> {
+pub(super) enum Wanted {
     Nothing,
     /// For each token, and for the padding.
     Logits,
     /// The token after all of `text`, drawn by a seed.
     Token {
-        options: &'a GenerateOptions,
+        sampling: Sampling,
         seed: u64,
     },
 }
@@ -54,10 +54,10 @@ pub(super) fn inputs(
     let (output, top_k) = match wanted {
         Wanted::Nothing => (NOTHING, 0),
         Wanted::Logits => (LOGITS, 0),
-        Wanted::Token { options, seed } => {
+        Wanted::Token { sampling, seed } => {
             inputs.extend((count > 1).then(|| ("last", Tensor::scalar(new.len() as i32 - 1))));
-            inputs.extend(sampling_inputs(text, options, seed, capacity)?);
-            (TOKEN, options.top_k.min(i32::MAX as usize) as i32)
+            inputs.extend(sampling_inputs(text, sampling, seed, keys)?);
+            (TOKEN, sampling.top_k.min(i32::MAX as usize) as i32)
         }
     };
     inputs.push(("form", Tensor::new([3], [keys as i32, output, top_k])?));
@@ -70,17 +70,16 @@ fn padded(tokens: &[u32], len: usize) -> Result<Tensor> {
 }
 
 /// A step that would change nothing gets no input, and so is left out of the graph.
-fn sampling_inputs(
-    text: &[u32],
-    options: &GenerateOptions,
-    seed: u64,
-    capacity: usize,
-) -> Result<Vec<(&'static str, Tensor)>> {
-    let GenerateOptions { temperature, top_p, min_p, repeat_penalty, repeat_window, .. } = *options;
+fn sampling_inputs(text: &[u32], sampling: Sampling, seed: u64, keys: usize) -> Result<Vec<(&'static str, Tensor)>> {
+    let Sampling { temperature, top_p, min_p, repeat_penalty, repeat_window, .. } = sampling;
     let mut inputs = Vec::new();
     if repeat_penalty != 1.0 && repeat_window > 0 {
-        let recent = padded(&text[text.len().saturating_sub(repeat_window)..], repeat_window.min(capacity))?;
-        inputs.extend([("recent", recent), ("penalty", Tensor::scalar(repeat_penalty))]);
+        inputs.push(("penalty", Tensor::scalar(repeat_penalty)));
+        // The graph adds the last token, which the host may not know yet.
+        let earlier = &text[text.len().saturating_sub(repeat_window)..text.len() - 1];
+        if !earlier.is_empty() {
+            inputs.push(("earlier", padded(earlier, repeat_window.min(keys) - 1)?));
+        }
     }
     // Any lower temperature is as good as none, and would overflow.
     if temperature >= 1e-6 {
@@ -102,12 +101,14 @@ pub(super) fn graph(decoder: &Decoder, request: &mut Request) -> Result<Graph> {
     let optional = |name| given(name).ok();
 
     let last = optional("last").map(|row| row.unsqueeze(0));
-    let logits = decoder.logits(given("tokens")?, given("position")?, keys as usize, last);
+    let tokens = given("tokens")?;
+    let logits = decoder.logits(tokens, given("position")?, keys as usize, last);
     if output == LOGITS {
         g.output("logits", logits);
     } else if output == TOKEN {
+        let recent = || g.concat(0, optional("earlier").into_iter().chain([tokens.slice(0, tokens.dim(0) - 1..)]));
         let sampler = Sampler {
-            repeats: optional("recent").zip(optional("penalty")),
+            repeats: optional("penalty").map(|penalty| (recent(), penalty)),
             chance: optional("temperature").zip(optional("stream").map(random)),
             top_k: Some(top_k as usize).filter(|&count| count > 0 && count < logits.dim(1)),
             top_p: optional("top_p"),

@@ -174,6 +174,37 @@ fn the_repeat_penalty_is_off_unless_asked_for() {
 }
 
 #[test]
+fn the_penalty_counts_a_token_that_is_read_ahead() {
+    // Each letter likes the earlier ones best, so only a penalty on all of the window moves on.
+    let letters = [b'a', b'b', b'c', b'd', b'e'].map(token_of);
+    let rules = letters.map(|last| (0..).zip(letters).map(move |(place, next)| (last, next, 10.0 - place as f32)));
+    let mut model = load(&GPU, &Llama::with_rules(&Vec::from_iter(rules.into_iter().flatten())), &Default::default());
+    for (window, expected) in [(usize::MAX, [1, 2, 3, 4, 0]), (2, [1, 2, 0, 1, 2]), (1, [1, 0, 1, 0, 1])] {
+        let options = greedy(5).repeat_penalty(9.0).repeat_window(window);
+        assert_eq!(generate(&mut model, &letters[..1], &options).0, expected.map(|place| letters[place]), "{window}");
+    }
+}
+
+#[test]
+fn sampling_starts_from_the_models_own_settings() {
+    let mut llama = Llama::random(1, VOCABULARY);
+    let tokens = |llama: &Llama, options: GenerateOptions| {
+        generate(&mut load(&GPU, llama, &Default::default()), &text(5), &options.seed(3).end_tokens([]).max_tokens(24))
+            .0
+    };
+    let usual = GenerateOptions::default;
+    let own = || usual().temperature(3.0).top_k(9).top_p(0.8).min_p(0.3).repeat_penalty(1.5).repeat_window(4);
+    let expected = [tokens(&llama, own()), tokens(&llama, own().top_k(2)), tokens(&llama, usual())];
+    assert!(expected[0] != expected[1] && expected[0] != expected[2]);
+    let settings =
+        json!({ "temp": 3.0, "top_k": 9, "top_p": 0.8, "min_p": 0.3, "penalty_repeat": 1.5, "penalty_last_n": 4 });
+    for (key, value) in settings.as_object().unwrap() {
+        llama.metadata[format!("general.sampling.{key}")] = value.clone();
+    }
+    assert_eq!([tokens(&llama, usual()), tokens(&llama, usual().top_k(2))], expected[..2]);
+}
+
+#[test]
 fn a_model_that_cannot_run_is_refused_with_its_cause() {
     let refusal = |change: &dyn Fn(&mut Llama)| {
         let mut llama = Llama::random(1, VOCABULARY);
@@ -185,6 +216,8 @@ fn a_model_that_cannot_run_is_refused_with_its_cause() {
     let settings = [
         ("general.architecture", json!("gemma3")),
         ("llama.expert_count", json!(8)),
+        ("llama.attention.causal", json!(false)),
+        ("general.sampling.top_p", json!(2)),
         ("llama.block_count", json!(2)),
         ("llama.block_count", json!(1 << 30)),
         ("llama.attention.head_count", json!(0)),
@@ -261,5 +294,5 @@ fn what_a_gguf_file_leaves_unsaid_is_as_in_llama_cpp() {
     let (tokenizer, spelt) = (checkpoint.tokenizer().unwrap(), b"\"<'\"\n".map(token_of));
     assert_eq!(tokenizer.chat(&[Message::user("<'")]).unwrap(), [&[1][..], &spelt, &[260]].concat());
     assert_eq!(tokenizer.decode(&[261, 260]).unwrap(), "");
-    assert_eq!((checkpoint.end_tokens(), checkpoint.context_limit()), (&[260, END][..], 4096));
+    assert_eq!((checkpoint.end_tokens(), checkpoint.context_limit()), (&[END, 260][..], 4096));
 }

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use tilewright::{
     Checkpoint, Constant, DType, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Message, Precision,
-    Tensor, Weights,
+    Repository, Tensor, Tokenizer, Weights,
 };
 
+use crate::llama::{Llama, VOCABULARY};
 use crate::{GPU, PORTABLE, evaluate, relative_error, vector};
 
 fn folder() -> PathBuf {
@@ -68,28 +69,92 @@ fn ids(list: &Json) -> Vec<u32> {
     list.as_array().unwrap().iter().map(|id| id.as_u64().unwrap() as u32).collect()
 }
 
+fn read(name: &str) -> Json {
+    std::fs::read_to_string(folder().join(name)).unwrap().parse().unwrap()
+}
+
+fn messages(chat: &Json) -> Vec<Message> {
+    let message = |turn: &Json| Message::new(turn[0].as_str().unwrap(), turn[1].as_str().unwrap());
+    chat.as_array().unwrap().iter().map(message).collect()
+}
+
 /// Gives the prompt, which is the last of the texts.
-fn check_tokens(checkpoint: &Checkpoint, case: &Json) -> Vec<u32> {
-    let (tokenizer, texts) = (checkpoint.tokenizer().unwrap(), case["texts"].as_array().unwrap());
-    for pair in texts {
-        let (text, expected) = (pair[0].as_str().unwrap(), ids(&pair[1]));
-        assert_eq!(tokenizer.encode(text).unwrap(), expected, "{checkpoint:?}: {text:?}");
-        // With that class of tokenizer, a first space has no token, in transformers too.
-        let text = text.strip_prefix(' ').filter(|_| case["model"] == "llama2-class").unwrap_or(text);
-        // SentencePiece puts a space after each added token.
-        assert_eq!(tokenizer.decode(&expected).unwrap().replace("<think> ", "<think>"), text, "{checkpoint:?}");
+fn check_tokens(tokenizer: &Tokenizer, case: &Json) -> Vec<u32> {
+    let texts = case["texts"].as_array().unwrap();
+    for own in texts {
+        let (text, expected) = (own[0].as_str().unwrap(), ids(&own[1]));
+        assert_eq!(tokenizer.encode(text).unwrap(), expected, "{tokenizer:?}: {text:?}");
+        let decoded = tokenizer.decode(&expected).unwrap();
+        match own[2].as_str() {
+            Some(peers) => assert_eq!(decoded, peers, "{tokenizer:?}"),
+            // SentencePiece puts a space after each added token.
+            None => assert_eq!(decoded.replace("<think> ", "<think>"), text, "{tokenizer:?}"),
+        }
     }
     for pair in case["chats"].as_array().unwrap() {
-        let message = |turn: &Json| Message::new(turn[0].as_str().unwrap(), turn[1].as_str().unwrap());
-        let messages: Vec<Message> = pair[0].as_array().unwrap().iter().map(message).collect();
-        assert_eq!(tokenizer.chat(&messages).unwrap(), ids(&pair[1]), "{checkpoint:?}: {messages:?}");
+        assert_eq!(tokenizer.chat(&messages(&pair[0])).unwrap(), ids(&pair[1]), "{tokenizer:?}: {}", pair[0]);
     }
     ids(&texts[texts.len() - 1][1])
 }
 
+#[test]
+#[ignore = "needs the references"]
+fn tokenizers_are_built_as_by_auto_tokenizer() {
+    for case in read("classes.json").as_array().unwrap() {
+        let mut repository = Repository::new(folder().join("classes").join(case["model"].as_str().unwrap()));
+        check_tokens(&Tokenizer::from_repository(&mut repository).unwrap(), case);
+    }
+}
+
+#[test]
+#[ignore = "needs the references"]
+fn templates_render_as_in_transformers() {
+    let (cases, mut llama) = (read("templates.json"), Llama::random(1, VOCABULARY));
+    let mut differences = Vec::new();
+    for pair in cases["templates"].as_array().unwrap() {
+        llama.metadata["tokenizer.chat_template"] = pair[0].clone();
+        let tokenizer = llama.checkpoint().unwrap().tokenizer().unwrap().clone();
+        let text = tokenizer.chat(&messages(&cases["chat"])).and_then(|tokens| tokenizer.decode(&tokens));
+        if !text.as_ref().is_ok_and(|text| pair[1] == *text) {
+            differences.push(format!("{} gives {text:?}, not {}", pair[0], pair[1]));
+        }
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[test]
+#[ignore = "needs the references"]
+fn sampling_starts_from_generation_config() {
+    let model = tempfile::tempdir().unwrap();
+    for name in ["config.json", "model.safetensors"] {
+        std::fs::copy(folder().join("llama2").join(name), model.path().join(name)).unwrap();
+    }
+    let tokens = |settings: Json, options: GenerateOptions| {
+        std::fs::write(model.path().join("generation_config.json"), settings.to_string()).unwrap();
+        let (mut model, options) = (LanguageModel::open(&GPU, model.path()).unwrap(), options.seed(1).end_tokens([]));
+        Vec::from_iter(model.generate(&[5, 6], &options.max_tokens(90)).unwrap().map(|token| token.unwrap().id))
+    };
+    let usual = GenerateOptions::default;
+    let cases = [
+        (json!({ "do_sample": false, "temperature": 2.0 }), usual(), usual().temperature(0.0)),
+        (json!({ "do_sample": false, "top_k": 3 }), usual().temperature(2.0), usual().temperature(2.0).top_k(3)),
+        (json!({ "do_sample": true, "top_p": 0.5 }), usual(), usual().temperature(1.0).top_k(50).top_p(0.5)),
+        (
+            json!({ "repetition_penalty": 9.0, "top_k": -1 }),
+            usual(),
+            usual().repeat_penalty(9.0).repeat_window(999).top_k(0),
+        ),
+    ];
+    for (settings, given, same) in cases {
+        let expected = tokens(json!({}), same);
+        assert_ne!(tokens(json!({}), given.clone()), expected, "{settings}");
+        assert_eq!(tokens(settings.clone(), given), expected, "{settings}");
+    }
+}
+
 /// `runs` are the devices, each with whether it uses half precision. With `TILEWRIGHT_ONE_IN`, models take turns at them.
 fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
-    let cases: Json = std::fs::read_to_string(folder().join(format!("{group}.json"))).unwrap().parse().unwrap();
+    let cases = read(&format!("{group}.json"));
     let all_logits = Weights::open(folder().join(format!("{group}.safetensors"))).unwrap();
     assert!(!cases[0].is_null());
     for (turn, case) in cases.as_array().unwrap().iter().enumerate() {
@@ -97,7 +162,7 @@ fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
         let checkpoint =
             Checkpoint::open(if case["is_on_hub"] == true { name.into() } else { folder().join(name) }).unwrap();
         let (prompt, expected, greedy) =
-            (check_tokens(&checkpoint, case), all_logits.get(name).unwrap(), ids(&case["greedy"]));
+            (check_tokens(checkpoint.tokenizer().unwrap(), case), all_logits.get(name).unwrap(), ids(&case["greedy"]));
         let (rows, expected) = (expected.shape()[0], floats(&expected));
         let step = std::env::var("TILEWRIGHT_ONE_IN").map_or(1, |step| runs.len().min(step.parse().unwrap()));
         for &(gpu, half) in runs.iter().skip(turn % step).step_by(step) {

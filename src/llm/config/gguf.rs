@@ -1,7 +1,7 @@
 //! A GGUF file's metadata, with the meaning that llama.cpp gives it.
 
 use super::rotary::{Rotary, Yarn};
-use super::{Config, DEEPEST_HEAD, LayerConfig, MOST_LAYERS, architecture, size};
+use super::{Biases, Config, DEEPEST_HEAD, LayerConfig, MOST_LAYERS, architecture, size};
 use crate::error::Result;
 use crate::llm::settings::Settings;
 
@@ -11,6 +11,9 @@ impl Config {
         let settings = &metadata.under(architecture);
         if let Some(experts) = settings.count("expert_count")?.filter(|&experts| experts > 0) {
             return Err(settings.unsupported(format!("a mixture of {experts} experts"), "only dense models run"));
+        }
+        if settings.flag("attention.causal")? == Some(false) {
+            return Err(settings.unsupported("attention in both directions", "only causal models run"));
         }
         let any = |key, default| size(settings, key, default, usize::MAX);
         let (width, heads) = (any("embedding_length", None)?, any("attention.head_count", None)?);
@@ -31,6 +34,7 @@ impl Config {
             // The converter reorders a Llama's queries and keys, and not a Qwen's.
             rotary: rotary(&settings.under("rope"), depth, context, !architecture.starts_with("qwen"))?,
             may_be_tied: true,
+            biases: Biases { projections: true, output: true, feed_forward: true, head: true },
             scale_tile: None,
         };
         config.checked(settings)
@@ -61,10 +65,8 @@ fn rotary(rope: &Settings, depth: usize, context: usize, pairs_are_neighbours: b
             let yarn = Yarn {
                 factor,
                 original_context: original_context(&scaling, context)?,
-                turns: [
-                    scaling.number("yarn_beta_fast")?.unwrap_or(32.0),
-                    scaling.number("yarn_beta_slow")?.unwrap_or(1.0),
-                ],
+                // llama.cpp does not read `yarn_beta_fast` and its kin for these architectures.
+                turns: [32.0, 1.0],
                 rounds_bounds: true,
             };
             rotary.scale_as_yarn(&yarn, yarn.amplitude(1.0));

@@ -30,8 +30,19 @@ pub(super) struct Config {
     pub rotary: Rotary,
     /// Whether the embedding table gives the logits, if no other tensor does.
     pub may_be_tied: bool,
+    pub biases: Biases,
     /// The rows and columns that one scale of an 8-bit float matrix is for, if they are in tiles.
     pub scale_tile: Option<[usize; 2]>,
+}
+
+/// Which matmuls add their bias, if the file has one.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Biases {
+    /// Those of the queries, keys and values.
+    pub projections: bool,
+    pub output: bool,
+    pub feed_forward: bool,
+    pub head: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

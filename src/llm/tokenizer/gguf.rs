@@ -1,12 +1,11 @@
 //! Builds the tokenizer that a GGUF file's metadata describes.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value as Json, json};
 
 use super::chat::Template;
-use super::{Parts, Tokenizer, USUAL_ENDS};
+use super::{Parts, Tokenizer, sentencepiece_decoder};
 use crate::error::{Error, Result};
 use crate::formats;
 use crate::llm::settings::Settings;
@@ -18,6 +17,30 @@ const USER_DEFINED: f64 = 4.0;
 
 const NORMAL: f64 = 1.0;
 const UNUSED: f64 = 5.0;
+
+/// The tokens that llama.cpp ends a text at, whatever the file says.
+const USUAL_ENDS: &str = "<|eot_id|> <|eom_id|> <|end_of_text|> <|im_end|> <|endoftext|> <|end|> <|return|> <|call|> </s> \
+    <end_of_turn> <end_of_utterance> <EOT> _<EOT> [EOT] [EOS] <eos> <turn|> <|tool_response> <｜end▁of▁sentence｜>";
+/// It also ends at the token of each of these keys. If the file does not have the key, it looks for these spellings.
+const NAMED_ENDS: [(&str, &str); 6] = [
+    ("eos_token_id", ""),
+    ("eot_token_id", ""),
+    ("eom_token_id", ""),
+    ("fim_pad_token_id", "<|fim_pad|> <fim-pad> <fim_pad> <PAD>"),
+    ("fim_rep_token_id", "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>"),
+    ("fim_sep_token_id", "<|file_sep|>"),
+];
+
+/// A template's name for each token, the file's key for it, and its usual place in a SentencePiece vocabulary.
+const NAMED_TOKENS: [(&str, &str, Option<usize>); 6] = [
+    ("unk_token", "unknown_token_id", Some(0)),
+    ("bos_token", "bos_token_id", Some(1)),
+    ("eos_token", "eos_token_id", Some(2)),
+    ("pad_token", "padding_token_id", None),
+    // The format spells it so.
+    ("sep_token", "seperator_token_id", None),
+    ("mask_token", "mask_token_id", None),
+];
 
 /// Finding merges takes time in the square of a token's length.
 const LONGEST_MERGED: usize = 256;
@@ -52,39 +75,76 @@ impl Tokenizer {
         };
         description["model"]["type"] = "BPE".into();
         let kinds = kinds(&own, &tokens)?;
-        let is_padding = |&(token, id): &(&str, usize)| kinds[id] == UNUSED && token.starts_with("[PAD");
-        description["model"]["vocab"] = tokens.iter().copied().zip(0..).filter(|own| !is_padding(own)).collect();
-        let added = |((id, token), kind): ((usize, &&str), f64)| {
-            [UNKNOWN, CONTROL, USER_DEFINED].contains(&kind).then(|| {
-                json!({
-                    "id": id, "content": token, "special": kind != USER_DEFINED,
-                    "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
-                })
-            })
-        };
-        description["added_tokens"] = tokens.iter().enumerate().zip(kinds).filter_map(added).collect();
-        let vocabulary =
-            formats::tokenizer(&description).map_err(|error| own.invalid(format!("its tokenizer: {error}")))?;
+        let vocabulary = vocabulary(description, &tokens, &kinds);
+        let vocabulary = vocabulary.map_err(|error| own.invalid(format!("its tokenizer: {error}")))?;
+        let plain = (0..tokens.len()).filter(|&id| kind == "gpt2" && kinds[id] == USER_DEFINED);
+        let plain = plain.map(|id| (id as u32, tokens[id].to_owned())).collect();
 
-        // SentencePiece has its usual places for these.
-        let mark = |key, usual| -> Result<_> {
-            Ok(own.count(key)?.into_iter().chain((kind == "llama").then_some(usual)).find(|&id| id < tokens.len()))
-        };
-        let (begin, end) = (mark("bos_token_id", 1)?, mark("eos_token_id", 2)?);
-        let marks = [begin, end].map(|id| Some(tokens[id?].to_owned()));
-        let begins = own.flag("add_bos_token")?.unwrap_or(usually_begins);
-        let first = begin.filter(|_| begins).map(|id| id as u32);
+        // llama.cpp gives a template these two even if the model lacks them.
+        let mut named_tokens = BTreeMap::from(["bos_token", "eos_token"].map(|name| (name.into(), String::new())));
+        let mut first = None;
+        for (name, key, usual) in NAMED_TOKENS {
+            let mut places = own.count(key).ok().flatten().into_iter().chain(usual.filter(|_| kind == "llama"));
+            let Some(id) = places.find(|&id| id < tokens.len()) else { continue };
+            named_tokens.insert(name.into(), tokens[id].into());
+            if name == "bos_token" && own.flag("add_bos_token")?.unwrap_or(usually_begins) {
+                first = Some(id as u32);
+            }
+        }
         let template = metadata
             .text("tokenizer.chat_template")?
             .map(|source| Template { source: source.into(), path: path.clone() });
-        Ok(Self(Arc::new(Parts { path, vocabulary, template, marks, first })))
+        Self::new(Parts { path, vocabulary, plain, template, named_tokens, first })
     }
 }
 
-/// One for each token. As in llama.cpp, the usual ends of a turn are special whatever the file says.
+/// The tokens at which llama.cpp ends a text. A model with no vocabulary may still name some.
+pub(in crate::llm) fn end_tokens(metadata: &Settings) -> Vec<u32> {
+    let own = metadata.under("tokenizer.ggml");
+    let named = NAMED_ENDS.iter().filter_map(|(key, _)| own.count(key).ok().flatten());
+    named
+        .chain(spelled_ends(&own, &own.texts("tokens").ok().flatten().unwrap_or_default()))
+        .map(|id| id as u32)
+        .collect()
+}
+
+/// Those that it knows by their spelling.
+fn spelled_ends(own: &Settings, tokens: &[&str]) -> Vec<usize> {
+    let unnamed = NAMED_ENDS.iter().filter(|(key, _)| own.get(key).is_none()).map(|(_, spellings)| *spellings);
+    let spellings: HashSet<&str> = unnamed.chain([USUAL_ENDS]).flat_map(str::split_whitespace).collect();
+    (0..tokens.len()).filter(|&id| spellings.contains(tokens[id])).collect()
+}
+
+/// One for each token. As in llama.cpp, an end that is known by its spelling is a control token.
 fn kinds(own: &Settings, tokens: &[&str]) -> Result<Vec<f64>> {
-    let listed = own.numbers("token_type")?.into_iter().flatten().chain(std::iter::repeat(NORMAL));
-    Ok(tokens.iter().zip(listed).map(|(token, kind)| if USUAL_ENDS.contains(token) { CONTROL } else { kind }).collect())
+    let mut kinds = own.numbers("token_type")?.unwrap_or_default();
+    kinds.resize(tokens.len(), NORMAL);
+    spelled_ends(own, tokens).into_iter().for_each(|id| kinds[id] = CONTROL);
+    Ok(kinds)
+}
+
+/// An added token may be spelled as an ordinary one is: `é` is also how a byte-level vocabulary writes the byte 0xE9. The
+/// library would give the two one id, so the added tokens get theirs from a model that has nothing else.
+fn vocabulary(mut description: Json, tokens: &[&str], kinds: &[f64]) -> Result<tokenizers::Tokenizer, String> {
+    let is_added = |&id: &usize| [UNKNOWN, CONTROL, USER_DEFINED].contains(&kinds[id]);
+    let is_padding = |&id: &usize| kinds[id] == UNUSED && tokens[id].starts_with("[PAD");
+    let (added, ordinary): (Vec<usize>, Vec<usize>) =
+        (0..tokens.len()).filter(|id| !is_padding(id)).partition(is_added);
+    let entry = |&id: &usize| (tokens[id], id);
+    let mut model = description["model"].take();
+    model["vocab"] = added.iter().chain(&ordinary).map(entry).collect();
+
+    description["model"] = json!({ "type": "BPE", "vocab": added.iter().map(entry).collect::<Json>(), "merges": [] });
+    let described = |&id: &usize| {
+        json!({
+            "id": id, "content": tokens[id], "special": kinds[id] != USER_DEFINED,
+            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+        })
+    };
+    description["added_tokens"] = added.iter().map(described).collect();
+    let mut vocabulary = formats::tokenizer(&description)?;
+    vocabulary.with_model(formats::tokenizer(&json!({ "model": model }))?.get_model().clone());
+    Ok(vocabulary)
 }
 
 /// Merges of bytes, within words. Also gives whether such a model's texts usually start with a mark.
@@ -129,15 +189,9 @@ fn of_pieces(own: &Settings, tokens: &[&str]) -> Result<Json> {
     }
     merges.sort_by(|a, b| b.0.total_cmp(&a.0));
 
-    let replace = |from, to| json!({ "type": "Replace", "pattern": { "String": from }, "content": to });
-    let (mut normalizers, mut decoders) = (
-        vec![replace(" ", "▁")],
-        vec![replace("▁", " "), json!({ "type": "ByteFallback" }), json!({ "type": "Fuse" })],
-    );
-    if own.flag("add_space_prefix")?.unwrap_or(true) {
-        normalizers.push(json!({ "type": "Prepend", "prepend": "▁" }));
-        decoders.push(json!({ "type": "Strip", "content": " ", "start": 1, "stop": 0 }));
-    }
+    let adds_space = own.flag("add_space_prefix")?.unwrap_or(true);
+    let mut normalizers = vec![json!({ "type": "Replace", "pattern": { "String": " " }, "content": "▁" })];
+    normalizers.extend(adds_space.then(|| json!({ "type": "Prepend", "prepend": "▁" })));
     Ok(json!({
         "normalizer": { "type": "Sequence", "normalizers": normalizers },
         "model": {
@@ -145,6 +199,6 @@ fn of_pieces(own: &Settings, tokens: &[&str]) -> Result<Json> {
             "byte_fallback": true,
             "unk_token": tokens.get(own.count("unknown_token_id")?.unwrap_or(0)),
         },
-        "decoder": { "type": "Sequence", "decoders": decoders },
+        "decoder": sentencepiece_decoder(adds_space),
     }))
 }

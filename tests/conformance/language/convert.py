@@ -70,7 +70,9 @@ def write_gguf(model, folder, pre, path, dtype="f4", **writing):
     out.add_key_length(depth)
     out.add_value_length(depth)
     out.add_layer_norm_rms_eps(config.rms_norm_eps)
-    out.add_sliding_window(5)  # It must change nothing.
+    # These must change nothing.
+    out.add_sliding_window(5)
+    out.add_rope_scaling_yarn_beta_fast(2.0)
     add_rotary(out, model)
     add_vocabulary(out, folder, pre)
 

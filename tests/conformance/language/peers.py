@@ -23,18 +23,22 @@ def messages(chat):
     return [{"role": role, "content": content} for role, content in chat]
 
 
-def by_transformers(model, folder, prompt, kind=hf.PreTrainedTokenizerFast):
+def tokens_by_transformers(tokenizer, more_texts):
+    spelled = [tokenizer.apply_chat_template(messages(chat), add_generation_prompt=True) for chat in CHATS]
+    encoded = [(text, tokenizer.encode(text)) for text in [*TEXTS, *more_texts]]
+    return {
+        "texts": [(text, ids, tokenizer.decode(ids, skip_special_tokens=True)) for text, ids in encoded],
+        "chats": [(chat, ids["input_ids"]) for chat, ids in zip(CHATS, spelled, strict=True)],
+    }
+
+
+def by_transformers(model, folder, prompt, kind=hf.AutoTokenizer):
     """The answers, and the logits after each token of the prompt. `folder` has the tokenizer."""
     tokenizer = kind.from_pretrained(folder)
     ids = torch.tensor([tokenizer.encode(prompt)])
     greedy = hf.GenerationConfig(max_new_tokens=NEW_TOKENS, do_sample=False, eos_token_id=-1, pad_token_id=0)
     new = model.generate(ids, greedy, attention_mask=torch.ones_like(ids))
-    spelled = [tokenizer.apply_chat_template(messages(chat), add_generation_prompt=True) for chat in CHATS]
-    answers = {
-        "texts": [(text, tokenizer.encode(text)) for text in [*TEXTS, prompt]],
-        "chats": [(chat, ids["input_ids"]) for chat, ids in zip(CHATS, spelled, strict=True)],
-        "greedy": new[0, ids.shape[1] :].tolist(),
-    }
+    answers = tokens_by_transformers(tokenizer, [prompt]) | {"greedy": new[0, ids.shape[1] :].tolist()}
     return answers, model(ids).logits[0].numpy()
 
 

@@ -10,11 +10,13 @@ from pathlib import Path
 import torch
 import transformers as hf
 from blocks import write_formats
+from classes import write_classes
 from convert import write_gguf
 from huggingface_hub import snapshot_download
 from peers import by_llama_cpp, by_transformers, run
 from safetensors.numpy import save_file
 from safetensors.torch import save_file as save_torch
+from templates import write_templates
 from vocabularies import TEXTS, small_tokenizer
 
 torch.set_grad_enabled(False)
@@ -45,6 +47,30 @@ TINY = {
     "qwen3": ("qwen3", "qwen2", {"head_dim": 32}, True),
     "qwen3-yarn": ("qwen3", "qwen2", {"head_dim": 32, "rope_parameters": YARN | SCALED}, True),
     "smollm3": ("smollm3", "llama-bpe", {"num_hidden_layers": 4, "pad_token_id": None}, True),
+}
+LEFT_OUT = object()
+ALTERNATING = {"sliding_window": 7, "layer_types": ["full_attention", "sliding_attention"]}
+# Settings that are put into config.json after it is saved. name: (kind of model, kind of tokenizer, settings, edits)
+EDITED = {
+    "mistral-layer-types": ("mistral", None, {"head_dim": 16}, ALTERNATING),
+    "llama-ignores": (
+        "llama",
+        None,
+        {"attention_bias": True, "mlp_bias": True},
+        {"partial_rotary_factor": 0.5, "attention_bias": False, "use_sliding_window": True, "max_window_layers": 0},
+    ),
+    "smollm3-layer-types": ("smollm3", "llama-bpe", {"pad_token_id": None}, ALTERNATING),
+    "qwen2-older-rope": (
+        "qwen2",
+        "qwen2",
+        {},
+        {
+            "rope_parameters": LEFT_OUT,
+            "rope_scaling": {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128, "beta_fast": 0},
+            "original_max_position_embeddings": 32,
+            "rope_theta": 500.0,
+        },
+    ),
 }
 # Each mixes several formats, as real files do.
 MIXES = ["q2_k", "q3_k_m", "q4_k_m", "q5_k_m", "q5_1", "iq4_nl"]
@@ -104,7 +130,13 @@ def tiny_cases(root):
     model.save_pretrained(folder)
     (folder / "special_tokens_map.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>"}))
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "LlamaTokenizer", "legacy": False}))
-    yield folder, by_transformers(model, folder, PROMPT, hf.AutoTokenizer)
+    yield folder, by_transformers(model, folder, PROMPT)
+
+    for name, (kind, pre, settings, edits) in EDITED.items():
+        tiny_model(folder := root / name, kind, pre, settings).save_pretrained(folder)
+        config = json.loads((folder / "config.json").read_text()) | edits
+        (folder / "config.json").write_text(json.dumps({key: own for key, own in config.items() if own != LEFT_OUT}))
+        yield folder, by_transformers(hf.AutoModelForCausalLM.from_pretrained(folder), folder, PROMPT)
 
     model = tiny_model(root / "wide", "llama", "llama-bpe", {"hidden_size": 256, "intermediate_size": 512})
     write_gguf(model, root / "wide", "llama-bpe", root / "wide/f32.gguf")
@@ -116,7 +148,8 @@ def tiny_cases(root):
 def smollm_cases(root):
     folder, prompt = Path(snapshot_download(SMOLLM, allow_patterns=["*.json", "model.safetensors"])), TEXTS[0] + " It"
     model = hf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    yield SMOLLM, by_transformers(model, folder, prompt)
+    # AutoTokenizer would drop the rule for digits that the model was trained with, and that llama.cpp has too.
+    yield SMOLLM, by_transformers(model, folder, prompt, hf.PreTrainedTokenizerFast)
     write_gguf(model, folder, "smollm", root / "smollm-f16.gguf", "f2")
     run("llama-quantize", root / "smollm-f16.gguf", root / "smollm-q4_k_m.gguf", "q4_k_m")
     for path in (root / "smollm-f16.gguf", root / "smollm-q4_k_m.gguf"):
@@ -140,5 +173,7 @@ if __name__ == "__main__":
     root = parser.parse_args().folder
     root.mkdir(parents=True, exist_ok=True)
     write_formats(root)
+    write_templates(root)
+    write_classes(root)
     write(root, "tiny", tiny_cases(root))
     write(root, "smollm", smollm_cases(root))
