@@ -146,4 +146,4 @@ pub use session::{DeviceTensor, Input, Outputs, Request, Session};
 pub use session::{TunedProblem, Tuning};
 pub use tensor::{Constant, DType, Dim, Element, Format, Precision, SparseMatrix, Tensor, TensorInfo};
 #[cfg(feature = "text")]
-pub use text::{EmbedOptions, Embedder, Embedding};
+pub use text::{EmbedOptions, Embedder, Embedding, Pooling};

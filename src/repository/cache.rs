@@ -1,90 +1,140 @@
 //! The cache that Hugging Face's tools share. In a model's folder:
 //!
 //! - `refs/REVISION` holds a commit;
-//! - `blobs/ETAG` holds the bytes of a file;
+//! - `blobs/ETAG` holds the bytes of a file, and `blobs/ETAG.incomplete` those of a download so far;
 //! - `snapshots/COMMIT/FILE` is a link to a blob;
-//! - `.no_exist/COMMIT/FILE` says that the commit has no such file.
+//! - `.no_exist/COMMIT/FILE` says that the commit has no such file;
+//! - `trees/COMMIT.json`, which `snapshot_download` writes, lists the files that it has.
+//!
+//! Whoever downloads a blob holds a lock on `.locks/MODEL/ETAG.lock`, beside that folder.
 
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use super::download::Remote;
-use super::http::variable;
-use crate::error::{Error, Result};
+use aws_lc_rs::digest;
+
+use super::download::{disk_failure, download, hex};
+use super::http::{Client, Failure, TICK};
+use super::remote::Remote;
+use crate::error::Result;
 use crate::progress::Listener;
 use crate::saving::save;
 
-pub(super) struct Cache<'a> {
-    model: &'a str,
+/// One model's part of the cache.
+pub(super) struct Cache {
     folder: PathBuf,
-    token: Option<String>,
+    locks: PathBuf,
 }
 
-impl<'a> Cache<'a> {
-    pub fn of(model: &'a str) -> Result<Self> {
-        let path = |name| variable(name).map(PathBuf::from);
-        let caches = path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let home = path("HF_HOME").or(caches.map(|caches| caches.join("huggingface")));
-        let root =
-            path("HF_HUB_CACHE").or(path("HUGGINGFACE_HUB_CACHE")).or(home.as_ref().map(|home| home.join("hub")));
-        let root = root
-            .ok_or_else(|| Error::file(Path::new(model), "there is no home folder to download it to: set HF_HOME"))?;
-        let saved = path("HF_TOKEN_PATH")
-            .or(home.map(|home| home.join("token")))
-            .and_then(|path| fs::read_to_string(path).ok());
-        let token = variable("HF_TOKEN").or(saved).map(|token| token.trim().to_owned()).filter(|own| !own.is_empty());
-        Ok(Self { model, folder: root.join(format!("models--{}", model.replace('/', "--"))), token })
+/// What the cache knows of a file.
+pub(super) enum Entry {
+    At(PathBuf),
+    /// The model has it, and the cache does not.
+    Missing,
+    Absent,
+    Unknown,
+}
+
+impl Cache {
+    pub fn new(root: &Path, model: &str) -> Self {
+        let name = format!("models--{}", model.replace('/', "--"));
+        Self { folder: root.join(&name), locks: root.join(".locks").join(name) }
     }
 
-    /// None if the model has no such file.
-    pub fn fetch(&self, revision: &str, name: &str, listener: &mut Listener) -> Result<Option<PathBuf>> {
-        let reference = self.folder.join("refs").join(revision);
-        let known = fs::read_to_string(&reference).ok().map(|commit| commit.trim().to_owned());
-        let commit =
-            known.into_iter().chain([revision.to_owned()]).find(|commit| is_hash(commit) && commit.len() == 40);
-        let within = |part: &str, commit: &str| self.folder.join(part).join(commit).join(name);
-        match commit.as_deref() {
-            Some(commit) if within("snapshots", commit).is_file() => return Ok(Some(within("snapshots", commit))),
-            Some(commit) if within(".no_exist", commit).is_file() => return Ok(None),
-            _ => {}
-        }
-        // All of a model's files come from one commit.
-        let mut remote = Remote::find(self.model, commit.as_deref().unwrap_or(revision), name, self.token.as_deref())?;
-        // A 404 that names no commit may be a proxy's, so it is not remembered.
-        let Some(commit) = remote.commit.take().filter(|commit| is_hash(commit)).map(|named| commit.unwrap_or(named))
-        else {
-            return if remote.exists {
-                Err(remote.error("the answer names no commit, so it may be a proxy's page and not the hub's"))
-            } else {
-                Ok(None)
-            };
-        };
-        if commit != revision {
-            save(&reference, &commit)?;
-        }
-        if !remote.exists {
-            return save(&within(".no_exist", &commit), "").map(|()| None);
-        }
-        let snapshot = within("snapshots", &commit);
-        match remote.etag.take().filter(|etag| cfg!(unix) && is_hash(etag)) {
-            Some(etag) => {
-                let blob = self.folder.join("blobs").join(&etag);
-                if !blob.is_file() {
-                    remote.download(&blob, listener)?;
-                }
-                let to_blob = PathBuf::from_iter(
-                    std::iter::repeat_n("..", 1 + Path::new(name).components().count()).chain(["blobs", &etag]),
-                );
-                link(&to_blob, &snapshot).map_err(|error| Error::file(&snapshot, error))?;
-            }
-            None => remote.download(&snapshot, listener)?,
-        }
-        Ok(Some(snapshot))
+    pub fn commit(&self, revision: &str) -> Option<String> {
+        let named = fs::read_to_string(self.folder.join("refs").join(revision)).ok().map(|own| own.trim().to_owned());
+        named.into_iter().chain([revision.to_owned()]).find(|commit| is_hash(commit) && commit.len() == 40)
     }
+
+    pub fn set_commit(&self, revision: &str, commit: &str) -> Result<()> {
+        save(&self.folder.join("refs").join(revision), commit)
+    }
+
+    fn path(&self, part: &str, commit: &str, name: &str) -> PathBuf {
+        self.folder.join(part).join(commit).join(name)
+    }
+
+    pub fn entry(&self, commit: &str, name: &str) -> Entry {
+        let snapshot = self.path("snapshots", commit, name);
+        if snapshot.is_file() {
+            return Entry::At(snapshot);
+        }
+        match self.lists(commit, name) {
+            Some(true) => Entry::Missing,
+            Some(false) => Entry::Absent,
+            None if self.path(".no_exist", commit, name).is_file() => Entry::Absent,
+            None => Entry::Unknown,
+        }
+    }
+
+    fn lists(&self, commit: &str, name: &str) -> Option<bool> {
+        let tree = fs::read(self.folder.join("trees").join(format!("{commit}.json"))).ok()?;
+        let tree: serde_json::Value = serde_json::from_slice(&tree).ok()?;
+        Some(tree["files"].as_object().filter(|_| tree["format_version"] == 1)?.contains_key(name))
+    }
+
+    /// A cache that cannot be written only costs the question again.
+    pub fn note_absence(&self, commit: &str, name: &str) {
+        _ = save(&self.path(".no_exist", commit, name), "");
+    }
+
+    pub fn has_weights(&self, commit: &str) -> bool {
+        has_weights(&self.path("snapshots", commit, ""))
+    }
+
+    pub fn store(
+        &self,
+        client: &Client,
+        remote: &Remote,
+        [commit, name]: [&str; 2],
+        listener: &mut Listener,
+    ) -> Result<PathBuf, Failure> {
+        let snapshot = self.path("snapshots", commit, name);
+        let etag = remote.etag.as_ref().filter(|etag| is_hash(etag));
+        let unnamed = || hex(digest::digest(&digest::SHA256, format!("{commit}/{name}").as_bytes()));
+        let (key, blobs) = (etag.cloned().unwrap_or_else(unnamed), self.folder.join("blobs"));
+        let is_linked = cfg!(unix) && etag.is_some();
+        let path = if is_linked { blobs.join(&key) } else { snapshot.clone() };
+        if !path.is_file() {
+            let _lock = self.lock(&key, client)?;
+            for folder in [&blobs, snapshot.parent().unwrap_or(&blobs)] {
+                fs::create_dir_all(folder).map_err(disk_failure(folder))?;
+            }
+            // Another process may have had the lock for this very file.
+            if !path.is_file() {
+                download(client, remote, [&blobs.join(format!("{key}.incomplete")), &path], listener)?;
+            }
+        }
+        if is_linked {
+            let up = std::iter::repeat_n("..", 1 + Path::new(name).components().count());
+            link(&PathBuf::from_iter(up.chain(["blobs", &key])), &snapshot).map_err(disk_failure(&snapshot))?;
+        }
+        Ok(snapshot)
+    }
+
+    fn lock(&self, key: &str, client: &Client) -> Result<File, Failure> {
+        let path = self.locks.join(format!("{key}.lock"));
+        let file = fs::create_dir_all(&self.locks).and_then(|()| File::create(&path)).map_err(disk_failure(&path))?;
+        // Any other error means a disk that has no locks.
+        while let Err(TryLockError::WouldBlock) = file.try_lock() {
+            client.sleep(TICK)?;
+        }
+        Ok(file)
+    }
+}
+
+fn has_weights(folder: &Path) -> bool {
+    folder.read_dir().into_iter().flatten().flatten().any(|entry| match entry.file_type() {
+        Ok(kind) if kind.is_dir() => has_weights(&entry.path()),
+        _ => {
+            entry.path().extension().is_some_and(|own| ["onnx", "safetensors", "gguf"].iter().any(|kind| own == *kind))
+        }
+    })
 }
 
 /// What a server names becomes a part of a path, so it is held to this.
-fn is_hash(text: &str) -> bool {
+pub(super) fn is_hash(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 

@@ -5,12 +5,19 @@ mod cache;
 #[cfg(feature = "hub")]
 mod download;
 #[cfg(feature = "hub")]
+mod environment;
+#[cfg(feature = "hub")]
 mod http;
+#[cfg(feature = "hub")]
+mod hub;
+#[cfg(feature = "hub")]
+mod remote;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::formats::{Contents, File};
 use crate::paths::stays_inside;
@@ -19,7 +26,8 @@ use crate::progress::{Listener, Progress};
 /// The files of a model: a folder, or a name on the Hugging Face hub such as `Xenova/all-MiniLM-L6-v2`.
 ///
 /// A file from the hub is downloaded when it is first asked for, into the cache that Hugging Face's own
-/// tools use. What is in that cache is used without asking the hub for anything newer.
+/// tools use. What is in that cache is used without asking the hub for anything newer, unless it is told to
+/// [`refresh`](Self::refresh). A download that was interrupted goes on from where it stopped.
 ///
 /// ```no_run
 /// use tilewright::{Gpu, Repository};
@@ -30,21 +38,57 @@ use crate::progress::{Listener, Progress};
 /// ```
 pub struct Repository {
     place: PathBuf,
-    revision: String,
+    options: HubOptions,
     listener: Listener,
     own_files: Option<Box<Finder>>,
+    other_models: Option<Box<Opener>>,
+    /// How much a file that may be lacking is needed.
+    optional: Need,
+    #[cfg(feature = "hub")]
+    hub: Option<hub::Hub>,
 }
 
 type Finder = dyn FnMut(&str) -> io::Result<Option<Arc<dyn Contents>>> + Send;
+type Opener = dyn FnMut(&str) -> Repository + Send;
+
+/// What is None is left to the environment.
+#[derive(Clone, Default)]
+struct HubOptions {
+    revision: Option<String>,
+    offline: Option<bool>,
+    cache_folder: Option<PathBuf>,
+    token: Option<String>,
+    refresh: bool,
+    cancel: Cancel,
+}
+
+impl HubOptions {
+    fn revision(&self) -> &str {
+        self.revision.as_deref().unwrap_or("main")
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Required,
+    /// The model may lack it.
+    Optional,
+    /// The model itself may be gone, or closed to us.
+    IfAccessible,
+}
 
 impl Repository {
     /// A folder, if there is one at that path, and otherwise a name on the hub.
     pub fn new(folder_or_name: impl AsRef<Path>) -> Self {
         Self {
             place: folder_or_name.as_ref().to_owned(),
-            revision: "main".into(),
+            options: HubOptions::default(),
             listener: Box::new(|_| {}),
             own_files: None,
+            other_models: None,
+            optional: Need::Optional,
+            #[cfg(feature = "hub")]
+            hub: None,
         }
     }
 
@@ -56,10 +100,54 @@ impl Repository {
         Self { own_files: Some(Box::new(find)), ..Self::new(name) }
     }
 
+    /// For an app that fetches from the hub itself: `open` gives another model's files by its name there. An
+    /// [`Embedder`](crate::Embedder) looks in the model that this one was exported from for settings that it lacks.
+    #[must_use]
+    pub fn with_other_models(self, open: impl FnMut(&str) -> Self + Send + 'static) -> Self {
+        Self { other_models: Some(Box::new(open)), ..self }
+    }
+
     /// A branch, tag or commit on the hub, in place of `main`.
     #[must_use]
     pub fn revision(self, revision: impl Into<String>) -> Self {
-        Self { revision: revision.into(), ..self }
+        self.changed(|options| options.revision = Some(revision.into()))
+    }
+
+    /// Whether to use only the cache. By default, `HF_HUB_OFFLINE` or `TRANSFORMERS_OFFLINE` says.
+    #[must_use]
+    pub fn offline(self, offline: bool) -> Self {
+        self.changed(|options| options.offline = Some(offline))
+    }
+
+    /// Whether to ask the hub for the revision's newest commit. Files that have not changed are not downloaded again.
+    #[must_use]
+    pub fn refresh(self, refresh: bool) -> Self {
+        self.changed(|options| options.refresh = refresh)
+    }
+
+    /// Where the cache is, in place of `HF_HUB_CACHE` or `~/.cache/huggingface/hub`.
+    #[must_use]
+    pub fn cache_folder(self, folder: impl Into<PathBuf>) -> Self {
+        self.changed(|options| options.cache_folder = Some(folder.into()))
+    }
+
+    /// The token for a private or gated model, in place of `HF_TOKEN` or the saved one.
+    #[must_use]
+    pub fn token(self, token: impl Into<String>) -> Self {
+        self.changed(|options| options.token = Some(token.into()))
+    }
+
+    /// Lets another thread stop a download, which then gives [`Error::Cancelled`]. What has arrived is kept.
+    #[must_use]
+    pub fn cancel(self, cancel: &Cancel) -> Self {
+        self.changed(|options| options.cancel = cancel.clone())
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut HubOptions)) -> Self {
+        change(&mut self.options);
+        #[cfg(feature = "hub")]
+        self.hub.take();
+        self
     }
 
     /// Calls `listener` while a file is downloaded.
@@ -139,7 +227,7 @@ impl Repository {
         if let [only] = &self.names_ending(extension)[..] {
             return Ok(only.clone());
         }
-        // Offline, this says so.
+        // If the hub could not be asked, this says so.
         self.find(names[0])?;
         let advice = match self.names_ending("pytorch_model.bin").is_empty() {
             true => "Name the file to use",
@@ -154,17 +242,32 @@ impl Repository {
         self.optional_file(name)?.map_or(Ok(serde_json::Value::Null), |file| file.json())
     }
 
-    /// As [`open`](Self::open), for one that a model may lack. An offline cache that another tool
-    /// filled has only what that tool wanted, so there a missing one is taken not to exist.
+    /// As [`open`](Self::open), for one that a model may lack. A cache that another tool filled has no record of
+    /// that, so if the hub cannot be asked, one that is not there is taken not to exist.
     pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<File>> {
-        match self.find(name) {
-            #[cfg(feature = "hub")]
-            Err(Error::Download { .. }) if download::is_offline() => Ok(None),
-            found => found,
-        }
+        self.look_for(name, self.optional)
     }
 
     pub(crate) fn find(&mut self, name: &str) -> Result<Option<File>> {
+        self.look_for(name, Need::Required)
+    }
+
+    /// Another model on the hub, if this one is from there. A folder never leads to the network.
+    #[cfg(feature = "text")]
+    pub(crate) fn other_model(&mut self, name: &str) -> Option<Self> {
+        #[cfg(feature = "hub")]
+        if let Some(hub) = &self.hub {
+            return Some(Self { hub: Some(hub.other(name)?), optional: Need::IfAccessible, ..Self::new(name) });
+        }
+        self.other_models.as_mut().map(|open| open(name))
+    }
+
+    #[cfg(feature = "text")]
+    pub(crate) fn has_other_models(&self) -> bool {
+        self.is_on_hub() || self.other_models.is_some()
+    }
+
+    fn look_for(&mut self, name: &str, need: Need) -> Result<Option<File>> {
         if !stays_inside(name) {
             return Err(Error::file(&self.place, format!("{name:?} is not the path of a file inside it")));
         }
@@ -172,39 +275,41 @@ impl Repository {
         if let Some(find) = &mut self.own_files {
             return Ok(find(name).map_err(|error| Error::file(&path, error))?.map(|own| File::of(path, own)));
         }
-        let found = if self.place.is_dir() { path.exists().then_some(path) } else { self.fetch(name)? };
+        let found = match self.place.metadata().ok().filter(|_| !self.is_on_hub()) {
+            Some(folder) if folder.is_dir() => path.exists().then_some(path),
+            Some(_) => return Err(Error::file(&self.place, "it is a file. Give the model's folder")),
+            None => self.fetch(name, need)?,
+        };
         found.map(|path| File::open(&path)).transpose()
     }
+}
 
-    #[cfg(feature = "hub")]
-    fn fetch(&mut self, name: &str) -> Result<Option<PathBuf>> {
-        let is_word = |part: &str| {
-            part.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-                // The cache spells the slash so.
-                && !part.contains("--")
-        };
-        if self.place.is_file() {
-            return Err(Error::file(&self.place, "it is a file. Give the model's folder"));
-        }
-        let model = self.place.to_str().filter(|model| !self.place.exists() && model.splitn(2, '/').all(is_word));
-        let model = model.ok_or_else(|| {
-            Error::file(&self.place, "there is no such folder, and it is not a name on the hub, such as owner/model")
-        })?;
-        if !stays_inside(&self.revision) {
-            return Err(Error::file(&self.place, format!("{:?} is not a revision", self.revision)));
-        }
-        cache::Cache::of(model)?.fetch(&self.revision, name, &mut self.listener)
+#[cfg(feature = "hub")]
+impl Repository {
+    /// Whether it has been found to be.
+    fn is_on_hub(&self) -> bool {
+        self.hub.is_some()
     }
 
-    #[cfg(not(feature = "hub"))]
-    fn fetch(&mut self, _: &str) -> Result<Option<PathBuf>> {
+    fn fetch(&mut self, name: &str, need: Need) -> Result<Option<PathBuf>> {
+        let hub = self.hub.take().map_or_else(|| hub::Hub::open(&self.place, &self.options), Ok)?;
+        self.hub.insert(hub).fetch(name, need, &mut self.listener)
+    }
+}
+
+#[cfg(not(feature = "hub"))]
+impl Repository {
+    fn is_on_hub(&self) -> bool {
+        false
+    }
+
+    fn fetch(&mut self, _: &str, _: Need) -> Result<Option<PathBuf>> {
         Err(Error::file(&self.place, "there is no such folder, and the `hub` feature is off"))
     }
 }
 
 impl fmt::Debug for Repository {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Repository({} at {})", self.place.display(), self.revision)
+        write!(f, "Repository({} at {})", self.place.display(), self.options.revision())
     }
 }

@@ -4,24 +4,26 @@ use std::fmt;
 
 use tokenizers::{Encoding, PostProcessor, Tokenizer, TruncationDirection};
 
-use super::settings::{Pooling, Settings};
+use super::options::{EmbedOptions, Prompt};
+use super::output::{self, SCORES, not_an_embedding};
+use super::settings::Settings;
 use crate::error::{Error, Result};
 use crate::formats;
 use crate::gpu::Gpu;
-use crate::graph::{Graph, Value};
-use crate::onnx::LoadOptions;
+use crate::graph::Graph;
 use crate::progress::Progress;
 use crate::repository::Repository;
 use crate::session::{Input, Session};
 use crate::tensor::{DType, Dim, Tensor};
 
-/// The output of a model that does its own pooling.
-const POOLED: &str = "sentence_embedding";
 const TOKENS_IN_A_BATCH: usize = 4096;
 /// This much padding is not worth another run, with its own plan.
 const FREE_PADDING: usize = 64;
 
-/// A sentence encoder: a tokenizer, an ONNX model, and the pooling that its repository names, or else the mean.
+/// A sentence encoder: a tokenizer, an ONNX model, and the pooling, prompts and limit that its repository names.
+///
+/// An export on the hub that lacks those takes them from the model that it was exported from. A text's vector does
+/// not depend on the texts that are embedded with it.
 ///
 /// ```no_run
 /// use tilewright::{Embedder, Gpu, Repository};
@@ -39,27 +41,18 @@ pub struct Embedder {
     model: Session,
     output: String,
     pooling: Session,
+    prefix: String,
+    batching: Batching,
 }
 
-/// Which file an [`Embedder`] runs, and how.
-#[derive(Clone, Debug, Default)]
-pub struct EmbedOptions {
-    file: Option<String>,
-    load: LoadOptions,
-}
-
-impl EmbedOptions {
-    /// A file of the repository, in place of its [usual one](Repository::onnx).
-    #[must_use]
-    pub fn file(self, file: impl Into<String>) -> Self {
-        Self { file: Some(file.into()), ..self }
-    }
-
-    /// How to run the model.
-    #[must_use]
-    pub fn load(self, load: LoadOptions) -> Self {
-        Self { load, ..self }
-    }
+/// Which texts can share a run without changing each other's vectors.
+#[derive(Clone, Copy)]
+enum Batching {
+    Padded,
+    /// With no attention mask, padding would be read as text.
+    OfOneLength,
+    /// Dynamic quantisation finds one scale for a whole batch.
+    Alone,
 }
 
 /// What a text means.
@@ -77,33 +70,54 @@ pub struct Embedding {
 impl Embedder {
     /// Reads a repository's `tokenizer.json`, settings and model.
     pub fn from_repository(gpu: &Gpu, repository: &mut Repository, options: &EmbedOptions) -> Result<Self> {
-        let model = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
-        let (model, settings) = (gpu.load_with(&model, &options.load)?, Settings::of(repository)?);
+        let settings = Settings::of(repository, options.pooling)?;
+        // This comes after the settings: it is a long download, and a cache that has it counts as whole.
+        let onnx = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
         let file = repository.open("tokenizer.json")?;
         let mut tokenizer = formats::tokenizer(&file.json()?).map_err(|reason| file.error(reason))?;
         let padding =
             tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| file.error(error))?;
 
-        let named = |name: &str| model.outputs().iter().find(|output| output.name == name);
-        let output = named(POOLED).or(named("last_hidden_state")).unwrap_or(&model.outputs()[0]).name.clone();
-        if settings.has_head && output != POOLED {
-            let reason = format!(
-                "the model has layers beside its encoder and pooling, and the file has no output {POOLED:?} with them"
-            );
-            return Err(Error::Unsupported { what: "this sentence encoder".into(), reason });
+        let has_prompt = options.prompt.is_some() || !settings.prompts.is_empty();
+        let prefers_tokens = options.pooling.is_some() || has_prompt && !settings.pools_prompt;
+        let output = output::choose(onnx.outputs(), &settings, prefers_tokens)?;
+        if settings.poolings.is_empty() && output.shape.as_ref().is_some_and(|shape| shape.len() == 3) {
+            return Err(no_pooling());
         }
-        let poolings = settings.poolings.clone();
-        let pooling = gpu.compile_source(move |request| {
-            let g = Graph::new();
-            let x = g.input("x", request.dtype("x")?, request.shape("x")?).cast(DType::F32);
-            let mask = g.input("mask", DType::Bool, request.shape("mask")?).unsqueeze(-1);
-            let pooled =
-                if x.rank() == 2 { x } else { g.concat(1, poolings.iter().map(|&pooling| pool(pooling, x, mask))) };
-            g.output("vectors", pooled / (pooled * pooled).sum(1).sqrt().maximum(1e-12).unsqueeze(1));
-            Ok(g)
-        });
-        Ok(Self { tokenizer, settings, padding, model, output, pooling })
+        let batching = match onnx.inputs().iter().any(|input| input.name == "attention_mask") {
+            _ if onnx.operators().any(|(name, _)| name.contains("DynamicQuantize")) => Batching::Alone,
+            true => Batching::Padded,
+            false => Batching::OfOneLength,
+        };
+        let (model, pooling) = (gpu.load_with(&onnx, &options.load)?, pooling_session(gpu, &settings));
+        let (output, prefix) = (output.name.clone(), String::new());
+        let mut embedder = Self { tokenizer, settings, padding, model, output, pooling, prefix, batching };
+        match options.prompt.clone().or(embedder.settings.default_prompt.clone().map(Prompt::Named)) {
+            Some(Prompt::Named(name)) => embedder.set_prompt_name(&name)?,
+            Some(Prompt::Text(prefix)) => embedder.set_prefix(prefix),
+            None => {}
+        }
+        Ok(embedder)
+    }
+
+    /// What is put before each text.
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// Puts this before each text from now on.
+    pub fn set_prefix(&mut self, prefix: impl Into<String>) {
+        self.prefix = prefix.into();
+    }
+
+    /// Puts one of the model's own prompts before each text from now on. Many have one for queries and another for documents.
+    pub fn set_prompt_name(&mut self, name: &str) -> Result<()> {
+        let names = Vec::from_iter(self.settings.prompts.keys());
+        let unknown =
+            || Error::input("prompt name", format!("the model has no prompt {name:?}. Its prompts are {names:?}"));
+        self.prefix = self.settings.prompts.get(name).ok_or_else(unknown)?.clone();
+        Ok(())
     }
 
     /// Calls `listener` while weights are uploaded and pipelines are compiled.
@@ -119,8 +133,10 @@ impl Embedder {
 
     /// An embedding for each text.
     pub async fn embed_async(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Embedding>> {
-        let (encodings, mut embeddings): (Vec<Encoding>, Vec<Embedding>) =
-            texts.iter().map(|text| self.encode(text.as_ref())).collect::<Result<_>>()?;
+        let (encodings, mut embeddings): (Vec<Encoding>, Vec<Embedding>) = texts
+            .iter()
+            .map(|text| self.encode(&format!("{}{}", self.prefix, text.as_ref())))
+            .collect::<Result<_>>()?;
         // Texts of about one length go together, so that little is padding.
         let mut order: Vec<usize> = (0..texts.len()).collect();
         order.sort_by_key(|&text| std::cmp::Reverse(encodings[text].len()));
@@ -128,8 +144,15 @@ impl Embedder {
         while let Some(&longest) = rest.first() {
             let length = self.fixed(1).unwrap_or(encodings[longest].len().max(1));
             let lengths = rest.iter().map(|&text| self.fixed(1).unwrap_or(encodings[text].len()));
-            let rows = self.fixed(0).unwrap_or_else(|| batch_size(length, lengths)).max(1);
-            let batch = rest.split_off(..rows.min(rest.len())).unwrap_or_default();
+            let count = match (self.batching, self.fixed(0)) {
+                (Batching::Alone, _) => 1,
+                (Batching::OfOneLength, rows) => {
+                    lengths.take_while(|&own| own == length).take(rows.unwrap_or(TOKENS_IN_A_BATCH / length)).count()
+                }
+                (Batching::Padded, rows) => rows.unwrap_or_else(|| batch_size(length, lengths)),
+            };
+            let (rows, batch) = (self.fixed(0).unwrap_or(count).max(1), rest.split_off(..count.clamp(1, rest.len())));
+            let batch = batch.unwrap_or_default();
             let vectors =
                 self.run(&batch.iter().map(|&text| &encodings[text]).collect::<Vec<_>>(), rows, length).await?;
             for (&text, vector) in batch.iter().zip(vectors.as_slice()?.chunks(vectors.shape()[1].max(1))) {
@@ -161,6 +184,15 @@ impl Embedder {
         Ok((encoding, embedding))
     }
 
+    /// How many of each text's first tokens are left out of the pooling: the prefix, and any mark before it.
+    fn unpooled_tokens(&self) -> Result<usize> {
+        if self.settings.pools_prompt || self.prefix.is_empty() {
+            return Ok(0);
+        }
+        let (prefix, _) = self.encode(&self.prefix)?;
+        Ok(prefix.get_special_tokens_mask().iter().rposition(|&is_mark| is_mark == 0).map_or(0, |last| last + 1))
+    }
+
     async fn run(&mut self, batch: &[&Encoding], rows: usize, length: usize) -> Result<Tensor> {
         let table = |entry: &dyn Fn(&Encoding, usize) -> u32, padding: u32| {
             let own = |index: usize| {
@@ -174,13 +206,14 @@ impl Embedder {
                 (0..rows * length).map(|index| own(index).unwrap_or(padding)).collect::<Vec<_>>(),
             )
         };
-        let (mask, mut inputs) = (table(&|_, _| 1, 0)?, Vec::new());
+        let (unpooled, mut inputs) = (self.unpooled_tokens()?, Vec::new());
+        let mask = table(&|_, at| u32::from(at >= unpooled), 0)?;
         for input in self.model.inputs() {
             let tensor = match input.name.as_str() {
                 "input_ids" => table(&|text, at| text.get_ids()[at], self.padding)?,
                 "token_type_ids" => table(&|text, at| text.get_type_ids()[at], 0)?,
                 "position_ids" => table(&|_, at| at as u32, 0)?,
-                "attention_mask" => mask.clone(),
+                "attention_mask" => table(&|_, _| 1, 0)?,
                 other => {
                     return Err(Error::input(
                         other,
@@ -193,9 +226,14 @@ impl Embedder {
         let inputs: Vec<(&str, &dyn Input)> =
             inputs.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
         let hidden = &self.model.run_on_device_async(&inputs).await?[self.output.as_str()];
-        if !matches!(*hidden.shape(), [own, _] | [own, _, _] if own == rows) {
-            let reason = format!("its shape is {:?}, so it is not a vector for each text or token", hidden.shape());
-            return Err(Error::Unsupported { what: format!("embedding by the output {:?}", self.output), reason });
+        match *hidden.shape() {
+            [_, 1] | [_, _, 1] => return Err(not_an_embedding(&self.output, SCORES)),
+            [_, _, _] if self.settings.poolings.is_empty() => return Err(no_pooling()),
+            [own, _] | [own, _, _] if own == rows => {}
+            ref shape => {
+                let reason = format!("its shape is {shape:?}, so it is not a vector for each text or token");
+                return Err(not_an_embedding(&self.output, &reason));
+            }
         }
         Ok(self.pooling.run_async(&[("x", hidden), ("mask", &mask.cast(DType::Bool))]).await?["vectors"].clone())
     }
@@ -206,18 +244,25 @@ fn batch_size(length: usize, lengths: impl Iterator<Item = usize>) -> usize {
     lengths.take(TOKENS_IN_A_BATCH / length).take_while(|&own| length - own <= own.max(FREE_PADDING)).count()
 }
 
-/// `x` is `[texts, tokens, depth]`, and `mask` is `[texts, tokens, 1]`.
-fn pool<'g>(pooling: Pooling, x: Value<'g>, mask: Value<'g>) -> Value<'g> {
-    let (count, sum) = (mask.cast(DType::F32).sum(1).maximum(1.0), |x: Value<'g>| mask.select(x, 0.0).sum(1));
-    let places = (x.graph().arange(x.dim(1)) + 1).cast(DType::F32).unsqueeze(-1);
-    match pooling {
-        Pooling::First => x.at(1, 0),
-        Pooling::Max => mask.select(x, f32::MIN).max(1),
-        Pooling::Mean => sum(x) / count,
-        Pooling::RootMean => sum(x) / count.sqrt(),
-        Pooling::WeightedMean => sum(x * places) / sum(places).maximum(1.0),
-        Pooling::Last => x.gather_along(1, (count - 1.0).cast(DType::I32).unsqueeze(1)).squeeze(1),
-    }
+fn no_pooling() -> Error {
+    let reason = "the model's files do not say how its tokens' vectors become one, and nor do those of any model that it \
+        was exported from and that can be reached. Its card may. Give --pooling mean|first|last, or in Rust \
+        `EmbedOptions::pooling`, or in JavaScript the option `pooling`";
+    Error::input("pooling", reason)
+}
+
+/// From the model's output `x`, and the `mask` of the tokens to pool, to `vectors` of length 1.
+fn pooling_session(gpu: &Gpu, settings: &Settings) -> Session {
+    let (poolings, truncate_dim) = (settings.poolings.clone(), settings.truncate_dim.unwrap_or(usize::MAX));
+    gpu.compile_source(move |request| {
+        let g = Graph::new();
+        let x = g.input("x", request.dtype("x")?, request.shape("x")?).cast(DType::F32);
+        let mask = g.input("mask", DType::Bool, request.shape("mask")?).unsqueeze(-1);
+        let pooled = if x.rank() == 2 { x } else { g.concat(1, poolings.iter().map(|pooling| pooling.apply(x, mask))) };
+        let kept = pooled.slice(1, ..pooled.dim(1).min(truncate_dim));
+        g.output("vectors", kept / (kept * kept).sum(1).sqrt().maximum(1e-12).unsqueeze(1));
+        Ok(g)
+    })
 }
 
 impl fmt::Debug for Embedder {

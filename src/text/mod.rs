@@ -1,6 +1,12 @@
 //! Models that take text.
 
 mod embedder;
+mod options;
+mod origin;
+mod output;
+mod pooling;
 mod settings;
 
-pub use embedder::{EmbedOptions, Embedder, Embedding};
+pub use embedder::{Embedder, Embedding};
+pub use options::EmbedOptions;
+pub use pooling::Pooling;

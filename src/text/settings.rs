@@ -1,22 +1,12 @@
 //! What a sentence encoder's repository says of how to use it.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value as Json;
 
+use super::{Pooling, origin};
 use crate::error::{Error, Result};
 use crate::repository::Repository;
-
-/// How the vectors of a text's tokens become one.
-#[derive(Clone, Copy)]
-pub(super) enum Pooling {
-    First,
-    Max,
-    Mean,
-    /// Later tokens count for more.
-    WeightedMean,
-    /// The sum over the root of the count.
-    RootMean,
-    Last,
-}
 
 /// In the order in which sentence-transformers joins them: the newer name, then the older flag.
 const POOLINGS: [(Pooling, &str, &str); 6] = [
@@ -29,50 +19,100 @@ const POOLINGS: [(Pooling, &str, &str); 6] = [
 ];
 
 pub(super) struct Settings {
+    /// Empty if nothing says how to pool.
     pub poolings: Vec<Pooling>,
+    /// Whether a prompt's own tokens are pooled too.
+    pub pools_prompt: bool,
     /// Whether there are further layers, which are not in the usual ONNX file.
     pub has_head: bool,
+    pub is_classifier: bool,
     pub most_tokens: usize,
     pub lowercases: bool,
+    pub prompts: BTreeMap<String, String>,
+    pub default_prompt: Option<String>,
+    /// How many of a vector's first elements are kept.
+    pub truncate_dim: Option<usize>,
+}
+
+/// A model, and then any that it was exported from.
+struct Sources<'a>(Vec<&'a mut Repository>);
+
+impl Sources<'_> {
+    /// The first file of this name, or null.
+    fn json(&mut self, name: &str) -> Result<Json> {
+        let found = self.0.iter_mut().map(|own| own.optional_json(name)).find(|own| !matches!(own, Ok(Json::Null)));
+        found.unwrap_or(Ok(Json::Null))
+    }
+
+    /// `modules.json` names it, so it is there to be had. Only a hub that cannot be asked is an error.
+    fn named_json(&mut self, name: &str) -> Result<Json> {
+        match self.json(name)? {
+            Json::Null => {
+                self.0.last_mut().map_or(Ok(None), |own| own.find(name))?.map_or(Ok(Json::Null), |own| own.json())
+            }
+            found => Ok(found),
+        }
+    }
 }
 
 impl Settings {
-    pub fn of(repository: &mut Repository) -> Result<Self> {
-        let modules = repository.optional_json("modules.json")?;
-        let module = |kind: &str| {
-            modules.as_array()?.iter().find(|module| module["type"].as_str().is_some_and(|name| name.ends_with(kind)))
-        };
-        let folder = module("Pooling").and_then(|module| module["path"].as_str()).unwrap_or("1_Pooling");
-        let pooling = repository.optional_json(&format!("{folder}/config.json"))?;
-        let modes =
-            pooling["pooling_mode"].as_array().map_or(std::slice::from_ref(&pooling["pooling_mode"]), Vec::as_slice);
-        let named = POOLINGS.iter().filter(|(_, name, flag)| {
-            modes.contains(&(*name).into()) || pooling[format!("pooling_mode_{flag}")] == true
-        });
-        let poolings: Vec<Pooling> = named.map(|(pooling, ..)| *pooling).collect();
+    /// `given` is the caller's pooling, which overrules the files'.
+    pub fn of(repository: &mut Repository, given: Option<Pooling>) -> Result<Self> {
+        let (config, tokenizer) =
+            (repository.optional_json("config.json")?, repository.optional_json("tokenizer_config.json")?);
+        // With that file, it is a whole sentence encoder, and what it was made from is another model.
+        let is_whole = repository.optional_file("modules.json")?.is_some();
+        let mut origin = if is_whole { None } else { origin::find(repository, &config)? };
+        let mut sources = Sources([repository].into_iter().chain(&mut origin).collect());
 
-        if poolings.is_empty() && !pooling.is_null() {
-            let reason = format!("it names no pooling that is known: {pooling}");
-            return Err(Error::Unsupported { what: format!("{folder}/config.json"), reason });
-        }
-        let is_usual = |module: &Json| {
-            let kind = module["type"].as_str().and_then(|name| name.rsplit('.').next());
-            matches!(kind, Some("Transformer" | "Pooling" | "Normalize"))
-        };
+        let modules = sources.json("modules.json")?;
+        let modules = modules.as_array().map_or(&[][..], Vec::as_slice);
+        let kind = |module: &Json| module["type"].as_str().and_then(|name| name.rsplit('.').next()).map(str::to_owned);
+        let (sentence, usage) =
+            (sources.json("sentence_bert_config.json")?, sources.json("config_sentence_transformers.json")?);
+        let folder =
+            modules.iter().find(|own| kind(own).as_deref() == Some("Pooling")).and_then(|own| own["path"].as_str());
+        let name = format!("{}/config.json", folder.unwrap_or("1_Pooling"));
+        let pooling =
+            if folder.is_some() && given.is_none() { sources.named_json(&name) } else { sources.json(&name) }?;
 
-        let sentence = repository.optional_json("sentence_bert_config.json")?;
         let limits = [
             sentence["max_seq_length"].as_u64(),
-            repository.optional_json("tokenizer_config.json")?["model_max_length"]
+            tokenizer["model_max_length"]
                 .as_u64()
                 .filter(|&limit| limit < 1 << 20 && sentence["max_seq_length"].is_null()),
-            repository.optional_json("config.json")?["max_position_embeddings"].as_u64(),
+            config["max_position_embeddings"].as_u64(),
         ];
+        let prompts = usage["prompts"].as_object().into_iter().flatten();
+        let mut architectures = config["architectures"].as_array().into_iter().flatten().filter_map(Json::as_str);
         Ok(Self {
-            poolings: if poolings.is_empty() { vec![Pooling::Mean] } else { poolings },
-            has_head: modules.as_array().into_iter().flatten().any(|module| !is_usual(module)),
+            poolings: given.map_or_else(|| poolings(&pooling, &name), |own| Ok(vec![own]))?,
+            pools_prompt: pooling["include_prompt"] != false,
+            has_head: modules
+                .iter()
+                .any(|own| !matches!(kind(own).as_deref(), Some("Transformer" | "Pooling" | "Normalize"))),
+            is_classifier: architectures
+                .any(|name| name.ends_with("Classification") || name.ends_with("QuestionAnswering")),
             most_tokens: limits.into_iter().flatten().min().map_or(512, |limit| limit as usize),
             lowercases: sentence["do_lower_case"] == true,
+            prompts: prompts.map(|(name, text)| (name.clone(), text.as_str().unwrap_or_default().to_owned())).collect(),
+            default_prompt: usage["default_prompt_name"].as_str().map(str::to_owned),
+            truncate_dim: usage["truncate_dim"].as_u64().filter(|&len| len > 0).map(|len| len as usize),
         })
+    }
+}
+
+fn poolings(settings: &Json, file: &str) -> Result<Vec<Pooling>> {
+    let modes =
+        settings["pooling_mode"].as_array().map_or(std::slice::from_ref(&settings["pooling_mode"]), Vec::as_slice);
+    let named = POOLINGS
+        .iter()
+        .filter(|(_, name, flag)| modes.contains(&(*name).into()) || settings[format!("pooling_mode_{flag}")] == true);
+    match Vec::from_iter(named.map(|(pooling, ..)| *pooling)) {
+        none if none.is_empty() && !settings.is_null() => Err(Error::Unsupported {
+            what: file.to_owned(),
+            reason: format!("it names no pooling that is known: {settings}"),
+        }),
+        poolings => Ok(poolings),
     }
 }

@@ -1,5 +1,6 @@
 //! The `tilewright` command.
 
+use std::io::{Seek, Write};
 use std::process::Command;
 
 use serde_json::Value;
@@ -15,6 +16,13 @@ pub fn outcome(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), stdout, stderr)
+}
+
+/// The same, with `input` on stdin.
+pub fn piped(command: &mut Command, input: &[u8]) -> (i32, String, String) {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input).and_then(|()| file.rewind()).unwrap();
+    outcome(command.stdin(file))
 }
 
 fn selected(arguments: &str, variables: &[(&str, &str)]) -> (Value, String) {
@@ -136,4 +144,13 @@ fn a_model_is_inspected_run_and_timed() {
     assert!(line["work"] == "model f32" && line["value"].as_f64() > Some(0.0), "{line}");
     let (status, stdout, stderr) = tilewright(&format!("bench {model} --dim rows=2 --expect {y}"), &[]);
     assert!(status == 1 && stdout.is_empty() && stderr.contains("is wrong"), "{stderr}");
+}
+
+#[test]
+fn a_closed_stderr_changes_no_exit_status() {
+    for (arguments, status) in [("inspect missing.onnx", 1), ("info", 0), ("demo", 0), ("nonesuch", 2)] {
+        let (reader, closed) = std::io::pipe().unwrap();
+        drop(reader);
+        assert_eq!(outcome(Command::new(COMMAND).args(arguments.split(' ')).stderr(closed)).0, status, "{arguments}");
+    }
 }

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc;
 
-use aws_lc_rs::digest;
-
 use crate::command::{COMMAND, outcome};
+use crate::mirror::{isolated, sha256};
 use crate::writer::{external, layer, weight};
 
 const COMMIT: &str = "0123456789012345678901234567890123456789";
@@ -28,8 +27,7 @@ impl Hub {
             data = w.as_bytes().to_vec();
             external("w", w, "model data", 0)
         });
-        let (whole, hash) = (layer(|w| weight("w", w)), digest::digest(&digest::SHA256, &apart));
-        let hash: String = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let (whole, hash) = (layer(|w| weight("w", w)), sha256(&apart));
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
@@ -75,10 +73,8 @@ impl Hub {
     }
 
     fn client(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let mut command = isolated(program);
         command.env("HF_ENDPOINT", &self.address).env("HF_HOME", self.home.path()).env("HF_TOKEN", "secret");
-        command.env("NO_PROXY", "127.0.0.1,localhost").env_remove("HF_HUB_CACHE").env_remove("HF_HUB_OFFLINE");
-        command.env_remove("HUGGINGFACE_HUB_CACHE");
         command
     }
 
@@ -95,8 +91,9 @@ impl Hub {
     }
 }
 
+/// Those that are whole.
 fn count_files(folder: &Path) -> usize {
-    folder.read_dir().map_or(0, Iterator::count)
+    folder.read_dir().into_iter().flatten().filter(|own| own.as_ref().unwrap().path().extension().is_none()).count()
 }
 
 #[test]
@@ -123,7 +120,7 @@ fn a_download_outlasts_a_new_name_a_busy_hub_and_a_shaky_line() {
 }
 
 #[test]
-fn a_download_that_fails_names_the_cause_and_leaves_nothing() {
+fn a_download_that_fails_names_the_cause_and_gives_no_file() {
     let hub = Hub::serve();
     let failures = [
         ("team/cut --file onnx/model.onnx", "it broke off after 5000 bytes"),
@@ -143,15 +140,16 @@ fn a_download_that_fails_names_the_cause_and_leaves_nothing() {
         assert!(message.contains(cause), "{arguments}: {message}");
     }
     assert_eq!(count_files(&hub.cache("cut").join("blobs")), 0);
+    assert_eq!(hub.cache("altered").join("blobs").read_dir().unwrap().count(), 0);
 }
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_full_disk_or_a_killed_process_leaves_no_part_of_a_file() {
+fn a_full_disk_or_a_killed_process_leaves_no_part_under_a_files_name() {
     let hub = Hub::serve();
     let cramped = ["-c", "trap '' XFSZ; ulimit -f 8; exec \"$0\" inspect team/whole", COMMAND];
     let (status, _, stderr) = outcome(hub.client("sh").args(cramped));
-    assert!(status == 1 && stderr.contains("blobs/cc: File too large"), "{stderr}");
+    assert!(status == 1 && stderr.contains("blobs/cc.incomplete: File too large"), "{stderr}");
     assert_eq!(count_files(&hub.cache("whole").join("blobs")), 0);
     hub.inspect("team/whole").unwrap();
 

@@ -3,10 +3,16 @@
 mod answers;
 mod app;
 #[cfg(feature = "cli")]
+mod cache;
+#[cfg(feature = "cli")]
+mod chat;
+#[cfg(feature = "cli")]
 mod command;
 mod custom;
 #[cfg(feature = "cli")]
 mod diagnostics;
+#[cfg(feature = "cli")]
+mod embedding;
 #[cfg(feature = "cli")]
 mod files;
 #[cfg(feature = "cli")]
@@ -20,6 +26,8 @@ mod limits;
 #[cfg(feature = "cli")]
 mod llama;
 mod memory;
+#[cfg(feature = "cli")]
+mod mirror;
 mod mistakes;
 #[cfg(feature = "onnx")]
 mod mutation;

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value as Json, json};
 use tempfile::NamedTempFile;
 
-use crate::command::tilewright;
+use crate::command::{COMMAND, piped, tilewright};
 use crate::llama::{END, Llama, VOCABULARY, token_of};
 
 fn saved(llama: &Llama) -> NamedTempFile {
@@ -59,6 +59,28 @@ fn chat_reads_each_turn_once_until_the_context_is_full() {
         stderr.lines().filter_map(|line| line.strip_prefix("tokens read: ")?.split(' ').next()).collect();
     assert!(output.status.code() == Some(1) && stderr.contains("fill the context of 32"), "{stderr}");
     assert_eq!((&output.stdout[..], &read[..]), (&b"Hi\nHi\nHi\n"[..], &["8", "7", "5"][..]));
+}
+
+#[test]
+fn chat_answers_a_last_line_that_ends_in_a_backslash() {
+    let file = saved(&Llama::saying("Hi"));
+    for input in ["C\\", "C\\\n", "C\\\r\n"] {
+        let (status, stdout, stderr) = piped(Command::new(COMMAND).arg("chat").arg(file.path()), input.as_bytes());
+        // The first token, and those of `u:C\a:`.
+        assert!(status == 0 && stdout == "Hi\n" && stderr.contains("tokens read: 7 "), "{input:?}: {stderr}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_template_is_given_the_local_time() {
+    let mut llama = Llama::saying("Hi");
+    llama.metadata["tokenizer.chat_template"] = "{{ strftime_now('%H') }}".into();
+    let (file, hour) = (saved(&llama), || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 3600);
+    let (before, arguments) = (hour(), format!("generate {} --prompt a --max-tokens 0 --json", file.path().display()));
+    let answer: Json = tilewright(&arguments, &[("TZ", "AAA-13")]).1.parse().unwrap();
+    let spelled = |hour| json!([vec![1], format!("{:02}", (hour + 13) % 24).bytes().map(token_of).collect()].concat());
+    assert!([before, hour()].map(spelled).contains(&answer["prompt_tokens"]), "{answer}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::command::tilewright;
 use crate::llama::Llama;
-use crate::writer::{Message, layer, model, node, weight};
+use crate::writer::{layer, weight};
 
 #[test]
 fn flags() {
@@ -46,17 +46,11 @@ fn json() {
     let [onnx, gguf] = ["model.onnx", "model.gguf"].map(|name| folder.path().join(name).display().to_string());
     std::fs::write(&onnx, layer(|w| weight("w", w))).unwrap();
     std::fs::write(&gguf, Llama::saying("a").gguf()).unwrap();
-    // A token's vector is its number.
-    let nodes = [node("row = Cast input_ids").attribute("to", 1), node("y = Unsqueeze row last")];
-    let ids = Message::default().with(1, "input_ids").with(2, Message::default().with(1, Message::default().int(1, 7)));
-    let embedder = model(&[], &[weight("last", &crate::vector([-1_i64]))], &nodes, "y a b c");
-    let tokenizer = r#"{"model": {"type": "WordLevel", "vocab": {"a": 1}, "unk_token": "a"}}"#;
-    std::fs::create_dir(folder.path().join("onnx")).unwrap();
-    let embedder = [embedder, Message::default().with(7, Message::default().with(11, ids)).0].concat();
-    std::fs::write(folder.path().join("onnx/model.onnx"), embedder).unwrap();
-    std::fs::write(folder.path().join("tokenizer.json"), tokenizer).unwrap();
+    for (name, bytes) in crate::embedding::encoder(&[]) {
+        crate::embedding::write(folder.path(), &name, &bytes);
+    }
     let commands = [
-        "embed FOLDER a",
+        "embed FOLDER a --pooling mean",
         "info",
         "inspect ONNX",
         "inspect GGUF",

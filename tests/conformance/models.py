@@ -89,8 +89,16 @@ def embed(command):
         assert "text 6 was truncated" in stderr, stderr
         # Hugging Face's own library finds what the command downloaded.
         hf_hub_download(MINILM, "onnx/model.onnx", cache_dir=cache, local_files_only=True)
+    # That limit is not in the export, but in the model that it was exported from.
     got = np.float32([embedding["vector"] for embedding in json.loads(stdout)["embeddings"]])
-    yield "", relative_error(got, vectors(TEXTS, 512)), 1e-4
+    yield "", relative_error(got, vectors(TEXTS, 256)), 1e-4
+
+
+def embed_quantised(command):
+    """Its scales are found for a whole batch, so each text must have its own."""
+    flags = ["--file", "onnx/model_quantized.onnx"]
+    alone, together = (command("embed", MINILM, *flags, *TEXTS[:count])[0].splitlines()[0] for count in (1, 4))
+    yield "", relative_error(np.float32(together.split()), np.float32(alone.split())), 1e-6
 
 
 def piper(command):
@@ -155,7 +163,7 @@ def main():
     else:
         checks = {
             check.__name__: check(command)
-            for check in (minilm, minilm_quantised, embed, piper, minilm_example, resnet_example)
+            for check in (minilm, minilm_quantised, embed, embed_quantised, piper, minilm_example, resnet_example)
         }
     most = 1 if arguments.briefly else None
     for name, check in checks.items():

@@ -10,6 +10,7 @@ import onnxruntime
 from huggingface_hub import snapshot_download
 
 HUB = {
+    "sentence-transformers/all-MiniLM-L6-v2": ["*.json"],
     "Xenova/all-MiniLM-L6-v2": ["*.json", "onnx/model.onnx"],
     "HuggingFaceTB/SmolLM2-135M-Instruct": ["*.json", "model.safetensors"],
 }

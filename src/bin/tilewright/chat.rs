@@ -26,20 +26,17 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
     let set_answering = |cancel| *answering.lock().unwrap_or_else(PoisonError::into_inner) = cancel;
     let (is_typed, mut messages) = (io::stdin().is_terminal(), beginning.clone());
     if is_typed {
-        eprint!("{HELP}\n> ");
+        note!("{HELP}");
+        show_prompt();
     }
-    let mut earlier_lines = String::new();
-    for line in io::stdin().lock().split(b'\n') {
-        let line = String::from_utf8(line?).map_err(|_| "a line on stdin is not UTF-8 text")?;
-        let said = std::mem::take(&mut earlier_lines) + &line;
-        match said.trim_start_matches('\u{feff}').trim() {
+    while let Some(said) = next_message(&mut io::stdin().lock())? {
+        match said.as_str() {
             "" => {}
             "/exit" => break,
             "/reset" => messages.clone_from(&beginning),
             said if said.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
-                eprintln!("{HELP}")
+                note!("{HELP}")
             }
-            said if let Some(start) = said.strip_suffix('\\') => earlier_lines = format!("{start}\n"),
             said => {
                 messages.push(Message::user(said));
                 let (prompt, cancel, context) = (tokenizer.chat(&messages)?, Cancel::default(), model.context());
@@ -56,16 +53,33 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
                     if !is_typed {
                         return Err(full.into());
                     }
-                    eprintln!("error: {full}. Type /reset to start again, or see --context.");
+                    note!("error: {full}. Type /reset to start again, or see --context.");
                     messages.pop();
                 }
             }
         }
         if is_typed {
-            eprint!("> ");
+            show_prompt();
         }
     }
     Ok(())
+}
+
+fn show_prompt() {
+    _ = write!(io::stderr(), "> ");
+}
+
+/// A line, and those after it for as long as each ends in a backslash. With no line after it, that is plain text.
+fn next_message(input: &mut impl BufRead) -> Result<Option<String>> {
+    let mut message: Option<String> = None;
+    for line in input.split(b'\n') {
+        let line = String::from_utf8(line?).map_err(|_| "a line on stdin is not UTF-8 text")?;
+        let start = message.take().map_or(String::new(), |earlier| format!("{}\n", &earlier[..earlier.len() - 1]));
+        if !message.insert((start + &line).trim_end().to_owned()).ends_with('\\') {
+            break;
+        }
+    }
+    Ok(message.map(|own| own.trim_start_matches('\u{feff}').trim().to_owned()))
 }
 
 /// Ctrl-C turns the switch that is in here, and ends the process if there is none or it is turned already.

@@ -3,39 +3,74 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde_json::json;
 use tilewright::{EmbedOptions, Embedder, Embedding, Gpu};
 
-use crate::Result;
+use crate::console::piped_lines;
 use crate::model::{Running, Within};
+use crate::{Result, with};
 
 #[derive(Args)]
 pub struct Embed {
     /// A folder, or a name on the hub such as Xenova/all-MiniLM-L6-v2
     model: PathBuf,
-    /// The texts
+    /// The texts. With -, each line of stdin is one
     #[arg(required = true, value_name = "TEXT")]
     texts: Vec<String>,
     /// Print one JSON document, rather than a line for each vector
     #[arg(long)]
     json: bool,
+    /// How the tokens' vectors become one [default: as the model's files say]
+    #[arg(long, value_enum)]
+    pooling: Option<Pooling>,
+    /// Put one of the model's own prompts, such as query, before each text [default: the model's default]
+    #[arg(long, value_name = "NAME")]
+    prompt_name: Option<String>,
+    /// Put this before each text, in place of any prompt
+    #[arg(long, value_name = "TEXT", conflicts_with = "prompt_name", allow_hyphen_values = true)]
+    prefix: Option<String>,
     #[command(flatten)]
     running: Running,
     #[command(flatten)]
     within: Within,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Pooling {
+    Mean,
+    #[value(alias = "cls")]
+    First,
+    Last,
+}
+
+impl From<Pooling> for tilewright::Pooling {
+    fn from(flag: Pooling) -> Self {
+        match flag {
+            Pooling::Mean => Self::Mean,
+            Pooling::First => Self::First,
+            Pooling::Last => Self::Last,
+        }
+    }
+}
+
 impl Embed {
     pub fn run(self, gpu: &Gpu, out: &mut impl Write) -> Result {
-        let options = EmbedOptions::default().load(self.running.options());
-        let options = self.within.file.iter().fold(options, |options, file| options.file(file));
-        let embeddings =
-            Embedder::from_repository(gpu, &mut self.within.repository(&self.model), &options)?.embed(&self.texts)?;
+        let mut options =
+            with(EmbedOptions::default().load(self.running.options()), self.within.file.as_ref(), EmbedOptions::file);
+        options = with(options, self.pooling.map(Into::into), EmbedOptions::pooling);
+        options = with(options, self.prompt_name, EmbedOptions::prompt_name);
+        options = with(options, self.prefix, EmbedOptions::prefix);
+        let mut embedder = Embedder::from_repository(gpu, &mut self.within.repository(&self.model), &options)?;
+        let mut texts = Vec::new();
+        for text in self.texts {
+            texts.extend(if text == "-" { piped_lines()? } else { vec![text] });
+        }
+        let embeddings = embedder.embed(&texts)?;
         for (number, Embedding { tokens, dropped_tokens, .. }) in
             (1..).zip(&embeddings).filter(|(_, text)| text.dropped_tokens > 0)
         {
-            eprintln!(
+            note!(
                 "note: text {number} was truncated to the model's limit: {tokens} of its {} tokens were read.",
                 tokens + dropped_tokens
             );

@@ -1,6 +1,6 @@
 //! `tilewright generate`.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -8,6 +8,7 @@ use serde_json::json;
 use tilewright::{Gpu, Message};
 
 use crate::Result;
+use crate::console::piped_lines;
 use crate::language::{self, Answer, Speaker};
 
 /// The context that is left for an answer of no stated length, and the most that a stated one adds.
@@ -32,14 +33,14 @@ pub struct Generate {
 impl Generate {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
         let Speaker { model, system, loading, precision, within, sampling } = self.speaker;
-        let said = if self.prompt == "-" { piped_text()? } else { self.prompt };
+        let said = if self.prompt == "-" { piped_lines()?.join("\n") } else { self.prompt };
         let seed = sampling.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let (options, start) = (sampling.options().seed(seed), Instant::now());
         let checkpoint = language::checkpoint(&model, &within)?;
         let tokenizer = checkpoint.tokenizer()?;
         let is_plain = !self.raw && system.is_none() && !tokenizer.has_chat_template();
         if is_plain {
-            eprintln!("note: the model has no chat template, so it continues the prompt, as with --raw.");
+            note!("note: the model has no chat template, so it continues the prompt, as with --raw.");
         }
         let prompt = match self.raw || is_plain {
             true => tokenizer.encode(&said)?,
@@ -74,15 +75,5 @@ impl Generate {
         if self.json { writeln!(out, "{document}") } else { writeln!(out) }?;
         answer.report(&model, &checkpoint);
         Ok(())
-    }
-}
-
-/// As it would be typed after --prompt: with no mark before it, and no end to its last line.
-fn piped_text() -> Result<String> {
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes)?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(Vec::from_iter(text.lines()).join("\n")),
-        _ => Err("the prompt on stdin is not UTF-8 text".into()),
     }
 }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use clap::{Args, ValueEnum};
 use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, StopReason};
 
-use crate::Result;
 use crate::model::{Precision, Within, is_repository, progress_bar};
+use crate::{Result, with};
 
 /// What `generate` and `chat` both take.
 #[derive(Args)]
@@ -52,32 +52,27 @@ pub struct Sampling {
     /// The most new tokens [default: until the model stops, or the context is full]
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<usize>,
-    /// 0 always takes the likeliest token [default: 0.7]
+    /// 0 always takes the likeliest token [default: the model's, or 0.7]
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     temperature: Option<f32>,
-    /// Keep this many of the likeliest tokens, or with 0 all [default: 40]
+    /// Keep this many of the likeliest tokens, or with 0 all [default: the model's, or 40]
     #[arg(long, value_name = "K")]
     top_k: Option<usize>,
-    /// Keep the likeliest tokens, until their chances add up to this [default: 0.95]
+    /// Keep the likeliest tokens, until their chances add up to this [default: the model's, or 0.95]
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
     top_p: Option<f32>,
-    /// Keep the tokens with this share of the likeliest one's chance [default: 0]
+    /// Keep the tokens with this share of the likeliest one's chance [default: the model's, or 0]
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
     min_p: Option<f32>,
-    /// Above 1, recent tokens become less likely [default: 1, which is off]
+    /// Above 1, recent tokens become less likely [default: the model's, or 1, which is off]
     #[arg(long, value_name = "R", allow_negative_numbers = true)]
     repeat_penalty: Option<f32>,
-    /// How many tokens count as recent [default: 64]
+    /// How many tokens count as recent [default: the model's, or 64]
     #[arg(long, value_name = "N")]
     repeat_window: Option<usize>,
     /// Makes the draws repeat [default: a new one each time]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-}
-
-/// Sets an option if its flag was given.
-fn with<O, T>(options: O, flag: Option<T>, set: impl Fn(O, T) -> O) -> O {
-    flag.into_iter().fold(options, set)
 }
 
 impl Sampling {
@@ -181,10 +176,10 @@ impl Answer {
             let context = model.context();
             let advice =
                 if context < checkpoint.context_limit() { "See --context" } else { "That is the model's limit" };
-            eprintln!("note: the answer stopped because the context of {context} tokens is full. {advice}.");
+            note!("note: the answer stopped because the context of {context} tokens is full. {advice}.");
         }
         let [prefill, decode] =
             self.rates().map(|rate| if rate > 0.0 { format!(" at {rate:.1} tokens/s") } else { String::new() });
-        eprintln!("tokens read: {}{prefill}; written: {}{decode}", self.read, self.tokens.len());
+        note!("tokens read: {}{prefill}; written: {}{decode}", self.read, self.tokens.len());
     }
 }

@@ -1,5 +1,10 @@
 //! The `tilewright` command. It uses the library's public API alone.
 
+#![deny(clippy::print_stderr, clippy::print_stdout, reason = "they panic if the stream is closed or full")]
+
+#[macro_use]
+mod console;
+
 mod bench;
 mod chat;
 mod check;
@@ -95,7 +100,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error}");
+            note!("error: {error}");
             ExitCode::FAILURE
         }
     }
@@ -126,8 +131,13 @@ fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments,
     }
 }
 
+/// Sets an option if its flag was given.
+fn with<O, T>(options: O, flag: Option<T>, set: impl Fn(O, T) -> O) -> O {
+    flag.into_iter().fold(options, set)
+}
+
 fn mention_if_software(adapter: &AdapterInfo) {
     if adapter.kind == AdapterKind::Software {
-        eprintln!("note: {} is a software adapter. It runs on the CPU, so it is right but slow.", adapter.name);
+        note!("note: {} is a software adapter. It runs on the CPU, so it is right but slow.", adapter.name);
     }
 }

@@ -6,8 +6,8 @@ use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use tilewright::{Checkpoint, Error, Gpu, LoadOptions, OnnxModel, Progress, Repository, Session, Task, Weights};
 
-use crate::Result;
 use crate::files::has_extension;
+use crate::{Result, with};
 
 /// Which file of a folder or of a model on the hub.
 #[derive(Args)]
@@ -18,6 +18,9 @@ pub struct Within {
     /// A branch, tag or commit on the hub [default: main]
     #[arg(long)]
     revision: Option<String>,
+    /// Ask the hub for a newer version of a model that is in the cache
+    #[arg(long)]
+    refresh: bool,
 }
 
 #[derive(Args)]
@@ -44,9 +47,8 @@ impl From<Precision> for tilewright::Precision {
 
 impl Within {
     pub fn repository(&self, model: &Path) -> Repository {
-        self.revision.iter().fold(Repository::new(model).on_progress(progress_bar()), |repository, revision| {
-            repository.revision(revision)
-        })
+        let repository = Repository::new(model).on_progress(progress_bar()).refresh(self.refresh);
+        with(repository, self.revision.as_ref(), Repository::revision)
     }
 
     /// Whether it is a file of weights or a language model, rather than ONNX.
@@ -111,7 +113,7 @@ pub fn progress_bar() -> impl FnMut(Progress) + Send {
             bar = ProgressBar::new(total)
                 .with_style(ProgressStyle::with_template(template).expect("the templates are sound"));
             if bar.is_hidden() && task == Task::Downloading && total > 1 << 20 {
-                eprintln!("downloading {}", indicatif::HumanBytes(total));
+                note!("downloading {}", indicatif::HumanBytes(total));
             }
         }
         if done < total { bar.set_position(done) } else { bar.finish_and_clear() }

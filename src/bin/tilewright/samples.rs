@@ -36,7 +36,7 @@ impl Samples {
         for input in model.inputs() {
             if named.iter().all(|(name, _)| *name != input.name) {
                 let tensor = self.make_up(input)?;
-                eprintln!("note: made up the input {:?}, as {} {:?}", input.name, tensor.dtype(), tensor.shape());
+                note!("note: made up the input {:?}, as {} {:?}", input.name, tensor.dtype(), tensor.shape());
                 named.push((input.name.clone(), tensor));
             }
         }

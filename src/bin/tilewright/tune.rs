@@ -34,7 +34,7 @@ impl Tune {
         std::fs::create_dir_all(&folder)
             .map_err(|error| format!("{} cannot be a folder: {}", folder.display(), error.kind()))?;
         let gpu = open()?;
-        eprintln!("Timing kernels on {}. That takes seconds on a GPU, and minutes on a CPU.", gpu.adapter());
+        note!("Timing kernels on {}. That takes seconds on a GPU, and minutes on a CPU.", gpu.adapter());
         let Tuning { problems, file, .. } = self.search(&gpu)?;
         if problems.is_empty() {
             return Ok(writeln!(

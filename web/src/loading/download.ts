@@ -6,8 +6,14 @@ import type { FetchOptions } from "./options.js";
 const CACHE = "tilewright-v1";
 const VALIDATORS = ["etag", "last-modified"];
 
-/** A file that a folder may lack, one that must be there, or one of a model on the hub. */
-export type Expectation = "optional" | "required" | "hub";
+const WEIGHTS = /\.(onnx|gguf|safetensors)$/i;
+const SETTINGS = /(?<!\/tokenizer|\.index)\.(json|jinja|md)$/i;
+
+/**
+ * A file that a folder may lack, one that must be there, one of a model on the hub, or one of another model
+ * there, which may itself be gone.
+ */
+export type Expectation = "optional" | "required" | "hub" | "other";
 
 /** The downloads of one load, which report their progress together. */
 export class Downloads {
@@ -16,29 +22,46 @@ export class Downloads {
 
   constructor(private readonly options: FetchOptions) {}
 
-  /** Undefined if there is no such file. */
-  async get(url: URL, expectation: Expectation): Promise<Blob | undefined> {
+  /** Undefined if there is no such file. `folder` is where the model's weights are. */
+  async get(url: URL, expectation: Expectation, folder?: URL): Promise<Blob | undefined> {
     try {
       return await this.#get(url, expectation);
     } catch (cause) {
       this.options.signal?.throwIfAborted();
+      // A model that is in the cache loads with no server. Settings that are not there are ones that it never had.
+      if (folder && SETTINGS.test(url.pathname) && (await this.#hasWeightsOf(folder))) return undefined;
       throw new TilewrightError("Download", `downloading ${url}: ${reasonOf(cause)}`, { cause });
     }
   }
 
+  /** A cache may be absent, forbidden, damaged or full. None of that fails a load. */
+  async #cache(): Promise<Cache | undefined> {
+    return this.options.cache === false ? undefined : ignoring(() => caches.open(CACHE));
+  }
+
+  async #hasWeightsOf(folder: URL): Promise<boolean> {
+    const cache = await this.#cache();
+    const start = `${folder.origin}${folder.pathname.replace(/\/?$/, "/")}`;
+    const stored = (await ignoring(() => cache?.keys())) ?? [];
+    for (const request of stored.filter(({ url }) => url.startsWith(start) && WEIGHTS.test(new URL(url).pathname))) {
+      if ((await ignoring(() => cache?.match(request)))?.ok) return true;
+    }
+    return false;
+  }
+
   async #get(url: URL, expectation: Expectation): Promise<Blob | undefined> {
-    // A cache may be absent, forbidden, damaged or full. None of that fails a load.
-    const cache = this.options.cache === false ? undefined : await ignoring(() => caches.open(CACHE));
+    const [cache, isOnHub] = [await this.#cache(), expectation === "hub" || expectation === "other"];
     const stored = await ignoring(() => cache?.match(url));
-    if (stored?.ok && (expectation === "hub" || (await this.#isCurrent(url, stored)))) {
+    if (stored?.ok && (isOnHub || (await this.#isCurrent(url, stored)))) {
       const blob = await ignoring(() => stored.blob());
       if (blob) return blob;
     }
 
     // The browser's own cache serves files that cannot be kept here, but must not answer with one that has changed.
-    const unstored = cache && expectation === "hub" ? "no-store" : "default";
+    const unstored = cache && isOnHub ? "no-store" : "default";
     const fetched = this.#fetch(url, { cache: stored ? "no-cache" : unstored });
-    const response = await (stored?.status === 404 ? fetched.catch(() => stored) : fetched);
+    const answer = await (stored?.status === 404 ? fetched.catch(() => stored) : fetched);
+    const response = stored?.status === 404 && answer.status >= 429 ? stored : answer;
     if (isAbsence(response, expectation)) {
       void ignoring(() => response.body?.cancel());
       void ignoring(() => cache?.put(url, new Response(null, { status: 404 })));
@@ -51,7 +74,7 @@ export class Downloads {
     }
     const blob = await this.#body(response);
     const headers = [...response.headers].filter(([name]) => VALIDATORS.includes(name));
-    if (headers.length > 0 || expectation === "hub")
+    if (headers.length > 0 || isOnHub)
       void ignoring(() => cache?.put(url, new Response(blob, { headers })));
     return blob;
   }
@@ -89,7 +112,8 @@ function isAbsence({ ok, status, headers }: Response, expectation: Expectation):
   if (expectation === "required") return false;
   // For a missing file, the server of a single-page app sends its page, and a bucket says 403.
   const isPage = ok && headers.get("content-type")?.startsWith("text/html") === true;
-  return status === 404 || isPage || (status === 403 && expectation === "optional");
+  const isClosed = (status === 403 && expectation !== "hub") || (status === 401 && expectation === "other");
+  return status === 404 || isPage || isClosed;
 }
 
 async function ignoring<T>(work: () => T | Promise<T>): Promise<T | undefined> {

@@ -26,6 +26,7 @@ interface Contents {
 
 export class Files {
   readonly name: string;
+  readonly isOnHub: boolean;
   #fetching = new Map<string, Promise<void>>();
   #found = new Map<string, Blob | undefined>();
   #misses: Promise<unknown>[] = [];
@@ -44,6 +45,7 @@ export class Files {
   ) {
     options.signal?.throwIfAborted();
     this.name = place.name;
+    this.isOnHub = place.getOfOther !== undefined;
   }
 
   /** Starts on files that will be asked for. One that fails matters only if it is. */
@@ -89,10 +91,12 @@ export class Files {
     }
   }
 
-  /** For wasm. */
-  find(path: string): Contents | undefined {
+  /** For wasm. `otherModel` is a name on the hub, for a file that is not this model's own. */
+  find(name: string, otherModel?: string): Contents | undefined {
+    // None of a model's own paths starts with a slash.
+    const path = otherModel ? `/${otherModel}/${name}` : name;
     if (!this.#found.has(path)) {
-      this.#miss(this.#fetch(path));
+      this.#miss(otherModel ? this.#fetch(path, async () => this.place.getOfOther?.(otherModel, name)) : this.#fetch(path));
       throw new Error("not fetched yet");
     }
     const blob = this.#found.get(path);
@@ -105,9 +109,9 @@ export class Files {
     );
   }
 
-  #fetch(path: string): Promise<void> {
+  #fetch(path: string, get = () => this.place.get(path)): Promise<void> {
     const fetch = async () => {
-      const blob = await this.place.get(path);
+      const blob = await get();
       if (blob && this.isOnnx(path)) {
         const weights = `${path} (its weights)`;
         const small = await outline(blob, weights.replace(/.*\//, "")).catch(unreadable(path));

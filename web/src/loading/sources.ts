@@ -12,14 +12,18 @@ export interface Place {
   /** The file with the weights, if the source or the options name one. */
   file: string | undefined;
   get(path: string): Promise<Blob | undefined>;
+  /** Only for a model on the hub: a file of another model there. */
+  getOfOther?(model: string, path: string): Promise<Blob | undefined>;
 }
 
 const HUB_NAME = /^\w[\w-]*\/\w[\w.-]*$/;
+const OPTIONS =
+  "file revision externalData headers cache signal onProgress precision context chunk quantize pooling promptName prefix";
 export const WEIGHTS = /\.(onnx|gguf)$/i;
 
 /** `isFile` says whether a URL that does not end in a slash is a file, rather than a folder. */
 export function locate(source: Source, options: FetchOptions, isFile: (path: string) => boolean): Place {
-  refuseUnknown(options, "file revision externalData headers cache signal onProgress precision context chunk quantize");
+  refuseUnknown(options, OPTIONS);
   const downloads = new Downloads(options);
   const place = placeOf(source, options, downloads, isFile);
   const { externalData = {} } = options;
@@ -44,19 +48,26 @@ function placeOf(
 ): Place {
   const { file, revision = "main" } = options;
   if (typeof source === "string" && HUB_NAME.test(source) && !WEIGHTS.test(source)) {
-    const folder = within(absolute(settings.hub ?? "https://huggingface.co"), `${source}/resolve`);
-    return { name: source, file, get: (path) => downloads.get(within(folder, path, revision), "hub") };
+    const hub = absolute(settings.hub ?? "https://huggingface.co");
+    const folder = within(hub, `${source}/resolve`);
+    return {
+      name: source,
+      file,
+      get: (path) => downloads.get(within(folder, path, revision), "hub", folder),
+      getOfOther: async (model, path) =>
+        HUB_NAME.test(model) ? downloads.get(within(hub, `${model}/resolve/main/${path}`), "other", folder) : undefined,
+    };
   }
   if (isUrl(source)) {
     const url = absolute(source);
     if (url.pathname.endsWith("/") || !isFile(url.pathname)) {
-      return { name: url.pathname, file, get: (path) => downloads.get(within(url, path), "optional") };
+      return { name: url.pathname, file, get: (path) => downloads.get(within(url, path), "optional", url) };
     }
     const isWeb = url.protocol.startsWith("http");
     const [folder, own] = isWeb ? [new URL(".", url), url.pathname.split("/").pop()] : [undefined, "model"];
     const get = async (path: string) => {
       if (path === own) return downloads.get(url, "required");
-      return folder && downloads.get(within(folder, path), "optional");
+      return folder && downloads.get(within(folder, path), "optional", folder);
     };
     return { name: folder?.pathname ?? "", file: own, get };
   }

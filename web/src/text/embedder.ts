@@ -1,4 +1,5 @@
 import { Embedder as Native } from "#text";
+import { refuseUnknown } from "../errors.js";
 import type { Gpu } from "../gpu.js";
 import { Handle } from "../handle.js";
 import type { Files } from "../loading/files.js";
@@ -12,6 +13,19 @@ export type Embeddings = Tensor<"f32"> & {
   droppedTokens: number[];
 };
 
+/** What goes before each text, in place of the model's default prompt. */
+export interface PromptOptions {
+  /** One of the model's own prompts, such as "query". */
+  promptName?: string;
+  /** Any text. */
+  prefix?: string;
+}
+
+export interface EmbedOptions extends LoadOptions, PromptOptions {
+  /** How the tokens' vectors become one, for a model whose files do not say, or in place of what they say. */
+  pooling?: "mean" | "first" | "last";
+}
+
 const FILES = [
   "tokenizer.json",
   "tokenizer_config.json",
@@ -19,6 +33,7 @@ const FILES = [
   "modules.json",
   "1_Pooling/config.json",
   "sentence_bert_config.json",
+  "config_sentence_transformers.json",
 ];
 
 /** Turns sentences into vectors, whose dot products say how alike they are. */
@@ -33,7 +48,7 @@ export class Embedder extends Handle {
   }
 
   /** Loads a sentence encoder: an ONNX file, with its `tokenizer.json` and its settings for pooling. */
-  static async load(gpu: Gpu, source: Source, options: LoadOptions = {}): Promise<Embedder> {
+  static async load(gpu: Gpu, source: Source, options: EmbedOptions = {}): Promise<Embedder> {
     const [files, file] = filesOf(source, options, true);
     files.prefetch([file ?? "onnx/model.onnx", ...FILES]);
     const device = await gpu.deviceFor(text);
@@ -44,11 +59,13 @@ export class Embedder extends Handle {
     );
   }
 
-  /** Calls that overlap are queued. */
-  async embed(texts: string | readonly string[]): Promise<Embeddings> {
+  /** Calls that overlap are queued. `options` hold for this one alone. */
+  async embed(texts: string | readonly string[], options: PromptOptions = {}): Promise<Embeddings> {
+    refuseUnknown(options, "promptName prefix");
+    const prompt = { ...options };
     const all = (Array.isArray(texts) ? texts : [texts]).map((own) => stringOf("a text", own));
     const { data, droppedTokens } = await this.queue(() =>
-      this.#files.use(() => text.call(() => this.#native.embed(all))),
+      this.#files.use(() => text.call(() => this.#native.embed(all, prompt))),
     );
     return { dtype: "f32", shape: [all.length, data.length / (all.length || 1)], data, droppedTokens };
   }

@@ -16,7 +16,9 @@ extern "C" {
     fn name(this: &Files) -> String;
     /// Throws for a file that has not been fetched yet.
     #[wasm_bindgen(method, catch)]
-    fn find(this: &Files, path: &str) -> Result<Option<File>, JsValue>;
+    fn find(this: &Files, path: &str, other_model: Option<&str>) -> Result<Option<File>, JsValue>;
+    #[wasm_bindgen(method, getter, js_name = isOnHub)]
+    fn is_on_hub(this: &Files) -> bool;
 
     type File;
     #[wasm_bindgen(method, getter)]
@@ -29,8 +31,13 @@ extern "C" {
 
 impl Files {
     pub fn repository(&self) -> Repository {
-        let files = self.clone();
-        Repository::with_files(&self.name(), move |path| match files.find(path) {
+        let (own, files) = (self.of_model(None), self.clone());
+        if self.is_on_hub() { own.with_other_models(move |name| files.of_model(Some(name.to_owned()))) } else { own }
+    }
+
+    fn of_model(&self, other: Option<String>) -> Repository {
+        let (files, name) = (self.clone(), other.clone().unwrap_or_else(|| self.name()));
+        Repository::with_files(&name, move |path| match files.find(path, other.as_deref()) {
             Ok(file) => Ok(file.map(|file| Arc::new(file) as _)),
             Err(_) => Err(io::ErrorKind::WouldBlock.into()),
         })

@@ -1,11 +1,11 @@
 //! Tokenizers, sentence encoders and language models.
 
 use js_sys::{Float32Array, Function};
-use tilewright::{EmbedOptions, Format, GenerateOptions, LanguageOptions, Message};
+use tilewright::{EmbedOptions, Format, GenerateOptions, LanguageOptions, Message, Pooling};
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Outcome, count, field, listener, load_options, number, object, one_of, precision};
+use crate::convert::{Failure, Outcome, count, field, listener, load_options, number, object, one_of, precision};
 use crate::files::Files;
 
 fn file(options: &JsValue) -> Option<String> {
@@ -41,19 +41,41 @@ impl Tokenizer {
 }
 
 #[wasm_bindgen]
-pub struct Embedder(tilewright::Embedder);
+pub struct Embedder {
+    model: tilewright::Embedder,
+    /// For the calls that name no prompt.
+    prefix: String,
+}
+
+/// The options `promptName` and `prefix`.
+fn prompt(options: &JsValue) -> Outcome<[Option<String>; 2]> {
+    let text =
+        |name| field(options, name).map(|own| own.as_string().ok_or(Failure::option(name, "a string"))).transpose();
+    match [text("promptName")?, text("prefix")?] {
+        [Some(_), Some(_)] => Err(Failure::option("prefix", "left out if promptName is given")),
+        either => Ok(either),
+    }
+}
 
 #[wasm_bindgen]
 impl Embedder {
     pub fn open(device: &Device, files: &Files, options: &JsValue) -> Outcome<Self> {
-        let own = with(EmbedOptions::default().load(load_options(options)?), file(options), EmbedOptions::file);
-        let mut embedder = tilewright::Embedder::from_repository(&device.0, &mut files.repository(), &own)?;
-        embedder.on_progress(listener(options));
-        Ok(Self(embedder))
+        let poolings = [("mean", Pooling::Mean), ("first", Pooling::First), ("last", Pooling::Last)];
+        let [name, prefix] = prompt(options)?;
+        let mut own = with(EmbedOptions::default().load(load_options(options)?), file(options), EmbedOptions::file);
+        own = with(own, one_of(options, "pooling", &poolings)?, EmbedOptions::pooling);
+        own = with(with(own, name, EmbedOptions::prompt_name), prefix, EmbedOptions::prefix);
+        let mut model = tilewright::Embedder::from_repository(&device.0, &mut files.repository(), &own)?;
+        model.on_progress(listener(options));
+        Ok(Self { prefix: model.prefix().to_owned(), model })
     }
 
-    pub async fn embed(&mut self, texts: Vec<String>) -> Outcome<JsValue> {
-        let embeddings = self.0.embed_async(&texts).await?;
+    pub async fn embed(&mut self, texts: Vec<String>, options: JsValue) -> Outcome<JsValue> {
+        match prompt(&options)? {
+            [Some(name), _] => self.model.set_prompt_name(&name)?,
+            [None, prefix] => self.model.set_prefix(prefix.unwrap_or_else(|| self.prefix.clone())),
+        }
+        let embeddings = self.model.embed_async(&texts).await?;
         let vectors: Vec<f32> = embeddings.iter().flat_map(|embedding| &embedding.vector).copied().collect();
         let dropped: Vec<JsValue> = embeddings.iter().map(|embedding| embedding.dropped_tokens.into()).collect();
         Ok(object(&[("data", Float32Array::from(&vectors[..]).into()), ("droppedTokens", dropped.into())]))

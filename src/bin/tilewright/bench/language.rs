@@ -32,7 +32,8 @@ pub(super) fn run(
     let (prefill, decode) = (PREFILL.min(model.context() - 1), DECODE.min(model.context() - 1));
     let mut rng = fastrand::Rng::with_seed(0);
     let prompt: Vec<u32> = (0..prefill).map(|_| rng.u32(..checkpoint.vocabulary_len() as u32)).collect();
-    let greedy = |tokens| GenerateOptions::default().temperature(0.0).end_tokens([]).max_tokens(tokens);
+    let greedy =
+        |tokens| GenerateOptions::default().temperature(0.0).repeat_penalty(1.0).end_tokens([]).max_tokens(tokens);
     let dispatches = language::warm_up(&mut model, &prompt[..prefill.min(1)], &greedy(1))?.dispatch_count();
     check(&mut model, &prompt)?;
 

@@ -1,0 +1,23 @@
+//! stdin and stderr.
+
+use std::io::{self, Read};
+
+use crate::Result;
+
+/// A line on stderr. `eprintln!` would panic if that is closed or full, and no note is worth that.
+macro_rules! note {
+    ($($arguments:tt)*) => {{
+        use std::io::Write as _;
+        _ = writeln!(std::io::stderr(), $($arguments)*);
+    }};
+}
+
+/// All of stdin, with no mark before it and no line ends.
+pub fn piped_lines() -> Result<Vec<String>> {
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.lines().map(str::to_owned).collect()),
+        _ => Err("what is on stdin is not UTF-8 text".into()),
+    }
+}
