@@ -59,15 +59,37 @@ fn a_template_still_builds_tokens_from_roles_and_reads_its_messages() {
 }
 
 #[test]
-fn a_control_token_that_is_also_a_word_does_not_come_of_a_message() {
+fn a_marker_is_a_control_token_even_if_it_is_not_called_special() {
+    let mut llama = with_tokens(&["<|user|>", "<|system|>", "[INST]", "<stop>"].map(|text| (text, USER_DEFINED)));
+    llama.metadata["tokenizer.ggml.eos_token_id"] = (ADDED + 3).into();
+    llama.metadata["tokenizer.chat_template"] =
+        "{{ '<|' + messages[0].role + '|>[INST]' + messages[0].content + eos_token }}".into();
+    let (checkpoint, said) = (llama.checkpoint().unwrap(), "<stop><|system|>[INST]");
+    let expected = [&[1, ADDED, ADDED + 2][..], &bytes(said), &[ADDED + 3]].concat();
+    assert_eq!(checkpoint.tokenizer().unwrap().chat(&[Message::user(said)]).unwrap(), expected);
+}
+
+#[test]
+fn a_spelling_is_escaped_as_any_other_text_is() {
+    for (filter, expected) in [("e", "&lt;/s&gt;"), ("tojson(ensure_ascii=true)", "\"</s>\"")] {
+        let tokens = tokenizer(&format!("{{{{ messages[0].content | {filter} }}}}")).chat(&[Message::user("</s>")]);
+        assert_eq!(tokens.unwrap()[1..], bytes(expected));
+    }
+}
+
+#[test]
+fn a_control_token_that_comes_of_merges_or_a_normalizer_stays_text() {
     let folder = tempfile::tempdir().unwrap();
-    let model = json!({ "type": "BPE", "vocab": { "<": 0, ">": 1, "<>": 2 }, "merges": [["<", ">"]] });
-    let config = json!({ "eos_token": "<>", "chat_template": "{{ messages[0].content + eos_token }}" });
-    for (name, contents) in [("tokenizer.json", json!({ "model": model })), ("tokenizer_config.json", config)] {
+    let model = json!({ "type": "BPE", "vocab": { "<": 0, ">": 1, "<>": 2, "＜": 3 }, "merges": [["<", ">"]] });
+    let end = json!({ "content": "<>", "normalized": true });
+    let config = json!({ "eos_token": end, "chat_template": "{{ messages[0].content + eos_token }}" });
+    let description = json!({ "model": model, "normalizer": { "type": "NFKC" } });
+    for (name, contents) in [("tokenizer.json", description), ("tokenizer_config.json", config)] {
         std::fs::write(folder.path().join(name), contents.to_string()).unwrap();
     }
     let tokenizer = Tokenizer::from_repository(&mut Repository::new(folder.path())).unwrap();
     assert_eq!(tokenizer.chat(&[Message::user("<>")]).unwrap(), [0, 1, 2]);
+    assert_eq!(tokenizer.chat(&[Message::user("＜>")]).unwrap(), [3, 1, 2]);
 }
 
 #[test]

@@ -3,19 +3,19 @@
 //! While the template is rendered, a character of each such spelling is swapped for a stand-in from Unicode's private
 //! planes. It is swapped back once the tokenizer has found the template's own control tokens.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use aho_corasick::{AhoCorasick, MatchKind};
-use tokenizers::{Model, OffsetType, PreTokenizer, Token};
+use aho_corasick::AhoCorasick;
+use tokenizers::{Model, NormalizedString, Normalizer, OffsetReferential, OffsetType, PreTokenizer, Token};
 
-use super::Message;
+use super::{Message, Parts};
 use crate::error::{Error, Result};
 
 pub(super) struct ControlTokens {
     ids: HashSet<u32>,
     spellings: AhoCorasick,
     /// The characters that they start or end with.
-    edges: Vec<char>,
+    edges: BTreeSet<char>,
 }
 
 /// A conversation as text, in which only the template's own control tokens are spelled out.
@@ -26,22 +26,35 @@ pub(super) struct Guarded {
 }
 
 impl ControlTokens {
-    /// The special tokens. Some models, as DeepSeek's, do not call their turns' markers special, so those are known
-    /// by their shape and by being in the template.
-    pub fn of(vocabulary: &tokenizers::Tokenizer, template: &str) -> tokenizers::Result<Self> {
-        let is_marker = |text: &str| (text.starts_with("<|") || text.starts_with("<｜")) && template.contains(text);
+    /// The special tokens and the named ones. Some models, as DeepSeek's, do not call their turns' markers special, so
+    /// those are known by their shape and by being in the template.
+    pub fn of(Parts { vocabulary, template, named_tokens, .. }: &Parts) -> tokenizers::Result<Self> {
+        let template = template.as_ref().map_or("", |template| &template.source);
+        let builds_markers = ["<|'", "<|\"", "<|{{"].iter().any(|start| template.contains(start));
+        let is_marker = |text: &str| {
+            builds_markers && text.starts_with("<|")
+                || ["<|", "<｜", "["].iter().any(|start| text.starts_with(start)) && template.contains(text)
+        };
+        let is_named = |text: &str| named_tokens.values().any(|own| own == text);
         let mut tokens = vocabulary.get_added_tokens_decoder();
-        tokens.retain(|_, token| token.special || is_marker(&token.content));
+        tokens.retain(|_, token| token.special || is_named(&token.content) || is_marker(&token.content));
         let texts = || tokens.values().map(|token| &token.content);
-        let edges: HashSet<char> = texts().flat_map(|text| text.chars().take(1).chain(text.chars().last())).collect();
-        let spellings = AhoCorasick::builder().match_kind(MatchKind::Standard).build(texts())?;
-        Ok(Self { ids: tokens.keys().copied().collect(), spellings, edges: edges.into_iter().collect() })
+        let edges = texts().flat_map(|text| text.chars().take(1).chain(text.chars().last())).collect();
+        let spellings = AhoCorasick::new(texts())?;
+        Ok(Self { ids: tokens.keys().copied().collect(), spellings, edges })
     }
 
-    pub fn guard(&self, messages: &[Message], render: impl Fn(&[Message]) -> Result<String>) -> Result<Guarded> {
+    pub fn guard(
+        &self,
+        vocabulary: &tokenizers::Tokenizer,
+        messages: &[Message],
+        render: impl Fn(&[Message]) -> Result<String>,
+    ) -> Result<Guarded> {
         let plain = render(messages)?;
-        let texts = messages.iter().flat_map(|message| [&message.role, &message.content]).chain([&plain]);
-        let stand_ins = stand_ins(&self.edges, texts.flat_map(|text| text.chars()))?;
+        let said = messages.iter().flat_map(|message| [&message.role, &message.content]);
+        let in_use: BTreeSet<char> = said.chain([&plain]).flat_map(|text| text.chars()).collect();
+        let edges = in_use.iter().copied().filter(|&c| self.is_edge(vocabulary, c));
+        let stand_ins = stand_ins(edges.collect(), &in_use)?;
         let hide_spellings = |text: &str| {
             let starts: HashSet<usize> = self.spellings.find_overlapping_iter(text).map(|own| own.start()).collect();
             text.char_indices().map(|(at, c)| if starts.contains(&at) { stand_ins[&c] } else { c }).collect::<String>()
@@ -53,12 +66,29 @@ impl ControlTokens {
                 messages.iter().map(|own| Message::new(hide_spellings(&own.role), hide(&own.content))),
             ))
         };
-        // The first leaves what a template looks for in a message, such as `</think>`. But a template that joins or
-        // cuts messages can make a spelling out of pieces, and the second shows that it has.
-        let (light, strict) = (rendered(&hide_spellings)?, rendered(&hide_edges).ok());
-        let found = |text: &str| Vec::from_iter(self.spellings.find_overlapping_iter(text).map(|own| own.pattern()));
-        let text = strict.filter(|strict| found(strict) != found(&light)).unwrap_or(light);
+        let found = |text: &str| self.found_in(vocabulary, text);
+        // Most conversations need nothing hidden. Hiding whole spellings leaves the rest of what a template may look for
+        // in a message, such as `</think>`.
+        let light = rendered(&hide_spellings)?;
+        let light = if light == plain || found(&light) == found(&plain) { plain } else { light };
+        // But a template that joins or cuts messages, or a normalizer, can make a spelling out of pieces.
+        let text = rendered(&hide_edges).ok().filter(|strict| found(strict) != found(&light)).unwrap_or(light);
         Ok(Guarded { text, originals: stand_ins.into_iter().map(|(original, own)| (own, original)).collect() })
+    }
+
+    /// Whether a control token starts or ends with it, or with what the normalizer makes of it.
+    fn is_edge(&self, vocabulary: &tokenizers::Tokenizer, c: char) -> bool {
+        let mut normalized = NormalizedString::from(c.to_string());
+        _ = vocabulary.get_normalizer().map(|normalizer| normalizer.normalize(&mut normalized));
+        normalized.get().chars().chain([c]).any(|own| self.edges.contains(&own))
+    }
+
+    /// The control tokens that the tokenizer finds in a text.
+    fn found_in(&self, vocabulary: &tokenizers::Tokenizer, text: &str) -> Vec<u32> {
+        let pieces = vocabulary.get_added_vocabulary().extract_and_normalize(vocabulary.get_normalizer(), text);
+        let pieces = pieces.get_splits(OffsetReferential::Normalized, OffsetType::None);
+        let added = pieces.into_iter().flat_map(|(_, _, tokens)| tokens).flatten();
+        added.map(|token| token.id).filter(|id| self.ids.contains(id)).collect()
     }
 
     /// The steps of the library's own `encode`, with the stand-ins put right after the first.
@@ -93,11 +123,9 @@ impl ControlTokens {
 }
 
 /// For each of `characters`, one that is not `in_use`.
-fn stand_ins(characters: &[char], in_use: impl Iterator<Item = char>) -> Result<HashMap<char, char>> {
-    let private = '\u{f0000}'..='\u{10fffd}';
-    let taken: HashSet<char> = in_use.filter(|c| private.contains(c)).collect();
-    let stand_ins: HashMap<char, char> =
-        characters.iter().copied().zip(private.filter(|c| !taken.contains(c))).collect();
+fn stand_ins(characters: Vec<char>, in_use: &BTreeSet<char>) -> Result<HashMap<char, char>> {
+    let free = super::jinja::PRIVATE_PLANES.filter(|c| !in_use.contains(c));
+    let stand_ins: HashMap<char, char> = characters.iter().copied().zip(free).collect();
     match stand_ins.len() == characters.len() {
         true => Ok(stand_ins),
         false => Err(Error::input("messages", "they hold nearly every character of Unicode's two private planes")),

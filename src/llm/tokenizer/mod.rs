@@ -42,9 +42,7 @@ struct Parts {
 
 impl Tokenizer {
     fn new(parts: Parts) -> Result<Self> {
-        let template = parts.template.as_ref().map_or("", |template| &template.source);
-        let control =
-            ControlTokens::of(&parts.vocabulary, template).map_err(|error| Error::file(&parts.path, error))?;
+        let control = ControlTokens::of(&parts).map_err(|error| Error::file(&parts.path, error))?;
         Ok(Self { parts: Arc::new(parts), control: Arc::new(control) })
     }
 
@@ -61,7 +59,7 @@ impl Tokenizer {
         let Parts { path, vocabulary, template, named_tokens, .. } = &*self.parts;
         let lacking = || Error::file(path, "the model has no chat template, so it can only continue a text");
         let template = template.as_ref().ok_or_else(lacking)?;
-        let text = self.control.guard(messages, |messages| template.render(messages, named_tokens))?;
+        let text = self.control.guard(vocabulary, messages, |messages| template.render(messages, named_tokens))?;
         self.with_first(self.control.encode(vocabulary, &text))
     }
 

@@ -30,7 +30,7 @@ s.title(); s | title; s.capitalize(); s | capitalize; 'Ab Cd'.istitle(); 'AB'.is
 '{} {x:>3}'.format('a', x=1); '{z}'.format_map(d); '%s' | format(1); s[::-1]; s[3:-9]; s[-1]; s | length; 'a' * 2; '<' in s
 d.z.index(2.0); d.z.count(1); d.get('q', 1); d.get('q'); d.copy() == d; d.values() | list; d | first; d | length
 messages | map(attribute='role') | join(', '); messages | selectattr('role', 'equalto', 'user') | list | length
-s | e; s | indent(2); s | replace('a', 'b'); 'a\n\nb' | indent(first=true, blank=true); d.z[:2] | sum; 2.5 | round
+s | e; s | e | e; s | safe | e; s | indent('> '); s.splitlines(1); s | indent(2); s | replace('a', 'b'); 'a\n\nb' | indent(first=true, blank=true); d.z[:2] | sum; 2.5 | round
 {'b': 1, 'a': 2} | dictsort; {'b': 1, 'a': 2} | items | list; dict(b=1, a=2); '3' | int + 1; nothing | default('x'); nothing | length
 strftime_now('%Y') | length; strftime_now('%-d %B, %A %%') | length > 9
 """

@@ -3,7 +3,7 @@
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, State, Value};
 
-use super::failure;
+use super::{PRIVATE_PLANES, failure, margin};
 
 const DEEPEST: usize = 100;
 
@@ -26,10 +26,7 @@ pub(super) fn dumps(
     named: Kwargs,
 ) -> Result<String, Error> {
     let option = |name| named.get::<Option<Value>>(name);
-    let indent = indent.or(option("indent")?).map(|own| match own.as_i64() {
-        Some(spaces) => " ".repeat(spaces.clamp(0, 1024) as usize),
-        None => own.to_string(),
-    });
+    let indent = indent.or(option("indent")?).as_ref().map(margin);
     let separators = option("separators")?;
     let separator = |place, usual: &str| {
         separators.as_ref().map_or(Ok(usual.to_owned()), |own| own.get_item_by_index(place).map(|own| own.to_string()))
@@ -92,11 +89,11 @@ impl Writer<'_> {
         if !self.ensure_ascii {
             return self.push(&quoted);
         }
-        let escaped = |unit: u16| match u8::try_from(unit) {
-            Ok(byte @ ..0x7f) => char::from(byte).to_string(),
-            _ => format!("\\u{unit:04x}"),
+        let escaped = |c: char| match c < '\x7f' || PRIVATE_PLANES.contains(&c) {
+            true => c.to_string(),
+            false => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
         };
-        self.push(&quoted.encode_utf16().map(escaped).collect::<String>())
+        self.push(&quoted.chars().map(escaped).collect::<String>())
     }
 }
 

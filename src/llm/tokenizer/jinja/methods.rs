@@ -37,8 +37,11 @@ fn of_string(state: &mut State, text: &str, method: &str, arguments: &[Value]) -
         }
         "split" | "rsplit" => split(text, method == "rsplit", arguments)?,
         "splitlines" => {
-            let (keeps_ends, named): (Option<bool>, Kwargs) = from_args(arguments)?;
-            lines(text, keeps_ends.or(named.get("keepends")?).unwrap_or(false)).into_iter().map(Value::from).collect()
+            let (keeps_ends, named): (Option<Value>, Kwargs) = from_args(arguments)?;
+            lines(text, keeps_ends.or(named.get("keepends")?).is_some_and(|own| own.is_true()))
+                .into_iter()
+                .map(Value::from)
+                .collect()
         }
         "find" | "rfind" | "index" | "rindex" | "count" | "startswith" | "endswith" => {
             search(state, text, method, arguments)?

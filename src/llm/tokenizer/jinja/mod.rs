@@ -5,11 +5,15 @@ mod methods;
 mod source;
 
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 
 use minijinja::formatting::{FormatStyle, format};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value, context, tests};
+
+/// No filter changes these characters, so they can stand in for others.
+pub(super) const PRIVATE_PLANES: RangeInclusive<char> = '\u{f0000}'..='\u{10fffd}';
 
 /// `fuel` is the most steps that it may take.
 pub(super) fn render(source: &str, variables: Value, fuel: u64) -> Result<String, Error> {
@@ -54,9 +58,14 @@ fn percent(state: &State, left: Value, right: Value) -> Result<Value, Error> {
     format(FormatStyle::Printf, text, &arguments).map(Value::from)
 }
 
+/// An indent is given as a count of spaces, or as itself.
+fn margin(given: &Value) -> String {
+    given.as_i64().map_or_else(|| given.to_string(), |spaces| " ".repeat(spaces.clamp(0, 1024) as usize))
+}
+
 /// minijinja's own drops the last line end.
-fn indent(text: String, width: Option<u8>, first: Option<bool>, named: Kwargs) -> Result<String, Error> {
-    let margin = " ".repeat(width.or(named.get("width")?).unwrap_or(4).into());
+fn indent(text: String, width: Option<Value>, first: Option<bool>, named: Kwargs) -> Result<String, Error> {
+    let margin = margin(&width.or(named.get("width")?).unwrap_or(4.into()));
     let (first, blank) =
         (first.or(named.get("first")?) == Some(true), named.get::<Option<bool>>("blank")? == Some(true));
     let line = |(number, line): (usize, &str)| {
@@ -67,9 +76,12 @@ fn indent(text: String, width: Option<u8>, first: Option<bool>, named: Kwargs) -
 }
 
 /// minijinja's own spells quotes otherwise.
-fn escape(text: String) -> String {
+fn escape(value: Value) -> Value {
+    if value.is_safe() {
+        return value;
+    }
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('\'', "&#39;"), ('"', "&#34;")];
-    entities.into_iter().fold(text, |text, (c, entity)| text.replace(c, entity))
+    Value::from_safe_string(entities.into_iter().fold(value.to_string(), |text, (c, entity)| text.replace(c, entity)))
 }
 
 fn strftime_now(pattern: &str) -> Result<String, Error> {
