@@ -17,7 +17,6 @@ use aws_lc_rs::digest;
 use super::download::{disk_failure, download, hex};
 use super::http::{Client, Failure, TICK};
 use super::remote::Remote;
-use crate::error::Result;
 use crate::progress::Listener;
 use crate::saving::save;
 
@@ -47,8 +46,11 @@ impl Cache {
         named.into_iter().chain([revision.to_owned()]).find(|commit| is_hash(commit) && commit.len() == 40)
     }
 
-    pub fn set_commit(&self, revision: &str, commit: &str) -> Result<()> {
-        save(&self.folder.join("refs").join(revision), commit)
+    /// If the cache cannot be written, that only costs asking the hub again.
+    pub fn set_commit(&self, revision: &str, commit: &str) {
+        if revision != commit {
+            _ = save(&self.folder.join("refs").join(revision), commit);
+        }
     }
 
     fn path(&self, part: &str, commit: &str, name: &str) -> PathBuf {
@@ -74,7 +76,6 @@ impl Cache {
         Some(tree["files"].as_object().filter(|_| tree["format_version"] == 1)?.contains_key(name))
     }
 
-    /// A cache that cannot be written only costs the question again.
     pub fn note_absence(&self, commit: &str, name: &str) {
         _ = save(&self.path(".no_exist", commit, name), "");
     }

@@ -25,7 +25,7 @@ pub(super) fn download(
     listener(Progress { task: Task::Downloading, done: 0, total: remote.size.unwrap_or(0) });
     let mut outcome = download.complete(listener);
     // What was there may have been the damaged part.
-    if was_begun && outcome.is_err() && download.is_damaged {
+    if was_begun && (download.is_damaged || outcome.is_ok() && download.differs_from_etag()) {
         download.restart()?;
         outcome = download.complete(listener);
     }
@@ -38,8 +38,44 @@ pub(super) fn download(
     outcome.and_then(|()| fs::rename(partial, path).map_err(disk_failure(path)))
 }
 
+/// For a small file.
+pub(super) fn into_memory(client: &Client, remote: &Remote) -> Result<Vec<u8>, Failure> {
+    const LONGEST: usize = 1 << 26;
+    client.persistently(|| {
+        let response = get(client, remote, 0)?;
+        if response.status() != StatusCode::OK {
+            return Err(unexpected(&response));
+        }
+        let (pieces, mut bytes) = (pieces(response.into_body()), Vec::new());
+        while bytes.len() <= LONGEST {
+            match client.receive(&pieces)?.ok_or_else(|| Failure::passing("it stalled"))?.map_err(Failure::passing)? {
+                end if end.is_empty() => return Ok(bytes),
+                piece => bytes.extend(piece),
+            }
+        }
+        Err(Failure::Lasting(format!(
+            "the cache cannot be written, and it is past the limit of {LONGEST} bytes for memory"
+        )))
+    })
+}
+
+/// Asks for the bytes from `from` on, wherever they are.
+fn get(client: &Client, remote: &Remote, from: u64) -> Result<Response<Body>, Failure> {
+    let mut url = remote.location.clone();
+    for _ in 0..MOST_REDIRECTS {
+        let response = client.ask(Method::GET, &url, from)?;
+        let Some(next) = redirect(&url, &response) else { return Ok(response) };
+        url = next;
+    }
+    Err(too_many_redirects())
+}
+
+fn unexpected(response: &Response<Body>) -> Failure {
+    refusal(response).unwrap_or(Failure::Lasting(response.status().to_string()))
+}
+
 pub(super) fn disk_failure(path: &Path) -> impl Fn(io::Error) -> Failure {
-    move |error| Failure::Lasting(format!("writing {}: {error}", path.display()))
+    move |error| Failure::Disk(format!("writing {}: {error}", path.display()))
 }
 
 pub(super) fn hex(digest: digest::Digest) -> String {
@@ -85,6 +121,12 @@ impl<'a> Download<'a> {
         Failure::Lasting(reason)
     }
 
+    /// A mirror may give the SHA-256 only there. Its ETag may be anything, so a whole download is not held to it.
+    fn differs_from_etag(&self) -> bool {
+        let found = hex(self.hash.clone().finish());
+        self.remote.etag.as_ref().is_some_and(|etag| etag.len() == found.len() && !etag.eq_ignore_ascii_case(&found))
+    }
+
     /// After a break, it goes on for as long as that gains bytes.
     fn complete(&mut self, listener: &mut Listener) -> Result<(), Failure> {
         let client = self.client;
@@ -102,27 +144,17 @@ impl<'a> Download<'a> {
         }
     }
 
-    fn ask_for_the_rest(&self) -> Result<Response<Body>, Failure> {
-        let mut url = self.remote.location.clone();
-        for _ in 0..MOST_REDIRECTS {
-            let response = self.client.ask(Method::GET, &url, self.done)?;
-            let Some(next) = redirect(&url, &response) else { return Ok(response) };
-            url = next;
-        }
-        Err(too_many_redirects())
-    }
-
     fn copy_the_rest(&mut self, listener: &mut Listener) -> Result<(), Failure> {
         if self.remote.size == Some(self.done) {
             return Ok(());
         }
-        let response = self.ask_for_the_rest()?;
+        let response = get(self.client, self.remote, self.done)?;
         let range = header(&response, "content-range").unwrap_or_default();
         // A server need not heed a range.
         let mut at = match response.status() {
             StatusCode::OK => 0,
             StatusCode::PARTIAL_CONTENT if range.starts_with(&format!("bytes {}-", self.done)) => self.done,
-            status => return Err(refusal(&response).unwrap_or(Failure::Lasting(status.to_string()))),
+            _ => return Err(unexpected(&response)),
         };
         let size = self.remote.size.or(response.body().content_length().map(|len| at.saturating_add(len)));
         let pieces = pieces(response.into_body());

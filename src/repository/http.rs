@@ -13,8 +13,9 @@ use crate::cancel::Cancel;
 
 /// Before each further try.
 const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
-/// How long a hasty client waits for an answer.
-const GLANCE: Duration = Duration::from_secs(2);
+/// How long a hasty client waits for a connection, and for an answer. A hub that is only slow is worth more patience.
+const HASTY_CONNECT: Duration = Duration::from_millis(1500);
+const HASTY_ANSWER: Duration = Duration::from_secs(4);
 /// How often a wait looks at its `Cancel`.
 pub(super) const TICK: Duration = Duration::from_millis(50);
 
@@ -26,6 +27,8 @@ pub(super) enum Failure {
     Unreachable(String),
     /// The hub says that there is no such model or revision, or that it is not ours to see.
     Refused(String),
+    /// The cache cannot be written.
+    Disk(String),
     Lasting(String),
     Cancelled,
 }
@@ -70,7 +73,7 @@ impl Client {
 
     /// None if nothing came in time.
     pub fn receive<T>(&self, receiver: &Receiver<T>) -> Result<Option<T>, Failure> {
-        self.receive_within(receiver, if self.is_hasty { GLANCE } else { environment::timeout() })
+        self.receive_within(receiver, if self.is_hasty { HASTY_ANSWER } else { environment::timeout() })
     }
 
     fn receive_within<T>(&self, receiver: &Receiver<T>, time: Duration) -> Result<Option<T>, Failure> {
@@ -91,7 +94,7 @@ impl Client {
             // The system's certificates, so that this works behind a company's proxy.
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .proxy(environment::proxy(url).map_err(Failure::Unreachable)?)
-            .timeout_connect(Some(environment::timeout()))
+            .timeout_connect(Some(if self.is_hasty { HASTY_CONNECT } else { environment::timeout() }))
             .timeout_recv_response(Some(environment::timeout()))
             .max_redirects(0)
             .http_status_as_error(false);

@@ -1,12 +1,14 @@
 //! One model on the hub: when to believe the cache, and when to ask.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::cache::{Cache, Entry, is_hash};
+use super::download::into_memory;
 use super::http::{Client, Failure};
 use super::remote::{self, Remote};
 use super::{HubOptions, Need, environment};
 use crate::error::{Error, Result};
+use crate::formats::File;
 use crate::paths::stays_inside;
 use crate::progress::Listener;
 
@@ -20,12 +22,16 @@ pub(super) struct Hub {
     /// Whether the cache had the weights from the start. Settings are fetched before those, so one that it has
     /// no record of is then most likely one that the model never had, and is not worth a failure or a long wait.
     is_cached: bool,
-    /// Whether the hub has failed to answer such a question.
-    is_silent: bool,
+    /// Whether the hub answers, once that is known. If it does, nothing is assumed.
+    is_up: Option<bool>,
     /// Whether an answer has named a commit. Until one does, a 404 may be a proxy's.
     is_genuine: bool,
     /// The files that got a 404, and are not yet noted in the cache.
     absent: Vec<String>,
+    /// A file that was in the cache, so the hub has it too.
+    witness: Option<String>,
+    /// Whether a file was taken not to exist because the hub could not be asked.
+    pub has_assumed: bool,
 }
 
 fn is_model_name(name: &str) -> bool {
@@ -62,56 +68,79 @@ impl Hub {
             is_cached: commit.as_ref().is_some_and(|commit| cache.has_weights(commit)),
             cache,
             commit,
-            is_silent: false,
+            is_up: None,
             is_genuine: false,
             absent: Vec::new(),
+            witness: None,
+            has_assumed: false,
         })
     }
 
     /// Another model, of which only settings are wanted. None if that is not the name of one.
     pub fn other(&self, model: &str) -> Option<Self> {
         let other = Self::open(Path::new(model), &HubOptions { revision: None, ..self.options.clone() }).ok()?;
-        Some(Self { is_cached: self.is_cached, is_silent: self.is_silent, is_genuine: self.is_genuine, ..other })
+        // The pooling file is the last of a model's settings to be fetched.
+        let is_whole = |commit: &String| matches!(other.cache.entry(commit, "1_Pooling/config.json"), Entry::At(_));
+        let is_cached = other.is_cached || other.commit.as_ref().map_or(self.is_cached, is_whole);
+        Some(Self { is_cached, is_up: self.is_up, is_genuine: self.is_genuine, ..other })
     }
 
     /// None if the model has no such file.
-    pub fn fetch(&mut self, name: &str, need: Need, listener: &mut Listener) -> Result<Option<PathBuf>> {
+    pub fn fetch(&mut self, name: &str, need: Need, listener: &mut Listener) -> Result<Option<File>> {
         let is_in_doubt = match self.commit.as_ref().map_or(Entry::Unknown, |commit| self.cache.entry(commit, name)) {
-            Entry::At(path) => return self.settle().map(|()| Some(path)),
+            Entry::At(path) => {
+                self.witness = Some(name.to_owned());
+                return File::open(&path).map(Some);
+            }
             Entry::Absent if !self.options.refresh => return Ok(None),
             _ if self.absent.iter().any(|own| own == name) => return Ok(None),
-            Entry::Missing => false,
+            Entry::Missing => need == Need::Hint,
             Entry::Absent | Entry::Unknown => need != Need::Required,
         };
         let is_offline = self.options.offline.unwrap_or_else(environment::is_offline);
-        let is_hasty = is_in_doubt && self.is_cached;
-        if is_in_doubt && is_offline || is_hasty && self.is_silent {
+        let is_hasty = is_in_doubt && self.is_cached && self.is_up != Some(true);
+        if is_in_doubt && is_offline || is_hasty && self.is_up == Some(false) {
+            self.has_assumed = true;
             return Ok(None);
         }
-        let url =
-            remote::url(&self.client, &self.model, self.commit.as_deref().unwrap_or(self.options.revision()), name);
-        let remote = match is_offline {
-            true => Err(self.offline()),
-            false => Remote::find(&Client { is_hasty, ..self.client.clone() }, &url),
-        };
-        let stored = match remote {
-            Ok(remote) => self.store(&remote, name, listener),
+        let url = self.url(name);
+        let remote = if is_offline { Err(self.offline()) } else { self.ask(&url, is_hasty) };
+        let found = match remote {
+            Ok(remote) => self.take(&remote, name, need, listener),
             Err(Failure::Cancelled) => Err(Failure::Cancelled),
             Err(Failure::Refused(_)) if need == Need::IfAccessible => Ok(None),
             Err(_) if is_hasty => {
-                self.is_silent = true;
+                (self.is_up, self.has_assumed) = (Some(false), true);
                 Ok(None)
             }
             Err(failure) => Err(failure),
         };
-        let path = stored.map_err(|failure| match failure {
+        self.record();
+        found.map_err(|failure| match failure {
             Failure::Cancelled => Error::Cancelled,
             Failure::Passing(reason, _)
             | Failure::Unreachable(reason)
             | Failure::Refused(reason)
+            | Failure::Disk(reason)
             | Failure::Lasting(reason) => Error::Download { url, reason },
-        })?;
-        self.settle().map(|()| path)
+        })
+    }
+
+    fn url(&self, name: &str) -> String {
+        remote::url(&self.client, &self.model, self.commit.as_deref().unwrap_or(self.options.revision()), name)
+    }
+
+    fn ask(&mut self, url: &str, is_hasty: bool) -> Result<Remote, Failure> {
+        let remote = Remote::find(&Client { is_hasty, ..self.client.clone() }, url)?;
+        let named = remote.commit.as_ref().filter(|commit| is_hash(commit));
+        if remote.exists && named.is_none() {
+            let reason = "the answer names no commit, so it may be a proxy's page and not the hub's";
+            return Err(Failure::Lasting(reason.into()));
+        }
+        self.is_up = Some(true);
+        self.is_genuine |= named.is_some();
+        self.commit = self.commit.take().or(named.cloned());
+        Ok(remote)
     }
 
     fn offline(&self) -> Failure {
@@ -123,34 +152,56 @@ impl Hub {
         Failure::Lasting(format!("{lack}, and {cause}"))
     }
 
-    fn store(&mut self, remote: &Remote, name: &str, listener: &mut Listener) -> Result<Option<PathBuf>, Failure> {
-        let named = remote.commit.as_ref().filter(|commit| is_hash(commit));
-        self.is_genuine |= named.is_some();
-        self.commit = self.commit.take().or(named.cloned());
-        match self.commit.as_ref().filter(|_| named.is_some()) {
-            _ if !remote.exists => {
-                self.absent.push(name.to_owned());
-                Ok(None)
+    fn take(
+        &mut self,
+        remote: &Remote,
+        name: &str,
+        need: Need,
+        listener: &mut Listener,
+    ) -> Result<Option<File>, Failure> {
+        let Some(commit) = self.commit.as_ref().filter(|_| remote.exists) else {
+            self.absent.push(name.to_owned());
+            return Ok(None);
+        };
+        self.record_new_revision(commit);
+        match self.cache.store(&self.client, remote, [commit, name], listener) {
+            Ok(path) => File::open(&path).map(Some).map_err(|error| Failure::Disk(error.to_string())),
+            // A model in a read-only cache still gets the settings that are not there.
+            Err(Failure::Disk(_)) if need != Need::Required && self.is_cached => {
+                let bytes = into_memory(&self.client, remote)?;
+                Ok(Some(File::in_memory(&format!("{}/{name}", self.model), bytes)))
             }
-            Some(commit) => self.cache.store(&self.client, remote, [commit, name], listener).map(Some),
-            None => Err(Failure::Lasting(
-                "the answer names no commit, so it may be a proxy's page and not the hub's".into(),
-            )),
+            Err(failure) => Err(failure),
         }
     }
 
     /// Writes to the cache what the hub's answers have shown.
-    fn settle(&mut self) -> Result<()> {
-        let (Some(commit), revision) = (self.commit.as_ref().filter(|_| self.is_genuine), self.options.revision())
-        else {
-            return Ok(());
-        };
-        self.absent.drain(..).for_each(|name| self.cache.note_absence(commit, &name));
-        match self.cache.commit(revision) {
-            Some(old) if old == *commit => Ok(()),
-            // If a refresh is interrupted, the model that worked is still the one in use.
-            Some(old) if self.cache.has_weights(&old) && !self.cache.has_weights(commit) => Ok(()),
-            _ => self.cache.set_commit(revision, commit),
+    fn record(&mut self) {
+        if let Some(commit) = self.commit.as_ref().filter(|_| self.is_genuine) {
+            self.absent.drain(..).for_each(|name| self.cache.note_absence(commit, &name));
+            self.record_new_revision(commit);
+        }
+    }
+
+    /// A revision that has weights stays as it is until the newer ones are [whole](Self::finish).
+    fn record_new_revision(&self, commit: &str) {
+        let revision = self.options.revision();
+        if self.cache.commit(revision).is_none_or(|old| old != commit && !self.cache.has_weights(&old)) {
+            self.cache.set_commit(revision, commit);
+        }
+    }
+
+    /// All that was asked for has come, so after a refresh, later loads may use it.
+    pub fn finish(&mut self) {
+        // A mirror's 404 names no commit. Its answer for a file that it has shows whether to believe it.
+        if let Some(name) = self.witness.take().filter(|_| !self.is_genuine && !self.absent.is_empty()) {
+            _ = self.ask(&self.url(&name), true);
+            self.record();
+        }
+        if let Some(commit) =
+            self.commit.as_ref().filter(|commit| self.options.refresh && self.cache.has_weights(commit))
+        {
+            self.cache.set_commit(self.options.revision(), commit);
         }
     }
 }

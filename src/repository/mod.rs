@@ -75,6 +75,9 @@ enum Need {
     Optional,
     /// The model itself may be gone, or closed to us.
     IfAccessible,
+    /// It is worth no failure or wait, even if the model is known to have it.
+    #[cfg_attr(not(feature = "text"), allow(dead_code))]
+    Hint,
 }
 
 impl Repository {
@@ -158,7 +161,7 @@ impl Repository {
 
     /// Where one of its files is on disk, such as `onnx/model.onnx`.
     pub fn file(&mut self, name: &str) -> Result<PathBuf> {
-        let file = self.open(name)?;
+        let file = self.open(name).inspect(|_| self.finish())?;
         if file.is_on_disk { Ok(file.path) } else { Err(file.error("it is not on disk")) }
     }
 
@@ -198,6 +201,7 @@ impl Repository {
     #[cfg(feature = "onnx")]
     pub fn onnx_file(&mut self, name: &str) -> Result<crate::OnnxModel> {
         crate::OnnxModel::open_with(self.open(name)?, &mut |data| self.file_beside(name, data))
+            .inspect(|_| self.finish())
     }
 
     /// Reads the headers of its `model.safetensors`, or of all the shards of that, or else of a folder's only such file.
@@ -211,6 +215,7 @@ impl Repository {
     #[cfg(feature = "weights")]
     pub fn weights_file(&mut self, name: &str) -> Result<crate::Weights> {
         crate::Weights::open_with(self.open(name)?, &mut |shard| self.file_beside(name, shard))
+            .inspect(|_| self.finish())
     }
 
     fn file_beside(&mut self, name: &str, other: &str) -> Result<File> {
@@ -262,6 +267,22 @@ impl Repository {
         self.other_models.as_mut().map(|open| open(name))
     }
 
+    /// Its `README.md`, unless that is not to be had at once.
+    #[cfg(feature = "text")]
+    pub(crate) fn card(&mut self) -> Result<String> {
+        Ok(self.look_for("README.md", Need::Hint)?.and_then(|file| file.text().ok()).unwrap_or_default())
+    }
+
+    /// Whether a file was taken not to exist because the hub could not be asked.
+    #[cfg(feature = "text")]
+    pub(crate) fn has_assumed(&self) -> bool {
+        #[cfg(feature = "hub")]
+        if let Some(hub) = &self.hub {
+            return hub.has_assumed;
+        }
+        false
+    }
+
     #[cfg(feature = "text")]
     pub(crate) fn has_other_models(&self) -> bool {
         self.is_on_hub() || self.other_models.is_some()
@@ -275,12 +296,11 @@ impl Repository {
         if let Some(find) = &mut self.own_files {
             return Ok(find(name).map_err(|error| Error::file(&path, error))?.map(|own| File::of(path, own)));
         }
-        let found = match self.place.metadata().ok().filter(|_| !self.is_on_hub()) {
-            Some(folder) if folder.is_dir() => path.exists().then_some(path),
-            Some(_) => return Err(Error::file(&self.place, "it is a file. Give the model's folder")),
-            None => self.fetch(name, need)?,
-        };
-        found.map(|path| File::open(&path)).transpose()
+        match self.place.metadata().ok().filter(|_| !self.is_on_hub()) {
+            Some(folder) if folder.is_dir() => path.exists().then(|| File::open(&path)).transpose(),
+            Some(_) => Err(Error::file(&self.place, "it is a file. Give the model's folder")),
+            None => self.fetch(name, need),
+        }
     }
 }
 
@@ -291,7 +311,11 @@ impl Repository {
         self.hub.is_some()
     }
 
-    fn fetch(&mut self, name: &str, need: Need) -> Result<Option<PathBuf>> {
+    fn finish(&mut self) {
+        self.hub.iter_mut().for_each(hub::Hub::finish);
+    }
+
+    fn fetch(&mut self, name: &str, need: Need) -> Result<Option<File>> {
         let hub = self.hub.take().map_or_else(|| hub::Hub::open(&self.place, &self.options), Ok)?;
         self.hub.insert(hub).fetch(name, need, &mut self.listener)
     }
@@ -303,7 +327,9 @@ impl Repository {
         false
     }
 
-    fn fetch(&mut self, _: &str, _: Need) -> Result<Option<PathBuf>> {
+    fn finish(&mut self) {}
+
+    fn fetch(&mut self, _: &str, _: Need) -> Result<Option<File>> {
         Err(Error::file(&self.place, "there is no such folder, and the `hub` feature is off"))
     }
 }

@@ -71,9 +71,9 @@ impl Embedder {
     /// Reads a repository's `tokenizer.json`, settings and model.
     pub fn from_repository(gpu: &Gpu, repository: &mut Repository, options: &EmbedOptions) -> Result<Self> {
         let settings = Settings::of(repository, options.pooling)?;
-        // This comes after the settings: it is a long download, and a cache that has it counts as whole.
-        let onnx = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
         let file = repository.open("tokenizer.json")?;
+        // This comes last: it is a long download, and a cache that has it counts as whole.
+        let onnx = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
         let mut tokenizer = formats::tokenizer(&file.json()?).map_err(|reason| file.error(reason))?;
         let padding =
             tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
@@ -83,7 +83,12 @@ impl Embedder {
         let prefers_tokens = options.pooling.is_some() || has_prompt && !settings.pools_prompt;
         let output = output::choose(onnx.outputs(), &settings, prefers_tokens)?;
         if settings.poolings.is_empty() && output.shape.as_ref().is_some_and(|shape| shape.len() == 3) {
-            return Err(no_pooling());
+            return Err(no_pooling(&settings));
+        }
+        if let Some(origin) = &settings.out_of_reach {
+            log::warn!(
+                "{origin} may have a prompt or a shorter length limit for this model, but the hub cannot be asked"
+            );
         }
         let batching = match onnx.inputs().iter().any(|input| input.name == "attention_mask") {
             _ if onnx.operators().any(|(name, _)| name.contains("DynamicQuantize")) => Batching::Alone,
@@ -228,7 +233,7 @@ impl Embedder {
         let hidden = &self.model.run_on_device_async(&inputs).await?[self.output.as_str()];
         match *hidden.shape() {
             [_, 1] | [_, _, 1] => return Err(not_an_embedding(&self.output, SCORES)),
-            [_, _, _] if self.settings.poolings.is_empty() => return Err(no_pooling()),
+            [_, _, _] if self.settings.poolings.is_empty() => return Err(no_pooling(&self.settings)),
             [own, _] | [own, _, _] if own == rows => {}
             ref shape => {
                 let reason = format!("its shape is {shape:?}, so it is not a vector for each text or token");
@@ -244,11 +249,19 @@ fn batch_size(length: usize, lengths: impl Iterator<Item = usize>) -> usize {
     lengths.take(TOKENS_IN_A_BATCH / length).take_while(|&own| length - own <= own.max(FREE_PADDING)).count()
 }
 
-fn no_pooling() -> Error {
-    let reason = "the model's files do not say how its tokens' vectors become one, and nor do those of any model that it \
-        was exported from and that can be reached. Its card may. Give --pooling mean|first|last, or in Rust \
-        `EmbedOptions::pooling`, or in JavaScript the option `pooling`";
-    Error::input("pooling", reason)
+fn no_pooling(settings: &Settings) -> Error {
+    let remedy = match &settings.out_of_reach {
+        Some(origin) => format!(
+            "Those of {origin} may, but they are not cached and the hub cannot be asked. Load it once online, or give"
+        ),
+        None => "Its card may. Give".into(),
+    };
+    let options =
+        "--pooling mean|first|last, or in Rust `EmbedOptions::pooling`, or in JavaScript the option `pooling`";
+    Error::input(
+        "pooling",
+        format!("the model's files do not say how its tokens' vectors become one. {remedy} {options}"),
+    )
 }
 
 /// From the model's output `x`, and the `mask` of the tokens to pool, to `vectors` of length 1.

@@ -5,26 +5,40 @@ use serde_json::Value as Json;
 use crate::error::Result;
 use crate::repository::Repository;
 
-/// The first that is a sentence encoder, of those that the export's `config.json` and its model card name.
-pub(super) fn find(export: &mut Repository, config: &Json) -> Result<Option<Repository>> {
-    if !export.has_other_models() {
-        return Ok(None);
-    }
-    if let Some(found) = encoder(export, config["_name_or_path"].as_str())? {
-        return Ok(Some(found));
-    }
-    let card = export.optional_file("README.md")?.and_then(|file| file.text().ok()).unwrap_or_default();
-    encoder(export, base_model(&card))
+pub(super) enum Origin {
+    Found(Box<Repository>),
+    /// It has this name, but is not in the cache, and the hub cannot be asked.
+    OutOfReach(String),
+    Unknown,
 }
 
-fn encoder(export: &mut Repository, name: Option<&str>) -> Result<Option<Repository>> {
+/// The first that is a sentence encoder, of those that the export's `config.json` and its model card name.
+pub(super) fn find(export: &mut Repository, config: &Json) -> Result<Origin> {
+    if !export.has_other_models() {
+        return Ok(Origin::Unknown);
+    }
+    let configured = encoder(export, config["_name_or_path"].as_str())?;
+    if matches!(configured, Origin::Found(_)) {
+        return Ok(configured);
+    }
+    let card = export.card()?;
+    Ok(match encoder(export, base_model(&card))? {
+        Origin::Unknown => configured,
+        carded => carded,
+    })
+}
+
+fn encoder(export: &mut Repository, name: Option<&str>) -> Result<Origin> {
     // Without an owner, it is most likely a folder on the exporter's machine.
     let name =
         name.filter(|name| name.split_once('/').is_some_and(|(owner, model)| !owner.is_empty() && !model.is_empty()));
-    let Some(mut other) = name.and_then(|name| export.other_model(name)) else { return Ok(None) };
-    let is_encoder =
-        other.optional_file("modules.json")?.is_some() || other.optional_file("1_Pooling/config.json")?.is_some();
-    Ok(is_encoder.then_some(other))
+    let Some((name, mut other)) = name.and_then(|name| Some((name, export.other_model(name)?))) else {
+        return Ok(Origin::Unknown);
+    };
+    if other.optional_file("modules.json")?.is_some() || other.optional_file("1_Pooling/config.json")?.is_some() {
+        return Ok(Origin::Found(Box::new(other)));
+    }
+    Ok(if other.has_assumed() { Origin::OutOfReach(name.to_owned()) } else { Origin::Unknown })
 }
 
 /// From the card's YAML header, where it is a name or a list. A list of several is a merge, which has no one origin.

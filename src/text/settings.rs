@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use super::{Pooling, origin};
+use super::Pooling;
+use super::origin::{self, Origin};
 use crate::error::{Error, Result};
 use crate::repository::Repository;
 
@@ -32,6 +33,8 @@ pub(super) struct Settings {
     pub default_prompt: Option<String>,
     /// How many of a vector's first elements are kept.
     pub truncate_dim: Option<usize>,
+    /// The model that this one was exported from, if its settings could not be fetched.
+    pub out_of_reach: Option<String>,
 }
 
 /// A model, and then any that it was exported from.
@@ -62,7 +65,12 @@ impl Settings {
             (repository.optional_json("config.json")?, repository.optional_json("tokenizer_config.json")?);
         // With that file, it is a whole sentence encoder, and what it was made from is another model.
         let is_whole = repository.optional_file("modules.json")?.is_some();
-        let mut origin = if is_whole { None } else { origin::find(repository, &config)? };
+        let (mut origin, out_of_reach) =
+            match if is_whole { Origin::Unknown } else { origin::find(repository, &config)? } {
+                Origin::Found(origin) => (Some(*origin), None),
+                Origin::OutOfReach(name) => (None, Some(name)),
+                Origin::Unknown => (None, None),
+            };
         let mut sources = Sources([repository].into_iter().chain(&mut origin).collect());
 
         let modules = sources.json("modules.json")?;
@@ -98,6 +106,7 @@ impl Settings {
             prompts: prompts.map(|(name, text)| (name.clone(), text.as_str().unwrap_or_default().to_owned())).collect(),
             default_prompt: usage["default_prompt_name"].as_str().map(str::to_owned),
             truncate_dim: usage["truncate_dim"].as_u64().filter(|&len| len > 0).map(|len| len as usize),
+            out_of_reach,
         })
     }
 }

@@ -9,7 +9,7 @@ use tilewright::{Cancel, Error, Repository};
 use crate::command::outcome;
 use crate::embedding::{encoder, write};
 use crate::mirror::{Files, Mirror, Mood, commit, isolated, sha256};
-use crate::writer::{layer, weight};
+use crate::writer::{external, layer, weight};
 
 const NAME: &str = "team/model";
 const ONNX: &str = "onnx/model.onnx";
@@ -51,10 +51,19 @@ fn our_own_cache_asks_a_mirror_nothing_more() {
 fn a_cache_that_another_tool_filled_asks_a_hub_that_is_away_only_once() {
     let (hub, files) = (Mirror::serve(), sentence_encoder("cls"));
     hub.fill_cache(NAME, &files);
-    for mood in [Mood::Busy, Mood::Mute] {
+    for mood in [Mood::Busy, Mood::Mute, Mood::Captive] {
         hub.set_mood(mood);
         assert_eq!((embed(&mut hub.client()), hub.requests().len()), ("0 1 0\n".into(), 1), "{mood:?}");
     }
+}
+
+#[test]
+fn a_cache_that_another_tool_filled_learns_from_a_mirror_what_the_model_lacks() {
+    let hub = hub_with(sentence_encoder("cls"));
+    hub.fill_cache(NAME, &sentence_encoder("cls"));
+    embed(&mut hub.client());
+    hub.requests();
+    assert_eq!((embed(&mut hub.client()), hub.requests()), ("0 1 0\n".into(), Vec::new()));
 }
 
 #[test]
@@ -69,20 +78,53 @@ fn a_list_of_a_models_files_is_believed() {
     };
     list(&[]);
     assert_eq!((embed(&mut hub.client()), hub.requests()), ("0 1 0\n".into(), Vec::new()));
+    list(&["README.md"]);
+    assert_eq!(embed(hub.client().env("HF_HUB_OFFLINE", "1")), "0 1 0\n");
     list(&["sentence_bert_config.json"]);
     let (_, _, stderr) = outcome(hub.client().args(["embed", NAME, "a"]).env("TRANSFORMERS_OFFLINE", "1"));
     assert!(stderr.contains("sentence_bert_config.json: it is not in the cache"), "{stderr}");
 }
 
+/// The hub has a prompt for the model, and the cache does not.
+fn hub_with_more_settings() -> Mirror {
+    let mut files = sentence_encoder("cls");
+    let cached = files.clone();
+    let usage = json!({ "prompts": { "query": "c " }, "default_prompt_name": "query" });
+    files.insert("config_sentence_transformers.json".into(), usage.to_string().into());
+    let hub = hub_with(files);
+    hub.fill_cache(NAME, &cached);
+    hub
+}
+
 #[test]
-fn a_cache_that_cannot_be_written_still_serves() {
-    let files = sentence_encoder("cls");
-    let hub = hub_with(files.clone());
-    hub.fill_cache(NAME, &files);
+fn a_cache_that_cannot_be_written_still_serves_and_gets_the_settings_that_it_lacks() {
+    let hub = hub_with_more_settings();
     // Permissions would not stop root.
-    write(&hub.cache(NAME), ".no_exist", b"");
-    assert_eq!(embed(hub.client().arg("--portable")), "0 1 0\n");
-    assert_eq!(outcome(hub.client().args(["embed", NAME, "b", "--refresh"])).1, "0 1 0\n");
+    for folder in [".no_exist", "blobs", "../.locks"] {
+        write(&hub.cache(NAME), folder, b"");
+    }
+    assert_eq!(embed(&mut hub.client()), "0 0 1\n");
+}
+
+#[test]
+fn nothing_is_assumed_of_a_hub_that_has_answered() {
+    let hub = hub_with_more_settings();
+    hub.set_mood(Mood::BusyWith("transformers.json"));
+    let (status, _, stderr) = outcome(hub.client().args(["embed", NAME, "a"]));
+    assert!(status == 1 && stderr.contains("config_sentence_transformers.json: 503"), "{stderr}");
+}
+
+#[test]
+fn a_refresh_that_fails_leaves_the_model_that_worked() {
+    let apart = |fill| {
+        Files::from([(ONNX.into(), layer(|w| external("w", w, "data", 0))), ("onnx/data".into(), vec![fill; 1 << 15])])
+    };
+    let hub = hub_with(apart(0));
+    inspect(&mut hub.client()).unwrap();
+    hub.publish(NAME, apart(1));
+    hub.set_mood(Mood::BusyWith("data"));
+    assert_eq!(outcome(hub.client().args(["inspect", NAME, "--file", ONNX, "--refresh"])).0, 1);
+    inspect(hub.client().env("HF_HUB_OFFLINE", "1")).unwrap();
 }
 
 #[test]
@@ -122,8 +164,12 @@ fn a_download_that_was_killed_goes_on_from_where_it_stopped() {
 #[test]
 fn a_start_that_is_damaged_or_already_whole_is_no_obstacle() {
     let whole = &one_layer()[ONNX];
-    for (start, downloads) in [(vec![7; 900], 2), (vec![7; 1 << 20], 1), (whole.clone(), 0)] {
+    let starts = [(vec![7; 900], 2), (vec![7; 1 << 20], 1), (whole.clone(), 0)];
+    for (mood, (start, downloads)) in
+        [Mood::Well, Mood::Terse].into_iter().flat_map(|mood| starts.clone().map(|own| (mood, own)))
+    {
         let hub = hub_with(one_layer());
+        hub.set_mood(mood);
         write(&hub.cache(NAME), &format!("blobs/{}.incomplete", sha256(whole)), &start);
         inspect(&mut hub.client()).unwrap();
         assert_eq!(hub.requests().iter().filter(|own| own.starts_with("get")).count(), downloads);

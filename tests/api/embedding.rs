@@ -181,6 +181,17 @@ fn an_export_takes_what_it_lacks_from_its_origin() {
 }
 
 #[test]
+fn an_origin_that_is_out_of_reach_is_named() {
+    let hub = Mirror::serve();
+    hub.fill_cache("team/export", &encoder(&[("config.json", json!({ "_name_or_path": "team/origin" }))]));
+    hub.set_mood(Mood::Busy);
+    for (options, wanted) in [(&[][..], 1), (&["--pooling", "mean"], 0)] {
+        let (status, _, stderr) = outcome(hub.client().args(["embed", "team/export", "a"]).args(options));
+        assert!(status == wanted && stderr.contains("team/origin may"), "{stderr}");
+    }
+}
+
+#[test]
 fn a_pooling_file_that_is_named_but_not_cached_is_an_error_offline() {
     let hub = Mirror::serve();
     let mut files = encoder(&[modules(), pooled_by("cls")]);

@@ -19,10 +19,16 @@ pub enum Mood {
     Well,
     /// It answers 503.
     Busy,
+    /// It answers 503 for files whose names end so.
+    BusyWith(&'static str),
     /// It never answers.
     Mute,
     /// It stops sending a file after this many bytes.
     Stalling(usize),
+    /// It gives a file's hash only as its `ETag`.
+    Terse,
+    /// A login page stands in its way.
+    Captive,
 }
 
 #[derive(Default)]
@@ -132,15 +138,16 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     let from = request.to_lowercase().split_once("range: bytes=").and_then(|own| own.1.split('-').next()?.parse().ok());
     let (head, body) = match models.get(model).map(|files| (commit(files), files.get(name))) {
         _ if mood == Mood::Mute => return stream.read(&mut first).map(drop),
-        _ if mood == Mood::Busy => ("503 X".to_owned(), &[][..]),
+        _ if mood == Mood::Busy || matches!(mood, Mood::BusyWith(end) if name.ends_with(end)) => {
+            ("503 X".to_owned(), &[][..])
+        }
+        _ if mood == Mood::Captive => ("200 X".into(), &b"<html>"[..]),
         None => ("401 X".into(), &[][..]),
         Some((_, None)) => ("404 X".into(), &[][..]),
         Some((commit, Some(bytes))) => {
             let status = from.map_or("200 X".into(), |from| format!("206 X\r\ncontent-range: bytes {from}-"));
-            (
-                format!("{status}\r\nx-repo-commit: {commit}\r\nx-linked-etag: {}", sha256(bytes)),
-                &bytes[from.unwrap_or(0)..],
-            )
+            let etag = if mood == Mood::Terse { "etag" } else { "x-linked-etag" };
+            (format!("{status}\r\nx-repo-commit: {commit}\r\n{etag}: {}", sha256(bytes)), &bytes[from.unwrap_or(0)..])
         }
     };
     write!(stream, "HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len())?;

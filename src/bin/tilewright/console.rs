@@ -18,6 +18,9 @@ pub fn piped_lines() -> Result<Vec<String>> {
     io::stdin().read_to_end(&mut bytes)?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.lines().map(str::to_owned).collect()),
-        _ => Err("what is on stdin is not UTF-8 text".into()),
+        (text, ..) => {
+            let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
+            Err(format!("line {line} on stdin is not UTF-8 text").into())
+        }
     }
 }

@@ -92,7 +92,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("off")).init();
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("tilewright=warn")).init();
     match run(Arguments::parse(), &mut io::stdout()) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as `head` does.

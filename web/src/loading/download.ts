@@ -19,6 +19,8 @@ export type Expectation = "optional" | "required" | "hub" | "other";
 export class Downloads {
   #done = 0;
   #total = 0;
+  /** Whether a file has come from the server, which shows that it is not away. */
+  #isServed = false;
 
   constructor(private readonly options: FetchOptions) {}
 
@@ -29,7 +31,7 @@ export class Downloads {
     } catch (cause) {
       this.options.signal?.throwIfAborted();
       // A model that is in the cache loads with no server. Settings that are not there are ones that it never had.
-      if (folder && SETTINGS.test(url.pathname) && (await this.#hasWeightsOf(folder))) return undefined;
+      if (folder && SETTINGS.test(url.pathname) && (await this.#hasWeightsOf(folder)) && !this.#isServed) return undefined;
       throw new TilewrightError("Download", `downloading ${url}: ${reasonOf(cause)}`, { cause });
     }
   }
@@ -72,6 +74,7 @@ export class Downloads {
       const hint = isRefusal ? ". There is no such model, or it is private or gated and needs a token in headers" : "";
       throw new Error(`status ${response.status}${hint}`);
     }
+    this.#isServed = true;
     const blob = await this.#body(response);
     const headers = [...response.headers].filter(([name]) => VALIDATORS.includes(name));
     if (headers.length > 0 || isOnHub)
