@@ -219,6 +219,11 @@ fn log_double(x: double) -> double {
     return add_double(double_from_f32(rest), mul_double(double_from_i32(exponent), ln2_double()));
 }
 
+fn log1p_double(x: double) -> double {
+    // Below 2^-27 it is x, whose digits the sum would lose.
+    return select(log_double(add_double(x, double(0u, 0x3ff00000u))), x, abs_double(x).y < 0x3e400000u);
+}
+
 fn sqrt_double(x: double) -> double {
     let exponent = binary_exponent_double(x) / 2;
     return ldexp_double(double_from_f32(sqrt_f32(f32_from_double(ldexp_double(x, -2 * exponent)))), exponent);

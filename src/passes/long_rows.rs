@@ -45,11 +45,11 @@ impl Rows<'_> {
         let centred = self.centre(normalizer, x);
         if let Normalizer::Softmax | Normalizer::LogSoftmax = normalizer {
             let powers = self.apply(Function::Exp, [Tensor(centred.clone())]);
-            let total = self.reduce(Reduction::Sum, &powers);
             if normalizer == Normalizer::Softmax {
+                let total = self.reduce(Reduction::Sum, &powers);
                 return self.with_each_row(Function::Div, powers, &total);
             }
-            let log_total = self.apply(Function::Log, [Tensor(total)]);
+            let log_total = self.log_of_sum(powers);
             return self.with_each_row(Function::Sub, centred, &log_total);
         }
         let squares = self.apply(Function::Mul, [Tensor(centred.clone()), Tensor(centred.clone())]);
@@ -58,6 +58,16 @@ impl Rows<'_> {
         let padded = self.apply(Function::Add, [Tensor(variance), epsilon]);
         let scale = self.apply(Function::Rsqrt, [Tensor(padded)]);
         self.with_each_row(Function::Mul, centred, &scale)
+    }
+
+    /// The largest power is 1. It is summed apart, or it would swallow those beside a nearly certain class.
+    fn log_of_sum(&mut self, powers: Operand) -> Operand {
+        let peaks = self.apply(Function::Floor, [Tensor(powers.clone())]);
+        let rest = self.apply(Function::Sub, [Tensor(powers), Tensor(peaks.clone())]);
+        let [peaks, rest] = [peaks, rest].map(|part| Tensor(self.reduce(Reduction::Sum, &part)));
+        let other_peaks = self.apply(Function::Sub, [peaks, Number(Scalar::Int(1), self.dtype)]);
+        let past_one = self.apply(Function::Add, [rest, Tensor(other_peaks)]);
+        self.apply(Function::Log1p, [Tensor(past_one)])
     }
 
     fn centre(&mut self, normalizer: Normalizer, x: Operand) -> Operand {

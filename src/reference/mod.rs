@@ -166,13 +166,18 @@ fn normalize(normalizer: Normalizer, row: &[Scalar]) -> impl Iterator<Item = Sca
     };
     let centred = move || row().map(move |x| x - centre);
     let total: f64 = match normalizer {
-        Normalizer::Softmax | Normalizer::LogSoftmax => centred().map(f64::exp).sum(),
+        Normalizer::Softmax => centred().map(f64::exp).sum(),
+        // This leaves out the largest power, which is 1 and would swallow small ones.
+        Normalizer::LogSoftmax => {
+            let peak = centred().position(|x| x == 0.0);
+            centred().enumerate().filter(|&(at, _)| Some(at) != peak).map(|(_, x)| x.exp()).sum()
+        }
         _ => centred().map(|x| x * x).sum(),
     };
     centred().map(move |x| {
         Scalar::Float(match normalizer {
             Normalizer::Softmax => x.exp() / total,
-            Normalizer::LogSoftmax => x - total.ln(),
+            Normalizer::LogSoftmax => x - total.ln_1p(),
             _ => x / (total / count + f64::from(normalizer.epsilon())).sqrt(),
         })
     })

@@ -80,6 +80,10 @@ pub(in crate::tests) fn double() -> Vec<Case> {
             |_, x| vec![x[0].sqrt(), x[0].log(), x[1].exp(), (x[1] * 1e-12 + 1.0).log()],
         )
         .down_to(0.0),
+        Case::with_outputs("f64 near a pole", [doubles([f64::EPSILON - 1.0, -40.0, 1e-300, 3e-8])], |_, x| {
+            vec![x[0].log1p(), (x[0] * 30.0).slice(0, ..3).log_softmax(0)]
+        })
+        .down_to(0.0),
         Case::with_outputs("far angles in f64", [seconds([1, 300])], |_, x| {
             vec![(x[0] * 1e-3).sin() + (x[0] * 1e-3).cos()]
         }),

@@ -26,6 +26,10 @@ pub(in crate::tests) fn narrow() -> Vec<Case> {
             vec![x.expm1(), x.log1p(), x.atan(), x]
         })
         .down_to(1e-30),
+        case("a nearly certain class of many", [exactly(&[&[30.0][..], &[0.0; 17_000]].concat())], |x| {
+            x[0].log_softmax(0).slice(0, ..2)
+        })
+        .down_to(0.0),
         case("a nearly certain class", [exactly(&[0.0, -20.0, -25.0])], |x| x[0].log_softmax(0) * 1e9).down_to(1e-30),
         case("the bits of floats", [floats([50])], |x| (x[0].reinterpret(U32) ^ 1).reinterpret(F32)).exact(),
         case("bytes by bytes", [random(U8, [9, 70]), random(I8, [70, 13]).weight()], |x| x[0].integer_matmul(x[1])),
