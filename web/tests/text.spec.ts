@@ -111,7 +111,9 @@ test("a message that spells a special token stays text", async ({ page }) => {
   expect(counts).toEqual([3, 3]);
 });
 
-test("an export takes its origin's settings, keeps them for a hub that is away, and never guesses", async ({ page }) => {
+test("an export takes its origin's settings, keeps them for a hub that is away, and never guesses", async ({
+  page,
+}) => {
   const load = (options) =>
     page.evaluate(
       async ([name, options]) => {

@@ -4,7 +4,7 @@ import json
 
 from transformers.utils.chat_template_utils import render_jinja_template
 
-MESSAGES = [("system", "Be brief."), ("user", " Isn't 2 < 3 & \"é\" > 🚀?\r\nA\x0bb  c\n")]
+MESSAGES = [("system", "Be brief."), ("user", ' Isn\'t 2 < 3 & "é" > 🚀?\r\nA\x0bb  c\n')]
 START = """{% set s = messages[1].content %}{% set d = {'z': [1, 2.0, none, true], 'a': {}, 3: s, 'e': []} %}"""
 
 EXPRESSIONS = r"""

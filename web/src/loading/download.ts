@@ -31,7 +31,8 @@ export class Downloads {
     } catch (cause) {
       this.options.signal?.throwIfAborted();
       // A model that is in the cache loads with no server. Settings that are not there are ones that it never had.
-      if (folder && SETTINGS.test(url.pathname) && (await this.#hasWeightsOf(folder)) && !this.#isServed) return undefined;
+      if (folder && SETTINGS.test(url.pathname) && (await this.#hasWeightsOf(folder)) && !this.#isServed)
+        return undefined;
       throw new TilewrightError("Download", `downloading ${url}: ${reasonOf(cause)}`, { cause });
     }
   }
@@ -77,8 +78,7 @@ export class Downloads {
     this.#isServed = true;
     const blob = await this.#body(response);
     const headers = [...response.headers].filter(([name]) => VALIDATORS.includes(name));
-    if (headers.length > 0 || isOnHub)
-      void ignoring(() => cache?.put(url, new Response(blob, { headers })));
+    if (headers.length > 0 || isOnHub) void ignoring(() => cache?.put(url, new Response(blob, { headers })));
     return blob;
   }
 

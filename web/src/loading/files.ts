@@ -96,7 +96,9 @@ export class Files {
     // None of a model's own paths starts with a slash.
     const path = otherModel ? `/${otherModel}/${name}` : name;
     if (!this.#found.has(path)) {
-      this.#miss(otherModel ? this.#fetch(path, async () => this.place.getOfOther?.(otherModel, name)) : this.#fetch(path));
+      this.#miss(
+        otherModel ? this.#fetch(path, async () => this.place.getOfOther?.(otherModel, name)) : this.#fetch(path),
+      );
       throw new Error("not fetched yet");
     }
     const blob = this.#found.get(path);
