@@ -186,3 +186,14 @@ impl Runner for Timer {
         gpu.submit(recording, receive).await
     }
 }
+
+#[test]
+fn the_rule_is_kept_unless_another_way_is_clearly_faster() {
+    let kept = |ways: &[(&str, u64)]| {
+        let found = fastest("matmul", ways.iter().map(|&(way, time)| (way.to_owned(), time)).collect());
+        format!("{} {:?} {:?}", found.choice, found.before, found.after)
+    };
+    assert_eq!(kept(&[("rule", 100), ("a", 90), ("b", 70), ("c", 300)]), "b 100ns 70ns");
+    assert_eq!(kept(&[("rule", 100), ("a", 98), ("b", 300)]), "rule 100ns 100ns");
+    assert_eq!(kept(&[("rule", 100), ("rule", 50)]), "rule 100ns 100ns");
+}

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use tilewright::{DType, Gpu, GpuOptions, Graph, Session, Tensor};
 
@@ -30,9 +31,11 @@ fn a_choice_is_stored_and_serves_like_sizes_until_its_file_is_stale_or_damaged()
     let folder = tempfile::tempdir().unwrap();
     let gpu = open(&folder.path().join("made when needed"));
     let (by_rule, (mut session, x)) = (plan_of(&gpu, 30), product(&gpu, 30));
-    let tuning = session.tune(&[("x", &x)]).unwrap();
+    let (start, tuning) = (Instant::now(), session.tune(&[("x", &x)]).unwrap());
     let ([problem], Some(file)) = (&tuning.problems[..], &tuning.file) else { panic!("{tuning:?}") };
-    assert!(problem.name.ends_with("32x96x80") && problem.after <= problem.before && !problem.after.is_zero());
+    assert!(problem.name.ends_with("32x96x80"), "{problem:?}");
+    // Each way has run three times at the least, and no dispatch is as short as that.
+    assert!(problem.before < start.elapsed() / 3 && problem.after > Duration::from_nanos(100), "{problem:?}");
     assert_eq!(session.run(&[("x", &x)]).unwrap()["y"].as_slice::<f32>().unwrap(), [48.0; 30 * 80]);
 
     // Which way wins is up to the machine, so the test puts in one that the rule does not take.
