@@ -20,6 +20,21 @@ has() {
 
 has cargo || fail "cargo is not on PATH. Install Rust from https://rustup.rs"
 
+# usage: stage NAME COMMAND...
+# Adds its time to the table that the outermost script prints as it ends.
+stage() {
+    local start=$SECONDS
+    echo "== $1"
+    "${@:2}"
+    printf '%5d s  %s\n' $((SECONDS - start)) "$1" >>"$TILEWRIGHT_STAGES"
+}
+
+if [ -z "${TILEWRIGHT_STAGES:-}" ]; then
+    TILEWRIGHT_STAGES=$(mktemp)
+    export TILEWRIGHT_STAGES
+    trap '[ ! -s "$TILEWRIGHT_STAGES" ] || printf "%s\n%5d s  in all\n" "$(<"$TILEWRIGHT_STAGES")" $SECONDS; rm "$TILEWRIGHT_STAGES"' EXIT
+fi
+
 # Runs two commands at once, which pays where each often waits for one thread. The second one's output comes last.
 side_by_side() {
     local first second held status=0

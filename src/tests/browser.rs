@@ -1,10 +1,14 @@
 //! The table of cases, for `web/tests/kernels.spec.ts` to run in a browser.
 
+use std::collections::HashSet;
+
 use wasm_bindgen::prelude::*;
 
 use super::cases;
 use super::devices::Profile;
 use super::harness::Case;
+use crate::passes::PASSES;
+use crate::plan::plan;
 
 type Family = (&'static str, fn() -> Vec<Case>);
 
@@ -19,10 +23,16 @@ pub fn families() -> Vec<String> {
 }
 
 /// Calls `report` with each case's name and its failure, if any, and gives the features that were in use.
+/// `briefly` runs only the cases that bring a new shader template.
 #[wasm_bindgen]
-pub async fn check(family: usize, report: js_sys::Function) -> Vec<String> {
-    let gpu = Profile::Narrow.open().await;
-    for case in FAMILIES[family].1().iter().filter(|case| !case.is_large) {
+pub async fn check(family: usize, briefly: bool, report: js_sys::Function) -> Vec<String> {
+    let (gpu, mut seen) = (Profile::Narrow.open().await, HashSet::new());
+    let mut is_new = |case: &Case| {
+        let (before, plan) = (seen.len(), plan(case.program(), &PASSES, gpu.capabilities()).unwrap());
+        seen.extend(plan.dispatches.iter().map(|dispatch| dispatch.shader.template));
+        seen.len() > before
+    };
+    for case in FAMILIES[family].1().iter().filter(|case| !case.is_large && (!briefly || is_new(case))) {
         let failure = case.check(&gpu).await.err();
         report.call2(&JsValue::NULL, &case.name.as_str().into(), &failure.into()).unwrap();
     }
