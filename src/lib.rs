@@ -58,8 +58,6 @@ mod paths;
 #[cfg(not(target_family = "wasm"))]
 mod saving;
 
-mod sorting;
-
 mod tensor;
 
 mod choices;

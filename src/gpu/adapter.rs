@@ -9,7 +9,6 @@ use super::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Shared};
 use crate::capabilities::{Capabilities, Cooperative};
 use crate::choices::Choices;
 use crate::error::{Error, Result};
-use crate::sorting::sort_by_key;
 
 const WHAT_TO_INSTALL: &str = if cfg!(target_family = "wasm") {
     "This needs a browser with WebGPU."
@@ -47,7 +46,7 @@ async fn find(options: &GpuOptions) -> Result<(Vec<wgpu::Adapter>, usize)> {
             reason: format!("none was found{}. {WHAT_TO_INSTALL}", narrowed.unwrap_or_default()),
         });
     }
-    sort_by_key(&mut adapters, |adapter| {
+    adapters.sort_by_key(|adapter| {
         let info = adapter.get_info();
         let rank = match AdapterKind::of(&info) {
             AdapterKind::Integrated if power_preference == wgpu::PowerPreference::LowPower => 0,

@@ -3,7 +3,6 @@
 use std::ops::RangeFull;
 
 use super::Checked;
-use crate::sorting::sort_by;
 use crate::tensor::checked_len;
 
 /// The axes of a reduction: one (`-1`), several (`[0, 2]`) or all (`..`).
@@ -45,7 +44,7 @@ impl Axes {
     pub(super) fn resolve(&self, shape: &[usize]) -> Checked<Vec<usize>> {
         let Some(axes) = &self.0 else { return Ok((0..shape.len()).collect()) };
         let mut resolved = resolve_distinct(axes, shape)?;
-        sort_by(&mut resolved, Ord::cmp);
+        resolved.sort_unstable();
         Ok(resolved)
     }
 }

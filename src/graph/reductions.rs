@@ -4,7 +4,6 @@ use super::elementwise::Takes;
 use super::{
     Argument, Axes, Checked, Function, Node, Normalizer, Op, Operand, Origin, Program, Reduction, Value, axes,
 };
-use crate::sorting::sort_by_key;
 use crate::tensor::{DType, Scalar};
 
 macro_rules! reductions {
@@ -105,7 +104,7 @@ fn reduce(program: &mut Program, reduction: Reduction, x: &Operand, axes: &Axes,
         return Err(format!("axes {reduced:?} of {:?} hold no elements", x.shape()));
     }
     if !reduction.finds_index() {
-        sort_by_key(&mut reduced, |&axis| std::cmp::Reverse(x.layout.strides[axis].abs()));
+        reduced.sort_by_key(|&axis| std::cmp::Reverse(x.layout.strides[axis].abs()));
     }
     let kept: Vec<usize> = (0..x.layout.rank()).filter(|axis| !reduced.contains(axis)).collect();
     let input = x.viewed(x.layout.permuted(&[&kept[..], &reduced].concat()));

@@ -4,7 +4,6 @@ use super::builder::THREADS;
 use super::{Kernel, Site};
 use crate::graph::Transform;
 use crate::shader::{Fact, record};
-use crate::sorting::sort_by;
 use crate::tensor::Layout;
 
 /// The most points that a thread transforms at once, unless their number is prime.
@@ -97,6 +96,6 @@ fn radices(length: usize, widest: usize) -> Vec<usize> {
         left /= radix;
     }
     // With a two last, the middle bin of a real signal comes of sums alone, and so is exactly real.
-    sort_by(&mut radices, |a, b| b.cmp(a));
+    radices.sort_by(|a, b| b.cmp(a));
     radices
 }

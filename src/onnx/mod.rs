@@ -33,7 +33,6 @@ use crate::formats::{File, what_starts_with};
 use crate::gpu::Gpu;
 use crate::graph::{Port, Value};
 use crate::session::Session;
-use crate::sorting::in_tree;
 use crate::tensor::{Dim, Precision, TensorInfo};
 
 /// An ONNX file that has been read, with no device. Large weights stay in the file until they are uploaded.
@@ -183,7 +182,7 @@ impl OnnxModel {
     fn validate_with(&self, registry: &Registry) -> Result<()> {
         let Script { name, missing, suppliable, inputs, .. } = &*self.0;
         let suppliable = suppliable.iter().filter(|(_, operator)| !registry.has(operator)).map(|(what, _)| what);
-        let missing: BTreeSet<&str> = in_tree(missing.iter().chain(suppliable).map(String::as_str));
+        let missing = BTreeSet::from_iter(missing.iter().chain(suppliable).map(String::as_str));
         if !missing.is_empty() {
             let all = Vec::from_iter(missing).join(", ");
             return Err(fault::Fault::Unsupported(all).at(name));

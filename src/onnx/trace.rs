@@ -16,7 +16,6 @@ use super::values::Values;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Operand, Port, Program, Value};
 use crate::session::source::{Next, Source, Stage, find, refuse_unknown};
-use crate::sorting::in_tree;
 use crate::tensor::{Constant, Scalar, Tensor};
 
 const TRIPS: &str = "trips of loops";
@@ -68,7 +67,8 @@ pub(super) fn source(script: Arc<Script>, registry: Registry, half_precision: bo
 
 fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     let g = Graph::continuing(paused.program);
-    let slots = in_tree(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|operand| g.value(operand)))));
+    let slots =
+        BTreeMap::from_iter(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|operand| g.value(operand)))));
     let values = RefCell::new(Values::answered(paused.answers));
     let mut trace = Trace { script, registry: paused.registry, g: &g, position: paused.position, slots, values };
     while let Some(step) = script.steps.get(trace.position.step) {
@@ -183,7 +183,7 @@ impl<'g> Trace<'g> {
         let answers = values.keep_in(&mut program);
         let live = self.slots.into_iter().filter(|(slot, _)| script.last_needed[*slot] >= self.position.step);
         let operand = |value: Value<'_>| value.operand().expect("the graph has no mistake");
-        let mut slots: BTreeMap<Slot, Held<Operand>> = in_tree(live.map(|(slot, held)| (slot, held.map(operand))));
+        let mut slots = BTreeMap::from_iter(live.map(|(slot, held)| (slot, held.map(operand))));
 
         // No input of the model has a name that starts with this.
         let longest =

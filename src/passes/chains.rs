@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use crate::capabilities::Capabilities;
 use crate::error::Result;
 use crate::graph::{Expr, Node, Op, Operand, Program, Term};
-use crate::sorting::sort_by_key;
 
 /// Keeps a shader quick to compile, even where a matmul repeats it for each register.
 const LONGEST: usize = 96;
@@ -35,7 +34,7 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
             (*expr, *inputs) = (chain.expr, chain.inputs);
 
             let mut candidates: Vec<usize> = (0..inputs.len()).filter(|&index| uses[inputs[index].node] == 1).collect();
-            sort_by_key(&mut candidates, |&index| Reverse(inputs[index].node));
+            candidates.sort_by_key(|&index| Reverse(inputs[index].node));
             next = candidates.into_iter().find_map(|index| {
                 let chain = Chain::merging(expr, inputs, index, &earlier[inputs[index].node])?;
                 (chain.inputs.len() < capabilities.storage_buffers

@@ -2,7 +2,6 @@
 
 use super::{Job, Plan};
 use crate::graph::{Op, Origin};
-use crate::sorting::sort_by_key;
 
 /// What a dispatch does, and for which nodes.
 #[derive(Clone, Debug)]
@@ -37,7 +36,7 @@ impl Plan {
             _ => dispatch.shader.template,
         };
         let mut origins: Vec<Origin> = node.origins().collect();
-        sort_by_key(&mut origins, |origin| if let Origin::Label(label) = origin { *label } else { 0 });
+        origins.sort_by_key(|origin| if let Origin::Label(label) = origin { *label } else { 0 });
         // A model's first label is its file, which every other begins with.
         let (file, mut nodes) =
             (program.labels.first().map(|file| format!("{file}: ")).unwrap_or_default(), Vec::new());

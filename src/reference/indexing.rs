@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 
 use super::functions;
 use crate::graph::{Function, Node};
-use crate::sorting::sort_by;
 use crate::tensor::Scalar;
 
 fn within(index: i64, size: usize) -> Option<usize> {
@@ -91,7 +90,7 @@ pub(super) fn sort(node: &Node, descending: bool, block: usize, keys: &[Scalar])
     let compare = |a, b| -> Ordering { if descending { ascending(b, a) } else { ascending(a, b) } };
     let sorted = |row: &[Scalar]| {
         let mut order: Vec<usize> = (0..row.len()).collect();
-        order.chunks_mut(block).for_each(|block| sort_by(block, |&a, &b| compare(row[a], row[b])));
+        order.chunks_mut(block).for_each(|block| block.sort_by(|&a, &b| compare(row[a], row[b])));
         order.into_iter().map(|index| Scalar::Int(index as i64))
     };
     keys.chunks(node.shape[node.shape.len() - 1]).flat_map(sorted).collect()

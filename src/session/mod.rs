@@ -45,7 +45,6 @@ use crate::gpu::Gpu;
 use crate::graph::{Graph, Port};
 use crate::plan::Plan;
 use crate::progress::Progress;
-use crate::sorting::sort_by;
 use crate::tensor::{Tensor, TensorInfo, checked_len};
 
 /// A model that is ready to run: its weights and state on the device, and a plan for each set of
@@ -180,7 +179,7 @@ impl Session {
             Ok(Port { name: name.to_owned(), dtype, shape: shape.to_vec() })
         };
         let mut ports: Vec<Port> = shapes.iter().map(port).collect::<Result<_>>()?;
-        sort_by(&mut ports, |a, b| a.name.cmp(&b.name));
+        ports.sort_by(|a, b| a.name.cmp(&b.name));
         self.prepare(&Key::First(ports.clone()), self.source.clone(), &ports, None, 0).await
     }
 
@@ -233,7 +232,7 @@ impl Session {
     /// The inputs in the order of their names.
     fn named<'a>(&self, inputs: &[(&'a str, &'a dyn Input)]) -> Result<Vec<(&'a str, Given<'a>)>> {
         let mut named: Vec<_> = inputs.iter().map(|&(name, input)| (name, input.given())).collect();
-        sort_by(&mut named, |a, b| a.0.cmp(b.0));
+        named.sort_by(|a, b| a.0.cmp(b.0));
         if let Some(twice) = named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             return Err(Error::input(twice[0].0, "it is given twice"));
         }

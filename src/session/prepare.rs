@@ -20,7 +20,6 @@ use crate::graph::Program;
 use crate::passes::{self, PASSES, Pass};
 use crate::plan::{self, Plan, Recipe, Weight};
 use crate::progress::{Listener, Progress, Task};
-use crate::sorting::sort_by_key;
 use crate::tensor::WeightKey;
 
 /// The largest alignment that WebGPU may ask of a uniform's offset.
@@ -93,7 +92,7 @@ impl Preparer {
         let mut progress = self.begin(Task::Uploading, missing);
         // Derived weights come first, so that the room that their making takes is not on top of all the rest.
         let mut order: Vec<&Weight> = plan.weights.iter().collect();
-        sort_by_key(&mut order, |weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
+        order.sort_by_key(|weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
         let mut held = Vec::new();
         for weight in order {
             if self.resident(weight).is_none() {

@@ -3,8 +3,6 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use crate::sorting::sort_by_key;
-
 /// Element `[i, j, ..]` lies at `offset + i * strides[0] + j * strides[1] + ..`.
 ///
 /// An element's *index* is its rank in row-major order, and its *position* is where it lies.
@@ -102,7 +100,7 @@ impl Layout {
         let mut order: Vec<usize> = (0..self.rank()).collect();
         if self.distinct_len() == self.len() {
             let mut sorted: Vec<usize> = (0..self.rank()).filter(|&axis| self.shape[axis] > 1).collect();
-            sort_by_key(&mut sorted, |&axis| Reverse(self.strides[axis].abs()));
+            sorted.sort_by_key(|&axis| Reverse(self.strides[axis].abs()));
             order.iter_mut().filter(|axis| self.shape[**axis] > 1).zip(sorted).for_each(|(place, axis)| *place = axis);
         }
         order
@@ -111,7 +109,7 @@ impl Layout {
     /// Undoes [`permuted`](Self::permuted).
     pub fn unpermuted(&self, order: &[usize]) -> Self {
         let mut back: Vec<usize> = (0..order.len()).collect();
-        sort_by_key(&mut back, |&place| order[place]);
+        back.sort_by_key(|&place| order[place]);
         self.permuted(&back)
     }
 
@@ -214,7 +212,7 @@ impl Layout {
     pub fn inverse(&self, len: usize) -> Option<Self> {
         let merged = self.merged();
         let mut order: Vec<usize> = (0..merged.rank()).collect();
-        sort_by_key(&mut order, |&axis| Reverse(merged.strides[axis]));
+        order.sort_by_key(|&axis| Reverse(merged.strides[axis]));
         merged.permuted(&order).is_whole(len).then(|| Self::contiguous(&merged.shape).permuted(&order))
     }
 

@@ -7,7 +7,6 @@ use super::product::Product;
 use crate::capabilities::Capabilities;
 use crate::graph::FEW_ROWS;
 use crate::kernels::builder::THREADS;
-use crate::sorting::sort_by;
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
 const PREFERRED_SPLIT: usize = 16384;
@@ -59,7 +58,7 @@ pub(super) fn ways(
     };
     all.dedup();
     let time = |choice: &Choice| choice.microseconds(product, capabilities.compute_units);
-    sort_by(&mut all, |a, b| time(a).total_cmp(&time(b)));
+    all.sort_by(|a, b| time(a).total_cmp(&time(b)));
     let mut ways: Vec<Choice> = Vec::new();
     for choice in all {
         if !ways.contains(&choice) && ways.iter().filter(|way| way.core == choice.core).count() < TRIED {

@@ -1,4 +1,7 @@
 //! Tokens to whole characters, as they come.
+//!
+//! `tokenizers`' own `DecodeStream` knows nothing of a GGUF file's plain tokens, and fails where a broken character
+//! changes the text before it.
 
 use super::Tokenizer;
 use crate::error::Result;

@@ -12,7 +12,6 @@ use super::limits::{Census, MOST_PORTS, at_most, check_nodes};
 use super::script::{Action, Script, Slot, Step};
 use super::{operators, order, proto, types, weights};
 use crate::error::Result;
-use crate::sorting::in_tree;
 use crate::tensor::{Constant, TensorInfo};
 
 const OPSETS: std::ops::RangeInclusive<i64> = 7..=29;
@@ -135,7 +134,7 @@ impl<'m> Compiler<'m, '_> {
     /// A step that the model does not have itself.
     fn emit_own(&mut self, label: usize, operator: &str, inputs: &[Slot], attributes: &[(&str, Attribute)]) -> Slot {
         let operator = Some(operators::find(operator).expect("the compiler's own operators exist"));
-        let attributes = in_tree(attributes.iter().map(|(name, value)| (name.to_string(), value.clone())));
+        let attributes = attributes.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
         let action = Action::Apply { name: None, operator, opset: *OPSETS.end(), attributes };
         let output = self.slot();
         self.emit(label, action, inputs.iter().copied().map(Some).collect(), vec![Some(output)]);
@@ -280,7 +279,7 @@ impl<'m> Compiler<'m, '_> {
             return Ok(());
         }
         let mut attributes: Attributes =
-            in_tree(has_nibbles.then(|| (operators::WAS_NIBBLES.to_owned(), Attribute::Int(1))));
+            has_nibbles.then(|| (operators::WAS_NIBBLES.to_owned(), Attribute::Int(1))).into_iter().collect();
         if operator.is_none() {
             self.script.suppliable.insert(name.clone(), name.clone());
         }

@@ -5,7 +5,6 @@ use super::{Operator, one};
 use crate::graph::Value;
 use crate::onnx::call::Call;
 use crate::onnx::fault::{Outcome, invalid};
-use crate::sorting::sort_by;
 use crate::tensor::Layout;
 
 pub(super) const TABLE: &[Operator] = &[one("Einsum", "equation", einsum)];
@@ -40,7 +39,7 @@ fn einsum<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let terms: Vec<Term> = left.split(',').zip(&inputs).map(term).collect();
 
     let mut all: Vec<Label> = terms.iter().flat_map(|term| term.labels.clone()).collect();
-    sort_by(&mut all, Ord::cmp);
+    all.sort_unstable();
     let is_dot = |label: &Label| matches!(label, Label::Dot(_));
     let mut implied: Vec<Label> =
         all.chunk_by(|a, b| a == b).filter(|same| same.len() == 1 || is_dot(&same[0])).map(|same| same[0]).collect();

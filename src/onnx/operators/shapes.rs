@@ -4,7 +4,6 @@ use super::{Operator, any, many, one};
 use crate::graph::{Border, Value};
 use crate::onnx::call::{Call, axes, dims, set_of_axes, shape_of, signed, size, sizes};
 use crate::onnx::fault::{Outcome, invalid};
-use crate::sorting::sort_by;
 use crate::tensor::{DType, Scalar, checked_len};
 
 pub(super) const TABLE: &[Operator] = &[
@@ -121,7 +120,7 @@ fn squeeze<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 fn unsqueeze<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let (x, given) = (c.x()?, c.required_list("axes", 1)?);
     let mut axes = axes(c.g.zeros(DType::Bool, vec![1; x.rank() + given.len()]), Some(given))?;
-    sort_by(&mut axes, Ord::cmp);
+    axes.sort_unstable();
     Ok(axes.into_iter().fold(x, Value::unsqueeze))
 }
 
