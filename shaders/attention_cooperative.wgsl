@@ -1,102 +1,84 @@
-// Attention on tensor cores. A workgroup takes a tile of queries through the keys, a tile at a time.
+// Flash attention on tensor cores. A workgroup takes a tile of queries through the keys, a tile at a time, and each
+// subgroup owns `DOWN` cooperative matrices of those queries.
 //
 // A cooperative matrix hides which thread holds which sum. So the scores go to workgroup memory, where each
-// query has a thread or a few, and come back as weights. Rescaling the sums takes the same way round, so it is
-// put off until a weight would grow large.
+// query has a thread or a few, and come back as weights. Rescaling the sums takes the same way round, so the online
+// softmax puts it off until a weight would grow large.
 #include "parts/cooperative"
 
 #include "parts/attention"
 
-#set rows = subgroups * down * size
-#set sharers = threads // rows
-#set own_quads = tile_keys // 4 // sharers
-#set key_blocks = tile_keys // size
-#set depth_blocks = quads * 4 // size
-#set width_blocks = value_quads * 4 // size
-const ROWS = {{ rows }}u;
+#include "parts/attention_prefetch"
+
+const DOWN = {{ down }}u;
+const ROWS = SUBGROUPS * DOWN * SIZE;
 const KEYS = {{ tile_keys }}u;
+// The cooperative matrices along a tile of keys, along a query, and along a value.
+const KEY_BLOCKS = KEYS / SIZE;
+const QUERY_BLOCKS = QUADS * 4u / SIZE;
+const VALUE_BLOCKS = VALUE_QUADS * 4u / SIZE;
+// The sums pass through their tile a chunk of columns at a time.
+const CHUNKS = (VALUE_BLOCKS + KEY_BLOCKS - 1u) / KEY_BLOCKS;
 // The threads of one query, and the quads of a line of scores that each has.
-const SHARERS = {{ sharers }}u;
-const OWN_QUADS = {{ own_quads }}u;
+const SHARERS = THREADS / ROWS;
+const OWN_QUADS = KEYS / 4u / SHARERS;
 // The logarithm of the largest weight.
 const HEADROOM = 6.0;
 
-{{ tile("keys", "f16", tile_keys, quads * 4) }}
-{{ tile("values", "f16", tile_keys, value_quads * 4) }}
-{{ tile("weights", "f16", rows, tile_keys) }}
-{{ tile("sums", "f32", rows, tile_keys) }}
+{{ tile("keys", "f16", "KEYS", "QUADS * 4u") }}
+{{ tile("values", "f16", "KEYS", "VALUE_QUADS * 4u") }}
+{{ tile("weights", "f16", "ROWS", "KEYS") }}
+{{ tile("sums", "f32", "ROWS", "KEYS") }}
 // One more than the first key of the last tile that needed the sums rescaled. The spare words keep a tile that
 // the driver puts after this on the 16 bytes that a cooperative load needs.
 var<workgroup> rescaled_at: array<atomic<u32>, 4>;
-#for join in ["max", "add_f32"]
 
-fn {{ join }}_of_sharers(own: f32) -> f32 {
-    var all_of_them = own;
-    #for apart in [1, 2] if apart < sharers
-    all_of_them = {{ join }}(all_of_them, subgroupShuffleXor(all_of_them, {{ apart }}u));
-    #endfor
-    return all_of_them;
+// Where the driver picks smaller subgroups there are more of them, and the spare ones only move data.
+fn is_working(subgroup: u32) -> bool {
+    return {{ "subgroup < SUBGROUPS" if subgroup_varies else "true" }};
 }
-#endfor
 
-{#- Each thread carries some slots of the keys or the values to their tile: a quad, or the bits of two. It does not
-    touch one on the way, which would make it wait for the load. #}
-#macro each_slot(side)
-    #set span = 2 if side.lanes == 8 else 1
-    #set line = (quads if side.name == "keys" else value_quads) // span
-    #for n in range((tile_keys * line + threads - 1) // threads)
-        #set number = "(thread + " ~ n ~ "u * THREADS)"
-        #set key = number ~ " / " ~ line ~ "u"
-{{ caller(side.name ~ n, key, number ~ " % " ~ line ~ "u * " ~ span ~ "u", "if " ~ key ~ " < KEYS " if (n + 1) * threads > tile_keys * line else "") -}}
-    #endfor
-#endmacro
-#macro fetch(side, first)
-    #call(slot, key, quad, guard) each_slot(side)
-        {{ slot }} = nearest_of_{{ side.name }}(job, {{ first }} + {{ key }}, {{ quad }});
-    #endcall
-#endmacro
-#macro store(side, first)
-    #call(slot, key, quad, guard) each_slot(side)
-        {{ guard }}{ store_{{ side.name }}({{ side.name }}_at({{ key }}, {{ quad }} * 4u), {{ slot }}, {{ first }} + {{ key }} < job.keys_end); }
-    #endcall
-#endmacro
-#for side in [keys, values]
-
-fn store_{{ side.name }}(at: u32, found: {{ "vec4u" if side.lanes == 8 else "vec4f" }}, exists: bool) {
-    {{ "// A key that does not exist is hidden anyway." if loop.first else "// A weight of zero would not hide an infinity." }}
-    let kept = {{ "found" if loop.first else "select(vec4u(), found, exists)" if side.lanes == 8 else "select(vec4f(), found, exists)" }};
-    #if side.lanes == 8
-    put_{{ side.name }}(at, bitcast<vec4<f16>>(kept.xy));
-    put_{{ side.name }}(at + 4u / PACK, bitcast<vec4<f16>>(kept.zw));
-    #else
-    put_{{ side.name }}(at, vec4<f16>(kept));
-    #endif
-}
-#endfor
-
-{#- Passes the sums through their tile, as many columns at a time as it has, and hands each quad to its thread. #}
-#macro each_quad_of_sums(goes_back)
-    #for chunk in range((width_blocks + key_blocks - 1) // key_blocks)
-        #for is_back in [0, 1] if goes_back or not is_back
-    {{ if_working }}{
-            #for i in range(down)
-                #for j in range(key_blocks) if chunk * key_blocks + j < width_blocks
-                    #set sums = "sums" ~ i ~ "_" ~ (chunk * key_blocks + j)
-                    #set place = "&sums_tile[sums_at" ~ i ~ "_" ~ j ~ "], sums_stride"
-        {{ sums ~ " = coopLoadT<Sums>(" if is_back else "coopStoreT(" ~ sums ~ ", " }}{{ place }});
-                #endfor
-            #endfor
+// A query has one sharer, two or four.
+fn max_of_sharers(own: f32) -> f32 {
+    var largest = own;
+    @unroll for (var bit = 0u; bit < SHARERS / 2u; bit++) {
+        largest = max(largest, subgroupShuffleXor(largest, 1u << bit));
     }
-            #if not is_back
-    workgroupBarrier();
-    for (var quad = first_quad; quad < first_quad + OWN_QUADS; quad++) {
-{{ caller("sums_at(row, quad * 4u)", chunk * tile_keys // 4 ~ "u + quad") -}}
-{{ "    }" }}
-            #endif
-    workgroupBarrier();
-        #endfor
-    #endfor
-#endmacro
+    return largest;
+}
+
+fn sum_of_sharers(own: f32) -> f32 {
+    var sum = own;
+    @unroll for (var bit = 0u; bit < SHARERS / 2u; bit++) {
+        sum += subgroupShuffleXor(sum, 1u << bit);
+    }
+    return sum;
+}
+#for operand in [keys, values]
+#filter replace("OPERAND", operand.name)
+
+fn store_OPERAND(job: Job, first_key: u32, thread: u32, turn: u32, found: OPERAND_Vector) {
+    if has_slot(thread, turn, KEYS * OPERAND_in_row) {
+        let slot = thread + turn * THREADS;
+        let at = OPERAND_at(slot / OPERAND_in_row, slot % OPERAND_in_row * OPERAND_span * 4u);
+    #if operand.name == "keys"
+        // A key that does not exist is hidden anyway.
+        let kept = found;
+    #else
+        // A weight of zero would not hide an infinity.
+        let kept = select(OPERAND_Vector(), found, first_key + slot / OPERAND_in_row < job.keys_end);
+    #endif
+    #if operand.lanes == 8
+        put_OPERAND(at, bitcast<vec4<f16>>(kept.xy));
+        put_OPERAND(at + 4u / PACK, bitcast<vec4<f16>>(kept.zw));
+    #else
+        put_OPERAND(at, vec4<f16>(kept));
+    #endif
+    }
+}
+#endfilter
+#endfor
+
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,
@@ -112,82 +94,93 @@ fn main(
     let thread = local % THREADS;
     let row = thread / SHARERS;
     let first_quad = thread % SHARERS * OWN_QUADS;
-    // naga cannot take an index that is computed inside the arguments of a cooperative load or store.
-#for i in range(down)
-    #for j in range(key_blocks)
-    let sums_at{{ i }}_{{ j }} = sums_at((subgroup * {{ down }}u + {{ i }}u) * SIZE, {{ j }}u * SIZE);
-    let weights_at{{ i }}_{{ j }} = weights_at((subgroup * {{ down }}u + {{ i }}u) * SIZE, {{ j }}u * SIZE);
-    #endfor
-    #for j in range(depth_blocks)
-    var queries{{ i }}_{{ j }}: Left;
-    #endfor
-    #for j in range(width_blocks)
-    var sums{{ i }}_{{ j }} = Sums();
-    #endfor
-#endfor
-#for side in [keys, values]
-    #call(slot, key, quad, guard) each_slot(side)
-    var {{ slot }} = {{ "vec4u" if side.lanes == 8 else "vec4f" }}();
-    #endcall
-#endfor
+    let first_line = subgroup * DOWN * SIZE;
+    @unroll var next_keys: array<keys_Vector, keys_turns>;
+    @unroll var next_values: array<values_Vector, values_turns>;
     if job.first_key < job.keys_end {
-{{ fetch(keys, "job.first_key") }}{{ store(keys, "job.first_key") }}{{ fetch(keys, "job.first_key + KEYS") }}{{ fetch(values, "job.first_key") -}}
-{{ "    }" }}
+        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
+            next_keys[turn] = fetch_keys(job, job.first_key, thread + turn * THREADS);
+        }
+        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
+            store_keys(job, job.first_key, thread, turn, next_keys[turn]);
+        }
+        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
+            next_keys[turn] = fetch_keys(job, job.first_key + KEYS, thread + turn * THREADS);
+        }
+        @unroll for (var turn = 0u; turn < values_turns; turn++) {
+            next_values[turn] = fetch_values(job, job.first_key, thread + turn * THREADS);
+        }
+    }
     if thread == 0u {
         atomicStore(&rescaled_at[0], 0u);
     }
 
-    // The queries stay in registers. They get there through the tile of weights.
-#for chunk in range((depth_blocks + key_blocks - 1) // key_blocks)
-    #for n in range(own_quads)
-    {
-        let slot = thread + {{ n }}u * THREADS;
-        let quad = min({{ chunk }}u * KEYS / 4u + slot % (KEYS / 4u), QUADS - 1u);
-        let found = quad_of_queries(job, job.first_row + slot / (KEYS / 4u), quad);
-        put_weights(weights_at(slot / (KEYS / 4u), slot % (KEYS / 4u) * 4u), vec4<f16>(found));
+    // The queries stay in registers. They get there through the tile of weights. Here and below, `at` has its own
+    // line because naga cannot take an index that is computed inside a cooperative load or store.
+    @unroll var own_queries: array<array<Left, QUERY_BLOCKS>, DOWN>;
+    @unroll for (var chunk = 0u; chunk < (QUERY_BLOCKS + KEY_BLOCKS - 1u) / KEY_BLOCKS; chunk++) {
+        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+            let slot = thread + n * THREADS;
+            let quad = min(chunk * KEYS / 4u + slot % (KEYS / 4u), QUADS - 1u);
+            let found = quad_of_queries(job, job.first_row + slot / (KEYS / 4u), quad);
+            put_weights(weights_at(slot / (KEYS / 4u), slot % (KEYS / 4u) * 4u), vec4<f16>(found));
+        }
+        workgroupBarrier();
+        if is_working(subgroup) {
+            @unroll for (var i = 0u; i < DOWN; i++) {
+                @unroll for (var j = 0u; j < min(KEY_BLOCKS, QUERY_BLOCKS - chunk * KEY_BLOCKS); j++) {
+                    let at = weights_at(first_line + i * SIZE, j * SIZE);
+                    own_queries[i][chunk * KEY_BLOCKS + j] = coopLoadT<Left>(&weights_tile[at], weights_stride);
+                }
+            }
+        }
+        workgroupBarrier();
     }
-    #endfor
-    workgroupBarrier();
-    {{ if_working }}{
-    #for i in range(down)
-        #for j in range(key_blocks) if chunk * key_blocks + j < depth_blocks
-        queries{{ i }}_{{ chunk * key_blocks + j }} = coopLoadT<Left>(&weights_tile[weights_at{{ i }}_{{ j }}], weights_stride);
-        #endfor
-    #endfor
-    }
-    workgroupBarrier();
-#endfor
 
     var largest = LOWEST;
     var total = 0.0;
+    @unroll var sums: array<array<Sums, VALUE_BLOCKS>, DOWN>;
     for (var first_key = job.first_key; first_key < job.keys_end; first_key += KEYS) {
-#for j in range(key_blocks)
-        {{ if_working }}{
-    #for i in range(down)
-            var products{{ i }} = Sums();
-    #endfor
-    #for k in range(depth_blocks)
-            let at{{ k }} = keys_at({{ j }}u * SIZE, {{ k }}u * SIZE);
-            let block{{ k }} = coopLoad<Right>(&keys_tile[at{{ k }}], keys_stride);
-        #for i in range(down)
-            products{{ i }} = coopMultiplyAdd(queries{{ i }}_{{ k }}, block{{ k }}, products{{ i }});
-        #endfor
-    #endfor
-    #for i in range(down)
-            coopStoreT(products{{ i }}, &sums_tile[sums_at{{ i }}_{{ j }}], sums_stride);
-    #endfor
+        @unroll for (var j = 0u; j < KEY_BLOCKS; j++) {
+            if is_working(subgroup) {
+                @unroll var products: array<Sums, DOWN>;
+                @unroll for (var k = 0u; k < QUERY_BLOCKS; k++) {
+                    let at = keys_at(j * SIZE, k * SIZE);
+                    let block = coopLoad<Right>(&keys_tile[at], keys_stride);
+                    @unroll for (var i = 0u; i < DOWN; i++) {
+                        products[i] = coopMultiplyAdd(own_queries[i][k], block, products[i]);
+                    }
+                }
+                @unroll for (var i = 0u; i < DOWN; i++) {
+                    let at = sums_at(first_line + i * SIZE, j * SIZE);
+                    coopStoreT(products[i], &sums_tile[at], sums_stride);
+                }
+            }
         }
-#endfor
         workgroupBarrier();
 
         // This tile's values and the next one's keys go to their places, and those after them to registers.
-{{ store(values, "first_key") }}{{ store(keys, "first_key + KEYS") }}{{ fetch(values, "first_key + KEYS") }}{{ fetch(keys, "first_key + 2u * KEYS") }}
+        @unroll for (var turn = 0u; turn < values_turns; turn++) {
+            store_values(job, first_key, thread, turn, next_values[turn]);
+        }
+        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
+            store_keys(job, first_key + KEYS, thread, turn, next_keys[turn]);
+        }
+        @unroll for (var turn = 0u; turn < values_turns; turn++) {
+            next_values[turn] = fetch_values(job, first_key + KEYS, thread + turn * THREADS);
+        }
+        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
+            next_keys[turn] = fetch_keys(job, first_key + 2u * KEYS, thread + turn * THREADS);
+        }
+
+        @unroll var scored: array<vec4f, OWN_QUADS>;
         var peaks = vec4f(LOWEST);
-#for n in range(own_quads)
-        let columns{{ n }} = first_key + (first_quad + {{ n }}u) * 4u + vec4u(0u, 1u, 2u, 3u);
-        let scores{{ n }} = scores(job, vec4u(job.first_row + row), columns{{ n }}, get_sums(sums_at(row, (first_quad + {{ n }}u) * 4u)));
-        peaks = max(peaks, scores{{ n }});
-#endfor
+        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+            let column = (first_quad + n) * 4u;
+            let columns = first_key + column + vec4u(0u, 1u, 2u, 3u);
+            scored[n] = scores(job, vec4u(job.first_row + row), columns, get_sums(sums_at(row, column)));
+            peaks = max(peaks, scored[n]);
+        }
         let peak = max_of_sharers(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
         var rescale = 1.0;
         if peak - HEADROOM > largest {
@@ -198,37 +191,72 @@ fn main(
             }
         }
         var totals = vec4f();
-#for n in range(own_quads)
-        let weights{{ n }} = exp(scores{{ n }} - largest);
-        totals += weights{{ n }};
-        put_weights(weights_at(row, (first_quad + {{ n }}u) * 4u), vec4<f16>(weights{{ n }}));
-#endfor
+        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+            let own = exp(scored[n] - largest);
+            totals += own;
+            put_weights(weights_at(row, (first_quad + n) * 4u), vec4<f16>(own));
+        }
         total = total * rescale + dot(totals, vec4f(1.0));
         workgroupBarrier();
 
         if atomicLoad(&rescaled_at[0]) == first_key + 1u {
-#call(at, quad) each_quad_of_sums(1)
-        put_sums({{ at }}, get_sums({{ at }}) * rescale);
-#endcall
+            @unroll for (var chunk = 0u; chunk < CHUNKS; chunk++) {
+                if is_working(subgroup) {
+                    @unroll for (var i = 0u; i < DOWN; i++) {
+                        @unroll for (var j = 0u; j < min(KEY_BLOCKS, VALUE_BLOCKS - chunk * KEY_BLOCKS); j++) {
+                            let at = sums_at(first_line + i * SIZE, j * SIZE);
+                            coopStoreT(sums[i][chunk * KEY_BLOCKS + j], &sums_tile[at], sums_stride);
+                        }
+                    }
+                }
+                workgroupBarrier();
+                for (var quad = first_quad; quad < first_quad + OWN_QUADS; quad++) {
+                    put_sums(sums_at(row, quad * 4u), get_sums(sums_at(row, quad * 4u)) * rescale);
+                }
+                workgroupBarrier();
+                if is_working(subgroup) {
+                    @unroll for (var i = 0u; i < DOWN; i++) {
+                        @unroll for (var j = 0u; j < min(KEY_BLOCKS, VALUE_BLOCKS - chunk * KEY_BLOCKS); j++) {
+                            let at = sums_at(first_line + i * SIZE, j * SIZE);
+                            sums[i][chunk * KEY_BLOCKS + j] = coopLoadT<Sums>(&sums_tile[at], sums_stride);
+                        }
+                    }
+                }
+                workgroupBarrier();
+            }
         }
-#for k in range(key_blocks)
-        {{ if_working }}{
-    #for i in range(down)
-            let block_of_weights{{ i }} = coopLoadT<Left>(&weights_tile[weights_at{{ i }}_{{ k }}], weights_stride);
-    #endfor
-    #for j in range(width_blocks)
-            let at{{ j }} = values_at({{ k }}u * SIZE, {{ j }}u * SIZE);
-            let block{{ j }} = coopLoadT<Right>(&values_tile[at{{ j }}], values_stride);
-        #for i in range(down)
-            sums{{ i }}_{{ j }} = coopMultiplyAdd(block_of_weights{{ i }}, block{{ j }}, sums{{ i }}_{{ j }});
-        #endfor
-    #endfor
+        @unroll for (var k = 0u; k < KEY_BLOCKS; k++) {
+            if is_working(subgroup) {
+                @unroll var weights: array<Left, DOWN>;
+                @unroll for (var i = 0u; i < DOWN; i++) {
+                    let at = weights_at(first_line + i * SIZE, k * SIZE);
+                    weights[i] = coopLoadT<Left>(&weights_tile[at], weights_stride);
+                }
+                @unroll for (var j = 0u; j < VALUE_BLOCKS; j++) {
+                    let at = values_at(k * SIZE, j * SIZE);
+                    let block = coopLoadT<Right>(&values_tile[at], values_stride);
+                    @unroll for (var i = 0u; i < DOWN; i++) {
+                        sums[i][j] = coopMultiplyAdd(weights[i], block, sums[i][j]);
+                    }
+                }
+            }
         }
-#endfor
     }
 
-    total = add_f32_of_sharers(total);
-#call(at, quad) each_quad_of_sums(0)
-        emit(job, job.first_row + row, {{ quad }}, get_sums({{ at }}), largest, total);
-#endcall
+    total = sum_of_sharers(total);
+    @unroll for (var chunk = 0u; chunk < CHUNKS; chunk++) {
+        if is_working(subgroup) {
+            @unroll for (var i = 0u; i < DOWN; i++) {
+                @unroll for (var j = 0u; j < min(KEY_BLOCKS, VALUE_BLOCKS - chunk * KEY_BLOCKS); j++) {
+                    let at = sums_at(first_line + i * SIZE, j * SIZE);
+                    coopStoreT(sums[i][chunk * KEY_BLOCKS + j], &sums_tile[at], sums_stride);
+                }
+            }
+        }
+        workgroupBarrier();
+        for (var quad = first_quad; quad < first_quad + OWN_QUADS; quad++) {
+            emit(job, job.first_row + row, chunk * KEYS / 4u + quad, get_sums(sums_at(row, quad * 4u)), largest, total);
+        }
+        workgroupBarrier();
+    }
 }

@@ -1,17 +1,17 @@
-// Attention for one query, as a decoder has. Each key is read once, so it goes straight to registers.
+// Flash decoding: attention for one query. Each key is read once, so it goes straight to registers.
 //
 // A team of `ACROSS` threads takes four keys at a time, as the lanes of its vectors, and each member
-// holds a few of their quads. Each team keeps a softmax of its own, and they are joined at the end.
+// holds a few of their quads. Each team keeps its own online softmax, and they are joined at the end.
 
 #include "parts/bindings"
 
 #include "parts/attention"
 
-#set quads_each = (quads + across - 1) // across
-#set columns_each = (value_quads + across - 1) // across
 const ACROSS = {{ across }}u;
 const THREADS = 256u;
 const TEAMS = THREADS / ACROSS;
+const OWN_QUADS = (QUADS + ACROSS - 1u) / ACROSS;
+const OWN_VALUE_QUADS = (VALUE_QUADS + ACROSS - 1u) / ACROSS;
 
 var<workgroup> shares: array<vec4f, THREADS>;
 var<workgroup> peaks: array<f32, TEAMS>;
@@ -28,33 +28,31 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let thread = local % THREADS;
     let across = thread % ACROSS;
     let team = thread / ACROSS;
-#for n in range(quads_each)
-    let quad{{ n }} = min(across + {{ n }}u * ACROSS, QUADS - 1u);
-    let query{{ n }} = select(vec4f(), quad_of_queries(job, job.first_row, quad{{ n }}), across + {{ n }}u * ACROSS < QUADS);
-#endfor
+    var query: array<vec4f, OWN_QUADS>;
+    @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+        let quad = across + n * ACROSS;
+        query[n] = select(vec4f(), quad_of_queries(job, job.first_row, min(quad, QUADS - 1u)), quad < QUADS);
+    }
 
     var largest = LOWEST;
     var total = 0.0;
-#for n in range(columns_each)
-    var sums{{ n }} = vec4f();
-#endfor
+    var sums: array<vec4f, OWN_VALUE_QUADS>;
     for (var first_key = job.first_key; first_key < job.keys_end; first_key += TEAMS * 4u) {
         let own = first_key + team + vec4u(0u, 1u, 2u, 3u) * TEAMS;
         var products = vec4f();
-#for n in range(quads_each)
-        products += query{{ n }} * mat4x4f(
-    #for key in range(4)
-            quad_of_keys(job, own[{{ key }}], quad{{ n }}),
-    #endfor
-        );
-#endfor
-#for n in range(columns_each)
-        let values{{ n }} = mat4x4f(
-    #for key in range(4)
-            quad_of_values(job, own[{{ key }}], min(across + {{ n }}u * ACROSS, VALUE_QUADS - 1u)),
-    #endfor
-        );
-#endfor
+        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+            var own_keys = mat4x4f();
+            @unroll for (var key = 0u; key < 4u; key++) {
+                own_keys[key] = quad_of_keys(job, own[key], min(across + n * ACROSS, QUADS - 1u));
+            }
+            products += query[n] * own_keys;
+        }
+        var own_values: array<mat4x4f, OWN_VALUE_QUADS>;
+        @unroll for (var n = 0u; n < OWN_VALUE_QUADS; n++) {
+            @unroll for (var key = 0u; key < 4u; key++) {
+                own_values[n][key] = quad_of_values(job, own[key], min(across + n * ACROSS, VALUE_QUADS - 1u));
+            }
+        }
 #if subgroup
         for (var apart = 1u; apart < ACROSS; apart *= 2u) {
             products += subgroupShuffleXor(products, apart);
@@ -63,9 +61,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         shares[thread] = products;
         workgroupBarrier();
         products = vec4f();
-    #for member in range(across)
-        products += shares[team * ACROSS + {{ member }}u];
-    #endfor
+        @unroll for (var member = 0u; member < ACROSS; member++) {
+            products += shares[team * ACROSS + member];
+        }
         workgroupBarrier();
 #endif
 
@@ -75,9 +73,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         let weights = exp_vec4f(scored - peak);
         largest = peak;
         total = total * rescale + dot(weights, vec4f(1.0));
-#for n in range(columns_each)
-        sums{{ n }} = sums{{ n }} * rescale + values{{ n }} * weights;
-#endfor
+        @unroll for (var n = 0u; n < OWN_VALUE_QUADS; n++) {
+            sums[n] = sums[n] * rescale + own_values[n] * weights;
+        }
     }
 
     if across == 0u {
@@ -85,25 +83,25 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     }
     workgroupBarrier();
     var peak = largest;
-#for other in range(256 // across)
-    peak = max(peak, peaks[{{ other }}]);
-#endfor
+    @unroll for (var other = 0u; other < TEAMS; other++) {
+        peak = max(peak, peaks[other]);
+    }
     let rescale = exp(largest - peak);
     if across == 0u {
         totals[team] = total * rescale;
     }
-#for n in range(columns_each)
-    shares[thread] = sums{{ n }} * rescale;
-    workgroupBarrier();
-    if team == 0u {
-        var all_sums = vec4f();
-        var all_totals = 0.0;
-    #for other in range(256 // across)
-        all_sums += shares[{{ other }}u * ACROSS + across];
-        all_totals += totals[{{ other }}];
-    #endfor
-        emit(job, job.first_row, across + {{ n }}u * ACROSS, all_sums, peak, all_totals);
+    @unroll for (var n = 0u; n < OWN_VALUE_QUADS; n++) {
+        shares[thread] = sums[n] * rescale;
+        workgroupBarrier();
+        if team == 0u {
+            var all_sums = vec4f();
+            var all_totals = 0.0;
+            @unroll for (var other = 0u; other < TEAMS; other++) {
+                all_sums += shares[other * ACROSS + across];
+                all_totals += totals[other];
+            }
+            emit(job, job.first_row, across + n * ACROSS, all_sums, peak, all_totals);
+        }
+        workgroupBarrier();
     }
-    workgroupBarrier();
-#endfor
 }

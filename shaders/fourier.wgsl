@@ -21,10 +21,19 @@ struct Seat {
 // Neighbouring threads should take neighbours in memory, whether those are along a transform or across several.
 fn seat_along(thread: u32) -> Seat { return Seat(thread / MEMBERS, thread % MEMBERS); }
 fn seat_across(thread: u32) -> Seat { return Seat(thread % SLOTS, thread / SLOTS); }
+
+// The members take turns at a stage's butterflies. In the last turn some may have none, and repeat the last one.
+fn butterfly_of(seat: Seat, turn: u32, count: u32) -> u32 {
+    return min(seat.member + turn * MEMBERS, count - 1u);
+}
+
+fn has_butterfly(seat: Seat, turn: u32, count: u32) -> bool {
+    return ((turn + 1u) * MEMBERS <= count) | (seat.member + turn * MEMBERS < count);
+}
 #if twiddled
 
 // The real parts pass through, and then the imaginary ones, so 16 KiB hold 4,096 points.
-var<workgroup> traded: array<f32, {{ (slots * length + 31) // 32 * 32 }}>;
+var<workgroup> traded: array<f32, (SLOTS * LENGTH + 31u) / 32u * 32u>;
 
 // Shuffles each 32 words, so that points which are a power of two apart lie in different banks.
 fn place(slot: u32, point: u32) -> u32 {
@@ -69,68 +78,69 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         return;
     }
 #for stage in stages
-    #set s = loop.index0
+#filter replace("STAGE", "stage" ~ loop.index) | replace("BEFORE", "stage" ~ loop.index0) | replace("RADIX", stage.radix)
 
-    // Transforms of {{ stage.span }} points become transforms of {{ stage.span * stage.radix }}.
-    let seat{{ s }} = seat_{{ "across" if stage.across else "along" }}(thread);
-    #for turn in range(stage.turns)
-    let butterfly{{ s }}_{{ turn }} = min(seat{{ s }}.member + {{ turn }}u * MEMBERS, {{ stage.butterflies - 1 }}u);
-    let is_own{{ s }}_{{ turn }} = seat{{ s }}.member + {{ turn }}u * MEMBERS < {{ stage.butterflies }}u;
-    var points{{ s }}_{{ turn }}: array<vec2f, {{ stage.radix }}>;
-    #endfor
+    // A stage's butterflies join transforms of `span` points into ones that are `radix` times as long.
+    const STAGE_radix = {{ stage.radix }}u;
+    const STAGE_span = {{ stage.span }}u;
+    const STAGE_butterflies = LENGTH / STAGE_radix;
+    const STAGE_turns = (STAGE_butterflies + MEMBERS - 1u) / MEMBERS;
+    let STAGE_seat = seat_{{ "across" if stage.across else "along" }}(thread);
+    var STAGE_points: array<array<vec2f, STAGE_radix>, STAGE_turns>;
     #if loop.first
-    let start = locate_transforms(min(group * SLOTS + seat0.slot, p.transforms - 1u));
-        #for turn in range(stage.turns)
-            #for t in range(stage.radix)
-    points0_{{ turn }}[{{ t }}] = fetch(start, butterfly0_{{ turn }} + {{ t * stage.butterflies }}u);
-            #endfor
-    points0_{{ turn }} = dft{{ stage.radix }}(points0_{{ turn }});
-        #endfor
-    #else
-        #set last = stages[s - 1]
-        #for part in ["x", "y"]
-            #if s > 1 or part == "y"
-    workgroupBarrier();
-            #endif
-            #for turn in range(last.turns)
-                #set own = (s - 1) ~ "_" ~ turn
-    if {{ "is_own" ~ own if (turn + 1) * members > last.butterflies else "true" }} {
-        let first = butterfly{{ own }} / {{ last.span }}u * {{ stage.span }}u + butterfly{{ own }} % {{ last.span }}u;
-                #for t in range(last.radix)
-        traded[place(seat{{ s - 1 }}.slot, first + {{ t * last.span }}u)] = points{{ own }}[{{ t }}].{{ part }};
-                #endfor
+    let start = locate_transforms(min(group * SLOTS + STAGE_seat.slot, p.transforms - 1u));
+    @unroll for (var turn = 0u; turn < STAGE_turns; turn++) {
+        let butterfly = butterfly_of(STAGE_seat, turn, STAGE_butterflies);
+        @unroll for (var t = 0u; t < STAGE_radix; t++) {
+            STAGE_points[turn][t] = fetch(start, butterfly + t * STAGE_butterflies);
+        }
+        STAGE_points[turn] = dft_RADIX(STAGE_points[turn]);
     }
-            #endfor
-    workgroupBarrier();
-            #for turn in range(stage.turns)
-                #set own = s ~ "_" ~ turn
-                #for t in range(stage.radix)
-    points{{ own }}[{{ t }}].{{ part }} = traded[place(seat{{ s }}.slot, butterfly{{ own }} + {{ t * stage.butterflies }}u)];
-                #endfor
-            #endfor
-        #endfor
-        #for turn in range(stage.turns)
-            #set own = s ~ "_" ~ turn
-    points{{ own }} = twiddled{{ stage.radix }}(points{{ own }}, butterfly{{ own }} % {{ stage.span }}u, {{ stage.span * stage.radix }}u);
-    points{{ own }} = dft{{ stage.radix }}(points{{ own }});
-        #endfor
+    #else
+    @unroll for (var part = 0u; part < 2u; part++) {
+        // Before the first trade, no thread is still reading.
+        if part > 0u || BEFORE_span > 1u {
+            workgroupBarrier();
+        }
+        @unroll for (var turn = 0u; turn < BEFORE_turns; turn++) {
+            if has_butterfly(BEFORE_seat, turn, BEFORE_butterflies) {
+                let butterfly = butterfly_of(BEFORE_seat, turn, BEFORE_butterflies);
+                let first = butterfly / BEFORE_span * STAGE_span + butterfly % BEFORE_span;
+                @unroll for (var t = 0u; t < BEFORE_radix; t++) {
+                    traded[place(BEFORE_seat.slot, first + t * BEFORE_span)] = BEFORE_points[turn][t][part];
+                }
+            }
+        }
+        workgroupBarrier();
+        @unroll for (var turn = 0u; turn < STAGE_turns; turn++) {
+            let butterfly = butterfly_of(STAGE_seat, turn, STAGE_butterflies);
+            @unroll for (var t = 0u; t < STAGE_radix; t++) {
+                STAGE_points[turn][t][part] = traded[place(STAGE_seat.slot, butterfly + t * STAGE_butterflies)];
+            }
+        }
+    }
+    @unroll for (var turn = 0u; turn < STAGE_turns; turn++) {
+        let power = butterfly_of(STAGE_seat, turn, STAGE_butterflies) % STAGE_span;
+        STAGE_points[turn] = dft_RADIX(twiddled_RADIX(STAGE_points[turn], power, STAGE_span * STAGE_radix));
+    }
     #endif
     #if loop.last
 
-    let transform = group * SLOTS + seat{{ s }}.slot;
+    let transform = group * SLOTS + STAGE_seat.slot;
     if transform >= p.transforms {
         return;
     }
     let first = transform / p.inner * p.bins * p.inner + transform % p.inner;
     let column = {{ "u32(load_columns(locate_columns(transform)))" if is_part else "0u" }};
-        #for turn in range(stage.turns)
-            #set own = s ~ "_" ~ turn
-    if is_own{{ own }} {
-            #for t in range(stage.radix)
-        emit(first, column, butterfly{{ own }} + {{ t * stage.span }}u, points{{ own }}[{{ t }}]);
-            #endfor
+    @unroll for (var turn = 0u; turn < STAGE_turns; turn++) {
+        if has_butterfly(STAGE_seat, turn, STAGE_butterflies) {
+            let butterfly = butterfly_of(STAGE_seat, turn, STAGE_butterflies);
+            @unroll for (var t = 0u; t < STAGE_radix; t++) {
+                emit(first, column, butterfly + t * STAGE_span, STAGE_points[turn][t]);
+            }
+        }
     }
-        #endfor
     #endif
+#endfilter
 #endfor
 }

@@ -5,23 +5,25 @@
 #include "parts/epilogue"
 
 const THREADS = 256u;
+const LANES = {{ finish.lanes }}u;
+const TURNS = 4u / LANES;
 
 #if in_patches
 // An input lies down the columns of the result. So 32 threads take a patch of it, which is whole runs of memory
 // both ways. Gives the index of a slot, or one past the end.
 fn index_of(slot: u32) -> u32 {
-    const DOWN = {{ 8 if finish.lanes == 4 else 4 }}u;
+    const DOWN = select(4u, 8u, LANES == 4u);
     const ACROSS = 32u / DOWN;
     let patches = (vec2u(p.rows, p.columns) + vec2u(DOWN, ACROSS) - 1u) / vec2u(DOWN, ACROSS);
     let strip = slot / 32u / patches.x;
     let row = slot / 32u % patches.x * DOWN + slot % DOWN;
     let column = strip % patches.y * ACROSS + slot % 32u / DOWN;
-    let index = ((strip / patches.y * p.rows + row) * p.columns + column) * {{ finish.lanes }}u;
+    let index = ((strip / patches.y * p.rows + row) * p.columns + column) * LANES;
     return select(p.len, index, row < p.rows && column < p.columns);
 }
 #else
 fn index_of(slot: u32) -> u32 {
-    return slot * {{ finish.lanes }}u;
+    return slot * LANES;
 }
 #endif
 
@@ -31,10 +33,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if group >= p.end_group {
         return;
     }
-#for turn in range(4 // finish.lanes)
-    let index{{ turn }} = index_of((group * {{ 4 // finish.lanes }}u + {{ turn }}u) * THREADS + thread);
-    if index{{ turn }} < p.len {
-        finish(index{{ turn }});
+    @unroll for (var turn = 0u; turn < TURNS; turn++) {
+        let index = index_of((group * TURNS + turn) * THREADS + thread);
+        if index < p.len {
+            finish(index);
+        }
     }
-#endfor
 }

@@ -1,66 +1,64 @@
-// A product of f16 matrices on tensor cores, with f32 sums. A workgroup walks along k through
-// tiles in workgroup memory, and each subgroup keeps a block of cooperative matrices of sums.
+// A matmul of f16 on tensor cores, with f32 sums. A workgroup owns a tile of the result, and walks along k through
+// tiles in workgroup memory. Each subgroup owns a block of cooperative matrices of sums.
 #include "parts/cooperative"
 
 #include "parts/epilogue"
 
 #include "parts/matmul"
 
-#set down = left.tile // (subgroups // subgroups_across) // size
-#set across = right.tile // subgroups_across // size
-#set widths = [left.lanes if left.lanes > 4 else 4, right.lanes if right.lanes > 4 else 4]
 const TILE_K = {{ tile_k }}u;
-#for side in [left, right]
-    #set name = side.name
-    #set width = widths[loop.index0]
-    #set in_line = (tile_k if side.along_k else side.tile) // width
+const SUBGROUPS_ACROSS = {{ subgroups_across }}u;
+// The matrices in one subgroup's block.
+const DOWN = left_outers / (SUBGROUPS / SUBGROUPS_ACROSS) / SIZE;
+const ACROSS = right_outers / SUBGROUPS_ACROSS / SIZE;
+#for operand in [left, right]
+#filter replace("OPERAND", operand.name)
 
-// Lines along {{ "k" if side.along_k else "outer" }}, as they are fetched.
-{{ tile(name, "f16", side.tile, tile_k) if side.along_k else tile(name, "f16", tile_k, side.tile) }}
-fn {{ name }}_element(outer: u32, k: u32) -> u32 {
-    return {{ name }}_at({{ "outer, k" if side.along_k else "k, outer" }});
+// The tile's lines run along k or along outer, as they are fetched.
+const OPERAND_outers = {{ operand.tile }}u;
+const OPERAND_line = select(OPERAND_outers, TILE_K, OPERAND_along_k == 1u);
+{{ tile(operand.name, "f16", "OPERAND_outers * TILE_K / OPERAND_line", "OPERAND_line") }}
+fn OPERAND_element(outer: u32, k: u32) -> u32 {
+    return OPERAND_at({{ "outer, k" if operand.along_k else "k, outer" }});
 }
 
-// The outer and k of the {{ width }} numbers that a slot fetches.
-fn {{ name }}_source(slot: u32) -> vec2u {
-    var line = slot / {{ in_line }}u;
-    #if in_line * width == 32
+// The outer and k of the vector that a slot fetches.
+fn OPERAND_source(slot: u32) -> vec2u {
+    const IN_LINE = OPERAND_line / OPERAND_width;
+    var line = slot / IN_LINE;
+    #if (tile_k if operand.along_k else operand.tile) == 32
     // Two short lines are stored at once, and those that are four apart share no bank.
     line = (line & ~7u) | ((line & 1u) << 2u) | ((line >> 1u) & 3u);
     #endif
-    return vec2u(line, slot % {{ in_line }}u * {{ width }}u){{ "" if side.along_k else ".yx" }};
+    return vec2u(line, slot % IN_LINE * OPERAND_width){{ "" if operand.along_k else ".yx" }};
 }
 
-    #if width == 16
-fn {{ name }}_store(at: u32, run: Run) {
-        #for word in range(4)
-    put_{{ name }}(at + {{ word * 4 }}u / PACK, vec4<f16>({{ name }}_widened(run, run.codes[{{ word }}])));
-        #endfor
-}
-    #elif width == 8 and side.dtype == "bf16"
-fn {{ name }}_store(at: u32, bits: vec4u) {
-    put_{{ name }}(at, vec4<f16>(four_bf16(bits.xy)));
-    put_{{ name }}(at + 4u / PACK, vec4<f16>(four_bf16(bits.zw)));
-}
-    #elif width == 8
-fn {{ name }}_store(at: u32, bits: vec4u) {
-    put_{{ name }}(at, bitcast<vec4<f16>>(bits.xy));
-    put_{{ name }}(at + 4u / PACK, bitcast<vec4<f16>>(bits.zw));
-}
+fn OPERAND_store(at: u32, found: OPERAND_Vector) {
+    #if operand.lanes == 16
+    @unroll for (var word = 0u; word < 4u; word++) {
+        put_OPERAND(at + word * 4u / PACK, vec4<f16>(OPERAND_widened(found, found.codes[word])));
+    }
+    #elif operand.lanes == 8 and operand.dtype == "bf16"
+    put_OPERAND(at, vec4<f16>(four_bf16(found.xy)));
+    put_OPERAND(at + 4u / PACK, vec4<f16>(four_bf16(found.zw)));
+    #elif operand.lanes == 8
+    put_OPERAND(at, bitcast<vec4<f16>>(found.xy));
+    put_OPERAND(at + 4u / PACK, bitcast<vec4<f16>>(found.zw));
     #else
-fn {{ name }}_store(at: u32, values: vec4f) {
-    put_{{ name }}(at, vec4<f16>(values));
-}
+    put_OPERAND(at, vec4<f16>(found));
     #endif
+}
+#endfilter
 #endfor
 
 // A cooperative matrix hides which thread holds which sum, so the sums pass through here on their
 // way to the epilogue: a strip of matrices from each subgroup at a time.
-const STRIP = {{ strip }}u * SIZE;
-{{ tile("strips", "f32", subgroups * size, strip * size) }}
+const IN_STRIP = {{ strip }}u;
+const STRIP = IN_STRIP * SIZE;
+{{ tile("strips", "f32", "SUBGROUPS * SIZE", "STRIP") }}
 // The first row and column of a subgroup's block.
 fn corner_of(subgroup: u32) -> vec2u {
-    return vec2u(subgroup / {{ subgroups_across }}u * {{ down }}u, subgroup % {{ subgroups_across }}u * {{ across }}u) * SIZE;
+    return vec2u(subgroup / SUBGROUPS_ACROSS * DOWN, subgroup % SUBGROUPS_ACROSS * ACROSS) * SIZE;
 }
 
 fn emit_strips(job: Job, thread: u32, row: u32, column: u32) {
@@ -74,12 +72,17 @@ fn emit_strips(job: Job, thread: u32, row: u32, column: u32) {
     workgroupBarrier();
 }
 
-#import "parts/walk" as walk
+#import "parts/matmul_prefetch" as prefetch
+#set widths = [left.lanes if left.lanes > 4 else 4, right.lanes if right.lanes > 4 else 4]
 #set slots = [left.tile * tile_k // widths[0] // threads, right.tile * tile_k // widths[1] // threads]
+#set down = left.tile // (subgroups // subgroups_across) // size
+#set across = right.tile // subgroups_across // size
+{#- Where the driver picks smaller subgroups there are more of them, and the spare ones only move data. #}
+#set if_working = "if subgroup < SUBGROUPS " if subgroup_varies else ""
 #macro multiply(prefix, first, end)
     #for i in range(end) if i >= first
         #for j in range(across)
-            sums{{ i }}_{{ j }} = coopMultiplyAdd({{ prefix }}a{{ i }}, {{ prefix }}b{{ j }}, sums{{ i }}_{{ j }});
+            sums[{{ i }}][{{ j }}] = coopMultiplyAdd({{ prefix }}a{{ i }}, {{ prefix }}b{{ j }}, sums[{{ i }}][{{ j }}]);
         #endfor
     #endfor
 #endmacro
@@ -97,11 +100,7 @@ fn main(
     // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
     let corner = corner_of(subgroup);
-#for i in range(down)
-    #for j in range(across)
-    var sums{{ i }}_{{ j }} = Sums();
-    #endfor
-#endfor
+    @unroll var sums: array<array<Sums, ACROSS>, DOWN>;
 
     // A step's last matrices are multiplied in the next step, while its tiles are written and first read. The
     // tensor cores would otherwise be idle then.
@@ -112,16 +111,16 @@ fn main(
     var last_a{{ i }} = Left();
 #endfor
 
-{{ walk.begin(slots) }}
+{{ prefetch.begin(slots) }}
     for (var step = 0u; step < steps; step++) {
-#call(side, slot, number) walk.each_slot(slots)
-        {{ side }}_store({{ side }}_element({{ slot }}_from.x, {{ slot }}_from.y), {{ slot }});
+#call(operand, slot, number) prefetch.each_slot(slots)
+        {{ operand }}_store({{ operand }}_element({{ slot }}_from.x, {{ slot }}_from.y), {{ slot }});
 #endcall
         {{ if_working }}{
 {{ multiply("last_", 0, down // 4) }}        }
         workgroupBarrier();
 
-{{ walk.prefetch(slots) }}
+{{ prefetch.next(slots) }}
 #for part in range(tile_k // size)
     #set is_last = loop.last
         {{ if_working }}{
@@ -144,14 +143,14 @@ fn main(
 #for n in range(strip)
     let strip_at{{ n }} = strips_at(subgroup * SIZE, {{ n }}u * SIZE);
 #endfor
-#for i in range(down)
-    #for first in range(across // strip)
-    {{ if_working }}{
-        #for n in range(strip)
-        coopStoreT(sums{{ i }}_{{ first * strip + n }}, &strips_tile[strip_at{{ n }}], strips_stride);
-        #endfor
-    }
-    emit_strips(job, thread, {{ i }}u * SIZE, {{ first }}u * STRIP);
-    #endfor
+    @unroll for (var i = 0u; i < DOWN; i++) {
+        @unroll for (var strip = 0u; strip < ACROSS / IN_STRIP; strip++) {
+            {{ if_working }}{
+#for n in range(strip)
+                coopStoreT(sums[i][strip * IN_STRIP + {{ n }}u], &strips_tile[strip_at{{ n }}], strips_stride);
 #endfor
+            }
+            emit_strips(job, thread, i * SIZE, strip * STRIP);
+        }
+    }
 }

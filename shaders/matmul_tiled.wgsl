@@ -1,7 +1,5 @@
-// A matrix product on plain arithmetic. A workgroup walks along k through tiles in workgroup
-// memory, and each thread keeps a few 4 by 4 blocks of sums in its registers.
-//
-// The inner loops are unrolled here, because bounding a short loop costs up to twenty times.
+// A register-tiled matmul, on plain arithmetic. A workgroup owns a tile of the result, and walks along k through
+// double-buffered tiles in workgroup memory. Each thread owns a few 4 by 4 blocks of sums.
 
 #include "parts/bindings"
 
@@ -9,72 +7,75 @@
 
 #include "parts/matmul"
 
-#set threads_down = left.tile // 4 // blocks_down
-#set threads_across = right.tile // 4 // blocks_across
-#set threads = threads_down * threads_across
-#set quads = tile_k // 4
 alias Vector = vec4<{{ type }}>;
-const THREADS = {{ threads }}u;
+alias Block = array<Vector, 4>;
 const TILE_K = {{ tile_k }}u;
 // A quad is four steps of k.
-const QUADS = {{ quads }}u;
-#for side in [left, right]
-    #set name = side.name
-    #set blocks = side.tile // 4
+const QUADS = TILE_K / 4u;
+// One thread's blocks.
+const BLOCKS_DOWN = {{ blocks_down }}u;
+const BLOCKS_ACROSS = {{ blocks_across }}u;
+const THREADS_DOWN = left_blocks / BLOCKS_DOWN;
+const THREADS_ACROSS = right_blocks / BLOCKS_ACROSS;
+const THREADS = THREADS_DOWN * THREADS_ACROSS;
+#for operand in [left, right]
+#filter replace("OPERAND", operand.name)
+
+const OPERAND_outers = {{ operand.tile }}u;
+const OPERAND_blocks = OPERAND_outers / 4u;
 
 // Two stages, so that one barrier a step is enough. Each is by quad, then by line of a block, then
-// by block. A line runs along {{ "k" if side.along_k else "outer" }}, as it is fetched.
-var<workgroup> {{ name }}_tile: array<Vector, {{ 2 * quads * side.tile }}>;
+// by block. A line runs along k or along outer, as it is fetched.
+var<workgroup> OPERAND_tile: array<Vector, 2u * QUADS * OPERAND_outers>;
 
-    #if side.along_k
+    #if operand.along_k
 // Neighbouring threads fetch neighbouring quads, and the xor keeps their stores in different banks.
-fn {{ name }}_swizzled(quad: u32, at: u32) -> u32 {
+fn OPERAND_swizzled(quad: u32, at: u32) -> u32 {
     return at ^ (quad * (8u / QUADS));
 }
 
 // The outer and k of the vector that a slot fetches.
-fn {{ name }}_source(slot: u32) -> vec2u {
+fn OPERAND_source(slot: u32) -> vec2u {
     let line = slot / QUADS;
-    return vec2u(line % {{ blocks }}u * 4u + line / {{ blocks }}u, slot % QUADS * 4u);
+    return vec2u(line % OPERAND_blocks * 4u + line / OPERAND_blocks, slot % QUADS * 4u);
 }
 
-fn {{ name }}_target(slot: u32) -> u32 {
-    return slot % QUADS * {{ side.tile }}u + {{ name }}_swizzled(slot % QUADS, slot / QUADS);
+fn OPERAND_target(slot: u32) -> u32 {
+    return slot % QUADS * OPERAND_outers + OPERAND_swizzled(slot % QUADS, slot / QUADS);
 }
     #else
-fn {{ name }}_swizzled(quad: u32, at: u32) -> u32 {
+fn OPERAND_swizzled(quad: u32, at: u32) -> u32 {
     return at;
 }
 
 // The outer and k of the vector that a slot fetches.
-fn {{ name }}_source(slot: u32) -> vec2u {
-    return vec2u(slot % {{ blocks }}u * 4u, slot / {{ blocks }}u);
+fn OPERAND_source(slot: u32) -> vec2u {
+    return vec2u(slot % OPERAND_blocks * 4u, slot / OPERAND_blocks);
 }
 
-fn {{ name }}_target(slot: u32) -> u32 {
+fn OPERAND_target(slot: u32) -> u32 {
     return slot;
 }
     #endif
 
 // One block, with a vector for each step of k.
-fn {{ name }}_block(at: u32) -> array<Vector, 4> {
-    #for line in range(4)
-    let line{{ line }} = {{ name }}_tile[at + {{ line * blocks }}u];
-    #endfor
-    #if side.along_k
-    return array(
-        #for k in ["x", "y", "z", "w"]
-        Vector(line0.{{ k }}, line1.{{ k }}, line2.{{ k }}, line3.{{ k }}),
-        #endfor
-    );
+fn OPERAND_block(at: u32) -> Block {
+    let a = OPERAND_tile[at + 0u];
+    let b = OPERAND_tile[at + OPERAND_blocks];
+    let c = OPERAND_tile[at + 2u * OPERAND_blocks];
+    let d = OPERAND_tile[at + 3u * OPERAND_blocks];
+    #if operand.along_k
+    return Block(vec4(a.x, b.x, c.x, d.x), vec4(a.y, b.y, c.y, d.y), vec4(a.z, b.z, c.z, d.z), vec4(a.w, b.w, c.w, d.w));
     #else
-    return array(line0, line1, line2, line3);
+    return Block(a, b, c, d);
     #endif
 }
+#endfilter
 #endfor
 
-#import "parts/walk" as walk
-#set slots = [quads * left.tile // threads, quads * right.tile // threads]
+#import "parts/matmul_prefetch" as prefetch
+#set threads = left.tile * right.tile // (16 * blocks_down * blocks_across)
+#set slots = [left.tile * tile_k // 4 // threads, right.tile * tile_k // 4 // threads]
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
@@ -85,50 +86,43 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
     let thread = local % THREADS;
     // 32 neighbouring threads cover 4 by 8 blocks, so that most of their reads are broadcasts.
-    let across = thread / 32u % {{ threads_across // 8 }}u * 8u + thread % 8u;
-    let down = thread / {{ threads_across * 4 }}u * 4u + thread % 32u / 8u;
+    let across = thread / 32u % (THREADS_ACROSS / 8u) * 8u + thread % 8u;
+    let down = thread / (THREADS_ACROSS * 4u) * 4u + thread % 32u / 8u;
+    @unroll var sums: array<array<Vector, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
 
-#for row in range(blocks_down * 4)
-    #for j in range(blocks_across)
-    var sums{{ row }}_{{ j }} = Vector();
-    #endfor
-#endfor
-
-{{ walk.begin(slots) }}
+{{ prefetch.begin(slots) }}
     for (var step = 0u; step < steps; step++) {
-        let left_stage = step % 2u * {{ quads * left.tile }}u;
-        let right_stage = step % 2u * {{ quads * right.tile }}u;
-#call(side, slot, number) walk.each_slot(slots)
-        {{ side }}_tile[{{ side }}_stage + {{ side }}_target({{ number }})] = {{ slot }};
+        let left_stage = step % 2u * (QUADS * left_outers);
+        let right_stage = step % 2u * (QUADS * right_outers);
+#call(operand, slot, number) prefetch.each_slot(slots)
+        {{ operand }}_tile[{{ operand }}_stage + {{ operand }}_target({{ number }})] = {{ slot }};
 #endcall
         workgroupBarrier();
 
-{{ walk.prefetch(slots) }}
-#for quad in range(quads)
-        {
-            let quad = {{ quad }}u;
-            let left_at = left_stage + quad * {{ left.tile }}u + left_swizzled(quad, down);
-            let right_at = right_stage + quad * {{ right.tile }}u + right_swizzled(quad, across);
-    #for i in range(blocks_down)
-            let a{{ i }} = left_block(left_at + {{ i * threads_down }}u);
-    #endfor
-    #for j in range(blocks_across)
-            let b{{ j }} = right_block(right_at + {{ j * threads_across }}u);
-    #endfor
-    #for k in range(4)
-        #for row in range(blocks_down * 4)
-            #for j in range(blocks_across)
-            sums{{ row }}_{{ j }} += a{{ row // 4 }}[{{ k }}][{{ row % 4 }}] * b{{ j }}[{{ k }}];
-            #endfor
-        #endfor
-    #endfor
-        }
+{{ prefetch.next(slots) }}
+        @unroll for (var n = 0u; n < QUADS; n++) {
+            let quad = n;
+            let left_at = left_stage + quad * left_outers + left_swizzled(quad, down);
+            let right_at = right_stage + quad * right_outers + right_swizzled(quad, across);
+#for i in range(blocks_down)
+            let a{{ i }} = left_block(left_at + {{ i }}u * THREADS_DOWN);
 #endfor
-    }
-
+#for j in range(blocks_across)
+            let b{{ j }} = right_block(right_at + {{ j }}u * THREADS_ACROSS);
+#endfor
+            @unroll for (var k = 0u; k < 4u; k++) {
 #for row in range(blocks_down * 4)
     #for j in range(blocks_across)
-    emit(job, down * 4u + {{ row // 4 * threads_down * 4 + row % 4 }}u, across * 4u + {{ j * threads_across * 4 }}u, sums{{ row }}_{{ j }});
+                sums[{{ row }}][{{ j }}] += a{{ row // 4 }}[k][{{ row % 4 }}] * b{{ j }}[k];
     #endfor
 #endfor
+            }
+        }
+    }
+
+    @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+        @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
+            emit(job, down * 4u + (row / 4u * THREADS_DOWN * 4u + row % 4u), across * 4u + j * THREADS_ACROSS * 4u, sums[row][j]);
+        }
+    }
 }

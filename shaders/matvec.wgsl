@@ -1,5 +1,5 @@
-// A few rows times a matrix, which is read once. A team of threads shares four columns, and each
-// member takes its turns down them, some quads of k at a time.
+// A matrix-vector product (GEMV) for a few rows, which reads the matrix once. A team of threads owns four columns,
+// and each member takes its turns down them, some quads of k at a time.
 
 #include "parts/bindings"
 
@@ -8,29 +8,42 @@
 #include "parts/matmul"
 
 #set has_runs = right.lanes == 16
-{#- The quads in one load. #}
-#set span = right.lanes // 4 if right.lanes > 4 else 1
-#set slots = rows + (1 if normed else 0)
-#set shares = 8 if team > 16 else team
-alias Sums = vec4<{{ type }}>;
+alias Vector = vec4<{{ type }}>;
+const ROWS = {{ rows }}u;
 const TEAM = {{ team }}u;
 const TEAMS = {{ teams }}u;
 const THREADS = TEAM * TEAMS;
+// A quad is four steps of k. These are in one turn.
+const QUADS = {{ quads }}u;
 
-// Each member's sums, by slot and then by team. A slot is one row{{ ", or the squares of the rows" if normed else "" }}.
-const STRIDE = {{ team + 1 if team >= 8 else team }}u;
-var<workgroup> by_member: array<Sums, {{ slots }}u * TEAMS * STRIDE>;
-#if shares < team
+// Each member's sums, by slot and then by team. A slot is one row or, for a norm, the squares of the rows.
+const SLOTS = {{ "ROWS + 1u" if normed else "ROWS" }};
+const STRIDE = select(TEAM, TEAM + 1u, TEAM >= 8u);
+var<workgroup> by_member: array<Vector, SLOTS * TEAMS * STRIDE>;
+#set is_large = team > 16
+#if is_large
 // The same, once the members of a large team are added up into a few shares.
-var<workgroup> by_share: array<Sums, {{ slots }}u * TEAMS * {{ shares }}u>;
+const SHARES = 8u;
+var<workgroup> by_share: array<Vector, SLOTS * TEAMS * SHARES>;
 #endif
 
-fn total_of(slot: u32, team: u32) -> Sums {
-    var total = Sums();
-#for n in range(shares)
-    total += {{ "by_share" if shares < team else "by_member" }}[(slot * TEAMS + team) * {{ shares ~ "u" if shares < team else "STRIDE" }} + {{ n }}u];
-#endfor
+fn total_of(slot: u32, team: u32) -> Vector {
+    var total = Vector();
+#if is_large
+    @unroll for (var n = 0u; n < SHARES; n++) {
+        total += by_share[(slot * TEAMS + team) * SHARES + n];
+    }
+#else
+    @unroll for (var n = 0u; n < TEAM; n++) {
+        total += by_member[(slot * TEAMS + team) * STRIDE + n];
+    }
+#endif
     return total;
+}
+
+// Where a quad of the turn at `k` is. The members' loads lie side by side.
+fn k_of(k: u32, quad: u32) -> u32 {
+    return k + quad * 4u / right_width * right_width * TEAM + quad * 4u % right_width;
 }
 
 @compute @workgroup_size(THREADS)
@@ -45,78 +58,89 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let member = {{ "thread % TEAM" if right.along_k else "thread / TEAMS" }};
     let team = {{ "thread / TEAM" if right.along_k else "thread % TEAMS" }};
     let column = team * 4u;
-#for slot in range(slots)
-    var sums{{ slot }} = Sums();
-#endfor
+    var sums: array<Vector, SLOTS>;
 
-    for (var k = job.k_begin + member * {{ span * 4 }}u; k < job.k_end; k += TEAM * {{ quads * 4 }}u) {
-#for quad in range(quads)
-        let k{{ quad }} = k + {{ quad // span * span * 4 }}u * TEAM + {{ quad % span * 4 }}u;
-    #for row in range(rows)
-        #set a = "a" ~ row ~ "_" ~ quad
-        var {{ a }} = {{ "fetch_left(place_left(job, " ~ row ~ "u, k), " ~ quad * 4 ~ "u)" if has_runs else "trimmed_left(job, " ~ row ~ "u, k" ~ quad ~ ")" }};
-        #if normed
-        // A norm scales a whole row, so it can wait for the sums.
-        sums{{ rows }}[{{ row }}] += dot({{ a }}, {{ a }});
-        {{ a }} *= load_gain({{ "k" ~ quad if has_runs else "min(k" ~ quad ~ ", p.k - 4u)" }});
-        #endif
-    #endfor
-#endfor
-#for n in range(4)
-    #if has_runs
-        let run{{ n }} = fetch_right(place_right(job, column + {{ n }}u, k), 0u);
-    #endif
-    #for quad in range(quads)
-        #if has_runs
-        let b{{ n }}_{{ quad }} = right_levels(run{{ n }}.codes[{{ quad }}]);
-        #elif span == 2
-            #if quad % 2 == 0
-        let bits{{ n }}_{{ quad // 2 }} = trimmed_right(job, column + {{ n }}u, k{{ quad }});
-            #endif
-        let b{{ n }}_{{ quad }} = four_{{ right.dtype }}(bits{{ n }}_{{ quad // 2 }}.{{ "zw" if quad % 2 else "xy" }});
-        #elif right.along_k
-        let b{{ n }}_{{ quad }} = trimmed_right(job, column + {{ n }}u, k{{ quad }});
-        #else
-        let b{{ n }}_{{ quad }} = trimmed_right(job, column, k{{ quad }} + {{ n }}u);
-        #endif
-    #endfor
-#endfor
-#for row in range(rows)
-        var products{{ row }} = Sums();
-    #for quad in range(quads)
-        #for lane in range(4)
-            #set at = "_" ~ quad ~ "[" ~ lane ~ "]"
-            #set step = "Sums(b0" ~ at ~ ", b1" ~ at ~ ", b2" ~ at ~ ", b3" ~ at ~ ")" if right.along_k else "b" ~ lane ~ "_" ~ quad
-        products{{ row }} += a{{ row }}{{ at }} * {{ step }};
-        #endfor
-    #endfor
-    #if has_runs
-        products{{ row }} = products{{ row }} * vec4f(run0.scale, run1.scale, run2.scale, run3.scale)
-            + dot(a{{ row }}_0 + a{{ row }}_1 + a{{ row }}_2 + a{{ row }}_3, vec4f(1.0)) * vec4f(run0.offset, run1.offset, run2.offset, run3.offset);
-    #endif
-        sums{{ row }} += products{{ row }};
-#endfor
+    for (var k = job.k_begin + member * right_width; k < job.k_end; k += TEAM * QUADS * 4u) {
+        var a: array<array<Vector, QUADS>, ROWS>;
+        @unroll for (var quad = 0u; quad < QUADS; quad++) {
+            @unroll for (var row = 0u; row < ROWS; row++) {
+#if has_runs
+                a[row][quad] = fetch_left(place_left(job, row, k), quad * 4u);
+#else
+                a[row][quad] = trimmed_left(job, row, k_of(k, quad));
+#endif
+#if normed
+                // A norm scales a whole row, so it can wait for the sums.
+                sums[ROWS][row] += dot(a[row][quad], a[row][quad]);
+                a[row][quad] *= load_gain({{ "k_of(k, quad)" if has_runs else "min(k_of(k, quad), p.k - 4u)" }});
+#endif
+            }
+        }
+
+        // For each quad, four lines as the matrix lies: its columns, or else its steps of k.
+        var b: array<array<Vector, 4>, QUADS>;
+#if has_runs
+        var scales = vec4f();
+        var offsets = vec4f();
+#endif
+        @unroll for (var line = 0u; line < 4u; line++) {
+#if has_runs
+            let run = fetch_right(place_right(job, column + line, k), 0u);
+            scales[line] = run.scale;
+            offsets[line] = run.offset;
+            @unroll for (var quad = 0u; quad < QUADS; quad++) {
+                b[quad][line] = right_levels(run.codes[quad]);
+            }
+#elif right.lanes == 8
+            @unroll for (var pair = 0u; pair < QUADS / 2u; pair++) {
+                let bits = trimmed_right(job, column + line, k_of(k, 2u * pair));
+                b[2u * pair][line] = four_{{ right.dtype }}(bits.xy);
+                b[2u * pair + 1u][line] = four_{{ right.dtype }}(bits.zw);
+            }
+#else
+            @unroll for (var quad = 0u; quad < QUADS; quad++) {
+                b[quad][line] = trimmed_right(job, {{ "column + line, k_of(k, quad)" if right.along_k else "column, k_of(k, quad) + line" }});
+            }
+#endif
+        }
+
+        @unroll for (var row = 0u; row < ROWS; row++) {
+            var products = Vector();
+            @unroll for (var quad = 0u; quad < QUADS; quad++) {
+                @unroll for (var n = 0u; n < 4u; n++) {
+#if right.along_k
+                    products += a[row][quad][n] * vec4(b[quad][0][n], b[quad][1][n], b[quad][2][n], b[quad][3][n]);
+#else
+                    products += a[row][quad][n] * b[quad][n];
+#endif
+                }
+            }
+#if has_runs
+            products = products * scales + dot(a[row][0] + a[row][1] + a[row][2] + a[row][3], vec4f(1.0)) * offsets;
+#endif
+            sums[row] += products;
+        }
     }
 
-#for slot in range(slots)
-    by_member[({{ slot }}u * TEAMS + team) * STRIDE + member] = sums{{ slot }};
-#endfor
+    @unroll for (var slot = 0u; slot < SLOTS; slot++) {
+        by_member[(slot * TEAMS + team) * STRIDE + member] = sums[slot];
+    }
     workgroupBarrier();
-#if shares < team
-    for (var at = thread; at < {{ slots }}u * TEAMS * {{ shares }}u; at += THREADS) {
-        var share = Sums();
-    #for n in range(team // shares)
-        share += by_member[at / {{ shares }}u * STRIDE + at % {{ shares }}u + {{ n * shares }}u];
-    #endfor
+#if is_large
+    for (var at = thread; at < SLOTS * TEAMS * SHARES; at += THREADS) {
+        var share = Vector();
+        @unroll for (var n = 0u; n < TEAM / SHARES; n++) {
+            share += by_member[at / SHARES * STRIDE + at % SHARES + n * SHARES];
+        }
         by_share[at] = share;
     }
     workgroupBarrier();
 #endif
-    for (var at = thread; at < {{ rows }}u * TEAMS; at += THREADS) {
+    for (var at = thread; at < ROWS * TEAMS; at += THREADS) {
         let row = at / TEAMS;
         var total = total_of(row, at % TEAMS);
 #if normed
-        let squares = total_of({{ rows }}u, at % TEAMS)[row];
+        let squares = total_of(ROWS, at % TEAMS)[row];
         total *= inverseSqrt(squares / f32(p.k) + bitcast<f32>(p.epsilon));
 #endif
         emit(job, row, at % TEAMS * 4u, total);

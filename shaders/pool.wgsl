@@ -7,7 +7,7 @@
 #include "parts/window"
 
 const THREADS = 256u;
-alias Values = {{ type if finish.lanes == 1 else "vec4<" ~ type ~ ">" }};
+alias Values = {{ vector(type, finish.lanes) }};
 
 fn join(a: Values, b: Values) -> Values {
 #if finish.lanes == 1

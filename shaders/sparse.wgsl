@@ -6,6 +6,8 @@
 #include "parts/epilogue"
 
 #import "parts/team" as team
+// The loads that a thread asks for at once.
+const IN_FLIGHT = {{ in_flight }}u;
 alias Values = {{ vector("f32", finish.lanes) }};
 
 fn join(a: Values, b: Values) -> Values {
@@ -34,10 +36,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let bounds = locate_bounds(index / p.width);
         let end = min(load_bounds(bounds + 1u), p.end_entry);
         let column_start = locate_columns(index % p.width);
-        for (var at = max(load_bounds(bounds), p.first_entry) + member_of(thread); at < end; at += {{ in_flight }}u * p.team) {
-#for n in range(in_flight)
-            own += term(at + {{ n }}u * p.team, end, column_start);
-#endfor
+        for (var at = max(load_bounds(bounds), p.first_entry) + member_of(thread); at < end; at += IN_FLIGHT * p.team) {
+            @unroll for (var n = 0u; n < IN_FLIGHT; n++) {
+                own += term(at + n * p.team, end, column_start);
+            }
         }
     }
     let total = join_team(thread, own);

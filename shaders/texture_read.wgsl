@@ -16,9 +16,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let values = p.mixing * resampled(id.xy) + p.offset;
     let at = (id.y * p.to_size.x + id.x) * p.pixel_stride;
-#for channel in range(4)
-    if {{ channel }}u < p.channels {
-        tensor[at + {{ channel }}u * p.channel_stride] = values[{{ channel }}];
+    @unroll for (var channel = 0u; channel < 4u; channel++) {
+        if channel < p.channels {
+            tensor[at + channel * p.channel_stride] = values[channel];
+        }
     }
-#endfor
 }

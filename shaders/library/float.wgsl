@@ -79,12 +79,10 @@ fn pow_f32(base: f32, exponent: f32) -> f32 {
         let bits = u32(abs(exponent));
         var power = 1.0;
         var factor = select(base, 1.0 / base, exponent < 0.0);
-#for bit in [1, 2, 4, 8, 16]
-        power *= select(1.0, factor, (bits & {{ bit }}u) != 0u);
-    #if not loop.last
-        factor *= factor;
-    #endif
-#endfor
+        @unroll for (var bit = 0u; bit < 5u; bit++) {
+            power *= select(1.0, factor, (bits & (1u << bit)) != 0u);
+            factor *= factor;
+        }
         return power;
     }
     if base == 1.0 && !is_nan(base) {

@@ -1,25 +1,27 @@
 // Arithmetic on i32 and u32, which wraps around. A bool is the u32 0 or 1.
 
-#for T in ["i32", "u32"]
-fn neg_{{ T }}(x: {{ T }}) -> {{ T }} { return {{ T }}() - x; }
-fn abs_{{ T }}(x: {{ T }}) -> {{ T }} { return abs(x); }
-fn relu_{{ T }}(x: {{ T }}) -> {{ T }} { return max(x, {{ T }}()); }
-fn add_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a + b; }
-fn sub_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a - b; }
-fn mul_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a * b; }
-fn rem_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return select(a - div_{{ T }}(a, b) * b, b, b == {{ T }}()); }
-fn and_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a & b; }
-fn or_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a | b; }
-fn xor_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return a ^ b; }
-fn shift_left_{{ T }}(x: {{ T }}, by: {{ T }}) -> {{ T }} { return (x << min(u32(by), 31u)) << u32(u32(by) > 31u); }
-fn shift_right_{{ T }}(x: {{ T }}, by: {{ T }}) -> {{ T }} { return (x >> min(u32(by), 31u)) >> u32(u32(by) > 31u); }
-fn minimum_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return min(a, b); }
-fn maximum_{{ T }}(a: {{ T }}, b: {{ T }}) -> {{ T }} { return max(a, b); }
-fn equal_{{ T }}(a: {{ T }}, b: {{ T }}) -> u32 { return u32(a == b); }
-fn not_equal_{{ T }}(a: {{ T }}, b: {{ T }}) -> u32 { return u32(a != b); }
-fn less_{{ T }}(a: {{ T }}, b: {{ T }}) -> u32 { return u32(a < b); }
-fn less_equal_{{ T }}(a: {{ T }}, b: {{ T }}) -> u32 { return u32(a <= b); }
-fn select_{{ T }}(condition: u32, a: {{ T }}, b: {{ T }}) -> {{ T }} { return select(b, a, condition != 0u); }
+#for type in ["i32", "u32"]
+#filter replace("INT", type)
+fn neg_INT(x: INT) -> INT { return INT() - x; }
+fn abs_INT(x: INT) -> INT { return abs(x); }
+fn relu_INT(x: INT) -> INT { return max(x, INT()); }
+fn add_INT(a: INT, b: INT) -> INT { return a + b; }
+fn sub_INT(a: INT, b: INT) -> INT { return a - b; }
+fn mul_INT(a: INT, b: INT) -> INT { return a * b; }
+fn rem_INT(a: INT, b: INT) -> INT { return select(a - div_INT(a, b) * b, b, b == INT()); }
+fn and_INT(a: INT, b: INT) -> INT { return a & b; }
+fn or_INT(a: INT, b: INT) -> INT { return a | b; }
+fn xor_INT(a: INT, b: INT) -> INT { return a ^ b; }
+fn shift_left_INT(x: INT, by: INT) -> INT { return (x << min(u32(by), 31u)) << u32(u32(by) > 31u); }
+fn shift_right_INT(x: INT, by: INT) -> INT { return (x >> min(u32(by), 31u)) >> u32(u32(by) > 31u); }
+fn minimum_INT(a: INT, b: INT) -> INT { return min(a, b); }
+fn maximum_INT(a: INT, b: INT) -> INT { return max(a, b); }
+fn equal_INT(a: INT, b: INT) -> u32 { return u32(a == b); }
+fn not_equal_INT(a: INT, b: INT) -> u32 { return u32(a != b); }
+fn less_INT(a: INT, b: INT) -> u32 { return u32(a < b); }
+fn less_equal_INT(a: INT, b: INT) -> u32 { return u32(a <= b); }
+fn select_INT(condition: u32, a: INT, b: INT) -> INT { return select(b, a, condition != 0u); }
+#endfilter
 #endfor
 
 // An unchecked shader has no guard on a divisor of its own.

@@ -3,9 +3,9 @@
 // Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
 fn philox_block(place: i32, start: long, run: long, key: long) -> vec4u {
     var words = vec4u(start.x + (u32(place) >> 2u), start.y, run);
-#for round in range(10)
-    words = philox_round(words, key + {{ round }}u * philox_step());
-#endfor
+    @unroll for (var round = 0u; round < 10u; round++) {
+        words = philox_round(words, key + round * philox_step());
+    }
     return words;
 }
 

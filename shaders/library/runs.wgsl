@@ -27,10 +27,10 @@ fn spread_bits(bits: u32) -> vec4u {
 // For each byte of `codes`, that byte of `table`.
 fn looked_up(codes: vec4u, table: vec4u) -> vec4u {
     var found = vec4u();
-#for byte in range(4)
-    let code{{ byte }} = (codes >> vec4u({{ byte * 8 }}u)) & vec4u(15u);
-    found |= byte_of(table, code{{ byte }}) << vec4u({{ byte * 8 }}u);
-#endfor
+    @unroll for (var byte = 0u; byte < 4u; byte++) {
+        let code = (codes >> vec4u(byte * 8u)) & vec4u(15u);
+        found |= byte_of(table, code) << vec4u(byte * 8u);
+    }
     return found;
 }
 

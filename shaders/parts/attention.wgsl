@@ -11,10 +11,12 @@ struct Job {
     first_key: u32,
     // The last key that query 0 sees.
     horizon: i32,
-#for side in [queries, keys, values]
-    {{ side.name }}_start: u32,
-    {{ side.name }}_end: u32,
-#endfor
+    queries_start: u32,
+    queries_end: u32,
+    keys_start: u32,
+    keys_end: u32,
+    values_start: u32,
+    values_end: u32,
 }
 
 // A split is a whole number of `tile_keys`.
@@ -35,34 +37,40 @@ fn job_of(group: u32, tile_rows: u32, tile_keys: u32) -> Job {
 #endif
     let share = (end - job.first_key + p.splits * tile_keys - 1u) / (p.splits * tile_keys) * tile_keys;
     job.first_key += job.split * share;
-#for side in [queries, keys, values]
-    job.{{ side.name }}_start = locate_{{ side.name }}(job.batch);
-    job.{{ side.name }}_end = {{ "p.queries_rows" if loop.first else "min(end, job.first_key + share)" }};
-#endfor
+    job.queries_start = locate_queries(job.batch);
+    job.queries_end = p.queries_rows;
+    job.keys_start = locate_keys(job.batch);
+    job.keys_end = min(end, job.first_key + share);
+    job.values_start = locate_values(job.batch);
+    job.values_end = job.keys_end;
     return job;
 }
-#for side in [queries, keys, values]
-    #set name = side.name
+#for operand in [queries, keys, values]
+#filter replace("OPERAND", operand.name)
 
-// A quad of a row{{ ", and the next, as their bits" if side.lanes == 8 else "" }}. Past the job's last row it is that row's, and past the last number zeros.
-fn nearest_of_{{ name }}(job: Job, row: u32, quad: u32) -> {{ "vec4u" if side.lanes == 8 else "vec4f" }} {
-    let at = job.{{ name }}_start + min(row, job.{{ name }}_end - 1u) * p.{{ name }}_row_step;
-    #if side.lanes > 1
-    return load_{{ name }}(at + quad * 4u);
+// A quad of a row, or the bits of two.
+alias OPERAND_Vector = {{ "vec4u" if operand.lanes == 8 else "vec4f" }};
+
+// Past the job's last row it is that row's, and past the last number zeros.
+fn nearest_of_OPERAND(job: Job, row: u32, quad: u32) -> OPERAND_Vector {
+    let at = job.OPERAND_start + min(row, job.OPERAND_end - 1u) * p.OPERAND_row_step;
+    #if operand.lanes > 1
+    return load_OPERAND(at + quad * 4u);
     #else
     let columns = quad * 4u + vec4u(0u, 1u, 2u, 3u);
-    let kept = at + min(columns, vec4u(p.{{ name }}_columns - 1u)) * p.{{ name }}_column_step;
-    let found = vec4f(load_{{ name }}(kept.x), load_{{ name }}(kept.y), load_{{ name }}(kept.z), load_{{ name }}(kept.w));
-    return select(vec4f(), found, columns < vec4u(p.{{ name }}_columns));
+    let kept = at + min(columns, vec4u(p.OPERAND_columns - 1u)) * p.OPERAND_column_step;
+    let found = vec4f(load_OPERAND(kept.x), load_OPERAND(kept.y), load_OPERAND(kept.z), load_OPERAND(kept.w));
+    return select(vec4f(), found, columns < vec4u(p.OPERAND_columns));
     #endif
 }
-    #if side.lanes < 8
+    #if operand.lanes < 8
 
 // The same, with zeros past the last row.
-fn quad_of_{{ name }}(job: Job, row: u32, quad: u32) -> vec4f {
-    return select(vec4f(), nearest_of_{{ name }}(job, row, quad), row < job.{{ name }}_end);
+fn quad_of_OPERAND(job: Job, row: u32, quad: u32) -> vec4f {
+    return select(vec4f(), nearest_of_OPERAND(job, row, quad), row < job.OPERAND_end);
 }
     #endif
+#endfilter
 #endfor
 
 fn score(

@@ -21,13 +21,14 @@ fn group_index(id: vec3u) -> u32 {
     return p.first_group + id.y * p.grid_width + id.x;
 }
 #for b in bindings
+#filter replace("BUFFER", b.name)
 
     #set slot = "@group(0) @binding(" ~ loop.index ~ ")"
     #set value = vector(b.type, b.lanes)
     #set stored = vector(b.stored, b.lanes)
     #if b.writes
-{{ slot }} var<storage, read_write> {{ b.name }}: array<{{ stored }}>;
-fn store_{{ b.name }}(at: u32, value: {{ value }}) {
+{{ slot }} var<storage, read_write> BUFFER: array<{{ stored }}>;
+fn store_BUFFER(at: u32, value: {{ value }}) {
         #if b.narrow and b.lanes == 4
     let fitted = vec4(fit_{{ b.dtype }}(value.x), fit_{{ b.dtype }}(value.y), fit_{{ b.dtype }}(value.z), fit_{{ b.dtype }}(value.w));
         #elif b.narrow and b.lanes == 2
@@ -35,42 +36,43 @@ fn store_{{ b.name }}(at: u32, value: {{ value }}) {
         #elif b.narrow
     let fitted = fit_{{ b.dtype }}(value);
         #endif
-    {{ b.name }}[at / {{ b.lanes }}u] = {{ stored }}({{ "fitted" if b.narrow else "value" }});
+    BUFFER[at / {{ b.lanes }}u] = {{ stored }}({{ "fitted" if b.narrow else "value" }});
 }
     #elif b.counts
 // Each element is its own position, so nothing is read.
-fn load_{{ b.name }}(at: u32) -> {{ value }} {
+fn load_BUFFER(at: u32) -> {{ value }} {
     return {{ "i32(at)" if b.lanes == 1 else "vec4(i32(at & ~3u)) | vec4(0, 1, 2, 3)" }};
 }
     #elif b.format
-{{ slot }} var<storage, read> {{ b.name }}: array<vec4u>;
+{{ slot }} var<storage, read> BUFFER: array<vec4u>;
         #include "parts/blocks"
     #elif b.lanes == 8
-{{ slot }} var<storage, read> {{ b.name }}: array<vec4u>;
+{{ slot }} var<storage, read> BUFFER: array<vec4u>;
 // The bits of eight {{ b.dtype }}.
-fn load_{{ b.name }}(at: u32) -> vec4u {
-    return {{ b.name }}[at / 8u];
+fn load_BUFFER(at: u32) -> vec4u {
+    return BUFFER[at / 8u];
 }
     #elif b.per_word == 2 and b.lanes == 4
-{{ slot }} var<storage, read> {{ b.name }}: array<vec2u>;
-fn load_{{ b.name }}(at: u32) -> vec4f {
-    return four_{{ b.dtype }}({{ b.name }}[at / 4u]);
+{{ slot }} var<storage, read> BUFFER: array<vec2u>;
+fn load_BUFFER(at: u32) -> vec4f {
+    return four_{{ b.dtype }}(BUFFER[at / 4u]);
 }
     #elif b.per_word > 1
-{{ slot }} var<storage, read> {{ b.name }}: array<u32>;
-fn load_{{ b.name }}(at: u32) -> {{ value }} {
+{{ slot }} var<storage, read> BUFFER: array<u32>;
+fn load_BUFFER(at: u32) -> {{ value }} {
         #if b.lanes == 4
-    return unpack_{{ b.dtype }}({{ b.name }}[at / 4u]);
+    return unpack_{{ b.dtype }}(BUFFER[at / 4u]);
         #else
-    return unpack_{{ b.dtype }}({{ b.name }}[at / {{ b.per_word }}u] >> (at % {{ b.per_word }}u * {{ 32 // b.per_word }}u)).x;
+    return unpack_{{ b.dtype }}(BUFFER[at / {{ b.per_word }}u] >> (at % {{ b.per_word }}u * {{ 32 // b.per_word }}u)).x;
         #endif
 }
     #else
-{{ slot }} var<storage, read> {{ b.name }}: array<{{ stored }}>;
-fn load_{{ b.name }}(at: u32) -> {{ value }} {
-    return {{ value }}({{ b.name }}[at / {{ b.lanes }}u]);
+{{ slot }} var<storage, read> BUFFER: array<{{ stored }}>;
+fn load_BUFFER(at: u32) -> {{ value }} {
+    return {{ value }}(BUFFER[at / {{ b.lanes }}u]);
 }
     #endif
+#endfilter
 #endfor
 #if reports
 
@@ -85,15 +87,17 @@ fn report() {
 }
 #endif
 #for l in locators
+#filter replace("VIEW", l.name)
 
 // From an index in row-major order to a position. Strides wrap, so they may be negative.
-fn locate_{{ l.name }}(index: u32) -> u32 {
-    var at = p.{{ l.name }}_offset;
+fn locate_VIEW(index: u32) -> u32 {
+    var at = p.VIEW_offset;
     var rest = index;
     #for axis in range(l.rank - 1)
-    at += rest % p.{{ l.name }}_size{{ axis }} * p.{{ l.name }}_stride{{ axis }};
-    rest /= p.{{ l.name }}_size{{ axis }};
+    at += rest % p.VIEW_size{{ axis }} * p.VIEW_stride{{ axis }};
+    rest /= p.VIEW_size{{ axis }};
     #endfor
-    return at + rest * p.{{ l.name }}_stride{{ l.rank - 1 }};
+    return at + rest * p.VIEW_stride{{ l.rank - 1 }};
 }
+#endfilter
 #endfor

@@ -11,70 +11,75 @@ fn root_of_unity(power: u32, period: u32) -> vec2f {
     let point = on_circle(quarters, f32(i32(4u * power - quarters * period)) * (TURN / 4.0 / f32(period)));
     return vec2f(point.x, -point.y);
 }
-#macro angle(power, period)
-TURN * {{ power % period }}.0 / {{ period }}.0 {#- A constant, so its sine is exact. -#}
-#endmacro
 #for radix in radices
-    #set half = radix // 2
-    #set points = "array<vec2f, " ~ radix ~ ">"
+#filter replace("RADIX", radix) | replace("HALF", radix // 2)
 
-fn dft{{ radix }}(x: {{ points }}) -> {{ points }} {
+// Constants, so their sines are exact.
+const roots_RADIX = array(
+    #for power in range(radix)
+    vec2f(cos(TURN * {{ power }} / RADIX), -sin(TURN * {{ power }} / RADIX)),
+    #endfor
+);
+
+fn dft_RADIX(x: array<vec2f, RADIX>) -> array<vec2f, RADIX> {
     var y = x;
     #if radix % 2 == 0
-        #for parity in ["even", "odd"]
-            #set first = loop.index0
-    let {{ parity }} = dft{{ half }}(array(
-            #for k in range(half)
-        x[{{ 2 * k + first }}],
-            #endfor
-    ));
-        #endfor
-        #for k in range(half)
-            #if k == 0
-    let turned0 = odd[0];
-            #elif 4 * k == radix
-    let turned{{ k }} = times_minus_i(odd[{{ k }}]);
-            #else
-    let turned{{ k }} = times(odd[{{ k }}], vec2f(cos({{ angle(k, radix) }}), -sin({{ angle(k, radix) }})));
-            #endif
-    y[{{ k }}] = even[{{ k }}] + turned{{ k }};
-    y[{{ k + half }}] = even[{{ k }}] - turned{{ k }};
-        #endfor
+    var even: array<vec2f, HALF>;
+    var odd: array<vec2f, HALF>;
+    @unroll for (var k = 0u; k < HALF; k++) {
+        even[k] = x[2u * k];
+        odd[k] = x[2u * k + 1u];
+    }
+    even = dft_HALF(even);
+    odd = dft_HALF(odd);
+    @unroll for (var k = 1u; k < HALF; k++) {
+        odd[k] = select(times(odd[k], roots_RADIX[k]), times_minus_i(odd[k]), 4u * k == RADIX);
+    }
+    @unroll for (var k = 0u; k < HALF; k++) {
+        y[k] = even[k] + odd[k];
+        y[k + HALF] = even[k] - odd[k];
+    }
     #else
-        #for j in range(half + 1) if j > 0
-    let sum{{ j }} = x[{{ j }}] + x[{{ radix - j }}];
-    let difference{{ j }} = x[{{ j }}] - x[{{ radix - j }}];
-    y[0] += sum{{ j }};
-        #endfor
-        #for k in range(half + 1) if k > 0
-    var cosines{{ k }} = x[0];
-    var sines{{ k }} = vec2f();
-            #for j in range(half + 1) if j > 0
-    cosines{{ k }} += sum{{ j }} * cos({{ angle(j * k, radix) }});
-    sines{{ k }} += difference{{ j }} * sin({{ angle(j * k, radix) }});
-            #endfor
-    y[{{ k }}] = cosines{{ k }} + times_minus_i(sines{{ k }});
-    y[{{ radix - k }}] = cosines{{ k }} - times_minus_i(sines{{ k }});
-        #endfor
+    // Points j and -j meet the same cosine, and opposite sines.
+    @unroll for (var j = 1u; j < HALF + 1u; j++) {
+        y[0] += x[j] + x[RADIX - j];
+    }
+    @unroll for (var k = 1u; k < HALF + 1u; k++) {
+        var cosines = x[0];
+        var sines = vec2f();
+        @unroll for (var j = 1u; j < HALF + 1u; j++) {
+            cosines += (x[j] + x[RADIX - j]) * roots_RADIX[j * k % RADIX].x;
+            sines -= (x[j] - x[RADIX - j]) * roots_RADIX[j * k % RADIX].y;
+        }
+        y[k] = cosines + times_minus_i(sines);
+        y[RADIX - k] = cosines - times_minus_i(sines);
+    }
     #endif
     return y;
 }
+#endfilter
 #endfor
 #for radix in twiddled
-    #set points = "array<vec2f, " ~ radix ~ ">"
+#filter replace("RADIX", radix)
 
 // Turns point t by a root to the power of t. Two powers are computed, and the rest are short products of those.
-fn twiddled{{ radix }}(x: {{ points }}, power: u32, period: u32) -> {{ points }} {
+fn twiddled_RADIX(x: array<vec2f, RADIX>, power: u32, period: u32) -> array<vec2f, RADIX> {
+    var roots: array<vec2f, RADIX>;
+    roots[1] = root_of_unity(power, period);
+    @unroll for (var t = 2u; t < min(4u, RADIX); t++) {
+        roots[t] = times(roots[t - 1u], roots[1]);
+    }
+    @unroll for (var t = 4u; t < min(5u, RADIX); t++) {
+        roots[t] = root_of_unity(t * power, period);
+    }
+    @unroll for (var t = 5u; t < RADIX; t++) {
+        roots[t] = times(roots[(t - 1u) / 4u * 4u], roots[(t - 1u) % 4u + 1u]);
+    }
     var y = x;
-    #for t in range(radix) if t > 0
-        #if t == 1 or t == 4
-    let root{{ t }} = root_of_unity({{ t }}u * power, period);
-        #else
-            #set part = 1 if t < 4 else t % 4 or 4
-    let root{{ t }} = times(root{{ t - part }}, root{{ part }});
-        #endif
-    y[{{ t }}] = times(x[{{ t }}], root{{ t }});
-    #endfor
+    @unroll for (var t = 1u; t < RADIX; t++) {
+        y[t] = times(x[t], roots[t]);
+    }
     return y;
 }
+#endfilter
 #endfor

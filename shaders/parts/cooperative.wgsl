@@ -16,34 +16,34 @@ const THREADS = {{ threads }}u;
 const SUBGROUPS = {{ subgroups }}u;
 // The numbers in one element of a workgroup array.
 const PACK = {{ pack }}u;
-{#- Where the driver picks smaller subgroups there are more of them, and the spare ones only move data. #}
-#set if_working = "if subgroup < SUBGROUPS " if subgroup_varies else ""
-{#- A matrix in workgroup memory. Sixteen bytes after each line keep the lines in different banks. #}
 #macro tile(name, type, lines, line)
-const {{ name }}_stride = {{ line + (8 if type == "f16" else 4) }}u / PACK;
-var<workgroup> {{ name }}_tile: array<{{ vector(type, pack) }}, {{ lines }}u * {{ name }}_stride>;
+#filter replace("MATRIX", name)
+// A matrix in workgroup memory. Sixteen bytes after each line keep the lines in different banks.
+const MATRIX_stride = ({{ line }} + {{ 8 if type == "f16" else 4 }}u) / PACK;
+var<workgroup> MATRIX_tile: array<{{ vector(type, pack) }}, {{ lines }} * MATRIX_stride>;
 
-fn {{ name }}_at(line: u32, along: u32) -> u32 {
-    return line * {{ name }}_stride + along / PACK;
+fn MATRIX_at(line: u32, along: u32) -> u32 {
+    return line * MATRIX_stride + along / PACK;
 }
 
-fn put_{{ name }}(at: u32, values: vec4<{{ type }}>) {
+fn put_MATRIX(at: u32, values: vec4<{{ type }}>) {
     #if pack == 1
-        #for lane in range(4)
-    {{ name }}_tile[at + {{ lane }}u] = values[{{ lane }}];
-        #endfor
+    @unroll for (var lane = 0u; lane < 4u; lane++) {
+        MATRIX_tile[at + lane] = values[lane];
+    }
     #else
-    {{ name }}_tile[at] = values;
+    MATRIX_tile[at] = values;
     #endif
 }
     #if type == "f32"
 
-fn get_{{ name }}(at: u32) -> vec4f {
+fn get_MATRIX(at: u32) -> vec4f {
         #if pack == 1
-    return vec4f({{ name }}_tile[at], {{ name }}_tile[at + 1u], {{ name }}_tile[at + 2u], {{ name }}_tile[at + 3u]);
+    return vec4f(MATRIX_tile[at], MATRIX_tile[at + 1u], MATRIX_tile[at + 2u], MATRIX_tile[at + 3u]);
         #else
-    return {{ name }}_tile[at];
+    return MATRIX_tile[at];
         #endif
 }
     #endif
+#endfilter
 #endmacro

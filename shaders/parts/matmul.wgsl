@@ -1,4 +1,4 @@
-// The two sides are read alike: by `outer`, which is the row of the left or the column of the
+// The two operands are read alike: by `outer`, which is the row of the left or the column of the
 // right, and by `k`.
 
 // One workgroup's share: a tile of one product of the batch, over a range of k.

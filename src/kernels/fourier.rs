@@ -31,8 +31,6 @@ pub(super) fn lower(site: &Site, transform: Transform) -> Kernel {
         record! {
             radix,
             span => radices[..index].iter().product::<usize>(),
-            butterflies => length / radix,
-            turns => (length / radix).div_ceil(members),
             across => if index == 0 { reads_across } else { writes_across && index + 1 == radices.len() },
         }
     };

@@ -1,8 +1,10 @@
 //! The values that templates are filled with.
 
-use std::fmt;
 use std::sync::Arc;
 
+use minijinja::Value;
+
+/// Unlike a [`Value`], it is plain data that can key a pipeline.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fact {
     None,
@@ -23,27 +25,15 @@ macro_rules! record {
 }
 pub(crate) use record;
 
-impl Fact {
-    pub(super) fn is_true(&self) -> bool {
-        match self {
-            Self::None => false,
-            Self::Bool(flag) => *flag,
-            Self::Int(number) => *number != 0,
-            Self::Text(text) => !text.is_empty(),
-            Self::List(items) => !items.is_empty(),
-            Self::Record(_) => true,
-        }
-    }
-}
-
-impl fmt::Display for Fact {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bool(flag) => flag.fmt(f),
-            Self::Int(number) => number.fmt(f),
-            Self::Text(text) => text.fmt(f),
-            // No shader compiles with this in it.
-            Self::None | Self::List(_) | Self::Record(_) => f.write_str("<?>"),
+impl From<&Fact> for Value {
+    fn from(fact: &Fact) -> Self {
+        match fact {
+            Fact::None => ().into(),
+            Fact::Bool(flag) => (*flag).into(),
+            Fact::Int(number) => (*number).into(),
+            Fact::Text(text) => text.into(),
+            Fact::List(items) => items.iter().collect(),
+            Fact::Record(fields) => Self::from_pairs(fields.iter().map(|(name, own)| (*name, own))),
         }
     }
 }
