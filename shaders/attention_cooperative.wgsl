@@ -79,6 +79,18 @@ fn store_OPERAND(job: Job, first_key: u32, thread: u32, turn: u32, found: OPERAN
 #endfilter
 #endfor
 
+{#- It is indented for the deeper of its two uses, since an unrolled loop ends at the brace with its own indent. #}
+#macro store_chunk_of_sums()
+                if is_working(subgroup) {
+                    @unroll for (var i = 0u; i < DOWN; i++) {
+                        @unroll for (var j = 0u; j < min(KEY_BLOCKS, VALUE_BLOCKS - chunk * KEY_BLOCKS); j++) {
+                            let at = sums_at(first_line + i * SIZE, j * SIZE);
+                            coopStoreT(sums[i][chunk * KEY_BLOCKS + j], &sums_tile[at], sums_stride);
+                        }
+                    }
+                }
+                workgroupBarrier();
+#endmacro
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,
@@ -201,15 +213,7 @@ fn main(
 
         if atomicLoad(&rescaled_at[0]) == first_key + 1u {
             @unroll for (var chunk = 0u; chunk < CHUNKS; chunk++) {
-                if is_working(subgroup) {
-                    @unroll for (var i = 0u; i < DOWN; i++) {
-                        @unroll for (var j = 0u; j < min(KEY_BLOCKS, VALUE_BLOCKS - chunk * KEY_BLOCKS); j++) {
-                            let at = sums_at(first_line + i * SIZE, j * SIZE);
-                            coopStoreT(sums[i][chunk * KEY_BLOCKS + j], &sums_tile[at], sums_stride);
-                        }
-                    }
-                }
-                workgroupBarrier();
+{{ store_chunk_of_sums() }}
                 for (var quad = first_quad; quad < first_quad + OWN_QUADS; quad++) {
                     put_sums(sums_at(row, quad * 4u), get_sums(sums_at(row, quad * 4u)) * rescale);
                 }
@@ -245,15 +249,7 @@ fn main(
 
     total = sum_of_sharers(total);
     @unroll for (var chunk = 0u; chunk < CHUNKS; chunk++) {
-        if is_working(subgroup) {
-            @unroll for (var i = 0u; i < DOWN; i++) {
-                @unroll for (var j = 0u; j < min(KEY_BLOCKS, VALUE_BLOCKS - chunk * KEY_BLOCKS); j++) {
-                    let at = sums_at(first_line + i * SIZE, j * SIZE);
-                    coopStoreT(sums[i][chunk * KEY_BLOCKS + j], &sums_tile[at], sums_stride);
-                }
-            }
-        }
-        workgroupBarrier();
+{{ store_chunk_of_sums() }}
         for (var quad = first_quad; quad < first_quad + OWN_QUADS; quad++) {
             emit(job, job.first_row + row, chunk * KEYS / 4u + quad, get_sums(sums_at(row, quad * 4u)), largest, total);
         }
