@@ -49,59 +49,25 @@
 // Each module uses only those above it.
 mod error;
 
-mod progress;
-
-mod cancel;
-
-mod paths;
-
-#[cfg(not(target_family = "wasm"))]
-mod saving;
+mod support;
 
 mod tensor;
 
-mod choices;
-
-mod capabilities;
-
-mod storage;
-
-mod image;
-
-mod custom;
+mod ir;
 
 mod graph;
 
 mod reference;
 
-mod passes;
-
-mod shader;
-
 mod kernels;
 
-mod plan;
+mod compile;
 
-mod gpu;
+mod runtime;
 
-mod session;
+mod io;
 
-mod diagnostics;
-
-pub mod wgpu31;
-
-mod formats;
-
-#[cfg(feature = "onnx")]
-mod onnx;
-
-mod repository;
-
-#[cfg(feature = "text")]
-mod text;
-
-#[cfg(feature = "llm")]
-mod llm;
+mod models;
 
 #[cfg(test)]
 mod tests;
@@ -118,30 +84,31 @@ mod tests;
 #[doc = include_str!("../docs/custom.md")]
 struct Docs;
 
-pub use cancel::Cancel;
-pub use custom::{CustomKernel, Formula, KernelCall};
-pub use diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
+pub use compile::plan::{DispatchInfo, Plan};
 pub use error::{Error, Result};
-pub use formats::Contents;
-#[cfg(feature = "weights")]
-pub use formats::Weights;
-pub use gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
 pub use graph::{Attention, Axes, Border, Graph, Interpolation, Mel, Random, Taper, Value, ValueOrNumber, Window};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
-pub use image::{Channels, Gamma, ImageOptions};
+pub use io::formats::Contents;
+#[cfg(feature = "weights")]
+pub use io::formats::Weights;
+#[cfg(feature = "onnx")]
+pub use io::onnx::{LoadOptions, OnnxModel, OnnxNode};
+pub use io::repository::Repository;
+pub use ir::custom::{CustomKernel, Formula, KernelCall};
+#[cfg(feature = "text")]
+pub use models::embedding::{EmbedOptions, Embedder, Embedding, Pooling};
 #[cfg(feature = "llm")]
-pub use llm::{
+pub use models::language::{
     Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, StopReason, Token, Tokenizer,
 };
-#[cfg(feature = "onnx")]
-pub use onnx::{LoadOptions, OnnxModel, OnnxNode};
-pub use plan::{DispatchInfo, Plan};
-pub use progress::{Progress, Task};
-pub use repository::Repository;
-pub use session::{DeviceTensor, Input, Outputs, Request, Session};
+pub use runtime::diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
+pub use runtime::gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
+pub use runtime::image::{Channels, Gamma, ImageOptions};
+pub use runtime::session::{DeviceTensor, Input, Outputs, Request, Session};
 #[cfg(not(target_family = "wasm"))]
-pub use session::{TunedProblem, Tuning};
+pub use runtime::session::{TunedProblem, Tuning};
+pub use runtime::wgpu31;
+pub use support::cancel::Cancel;
+pub use support::progress::{Progress, Task};
 pub use tensor::{Constant, DType, Dim, Element, Format, Precision, SparseMatrix, Tensor, TensorInfo};
-#[cfg(feature = "text")]
-pub use text::{EmbedOptions, Embedder, Embedding, Pooling};

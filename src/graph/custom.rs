@@ -3,7 +3,7 @@
 use super::builder::describe;
 use super::elementwise::Takes;
 use super::{Checked, Function, Graph, Node, Op, Value, ValueOrNumber};
-use crate::custom::{CustomKernel, Formula, KernelCall, Slot};
+use crate::ir::custom::{CustomKernel, Formula, KernelCall, Slot};
 use crate::tensor::checked_len;
 
 impl<'g> Value<'g> {

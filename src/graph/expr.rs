@@ -1,6 +1,6 @@
 //! Elementwise expressions.
 
-use crate::custom::Formula;
+use crate::ir::custom::Formula;
 use crate::tensor::{DType, Scalar};
 
 macro_rules! functions {

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::{Expr, Function, Program, Term};
-use crate::custom::CustomKernel;
+use crate::ir::custom::CustomKernel;
 use crate::tensor::{Constant, DType, Layout, Scalar, WeightKey};
 
 pub(crate) type NodeId = usize;

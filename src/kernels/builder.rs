@@ -1,9 +1,9 @@
 //! A kernel, and the steps that every family builds one with.
 
 use crate::graph::{Expr, Function, NodeId, Step, Term};
-use crate::shader::Fact;
-use crate::shader::{Binding, Finish, Shader, Spread};
-use crate::storage::{Form, Storage};
+use crate::kernels::shader::Fact;
+use crate::kernels::shader::{Binding, Finish, Shader, Spread};
+use crate::kernels::storage::{Form, Storage};
 use crate::tensor::{DType, Layout};
 
 /// The threads in a workgroup, in every shader that does not choose its own number.

@@ -1,7 +1,7 @@
 //! What `shaders/parts/cooperative.wgsl` is told.
 
 use super::Kernel;
-use crate::capabilities::Cooperative;
+use crate::kernels::capabilities::Cooperative;
 
 pub(super) fn pass_to(kernel: &mut Kernel, matrices: Cooperative, subgroups: usize) {
     kernel.fact("subgroups", subgroups);

@@ -2,9 +2,9 @@
 
 use super::builder::Exact;
 use super::{Kernel, Site};
-use crate::custom::CustomKernel;
 use crate::error::{Error, Result};
-use crate::storage::Form;
+use crate::ir::custom::CustomKernel;
+use crate::kernels::storage::Form;
 
 pub(super) fn lower(site: &Site, custom: &CustomKernel, grid: [usize; 3], uniform: &[u32]) -> Result<Kernel> {
     let (name, most) = (&custom.0.name, site.capabilities.workgroups_per_axis);

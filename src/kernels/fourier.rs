@@ -3,7 +3,7 @@
 use super::builder::THREADS;
 use super::{Kernel, Site};
 use crate::graph::Transform;
-use crate::shader::{Fact, record};
+use crate::kernels::shader::{Fact, record};
 use crate::tensor::Layout;
 
 /// The most points that a thread transforms at once, unless their number is prime.

@@ -3,7 +3,7 @@
 use super::builder::{THREADS, lanes_if};
 use super::{Kernel, Site, View};
 use crate::graph::Function;
-use crate::shader::register;
+use crate::kernels::shader::register;
 use crate::tensor::{DType, Layout};
 
 fn summary(site: &Site, dtype: DType, axis: usize) -> String {

@@ -2,6 +2,8 @@
 
 mod attention;
 mod builder;
+pub(crate) mod capabilities;
+pub(crate) mod choices;
 mod cooperative;
 mod custom;
 mod flops;
@@ -12,9 +14,11 @@ mod matmul;
 mod normalize;
 mod pool;
 mod reduce;
+pub(crate) mod shader;
 mod site;
 mod sort;
 mod sparse;
+pub(crate) mod storage;
 mod team;
 mod window;
 
@@ -23,10 +27,10 @@ pub(crate) use builder::{Exact, Kernel, Target};
 use site::Site;
 pub(crate) use site::{Destination, storage};
 
-use crate::capabilities::Capabilities;
-use crate::choices::Decision;
 use crate::error::Result;
 use crate::graph::{NodeId, Op, Operand, Program};
+use crate::kernels::capabilities::Capabilities;
+use crate::kernels::choices::Decision;
 
 /// The kernels that compute one node, in order.
 #[derive(Default)]

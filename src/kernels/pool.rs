@@ -5,7 +5,7 @@ use super::window::Windows;
 use super::{Kernel, Site};
 use crate::error::Result;
 use crate::graph::{Reduction, Slide};
-use crate::shader::register;
+use crate::kernels::shader::register;
 use crate::tensor::DType;
 
 pub(super) fn lower(site: &Site, reduction: Reduction, slides: &[Slide]) -> Result<Kernel> {

@@ -5,7 +5,7 @@ use super::team::Team;
 use super::{Ending, Kernel, Lowered, Site, View};
 use crate::error::Result;
 use crate::graph::Reduction;
-use crate::shader::register;
+use crate::kernels::shader::register;
 use crate::tensor::{DType, Layout};
 
 /// The most elements that one thread joins in a row's first dispatch. It bounds the rounding of a

@@ -1,10 +1,10 @@
 //! What every family of kernels knows of the node that it lowers.
 
 use super::builder::{Ending, Shift, Target, View};
-use crate::capabilities::Capabilities;
 use crate::error::{Error, Result};
 use crate::graph::{Epilogue, Expr, Node, NodeId, Op, Operand, Program, Term};
-use crate::storage::Storage;
+use crate::kernels::capabilities::Capabilities;
+use crate::kernels::storage::Storage;
 use crate::tensor::{DType, Layout};
 
 /// Where a node's result goes.

@@ -2,7 +2,7 @@
 
 use super::builder::THREADS;
 use super::{Kernel, Site};
-use crate::shader::register;
+use crate::kernels::shader::register;
 
 pub(super) fn lower(site: &Site, descending: bool, run: usize, ways: usize) -> Kernel {
     let (keys, len, last) = (site.input(0), site.node.len(), site.node.shape.len() - 1);

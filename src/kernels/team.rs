@@ -2,7 +2,7 @@
 
 use super::Kernel;
 use super::builder::THREADS;
-use crate::capabilities::Capabilities;
+use crate::kernels::capabilities::Capabilities;
 
 #[derive(Clone, Copy)]
 pub(super) struct Team {

@@ -7,8 +7,8 @@ use wasm_bindgen::prelude::*;
 use super::cases;
 use super::devices::Profile;
 use super::harness::Case;
-use crate::passes::PASSES;
-use crate::plan::plan;
+use crate::compile::passes::PASSES;
+use crate::compile::plan::plan;
 
 type Family = (&'static str, fn() -> Vec<Case>);
 

@@ -4,8 +4,8 @@ use pollster::block_on;
 
 use super::devices::Profile;
 use super::harness::{poisoned, read};
-use crate::capabilities::Capabilities;
 use crate::graph::Port;
+use crate::kernels::capabilities::Capabilities;
 use crate::{DType, Error, Gpu, GpuOptions, Graph, Tensor};
 
 fn scaling(gpu: &Gpu, dtype: DType) -> impl FnMut() -> crate::Result<()> + use<> {

@@ -1,11 +1,11 @@
 //! Runs a graph on a device and on the reference, and compares them.
 
-use crate::capabilities::Capabilities;
-use crate::choices::Choices;
-use crate::gpu::{Buffer, Purpose, Recording};
+use crate::compile::passes::{PASSES, Pass};
+use crate::compile::plan::{Place, plan};
 use crate::graph::Program;
-use crate::passes::{PASSES, Pass};
-use crate::plan::{Place, plan};
+use crate::kernels::capabilities::Capabilities;
+use crate::kernels::choices::Choices;
+use crate::runtime::gpu::{Buffer, Purpose, Recording};
 use crate::tensor::Scalar;
 use crate::{Constant, DType, Format, Gpu, Graph, Input, Tensor, Value, reference};
 

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::devices::NVIDIA;
-use crate::capabilities::Capabilities;
-use crate::passes::PASSES;
-use crate::plan::{MOST_WORK, Plan, Recipe, plan};
+use crate::compile::passes::PASSES;
+use crate::compile::plan::{MOST_WORK, Plan, Recipe, plan};
+use crate::kernels::capabilities::Capabilities;
 use crate::{DType, Graph, Tensor, Value, Window};
 
 fn planned(capabilities: &Capabilities, build: impl FnOnce(&Graph)) -> Plan {

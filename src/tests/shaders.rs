@@ -8,11 +8,11 @@ use super::cases;
 use super::devices::{AMD, APPLE, DX12, NVIDIA};
 use super::harness::Case;
 use crate::DType;
-use crate::capabilities::Capabilities;
+use crate::compile::passes::PASSES;
+use crate::compile::plan::{Plan, plan};
 use crate::graph::Program;
-use crate::passes::PASSES;
-use crate::plan::{Plan, plan};
-use crate::shader::Shader;
+use crate::kernels::capabilities::Capabilities;
+use crate::kernels::shader::Shader;
 
 /// WGSL's functions whose names a shader might well give to something of its own.
 const BUILT_IN: &str =

@@ -10,12 +10,12 @@ use super::cases::FORMATS;
 use super::devices::{AMD, APPLE, DX12, NVIDIA};
 use super::shaders::validate;
 use crate::DType::{self, BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
-use crate::capabilities::Capabilities;
-use crate::choices::Choices;
+use crate::compile::passes::PASSES;
+use crate::compile::plan::plan;
 use crate::graph::Term;
-use crate::passes::PASSES;
-use crate::plan::plan;
-use crate::shader::{Fact, Shader};
+use crate::kernels::capabilities::Capabilities;
+use crate::kernels::choices::Choices;
+use crate::kernels::shader::{Fact, Shader};
 use crate::{Attention, Constant, Graph, Precision, SparseMatrix, Tensor, Value, Window};
 
 const FLOATS: [DType; 4] = [F32, F16, BF16, F64];

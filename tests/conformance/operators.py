@@ -102,7 +102,7 @@ def judge(command, flags, case):
 
 
 def implemented():
-    tables = "".join(path.read_text() for path in (ROOT / "src/onnx/operators").glob("*.rs"))
+    tables = "".join(path.read_text() for path in (ROOT / "src/io/onnx/operators").glob("*.rs"))
     return {"If", "Loop", "Scan", *re.findall(r'\b(?:unary|binary|fold|one|many|any)\(\s*"([\w.]+)"', tables)}
 
 

@@ -5,10 +5,10 @@ mod walks;
 use self::walks::{Problem, Walk};
 use super::builder::{THREADS, lanes_if, work_of};
 use super::{Kernel, Lowered, Site, View};
-use crate::choices::rounded;
 use crate::error::Result;
 use crate::graph::{Causal, Expr};
-use crate::shader::{Fact, calls, record, register};
+use crate::kernels::choices::rounded;
+use crate::kernels::shader::{Fact, calls, record, register};
 use crate::tensor::DType;
 
 /// An offset or a window past this sees the same keys, and would overflow in the shader.

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::capabilities::{Capabilities, Cooperative};
 use crate::graph::FEW_ROWS;
 use crate::kernels::builder::{MOST_TRIPS, THREADS};
+use crate::kernels::capabilities::{Capabilities, Cooperative};
 use crate::kernels::{Kernel, cooperative};
 
 /// For one query, the threads that share four keys.

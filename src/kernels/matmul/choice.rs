@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::cores::{self, Core, Speed, Teams};
 use super::product::Product;
-use crate::capabilities::Capabilities;
 use crate::graph::FEW_ROWS;
 use crate::kernels::builder::THREADS;
+use crate::kernels::capabilities::Capabilities;
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
 const PREFERRED_SPLIT: usize = 16384;

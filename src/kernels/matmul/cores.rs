@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::capabilities::{Capabilities, Cooperative};
 use crate::kernels::builder::THREADS;
+use crate::kernels::capabilities::{Capabilities, Cooperative};
 use crate::kernels::{Kernel, cooperative};
 
 #[derive(Clone, Copy, PartialEq)]

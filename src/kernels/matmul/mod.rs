@@ -13,8 +13,8 @@ use super::window::Windows;
 use super::{Ending, Kernel, Lowered, Site};
 use crate::error::Result;
 use crate::graph::{Op, Slide, Term};
-use crate::shader::record;
-use crate::shader::register;
+use crate::kernels::shader::record;
+use crate::kernels::shader::register;
 
 /// The most taps times channels, up to which the loader can divide by multiplying.
 const DEEPEST_WINDOW: usize = 1 << 20;

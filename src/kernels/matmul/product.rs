@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::choices::rounded;
 use crate::graph::FEW_ROWS;
 use crate::kernels::View;
+use crate::kernels::choices::rounded;
 use crate::kernels::window::Windows;
 use crate::tensor::{DType, Layout};
 

@@ -1,0 +1,89 @@
+//! Merges each map into the one map that reads it.
+
+use std::cmp::Reverse;
+
+use crate::error::Result;
+use crate::graph::{Expr, Node, Op, Operand, Program, Term};
+use crate::kernels::capabilities::Capabilities;
+
+/// Keeps a shader quick to compile, even where a matmul repeats it for each register.
+const LONGEST: usize = 96;
+/// lavapipe takes many minutes to compile a shader with dozens of loops.
+const MOST_LOOPS: usize = 2;
+/// An expression this short is worth computing again for each element that it is broadcast to.
+const CHEAP: usize = 6;
+
+pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
+    let mut uses = program.use_counts();
+    // From the last map back, so that the branches of a diamond merge before its root does.
+    for id in (0..program.nodes.len()).rev() {
+        let (earlier, rest) = program.nodes.split_at_mut(id);
+        let Node { op: Op::Map(expr), inputs, fused, .. } = &mut rest[0] else { continue };
+        if uses[id] == 0 {
+            continue;
+        }
+        let mut next = Some(Chain::of(expr, inputs));
+        while let Some(chain) = next {
+            inputs.iter().for_each(|input| uses[input.node] -= 1);
+            chain.inputs.iter().for_each(|input| uses[input.node] += 1);
+            // A map that was merged away no longer reads anything.
+            for merged in inputs.iter().filter(|input| uses[input.node] == 0).collect::<Vec<_>>() {
+                earlier[merged.node].inputs.iter().for_each(|input| uses[input.node] -= 1);
+                fused.splice(..0, earlier[merged.node].origins());
+            }
+            (*expr, *inputs) = (chain.expr, chain.inputs);
+
+            let mut candidates: Vec<usize> = (0..inputs.len()).filter(|&index| uses[inputs[index].node] == 1).collect();
+            candidates.sort_by_key(|&index| Reverse(inputs[index].node));
+            next = candidates.into_iter().find_map(|index| {
+                let chain = Chain::merging(expr, inputs, index, &earlier[inputs[index].node])?;
+                (chain.inputs.len() < capabilities.storage_buffers
+                    && chain.expr.steps.len() <= LONGEST
+                    && chain.expr.loops() <= MOST_LOOPS)
+                    .then_some(chain)
+            });
+        }
+    }
+    Ok(())
+}
+
+/// An expression that reads each distinct view once.
+#[derive(Default)]
+struct Chain {
+    expr: Expr,
+    inputs: Vec<Operand>,
+}
+
+impl Chain {
+    fn of(expr: &Expr, inputs: &[Operand]) -> Self {
+        let mut chain = Self::default();
+        chain.append(expr, inputs, None);
+        chain
+    }
+
+    /// `expr`, with its input `index` computed by the expression of `producer`, if that is a map.
+    fn merging(expr: &Expr, inputs: &[Operand], index: usize, producer: &Node) -> Option<Self> {
+        let (Op::Map(inner), view) = (&producer.op, &inputs[index].layout) else { return None };
+        if view.len() > view.distinct_len() && inner.steps.len() > CHEAP {
+            return None;
+        }
+        let seen = |input: &Operand| Some(input.viewed(view.through(&input.layout)?));
+        let mut chain = Self::of(inner, &producer.inputs.iter().map(seen).collect::<Option<Vec<_>>>()?);
+        chain.append(expr, inputs, Some((index, chain.expr.steps.len() - 1)));
+        Some(chain)
+    }
+
+    /// `computed` names an input that an earlier step stands for.
+    fn append(&mut self, expr: &Expr, inputs: &[Operand], computed: Option<(usize, usize)>) {
+        self.expr.append(expr, |expr, index, dtype| match computed {
+            Some((input, step)) if input == index => step,
+            _ => {
+                let input = inputs[index].viewed(inputs[index].layout.merged());
+                let known = self.inputs.iter().position(|other| *other == input);
+                let term = Term::Input(known.unwrap_or(self.inputs.len()));
+                self.inputs.extend(known.is_none().then_some(input));
+                expr.steps.iter().position(|step| step.term == term).unwrap_or_else(|| expr.push(term, dtype))
+            }
+        });
+    }
+}

@@ -1,0 +1,225 @@
+//! ONNX files in, sources out.
+//!
+//! `compile` flattens a file into a `script`, once. For each set of input shapes, `trace` walks that
+//! and has each of the `operators` add its primitives to a graph.
+
+mod call;
+mod compile;
+mod custom;
+mod fault;
+mod limits;
+mod operators;
+mod order;
+mod proto;
+mod script;
+mod trace;
+mod types;
+mod values;
+mod weights;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+
+pub use self::custom::OnnxNode;
+use self::custom::Registry;
+use self::script::Script;
+use crate::error::{Error, Result};
+use crate::graph::{Port, Value};
+use crate::io::formats::{File, what_starts_with};
+use crate::runtime::gpu::Gpu;
+use crate::runtime::session::Session;
+use crate::tensor::{Dim, Precision, TensorInfo};
+
+/// An ONNX file that has been read, with no device. Large weights stay in the file until they are uploaded.
+///
+/// ```no_run
+/// use tilewright::{Gpu, LoadOptions, OnnxModel, Precision};
+///
+/// let model = OnnxModel::open("model.onnx")?;
+/// for input in model.inputs() {
+///     println!("{}: {input}", input.name);
+/// }
+/// let session = Gpu::new()?.load_with(&model, &LoadOptions::default().precision(Precision::F16))?;
+/// # Ok::<(), tilewright::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct OnnxModel(Arc<Script>);
+
+/// How to run a model.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    precision: Precision,
+    operators: Registry,
+}
+
+impl LoadOptions {
+    /// See [`Precision`].
+    #[must_use]
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = precision;
+        self
+    }
+
+    /// Defines an operator, or replaces a built-in one. Outside ONNX's own domain, `name` starts with the domain
+    /// and a dot.
+    ///
+    /// `body` builds a node's outputs, for each set of input shapes. An [`Error::custom`] from it gets the node's name.
+    ///
+    /// ```
+    /// use tilewright::{Formula, LoadOptions};
+    ///
+    /// let snake = Formula::new("snake", &["x", "a"], "x + sin(a * x) * sin(a * x) / a")?;
+    /// let options = LoadOptions::default().operator("audio.Snake", move |node| {
+    ///     let alpha = node.float("alpha")?.unwrap_or(1.0);
+    ///     Ok(vec![node.input(0)?.formula(snake, &[alpha.into()])])
+    /// });
+    /// # Ok::<(), tilewright::Error>(())
+    /// ```
+    #[must_use]
+    pub fn operator(
+        mut self,
+        name: &str,
+        body: impl for<'g> Fn(&OnnxNode<'_, 'g>) -> Result<Vec<Value<'g>>> + Send + Sync + 'static,
+    ) -> Self {
+        self.operators.insert(name, Arc::new(body));
+        self
+    }
+}
+
+impl Gpu {
+    /// A session for an ONNX file. Its first run, or a [warm-up](Session::warm_up), uploads the weights.
+    ///
+    /// ```no_run
+    /// use tilewright::{Gpu, Tensor};
+    ///
+    /// let mut model = Gpu::new()?.load("model.onnx")?;
+    /// let outputs = model.run(&[("x", &Tensor::new([1, 3], [0.5_f32, 1.0, 2.0])?)])?;
+    /// # Ok::<(), tilewright::Error>(())
+    /// ```
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Session> {
+        self.load_with(&OnnxModel::open(path)?, &LoadOptions::default())
+    }
+
+    /// A session for a model that has been read, if it [can run](OnnxModel::validate).
+    pub fn load_with(&self, model: &OnnxModel, options: &LoadOptions) -> Result<Session> {
+        model.validate_with(&options.operators)?;
+        let source =
+            trace::source(Arc::clone(&model.0), options.operators.clone(), options.precision == Precision::F16);
+        Ok(Session::new(self, source, model.inputs().to_vec(), model.outputs().to_vec()))
+    }
+}
+
+impl OnnxModel {
+    /// Reads a file, and finds its external data beside it. They stay open, and must not change, for as
+    /// long as the model or a session of it lives.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::open_with(File::open(path)?, &mut |location| File::open(&path.with_file_name(location)))
+    }
+
+    pub(crate) fn open_with(file: File, locate: weights::Locate<'_>) -> Result<Self> {
+        if !file.is_on_disk {
+            return Self::parse(file.whole()?.into(), file, locate);
+        }
+        // SAFETY: the map is only read, and is gone when this returns. It is sound unless the file is
+        // changed meanwhile, which `open` rules out.
+        let map = std::fs::File::open(&file.path).and_then(|own| unsafe { memmap2::Mmap::map(&own) });
+        Self::parse(Bytes::from_owner(map.map_err(|error| file.error(error))?), file, locate)
+    }
+
+    /// Reads a file that is already in memory, as from `include_bytes!`. It cannot have external data.
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
+        let bytes = Bytes::from_owner(bytes);
+        let refuse =
+            &mut |location: &str| Err(Error::file(Path::new(location), "it was given as bytes, not by its path"));
+        Self::parse(bytes.clone(), File::in_memory("ONNX data", bytes), refuse)
+    }
+
+    fn parse(bytes: Bytes, file: File, locate: weights::Locate<'_>) -> Result<Self> {
+        let unreadable = |error: Option<prost::DecodeError>| file.error(why_unreadable(&bytes, error));
+        let (name, mut unread) = (file.path.display().to_string(), None);
+        let census = limits::Census::of(&bytes).map_err(|fault| fault.at(&name))?;
+        let model = proto::Model::decode(bytes.clone()).map_err(|error| unreadable(Some(error)))?;
+        let graph = model.graph.as_ref().ok_or_else(|| unreadable(None))?;
+        let weights = weights::Reader::new(file, &bytes, locate, &mut unread);
+        let script = compile::compile(name, &model, graph, &census, weights)?;
+        unread.map_or(Ok(Self(Arc::new(script))), Err)
+    }
+
+    /// The inputs that a run must be given.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.0.inputs
+    }
+
+    /// The outputs that a run gives.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.0.outputs
+    }
+
+    /// How many nodes have each operator, in subgraphs and functions too.
+    pub fn operators(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.0.operators.iter().map(|(name, count)| (name.as_str(), *count))
+    }
+
+    /// The tensors that the file stores. The value of a Constant node may have no name.
+    pub fn weights(&self) -> &[TensorInfo] {
+        &self.0.weights
+    }
+
+    /// Whether the model can run, as far as that can be told without inputs or a device.
+    ///
+    /// [`Error::Unsupported`] names every operator, attribute and dtype that is missing. If all input
+    /// shapes are fixed, [`Error::InvalidModel`] names the first node that cannot take them.
+    pub fn validate(&self) -> Result<()> {
+        self.validate_with(&Registry::default())
+    }
+
+    fn validate_with(&self, registry: &Registry) -> Result<()> {
+        let Script { name, missing, suppliable, inputs, .. } = &*self.0;
+        let suppliable = suppliable.iter().filter(|(_, operator)| !registry.has(operator)).map(|(what, _)| what);
+        let missing = BTreeSet::from_iter(missing.iter().chain(suppliable).map(String::as_str));
+        if !missing.is_empty() {
+            let all = Vec::from_iter(missing).join(", ");
+            return Err(fault::Fault::Unsupported(all).at(name));
+        }
+        let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None };
+        let port = |input: &TensorInfo| {
+            Some(Port {
+                name: input.name.clone(),
+                dtype: input.dtype?,
+                shape: input.shape.as_ref()?.iter().map(size).collect::<Option<_>>()?,
+            })
+        };
+        let Some(ports) = inputs.iter().map(port).collect::<Option<Vec<Port>>>() else { return Ok(()) };
+        let stage = trace::source(Arc::clone(&self.0), registry.clone(), false)(&ports, None)?;
+        // The fuzzer has no device, and should still reach the passes and the planner.
+        if cfg!(fuzzing) {
+            crate::compile::plan::plan(
+                stage.program,
+                &crate::compile::passes::PASSES,
+                &crate::kernels::capabilities::Capabilities::PORTABLE,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for OnnxModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "OnnxModel({})", self.0.name)
+    }
+}
+
+fn why_unreadable(bytes: &[u8], error: Option<prost::DecodeError>) -> String {
+    // A model starts with the version of its format, which is field 1.
+    match (bytes, error) {
+        ([8, ..], Some(error)) => format!("the file is cut short or damaged: {error}"),
+        ([8, ..], None) => "the file is cut short: it has no graph".into(),
+        _ => format!("not an ONNX file: {}", what_starts_with(bytes)),
+    }
+}

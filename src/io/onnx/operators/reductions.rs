@@ -1,0 +1,111 @@
+//! Reductions, running totals and softmax.
+
+use super::shapes::flatten;
+use super::{Operator, one};
+use crate::graph::{Reduction, Value};
+use crate::io::onnx::call::{Call, axis, set_of_axes, shape_of};
+use crate::io::onnx::fault::Outcome;
+use crate::tensor::DType::{F32, I32, I64};
+
+const REDUCE: &str = "axes keepdims noop_with_empty_axes";
+const FIND: &str = "axis keepdims select_last_index";
+
+pub(super) const TABLE: &[Operator] = &[
+    one("ReduceSum", REDUCE, |c| reduce(c, |x, axes| x.sum(axes))),
+    one("ReduceProd", REDUCE, |c| reduce(c, |x, axes| x.product(axes))),
+    one("ReduceMax", REDUCE, |c| reduce(c, |x, axes| x.max(axes))),
+    one("ReduceMin", REDUCE, |c| reduce(c, |x, axes| x.min(axes))),
+    one("ReduceMean", REDUCE, |c| reduce(c, mean)),
+    one("ReduceL1", REDUCE, |c| reduce(c, |x, axes| x.abs().sum(axes))).in_f32(),
+    one("ReduceL2", REDUCE, |c| reduce(c, |x, axes| (x.cast(F32) * x.cast(F32)).sum(axes).sqrt().cast(x.dtype())))
+        .in_f32(),
+    one("ReduceSumSquare", REDUCE, |c| reduce(c, |x, axes| (x * x).sum(axes))).in_f32(),
+    one("ReduceLogSum", REDUCE, |c| reduce(c, |x, axes| x.cast(F32).sum(axes).log().cast(x.dtype()))).in_f32(),
+    one("ReduceLogSumExp", REDUCE, |c| reduce(c, |x, axes| log_sum_exp(x.cast(F32), axes).cast(x.dtype()))).in_f32(),
+    one("ArgMax", FIND, |c| find(c, |x, axis| x.argmax(axis))),
+    one("ArgMin", FIND, |c| find(c, |x, axis| x.argmin(axis))),
+    one("GlobalAveragePool", "", |c| over_positions(c.x()?, mean)),
+    one("GlobalMaxPool", "", |c| over_positions(c.x()?, |x, axes| x.max(axes))),
+    one("GlobalLpPool", "p", |c| {
+        let p = c.int("p", 2)?;
+        over_positions(c.x()?, |x, axes| x.abs().pow(p).sum(axes).pow(1.0 / p as f64))
+    })
+    .in_f32(),
+    one("CumSum", "exclusive reverse", |c| running(c, Reduction::Sum, 0.0)),
+    one("CumProd", "exclusive reverse", |c| running(c, Reduction::Product, 1.0)),
+    one("Softmax", "axis", |c| by_rows(c, |x, axis| x.softmax(axis))),
+    one("LogSoftmax", "axis", |c| by_rows(c, |x, axis| x.log_softmax(axis))),
+    one("Hardmax", "axis", |c| {
+        by_rows(c, |x, axis| {
+            if x.len() == 0 {
+                return x;
+            }
+            x.argmax(axis)
+                .unsqueeze(axis)
+                .cast(I32)
+                .equal(x.graph().arange(x.dim(axis)).along(axis as usize, x.rank()))
+                .cast(x.dtype())
+        })
+    }),
+];
+
+/// `reduced`, with the axes of `x` that it lost back as ones.
+pub(super) fn keeping<'g>(reduced: Value<'g>, x: Value<'g>, axes: &[isize]) -> Value<'g> {
+    reduced.reshape(
+        x.shape()
+            .into_iter()
+            .zip(0..)
+            .map(|(size, axis)| if axes.contains(&axis) { 1 } else { size })
+            .collect::<Vec<_>>(),
+    )
+}
+
+fn reduce<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, &[isize]) -> Value<'g>) -> Outcome<Value<'g>> {
+    let (x, given) = (c.x()?, c.list("axes", 1)?.filter(|axes| !axes.is_empty()));
+    let axes = if given.is_none() && c.flag("noop_with_empty_axes")? { Vec::new() } else { set_of_axes(x, given)? };
+    Ok(if c.int("keepdims", 1)? != 0 { keeping(body(x, &axes), x, &axes) } else { body(x, &axes) })
+}
+
+pub(super) fn over_positions<'g>(x: Value<'g>, body: impl Fn(Value<'g>, &[isize]) -> Value<'g>) -> Outcome<Value<'g>> {
+    let axes: Vec<isize> = (2..shape_of(x, 2)?.len() as isize).collect();
+    Ok(keeping(body(x, &axes), x, &axes))
+}
+
+pub(super) fn mean<'g>(x: Value<'g>, axes: &[isize]) -> Value<'g> {
+    if x.dtype().is_float() {
+        return x.mean(axes);
+    }
+    (x.cast(I64).sum(axes) / axes.iter().map(|&axis| x.dim(axis)).product::<usize>()).cast(x.dtype())
+}
+
+fn log_sum_exp<'g>(x: Value<'g>, axes: &[isize]) -> Value<'g> {
+    let largest = x.max(axes);
+    let shift = largest.abs().equal(f32::INFINITY).select(0.0, largest);
+    (x - keeping(shift, x, axes)).exp().sum(axes).log() + shift
+}
+
+fn find<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, isize) -> Value<'g>) -> Outcome<Value<'g>> {
+    let (x, axis) = (c.x()?, c.axis(c.x()?, 0)?);
+    let index =
+        if c.flag("select_last_index")? { -body(x.step_by(axis, -1), axis) + x.dim(axis) - 1 } else { body(x, axis) };
+    Ok(if c.int("keepdims", 1)? != 0 { index.unsqueeze(axis) } else { index })
+}
+
+fn running<'g>(c: &Call<'_, 'g>, reduction: Reduction, identity: f64) -> Outcome<Value<'g>> {
+    let (x, step) = (c.x()?, if c.flag("reverse")? { -1 } else { 1 });
+    let axis = axis(x, c.read_one(c.input(1)?)?.int())?;
+    let totals = x.step_by(axis, step).running("running total", reduction, axis);
+    let shifted = totals
+        .pad_with(axis, c.flag("exclusive")?.into(), 0, c.g.number(x.dtype(), identity))
+        .slice(axis, ..x.dim(axis));
+    Ok(shifted.step_by(axis, step))
+}
+
+/// Before opset 13, a row is every axis from `axis` on.
+fn by_rows<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, isize) -> Value<'g>) -> Outcome<Value<'g>> {
+    let (x, axis) = (c.x()?, c.axis(c.x()?, if c.opset < 13 { 1 } else { -1 })?);
+    if c.opset >= 13 || axis as usize + 1 == x.rank() {
+        return Ok(body(x, axis));
+    }
+    Ok(body(flatten(x, axis)?, 1).reshape(x.shape()))
+}

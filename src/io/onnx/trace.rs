@@ -1,0 +1,216 @@
+//! Walks a script for one set of input shapes, and builds its graph.
+//!
+//! Where a step needs a value from the device, the trace stops. The work that the value needs becomes a
+//! stage of its own, and the trace goes on from that step once it has the answer.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::call::{Call, Held};
+use super::custom::Registry;
+use super::fault::{Fault, Outcome, invalid, unsupported};
+use super::limits::{MOST_OPERATIONS, MOST_TRIPS, MOST_WAITS, at_most};
+use super::script::{Action, Script, Slot, Step};
+use super::values::Values;
+use crate::error::{Error, Result};
+use crate::graph::{Graph, Operand, Port, Program, Value};
+use crate::runtime::session::source::{Next, Source, Stage, find, refuse_unknown};
+use crate::tensor::{Constant, Scalar, Tensor};
+
+const TRIPS: &str = "trips of loops";
+
+/// Where a trace stands.
+#[derive(Clone, Default)]
+struct Position {
+    step: usize,
+    trips: usize,
+    stage: usize,
+}
+
+/// A trace that is waiting for an answer.
+#[derive(Clone)]
+struct Paused {
+    registry: Registry,
+    position: Position,
+    program: Program,
+    slots: BTreeMap<Slot, Held<Operand>>,
+    answers: Vec<Tensor>,
+}
+
+pub(super) fn source(script: Arc<Script>, registry: Registry, half_precision: bool) -> Source {
+    Arc::new(move |given, _| {
+        refuse_unknown(given, script.inputs.iter().map(|input| &input.name))?;
+        let missing = script.inputs.iter().filter(|input| find(given, &input.name).is_err());
+        if let [first, rest @ ..] = &missing.map(|input| input.name.as_str()).collect::<Vec<_>>()[..]
+            && !rest.is_empty()
+        {
+            return Err(Error::input(first, format!("it is missing, and so are {rest:?}")));
+        }
+        let g = Graph::continuing(Program { labels: script.labels.clone(), half_precision, ..Program::default() });
+        g.label_from_here(0);
+        let mut slots = BTreeMap::new();
+        for (slot, declared) in script.inputs.iter().enumerate() {
+            let Port { name, dtype, shape } = find(given, &declared.name)?;
+            if !declared.admits(*dtype, shape) {
+                return Err(Error::input(name, format!("expected {declared}, but got {dtype} {shape:?}")));
+            }
+            slots.insert(slot, Held::Tensor(g.input(name, *dtype, shape).operand()?));
+        }
+        let program = g.so_far()?.clone();
+        resume(
+            &script,
+            Paused { registry: registry.clone(), position: Position::default(), program, slots, answers: Vec::new() },
+        )
+    })
+}
+
+fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
+    let g = Graph::continuing(paused.program);
+    let slots =
+        BTreeMap::from_iter(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|operand| g.value(operand)))));
+    let values = RefCell::new(Values::answered(paused.answers));
+    let mut trace = Trace { script, registry: paused.registry, g: &g, position: paused.position, slots, values };
+    while let Some(step) = script.steps.get(trace.position.step) {
+        g.label_from_here(step.label);
+        let outcome = trace.step(step);
+        // A mistake in the graph comes first, because whatever follows one makes no sense.
+        g.so_far()?;
+        match outcome {
+            Err(Fault::Other(Error::Pending)) => {
+                let allowed = at_most(trace.position.stage + 1, MOST_WAITS, "waits for a value in one run");
+                return allowed.map_err(|fault| fault.at(&script.labels[step.label])).and_then(|()| trace.pause());
+            }
+            other => trace.position.step = other.map_err(|fault| fault.at(&script.labels[step.label]))?,
+        }
+    }
+    g.label_from_here(0);
+    for (output, &slot) in script.outputs.iter().zip(&script.output_slots) {
+        let value = match trace.fetch(slot) {
+            Some(Held::Tensor(value)) if output.dtype.is_none_or(|dtype| dtype == value.dtype()) => Ok(value),
+            // A loop that made no trip may not know what it would have collected.
+            Some(Held::Tensor(value)) if value.len() == 0 => Ok(value.cast(output.dtype.unwrap_or(value.dtype()))),
+            Some(Held::Tensor(value)) => invalid(format!("it is declared as {output}, but is {}", value.dtype())),
+            _ => invalid("it is not a tensor"),
+        };
+        g.output(&output.name, value.map_err(|fault| fault.at(&format!("{}: output {:?}", script.name, output.name)))?);
+    }
+    Ok(Stage { program: g.finish()?, next: None })
+}
+
+struct Trace<'g> {
+    script: &'g Arc<Script>,
+    registry: Registry,
+    g: &'g Graph,
+    position: Position,
+    slots: BTreeMap<Slot, Held<Value<'g>>>,
+    values: RefCell<Values>,
+}
+
+impl<'g> Trace<'g> {
+    fn fetch(&mut self, slot: Slot) -> Option<Held<Value<'g>>> {
+        if let Some(constant) = self.script.constants.get(&slot) {
+            self.slots.entry(slot).or_insert_with(|| Held::Tensor(self.g.constant(constant)));
+        }
+        self.slots.get(&slot).cloned()
+    }
+
+    /// Gives the next step's number.
+    fn step(&mut self, step: &Step) -> Outcome<usize> {
+        let next = self.position.step + 1;
+        if let (Action::Append, &[Some(sequence), Some(tensor)]) = (&step.action, &step.inputs[..]) {
+            let (Some(Held::Tensor(tensor)), Some(Held::Sequence(sequence))) =
+                (self.fetch(tensor), self.slots.get_mut(&sequence))
+            else {
+                return invalid("what its body gives for each trip is not a tensor");
+            };
+            Arc::make_mut(sequence).push(tensor);
+            return Ok(next);
+        }
+        let inputs: Vec<_> = step.inputs.iter().map(|slot| self.fetch((*slot)?)).collect();
+        let wanted: Vec<bool> = step.outputs.iter().map(Option::is_some).collect();
+        let draw = (self.position.step, self.position.trips);
+        let call =
+            Call { g: self.g, inputs, wanted, draw, values: &self.values, opset: 0, attributes: &BTreeMap::new() };
+        let (results, next) = match &step.action {
+            Action::Apply { name, operator, opset, attributes } => {
+                let call = Call { opset: *opset, attributes, ..call };
+                let results = match name.as_ref().filter(|name| self.registry.has(name)) {
+                    Some(name) => self.registry.run(name, call),
+                    None => operator.expect("a model that lacks an operator is not traced").run(call),
+                };
+                (results?.into_iter().map(Some).collect(), next)
+            }
+            Action::JumpUnless(_) if call.has(0) && call.read_one(call.x()?)?.int() != 0 => (Vec::new(), next),
+            Action::JumpUnless(target) => (Vec::new(), *target),
+            Action::Repeat { top, first_inner_slot } => {
+                self.slots.split_off(first_inner_slot);
+                self.position.trips += 1;
+                (Vec::new(), *top)
+            }
+            Action::Foresee => {
+                at_most(certain_trips(&call)?, MOST_TRIPS, TRIPS)?;
+                (Vec::new(), next)
+            }
+            Action::Move | Action::Append => (call.inputs, next),
+        };
+        for (operand, tensor) in self.values.get_mut().end_step() {
+            let was_read = |held: &Held<Value>| matches!(held, Held::Tensor(value) if value.operand().is_ok_and(|own| own == operand));
+            for slot in step.inputs.iter().flatten() {
+                if let Some(held) = self.slots.get_mut(slot).filter(|held| was_read(held)) {
+                    *held = Held::Tensor(self.g.constant(Constant::by_value(tensor.clone())));
+                }
+            }
+        }
+        if let Some(index) = (results.len()..step.outputs.len()).find(|&index| step.outputs[index].is_some()) {
+            return unsupported(format!("output {index} of its operator"));
+        }
+        for (slot, result) in step.outputs.iter().zip(results).filter_map(|(slot, result)| Some(((*slot)?, result))) {
+            _ = match result {
+                Some(result) => self.slots.insert(slot, result),
+                None => self.slots.remove(&slot),
+            };
+        }
+        at_most(self.position.trips, MOST_TRIPS, TRIPS)?;
+        at_most(self.g.so_far()?.nodes.len(), MOST_OPERATIONS, "operations")?;
+        Ok(next)
+    }
+
+    fn pause(self) -> Result<Stage> {
+        let (script, mut program, mut values) =
+            (Arc::clone(self.script), self.g.so_far()?.clone(), self.values.into_inner());
+        let question = values.question.take().expect("a read is pending");
+        let answers = values.keep_in(&mut program);
+        let live = self.slots.into_iter().filter(|(slot, _)| script.last_needed[*slot] >= self.position.step);
+        let operand = |value: Value<'_>| value.operand().expect("the graph has no mistake");
+        let mut slots = BTreeMap::from_iter(live.map(|(slot, held)| (slot, held.map(operand))));
+
+        // No input of the model has a name that starts with this.
+        let longest =
+            script.inputs.iter().map(|input| input.name.bytes().take_while(|&byte| byte == b'_').count()).max();
+        let prefix = format!("{}stage {}", "_".repeat(longest.unwrap_or(0) + 1), self.position.stage);
+        let first =
+            program.cut(&question, &mut slots.values_mut().flat_map(Held::tensors_mut).collect::<Vec<_>>(), &prefix);
+        let needs = Arc::new(program.inputs.iter().map(|input| input.name.clone()).collect());
+        let position = Position { stage: self.position.stage + 1, ..self.position };
+        let paused = Paused { registry: self.registry, position, program, slots, answers };
+        let source: Source = Arc::new(move |_, answer| {
+            let mut paused = paused.clone();
+            paused.answers.extend(answer);
+            resume(&script, paused)
+        });
+        Ok(Stage { program: first, next: Some(Next { source, needs }) })
+    }
+}
+
+/// See [`Action::Foresee`]. It is 0 where only the device could tell.
+fn certain_trips(call: &Call<'_, '_>) -> Outcome<usize> {
+    let known = |index| -> Outcome<i64> {
+        Ok(call.known(call.input(index)?)?.and_then(|tensor| tensor.scalars().next()).map_or(0, Scalar::int))
+    };
+    Ok(match known(0)? {
+        0 => 0,
+        _ if call.has(1) => known(1)?.max(0).try_into().unwrap_or(usize::MAX),
+        _ => usize::MAX,
+    })
+}

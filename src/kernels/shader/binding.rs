@@ -1,0 +1,63 @@
+//! A buffer, as `shaders/parts/bindings.wgsl` is told of it.
+
+use super::{Fact, record};
+use crate::kernels::storage::{BUNDLE, Form, Storage};
+use crate::tensor::{DType, Format};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Binding {
+    pub name: String,
+    pub storage: Storage,
+    /// The elements in one load or store.
+    pub lanes: usize,
+    pub writes: bool,
+}
+
+impl Binding {
+    /// The WGSL type of the buffer's scalars.
+    pub(super) fn stored(&self) -> &'static str {
+        match (self.storage.form, self.storage.dtype()) {
+            (Form::Native, DType::F16) => "f16",
+            (Form::Packed | Form::Blocks(_), _) => "u32",
+            (_, dtype) => register(dtype),
+        }
+    }
+
+    pub(super) fn facts(&self) -> Fact {
+        let Self { name, storage, lanes, writes } = self;
+        record! {
+            name => name.as_str(), lanes => *lanes, writes => *writes,
+            stored => self.stored(),
+            type => register(storage.dtype()),
+            dtype => storage.dtype().to_string(),
+            per_word => if storage.form == Form::Packed { 4 / storage.element_bytes() } else { 1 },
+            format => storage.blocks().map(block_facts),
+            counts => storage.form == Form::Count,
+            narrow => storage.dtype() != storage.dtype().widened(),
+        }
+    }
+}
+
+fn block_facts(format: Format) -> Fact {
+    let field = |start: &mut usize, &(name, bytes): &(&str, usize)| {
+        Some(record! { name, bytes, start => BUNDLE * std::mem::replace(start, *start + bytes) })
+    };
+    record! {
+        name => format.to_string(),
+        len => format.block_len(),
+        bundle => BUNDLE,
+        bundle_bytes => BUNDLE * format.block_bytes(),
+        fields => format.fields().iter().scan(0, field).collect::<Fact>(),
+    }
+}
+
+/// The WGSL type that a shader computes with, for values of `dtype`.
+pub(crate) fn register(dtype: DType) -> &'static str {
+    match dtype {
+        DType::F32 | DType::F16 | DType::BF16 => "f32",
+        DType::I8 | DType::U8 | DType::I32 => "i32",
+        DType::U32 | DType::Bool => "u32",
+        DType::I64 => "long",
+        DType::F64 => "double",
+    }
+}

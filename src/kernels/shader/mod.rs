@@ -1,0 +1,96 @@
+//! Fills the templates in `shaders/`.
+
+mod binding;
+mod expression;
+mod library;
+mod template;
+
+pub(crate) use binding::{Binding, register};
+pub(crate) use expression::{Finish, Spread, calls};
+pub(crate) use template::{Fact, record};
+
+use crate::error::{Error, Result};
+use crate::ir::custom::{CustomKernel, Formula};
+
+/// All that a shader's text depends on, and so the key of its pipeline.
+///
+/// Sizes, strides and scalars are not here: they reach it as the values of `params`. A user's text
+/// is only in `formulas` and `custom`, so a shader that has neither can run without runtime checks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Shader {
+    pub template: &'static str,
+    /// The template's own variables.
+    pub facts: Vec<(&'static str, Fact)>,
+    /// The fields of the uniform `p`, each a u32.
+    pub params: Vec<String>,
+    /// The storage buffers, from binding 1 on.
+    pub bindings: Vec<Binding>,
+    /// The name and rank of each `locate_` function.
+    pub locators: Vec<(String, usize)>,
+    pub finish: Option<Finish>,
+    /// Whether a last binding holds the status word.
+    pub reports: bool,
+    /// How many neighbouring threads can trade values with no barrier, if the shader does that.
+    pub subgroup: Option<usize>,
+    /// Whether the library may use u64.
+    pub int64: bool,
+    /// Those that its expressions call.
+    pub formulas: Vec<Formula>,
+    /// What it is, in place of a template.
+    pub custom: Option<CustomKernel>,
+}
+
+impl Shader {
+    /// For each storage buffer in order, whether the shader writes it.
+    pub fn writes(&self) -> impl Iterator<Item = bool> {
+        self.bindings.iter().map(|binding| binding.writes).chain(self.reports.then_some(true))
+    }
+
+    /// The binding of the uniform, if there is one, and those of the storage buffers.
+    pub fn binding_numbers(&self) -> (Option<u32>, Vec<u32>) {
+        let Some(CustomKernel(own)) = &self.custom else {
+            return (Some(0), (1..).take(self.writes().count()).collect());
+        };
+        let tensors = own.inputs.iter().chain([&own.output]);
+        (own.uniform.as_ref().map(|uniform| uniform.binding), tensors.map(|slot| slot.binding).collect())
+    }
+
+    pub fn has_users_text(&self) -> bool {
+        self.custom.is_some() || !self.formulas.is_empty()
+    }
+
+    pub fn source(&self) -> Result<String> {
+        if let Some(custom) = &self.custom {
+            return Ok(custom.0.source.clone());
+        }
+        let locator = |(name, rank): &(String, usize)| record! { name => name.as_str(), rank => *rank };
+        let mut facts = self.facts.clone();
+        facts.extend([
+            ("params", self.params.iter().map(String::as_str).collect()),
+            ("bindings", self.bindings.iter().map(Binding::facts).collect()),
+            ("locators", self.locators.iter().map(locator).collect()),
+            ("finish", self.finish.as_ref().map(Finish::facts).into()),
+            ("reports", self.reports.into()),
+            ("subgroup", self.subgroup.into()),
+            // Browsers need the directive, and naga refuses it.
+            ("enables_subgroups", (self.subgroup.is_some() && cfg!(target_family = "wasm")).into()),
+            ("uses_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
+        ]);
+        let text = template::render(self.template, facts).map_err(|reason| self.error(reason))?;
+        Ok(self.formulas.iter().fold(library::link(text, self.int64), |text, formula| text + &formula.source()))
+    }
+
+    /// Parses and validates the source, so that a fault is reported with its line.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn validate(&self, source: &str) -> Result<(naga::Module, naga::valid::ModuleInfo)> {
+        use naga::valid::{Capabilities, ValidationFlags, Validator};
+
+        let module = naga::front::wgsl::parse_str(source).map_err(|error| self.error(error.emit_to_string(source)))?;
+        let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+        Ok((module, info.map_err(|error| self.error(error.emit_to_string(source)))?))
+    }
+
+    pub fn error(&self, reason: String) -> Error {
+        Error::Shader { kernel: self.custom.as_ref().map_or(self.template, |own| &own.0.name).to_owned(), reason }
+    }
+}

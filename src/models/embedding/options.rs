@@ -1,0 +1,51 @@
+//! How to load a sentence encoder.
+
+use super::Pooling;
+use crate::io::onnx::LoadOptions;
+
+/// Which file an [`Embedder`](crate::Embedder) runs, and how.
+#[derive(Clone, Debug, Default)]
+pub struct EmbedOptions {
+    pub(super) file: Option<String>,
+    pub(super) load: LoadOptions,
+    pub(super) pooling: Option<Pooling>,
+    pub(super) prompt: Option<Prompt>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Prompt {
+    Named(String),
+    Text(String),
+}
+
+impl EmbedOptions {
+    /// A file of the repository, in place of its [usual one](crate::Repository::onnx).
+    #[must_use]
+    pub fn file(self, file: impl Into<String>) -> Self {
+        Self { file: Some(file.into()), ..self }
+    }
+
+    /// How to run the model.
+    #[must_use]
+    pub fn load(self, load: LoadOptions) -> Self {
+        Self { load, ..self }
+    }
+
+    /// The pooling, for a model whose files name none, or in place of theirs.
+    #[must_use]
+    pub fn pooling(self, pooling: Pooling) -> Self {
+        Self { pooling: Some(pooling), ..self }
+    }
+
+    /// Puts one of the model's own prompts, such as `query`, before each text, in place of its default one.
+    #[must_use]
+    pub fn prompt_name(self, name: impl Into<String>) -> Self {
+        Self { prompt: Some(Prompt::Named(name.into())), ..self }
+    }
+
+    /// Puts this before each text, in place of any prompt.
+    #[must_use]
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prompt: Some(Prompt::Text(prefix.into())), ..self }
+    }
+}

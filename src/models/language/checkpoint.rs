@@ -1,0 +1,136 @@
+//! A language model's files, read with no device.
+
+use std::fmt;
+use std::path::Path;
+
+use super::config::Config;
+use super::options::GenerateOptions;
+use super::parameters::Parameters;
+use super::settings::Settings;
+use super::tokenizer::{Tokenizer, gguf_end_tokens};
+use crate::error::Result;
+use crate::io::formats::Weights;
+use crate::io::repository::Repository;
+
+/// A language model's configuration, its tokenizer, and handles to its weights. It needs no device.
+#[derive(Clone)]
+pub struct Checkpoint {
+    pub(super) config: Config,
+    pub(super) parameters: Parameters,
+    /// A model runs on token ids without one, so this is an error only for whoever asks for it.
+    pub(super) tokenizer: Result<Tokenizer>,
+    pub(super) end_tokens: Vec<u32>,
+    /// What its files say of sampling.
+    pub(super) sampling: GenerateOptions,
+    weights: Weights,
+}
+
+impl Checkpoint {
+    /// Reads a GGUF file, or else a folder or a name on the hub, as [`from_repository`](Self::from_repository) does.
+    pub fn open(model: impl AsRef<Path>) -> Result<Self> {
+        let path = model.as_ref();
+        if path.is_file() || !path.exists() && path.extension().is_some_and(|own| own.eq_ignore_ascii_case("gguf")) {
+            return Self::from_gguf(&Weights::open(path)?);
+        }
+        Self::from_repository(&mut Repository::new(path))
+    }
+
+    /// Reads a model as transformers saves it: `config.json`, `tokenizer.json` and safetensors. In a folder
+    /// without those, it reads the only GGUF file.
+    pub fn from_repository(repository: &mut Repository) -> Result<Self> {
+        let file = match repository.find("config.json")? {
+            Some(file) => file,
+            None => return only_gguf(repository).and_then(|name| Self::from_gguf(&repository.weights_file(&name)?)),
+        };
+        let (own, path) = (file.json()?, file.path);
+        let settings = Settings::new(&path, own.as_object());
+        let mut config = Config::from_transformers(&settings)?;
+        let (tokenizer, generation) =
+            (Tokenizer::from_repository(repository), repository.optional_json("generation_config.json")?);
+        let generation_path = path.with_file_name("generation_config.json");
+        let mut end_tokens: Vec<u32> = tokenizer.iter().filter_map(Tokenizer::end_token).collect();
+        // Older models have these settings in `config.json`.
+        let generation =
+            generation.as_object().map_or(settings.clone(), |own| Settings::new(&generation_path, Some(own)));
+        for settings in [&settings, &generation] {
+            end_tokens.extend(
+                settings.numbers("eos_token_id")?.into_iter().flatten().filter(|&id| id >= 0.0).map(|id| id as u32),
+            );
+        }
+        let sampling = GenerateOptions::from_transformers(&generation)?;
+        // These come last: they are a long download, and a cache that has them counts as whole.
+        let weights = repository.weights()?;
+        let parameters = Parameters::read(&weights, &mut config, false)?;
+        Ok(Self { config, parameters, tokenizer, end_tokens, sampling, weights })
+    }
+
+    /// Takes the model that a GGUF file holds, with its own tokenizer and chat template.
+    pub fn from_gguf(weights: &Weights) -> Result<Self> {
+        let metadata = Settings::new(&weights.path, Some(weights.settings()));
+        if metadata.get("general.architecture").is_none() {
+            return Err(metadata.invalid("it names no architecture. For safetensors, give the folder with config.json"));
+        }
+        let is_split = metadata.count("split.count")? > Some(1);
+        if is_split && metadata.count("split.tensors.count")?.is_some_and(|all| all != weights.tensors().count()) {
+            return Err(
+                metadata.invalid("some of its shards are missing. They must be named as NAME-00001-of-00003.gguf")
+            );
+        }
+        let mut config = Config::from_gguf(&metadata)?;
+        let parameters = Parameters::read(weights, &mut config, true)?;
+        let tokenizer = Tokenizer::from_gguf(&metadata);
+        let mut end_tokens = gguf_end_tokens(&metadata);
+        end_tokens.extend(tokenizer.iter().filter_map(Tokenizer::end_token));
+        end_tokens.sort_unstable();
+        end_tokens.dedup();
+        let sampling = GenerateOptions::from_gguf(&metadata)?;
+        Ok(Self { config, parameters, tokenizer, end_tokens, sampling, weights: weights.clone() })
+    }
+
+    /// Its name for its kind of model, such as `llama` or `qwen3`.
+    pub fn architecture(&self) -> &str {
+        &self.config.architecture
+    }
+
+    /// The most tokens that it was made to read.
+    pub fn context_limit(&self) -> usize {
+        self.config.context
+    }
+
+    /// The number of tokens that it has logits for.
+    pub fn vocabulary_len(&self) -> usize {
+        self.parameters.vocabulary()
+    }
+
+    /// Its tokenizer, or why it has none.
+    pub fn tokenizer(&self) -> Result<&Tokenizer> {
+        self.tokenizer.as_ref().map_err(Clone::clone)
+    }
+
+    /// The tokens with which it ends a text.
+    pub fn end_tokens(&self) -> &[u32] {
+        &self.end_tokens
+    }
+
+    /// Its tensors, as the files have them.
+    pub fn weights(&self) -> &Weights {
+        &self.weights
+    }
+}
+
+fn only_gguf(repository: &Repository) -> Result<String> {
+    let is_first_shard = |name: &str| !name.contains("-of-0") || name.contains("-00001-of-");
+    let mut names = repository.names_ending(".gguf");
+    names.retain(|name| is_first_shard(name));
+    match &names[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(repository.lacks("config.json. If the model is a GGUF file, name the file to use")),
+        _ => Err(repository.lacks(&format!("config.json. Name the file to use, of {names:?}"))),
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Checkpoint({} at {})", self.architecture(), self.weights.path.display())
+    }
+}

@@ -1,0 +1,63 @@
+//! Rotary position embeddings: how fast each pair of a head's numbers turns from token to token.
+
+use std::f64::consts::TAU;
+
+#[derive(Clone, Debug)]
+pub(in crate::models::language) struct Rotary {
+    /// In radians. Pairs past the last do not turn.
+    pub frequencies: Vec<f64>,
+    /// What each turned pair is multiplied by.
+    pub amplitude: f64,
+    /// Whether a pair is two neighbours. Otherwise it has a number from each half of those that turn.
+    pub pairs_are_neighbours: bool,
+    base: f64,
+}
+
+/// The settings of YaRN (Peng, Quesnelle, Fan and Shippole, 2023).
+pub(super) struct Yarn {
+    pub factor: f64,
+    pub original_context: f64,
+    /// Pairs that turn more often than the first in the original context are kept, and those that turn
+    /// less often than the second are slowed in full.
+    pub turns: [f64; 2],
+    pub rounds_bounds: bool,
+}
+
+impl Yarn {
+    pub fn amplitude(&self, slope: f64) -> f64 {
+        1.0 + 0.1 * slope * self.factor.max(1.0).ln()
+    }
+}
+
+impl Rotary {
+    pub(super) fn new(base: f64, turned: usize, pairs_are_neighbours: bool) -> Self {
+        let frequencies = (0..turned / 2).map(|pair| base.powf(-2.0 * pair as f64 / turned as f64)).collect();
+        Self { frequencies, amplitude: 1.0, pairs_are_neighbours, base }
+    }
+
+    /// Slows each pair by `factor`, to the extent that `share` gives for its number and frequency.
+    fn slow(&mut self, factor: f64, share: impl Fn(f64, f64) -> f64) {
+        for (pair, frequency) in self.frequencies.iter_mut().enumerate() {
+            let share = share(pair as f64, *frequency).clamp(0.0, 1.0);
+            *frequency *= 1.0 - share + share / factor;
+        }
+    }
+
+    pub(super) fn scale_linearly(&mut self, factor: f64) {
+        self.slow(factor, |_, _| 1.0);
+    }
+
+    /// Llama 3 goes from slowing to keeping as a pair's turns in the original context go from `low` to `high`.
+    pub(super) fn scale_as_llama3(&mut self, factor: f64, original_context: f64, [low, high]: [f64; 2]) {
+        self.slow(factor, |_, frequency| (high - original_context * frequency / TAU) / (high - low));
+    }
+
+    pub(super) fn scale_as_yarn(&mut self, yarn: &Yarn, amplitude: f64) {
+        let pairs = self.frequencies.len() as f64;
+        let [low, high] = yarn.turns.map(|turns| pairs * (yarn.original_context / (turns * TAU)).log(self.base));
+        let (low, high) = if yarn.rounds_bounds { (low.floor(), high.ceil()) } else { (low, high) };
+        let (low, high) = (low.max(0.0), high.min(2.0 * pairs - 1.0));
+        self.slow(yarn.factor, |pair, _| (pair - low) / (high - low).max(0.001));
+        self.amplitude = amplitude;
+    }
+}

@@ -1,0 +1,124 @@
+//! One run of the decoder: what the host gives it, and the graph that is built for that.
+
+use super::decoder::Decoder;
+use super::options::Sampling;
+use super::sampling::Sampler;
+use crate::error::Result;
+use crate::graph::{FEW_ROWS, Graph, Random, Value};
+use crate::runtime::session::Request;
+use crate::tensor::{DType, Tensor};
+
+/// More than a few tokens are padded to a multiple of this, so that a few plans serve every length.
+pub(super) const PADDING: usize = 32;
+/// A plan's attention is made for at most this many keys, or four times as many, and so on.
+const FEWEST_KEYS: usize = 512;
+
+/// What a pass gives, beside filling the cache.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted {
+    Nothing,
+    /// For each token, and for the padding.
+    Logits,
+    /// The token after all of `text`, drawn by a seed.
+    Token {
+        sampling: Sampling,
+        seed: u64,
+    },
+}
+
+const NOTHING: i32 = 0;
+const LOGITS: i32 = 1;
+const TOKEN: i32 = 2;
+
+/// The rows of a cache, which also takes the padding.
+pub(super) fn capacity(context: usize) -> usize {
+    context + PADDING
+}
+
+/// The inputs for reading `text` from `position` on.
+pub(super) fn inputs(
+    text: &[u32],
+    position: usize,
+    wanted: Wanted,
+    context: usize,
+) -> Result<Vec<(&'static str, Tensor)>> {
+    let (new, capacity) = (&text[position..], capacity(context));
+    let count = match new.len() {
+        1 => 1,
+        ..=FEW_ROWS => FEW_ROWS,
+        len => len.next_multiple_of(PADDING),
+    };
+    let sizes = std::iter::successors(Some(FEWEST_KEYS), |keys| keys.checked_mul(4));
+    let keys = sizes.take_while(|&keys| keys < capacity).find(|&keys| keys >= position + count).unwrap_or(capacity);
+    let mut inputs = vec![("tokens", padded(new, count)?), ("position", Tensor::scalar(position as i32))];
+    let (output, top_k) = match wanted {
+        Wanted::Nothing => (NOTHING, 0),
+        Wanted::Logits => (LOGITS, 0),
+        Wanted::Token { sampling, seed } => {
+            inputs.extend((count > 1).then(|| ("last", Tensor::scalar(new.len() as i32 - 1))));
+            inputs.extend(sampling_inputs(text, sampling, seed, keys)?);
+            (TOKEN, sampling.top_k.min(i32::MAX as usize) as i32)
+        }
+    };
+    inputs.push(("form", Tensor::new([3], [keys as i32, output, top_k])?));
+    Ok(inputs)
+}
+
+/// `tokens`, with the last of them repeated to make `len`.
+fn padded(tokens: &[u32], len: usize) -> Result<Tensor> {
+    Tensor::new([len], (0..len).map(|index| tokens[index.min(tokens.len() - 1)] as i32).collect::<Vec<_>>())
+}
+
+/// A step that would change nothing gets no input, and so is left out of the graph.
+fn sampling_inputs(text: &[u32], sampling: Sampling, seed: u64, keys: usize) -> Result<Vec<(&'static str, Tensor)>> {
+    let Sampling { temperature, top_p, min_p, repeat_penalty, repeat_window, .. } = sampling;
+    let mut inputs = Vec::new();
+    if repeat_penalty != 1.0 && repeat_window > 0 {
+        inputs.push(("penalty", Tensor::scalar(repeat_penalty)));
+        // The graph adds the last token, which the host may not know yet.
+        let earlier = &text[text.len().saturating_sub(repeat_window)..text.len() - 1];
+        if !earlier.is_empty() {
+            inputs.push(("earlier", padded(earlier, repeat_window.min(keys) - 1)?));
+        }
+    }
+    // Any lower temperature is as good as none, and would overflow.
+    if temperature >= 1e-6 {
+        // The step is the place in the text, so a seed gives the same tokens whatever ran before.
+        let stream = Tensor::new([2], [seed as i64, text.len() as i64])?;
+        inputs.extend([("temperature", Tensor::scalar(temperature)), ("stream", stream)]);
+        inputs.extend((top_p < 1.0).then(|| ("top_p", Tensor::scalar(top_p))));
+        inputs.extend((min_p > 0.0).then(|| ("min_p", Tensor::scalar(min_p))));
+    }
+    Ok(inputs)
+}
+
+/// The graph for [`inputs`].
+pub(super) fn graph(decoder: &Decoder, request: &mut Request) -> Result<Graph> {
+    let g = Graph::new();
+    let form = request.read(g.input("form", DType::I32, [3]))?;
+    let &[keys, output, top_k] = form.as_slice::<i32>()? else { unreachable!("its shape is declared") };
+    let given = |name| Result::Ok(g.input(name, request.dtype(name)?, request.shape(name)?));
+    let optional = |name| given(name).ok();
+
+    let last = optional("last").map(|row| row.unsqueeze(0));
+    let tokens = given("tokens")?;
+    let logits = decoder.logits(tokens, given("position")?, keys as usize, last);
+    if output == LOGITS {
+        g.output("logits", logits);
+    } else if output == TOKEN {
+        let recent = || g.concat(0, optional("earlier").into_iter().chain([tokens.slice(0, tokens.dim(0) - 1..)]));
+        let sampler = Sampler {
+            repeats: optional("penalty").map(|penalty| (recent(), penalty)),
+            chance: optional("temperature").zip(optional("stream").map(random)),
+            top_k: Some(top_k as usize).filter(|&count| count > 0 && count < logits.dim(1)),
+            top_p: optional("top_p"),
+            min_p: optional("min_p"),
+        };
+        g.output("token", sampler.token(logits.squeeze(0)));
+    }
+    Ok(g)
+}
+
+fn random(seed_and_step: Value<'_>) -> Random<'_> {
+    Random { key: seed_and_step.at(0, 0), step: Some(seed_and_step.at(0, 1)), start: 0 }
+}

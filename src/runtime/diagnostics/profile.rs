@@ -1,0 +1,169 @@
+//! Times each dispatch of a run.
+
+use std::mem::take;
+use std::time::Duration;
+
+use web_time::Instant;
+
+use crate::compile::plan::{DispatchInfo, Job, Plan};
+use crate::error::Result;
+use crate::runtime::gpu::Recording;
+use crate::runtime::session::{Delivery, Input, Run, Runner, Session};
+use crate::tensor::DType;
+
+/// Where one run's time went.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Profile {
+    /// In the order in which they ran.
+    pub dispatches: Vec<DispatchProfile>,
+    /// The run's inputs, to the device.
+    pub inputs: HostTransfer,
+    /// The run's outputs, to the host.
+    pub outputs: HostTransfer,
+    /// All the weights that the session has so far read, uploaded and rearranged.
+    pub weights: HostTransfer,
+    /// All the time that the session has so far spent on compiling shaders.
+    pub compile_time: Duration,
+    /// The most device memory that the [`Gpu`](crate::Gpu) has held.
+    pub peak_bytes: u64,
+}
+
+/// Bytes that went between the host and the device.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct HostTransfer {
+    /// As they lie on the device.
+    pub bytes: u64,
+    /// By the host's clock, with the wait for the device.
+    pub time: Duration,
+}
+
+/// One dispatch of a [`Profile`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DispatchProfile {
+    /// What it does.
+    pub info: DispatchInfo,
+    /// From the start of the first dispatch, by the device's clock.
+    pub start: Duration,
+    /// By the device's clock.
+    pub time: Duration,
+    /// The arithmetic that its result needs. A multiply-add is two, and any other function one. A custom kernel's is
+    /// not known, and counts as none.
+    pub flops: u64,
+    /// What it must read and write, with each element counted once.
+    pub bytes: u64,
+    /// Whether it is a product of f16, which has a peak of its own.
+    pub(super) is_half: bool,
+}
+
+impl Profile {
+    /// The sum of the dispatches' times.
+    pub fn device_time(&self) -> Duration {
+        self.dispatches.iter().map(|dispatch| dispatch.time).sum()
+    }
+}
+
+impl DispatchProfile {
+    /// Its FLOP/s.
+    pub fn flops_per_second(&self) -> f64 {
+        self.flops as f64 / self.seconds()
+    }
+
+    /// Its bytes a second.
+    pub fn bytes_per_second(&self) -> f64 {
+        self.bytes as f64 / self.seconds()
+    }
+
+    /// Its arithmetic intensity.
+    pub fn flops_per_byte(&self) -> f64 {
+        self.flops as f64 / self.bytes.max(1) as f64
+    }
+
+    /// A clock that is coarse may give no time at all.
+    pub(super) fn seconds(&self) -> f64 {
+        self.time.as_secs_f64().max(1e-9)
+    }
+}
+
+impl Session {
+    /// Runs, and times each dispatch by the device's clock. It needs the `timestamps` feature of
+    /// [`AdapterInfo`](crate::AdapterInfo), and costs other runs nothing.
+    ///
+    /// It is a whole run, so it moves any state on. Each dispatch has a pass to itself and none overlap, so
+    /// together they take longer than in a plain run. A GPU needs a second of work to reach its clock rate.
+    ///
+    /// ```
+    /// use tilewright::{DType, Gpu, Graph, Tensor};
+    ///
+    /// let (gpu, g) = (Gpu::new()?, Graph::new());
+    /// let x = g.input("x", DType::F32, [64, 64]);
+    /// g.output("y", x.matmul(x).relu().softmax(-1));
+    ///
+    /// let profile = gpu.compile(g)?.profile(&[("x", &Tensor::new([64, 64], vec![0.5_f32; 4096])?)])?;
+    /// for dispatch in &profile.dispatches {
+    ///     println!("{} took {:?}, for {:?}", dispatch.info.kernel, dispatch.time, dispatch.info.nodes);
+    /// }
+    /// # Ok::<(), tilewright::Error>(())
+    /// ```
+    #[cfg(not(target_family = "wasm"))]
+    pub fn profile(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Profile> {
+        pollster::block_on(self.profile_async(inputs))
+    }
+
+    /// The async form of [`profile`](Self::profile).
+    pub async fn profile_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Profile> {
+        self.gpu().check_timestamps()?;
+        let mut profiler = Profiler::default();
+        self.execute(inputs, Delivery::Host, &mut profiler).await?;
+        let (spent, peak_bytes) = (&self.preparer.spent, self.gpu().usage().peak_bytes);
+        let weights = HostTransfer { bytes: spent.weight_bytes, time: spent.on_weights };
+        Ok(Profile { weights, compile_time: spent.on_shaders, peak_bytes, ..profiler.profile })
+    }
+}
+
+#[derive(Default)]
+struct Profiler {
+    profile: Profile,
+    /// When the first dispatch began.
+    zero: Option<u64>,
+}
+
+impl Runner for Profiler {
+    async fn run(&mut self, run: Run<'_>, receive: impl FnMut(usize, &[u8])) -> Result<Option<Duration>> {
+        let (Run { gpu, plan, mut recording, .. }, profile) = (run, &mut self.profile);
+        gpu.wait_async().await?;
+        let (writes, start) = (take(&mut recording.writes), Instant::now());
+        profile.inputs.bytes += writes.iter().map(|(.., bytes)| bytes.len() as u64).sum::<u64>();
+        gpu.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
+        gpu.wait_async().await?;
+        profile.inputs.time += start.elapsed();
+
+        let mut launches = take(&mut recording.launches);
+        for (index, span) in gpu.time_each(&mut Vec::from_iter(launches.chunks_mut(1))).await?.into_iter().enumerate() {
+            let (dispatch, zero) = (&plan.dispatches[index], *self.zero.get_or_insert(span.start));
+            profile.dispatches.push(DispatchProfile {
+                info: plan.describe(index),
+                start: Duration::from_nanos(span.start.saturating_sub(zero)),
+                time: Duration::from_nanos(span.end - span.start),
+                flops: dispatch.flops,
+                bytes: dispatch.bytes,
+                is_half: is_half(plan, dispatch.job),
+            });
+        }
+
+        let start = Instant::now();
+        profile.outputs.bytes += recording.reads.iter().map(|(.., len)| len).sum::<u64>();
+        gpu.submit(recording, receive).await?;
+        profile.outputs.time += start.elapsed();
+        Ok(None)
+    }
+}
+
+fn is_half(plan: &Plan, job: Job) -> bool {
+    use crate::graph::Op::{Conv, MatMul};
+    let Job::Compute(id) = job else { return false };
+    let node = &plan.program.nodes[id];
+    matches!(node.op, MatMul | Conv(_)) && plan.program.dtype(&node.inputs[0]) == DType::F16
+}

@@ -1,0 +1,215 @@
+//! Encodes a recording, submits it, and reads back what it asks for with one wait.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::time::Duration;
+
+use futures_channel::oneshot;
+
+use super::{BindGroup, Buffer, Gpu, Pipeline, Purpose, lock};
+use crate::compile::plan::MOST_WORK;
+use crate::error::Result;
+
+/// A caller who never waits is held back once this many submissions are queued.
+const MOST_IN_FLIGHT: usize = 64;
+/// The launches in a run's first submission. Encoding one takes about a third of the time of the shortest
+/// dispatch, so each submission can have that many times more, and the device never waits.
+const FIRST_LAUNCHES: usize = 12;
+const GROWTH: usize = 3;
+
+/// One run, as plain data: the writes, then the launches, then the reads.
+#[derive(Default)]
+pub(crate) struct Recording<'a> {
+    /// A buffer, an offset in it, and bytes.
+    pub writes: Vec<(&'a Buffer, u64, Cow<'a, [u8]>)>,
+    pub launches: Vec<Launch<'a>>,
+    /// A buffer, a readback buffer to pass through, and a number of bytes.
+    pub reads: Vec<(&'a Buffer, &'a Buffer, u64)>,
+    /// A readback buffer for two timestamps, to time the launches with.
+    pub timer: Option<&'a Buffer>,
+}
+
+pub(crate) struct Launch<'a> {
+    pub pipeline: &'a Pipeline,
+    pub bind_group: &'a mut BindGroup,
+    pub uniforms: (&'a Buffer, Range<u64>),
+    pub buffers: Vec<&'a Buffer>,
+    /// See [`Dispatch::bound_bytes`](crate::compile::plan::Dispatch::bound_bytes).
+    pub bound_bytes: &'a [u64],
+    pub grid: [u32; 3],
+    pub work: u64,
+}
+
+pub(super) type Mapping = oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>;
+
+/// A submission, and what comes back from it.
+pub(crate) struct Awaited {
+    submission: Option<wgpu::SubmissionIndex>,
+    /// The reads, and then any timer.
+    mapped: Vec<(Buffer, u64, Mapping)>,
+    reads: usize,
+}
+
+impl Recording<'_> {
+    /// All that it uses on the device.
+    pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        let bound = self.launches.iter().flat_map(|launch| launch.buffers.iter().copied().chain([launch.uniforms.0]));
+        bound.chain(self.writes.iter().map(|write| write.0)).chain(self.reads.iter().map(|read| read.0))
+    }
+}
+
+impl Gpu {
+    /// Submits `recording`. If it reads or times anything, waits for that, and hands `receive` the
+    /// bytes of each read.
+    pub(crate) async fn submit(
+        &self,
+        recording: Recording<'_>,
+        receive: impl FnMut(usize, &[u8]),
+    ) -> Result<Option<Duration>> {
+        let awaited = self.begin(recording).await?;
+        self.finish(awaited, receive).await
+    }
+
+    /// The first half of [`submit`](Self::submit), which does not wait.
+    pub(crate) async fn begin(&self, mut recording: Recording<'_>) -> Result<Awaited> {
+        let submission = self.scoped(|| "submitting a run".into(), || self.encode(&mut recording)).await?;
+        let map = |(readback, len): (&Buffer, u64)| {
+            let (sender, receiver) = oneshot::channel();
+            readback.raw().map_async(wgpu::MapMode::Read, ..padded(len), move |outcome| _ = sender.send(outcome));
+            (readback.clone(), len, receiver)
+        };
+        let reads = recording.reads.iter().map(|&(_, readback, len)| (readback, len));
+        let mapped = reads.chain(recording.timer.map(|readback| (readback, 16))).map(map).collect();
+        Ok(Awaited { submission, mapped, reads: recording.reads.len() })
+    }
+
+    pub(crate) async fn finish(
+        &self,
+        Awaited { submission, mapped, reads }: Awaited,
+        mut receive: impl FnMut(usize, &[u8]),
+    ) -> Result<Option<Duration>> {
+        if mapped.is_empty() {
+            return self.hold_back(submission).map(|()| None);
+        }
+        self.drive(submission)?;
+        let mut elapsed = None;
+        for (index, (readback, len, arrival)) in mapped.into_iter().enumerate() {
+            let failed = |reason: String| self.failure("reading a result", reason);
+            arrival.await.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))?;
+            {
+                let bytes =
+                    readback.raw().get_mapped_range(..padded(len)).map_err(|error| failed(error.to_string()))?;
+                if index < reads {
+                    receive(index, &bytes[..len as usize]);
+                } else {
+                    let [start, end]: [u64; 2] = bytemuck::pod_read_unaligned(&bytes);
+                    let nanoseconds = end.saturating_sub(start) as f64 * f64::from(self.0.queue.get_timestamp_period());
+                    elapsed = Some(Duration::from_nanos(nanoseconds as u64));
+                }
+            }
+            readback.raw().unmap();
+        }
+        Ok(elapsed)
+    }
+
+    /// Hands `receive` the first `len` bytes of a buffer.
+    pub(crate) async fn read(&self, buffer: &Buffer, len: u64, mut receive: impl FnMut(&[u8])) -> Result<()> {
+        let readback = self.allocate(padded(len), Purpose::Readback).await?;
+        let recording = Recording { reads: vec![(buffer, &readback, len)], ..Recording::default() };
+        self.submit(recording, |_, bytes| receive(bytes)).await.map(drop)
+    }
+
+    /// Waits until all that has been submitted is done.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn wait(&self) -> Result<()> {
+        pollster::block_on(self.wait_async())
+    }
+
+    /// Waits until all that has been submitted is done.
+    pub async fn wait_async(&self) -> Result<()> {
+        let (sender, done) = oneshot::channel();
+        self.0.queue.on_submitted_work_done(move || _ = sender.send(()));
+        self.drive(None)?;
+        done.await.map_err(|error| self.failure("waiting for a run", error))
+    }
+
+    fn hold_back(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        let mut in_flight = lock(&self.0.in_flight);
+        in_flight.extend(submission);
+        let oldest = if in_flight.len() > MOST_IN_FLIGHT { in_flight.pop_front() } else { None };
+        drop(in_flight);
+        oldest.map_or(Ok(()), |oldest| self.drive(Some(oldest)))
+    }
+
+    /// Submits in pieces, so that the device starts while the rest is encoded. A limit on the work of
+    /// each keeps the watchdog quiet.
+    fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
+        let (device, queue) = (&self.0.device, &self.0.queue);
+        recording.writes.iter().for_each(|(buffer, offset, bytes)| self.write(buffer.raw(), *offset, bytes));
+        let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+        let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
+
+        let (mut rest, mut first) = (&mut recording.launches[..], true);
+        // The gaps between pieces would count in a timing, and a caller who does not wait gains nothing.
+        let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_LAUNCHES };
+        let mut encoder = loop {
+            let count = fitting(rest.iter().map(|launch| launch.work)).min(piece);
+            piece = piece.saturating_mul(GROWTH);
+            let (launches, after) = rest.split_at_mut(count);
+            let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
+                wgpu::ComputePassTimestampWrites {
+                    query_set,
+                    beginning_of_pass_write_index: first.then_some(0),
+                    end_of_pass_write_index: after.is_empty().then_some(1),
+                }
+            });
+            let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
+            self.launch(&mut encoder, launches, timestamp_writes);
+            if after.is_empty() {
+                break encoder;
+            }
+            queue.submit([encoder.finish()]);
+            (rest, first) = (after, false);
+        };
+
+        for &(buffer, readback, len) in &recording.reads {
+            encoder.copy_buffer_to_buffer(buffer.raw(), buffer.offset(), readback.raw(), 0, padded(len));
+        }
+        if let Some((timestamps, readback)) = timestamps.zip(recording.timer) {
+            let resolved = self.create_buffer(16, Purpose::Timestamps);
+            encoder.resolve_query_set(&timestamps, 0..2, &resolved, 0);
+            encoder.copy_buffer_to_buffer(&resolved, 0, readback.raw(), 0, 16);
+        }
+        queue.submit([encoder.finish()])
+    }
+
+    /// In one pass.
+    pub(super) fn launch(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        launches: &mut [Launch<'_>],
+        timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
+    ) {
+        let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+        for launch in launches {
+            pass.set_pipeline(&launch.pipeline.raw);
+            pass.set_bind_group(0, launch.bind(self), &[]);
+            pass.dispatch_workgroups(launch.grid[0], launch.grid[1], launch.grid[2]);
+        }
+    }
+}
+
+/// How many of the first pieces of work one submission has time for: at least one, if there is any.
+pub(super) fn fitting(works: impl Iterator<Item = u64>) -> usize {
+    let mut total = 0;
+    let fits = |&(index, work): &(usize, u64)| {
+        total += work;
+        index == 0 || total <= MOST_WORK
+    };
+    works.enumerate().take_while(fits).count()
+}
+
+/// Copies and maps take whole words, and at least one.
+pub(super) fn padded(len: u64) -> u64 {
+    len.max(1).next_multiple_of(4)
+}

@@ -1,0 +1,204 @@
+//! Tensors that stay on the device, and how tensors get there and back.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::compile::plan::Transfer;
+use crate::error::{Error, Result};
+use crate::graph::Port;
+use crate::kernels::storage::Storage;
+use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording};
+use crate::tensor::{Constant, DType, Tensor};
+
+/// A tensor in device memory, which any session of the same [`Gpu`] takes as an input without a
+/// copy. Its clones share their memory, which only an app that has [its buffer](crate::wgpu31::buffer) can change.
+#[derive(Clone)]
+pub struct DeviceTensor {
+    pub(crate) gpu: Gpu,
+    pub(crate) transfer: Transfer,
+    pub(crate) buffers: Vec<Buffer>,
+}
+
+/// What a run takes: a [`Tensor`] or a [`DeviceTensor`].
+pub trait Input: sealed::Sealed {}
+
+pub(super) mod sealed {
+    #[derive(Clone, Copy)]
+    pub enum Given<'a> {
+        Host(&'a super::Tensor),
+        Device(&'a super::DeviceTensor),
+    }
+
+    /// Lets a run's future move between threads, where a device can.
+    #[cfg(not(target_family = "wasm"))]
+    pub use Sync as Shareable;
+    #[cfg(target_family = "wasm")]
+    pub use std::any::Any as Shareable;
+
+    pub trait Sealed: Shareable {
+        fn given(&self) -> Given<'_>;
+    }
+}
+use sealed::{Given, Sealed};
+
+impl Input for Tensor {}
+impl Sealed for Tensor {
+    fn given(&self) -> Given<'_> {
+        Given::Host(self)
+    }
+}
+
+impl Input for DeviceTensor {}
+impl Sealed for DeviceTensor {
+    fn given(&self) -> Given<'_> {
+        Given::Device(self)
+    }
+}
+
+/// Refuses an app's buffer that the host cannot read.
+pub(crate) fn readable(input: &dyn Input) -> Result<()> {
+    match input.given() {
+        Given::Device(tensor) if !tensor.buffers.iter().all(Buffer::is_readable) => {
+            Err(Error::Tensor { reason: "its buffer needs COPY_SRC usage for the host to read it".into() })
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Given<'_> {
+    pub(super) fn device_bytes(self) -> u64 {
+        if let Self::Device(tensor) = self { tensor.transfer.buffer_bytes().sum() } else { 0 }
+    }
+
+    pub(super) fn port(self, name: &str) -> Port {
+        let (dtype, shape) = match self {
+            Self::Host(tensor) => (tensor.dtype(), tensor.shape()),
+            Self::Device(tensor) => (tensor.dtype(), tensor.shape()),
+        };
+        Port { name: name.to_owned(), dtype, shape: shape.to_vec() }
+    }
+}
+
+impl Gpu {
+    /// Copies a tensor to the device.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn upload(&self, tensor: &Tensor) -> Result<DeviceTensor> {
+        pollster::block_on(self.upload_async(tensor))
+    }
+
+    /// Copies a tensor to the device.
+    pub async fn upload_async(&self, tensor: &Tensor) -> Result<DeviceTensor> {
+        let transfer = Transfer::new(Given::Host(tensor).port(""), self.capabilities());
+        let mut buffers = Vec::new();
+        for piece in &transfer.pieces {
+            buffers.push(self.store(&Constant::from(tensor).part(piece.clone()), transfer.storage).await?);
+        }
+        self.submit(Recording::default(), |_, _| {}).await?;
+        Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
+    }
+
+    /// A tensor of zeros, for which nothing is copied.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn zeros(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<DeviceTensor> {
+        pollster::block_on(self.zeros_async(dtype, shape))
+    }
+
+    /// A tensor of zeros, for which nothing is copied.
+    pub async fn zeros_async(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<DeviceTensor> {
+        let transfer = Transfer::unnamed(dtype, shape.as_ref(), self.capabilities())?;
+        let mut buffers = Vec::new();
+        for bytes in transfer.buffer_bytes() {
+            buffers.push(self.allocate(bytes, Purpose::Tensor).await?);
+        }
+        Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
+    }
+
+    /// A new buffer that holds `constant` by the next submission. The host never holds more than a chunk of it.
+    pub(super) async fn store(&self, constant: &Constant, storage: Storage) -> Result<Buffer> {
+        const CHUNK: usize = 4 << 20;
+        /// A submission takes time for every buffer that is alive, so up to this many elements get none of their own.
+        const SMALL: usize = 4096;
+        let len = if constant.is_count() { 0 } else { constant.len() };
+        let buffer = self.allocate(storage.buffer_bytes(len), Purpose::Tensor).await?;
+        for start in (0..len).step_by(CHUNK) {
+            let bytes = constant.patiently(|| constant.bytes(start..len.min(start + CHUNK))).await?;
+            if len <= SMALL {
+                return self.write_later(&buffer, &storage.encode(&bytes)).await.map(|()| buffer);
+            }
+            let writes = vec![(&buffer, storage.data_bytes(start), storage.encode(&bytes))];
+            self.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
+            if len > CHUNK {
+                self.wait_async().await?;
+            }
+        }
+        Ok(buffer)
+    }
+}
+
+impl DeviceTensor {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.transfer.port.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.transfer.port.shape
+    }
+
+    /// Copies the tensor to the host, after the run that makes it.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn read(&self) -> Result<Tensor> {
+        pollster::block_on(self.read_async())
+    }
+
+    /// Copies the tensor to the host, after the run that makes it.
+    pub async fn read_async(&self) -> Result<Tensor> {
+        readable(self)?;
+        let mut arriving = Arriving::new(&self.transfer);
+        for (buffer, len) in self.buffers.iter().zip(self.transfer.data_bytes()) {
+            self.gpu.read(buffer, len, |bytes| arriving.receive(bytes)).await?;
+        }
+        arriving.finish()
+    }
+}
+
+impl fmt::Debug for DeviceTensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceTensor({} {:?})", self.dtype(), self.shape())
+    }
+}
+
+/// The bytes for each of a transfer's buffers.
+pub(super) fn departing<'a>(transfer: &Transfer, tensor: &'a Tensor) -> impl Iterator<Item = Cow<'a, [u8]>> {
+    let size = tensor.dtype().size();
+    transfer
+        .pieces
+        .iter()
+        .map(move |piece| transfer.storage.encode(&tensor.as_bytes()[piece.start * size..piece.end * size]))
+}
+
+/// A tensor that comes back from the device piece by piece.
+pub(super) struct Arriving<'a> {
+    transfer: &'a Transfer,
+    bytes: Vec<u8>,
+    whole: Option<Result<Tensor>>,
+}
+
+impl<'a> Arriving<'a> {
+    pub fn new(transfer: &'a Transfer) -> Self {
+        Self { transfer, bytes: Vec::new(), whole: None }
+    }
+
+    pub fn receive(&mut self, piece: &[u8]) {
+        // The usual single piece is decoded straight from the mapped buffer.
+        match self.transfer.pieces.len() {
+            1 => self.whole = Some(self.transfer.storage.decode(&self.transfer.port.shape, piece)),
+            _ => self.bytes.extend_from_slice(piece),
+        }
+    }
+
+    pub fn finish(self) -> Result<Tensor> {
+        self.whole.unwrap_or_else(|| self.transfer.storage.decode(&self.transfer.port.shape, &self.bytes))
+    }
+}

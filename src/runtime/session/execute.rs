@@ -1,0 +1,204 @@
+//! One run of a prepared plan.
+
+use std::time::Duration;
+
+use super::Outputs;
+use super::device_tensor::sealed::Given;
+use super::device_tensor::{Arriving, DeviceTensor, departing};
+use super::pool::Pool;
+use super::prepare::{Prepared, Step};
+use super::runner::{Run, Runner};
+use crate::compile::plan::{Dispatch, Place, Plan};
+use crate::error::Result;
+use crate::runtime::gpu::{Buffer, Launch, Purpose, Recording};
+
+/// What the caller wants of a run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Delivery {
+    Host,
+    Device,
+    Time,
+    /// The first output on the host, and the rest on the device.
+    Answer,
+}
+
+impl Delivery {
+    /// How many of the outputs, from the first on, go to the host.
+    fn read(self, plan: &Plan) -> usize {
+        match self {
+            Self::Host => plan.outputs.len(),
+            Self::Answer => 1,
+            Self::Device | Self::Time => 0,
+        }
+    }
+}
+
+/// Only what was asked for is filled.
+pub(crate) struct Finished {
+    pub host: Outputs,
+    pub device: Outputs<DeviceTensor>,
+    pub elapsed: Option<Duration>,
+}
+
+/// The buffers of one run that are not the pool's own.
+#[derive(Default)]
+struct Bound<'a> {
+    /// In the plan's order.
+    inputs: Vec<Given<'a>>,
+    /// How many outputs go to the host.
+    read: usize,
+    /// The rest, which are left on the device.
+    outputs: Vec<DeviceTensor>,
+    states: Vec<Buffer>,
+    /// What the host reads: a place, the buffer that it passes through, and its bytes.
+    reads: Vec<(Place, Buffer, u64)>,
+    timer: Option<Buffer>,
+}
+
+/// The buffer for each of a plan's places, in one run.
+#[derive(Clone, Copy)]
+pub(crate) struct Buffers<'a> {
+    bound: &'a Bound<'a>,
+    weights: &'a [Buffer],
+    pool: &'a Pool,
+}
+
+impl<'a> Buffers<'a> {
+    pub fn get(self, place: Place) -> &'a Buffer {
+        let Bound { inputs, read, outputs, states, .. } = self.bound;
+        match place {
+            Place::Input { index, piece } if let Given::Device(tensor) = inputs[index] => &tensor.buffers[piece],
+            Place::Output { index, piece } if index >= *read => &outputs[index - read].buffers[piece],
+            Place::State(index) => &states[index],
+            Place::Weight(index) => &self.weights[index],
+            _ => &self.pool.tensors[&place],
+        }
+    }
+}
+
+/// `inputs` must hold each of the plan's, with its dtype and shape.
+pub(super) async fn run(
+    prepared: &mut Prepared,
+    pool: &mut Pool,
+    inputs: &[(&str, Given<'_>)],
+    delivery: Delivery,
+    runner: &mut impl Runner,
+) -> Result<Finished> {
+    let Prepared { plan, steps, uniforms, weights, .. } = prepared;
+    pool.state_fault.check()?;
+    let mut is_released = false;
+    let bound = loop {
+        match bind(plan, pool, inputs, delivery, runner).await {
+            // Other plans may have left the pool larger than this one needs.
+            Err(error) if error.is_of_memory() => {
+                pool.release();
+                if std::mem::replace(&mut is_released, true) {
+                    return Err(error);
+                }
+            }
+            outcome => break outcome?,
+        }
+    };
+    let (read, buffers) = (bound.read, Buffers { bound: &bound, weights, pool });
+    let buffer = |place| buffers.get(place);
+
+    let mut recording = Recording { timer: bound.timer.as_ref(), ..Recording::default() };
+    for (index, (transfer, given)) in plan.inputs.iter().zip(&bound.inputs).enumerate() {
+        if let Given::Host(tensor) = given {
+            let pieces = departing(transfer, tensor).enumerate();
+            recording.writes.extend(pieces.map(|(piece, bytes)| (buffer(Place::Input { index, piece }), 0, bytes)));
+        }
+    }
+    for (Dispatch { places, bound_bytes, grid, work, .. }, Step { pipeline, uniforms: range, bind_group }) in
+        plan.dispatches.iter().zip(steps)
+    {
+        recording.launches.push(Launch {
+            pipeline,
+            bind_group,
+            uniforms: (uniforms, range.clone()),
+            buffers: places.iter().copied().map(buffer).collect(),
+            bound_bytes,
+            grid: *grid,
+            work: *work,
+        });
+    }
+    recording.reads.extend(bound.reads.iter().map(|(place, readback, len)| (buffer(*place), readback, *len)));
+
+    runner.check(plan, buffers)?;
+
+    let mut arriving: Vec<Arriving> = plan.outputs.iter().take(read).map(Arriving::new).collect();
+    let mut code = 0_u32;
+    let receive = |read: usize, bytes: &[u8]| match bound.reads[read].0 {
+        Place::Output { index, .. } => arriving[index].receive(bytes),
+        _ => code = bytemuck::pod_read_unaligned(bytes),
+    };
+    let state_fault = plan.program.assigns_users_state().then(|| pool.state_fault.clone());
+    let run = Run { gpu: &pool.gpu, plan, recording, buffers, state_fault: state_fault.clone() };
+    let outcome = runner.run(run, receive).await;
+    if outcome.is_ok() {
+        pool.readbacks.extend(bound.reads.into_iter().map(|(place, readback, _)| (place, readback)));
+    }
+    let outcome =
+        outcome.and_then(|elapsed| if code == 0 { Ok(elapsed) } else { Err(plan.errors[code as usize - 1].clone()) });
+    let elapsed = outcome.inspect_err(|error| {
+        // The next run gets a new status word, which is zero.
+        pool.tensors.remove(&Place::Status);
+        state_fault.iter().for_each(|fault| fault.record(error));
+    })?;
+
+    let names = || plan.outputs.iter().map(|output| output.port.name.clone());
+    let host = names().zip(arriving).map(|(name, arriving)| Ok((name, arriving.finish()?))).collect::<Result<_>>()?;
+    Ok(Finished { host: Outputs(host), device: Outputs(names().skip(read).zip(bound.outputs).collect()), elapsed })
+}
+
+/// Finds a buffer for each of the plan's places. On a warm run all of them are there.
+async fn bind<'a>(
+    plan: &Plan,
+    pool: &mut Pool,
+    inputs: &[(&str, Given<'a>)],
+    delivery: Delivery,
+    runner: &mut impl Runner,
+) -> Result<Bound<'a>> {
+    let mut bound = Bound { read: delivery.read(plan), ..Bound::default() };
+    for (slot, &bytes) in plan.scratch.iter().enumerate() {
+        pool.reserve(Place::Scratch(slot), bytes).await?;
+    }
+    for (index, transfer) in plan.inputs.iter().enumerate() {
+        let (_, given) =
+            inputs.iter().find(|(name, _)| *name == transfer.port.name).expect("the plan is for these inputs");
+        bound.inputs.push(*given);
+        if let Given::Host(_) = given {
+            for (piece, bytes) in transfer.buffer_bytes().enumerate() {
+                pool.reserve(Place::Input { index, piece }, bytes).await?;
+            }
+        }
+    }
+    for transfer in &plan.states {
+        bound.states.push(pool.state(transfer).await?);
+    }
+    for (index, transfer) in plan.outputs.iter().enumerate() {
+        let mut buffers = Vec::new();
+        for (piece, (bytes, len)) in transfer.buffer_bytes().zip(transfer.data_bytes()).enumerate() {
+            let place = Place::Output { index, piece };
+            if index < bound.read {
+                pool.reserve(place, bytes).await?;
+                bound.reads.push((place, pool.take_readback(place, bytes).await?, len));
+            } else if let Some(buffer) = runner.buffer_for(transfer)? {
+                buffers.push(buffer);
+            } else {
+                buffers.push(pool.lend(bytes).await?);
+            }
+        }
+        if index >= bound.read {
+            bound.outputs.push(DeviceTensor { gpu: pool.gpu.clone(), transfer: transfer.clone(), buffers });
+        }
+    }
+    if !plan.errors.is_empty() {
+        pool.reserve(Place::Status, 4).await?;
+        bound.reads.push((Place::Status, pool.take_readback(Place::Status, 4).await?, 4));
+    }
+    if delivery == Delivery::Time {
+        bound.timer = Some(pool.gpu.allocate(16, Purpose::Readback).await?);
+    }
+    Ok(bound)
+}

@@ -1,0 +1,190 @@
+//! Gives a plan its pipelines, uniforms and weights.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use web_time::Instant;
+
+use super::execute::{self, Delivery};
+use super::pool::Pool;
+use super::runner::Submit;
+use super::surveys::{Survey, Surveys};
+use crate::compile::passes::{self, PASSES, Pass};
+use crate::compile::plan::{self, Plan, Recipe, Weight};
+use crate::error::Result;
+use crate::graph::Program;
+use crate::kernels::capabilities::Capabilities;
+use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffer};
+use crate::support::progress::{Listener, Progress, Task};
+use crate::tensor::WeightKey;
+
+/// The largest alignment that WebGPU may ask of a uniform's offset.
+const UNIFORM_ALIGNMENT: usize = 256;
+
+pub(super) struct Prepared {
+    pub plan: Plan,
+    /// One for each dispatch.
+    pub steps: Vec<Step>,
+    pub uniforms: Buffer,
+    pub weights: Vec<Buffer>,
+    _surveys: Vec<Arc<Survey>>,
+}
+
+pub(super) struct Step {
+    pub pipeline: Pipeline,
+    pub uniforms: Range<u64>,
+    pub bind_group: BindGroup,
+}
+
+/// What a session's plans have cost so far.
+#[derive(Default)]
+pub(crate) struct Spent {
+    pub weight_bytes: u64,
+    pub on_weights: Duration,
+    pub on_shaders: Duration,
+}
+
+pub(crate) struct Preparer {
+    gpu: Gpu,
+    pub passes: Vec<Pass>,
+    /// What to plan with, in place of the device's own, during a tuning.
+    pub trial: Option<Capabilities>,
+    pub listener: Listener,
+    pub spent: Spent,
+    /// Where its plans are written, if anywhere.
+    #[cfg_attr(target_family = "wasm", allow(dead_code, reason = "a browser has no folders"))]
+    pub dump: Option<PathBuf>,
+    /// A weight stays on the device for as long as a cached plan holds it.
+    weights: HashMap<WeightKey, WeakBuffer>,
+    surveys: Surveys,
+}
+
+impl Preparer {
+    pub(super) fn new(gpu: &Gpu) -> Self {
+        let ((spent, weights, surveys), dump) = (Default::default(), gpu.dump_folder().map(PathBuf::from));
+        Self {
+            gpu: gpu.clone(),
+            passes: PASSES.to_vec(),
+            trial: None,
+            listener: Box::new(|_| {}),
+            spent,
+            dump,
+            weights,
+            surveys,
+        }
+    }
+
+    /// `at_hand` is the device memory in use that a run can take its inputs, state and scratch from.
+    pub(super) async fn prepare(&mut self, mut program: Program, at_hand: u64) -> Result<Prepared> {
+        let surveys = self.surveys.apply(&mut program, self.gpu.capabilities()).await?;
+        self.weights.retain(|_, weight| weight.upgrade().is_some());
+        let (plan, start) = (self.plan("plan", program, &self.passes)?, Instant::now());
+        let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
+        let missing: u64 = missing.map(|weight| weight.bytes).sum();
+        let needed = self.gpu.usage().bytes + missing + plan.working_bytes().saturating_sub(at_hand);
+        self.gpu.check_budget(plan.program.labels.first().map_or("the model", String::as_str), needed)?;
+
+        let mut compiling = self.gpu.start_compiling(plan.dispatches.iter().map(|dispatch| &dispatch.shader));
+        let mut progress = self.begin(Task::Uploading, missing);
+        // Derived weights come first, so that the room that their making takes is not on top of all the rest.
+        let mut order: Vec<&Weight> = plan.weights.iter().collect();
+        order.sort_by_key(|weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
+        let mut held = Vec::new();
+        for weight in order {
+            if self.resident(weight).is_none() {
+                held.push(match &weight.recipe {
+                    Recipe::Derive(derived) => self.derive(weight, derived.program.clone()).await?,
+                    Recipe::Upload(..) => self.upload(weight).await?,
+                });
+                self.advance(&mut progress, weight.bytes);
+            }
+        }
+        let weights =
+            plan.weights.iter().map(|weight| self.resident(weight).expect("a plan or `held` has it")).collect();
+        self.spent.weight_bytes += progress.total;
+        self.spent.on_weights += start.elapsed();
+
+        let start = Instant::now();
+        let mut progress = self.begin(Task::Compiling, compiling.count as u64);
+        while progress.done < progress.total {
+            compiling.one_more().await?;
+            self.advance(&mut progress, 1);
+        }
+        self.spent.on_shaders += start.elapsed();
+        Ok(Prepared { _surveys: surveys, ..self.compile(plan, weights).await? })
+    }
+
+    /// `kind` starts the name of its dump.
+    fn plan(&self, kind: &str, program: Program, passes: &[Pass]) -> Result<Plan> {
+        let plan = plan::plan(program, passes, &self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()))?;
+        log::debug!("{kind}: {plan}");
+        #[cfg(not(target_family = "wasm"))]
+        if let Some(folder) = &self.dump {
+            super::dump::write(&plan, kind, folder)?;
+        }
+        Ok(plan)
+    }
+
+    fn begin(&mut self, task: Task, total: u64) -> Progress {
+        let mut progress = Progress { task, done: 0, total };
+        if total > 0 {
+            self.advance(&mut progress, 0);
+        }
+        progress
+    }
+
+    fn advance(&mut self, progress: &mut Progress, by: u64) {
+        progress.done += by;
+        (self.listener)(*progress);
+    }
+
+    fn resident(&self, weight: &Weight) -> Option<Buffer> {
+        self.weights.get(&weight.key)?.upgrade()
+    }
+
+    /// A weight that is on the device already, or only has to be copied there.
+    async fn upload(&mut self, weight: &Weight) -> Result<Buffer> {
+        let buffer = match (self.resident(weight), &weight.recipe) {
+            (Some(buffer), _) => return Ok(buffer),
+            (None, Recipe::Upload(constant, storage)) => self.gpu.store(constant, *storage).await?,
+            (None, Recipe::Derive(_)) => unreachable!("a derived weight's own program derives none"),
+        };
+        self.weights.insert(weight.key, buffer.downgrade());
+        Ok(buffer)
+    }
+
+    /// Runs a weight's program. What it reads is freed afterwards, unless a plan holds that too.
+    async fn derive(&mut self, weight: &Weight, program: Program) -> Result<Buffer> {
+        let plan = self.plan("weight", program, &passes::for_derived(&self.passes))?;
+        let mut sources = Vec::new();
+        for source in &plan.weights {
+            sources.push(self.upload(source).await?);
+        }
+        let mut prepared = self.compile(plan, sources).await?;
+        let mut finished =
+            execute::run(&mut prepared, &mut Pool::new(&self.gpu), &[], Delivery::Device, &mut Submit).await?;
+        let buffer = finished.device.0.remove(0).1.buffers.remove(0);
+        self.weights.insert(weight.key, buffer.downgrade());
+        Ok(buffer)
+    }
+
+    async fn compile(&mut self, plan: Plan, weights: Vec<Buffer>) -> Result<Prepared> {
+        let (mut steps, mut bytes) = (Vec::new(), Vec::<u8>::new());
+        for dispatch in &plan.dispatches {
+            let start = bytes.len() as u64;
+            bytes.extend(bytemuck::cast_slice(&dispatch.params));
+            bytes.resize(bytes.len().next_multiple_of(UNIFORM_ALIGNMENT), 0);
+            let pipeline = self.gpu.pipeline(&dispatch.shader).await?;
+            steps.push(Step { pipeline, uniforms: start..bytes.len() as u64, bind_group: BindGroup::default() });
+        }
+        let uniforms = self.gpu.allocate(bytes.len().max(UNIFORM_ALIGNMENT) as u64, Purpose::Uniforms).await?;
+        self.gpu
+            .submit(Recording { writes: vec![(&uniforms, 0, bytes.into())], ..Recording::default() }, |_, _| {})
+            .await?;
+        Ok(Prepared { plan, steps, uniforms, weights, _surveys: Vec::new() })
+    }
+}
