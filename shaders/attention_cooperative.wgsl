@@ -129,7 +129,7 @@ fn main(
 
     // The queries stay in registers. They get there through the tile of weights. Here and below, `at` has its own
     // line because naga cannot take an index that is computed inside a cooperative load or store.
-    @unroll var own_queries: array<array<Left, QUERY_BLOCKS>, DOWN>;
+    @unroll var own_queries: array<array<MatrixA, QUERY_BLOCKS>, DOWN>;
     @unroll for (var chunk = 0u; chunk < (QUERY_BLOCKS + KEY_BLOCKS - 1u) / KEY_BLOCKS; chunk++) {
         @unroll for (var n = 0u; n < OWN_QUADS; n++) {
             let slot = thread + n * THREADS;
@@ -142,7 +142,7 @@ fn main(
             @unroll for (var i = 0u; i < DOWN; i++) {
                 @unroll for (var j = 0u; j < min(KEY_BLOCKS, QUERY_BLOCKS - chunk * KEY_BLOCKS); j++) {
                     let at = weights_at(first_line + i * SIZE, j * SIZE);
-                    own_queries[i][chunk * KEY_BLOCKS + j] = coopLoadT<Left>(&weights_tile[at], weights_stride);
+                    own_queries[i][chunk * KEY_BLOCKS + j] = coopLoadT<MatrixA>(&weights_tile[at], weights_stride);
                 }
             }
         }
@@ -158,7 +158,7 @@ fn main(
                 @unroll var products: array<Sums, DOWN>;
                 @unroll for (var k = 0u; k < QUERY_BLOCKS; k++) {
                     let at = keys_at(j * SIZE, k * SIZE);
-                    let block = coopLoad<Right>(&keys_tile[at], keys_stride);
+                    let block = coopLoad<MatrixB>(&keys_tile[at], keys_stride);
                     @unroll for (var i = 0u; i < DOWN; i++) {
                         products[i] = coopMultiplyAdd(own_queries[i][k], block, products[i]);
                     }
@@ -231,14 +231,14 @@ fn main(
         }
         @unroll for (var k = 0u; k < KEY_BLOCKS; k++) {
             if is_working(subgroup) {
-                @unroll var weights: array<Left, DOWN>;
+                @unroll var weights: array<MatrixA, DOWN>;
                 @unroll for (var i = 0u; i < DOWN; i++) {
                     let at = weights_at(first_line + i * SIZE, k * SIZE);
-                    weights[i] = coopLoadT<Left>(&weights_tile[at], weights_stride);
+                    weights[i] = coopLoadT<MatrixA>(&weights_tile[at], weights_stride);
                 }
                 @unroll for (var j = 0u; j < VALUE_BLOCKS; j++) {
                     let at = values_at(k * SIZE, j * SIZE);
-                    let block = coopLoadT<Right>(&values_tile[at], values_stride);
+                    let block = coopLoadT<MatrixB>(&values_tile[at], values_stride);
                     @unroll for (var i = 0u; i < DOWN; i++) {
                         sums[i][j] = coopMultiplyAdd(weights[i], block, sums[i][j]);
                     }

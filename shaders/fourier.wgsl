@@ -68,7 +68,7 @@ fn emit(start: u32, column: u32, bin: u32, sum: vec2f) {
     }
     let turned = {{ "times(sum, root_of_unity(bin * column, p.period))" if is_part else "sum" }};
     let value = turned * vec2f(1.0, bitcast<f32>(p.sign)) * bitcast<f32>(p.scale);
-    finish((start + (bin - p.first_bin) * p.inner) * {{ finish.lanes }}u, value{{ ".x" if finish.lanes == 1 else "" }});
+    epilogue((start + (bin - p.first_bin) * p.inner) * {{ epilogue.lanes }}u, value{{ ".x" if epilogue.lanes == 1 else "" }});
 }
 
 @compute @workgroup_size(SLOTS * MEMBERS)

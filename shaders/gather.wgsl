@@ -9,7 +9,7 @@ const THREADS = 256u;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_index(id);
-    let index = (group * THREADS + thread) * {{ finish.lanes }}u;
+    let index = (group * THREADS + thread) * {{ epilogue.lanes }}u;
     if group >= p.end_group || index >= p.len {
         return;
     }
@@ -19,9 +19,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         report();
     }
     // This binding may hold only some of the table's rows.
-    var picked = {{ vector(finish.result, finish.lanes) }}();
+    var picked = {{ vector(epilogue.result, epilogue.lanes) }}();
     if row - p.first_row < p.rows {
         picked = load_table(locate_table(index) + (row - p.first_row) * p.row_stride);
     }
-    finish(index, picked);
+    epilogue(index, picked);
 }

@@ -5,7 +5,7 @@
 #include "parts/epilogue"
 
 const THREADS = 256u;
-const LANES = {{ finish.lanes }}u;
+const LANES = {{ epilogue.lanes }}u;
 const TURNS = 4u / LANES;
 
 #if in_patches
@@ -36,7 +36,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     @unroll for (var turn = 0u; turn < TURNS; turn++) {
         let index = index_of((group * TURNS + turn) * THREADS + thread);
         if index < p.len {
-            finish(index);
+            epilogue(index);
         }
     }
 }

@@ -9,9 +9,9 @@
 const TILE_K = {{ tile_k }}u;
 const SUBGROUPS_ACROSS = {{ subgroups_across }}u;
 // The matrices in one subgroup's block.
-const DOWN = left_outers / (SUBGROUPS / SUBGROUPS_ACROSS) / SIZE;
-const ACROSS = right_outers / SUBGROUPS_ACROSS / SIZE;
-#for operand in [left, right]
+const DOWN = a_outers / (SUBGROUPS / SUBGROUPS_ACROSS) / SIZE;
+const ACROSS = b_outers / SUBGROUPS_ACROSS / SIZE;
+#for operand in [a, b]
 #filter replace("OPERAND", operand.name)
 
 // The tile's lines run along k or along outer, as they are fetched.
@@ -73,10 +73,10 @@ fn emit_strips(job: Job, thread: u32, row: u32, column: u32) {
 }
 
 #import "parts/matmul_prefetch" as prefetch
-#set widths = [left.lanes if left.lanes > 4 else 4, right.lanes if right.lanes > 4 else 4]
-#set slots = [left.tile * tile_k // widths[0] // threads, right.tile * tile_k // widths[1] // threads]
-#set down = left.tile // (subgroups // subgroups_across) // size
-#set across = right.tile // subgroups_across // size
+#set widths = [a.lanes if a.lanes > 4 else 4, b.lanes if b.lanes > 4 else 4]
+#set slots = [a.tile * tile_k // widths[0] // threads, b.tile * tile_k // widths[1] // threads]
+#set down = a.tile // (subgroups // subgroups_across) // size
+#set across = b.tile // subgroups_across // size
 {#- Where the driver picks smaller subgroups there are more of them, and the spare ones only move data. #}
 #set if_working = "if subgroup < SUBGROUPS " if subgroup_varies else ""
 #macro multiply(prefix, first, end)
@@ -105,10 +105,10 @@ fn main(
     // A step's last matrices are multiplied in the next step, while its tiles are written and first read. The
     // tensor cores would otherwise be idle then.
 #for j in range(across)
-    var last_b{{ j }} = Right();
+    var last_b{{ j }} = MatrixB();
 #endfor
 #for i in range(down)
-    var last_a{{ i }} = Left();
+    var last_a{{ i }} = MatrixA();
 #endfor
 
 {{ prefetch.begin(slots) }}
@@ -125,12 +125,12 @@ fn main(
     #set is_last = loop.last
         {{ if_working }}{
     #for j in range(across)
-            let b{{ j }}_at = right_element(corner.y + {{ j }}u * SIZE, {{ part }}u * SIZE);
-            {{ "last_" if is_last else "let " }}b{{ j }} = {{ "coopLoad" if right.along_k else "coopLoadT" }}<Right>(&right_tile[b{{ j }}_at], right_stride);
+            let b{{ j }}_at = b_element(corner.y + {{ j }}u * SIZE, {{ part }}u * SIZE);
+            {{ "last_" if is_last else "let " }}b{{ j }} = {{ "coopLoad" if b.along_k else "coopLoadT" }}<MatrixB>(&b_tile[b{{ j }}_at], b_stride);
     #endfor
     #for i in range(down)
-            let a{{ i }}_at = left_element(corner.x + {{ i }}u * SIZE, {{ part }}u * SIZE);
-            {{ "last_" if is_last else "let " }}a{{ i }} = {{ "coopLoadT" if left.along_k else "coopLoad" }}<Left>(&left_tile[a{{ i }}_at], left_stride);
+            let a{{ i }}_at = a_element(corner.x + {{ i }}u * SIZE, {{ part }}u * SIZE);
+            {{ "last_" if is_last else "let " }}a{{ i }} = {{ "coopLoadT" if a.along_k else "coopLoad" }}<MatrixA>(&a_tile[a{{ i }}_at], a_stride);
     #endfor
 {{ multiply("last_", down // 4, down) if loop.first else "" }}{{ "" if is_last else multiply("", 0, down) }}        }
 #endfor

@@ -15,10 +15,10 @@ const QUADS = TILE_K / 4u;
 // One thread's blocks.
 const BLOCKS_DOWN = {{ blocks_down }}u;
 const BLOCKS_ACROSS = {{ blocks_across }}u;
-const THREADS_DOWN = left_blocks / BLOCKS_DOWN;
-const THREADS_ACROSS = right_blocks / BLOCKS_ACROSS;
+const THREADS_DOWN = a_blocks / BLOCKS_DOWN;
+const THREADS_ACROSS = b_blocks / BLOCKS_ACROSS;
 const THREADS = THREADS_DOWN * THREADS_ACROSS;
-#for operand in [left, right]
+#for operand in [a, b]
 #filter replace("OPERAND", operand.name)
 
 const OPERAND_outers = {{ operand.tile }}u;
@@ -74,8 +74,8 @@ fn OPERAND_block(at: u32) -> Block {
 #endfor
 
 #import "parts/matmul_prefetch" as prefetch
-#set threads = left.tile * right.tile // (16 * blocks_down * blocks_across)
-#set slots = [left.tile * tile_k // 4 // threads, right.tile * tile_k // 4 // threads]
+#set threads = a.tile * b.tile // (16 * blocks_down * blocks_across)
+#set slots = [a.tile * tile_k // 4 // threads, b.tile * tile_k // 4 // threads]
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
@@ -92,8 +92,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 
 {{ prefetch.begin(slots) }}
     for (var step = 0u; step < steps; step++) {
-        let left_stage = step % 2u * (QUADS * left_outers);
-        let right_stage = step % 2u * (QUADS * right_outers);
+        let a_stage = step % 2u * (QUADS * a_outers);
+        let b_stage = step % 2u * (QUADS * b_outers);
 #call(operand, slot, number) prefetch.each_slot(slots)
         {{ operand }}_tile[{{ operand }}_stage + {{ operand }}_target({{ number }})] = {{ slot }};
 #endcall
@@ -102,13 +102,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 {{ prefetch.next(slots) }}
         @unroll for (var n = 0u; n < QUADS; n++) {
             let quad = n;
-            let left_at = left_stage + quad * left_outers + left_swizzled(quad, down);
-            let right_at = right_stage + quad * right_outers + right_swizzled(quad, across);
+            let a_at = a_stage + quad * a_outers + a_swizzled(quad, down);
+            let b_at = b_stage + quad * b_outers + b_swizzled(quad, across);
 #for i in range(blocks_down)
-            let a{{ i }} = left_block(left_at + {{ i }}u * THREADS_DOWN);
+            let a{{ i }} = a_block(a_at + {{ i }}u * THREADS_DOWN);
 #endfor
 #for j in range(blocks_across)
-            let b{{ j }} = right_block(right_at + {{ j }}u * THREADS_ACROSS);
+            let b{{ j }} = b_block(b_at + {{ j }}u * THREADS_ACROSS);
 #endfor
             @unroll for (var k = 0u; k < 4u; k++) {
 #for row in range(blocks_down * 4)

@@ -7,7 +7,7 @@
 
 #include "parts/matmul"
 
-#set has_runs = right.lanes == 16
+#set has_blocks = b.lanes == 16
 alias Vector = vec4<{{ type }}>;
 const ROWS = {{ rows }}u;
 const TEAM = {{ team }}u;
@@ -43,7 +43,7 @@ fn total_of(slot: u32, team: u32) -> Vector {
 
 // Where a quad of the turn at `k` is. The members' loads lie side by side.
 fn k_of(k: u32, quad: u32) -> u32 {
-    return k + quad * 4u / right_width * right_width * TEAM + quad * 4u % right_width;
+    return k + quad * 4u / b_width * b_width * TEAM + quad * 4u % b_width;
 }
 
 @compute @workgroup_size(THREADS)
@@ -55,51 +55,51 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let job = job_of(group);
     // Neighbouring threads read neighbours in memory.
     let thread = local % THREADS;
-    let member = {{ "thread % TEAM" if right.along_k else "thread / TEAMS" }};
-    let team = {{ "thread / TEAM" if right.along_k else "thread % TEAMS" }};
+    let member = {{ "thread % TEAM" if b.along_k else "thread / TEAMS" }};
+    let team = {{ "thread / TEAM" if b.along_k else "thread % TEAMS" }};
     let column = team * 4u;
     var sums: array<Vector, SLOTS>;
 
-    for (var k = job.k_begin + member * right_width; k < job.k_end; k += TEAM * QUADS * 4u) {
+    for (var k = job.k_begin + member * b_width; k < job.k_end; k += TEAM * QUADS * 4u) {
         var a: array<array<Vector, QUADS>, ROWS>;
         @unroll for (var quad = 0u; quad < QUADS; quad++) {
             @unroll for (var row = 0u; row < ROWS; row++) {
-#if has_runs
-                a[row][quad] = fetch_left(place_left(job, row, k), quad * 4u);
+#if has_blocks
+                a[row][quad] = fetch_a(place_a(job, row, k), quad * 4u);
 #else
-                a[row][quad] = trimmed_left(job, row, k_of(k, quad));
+                a[row][quad] = trimmed_a(job, row, k_of(k, quad));
 #endif
 #if normed
                 // A norm scales a whole row, so it can wait for the sums.
                 sums[ROWS][row] += dot(a[row][quad], a[row][quad]);
-                a[row][quad] *= load_gain({{ "k_of(k, quad)" if has_runs else "min(k_of(k, quad), p.k - 4u)" }});
+                a[row][quad] *= load_gain({{ "k_of(k, quad)" if has_blocks else "min(k_of(k, quad), p.k - 4u)" }});
 #endif
             }
         }
 
         // For each quad, four lines as the matrix lies: its columns, or else its steps of k.
         var b: array<array<Vector, 4>, QUADS>;
-#if has_runs
+#if has_blocks
         var scales = vec4f();
         var offsets = vec4f();
 #endif
         @unroll for (var line = 0u; line < 4u; line++) {
-#if has_runs
-            let run = fetch_right(place_right(job, column + line, k), 0u);
-            scales[line] = run.scale;
-            offsets[line] = run.offset;
+#if has_blocks
+            let sub_block = fetch_b(place_b(job, column + line, k), 0u);
+            scales[line] = sub_block.scale;
+            offsets[line] = sub_block.offset;
             @unroll for (var quad = 0u; quad < QUADS; quad++) {
-                b[quad][line] = right_levels(run.codes[quad]);
+                b[quad][line] = b_levels(sub_block.codes[quad]);
             }
-#elif right.lanes == 8
+#elif b.lanes == 8
             @unroll for (var pair = 0u; pair < QUADS / 2u; pair++) {
-                let bits = trimmed_right(job, column + line, k_of(k, 2u * pair));
-                b[2u * pair][line] = four_{{ right.dtype }}(bits.xy);
-                b[2u * pair + 1u][line] = four_{{ right.dtype }}(bits.zw);
+                let bits = trimmed_b(job, column + line, k_of(k, 2u * pair));
+                b[2u * pair][line] = four_{{ b.dtype }}(bits.xy);
+                b[2u * pair + 1u][line] = four_{{ b.dtype }}(bits.zw);
             }
 #else
             @unroll for (var quad = 0u; quad < QUADS; quad++) {
-                b[quad][line] = trimmed_right(job, {{ "column + line, k_of(k, quad)" if right.along_k else "column, k_of(k, quad) + line" }});
+                b[quad][line] = trimmed_b(job, {{ "column + line, k_of(k, quad)" if b.along_k else "column, k_of(k, quad) + line" }});
             }
 #endif
         }
@@ -108,14 +108,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             var products = Vector();
             @unroll for (var quad = 0u; quad < QUADS; quad++) {
                 @unroll for (var n = 0u; n < 4u; n++) {
-#if right.along_k
+#if b.along_k
                     products += a[row][quad][n] * vec4(b[quad][0][n], b[quad][1][n], b[quad][2][n], b[quad][3][n]);
 #else
                     products += a[row][quad][n] * b[quad][n];
 #endif
                 }
             }
-#if has_runs
+#if has_blocks
             products = products * scales + dot(a[row][0] + a[row][1] + a[row][2] + a[row][3], vec4f(1.0)) * offsets;
 #endif
             sums[row] += products;

@@ -12,9 +12,9 @@
 #if exponential
 {{ team.combine("team_max", "f32", "max", "subgroupShuffleXor") }}
 #endif
-#set chunk = "vec4f" if finish.lanes == 4 else "f32"
+#set chunk = "vec4f" if epilogue.lanes == 4 else "f32"
 alias Chunk = {{ chunk }};
-#if finish.lanes == 4
+#if epilogue.lanes == 4
 fn first_of(chunk: Chunk) -> f32 { return chunk.x; }
 fn sum_of(chunk: Chunk) -> f32 { return (chunk.x + chunk.y) + (chunk.z + chunk.w); }
 fn max_of(chunk: Chunk) -> f32 { return max(max(chunk.x, chunk.y), max(chunk.z, chunk.w)); }
@@ -35,7 +35,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let length = select(0u, p.length, row < p.rows);
     let start = locate_rows(min(row, p.rows - 1u));
 #for n in range(chunks)
-    let at{{ n }} = (member_of(thread) + {{ n }}u * p.team) * {{ finish.lanes }}u;
+    let at{{ n }} = (member_of(thread) + {{ n }}u * p.team) * {{ epilogue.lanes }}u;
     var x{{ n }} = Chunk();
     if at{{ n }} < length { x{{ n }} = load_input(start + at{{ n }} * p.stride); }
 #endfor
@@ -90,6 +90,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endif
 
 #for n in range(chunks)
-    if at{{ n }} < length { finish(row * p.length + at{{ n }}, x{{ n }} {{ "- log_total" if kind == "log_softmax" else "* scale" }}); }
+    if at{{ n }} < length { epilogue(row * p.length + at{{ n }}, x{{ n }} {{ "- log_total" if kind == "log_softmax" else "* scale" }}); }
 #endfor
 }

@@ -7,10 +7,10 @@
 #include "parts/window"
 
 const THREADS = 256u;
-alias Values = {{ vector(type, finish.lanes) }};
+alias Values = {{ vector(type, epilogue.lanes) }};
 
 fn join(a: Values, b: Values) -> Values {
-#if finish.lanes == 1
+#if epilogue.lanes == 1
     return {{ join }}(a, b);
 #else
     return Values({{ join }}(a.x, b.x), {{ join }}(a.y, b.y), {{ join }}(a.z, b.z), {{ join }}(a.w, b.w));
@@ -20,7 +20,7 @@ fn join(a: Values, b: Values) -> Values {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_index(id);
-    let index = (group * THREADS + thread) * {{ finish.lanes }}u;
+    let index = (group * THREADS + thread) * {{ epilogue.lanes }}u;
     if group >= p.end_group || index >= p.len {
         return;
     }
@@ -36,5 +36,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 #endif
         total = join(total, select(identity, values, tap.inside));
     }
-    finish(index, total);
+    epilogue(index, total);
 }

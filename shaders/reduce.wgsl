@@ -81,6 +81,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let total = join_team(thread, own);
     if row < p.rows && member_of(thread) == 0u {
-        finish(run * p.rows + row, {{ finish.result ~ "_from_u32(total.index)" if finds_index else "total" }});
+        epilogue(run * p.rows + row, {{ epilogue.result ~ "_from_u32(total.index)" if finds_index else "total" }});
     }
 }

@@ -29,7 +29,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         value = update(line, end - 1u);
     }
 #endif
-    finish(index, value);
+    epilogue(index, value);
 }
 
 // Where the lines of the three inputs start.
@@ -47,7 +47,7 @@ fn position(line: Line, rank: u32) -> i32 {
     return load_positions(line.positions + number(line, rank) * p.positions_step);
 }
 
-fn update(line: Line, rank: u32) -> {{ finish.result }} {
+fn update(line: Line, rank: u32) -> {{ epilogue.result }} {
     return load_updates(line.updates + number(line, rank) * p.updates_step);
 }
 

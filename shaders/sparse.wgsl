@@ -8,7 +8,7 @@
 #import "parts/team" as team
 // The loads that a thread asks for at once.
 const IN_FLIGHT = {{ in_flight }}u;
-alias Values = {{ vector("f32", finish.lanes) }};
+alias Values = {{ vector("f32", epilogue.lanes) }};
 
 fn join(a: Values, b: Values) -> Values {
     return a + b;
@@ -16,7 +16,7 @@ fn join(a: Values, b: Values) -> Values {
 
 {{ team.threads("Values") }}
 {{ team.combine("join_team", "Values", "join", "subgroupShuffleXor") }}
-// An entry is a row of the dense side, and the bits of its factor. These bindings may hold only some of each.
+// An entry is a row of the dense operand, and the bits of its factor. These bindings may hold only some of each.
 fn term(at: u32, end: u32, column_start: u32) -> Values {
     let entry = load_entries(p.entries_offset + 2u * (min(at, end - 1u) - p.first_entry));
     let row = entry.x - p.first_row;
@@ -30,7 +30,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if group >= p.end_group {
         return;
     }
-    let index = (group * (THREADS / p.team) + team_of(thread)) * {{ finish.lanes }}u;
+    let index = (group * (THREADS / p.team) + team_of(thread)) * {{ epilogue.lanes }}u;
     var own = Values();
     if index < p.len {
         let bounds = locate_bounds(index / p.width);
@@ -44,6 +44,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let total = join_team(thread, own);
     if index < p.len && member_of(thread) == 0u {
-        finish(index, total);
+        epilogue(index, total);
     }
 }

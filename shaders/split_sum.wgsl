@@ -1,4 +1,4 @@
-// Adds up a product's few splits of k. It is so short that its time is its latency, so a thread asks for
+// Adds up a matmul's few splits of k. It is so short that its time is its latency, so a thread asks for
 // four splits at once.
 
 #include "parts/bindings"
@@ -6,7 +6,7 @@
 #include "parts/epilogue"
 
 const THREADS = {{ threads }}u;
-alias Values = {{ vector(finish.result, finish.lanes) }};
+alias Values = {{ vector(epilogue.result, epilogue.lanes) }};
 
 fn term(split: u32, index: u32) -> Values {
     return select(Values(), load_partials(min(split, p.splits - 1u) * p.len + index), split < p.splits);
@@ -15,7 +15,7 @@ fn term(split: u32, index: u32) -> Values {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_index(id);
-    let index = (group * THREADS + thread) * {{ finish.lanes }}u;
+    let index = (group * THREADS + thread) * {{ epilogue.lanes }}u;
     if group >= p.end_group || index >= p.len {
         return;
     }
@@ -23,5 +23,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var split = 0u; split < p.splits; split += 4u) {
         total += (term(split, index) + term(split + 1u, index)) + (term(split + 2u, index) + term(split + 3u, index));
     }
-    finish(index, total);
+    epilogue(index, total);
 }

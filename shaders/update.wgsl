@@ -14,6 +14,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let index = group * THREADS + thread;
     if position_fits() && index < p.len {
-        store_output(locate_output(index) + shift(), load_block(locate_block(index)));
+        // The output may be one piece of a larger tensor. A row before its first becomes very large.
+        let row = given_position() + index / p.position_stride % p.block_rows - p.first_row;
+        if row < p.rows {
+            store_output(locate_output(index) + shift() - p.first_row * p.position_stride, load_block(locate_block(index)));
+        }
     }
 }

@@ -55,9 +55,7 @@ mod tensor;
 
 mod ir;
 
-mod graph;
-
-mod reference;
+mod ops;
 
 mod kernels;
 
@@ -86,7 +84,6 @@ struct Docs;
 
 pub use compile::plan::{DispatchInfo, Plan};
 pub use error::{Error, Result};
-pub use graph::{Attention, Axes, Border, Graph, Interpolation, Mel, Random, Taper, Value, ValueOrNumber, Window};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use io::formats::Contents;
@@ -96,12 +93,14 @@ pub use io::formats::Weights;
 pub use io::onnx::{LoadOptions, OnnxModel, OnnxNode};
 pub use io::repository::Repository;
 pub use ir::custom::{CustomKernel, Formula, KernelCall};
+pub use ir::{Attention, Axes, Graph, Value, ValueOrNumber, Window};
 #[cfg(feature = "text")]
 pub use models::embedding::{EmbedOptions, Embedder, Embedding, Pooling};
 #[cfg(feature = "llm")]
 pub use models::language::{
     Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, StopReason, Token, Tokenizer,
 };
+pub use ops::{Border, Interpolation, Mel, Random, Taper};
 pub use runtime::diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
 pub use runtime::gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
 pub use runtime::image::{Channels, Gamma, ImageOptions};

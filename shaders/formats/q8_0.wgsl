@@ -1,6 +1,6 @@
 // Q8_0: signed bytes.
-fn BUFFER_decode(at: BUFFER_Fields, run: u32) -> Run {
-    return Run(BUFFER_vector(at.codes + run * 16u) ^ vec4u(0x80808080u), first_half(BUFFER_word(at.scale)), 0.0);
+fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
+    return SubBlock(BUFFER_vector(at.codes + sub_block * 16u) ^ vec4u(0x80808080u), first_half(BUFFER_word(at.scale)), 0.0);
 }
 
 fn BUFFER_levels(codes: u32) -> vec4f { return levels_from(codes, 128.0); }

@@ -111,7 +111,7 @@ fn scores(job: Job, rows: vec4u, columns: vec4u, products: vec4f) -> vec4f {
     return select(vec4f(f32_from_bits(0xff800000u, 0u)), scored, seen);
 }
 
-#if finish
+#if epilogue
     #include "parts/epilogue"
 
     #include "parts/ragged"
@@ -123,8 +123,8 @@ fn emit(job: Job, row: u32, quad: u32, sums: vec4f, largest: f32, total: f32) {
         return;
     }
     let query = job.batch * p.queries_rows + row;
-#if finish
-    finish_some(query * p.values_columns + quad * 4u, 1u, p.values_columns - quad * 4u, averaged(sums, total));
+#if epilogue
+    epilogue_some(query * p.values_columns + quad * 4u, 1u, p.values_columns - quad * 4u, averaged(sums, total));
 #else
     // See attention_merge.wgsl.
     let record = (query * p.splits + job.split) * (VALUE_QUADS + 1u);

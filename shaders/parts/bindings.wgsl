@@ -9,7 +9,7 @@ enable f16;
 {{ type if lanes == 1 else "vec" ~ lanes ~ "<" ~ type ~ ">" -}}
 #endmacro
 struct Params {
-#for name in params
+#for name in uniforms
     {{ name }}: u32,
 #endfor
 }

@@ -62,7 +62,7 @@ fn dft_RADIX(x: array<vec2f, RADIX>) -> array<vec2f, RADIX> {
 #for radix in twiddled
 #filter replace("RADIX", radix)
 
-// Turns point t by a root to the power of t. Two powers are computed, and the rest are short products of those.
+// Multiplies point t by its twiddle factor, a root to the power of t. Two powers are computed, and the rest are short products of those.
 fn twiddled_RADIX(x: array<vec2f, RADIX>, power: u32, period: u32) -> array<vec2f, RADIX> {
     var roots: array<vec2f, RADIX>;
     roots[1] = root_of_unity(power, period);

@@ -8,8 +8,8 @@ diagnostic(off, derivative_uniformity);
 #include "parts/bindings"
 
 #set matrix = "coop_mat" ~ size ~ "x" ~ size
-alias Left = {{ matrix }}<f16, A>;
-alias Right = {{ matrix }}<f16, B>;
+alias MatrixA = {{ matrix }}<f16, A>;
+alias MatrixB = {{ matrix }}<f16, B>;
 alias Sums = {{ matrix }}<f32, C>;
 const SIZE = {{ size }}u;
 const THREADS = {{ threads }}u;

@@ -3,10 +3,10 @@
 // A place past an edge is moved to the edge, because a branch would make each load wait for the
 // last. What is then read past `outer` only reaches sums that are never stored. What is read past
 // the end of k must be trimmed to zero before it is multiplied.
-#for operand in [left, right]
+#for operand in [a, b]
 #filter replace("OPERAND", operand.name)
 
-alias OPERAND_Vector = {{ "Run" if operand.lanes == 16 else "vec4u" if operand.lanes == 8 else vector(type, 4) }};
+alias OPERAND_Vector = {{ "SubBlock" if operand.lanes == 16 else "vec4u" if operand.lanes == 8 else vector(type, 4) }};
 // The elements in a vector, and whether they lie along k or along outer.
 const OPERAND_width = {{ operand.lanes if operand.lanes > 4 else 4 }}u;
 const OPERAND_along_k = {{ 1 if operand.along_k else 0 }}u;
@@ -79,7 +79,7 @@ fn fetch_OPERAND(place: OPERAND_Place, ahead: u32) -> OPERAND_Vector {
 fn trimmed_OPERAND(job: Job, outer: u32, k: u32) -> OPERAND_Vector {
     let found = fetch_OPERAND(place_OPERAND(job, outer, k), 0u);
     #if operand.lanes == 16
-    return Run(found.codes, select(0.0, found.scale, k < job.k_end), select(0.0, found.offset, k < job.k_end));
+    return SubBlock(found.codes, select(0.0, found.scale, k < job.k_end), select(0.0, found.offset, k < job.k_end));
     #else
     return select(OPERAND_Vector(), found, k + OPERAND_lane_ks < vec4u(job.k_end));
     #endif

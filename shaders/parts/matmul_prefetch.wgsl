@@ -4,7 +4,7 @@
     Each slot has variables of its own. Written with arrays and `@unroll`, the largest tiles ran 7 to 17% slower. -#}
 
 #macro each_slot(counts)
-    #for operand in ["left", "right"]
+    #for operand in ["a", "b"]
         #for n in range(counts[loop.index0])
 {{ caller(operand, operand ~ n, "thread + " ~ n ~ "u * THREADS") -}}
         #endfor

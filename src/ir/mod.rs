@@ -1,1 +1,104 @@
+//! The logical graph: what is computed, with no device, layout or fusion in it.
+//!
+//! Each operation has its shape rule, its definition on the host and its method of [`Value`] in one file.
+
+mod attention;
+pub(crate) mod axes;
+mod concat;
+mod convolution;
 pub(crate) mod custom;
+#[cfg(feature = "onnx")]
+mod cut;
+mod elementwise;
+mod fourier;
+mod function;
+mod graph;
+mod host;
+mod indexing;
+mod matmul;
+mod normalize;
+mod philox;
+mod pooling;
+mod program;
+mod reduce;
+mod rope;
+mod sorting;
+mod types;
+mod update;
+mod view;
+mod window;
+
+pub use attention::Attention;
+pub(crate) use attention::{Causal, ScaledDotProduct, attend};
+pub use axes::Axes;
+pub(crate) use concat::Concat;
+pub(crate) use convolution::{Conv, ConvTranspose, convolve};
+pub(crate) use custom::Custom;
+pub use elementwise::ValueOrNumber;
+pub(crate) use elementwise::{Argument, Elementwise, Number};
+pub(crate) use fourier::Dft;
+pub(crate) use function::Function;
+pub use graph::{Graph, Value};
+pub(crate) use host::Array;
+pub(crate) use indexing::{Gather, GatherElements, Scatter, out_of_range, within};
+pub(crate) use matmul::{MatMul, SparseMatMul, sparse_matmul};
+pub(crate) use normalize::{Normalize, Normalizer};
+pub(crate) use pooling::{Pool, Scan, pool};
+pub(crate) use program::{Labels, Node, NodeId, Origin, Port, Program, ValueId};
+pub(crate) use reduce::{Reduce, Reduction};
+pub(crate) use rope::Rope;
+pub(crate) use sorting::{TopK, sorted_order};
+pub(crate) use types::{Takes, TensorType};
+pub(crate) use update::Update;
+pub(crate) use view::View;
+pub use window::Window;
+pub(crate) use window::WindowAxis;
+
+use crate::tensor::{Constant, Scalar};
+
+/// The outcome of a rule. Whoever applies it adds the operation and its line to the reason.
+pub(crate) type Checked<T> = Result<T, String>;
+
+/// What an operation with `N` results must declare.
+pub(crate) trait Operation<const N: usize = 1>: Into<Op> {
+    /// The shape rule: the type of each result, or why there is none.
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; N]>;
+
+    /// The definition, in f64 and as plainly as it can be written. `result` is the first one's type, which has
+    /// at least one element. An error says which index is out of range.
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; N]>;
+}
+
+macro_rules! operations {
+    ($($name:ident),* $(,)?) => {
+        #[derive(Clone, Debug)]
+        pub(crate) enum Op {
+            /// The program's nth input.
+            Input(usize),
+            /// The program's nth state, as the run finds it.
+            State(usize),
+            Constant(Constant),
+            $($name($name),)*
+        }
+
+        $(impl From<$name> for Op {
+            fn from(operation: $name) -> Self {
+                Self::$name(operation)
+            }
+        })*
+
+        impl Op {
+            fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Vec<Scalar>>> {
+                match self {
+                    Self::Input(_) | Self::State(_) | Self::Constant(_) => unreachable!("it is not computed"),
+                    $(Self::$name(operation) => operation.evaluate(inputs, result).map(Vec::from),)*
+                }
+            }
+        }
+    };
+}
+
+operations! {
+    View, Number, Elementwise, MatMul, SparseMatMul, Conv, ConvTranspose, Pool, Scan, ScaledDotProduct, Rope, Dft,
+    Reduce, Normalize, Gather, GatherElements, Scatter, TopK, Concat, Update, Custom,
+}

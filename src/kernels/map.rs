@@ -1,25 +1,86 @@
-//! Elementwise expressions.
+//! Elementwise expressions, of inputs that each have as many elements as the result.
 
-use super::builder::{THREADS, lanes_if};
-use super::{Kernel, Site};
-use crate::graph::{Expr, Operand, Term};
-use crate::tensor::Layout;
+use std::ops::Range;
 
-pub(super) fn lower(site: &Site, expr: &Expr, inputs: &[Operand]) -> Kernel {
-    let (len, ending) = (site.node.stored_len(), site.ending_with(expr, inputs, site.output()));
+use super::device::Capabilities;
+use super::launch::{Launch, Launches, Site, THREADS, lanes_if};
+use super::schedule::{Expr, Node, Operand, Term};
+use super::shader::template;
+use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
+use crate::error::Result;
+use crate::ir::{Array, Checked, Elementwise, Function, Number, TensorType};
+use crate::tensor::{Layout, Scalar};
+
+/// Keeps a shader quick to compile, even where a matmul repeats it for each register.
+const LONGEST: usize = 96;
+/// lavapipe takes many minutes to compile a shader with dozens of loops.
+const MOST_LOOPS: usize = 2;
+
+pub(super) fn lower(cx: &mut Lowering, op: &Elementwise, inputs: &[Operand]) -> Operand {
+    let mut inputs = inputs.iter().cloned();
+    let arguments = op.arguments.iter().map(|own| own.map(|()| inputs.next().expect("each tensor has an input")));
+    cx.schedule.apply(op.function, &Vec::from_iter(arguments), op.dtype, cx.origin)
+}
+
+pub(super) fn lower_number(cx: &mut Lowering, &Number(value, dtype): &Number, result: &TensorType) -> Operand {
+    cx.push(Expr::number(value, dtype), &[], result)
+}
+
+/// Whether one shader can compute an expression of so many inputs.
+pub(crate) fn fits(expr: &Expr, inputs: usize, capabilities: &Capabilities) -> bool {
+    inputs < capabilities.storage_buffers && expr.steps.len() <= LONGEST && expr.loops() <= MOST_LOOPS
+}
+
+impl Kernel for Expr {
+    fn properties(&self, node: &Node) -> Properties {
+        Properties {
+            flops: node.len() as u64 * self.functions().count() as u64,
+            fusion: Fusion::None,
+            stores_into_state: true,
+            extra_bindings: 0,
+            dtypes: Dtypes::Any,
+            reads_views: true,
+            summed_terms: 0,
+            range_fault: None,
+        }
+    }
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        Ok([launch(site, self, &site.node.inputs)].into())
+    }
+
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
+        Ok((0..result.len()).map(|index| self.evaluate([Scalar::Int(0); 2], |input| inputs[input][index])).collect())
+    }
+
+    fn result_axis(&self, _: &Node, _: usize, axis: usize) -> Option<usize> {
+        Some(axis)
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        Some(node.narrowed(axis, range))
+    }
+
+    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
+        None
+    }
+}
+
+fn launch(site: &Site, expr: &Expr, inputs: &[Operand]) -> Launch {
+    let (len, epilogue) = (site.node.stored_len(), site.epilogue_of(expr, inputs, site.output()));
     let (mut summary, lanes) = (format!("{} {:?}", site.node.dtype, site.node.shape), lanes_if(len.is_multiple_of(4)));
-    let patches = ending.inputs.iter().find_map(|input| Patches::for_reading(&input.layout, lanes));
+    let patches = epilogue.inputs.iter().find_map(|input| Patches::for_reading(&input.layout, lanes));
     summary += if patches.is_some() { ", in patches" } else { "" };
     let slots = patches.map_or(len / lanes, |patches| patches.count(len) * 32);
-    let mut kernel = Kernel::new("map", summary, slots.div_ceil(THREADS * 4 / lanes), len, inputs.len() + 1);
-    kernel.param("len", len);
-    kernel.fact("in_patches", patches.is_some());
+    let mut launch = Launch::new(template!("map"), summary, slots.div_ceil(THREADS * 4 / lanes), len, inputs.len() + 1);
+    launch.uniform("len", len);
+    launch.define("in_patches", patches.is_some());
     if let Some(Patches { rows, columns, lanes }) = patches {
-        kernel.param("rows", rows);
-        kernel.param("columns", columns / lanes);
+        launch.uniform("rows", rows);
+        launch.uniform("columns", columns / lanes);
     }
-    kernel.end_with(ending, lanes);
-    kernel
+    launch.epilogue(epilogue, lanes);
+    launch
 }
 
 /// For an input that is transposed: the result as matrices, down whose columns that input lies in memory.
@@ -54,10 +115,10 @@ impl Patches {
 }
 
 /// Fills the node's buffer from a view that has its dtype and length.
-pub(super) fn copy(site: &Site, from: &Operand) -> Kernel {
-    lower(site, &Expr::of(Term::Input(0), site.node.dtype), std::slice::from_ref(from))
+pub(crate) fn copy(site: &Site, from: &Operand) -> Launch {
+    launch(site, &Expr::of(Term::Input(0), site.node.dtype), std::slice::from_ref(from))
 }
 
-pub(super) fn zeros(site: &Site) -> Kernel {
-    lower(site, &Expr::of(Term::Scalar(0), site.node.dtype), &[])
+pub(super) fn zeros(site: &Site) -> Launch {
+    launch(site, &Expr::of(Term::Scalar(0), site.node.dtype), &[])
 }

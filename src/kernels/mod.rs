@@ -1,98 +1,122 @@
-//! For one fused node and a device's capabilities: which shader, tile, grid and uniforms.
+//! The kernels, and the schedule that is made of them.
+//!
+//! A kernel's file holds all that is known of it: how operations are lowered onto it, and what [`Kernel`] asks for.
 
 mod attention;
-mod builder;
-pub(crate) mod capabilities;
-pub(crate) mod choices;
-mod cooperative;
+mod concat;
+mod conv;
 mod custom;
-mod flops;
-mod fourier;
-mod indexing;
-mod map;
+pub(crate) mod device;
+mod fft;
+mod gather;
+mod kernel;
+pub(crate) mod launch;
+mod lowering;
+pub(crate) mod map;
 mod matmul;
-mod normalize;
+pub(crate) mod normalize;
 mod pool;
 mod reduce;
+mod rope;
+mod scatter;
+pub(crate) mod schedule;
 pub(crate) mod shader;
-mod site;
 mod sort;
-mod sparse;
-pub(crate) mod storage;
-mod team;
-mod window;
+pub(crate) mod sparse;
+mod update;
 
-use builder::{Ending, View};
-pub(crate) use builder::{Exact, Kernel, Target};
-use site::Site;
-pub(crate) use site::{Destination, storage};
+use std::sync::Arc;
 
+pub(crate) use attention::FlashAttention;
+pub(crate) use kernel::{Dtypes, Fusion, Kernel, Properties};
+pub(crate) use lowering::lower;
+pub(crate) use matmul::{FEW_ROWS, Gemm};
+pub(crate) use update::BlockUpdate;
+
+use self::lowering::Lowering;
+use self::schedule::{Derived, Expr, Operand};
 use crate::error::Result;
-use crate::graph::{NodeId, Op, Operand, Program};
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::choices::Decision;
+use crate::ir::{self, TensorType};
+use crate::tensor::Constant;
 
-/// The kernels that compute one node, in order.
-#[derive(Default)]
-pub(crate) struct Lowered {
-    pub kernels: Vec<Kernel>,
-    /// The size of [`Target::Partials`], if they use it.
-    pub partial_bytes: Option<u64>,
-    /// Where there were several ways to run it.
-    pub decision: Option<Decision>,
-}
-
-impl From<Vec<Kernel>> for Lowered {
-    fn from(kernels: Vec<Kernel>) -> Self {
-        Self { kernels, ..Self::default() }
-    }
-}
-
-/// `largest` is the most elements that any node of the program computes.
-pub(crate) fn lower(
-    program: &Program,
-    id: NodeId,
-    destination: Destination,
-    largest: usize,
-    capabilities: &Capabilities,
-) -> Result<Lowered> {
-    let site = Site { program, id, node: &program.nodes[id], destination, largest, capabilities };
-    let mut lowered = match &site.node.op {
-        _ if site.node.len() == 0 || destination == Destination::Done => Lowered::default(),
-        Op::Input { .. } | Op::State(_) | Op::Constant(_) | Op::Derived(_) => Lowered::default(),
-        Op::Map(expr) => vec![map::lower(&site, expr, &site.node.inputs)].into(),
-        Op::MatMul | Op::NormedMatMul { .. } => matmul::lower(&site)?,
-        Op::Conv(slides) => matmul::conv(&site, slides)?,
-        Op::Pool(reduction, slides) => vec![pool::lower(&site, *reduction, slides)?].into(),
-        Op::Attention { score, causal } => attention::lower(&site, score, *causal)?,
-        Op::Sparse(part) => vec![sparse::lower(&site, *part)].into(),
-        Op::Fourier(transform) => vec![fourier::lower(&site, *transform)].into(),
-        Op::Reduce(reduction) => reduce::lower(&site, *reduction)?,
-        Op::Normalize(normalizer) => vec![normalize::lower(&site, *normalizer)].into(),
-        Op::Gather { axis, first, extent, .. } => vec![indexing::gather(&site, *axis, *first, *extent)].into(),
-        Op::Pick { axis } => vec![indexing::pick(&site, *axis)].into(),
-        Op::Scatter { axis, join } => vec![indexing::scatter(&site, *axis, *join)].into(),
-        Op::Sort { descending, run, ways } => vec![sort::lower(&site, *descending, *run, *ways)].into(),
-        Op::Concat { axis } => indexing::concat(&site, *axis).into(),
-        Op::Update { axis } => {
-            let copy = (destination == Destination::Own).then(|| map::copy(&site, &site.node.inputs[0]));
-            copy.into_iter().chain([indexing::update(&site, *axis)]).collect::<Vec<_>>().into()
+macro_rules! kernels {
+    ($($name:ident($kernel:ty),)*) => {
+        /// Where a node of the schedule gets its array from.
+        #[derive(Clone, Debug, Hash)]
+        pub(crate) enum Op {
+            /// One piece of the nth input.
+            Input { index: usize, piece: usize },
+            /// One piece of the nth state, as the run finds it.
+            State { index: usize, piece: usize },
+            Constant(Constant),
+            /// A weight that is computed from others, once.
+            Derived(Arc<Derived>),
+            $($name($kernel),)*
         }
-        Op::Custom { kernel, grid, uniform, is_zeroed } => {
-            let zeros = is_zeroed.then(|| map::zeros(&site));
-            Vec::from_iter(zeros.into_iter().chain([custom::lower(&site, kernel, *grid, uniform)?])).into()
+
+        $(impl From<$kernel> for Op {
+            fn from(kernel: $kernel) -> Self {
+                Self::$name(kernel)
+            }
+        })*
+
+        impl Op {
+            /// None for what a run finds, rather than computes.
+            pub fn kernel(&self) -> Option<&dyn Kernel> {
+                match self {
+                    Self::Input { .. } | Self::State { .. } | Self::Constant(_) | Self::Derived(_) => None,
+                    $(Self::$name(kernel) => Some(kernel),)*
+                }
+            }
         }
     };
-    lowered.kernels.iter_mut().take(1).for_each(|first| first.flops = flops::count(site.node));
-    lowered.kernels.iter_mut().for_each(|kernel| kernel.shader.int64 = capabilities.int64);
-    Ok(lowered)
 }
 
-/// Copies a node's result to the buffer of the state that it is assigned to.
-pub(crate) fn assign(program: &Program, value: &Operand, state: usize, capabilities: &Capabilities) -> Kernel {
-    let (id, node) = (value.node, &program.nodes[value.node]);
-    let site = Site { program, id, node, destination: Destination::Own, largest: 0, capabilities };
-    let mut kernel = map::copy(&site, value);
-    *kernel.targets.last_mut().expect("the output is bound last") = Target::State(state);
-    kernel
+kernels! {
+    Map(Expr),
+    MatMul(Gemm),
+    Conv(conv::ImplicitGemm),
+    Pool(pool::Pooling),
+    Attention(FlashAttention),
+    Sparse(sparse::Spmm),
+    Fft(fft::Fft),
+    Reduce(ir::Reduction),
+    Normalize(ir::Normalizer),
+    Gather(gather::TableGather),
+    GatherElements(ir::GatherElements),
+    Scatter(scatter::SortedScatter),
+    Sort(sort::MergeSort),
+    Concat(ir::Concat),
+    Update(BlockUpdate),
+    Custom(ir::Custom),
+}
+
+/// Adds the kernels of one logical operation to the schedule, and gives a view of each result. `result` is the first.
+fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &TensorType) -> Result<Vec<Operand>> {
+    Ok(vec![match op {
+        ir::Op::Input(index) => cx.input(*index, result),
+        ir::Op::State(index) => cx.push(Op::State { index: *index, piece: 0 }, &[], result),
+        ir::Op::Constant(constant) => cx.push(Op::Constant(constant.clone()), &[], result),
+        ir::Op::View(view) => cx.view(&x[0], view),
+        ir::Op::Number(number) => map::lower_number(cx, number, result),
+        ir::Op::Elementwise(op) => map::lower(cx, op, x),
+        ir::Op::MatMul(_) => matmul::lower(cx, x, result),
+        ir::Op::SparseMatMul(op) => sparse::lower(cx, op, &x[0])?,
+        ir::Op::Conv(op) => conv::lower(cx, op, x, result)?,
+        ir::Op::ConvTranspose(op) => conv::lower_transposed(cx, op, x)?,
+        ir::Op::Pool(op) => pool::lower(cx, op, &x[0], result)?,
+        ir::Op::Scan(op) => pool::lower_scan(cx, op, &x[0]),
+        ir::Op::ScaledDotProduct(op) => attention::lower(cx, op, x, result)?,
+        ir::Op::Rope(op) => rope::lower(cx, op, x)?,
+        ir::Op::Dft(op) => fft::lower(cx, *op, &x[0], result)?,
+        ir::Op::Reduce(op) => reduce::lower(cx, op, &x[0], result),
+        ir::Op::Normalize(op) => normalize::lower(cx, op, &x[0])?,
+        ir::Op::Gather(op) => gather::lower(cx, op, x),
+        ir::Op::GatherElements(op) => gather::lower_elements(cx, op.0, &x[0], &x[1]),
+        ir::Op::Scatter(op) => scatter::lower(cx, op, x, result)?,
+        ir::Op::TopK(op) => return Ok(sort::lower(cx, op, &x[0]).into()),
+        ir::Op::Concat(op) => concat::lower(cx, op, x, result),
+        ir::Op::Update(op) => update::lower(cx, op, x, result),
+        ir::Op::Custom(op) => cx.push(op.clone(), x, result),
+    }])
 }

@@ -1,36 +1,114 @@
-//! Softmax and norms, on rows that fit in a workgroup's registers.
+//! Softmax and norms along the last axis, on rows that fit in a workgroup's registers.
 
-use super::builder::{THREADS, lanes_if};
-use super::team::Team;
-use super::{Kernel, Site};
-use crate::graph::Normalizer;
+use std::ops::Range;
+
+use super::device::Capabilities;
+use super::launch::{Launch, Launches, Site, THREADS, Team, lanes_if};
+use super::schedule::{Node, Operand};
+use super::shader::template;
+use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
+use crate::error::Result;
+use crate::ir::{Array, Checked, Function, Normalize, Normalizer, TensorType, axes};
+use crate::tensor::{DType, Scalar};
 
 /// The elements that a thread holds, unless the row is too long for that.
 const HELD: usize = 16;
+/// The longest row that one workgroup holds.
+const LONGEST_ROW: usize = 16384;
 
-pub(super) fn lower(site: &Site, normalizer: Normalizer) -> Kernel {
-    let input = site.input(0);
-    let (rows, row) = input.layout.split_at(input.layout.rank() - 1);
-    let (length, stride) = (row.shape[0], row.strides[0]);
-    let lanes = lanes_if(input.layout.has_vector_rows(4));
-    let held = length.div_ceil(THREADS).next_power_of_two().max(HELD);
-    let team = match rows.merged().strides.last() {
-        Some(1) if stride != 1 => Team::interleaved(length.div_ceil(held), 1),
-        // Even a short row gets a few threads, so that neighbours read neighbours.
-        _ => Team::side_by_side(length.div_ceil(held).max((length / lanes).min(4))),
-    };
+pub(super) fn lower(
+    cx: &mut Lowering,
+    &Normalize { normalizer, ref axes }: &Normalize,
+    x: &Operand,
+) -> Result<Operand> {
+    let (shape, dtype) = (x.shape(), cx.dtype(x));
+    if axes.len() == 1 {
+        let order = axes::swapping(axes.start, shape.len() - 1, shape.len());
+        let rows = x.permuted(&order);
+        return Ok(cx
+            .push(normalizer, std::slice::from_ref(&rows), &TensorType::new(dtype, rows.shape()))
+            .permuted(&order));
+    }
+    let rows = [&shape[..axes.start], &[shape[axes.clone()].iter().product()]].concat();
+    if let Some(layout) = x.layout.reshaped(&rows).filter(|rows| rows.strides[axes.start] <= 1) {
+        let normalized = cx.push(normalizer, &[x.viewed(layout)], &TensorType::new(dtype, rows));
+        return Ok(cx.reshape(&normalized, shape));
+    }
+    // A group norm of an image whose channels come last. Reductions read that where it lies.
+    let (all, kept) =
+        (Vec::from_iter(axes.start as isize..axes.end as isize), [&shape[..axes.start], &vec![1; axes.len()]].concat());
+    cx.expand(std::slice::from_ref(x), &|x| {
+        let wide = x[0].widened();
+        let centred = wide - wide.mean(&all[..]).reshape(&kept);
+        Ok((centred * ((centred * centred).mean(&all[..]).reshape(&kept) + normalizer.epsilon()).rsqrt()).cast(dtype))
+    })
+}
 
-    let summary = format!("{} {} {:?}", normalizer.name(), input.dtype(), site.node.shape);
-    let mut kernel = Kernel::new("normalize", summary, rows.len().div_ceil(team.per_group()), site.node.len(), 2);
-    kernel.fact("kind", normalizer.name());
-    kernel.fact("chunks", held / lanes);
-    kernel.param("rows", rows.len());
-    kernel.param("length", length);
-    kernel.stride("stride", stride);
-    kernel.param("epsilon", normalizer.epsilon().to_bits() as usize);
-    team.pass_to(&mut kernel, site.capabilities);
-    kernel.read("input", &input, lanes);
-    kernel.locate("rows", &rows);
-    kernel.end_with(site.ending(), lanes);
-    kernel
+/// Whether the kernel can compute a node, and is the fastest way to.
+pub(crate) fn suits(node: &Node, capabilities: &Capabilities) -> bool {
+    let (rows, row) = node.inputs[0].layout.split_at(node.shape.len() - 1);
+    // Where a row lies across memory, a workgroup must take several to read whole runs, and has no room for long ones.
+    let lies_across = rows.merged().strides.last() == Some(&1) && row.strides[0] != 1;
+    row.len() <= LONGEST_ROW.min(capabilities.binding_elements(DType::F32))
+        && !(lies_across && row.len() > 1024 && node.len() >= 1 << 21)
+        && (node.dtype != DType::F64 || node.len() == 0)
+}
+
+impl Kernel for Normalizer {
+    fn properties(&self, node: &Node) -> Properties {
+        Properties {
+            flops: 5 * node.len() as u64,
+            fusion: Fusion::pairs_if(node.inputs[0].layout.has_vector_rows(4)),
+            stores_into_state: true,
+            extra_bindings: 0,
+            dtypes: Dtypes::Any,
+            reads_views: true,
+            summed_terms: 0,
+            range_fault: None,
+        }
+    }
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        let input = site.input(0);
+        let (rows, row) = input.layout.split_at(input.layout.rank() - 1);
+        let (length, stride) = (row.shape[0], row.strides[0]);
+        let lanes = lanes_if(input.layout.has_vector_rows(4));
+        let held = length.div_ceil(THREADS).next_power_of_two().max(HELD);
+        let team = match rows.merged().strides.last() {
+            Some(1) if stride != 1 => Team::interleaved(length.div_ceil(held), 1),
+            // Even a short row gets a few threads, so that neighbours read neighbours.
+            _ => Team::side_by_side(length.div_ceil(held).max((length / lanes).min(4))),
+        };
+
+        let summary = format!("{} {} {:?}", self.name(), input.dtype(), site.node.shape);
+        let mut launch =
+            Launch::new(template!("normalize"), summary, rows.len().div_ceil(team.per_group()), site.node.len(), 2);
+        launch.define("kind", self.name());
+        launch.define("chunks", held / lanes);
+        launch.uniform("rows", rows.len());
+        launch.uniform("length", length);
+        launch.stride("stride", stride);
+        launch.uniform("epsilon", self.epsilon().to_bits() as usize);
+        team.pass_to(&mut launch, site.capabilities);
+        launch.read("input", &input, lanes);
+        launch.locate("rows", &rows);
+        launch.epilogue(site.epilogue(), lanes);
+        Ok([launch.named(self.name())].into())
+    }
+
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
+        Ok(inputs[0].chunks(result.shape[result.shape.len() - 1]).flat_map(|row| self.of(row)).collect())
+    }
+
+    fn result_axis(&self, node: &Node, _: usize, axis: usize) -> Option<usize> {
+        (axis + 1 < node.shape.len()).then_some(axis)
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        Some(node.narrowed(axis, range))
+    }
+
+    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
+        None
+    }
 }

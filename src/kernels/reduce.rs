@@ -1,73 +1,116 @@
-//! Reductions and argmax.
+//! Reductions and argmax, of the trailing axes of a view: those that the result lacks.
 
-use super::builder::THREADS;
-use super::team::Team;
-use super::{Ending, Kernel, Lowered, Site, View};
+use std::ops::Range;
+
+use super::launch::{BoundEpilogue, BufferView, Launch, Launches, Site, THREADS, Team};
+use super::schedule::{Node, Operand};
+use super::shader::{register, template};
+use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
 use crate::error::Result;
-use crate::graph::Reduction;
-use crate::kernels::shader::register;
-use crate::tensor::{DType, Layout};
+use crate::ir::{Array, Checked, Function, Operation, Reduce, Reduction, TensorType};
+use crate::tensor::{DType, Layout, Scalar};
 
-/// The most elements that one thread joins in a row's first dispatch. It bounds the rounding of a
-/// sum, and the trips of a loop, which lavapipe silently ends after 65,535.
+/// The most elements that one thread joins in a row's first dispatch. It bounds the rounding of a sum.
 const LONGEST_SHARE: usize = 1024;
 /// A second dispatch pays only when it takes shares longer than this off each thread.
 const SHORT_SHARE: usize = 64;
 
-pub(super) fn lower(site: &Site, reduction: Reduction) -> Result<Lowered> {
-    let input = site.input(0);
-    let (rows, along) = input.layout.split_at(site.node.shape.len());
-    let mut first = Stage::new(site, reduction, input, rows, along);
-    let partial = if reduction.finds_index() { DType::U32 } else { first.input.dtype().widened() };
+pub(super) fn lower(cx: &mut Lowering, op: &Reduce, x: &Operand, result: &TensorType) -> Operand {
+    // An index counts through the axes in their order. Anything else may read them as they lie.
+    let mut reduced = op.axes.clone();
+    if !op.reduction.finds_index() {
+        reduced.sort_by_key(|&axis| std::cmp::Reverse(x.layout.strides[axis].abs()));
+    }
+    cx.push(op.reduction, &[x.permuted(&[op.kept(x.layout.rank()), reduced].concat())], result)
+}
 
-    let share = first.length.div_ceil(first.team.size);
-    let to_fill_device = 8 * site.capabilities.compute_units / first.groups_per_run();
-    let wanted =
-        if share > SHORT_SHARE { to_fill_device.min(share / 16).min(site.room_for_partials(partial)) } else { 1 };
-    let runs = wanted.max(share.div_ceil(LONGEST_SHARE));
-    if runs <= 1 {
-        return Ok(vec![first.kernel(site, site.ending())].into());
+impl Kernel for Reduction {
+    fn properties(&self, node: &Node) -> Properties {
+        let len = node.inputs[0].layout.len();
+        Properties {
+            flops: len as u64,
+            fusion: Fusion::Elements,
+            stores_into_state: false,
+            extra_bindings: 1,
+            dtypes: Dtypes::Any,
+            reads_views: true,
+            summed_terms: if *self == Self::Sum { len / node.len().max(1) } else { 0 },
+            range_fault: None,
+        }
     }
-    first.run_length = share.div_ceil(runs) * first.team.size;
-    let partials = site.partials(first.runs(), partial)?;
-    let kernel = first.kernel(site, Ending::storing(partials.clone()));
-    let mut second = Stage::over_partials(site, reduction, &partials);
-    if reduction.finds_index() {
-        second = Stage {
-            input: first.input,
-            rows: first.rows,
-            along: first.along,
-            candidates: Some(second.input),
-            ..second
-        };
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        let (input, reduction) = (site.input(0), *self);
+        let (rows, along) = input.layout.split_at(site.node.shape.len());
+        let mut first = Stage::new(site, reduction, input, rows, along);
+        let partial = if reduction.finds_index() { DType::U32 } else { first.input.dtype().widened() };
+
+        let share = first.length.div_ceil(first.team.size);
+        let to_fill_device = 8 * site.capabilities.compute_units / first.groups_per_run();
+        let wanted =
+            if share > SHORT_SHARE { to_fill_device.min(share / 16).min(site.room_for_partials(partial)) } else { 1 };
+        let runs = wanted.max(share.div_ceil(LONGEST_SHARE));
+        if runs <= 1 {
+            return Ok([first.launch(site, site.epilogue())].into());
+        }
+        first.run_length = share.div_ceil(runs) * first.team.size;
+        let partials = site.partials(first.runs(), partial)?;
+        let launch = first.launch(site, BoundEpilogue::storing(partials.clone()));
+        let mut second = Stage::over_partials(site, reduction, &partials);
+        if reduction.finds_index() {
+            second = Stage {
+                input: first.input,
+                rows: first.rows,
+                along: first.along,
+                candidates: Some(second.input),
+                ..second
+            };
+        }
+        Ok(Launches {
+            list: vec![launch, second.launch(site, site.epilogue())],
+            partial_bytes: Some(partials.bytes()),
+            decision: None,
+        })
     }
-    Ok(Lowered {
-        kernels: vec![kernel, second.kernel(site, site.ending())],
-        partial_bytes: Some(partials.bytes()),
-        decision: None,
-    })
+
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
+        let all = Reduce { reduction: *self, axes: (result.shape.len()..inputs[0].shape.len()).collect() };
+        all.evaluate(inputs, result).map(|[reduced]| reduced)
+    }
+
+    fn result_axis(&self, node: &Node, _: usize, axis: usize) -> Option<usize> {
+        (axis < node.shape.len()).then_some(axis)
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        Some(node.narrowed(axis, range))
+    }
+
+    fn partial(&self, node: &Node, input: usize, axis: usize, range: Range<usize>) -> Option<(Node, Function)> {
+        (!self.finds_index()).then(|| (node.with_input_narrowed(input, axis, range), self.function()))
+    }
 }
 
 /// Adds up each column of `partials`, and ends the node.
-pub(super) fn sum_partials(site: &Site, partials: &View) -> Kernel {
-    Stage::over_partials(site, Reduction::Sum, partials).kernel(site, site.ending())
+pub(super) fn sum_partials(site: &Site, partials: &BufferView) -> Launch {
+    Stage::over_partials(site, Reduction::Sum, partials).launch(site, site.epilogue())
 }
 
 struct Stage {
     reduction: Reduction,
-    input: View,
+    input: BufferView,
     /// Where each row starts, and where its elements lie from there.
     rows: Layout,
     along: Layout,
     /// The indices to compare, in the second stage of an argmax.
-    candidates: Option<View>,
+    candidates: Option<BufferView>,
     length: usize,
     run_length: usize,
     team: Team,
 }
 
 impl Stage {
-    fn new(site: &Site, reduction: Reduction, input: View, rows: Layout, along: Layout) -> Self {
+    fn new(site: &Site, reduction: Reduction, input: BufferView, rows: Layout, along: Layout) -> Self {
         let length = along.len();
         let innermost = |layout: &Layout| layout.merged().strides.last().map(|stride| stride.abs());
         let team = if rows.len() > 1 && innermost(&rows) < innermost(&along) {
@@ -80,7 +123,7 @@ impl Stage {
         Self { reduction, input, rows, along, candidates: None, length, run_length: length.max(1), team }
     }
 
-    fn over_partials(site: &Site, reduction: Reduction, partials: &View) -> Self {
+    fn over_partials(site: &Site, reduction: Reduction, partials: &BufferView) -> Self {
         let (along, rows) = partials.layout.split_at(1);
         Self::new(site, reduction, partials.clone(), rows, along)
     }
@@ -93,27 +136,27 @@ impl Stage {
         self.rows.len().div_ceil(self.team.per_group())
     }
 
-    fn kernel(&self, site: &Site, ending: Ending) -> Kernel {
+    fn launch(&self, site: &Site, epilogue: BoundEpilogue) -> Launch {
         let (dtype, rows, length) = (self.input.dtype(), self.rows.len(), self.length);
         let summary = format!("{} {dtype} [{rows}, {length}]", self.reduction.name());
-        let mut kernel = Kernel::new("reduce", summary, self.runs() * self.groups_per_run(), rows, length);
-        kernel.fact("type", register(dtype));
-        kernel.fact("function", self.reduction.function().name());
-        kernel.fact("finds_index", self.reduction.finds_index());
-        kernel.fact("has_candidates", self.candidates.is_some());
-        kernel.param("rows", rows);
-        kernel.param("length", length);
-        kernel.param("run_length", self.run_length);
-        kernel.param("groups_per_run", self.groups_per_run());
-        kernel.bits("identity", self.reduction.identity(dtype).to_bits(dtype));
-        self.team.pass_to(&mut kernel, site.capabilities);
-        kernel.read("input", &self.input, 1);
+        let mut launch = Launch::new(template!("reduce"), summary, self.runs() * self.groups_per_run(), rows, length);
+        launch.define("type", register(dtype));
+        launch.define("function", self.reduction.function().name());
+        launch.define("finds_index", self.reduction.finds_index());
+        launch.define("has_candidates", self.candidates.is_some());
+        launch.uniform("rows", rows);
+        launch.uniform("length", length);
+        launch.uniform("run_length", self.run_length);
+        launch.uniform("groups_per_run", self.groups_per_run());
+        launch.bits("identity", self.reduction.identity(dtype).to_bits(dtype));
+        self.team.pass_to(&mut launch, site.capabilities);
+        launch.read("input", &self.input, 1);
         if let Some(candidates) = &self.candidates {
-            kernel.read("candidates", candidates, 1);
+            launch.read("candidates", candidates, 1);
         }
-        kernel.locate("rows", &self.rows);
-        kernel.locate("along", &self.along);
-        kernel.end_with(ending, 1);
-        kernel
+        launch.locate("rows", &self.rows);
+        launch.locate("along", &self.along);
+        launch.epilogue(epilogue, 1);
+        launch.named(self.reduction.name())
     }
 }

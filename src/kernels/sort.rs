@@ -1,26 +1,109 @@
-//! One round of a merge sort.
+//! A stable merge sort, in which each element finds its place by counting and searching.
 
-use super::builder::THREADS;
-use super::{Kernel, Site};
-use crate::kernels::shader::register;
+use std::ops::Range;
 
-pub(super) fn lower(site: &Site, descending: bool, run: usize, ways: usize) -> Kernel {
-    let (keys, len, last) = (site.input(0), site.node.len(), site.node.shape.len() - 1);
-    let (length, loads) = (site.node.shape[last], ways * (1 + run.ilog2() as usize));
-    let summary = format!("{} {:?}, runs of {run}", keys.dtype(), site.node.shape);
-    let mut kernel = Kernel::new("sort", summary, len.div_ceil(THREADS), len, loads);
-    kernel.fact("type", register(keys.dtype()));
-    kernel.fact("descending", descending);
-    kernel.fact("has_order", run > 1);
-    kernel.param("len", len);
-    kernel.param("length", length);
-    kernel.param("run", run);
-    kernel.param("block", run.saturating_mul(ways).min(length));
-    for (name, input) in ["keys", "order"].into_iter().zip(&site.node.inputs) {
-        kernel.read(name, &site.view(input), 1);
-        kernel.locate(name, &input.layout.split_at(last).0);
-        kernel.stride(format!("{name}_step"), input.layout.strides[last]);
+use super::launch::{Launch, Launches, Site, THREADS};
+use super::schedule::{Node, Operand};
+use super::shader::{register, template};
+use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
+use crate::error::Result;
+use crate::ir::{Array, Checked, Function, TensorType, TopK, axes, sorted_order};
+use crate::tensor::{DType, Scalar};
+
+/// The elements that the first round sorts, by counting.
+const FIRST_RUN: usize = 64;
+/// The runs that each later round merges into one.
+const WAYS: usize = 8;
+
+pub(super) fn lower(cx: &mut Lowering, &TopK { axis, k, descending }: &TopK, x: &Operand) -> [Operand; 2] {
+    let indices = order(cx, x, axis, descending).narrowed(axis, 0..k);
+    [super::gather::lower_elements(cx, axis, x, &indices), indices]
+}
+
+/// The i32 indices that sort an axis.
+pub(super) fn order(cx: &mut Lowering, x: &Operand, axis: usize, descending: bool) -> Operand {
+    let swap = axes::swapping(axis, x.layout.rank() - 1, x.layout.rank());
+    let (mut run, mut inputs) = (1, vec![x.permuted(&swap)]);
+    loop {
+        let ways = if run == 1 { FIRST_RUN } else { WAYS };
+        let order =
+            cx.push(MergeSort { descending, run, ways }, &inputs, &TensorType::new(DType::I32, inputs[0].shape()));
+        run = run.saturating_mul(ways);
+        if run >= x.shape()[axis] {
+            return order.permuted(&swap);
+        }
+        inputs.splice(1.., [order]);
     }
-    kernel.write(&site.output(), 1);
-    kernel
+}
+
+/// One round: the i32 order that sorts each block of `run * ways` along the last axis. Unless `run` is 1, a second input is
+/// the order that sorts each run.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct MergeSort {
+    descending: bool,
+    run: usize,
+    ways: usize,
+}
+
+impl Kernel for MergeSort {
+    fn properties(&self, _: &Node) -> Properties {
+        Properties {
+            flops: 0,
+            fusion: Fusion::None,
+            stores_into_state: false,
+            extra_bindings: 0,
+            dtypes: Dtypes::Any,
+            reads_views: true,
+            summed_terms: 0,
+            range_fault: None,
+        }
+    }
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        let Self { descending, run, ways } = *self;
+        let (keys, len, last) = (site.input(0), site.node.len(), site.node.shape.len() - 1);
+        let (length, loads) = (site.node.shape[last], ways * (1 + run.ilog2() as usize));
+        let summary = format!("{} {:?}, runs of {run}", keys.dtype(), site.node.shape);
+        let mut launch = Launch::new(template!("sort"), summary, len.div_ceil(THREADS), len, loads);
+        launch.define("type", register(keys.dtype()));
+        launch.define("descending", descending);
+        launch.define("has_order", run > 1);
+        launch.uniform("len", len);
+        launch.uniform("length", length);
+        launch.uniform("run", run);
+        launch.uniform("block", run.saturating_mul(ways).min(length));
+        for (name, input) in ["keys", "order"].into_iter().zip(&site.node.inputs) {
+            launch.read(name, &site.view(input), 1);
+            launch.locate(name, &input.layout.split_at(last).0);
+            launch.stride(format!("{name}_step"), input.layout.strides[last]);
+        }
+        launch.write(&site.output(), 1);
+        Ok([launch].into())
+    }
+
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
+        let (block, mut order) = (self.run.saturating_mul(self.ways), Vec::new());
+        for (number, keys) in
+            inputs[0].chunks(result.shape[result.shape.len() - 1]).flat_map(|row| row.chunks(block).enumerate())
+        {
+            order.extend(
+                sorted_order(keys, self.descending)
+                    .into_iter()
+                    .map(|index| Scalar::Int((number * block + index) as i64)),
+            );
+        }
+        Ok(order)
+    }
+
+    fn result_axis(&self, node: &Node, _: usize, axis: usize) -> Option<usize> {
+        (axis + 1 < node.shape.len()).then_some(axis)
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        (axis + 1 < node.shape.len()).then(|| node.narrowed(axis, range))
+    }
+
+    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
+        None
+    }
 }

@@ -1,45 +1,143 @@
-//! A sparse matrix times a dense one.
+//! A sparse matrix in compressed rows, times a dense one (SpMM).
 
-use super::builder::{THREADS, lanes_if};
-use super::team::Team;
-use super::{Kernel, Site};
-use crate::graph::SparsePart;
-use crate::tensor::Layout;
+use std::ops::Range;
+
+use super::launch::{Launch, Launches, Site, THREADS, Team, lanes_if};
+use super::schedule::{Expr, Node, Operand, Schedule, Term};
+use super::shader::template;
+use super::{Dtypes, Fusion, Kernel, Lowering, Op, Properties};
+use crate::error::Result;
+use crate::ir::{Array, Checked, Function, Origin, SparseMatMul, TensorType, axes, sparse_matmul};
+use crate::tensor::{Constant, DType, Layout, Scalar, SparseMatrix, checked_len};
 
 /// The entries that a thread asks for at once.
 const IN_FLIGHT: usize = 4;
 
-pub(super) fn lower(site: &Site, SparsePart { first_entry, first_row, row_length }: SparsePart) -> Kernel {
-    let (bounds, entries, dense) = (site.input(0), site.input(1), site.input(2));
-    let (len, width, count) = (site.node.len(), site.node.shape[1], entries.layout.shape[0]);
-    let lanes = lanes_if(dense.layout.has_vector_rows(4));
-    let to_fill_device = 8 * THREADS * site.capabilities.compute_units / (len / lanes);
-    let most = row_length.div_ceil(IN_FLIGHT);
-    let team = match width / lanes {
-        // Neighbouring threads read neighbouring entries.
-        1 => Team::side_by_side(to_fill_device.max(32).min(most)),
-        across => Team::interleaved(to_fill_device.min(most), across.min(32)),
-    };
+pub(super) fn lower(cx: &mut Lowering, SparseMatMul(matrix): &SparseMatMul, x: &Operand) -> Result<Operand> {
+    let dtype = cx.dtype(x);
+    let product = multiply(&mut cx.schedule, matrix, x, dtype, cx.origin);
+    cx.check(product)
+}
 
-    let (rows, columns) = dense.layout.split_at(1);
-    let summary = format!("{} {}x{}x{width}, {count} entries", dense.dtype(), site.node.shape[0], rows.len());
-    let mut kernel =
-        Kernel::new("sparse", summary, (len / lanes).div_ceil(team.per_group()), count.max(len / width), 2 + width / 2);
-    kernel.fact("in_flight", IN_FLIGHT);
-    kernel.param("len", len);
-    kernel.param("width", width);
-    kernel.param("entries_offset", entries.layout.offset);
-    kernel.param("first_entry", first_entry);
-    kernel.param("end_entry", first_entry + count);
-    kernel.param("first_row", first_row);
-    kernel.param("rows", rows.len());
-    kernel.stride("row_stride", rows.strides[0]);
-    team.pass_to(&mut kernel, site.capabilities);
-    kernel.read("bounds", &bounds, 1);
-    kernel.read("entries", &entries, 2);
-    kernel.read("dense", &dense, lanes);
-    kernel.locate("bounds", &bounds.layout.split_at(1).0);
-    kernel.locate("columns", &Layout { offset: rows.offset, ..columns });
-    kernel.end_with(site.ending(), lanes);
-    kernel
+/// `matrix` times `[.., columns, n]`. The batch goes beside the n, so that each entry is read once.
+pub(crate) fn multiply(
+    schedule: &mut Schedule,
+    matrix: &SparseMatrix,
+    x: &Operand,
+    dtype: DType,
+    origin: Origin,
+) -> Checked<Operand> {
+    let ([rows, columns], rank) = (matrix.shape(), x.layout.rank());
+    let order: Vec<usize> = axes::moving(rank - 2, 0, rank);
+    let mut dense = x.viewed(x.layout.permuted(&order));
+    let (shape, width) = ([&[rows], &dense.shape()[1..]].concat(), dense.shape()[1..].iter().product());
+    checked_len(&shape)?;
+    if matrix.entry_count() == 0 {
+        dense = schedule.push(Node::new(Op::Map(Expr::of(Term::Scalar(0), dtype)), Vec::new(), dtype, &shape, origin));
+        return Ok(dense.viewed(dense.layout.unpermuted(&order)));
+    }
+    dense = schedule.reshape(&dense, &[columns, width], origin);
+    // Each entry reads a whole row, which had better lie together.
+    if width > 1 && dense.layout.strides[1] != 1 {
+        dense = schedule.copy(&dense, origin);
+    }
+    for (index, factor) in matrix.factors.iter().enumerate() {
+        let mut leaf = |own: &Constant| {
+            schedule.push(Node::new(Op::Constant(own.clone()), Vec::new(), DType::U32, own.shape(), origin))
+        };
+        let (bounds, rows) = (leaf(&factor.bounds), factor.bounds.len() - 1);
+        let inputs = vec![bounds.viewed(Layout::from_axes([(rows, 1), (2, 1)], 0)), leaf(&factor.entries), dense];
+        let op = Op::Sparse(Spmm { first_entry: 0, first_row: 0, row_length: factor.row_length });
+        let dtype = if index + 1 == matrix.factors.len() { dtype } else { DType::F32 };
+        checked_len(&[rows, width])?;
+        dense = schedule.push(Node::new(op, inputs, dtype, &[rows, width], origin));
+    }
+    Ok(dense.viewed(Layout::contiguous(&shape).unpermuted(&order)))
+}
+
+/// The rows' u32 bounds `[m, 2]` and the entries of a sparse matrix, times `[k, n]`.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Spmm {
+    /// Where its inputs start, of all the entries and of all the dense rows. What they lack takes no part.
+    first_entry: usize,
+    first_row: usize,
+    /// The entries in a typical row.
+    row_length: usize,
+}
+
+impl Kernel for Spmm {
+    fn properties(&self, node: &Node) -> Properties {
+        Properties {
+            flops: 2 * node.inputs[1].shape()[0] as u64 * node.shape[1] as u64,
+            fusion: Fusion::Elements,
+            stores_into_state: false,
+            extra_bindings: 0,
+            dtypes: Dtypes::NoF64,
+            reads_views: true,
+            summed_terms: 0,
+            range_fault: None,
+        }
+    }
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        let Self { first_entry, first_row, row_length } = *self;
+        let (bounds, entries, dense) = (site.input(0), site.input(1), site.input(2));
+        let (len, width, count) = (site.node.len(), site.node.shape[1], entries.layout.shape[0]);
+        let lanes = lanes_if(dense.layout.has_vector_rows(4));
+        let to_fill_device = 8 * THREADS * site.capabilities.compute_units / (len / lanes);
+        let most = row_length.div_ceil(IN_FLIGHT);
+        let team = match width / lanes {
+            // Neighbouring threads read neighbouring entries.
+            1 => Team::side_by_side(to_fill_device.max(32).min(most)),
+            across => Team::interleaved(to_fill_device.min(most), across.min(32)),
+        };
+
+        let (rows, columns) = dense.layout.split_at(1);
+        let summary = format!("{} {}x{}x{width}, {count} entries", dense.dtype(), site.node.shape[0], rows.len());
+        let mut launch = Launch::new(
+            template!("sparse"),
+            summary,
+            (len / lanes).div_ceil(team.per_group()),
+            count.max(len / width),
+            2 + width / 2,
+        );
+        launch.define("in_flight", IN_FLIGHT);
+        launch.uniform("len", len);
+        launch.uniform("width", width);
+        launch.uniform("entries_offset", entries.layout.offset);
+        launch.uniform("first_entry", first_entry);
+        launch.uniform("end_entry", first_entry + count);
+        launch.uniform("first_row", first_row);
+        launch.uniform("rows", rows.len());
+        launch.stride("row_stride", rows.strides[0]);
+        team.pass_to(&mut launch, site.capabilities);
+        launch.read("bounds", &bounds, 1);
+        launch.read("entries", &entries, 2);
+        launch.read("dense", &dense, lanes);
+        launch.locate("bounds", &bounds.layout.split_at(1).0);
+        launch.locate("columns", &Layout { offset: rows.offset, ..columns });
+        launch.epilogue(site.epilogue(), lanes);
+        Ok([launch.named("sparse_matmul")].into())
+    }
+
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
+        Ok(sparse_matmul(&inputs[0], (self.first_entry, &inputs[1]), (self.first_row, &inputs[2]), result.shape[1]))
+    }
+
+    fn result_axis(&self, _: &Node, input: usize, axis: usize) -> Option<usize> {
+        ((input, axis) == (0, 0) || (input, axis) == (2, 1)).then_some(axis)
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        Some(node.narrowed(axis, range))
+    }
+
+    fn partial(&self, node: &Node, input: usize, axis: usize, range: Range<usize>) -> Option<(Node, Function)> {
+        let moved = match input {
+            1 => Self { first_entry: self.first_entry + range.start, ..*self },
+            2 => Self { first_row: self.first_row + range.start, ..*self },
+            _ => return None,
+        };
+        Some((Node { op: moved.into(), ..node.with_input_narrowed(input, axis, range) }, Function::Add))
+    }
 }

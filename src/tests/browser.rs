@@ -28,8 +28,8 @@ pub fn families() -> Vec<String> {
 pub async fn check(family: usize, briefly: bool, report: js_sys::Function) -> Vec<String> {
     let (gpu, mut seen) = (Profile::Narrow.open().await, HashSet::new());
     let mut is_new = |case: &Case| {
-        let (before, plan) = (seen.len(), plan(case.program(), &PASSES, gpu.capabilities()).unwrap());
-        seen.extend(plan.dispatches.iter().map(|dispatch| dispatch.shader.template));
+        let (before, plan) = (seen.len(), plan(case.schedule(), &PASSES, gpu.capabilities()).unwrap());
+        seen.extend(plan.dispatches.iter().map(|dispatch| dispatch.shader.template.name));
         seen.len() > before
     };
     for case in FAMILIES[family].1().iter().filter(|case| !case.is_large && (!briefly || is_new(case))) {

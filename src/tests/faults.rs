@@ -4,8 +4,8 @@ use pollster::block_on;
 
 use super::devices::Profile;
 use super::harness::{poisoned, read};
-use crate::graph::Port;
-use crate::kernels::capabilities::Capabilities;
+use crate::ir::Port;
+use crate::kernels::device::Capabilities;
 use crate::{DType, Error, Gpu, GpuOptions, Graph, Tensor};
 
 fn scaling(gpu: &Gpu, dtype: DType) -> impl FnMut() -> crate::Result<()> + use<> {
@@ -53,10 +53,8 @@ fn what_cannot_be_split_is_refused_by_name() {
         assert!(matches!(error, Error::Unsupported { .. }), "{error}");
         error.to_string()
     };
-    assert!(refusal(|g| g.output("y", g.state("s", DType::F32, [5000]))).starts_with("state \"s\" is not supported"));
-    let only_assigned =
-        |g: &Graph| g.assign("s", g.constant(Tensor::scalar(1)).broadcast_to(g.state("s", DType::I32, [5000]).shape()));
-    assert!(refusal(only_assigned).contains("which holds 4096 elements here"));
+    let sorted = |g: &Graph| g.output("y", g.state("s", DType::F32, [5000]).argsort(0));
+    assert!(refusal(sorted).contains("which holds 4096 elements here"));
     let long = |g: &Graph| g.output("y", g.constant(Tensor::new([5000], vec![0; 5000]).unwrap()).argmax(0));
     assert!(refusal(long).contains("an input of shape [5000] must fit"));
 }
@@ -89,7 +87,7 @@ fn an_update_in_place_stays_inside_its_state() {
     g.assign("s", g.state("s", DType::I32, [2, 3]).update(1, g.input("at", DType::I64, []), block));
     let (mut session, state) = (gpu.compile(g).unwrap(), block_on(poisoned(gpu, 24)));
     let port = Port { name: "s".into(), dtype: DType::I32, shape: vec![2, 3] };
-    session.pool.states.insert("s".into(), (port, state.clone()));
+    session.pool.states.insert("s".into(), (port, vec![state.clone()]));
     for at in [1_i64, 2, 5, -1, 1 << 32] {
         assert_eq!(session.run(&[("at", &Tensor::scalar(at))]).is_ok(), at == 1);
         let words: Vec<i32> = bytemuck::pod_collect_to_vec(&block_on(read(gpu, &state)));

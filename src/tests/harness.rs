@@ -2,12 +2,14 @@
 
 use crate::compile::passes::{PASSES, Pass};
 use crate::compile::plan::{Place, plan};
-use crate::graph::Program;
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::choices::Choices;
+use crate::ir::Program;
+use crate::kernels::device::Capabilities;
+use crate::kernels::device::Choices;
+use crate::kernels::lower;
+use crate::kernels::schedule::Schedule;
 use crate::runtime::gpu::{Buffer, Purpose, Recording};
 use crate::tensor::Scalar;
-use crate::{Constant, DType, Format, Gpu, Graph, Input, Tensor, Value, reference};
+use crate::{Constant, DType, Format, Gpu, Graph, Input, Tensor, Value};
 
 /// How to make one argument of a case.
 #[derive(Clone)]
@@ -143,8 +145,12 @@ impl Case {
         (g, inputs)
     }
 
-    pub fn program(&self) -> Program {
+    fn program(&self) -> Program {
         self.graph().0.finish().unwrap_or_else(|error| panic!("{}: {error}", self.name))
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        lower(&self.program()).unwrap_or_else(|error| panic!("{}: {error}", self.name))
     }
 
     pub async fn check(&self, gpu: &Gpu) -> Result<(), String> {
@@ -153,7 +159,7 @@ impl Case {
 
     /// The device's capabilities, with each choice that a tuning can make for this case.
     pub fn trials(&self, device: &Capabilities) -> impl Iterator<Item = Capabilities> {
-        let dispatches = plan(self.program(), &PASSES, device).unwrap().dispatches;
+        let dispatches = plan(self.schedule(), &PASSES, device).unwrap().dispatches;
         let ways = dispatches.iter().filter_map(|dispatch| Some(dispatch.decision.as_ref()?.ways)).max().unwrap();
         (0..ways).map(|place| Capabilities { choices: Choices::Trial(place), ..device.clone() })
     }
@@ -193,7 +199,7 @@ impl Case {
         }
         let has = |dtype| self.tolerance > 0.0 && self.arguments.iter().any(|argument| argument.dtype == dtype);
         let input = |name: &str| tensors.iter().find(|own| own.0 == name).unwrap().1.clone();
-        for ((name, got), want) in outputs.iter().zip(reference::interpret(&self.program(), input).unwrap()) {
+        for ((name, got), want) in outputs.iter().zip(self.program().interpret(input).unwrap()) {
             // An f16 has eleven bits and a bf16 eight, and the reference rounds to them after every step.
             let tolerance = [(DType::BF16, 1e-2), (DType::F16, 3e-3)]
                 .into_iter()

@@ -70,7 +70,7 @@ fn with_other_subgroups() {
     let (bits, device) = (std::env::var("LP_NATIVE_VECTOR_WIDTH").unwrap(), Profile::Wide.gpu().capabilities());
     assert_eq!(device.subgroup, bits.parse::<usize>().unwrap() / 32);
     let shuffles = |case: &Case| {
-        let plan = plan(case.program(), &PASSES, device).unwrap();
+        let plan = plan(case.schedule(), &PASSES, device).unwrap();
         !case.is_large && plan.dispatches.iter().any(|dispatch| dispatch.shader.subgroup.is_some())
     };
     check(cases::all().into_iter().filter(shuffles).step_by(3).collect(), Profile::Wide);
@@ -123,8 +123,8 @@ fn cooperative_matrices_as_on_metal() {
 /// lavapipe takes some twenty seconds to compile each of these shaders, so it gets a few of each family.
 fn check_some_on_cooperative_matrices(profile: Profile, first: usize) {
     let uses_them = |case: &Case| {
-        let plan = plan(case.program(), &PASSES, profile.gpu().capabilities()).unwrap();
-        !case.is_large && plan.dispatches.iter().any(|dispatch| dispatch.shader.template.ends_with("cooperative"))
+        let plan = plan(case.schedule(), &PASSES, profile.gpu().capabilities()).unwrap();
+        !case.is_large && plan.dispatches.iter().any(|dispatch| dispatch.shader.template.name.ends_with("cooperative"))
     };
     let mut sample = Vec::new();
     for (family, count) in

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use super::devices::NVIDIA;
 use crate::compile::passes::PASSES;
 use crate::compile::plan::{MOST_WORK, Plan, Recipe, plan};
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
 use crate::{DType, Graph, Tensor, Value, Window};
 
 fn planned(capabilities: &Capabilities, build: impl FnOnce(&Graph)) -> Plan {
     let g = Graph::new();
     build(&g);
-    plan(g.finish().unwrap(), &PASSES, capabilities).unwrap()
+    plan(crate::kernels::lower(&g.finish().unwrap()).unwrap(), &PASSES, capabilities).unwrap()
 }
 
 fn weight<'g>(g: &'g Graph, shape: &[usize]) -> Value<'g> {
@@ -123,7 +123,7 @@ fn a_weight_that_constants_pick_from_stays_on_the_device() {
 }
 
 fn summaries(plan: &Plan) -> Vec<String> {
-    plan.dispatches.iter().map(|dispatch| format!("{} {}", dispatch.shader.template, dispatch.summary)).collect()
+    plan.dispatches.iter().map(|dispatch| format!("{} {}", dispatch.shader.template.name, dispatch.summary)).collect()
 }
 
 #[test]
@@ -159,8 +159,11 @@ fn norms_and_gelu_are_recovered_from_their_pieces() {
 fn half_precision_puts_every_product_on_tensor_cores() {
     let g = Graph::new();
     encoder_layer(&g, 8, 128);
-    let program = crate::graph::Program { half_precision: true, ..g.finish().unwrap() };
-    let summaries = summaries(&plan(program, &PASSES, &NVIDIA).unwrap());
+    let schedule = crate::kernels::schedule::Schedule {
+        half_precision: true,
+        ..crate::kernels::lower(&g.finish().unwrap()).unwrap()
+    };
+    let summaries = summaries(&plan(schedule, &PASSES, &NVIDIA).unwrap());
     let count = |template| summaries.iter().filter(|summary| summary.starts_with(template)).count();
     assert_eq!([count("matmul_cooperative"), count("matmul_tiled"), summaries.len()], [4, 0, 8], "{summaries:#?}");
 }

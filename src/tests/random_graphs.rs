@@ -86,12 +86,12 @@ fn graph(seed: u64) -> Case {
     .down_to(2.0)
 }
 
-/// The optional passes that change the case's program. Leaving out any other would test nothing.
+/// The optional passes that change the case's schedule. Leaving out any other would test nothing.
 fn passes_at_work(case: &Case) -> Vec<&'static str> {
-    let mut program = case.program();
+    let mut schedule = case.schedule();
     let mut after = |passes: &[Pass]| {
-        passes::run(&mut program, passes, Profile::Wide.gpu().capabilities()).unwrap();
-        format!("{:?}", program.nodes)
+        passes::run(&mut schedule, passes, Profile::Wide.gpu().capabilities()).unwrap();
+        format!("{:?}", schedule.nodes)
     };
     PASSES.into_iter().filter(|&pass| after(&[]) != after(&[pass]) && pass.optional).map(|pass| pass.name).collect()
 }

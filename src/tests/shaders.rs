@@ -10,19 +10,19 @@ use super::harness::Case;
 use crate::DType;
 use crate::compile::passes::PASSES;
 use crate::compile::plan::{Plan, plan};
-use crate::graph::Program;
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::shader::Shader;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::Schedule;
+use crate::kernels::shader::{Shader, template};
 
 /// WGSL's functions whose names a shader might well give to something of its own.
 const BUILT_IN: &str =
     "all any clamp cross degrees distance fract length mix normalize reflect saturate sign step transpose";
 
 /// The shaders for a device, planned as it is, as if it were tiny, and as a tuning may choose.
-fn shaders(programs: &[Program], device: &Capabilities) -> Vec<Shader> {
+fn shaders(schedules: &[Schedule], device: &Capabilities) -> Vec<Shader> {
     let plans = [device.compute_units, 1].into_iter().flat_map(|compute_units| {
         let device = Capabilities { compute_units, ..device.clone() };
-        programs.iter().map(move |program| plan(program.clone(), &PASSES, &device).unwrap())
+        schedules.iter().map(move |schedule| plan(schedule.clone(), &PASSES, &device).unwrap())
     });
     let mut seen = HashSet::new();
     plans
@@ -35,12 +35,12 @@ fn shaders(programs: &[Program], device: &Capabilities) -> Vec<Shader> {
 
 fn tuned_plans(device: &Capabilities) -> Vec<Plan> {
     let plans =
-        |case: &Case| Vec::from_iter(case.trials(device).map(|trial| plan(case.program(), &PASSES, &trial).unwrap()));
+        |case: &Case| Vec::from_iter(case.trials(device).map(|trial| plan(case.schedule(), &PASSES, &trial).unwrap()));
     [DType::F32, DType::F16].into_iter().flat_map(cases::tunable).flat_map(|case| plans(&case)).collect()
 }
 
-fn programs() -> Vec<Program> {
-    cases::all().iter().map(|case| case.program()).collect()
+fn schedules() -> Vec<Schedule> {
+    cases::all().iter().map(|case| case.schedule()).collect()
 }
 
 /// Validates a shader, and holds it to the device's limits.
@@ -50,7 +50,7 @@ pub(super) fn validate(shader: &Shader, device: &Capabilities) -> (naga::Module,
     let shared = module.global_variables.iter().filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
     let sizes: Vec<u32> = shared.map(|(_, own)| module.types[own.ty].inner.size(module.to_ctx())).collect();
     let is_aligned = sizes.iter().all(|size| size.is_multiple_of(16));
-    assert!(is_aligned || !shader.template.ends_with("cooperative"), "a tile may start off a vector in\n{source}");
+    assert!(is_aligned || !shader.template.name.ends_with("cooperative"), "a tile may start off a vector in\n{source}");
     let bytes: u32 = sizes.iter().map(|size| size.next_multiple_of(16)).sum();
     assert!(bytes as usize <= device.workgroup_bytes, "{bytes} bytes of workgroup memory in\n{source}");
     assert!(shader.writes().count() <= device.storage_buffers, "too many bindings in\n{source}");
@@ -66,13 +66,15 @@ pub(super) fn validate(shader: &Shader, device: &Capabilities) -> (naga::Module,
 
 /// Has `write` translate each of the device's shaders.
 fn translate(device: &Capabilities, write: impl Fn(&naga::Module, &naga::valid::ModuleInfo) -> Result<(), String>) {
-    for shader in shaders(&programs(), device) {
+    for shader in shaders(&schedules(), device) {
         let (module, info) = validate(&shader, device);
         write(&module, &info).unwrap_or_else(|error| panic!("{error} in\n{}", shader.source().unwrap()));
     }
-    for shader in ["texture_read", "texture_write"].map(|template| Shader { template, ..Shader::default() }) {
+    for shader in
+        [template!("texture_read"), template!("texture_write")].map(|template| Shader { template, ..Shader::default() })
+    {
         let (module, info) = shader.validate(&shader.source().unwrap()).unwrap_or_else(|error| panic!("{error}"));
-        write(&module, &info).unwrap_or_else(|error| panic!("{error} in {}", shader.template));
+        write(&module, &info).unwrap_or_else(|error| panic!("{error} in {}", shader.template.name));
     }
 }
 
@@ -133,9 +135,9 @@ fn the_tunable_cases_reach_every_tile() {
 
 #[test]
 fn one_of_each_family_reads_well() {
-    let (programs, mut shown) = (programs(), HashSet::new());
+    let (schedules, mut shown) = (schedules(), HashSet::new());
     let mut sources: Vec<(&str, String)> =
-        shaders(&programs, &APPLE).iter().map(|shader| (shader.template, shader.source().unwrap())).collect();
+        shaders(&schedules, &APPLE).iter().map(|shader| (shader.template.name, shader.source().unwrap())).collect();
     sources.sort_by_key(|(_, source)| source.len());
     for (family, source) in sources.into_iter().filter(|(family, _)| shown.insert(*family)) {
         insta::assert_snapshot!(family, source);

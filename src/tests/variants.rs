@@ -12,10 +12,10 @@ use super::shaders::validate;
 use crate::DType::{self, BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
 use crate::compile::passes::PASSES;
 use crate::compile::plan::plan;
-use crate::graph::Term;
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::choices::Choices;
-use crate::kernels::shader::{Fact, Shader};
+use crate::kernels::device::Capabilities;
+use crate::kernels::device::Choices;
+use crate::kernels::schedule::Term;
+use crate::kernels::shader::{Parameter, Shader};
 use crate::{Attention, Constant, Graph, Precision, SparseMatrix, Tensor, Value, Window};
 
 const FLOATS: [DType; 4] = [F32, F16, BF16, F64];
@@ -190,19 +190,21 @@ fn device(rng: &mut fastrand::Rng) -> Capabilities {
 
 /// Each parameter of a shader's template, with its value.
 fn parameters(shader: &Shader) -> Vec<String> {
-    fn flatten(name: String, fact: &Fact, all: &mut Vec<String>) {
+    fn flatten(name: String, fact: &Parameter, all: &mut Vec<String>) {
         match fact {
-            Fact::Record(fields) => fields.iter().for_each(|(key, own)| flatten(format!("{name}.{key}"), own, all)),
+            Parameter::Record(fields) => {
+                fields.iter().for_each(|(key, own)| flatten(format!("{name}.{key}"), own, all))
+            }
             _ => all.push(format!("{name}: {fact:?}")),
         }
     }
     let mut all = vec![format!("reports: {}", shader.reports), format!("subgroup: {:?}", shader.subgroup)];
-    shader.facts.iter().for_each(|(name, fact)| flatten((*name).into(), fact, &mut all));
+    shader.parameters.iter().for_each(|(name, fact)| flatten((*name).into(), fact, &mut all));
     for binding in &shader.bindings {
         all.push(format!("{}: {:?}", binding.name, binding.storage));
         all.push(format!("{} lanes: {}", binding.name, binding.lanes));
     }
-    if let Some(finish) = &shader.finish {
+    if let Some(finish) = &shader.epilogue {
         all.push(format!("epilogue lanes: {}", finish.lanes));
         all.push(format!("epilogue inputs: {:?}", finish.inputs));
         all.push(format!("epilogue output: {:?}", finish.output));
@@ -224,18 +226,18 @@ fn check_pairs(family: for<'g> fn(&mut Draw<'g>) -> Value<'g>, graphs: u64, temp
         let result = family(&mut draw);
         draw.finish(result, position);
         let device = device(&mut draw.rng);
-        let plan = g.finish().and_then(|program| plan(program, &PASSES, &device));
+        let plan = g.finish().and_then(|program| plan(crate::kernels::lower(&program)?, &PASSES, &device));
         for dispatch in plan.unwrap_or_else(|error| panic!("seed {seed}: {error}")).dispatches {
             let shader = dispatch.shader;
             let number = |parameter| {
                 let next = numbers.len();
-                *numbers.entry((shader.template, parameter)).or_insert(next)
+                *numbers.entry((shader.template.name, parameter)).or_insert(next)
             };
             let (own, before): (Vec<usize>, _) = (parameters(&shader).into_iter().map(number).collect(), pairs.len());
             pairs.extend(own.iter().enumerate().flat_map(|(at, &a)| own[at..].iter().map(move |&b| (a, b))));
             if pairs.len() > before {
                 validate(&shader, &device);
-                reached.insert(shader.template);
+                reached.insert(shader.template.name);
                 validated += 1;
             }
         }

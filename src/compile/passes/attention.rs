@@ -1,38 +1,38 @@
-//! Recovers attention: a product, any elementwise work on it, a softmax, and a second product.
+//! Recovers attention: a matmul, any elementwise work on it, a softmax, and a second matmul.
 
-use super::pattern::{Side, applied, arguments, same, scaled, seen_through, whole};
+use super::pattern::{Arg, applied, arguments, same, scaled, seen_through, whole};
 use crate::error::Result;
-use crate::graph::{Attention, Expr, Function, Node, Normalizer, Op, Operand, Program, Term};
-use crate::kernels::capabilities::Capabilities;
+use crate::ir::{Function, Normalizer};
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::{Expr, Node, Operand, Schedule, Term};
+use crate::kernels::{FlashAttention, Op};
 use crate::tensor::{DType, Scalar};
 
-/// With the queries, keys, values and result, these fit any device's bindings.
-const MOST_MASKS: usize = 3;
 const MOST_MAPS: usize = 8;
 
-pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
-    let uses = program.use_counts();
-    for id in 0..program.nodes.len() {
-        if let Some(attention) = (Matcher { program, uses: &uses }).recover(&program.nodes[id]) {
-            program.fuse(id, attention);
+pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
+    let uses = schedule.use_counts();
+    for id in 0..schedule.nodes.len() {
+        if let Some(attention) = (Matcher { schedule, uses: &uses }).recover(&schedule.nodes[id]) {
+            schedule.fuse(id, attention);
         }
     }
     Ok(())
 }
 
 struct Matcher<'p> {
-    program: &'p Program,
+    schedule: &'p Schedule,
     uses: &'p [usize],
 }
 
 impl<'p> Matcher<'p> {
     fn recover(&self, node: &'p Node) -> Option<Node> {
-        let (Op::MatMul, [weights, values]) = (&node.op, &node.inputs[..]) else { return None };
+        let (Op::MatMul(_), [weights, values]) = (&node.op, &node.inputs[..]) else { return None };
         let softmax = self.softmax(weights)?;
         let (product, maps) = self.path(&softmax.inputs[0], MOST_MAPS)?;
         let (scores, rank) = (weights.shape(), node.shape.len());
-        let (depth, matrix) = (*product.inputs[0].shape().last()?, &scores[rank - 2..]);
-        let fits = depth.max(node.shape[rank - 1]) <= Attention::DEEPEST && node.len() > 0;
+        let (head_dim, matrix) = (*product.inputs[0].shape().last()?, &scores[rank - 2..]);
+        let fits = head_dim.max(node.shape[rank - 1]) <= FlashAttention::LONGEST_HEAD && node.len() > 0;
         if !fits || !product.shape.ends_with(matrix) || softmax.shape.last() != matrix.last() {
             return None;
         }
@@ -41,7 +41,7 @@ impl<'p> Matcher<'p> {
         };
         let ((queries, query_factor), (keys, key_factor)) =
             (self.unscaled(&product.inputs[0]), self.unscaled(&product.inputs[1]));
-        let (queries, keys) = (shaped(&queries, &[matrix[0], depth])?, shaped(&keys, &[depth, matrix[1]])?);
+        let (queries, keys) = (shaped(&queries, &[matrix[0], head_dim])?, shaped(&keys, &[head_dim, matrix[1]])?);
         let order: Vec<usize> = (0..rank - 2).chain([rank - 1, rank - 2]).collect();
         let mut inputs = vec![queries, keys.viewed(keys.layout.permuted(&order)), values.clone()];
 
@@ -58,13 +58,15 @@ impl<'p> Matcher<'p> {
                 false => score.push(Term::Input(first + index - usize::from(index > along)), dtype),
             });
         }
-        let op = Op::Attention { score, causal: None };
-        (inputs.len() <= 3 + MOST_MASKS).then(|| Node::new(op, inputs, node.dtype, &node.shape, node.origin))
+        let fused =
+            Node::new(FlashAttention { score, causal: None }.into(), inputs, node.dtype, &node.shape, node.origin);
+        // It is recovered alike on every device.
+        Some(fused).filter(|fused| fused.bindings() <= Capabilities::PORTABLE.storage_buffers)
     }
 
     /// The node that `operand` is all of, if it has no more than `readers`.
     fn private(&self, operand: &Operand, readers: usize) -> Option<&'p Node> {
-        whole(self.program, operand)
+        whole(self.schedule, operand)
             .filter(|node| self.uses[operand.node] <= readers && node.dtype.widened() == DType::F32)
     }
 
@@ -75,10 +77,8 @@ impl<'p> Matcher<'p> {
             let node = self.private(weights, readers)?;
             (weights, readers) = match (&node.op, arguments(node, Function::Cast), arguments(node, Function::Select)) {
                 (Op::Normalize(Normalizer::Softmax), ..) => return Some(node),
-                (_, Some([Side::Tensor(x)]), _) => (x, 1),
-                (_, _, Some([Side::Tensor(test), zero, Side::Tensor(x)]))
-                    if zero.is(0.0) && self.is_nan_of(test, x) =>
-                {
+                (_, Some([Arg::Tensor(x)]), _) => (x, 1),
+                (_, _, Some([Arg::Tensor(test), zero, Arg::Tensor(x)])) if zero.is(0.0) && self.is_nan_of(test, x) => {
                     (x, 3)
                 }
                 _ => return None,
@@ -87,16 +87,16 @@ impl<'p> Matcher<'p> {
     }
 
     fn is_nan_of(&self, test: &Operand, x: &Operand) -> bool {
-        let is_x = |side: &Side| side.tensor().is_some_and(|own| same(own, x));
-        matches!(whole(self.program, test).and_then(applied), Some((Function::NotEqual, sides)) if sides.iter().all(is_x))
+        let is_x = |arg: &Arg| arg.tensor().is_some_and(|own| same(own, x));
+        matches!(whole(self.schedule, test).and_then(applied), Some((Function::NotEqual, args)) if args.iter().all(is_x))
     }
 
-    /// The product that `scores` come from, and the maps on the way, each with the input that they come by.
+    /// The matmul that `scores` come from, and the maps on the way, each with the input that they come by.
     #[allow(clippy::type_complexity)]
     fn path(&self, scores: &Operand, maps: usize) -> Option<(&'p Node, Vec<(&'p Expr, &'p [Operand], usize)>)> {
         let node = self.private(scores, 1)?;
         match &node.op {
-            Op::MatMul => Some((node, Vec::new())),
+            Op::MatMul(_) => Some((node, Vec::new())),
             Op::Map(expr) if maps > 0 && expr.loops() == 0 => {
                 node.inputs.iter().enumerate().find_map(|(along, input)| {
                     let (product, mut path) = self.path(input, maps - 1)?;
@@ -110,7 +110,7 @@ impl<'p> Matcher<'p> {
 
     /// Exporters scale the queries and keys, which the kernel does to the scores for nothing.
     fn unscaled(&self, operand: &Operand) -> (Operand, f64) {
-        let found = scaled(&self.program.nodes[operand.node]).filter(|(_, factor)| (1e-6..1e6).contains(factor));
+        let found = scaled(&self.schedule.nodes[operand.node]).filter(|(_, factor)| (1e-6..1e6).contains(factor));
         found.and_then(|(x, factor)| Some((seen_through(operand, x)?, factor))).unwrap_or((operand.clone(), 1.0))
     }
 }

@@ -1,23 +1,22 @@
 //! Merges each map into the one map that reads it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
+use super::pattern::neighbour_of;
 use crate::error::Result;
-use crate::graph::{Expr, Node, Op, Operand, Program, Term};
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::{Expr, Node, Operand, Schedule, Term};
+use crate::kernels::{Op, map};
 
-/// Keeps a shader quick to compile, even where a matmul repeats it for each register.
-const LONGEST: usize = 96;
-/// lavapipe takes many minutes to compile a shader with dozens of loops.
-const MOST_LOOPS: usize = 2;
 /// An expression this short is worth computing again for each element that it is broadcast to.
 const CHEAP: usize = 6;
 
-pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
-    let mut uses = program.use_counts();
+pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
+    let mut uses = schedule.use_counts();
     // From the last map back, so that the branches of a diamond merge before its root does.
-    for id in (0..program.nodes.len()).rev() {
-        let (earlier, rest) = program.nodes.split_at_mut(id);
+    for id in (0..schedule.nodes.len()).rev() {
+        let (earlier, rest) = schedule.nodes.split_at_mut(id);
         let Node { op: Op::Map(expr), inputs, fused, .. } = &mut rest[0] else { continue };
         if uses[id] == 0 {
             continue;
@@ -27,20 +26,21 @@ pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<
             inputs.iter().for_each(|input| uses[input.node] -= 1);
             chain.inputs.iter().for_each(|input| uses[input.node] += 1);
             // A map that was merged away no longer reads anything.
-            for merged in inputs.iter().filter(|input| uses[input.node] == 0).collect::<Vec<_>>() {
-                earlier[merged.node].inputs.iter().for_each(|input| uses[input.node] -= 1);
-                fused.splice(..0, earlier[merged.node].origins());
+            for merged in BTreeSet::from_iter(inputs.iter().map(|input| input.node).filter(|&node| uses[node] == 0)) {
+                earlier[merged].inputs.iter().for_each(|input| uses[input.node] -= 1);
+                fused.splice(..0, earlier[merged].origins());
             }
             (*expr, *inputs) = (chain.expr, chain.inputs);
 
-            let mut candidates: Vec<usize> = (0..inputs.len()).filter(|&index| uses[inputs[index].node] == 1).collect();
+            let mut candidates: Vec<usize> = (0..inputs.len()).filter(|&index| uses[inputs[index].node] <= 2).collect();
             candidates.sort_by_key(|&index| Reverse(inputs[index].node));
             next = candidates.into_iter().find_map(|index| {
-                let chain = Chain::merging(expr, inputs, index, &earlier[inputs[index].node])?;
-                (chain.inputs.len() < capabilities.storage_buffers
-                    && chain.expr.steps.len() <= LONGEST
-                    && chain.expr.loops() <= MOST_LOOPS)
-                    .then_some(chain)
+                let producer = &earlier[inputs[index].node];
+                let chain = match uses[inputs[index].node] {
+                    1 => Chain::merging(expr, inputs, index, producer),
+                    _ => Chain::merging_pairs(expr, inputs, index, producer),
+                };
+                chain.filter(|chain| map::fits(&chain.expr, chain.inputs.len(), capabilities))
             });
         }
     }
@@ -71,6 +71,16 @@ impl Chain {
         let mut chain = Self::of(inner, &producer.inputs.iter().map(seen).collect::<Option<Vec<_>>>()?);
         chain.append(expr, inputs, Some((index, chain.expr.steps.len() - 1)));
         Some(chain)
+    }
+
+    /// The same, for a short map whose elements are each read with their neighbour, such as a bias before RoPE or a gate.
+    /// It is computed for each of the two, so that the whole chain can be one epilogue.
+    fn merging_pairs(expr: &Expr, inputs: &[Operand], index: usize, producer: &Node) -> Option<Self> {
+        neighbour_of(inputs, index, producer.len())
+            .filter(|_| matches!(&producer.op, Op::Map(own) if own.steps.len() <= CHEAP))?;
+        let first = Self::merging(expr, inputs, index, producer)?;
+        let neighbour = first.inputs.iter().position(|input| input.node == inputs[index].node)?;
+        Self::merging(&first.expr, &first.inputs, neighbour, producer)
     }
 
     /// `computed` names an input that an earlier step stands for.

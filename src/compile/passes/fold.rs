@@ -1,20 +1,20 @@
 //! Computes small constant expressions on the host, and turns single numbers into scalars.
 
 use crate::error::Result;
-use crate::graph::{Node, Op, Program, Term};
-use crate::kernels::capabilities::Capabilities;
-use crate::reference;
+use crate::kernels::Op;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::{Node, Schedule, Term};
 use crate::tensor::{Constant, Tensor, WeightKey};
 
-/// Larger constants are never read on the host: see the `hoist` pass.
+/// Larger constants are never read on the host: see the `precompute` pass.
 pub(super) const SMALL: usize = 4096;
 
-pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
-    for id in 0..program.nodes.len() {
-        if let Some(constant) = fold(program, &program.nodes[id])? {
-            (program.nodes[id].op, program.nodes[id].inputs) = (Op::Constant(constant), Vec::new());
+pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
+    for id in 0..schedule.nodes.len() {
+        if let Some(constant) = fold(schedule, &schedule.nodes[id])? {
+            (schedule.nodes[id].op, schedule.nodes[id].inputs) = (Op::Constant(constant), Vec::new());
         }
-        let (earlier, rest) = program.nodes.split_at_mut(id);
+        let (earlier, rest) = schedule.nodes.split_at_mut(id);
         inline_scalars(&mut rest[0], earlier)?;
     }
     Ok(())
@@ -27,16 +27,16 @@ fn constant_within(node: &Node, len: usize) -> Option<&Constant> {
     }
 }
 
-fn fold(program: &Program, node: &Node) -> Result<Option<Constant>> {
+fn fold(schedule: &Schedule, node: &Node) -> Result<Option<Constant>> {
     let is_small = node.len() <= SMALL && node.inputs.iter().all(|input| input.layout.len() <= SMALL);
     if !node.is_computed() || !is_small || node.is_custom() {
         return Ok(None);
     }
-    let constants = node.inputs.iter().map(|input| constant_within(&program.nodes[input.node], SMALL));
+    let constants = node.inputs.iter().map(|input| constant_within(&schedule.nodes[input.node], SMALL));
     let Some(constants) = constants.collect::<Option<Vec<&Constant>>>() else { return Ok(None) };
     let arrays: Vec<Tensor> = constants.iter().map(|constant| constant.read()).collect::<Result<_>>()?;
     let keys: Vec<WeightKey> = constants.iter().map(|constant| constant.key).collect();
-    Ok(Some(Constant::folded(reference::evaluate(program, node, &arrays)?, node.weight_key(&keys))))
+    Ok(Some(Constant::folded(schedule.evaluate(node, &arrays)?, node.weight_key(&keys))))
 }
 
 /// A scalar takes no binding, so more of a chain fits in one dispatch.

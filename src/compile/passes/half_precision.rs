@@ -1,57 +1,66 @@
-//! Where the caller allows it, stores both sides of each f32 product as f16, for tensor cores.
+//! Where the caller allows it, stores both operands of each f32 matmul as f16, for tensor cores.
 //!
 //! Every kernel computes in f32 whatever it reads, so only the stored dtype changes. A tensor that a
-//! product reads whole is f16 for its other readers too, such as a residual sum. All else stays f32.
+//! matmul reads whole is f16 for its other readers too, such as a residual sum. All else stays f32.
 //!
-//! A packed weight stays as it is, so its product has something to gain only on tensor cores.
+//! A packed weight stays as it is, so its matmul has something to gain only on tensor cores.
 
 use std::collections::HashMap;
 
 use crate::error::Result;
-use crate::graph::{Node, NodeId, Op, Operand, Program};
-use crate::kernels::capabilities::Capabilities;
+use crate::ir::NodeId;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::{Node, Operand, Schedule};
+use crate::kernels::{Dtypes, Gemm};
 use crate::tensor::{DType, Layout};
 
-pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
-    if !program.half_precision {
+pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
+    if !schedule.half_precision {
         return Ok(());
     }
     let gains = |(node, constant): (&Node, bool)| {
-        let is_packed = node.inputs.iter().any(|input| program.nodes[input.node].is_packed());
-        matches!(node.op, Op::MatMul | Op::Conv(_))
+        let is_packed = node.inputs.iter().any(|input| schedule.nodes[input.node].is_packed());
+        node.properties().is_some_and(|own| own.dtypes == Dtypes::TensorCores)
             && !constant
-            && (!is_packed || capabilities.cooperative.is_some() && !node.has_few_rows())
+            && (!is_packed || capabilities.cooperative.is_some() && !Gemm::has_few_rows(node))
     };
-    let is_product: Vec<bool> = program.nodes.iter().zip(program.constants()).map(gains).collect();
-    let mut is_factor = vec![false; program.nodes.len()];
-    for (_, node) in program.nodes.iter().enumerate().filter(|(id, _)| is_product[*id]) {
+    let is_matmul: Vec<bool> = schedule.nodes.iter().zip(schedule.constants()).map(gains).collect();
+    let mut is_factor = vec![false; schedule.nodes.len()];
+    for (_, node) in schedule.nodes.iter().enumerate().filter(|(id, _)| is_matmul[*id]) {
         for input in &node.inputs {
-            is_factor[input.node] |= input.layout.distinct_len() == program.nodes[input.node].len();
+            is_factor[input.node] |= input.layout.distinct_len() == schedule.nodes[input.node].len();
         }
     }
-    // What the caller gives or gets keeps its dtype, so a product reads a copy.
-    program.results().for_each(|result| is_factor[result.node] = false);
+    // A kernel that has no loaders reads only the dtypes that it declares.
+    let is_plain = |node: &Node| node.properties().is_some_and(|own| !own.reads_views);
+    schedule
+        .nodes
+        .iter()
+        .filter(|node| is_plain(node))
+        .flat_map(Node::operands)
+        .for_each(|x| is_factor[x.node] = false);
+    // What the caller gives or gets keeps its dtype, so a matmul reads a copy.
+    schedule.results().for_each(|result| is_factor[result.node] = false);
 
     let mut copies: HashMap<NodeId, NodeId> = HashMap::new();
-    program.rebuild(|program, id, mut node| {
-        if is_product[id] {
+    schedule.rebuild(|schedule, id, mut node| {
+        if is_matmul[id] {
             for input in node.inputs.iter_mut() {
-                let side = &program.nodes[input.node];
-                if side.dtype != DType::F32 || side.is_packed() {
+                let operand = &schedule.nodes[input.node];
+                if operand.dtype != DType::F32 || operand.is_packed() {
                     continue;
                 }
-                let whole = Operand { node: input.node, layout: Layout::contiguous(&side.shape) };
+                let whole = Operand { node: input.node, layout: Layout::contiguous(&operand.shape) };
                 input.node = *copies
                     .entry(whole.node)
-                    .or_insert_with(|| program.push(Node::copy(&whole, DType::F16, node.origin)).node);
+                    .or_insert_with(|| schedule.push(Node::copy(&whole, DType::F16, node.origin)).node);
             }
         }
-        // An update may lie in its state's buffer.
-        let has_own_dtype = matches!(node.op, Op::Custom { .. } | Op::Update { .. });
-        if is_factor[id] && node.dtype == DType::F32 && node.is_computed() && !has_own_dtype {
+        if is_factor[id] && node.dtype == DType::F32 && node.properties().is_some_and(|own| own.dtypes != Dtypes::Fixed)
+        {
             node.dtype = DType::F16;
         }
-        program.push(node)
+        schedule.push(node)
     });
     Ok(())
 }

@@ -3,38 +3,29 @@
 //! As reductions and maps, a row spreads over as many workgroups and bindings as it needs.
 
 use crate::error::Result;
-use crate::graph::Argument::{Number, Tensor};
-use crate::graph::{Argument, Function, Node, Normalizer, Op, Operand, Origin, Program, Reduction};
-use crate::kernels::capabilities::Capabilities;
+use crate::ir::Argument::{Number, Tensor};
+use crate::ir::{Argument, Function, Normalizer, Origin, Reduction};
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::{Node, Operand, Schedule};
+use crate::kernels::{Op, normalize};
 use crate::tensor::{DType, Layout, Scalar};
 
-pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
-    let longest = Normalizer::LONGEST_ROW.min(capabilities.binding_elements(DType::F32));
-    program.rebuild(|program, _, node| match node.op {
-        Op::Normalize(normalizer)
-            if node.shape.last() > Some(&longest)
-                || has_long_columns(&node)
-                || node.dtype == DType::F64 && node.len() > 0 =>
-        {
+pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
+    schedule.rebuild(|schedule, _, node| match node.op {
+        Op::Normalize(normalizer) if !normalize::suits(&node, capabilities) => {
             let (dtype, origin) = (node.dtype.widened(), node.origin);
-            let x = program.cast(node.inputs[0].clone(), dtype, origin);
-            let result = Rows { program, shape: &node.shape, dtype, origin }.normalize(normalizer, x);
-            program.nodes[result.node].fused.clone_from(&node.fused);
-            program.cast(result, node.dtype, node.origin)
+            let x = schedule.cast(node.inputs[0].clone(), dtype, origin);
+            let result = Rows { schedule, shape: &node.shape, dtype, origin }.normalize(normalizer, x);
+            schedule.nodes[result.node].fused.clone_from(&node.fused);
+            schedule.cast(result, node.dtype, node.origin)
         }
-        _ => program.push(node),
+        _ => schedule.push(node),
     });
     Ok(())
 }
 
-/// Where a row lies across memory, a workgroup must take several to read whole runs, and has no room for long ones.
-fn has_long_columns(node: &Node) -> bool {
-    let (rows, row) = node.inputs[0].layout.split_at(node.shape.len() - 1);
-    rows.merged().strides.last() == Some(&1) && row.strides[0] != 1 && row.len() > 1024 && node.len() >= 1 << 21
-}
-
 struct Rows<'a> {
-    program: &'a mut Program,
+    schedule: &'a mut Schedule,
     shape: &'a [usize],
     dtype: DType,
     origin: Origin,
@@ -91,8 +82,8 @@ impl Rows<'_> {
         self.shape[self.shape.len() - 1]
     }
 
-    fn apply<const N: usize>(&mut self, function: Function, arguments: [Argument; N]) -> Operand {
-        self.program.apply(function, &arguments, self.dtype, self.origin)
+    fn apply<const N: usize>(&mut self, function: Function, arguments: [Argument<Operand>; N]) -> Operand {
+        self.schedule.apply(function, &arguments, self.dtype, self.origin)
     }
 
     /// Applies `function` to each element of `x` and its row's element of `per_row`.
@@ -103,7 +94,7 @@ impl Rows<'_> {
 
     fn reduce(&mut self, reduction: Reduction, x: &Operand) -> Operand {
         let rows = &self.shape[..self.shape.len() - 1];
-        self.program.push(Node::new(Op::Reduce(reduction), vec![x.clone()], self.dtype, rows, self.origin))
+        self.schedule.push(Node::new(Op::Reduce(reduction), vec![x.clone()], self.dtype, rows, self.origin))
     }
 
     fn mean(&mut self, x: &Operand) -> Operand {

@@ -1,4 +1,4 @@
-//! Graph to graph, one file a pass.
+//! Schedule to schedule, one file a pass.
 
 mod attention;
 mod chains;
@@ -6,12 +6,11 @@ mod epilogues;
 mod fold;
 mod gelu;
 mod half_precision;
-mod hoist;
 mod long_rows;
 mod norms;
-mod parts;
 mod pattern;
 mod plain_inputs;
+mod precompute;
 mod prologues;
 mod prune;
 mod results;
@@ -22,10 +21,10 @@ mod split;
 mod through_f32;
 
 use crate::error::Result;
-use crate::graph::Program;
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::Schedule;
 
-type Run = fn(&mut Program, &Capabilities) -> Result<()>;
+type Run = fn(&mut Schedule, &Capabilities) -> Result<()>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pass {
@@ -50,7 +49,7 @@ pub(crate) const PASSES: [Pass; 17] = [
     Pass { name: "long rows", optional: false, run: long_rows::run },
     Pass { name: "split", optional: false, run: split::run },
     Pass { name: "plain inputs", optional: false, run: plain_inputs::run },
-    Pass { name: "hoist", optional: true, run: hoist::run },
+    Pass { name: "precompute", optional: true, run: precompute::run },
     Pass { name: "prologues", optional: true, run: prologues::run },
     Pass { name: "results", optional: false, run: results::run },
     Pass { name: "chains", optional: true, run: chains::run },
@@ -58,17 +57,17 @@ pub(crate) const PASSES: [Pass; 17] = [
 ];
 
 /// Runs `passes`. None of them sees dead code, and none has to remove what it makes dead.
-pub(crate) fn run(program: &mut Program, passes: &[Pass], capabilities: &Capabilities) -> Result<()> {
-    prune::run(program);
+pub(crate) fn run(schedule: &mut Schedule, passes: &[Pass], capabilities: &Capabilities) -> Result<()> {
+    prune::run(schedule);
     for pass in passes {
-        (pass.run)(program, capabilities)?;
-        prune::run(program);
-        log::trace!("{} nodes after the {} pass", program.nodes.len(), pass.name);
+        (pass.run)(schedule, capabilities)?;
+        prune::run(schedule);
+        log::trace!("{} nodes after the {} pass", schedule.nodes.len(), pass.name);
     }
     Ok(())
 }
 
-/// The passes for a derived weight's own program, which would otherwise hoist itself for ever.
+/// The passes for a derived weight's own schedule, which would otherwise precompute itself for ever.
 pub(crate) fn for_derived(passes: &[Pass]) -> Vec<Pass> {
-    passes.iter().copied().filter(|pass| pass.name != "hoist").collect()
+    passes.iter().copied().filter(|pass| pass.name != "precompute").collect()
 }

@@ -1,17 +1,19 @@
-//! Reads a program backwards, for the passes that recover one operation from its pieces.
+//! Reads a schedule backwards, for the passes that recover one operation from its pieces.
 //!
 //! They run before `chains`, so a map applies one function, to inputs of its own shape.
 
-use crate::graph::{Function, Node, Op, Operand, Program, Term};
+use crate::ir::Function;
+use crate::kernels::Op;
+use crate::kernels::schedule::{Node, Operand, Schedule, Term};
 use crate::tensor::{DType, Layout, Scalar};
 
 #[derive(Clone, Copy)]
-pub(super) enum Side<'p> {
+pub(super) enum Arg<'p> {
     Tensor(&'p Operand),
     Number(f64),
 }
 
-impl<'p> Side<'p> {
+impl<'p> Arg<'p> {
     pub fn tensor(self) -> Option<&'p Operand> {
         match self {
             Self::Tensor(operand) => Some(operand),
@@ -40,29 +42,27 @@ pub(super) fn channels(operand: &Operand) -> Layout {
 }
 
 /// The function that a map applies, and its arguments.
-pub(super) fn applied(node: &Node) -> Option<(Function, Vec<Side<'_>>)> {
+pub(super) fn applied(node: &Node) -> Option<(Function, Vec<Arg<'_>>)> {
     let Op::Map(expr) = &node.op else { return None };
     let Term::Apply(function, arguments) = &expr.steps[expr.last()].term else { return None };
-    let side = |&step: &usize| match expr.steps[step].term {
-        Term::Input(input) => Some(Side::Tensor(&node.inputs[input])),
-        Term::Scalar(bits) => Some(Side::Number(Scalar::from_bits(bits, expr.steps[step].dtype).float())),
+    let arg = |&step: &usize| match expr.steps[step].term {
+        Term::Input(input) => Some(Arg::Tensor(&node.inputs[input])),
+        Term::Scalar(bits) => Some(Arg::Number(Scalar::from_bits(bits, expr.steps[step].dtype).float())),
         _ => None,
     };
-    Some((*function, arguments.iter().map(side).collect::<Option<_>>()?))
+    Some((*function, arguments.iter().map(arg).collect::<Option<_>>()?))
 }
 
 /// The arguments of a map that applies `function` in f32. The kernels that patterns lead to have no f64.
-pub(super) fn arguments<const N: usize>(node: &Node, function: Function) -> Option<[Side<'_>; N]> {
+pub(super) fn arguments<const N: usize>(node: &Node, function: Function) -> Option<[Arg<'_>; N]> {
     applied(node).filter(|(own, _)| *own == function && node.dtype.widened() == DType::F32)?.1.try_into().ok()
 }
 
 /// The tensor and the number that a map applies `function` to, either way round if it commutes.
 pub(super) fn with_number(node: &Node, function: Function) -> Option<(&Operand, f64)> {
     match arguments(node, function)? {
-        [Side::Tensor(x), Side::Number(number)] => Some((x, number)),
-        [Side::Number(number), Side::Tensor(x)] if matches!(function, Function::Add | Function::Mul) => {
-            Some((x, number))
-        }
+        [Arg::Tensor(x), Arg::Number(number)] => Some((x, number)),
+        [Arg::Number(number), Arg::Tensor(x)] if matches!(function, Function::Add | Function::Mul) => Some((x, number)),
         _ => None,
     }
 }
@@ -73,11 +73,24 @@ pub(super) fn scaled(node: &Node) -> Option<(&Operand, f64)> {
 }
 
 /// The node that `operand` is all of, in order.
-pub(super) fn whole<'p>(program: &'p Program, operand: &Operand) -> Option<&'p Node> {
-    program.is_whole(operand).then(|| &program.nodes[operand.node])
+pub(super) fn whole<'p>(schedule: &'p Schedule, operand: &Operand) -> Option<&'p Node> {
+    schedule.is_whole(operand).then(|| &schedule.nodes[operand.node])
 }
 
 /// `operand`, seen through a map that has one input: as the same view of that input.
 pub(super) fn seen_through(operand: &Operand, input: &Operand) -> Option<Operand> {
     Some(input.viewed(operand.layout.through(&input.layout)?.reshaped(operand.shape())?))
+}
+
+/// If a map's input `own` is each element of an array of `len`, or the first of each pair: the input that is their neighbours.
+pub(super) fn neighbour_of(inputs: &[Operand], own: usize, len: usize) -> Option<usize> {
+    let pairs = Layout::contiguous(&[len / 2, 2]);
+    let views = match inputs[own].layout.len() < len {
+        true => [pairs.narrowed(1, 0..1), pairs.narrowed(1, 1..2)],
+        false => [pairs.clone(), pairs.stepped(1, -1)],
+    };
+    let is = |index: usize, view: &Layout| {
+        inputs[index].node == inputs[own].node && inputs[index].layout.merged() == view.merged()
+    };
+    (0..inputs.len()).find(|&other| len > 0 && is(other, &views[1]) && is(own, &views[0]))
 }

@@ -1,23 +1,22 @@
-//! Gives a custom kernel each input as a plain array, since it has no loaders for views or formats.
+//! Copies each input that is a view or is packed, for a kernel that has no loaders for those.
 
 use crate::error::Result;
-use crate::graph::{Node, Op, Program};
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::{Node, Schedule};
 
-pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
-    if !program.nodes.iter().any(|node| matches!(node.op, Op::Custom { .. })) {
+pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
+    let is_plain = |node: &Node| node.properties().is_some_and(|own| !own.reads_views);
+    if !schedule.nodes.iter().any(is_plain) {
         return Ok(());
     }
-    program.rebuild(|program, _, mut node| {
-        if let Op::Custom { kernel, .. } = &node.op {
-            for (input, slot) in node.inputs.iter_mut().zip(&kernel.0.inputs) {
-                let array = &program.nodes[input.node];
-                if !program.is_whole(input) || array.dtype != slot.dtype || array.is_packed() || array.is_count() {
-                    *input = program.push(Node::copy(input, slot.dtype, node.origin));
-                }
+    schedule.rebuild(|schedule, _, mut node| {
+        for index in (0..node.inputs.len()).filter(|_| is_plain(&node)).collect::<Vec<_>>() {
+            let (input, array) = (&node.inputs[index], &schedule.nodes[node.inputs[index].node]);
+            if !schedule.is_whole(input) || array.is_packed() || array.is_count() {
+                node.inputs[index] = schedule.copy(input, node.origin);
             }
         }
-        program.push(node)
+        schedule.push(node)
     });
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! Removes the nodes that no result depends on.
 
-use crate::graph::Program;
+use crate::kernels::schedule::Schedule;
 
-pub(super) fn run(program: &mut Program) {
-    let live = program.needed_by(program.results().map(|result| result.node));
-    program.retain(&live);
+pub(super) fn run(schedule: &mut Schedule) {
+    let live = schedule.needed_by(schedule.results().map(|result| result.node));
+    schedule.retain(&live);
 }

@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 
 use crate::error::Result;
-use crate::graph::Program;
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::Schedule;
 
-pub(super) fn run(program: &mut Program, _: &Capabilities) -> Result<()> {
+pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     let mut taken = HashSet::new();
-    program.change_results(|program, result| {
-        let node = &program.nodes[result.node];
-        if !(node.is_computed() && program.is_whole(result) && taken.insert(result.node)) {
-            *result = program.copy(result, node.origin);
+    schedule.change_results(|schedule, result| {
+        let node = &schedule.nodes[result.node];
+        if !(node.is_computed() && schedule.is_whole(result) && taken.insert(result.node)) {
+            *result = schedule.copy(result, node.origin);
         }
     });
     Ok(())

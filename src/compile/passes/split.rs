@@ -5,47 +5,45 @@
 
 use std::ops::Range;
 
-use super::parts::{can_cut, narrowed, partial, result_axis, windowed};
 use crate::error::{Error, Result};
-use crate::graph::{Argument, Function, Node, NodeId, Op, Operand, Port, Program};
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::storage::Storage;
-use crate::tensor::{DType, Layout, pieces};
+use crate::ir::{Argument, Concat, NodeId, Port};
+use crate::kernels::Op;
+use crate::kernels::device::Capabilities;
+use crate::kernels::device::Storage;
+use crate::kernels::schedule::{Assignment, Node, Operand, Schedule};
+use crate::tensor::{Layout, pieces};
 
-pub(super) fn run(program: &mut Program, capabilities: &Capabilities) -> Result<()> {
-    let oversized = |dtype, shape: &[usize]| shape.iter().product::<usize>() > capabilities.binding_elements(dtype);
-    if let Some(Port { name, dtype, shape }) = program.states.iter().find(|state| oversized(state.dtype, &state.shape))
-    {
-        return Err(Error::past_binding(
-            format!("state {name:?}"),
-            "a state",
-            shape,
-            capabilities.binding_elements(*dtype),
-        ));
-    }
-    if program.nodes.iter().all(|node| node.len() <= limit_for(node, capabilities))
-        && !program.outputs.iter().any(|output| oversized(output.port.dtype, &output.port.shape))
+pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
+    let oversized = |port: &Port| port.shape.iter().product::<usize>() > capabilities.binding_elements(port.dtype);
+    if schedule.nodes.iter().all(|node| node.len() <= limit_for(node, capabilities))
+        && !schedule.outputs.iter().map(|output| &output.port).chain(&schedule.states).any(oversized)
     {
         return Ok(());
     }
-    let old = std::mem::take(&mut program.nodes);
-    let (mut outputs, mut assignments) = (program.outputs.clone(), program.assignments.clone());
-    let mut splitter = Splitter { program, capabilities, arrays: Vec::new() };
+    let old = std::mem::take(&mut schedule.nodes);
+    let (mut outputs, whole_assignments) = (schedule.outputs.clone(), schedule.assignments.clone());
+    let mut splitter = Splitter { schedule, capabilities, arrays: Vec::new() };
     for node in &old {
         let array = splitter.array(node)?;
         splitter.arrays.push(array);
     }
-    let copy = |operand: &Operand| Node::copy(operand, old[operand.node].dtype, old[operand.node].origin);
-    for output in &mut outputs {
-        let whole = copy(&output.pieces[0]);
+    let mut in_pieces = |operand: &Operand| -> Result<Vec<Operand>> {
+        let whole = Node::copy(operand, old[operand.node].dtype, old[operand.node].origin);
         let cut = pieces(&whole.shape, capabilities.binding_elements(whole.dtype));
-        output.pieces =
-            cut.iter().map(|piece| splitter.view(&windowed(&whole, &piece.window))).collect::<Result<_>>()?;
+        cut.iter().map(|piece| splitter.view(&windowed(&whole, &piece.window).expect("a copy can be cut"))).collect()
+    };
+    for output in &mut outputs {
+        output.pieces = in_pieces(&output.pieces[0])?;
     }
-    for assignment in &mut assignments {
-        assignment.value = splitter.view(&copy(&assignment.value))?;
+    let mut assignments = Vec::new();
+    for Assignment { state, value, .. } in whole_assignments {
+        assignments.extend(in_pieces(&value)?.into_iter().enumerate().map(|(piece, value)| Assignment {
+            state,
+            piece,
+            value,
+        }));
     }
-    (program.outputs, program.assignments) = (outputs, assignments);
+    (schedule.outputs, schedule.assignments) = (outputs, assignments);
     Ok(())
 }
 
@@ -59,37 +57,40 @@ fn limit_for(node: &Node, capabilities: &Capabilities) -> usize {
     }
 }
 
+fn part(node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+    node.kernel().part(node, axis, range)
+}
+
+/// The node that gives a range of each leading axis.
+fn windowed(node: &Node, window: &[Range<usize>]) -> Option<Node> {
+    window.iter().enumerate().try_fold(node.clone(), |node, (axis, range)| part(&node, axis, range.clone()))
+}
+
 /// The new nodes that hold an old node's result, each with its range of positions.
-type Array = Vec<(Range<usize>, NodeId)>;
+type Pieces = Vec<(Range<usize>, NodeId)>;
 
 struct Splitter<'a> {
-    program: &'a mut Program,
+    schedule: &'a mut Schedule,
     capabilities: &'a Capabilities,
     /// By the id that the operands of a node not yet cut use.
-    arrays: Vec<Array>,
+    arrays: Vec<Pieces>,
 }
 
 impl Splitter<'_> {
-    fn array(&mut self, node: &Node) -> Result<Array> {
+    fn array(&mut self, node: &Node) -> Result<Pieces> {
         let limit = limit_for(node, self.capabilities);
-        let cut = pieces(&node.shape, limit);
-        if (0..cut[0].window.len()).any(|axis| !can_cut(node, axis)) {
-            let what = match node.op {
-                Op::Sort { .. } => "a row of a tensor",
-                Op::Custom { .. } => "a result",
-                _ => "a target",
-            };
-            return Err(Error::past_binding(self.program.name(node.origin), what, &node.shape, limit));
-        }
-        let mut array = Array::new();
-        for (index, piece) in cut.into_iter().enumerate() {
+        let mut array = Pieces::new();
+        for (index, piece) in pieces(&node.shape, limit).into_iter().enumerate() {
             let leaf = |op| Node::new(op, Vec::new(), node.dtype, &[piece.elements.len()], node.origin);
             let part = match &node.op {
                 Op::Input { index: input, .. } => leaf(Op::Input { index: *input, piece: index }),
+                Op::State { index: state, .. } => leaf(Op::State { index: *state, piece: index }),
                 Op::Constant(constant) if !piece.window.is_empty() => {
                     leaf(Op::Constant(constant.part(piece.elements.clone())))
                 }
-                _ => windowed(node, &piece.window),
+                _ => windowed(node, &piece.window).ok_or_else(|| {
+                    Error::past_binding(self.schedule.labels.name(node.origin), "a result", &node.shape, limit)
+                })?,
             };
             array.push((piece.elements, self.compute(&part)?.node));
         }
@@ -114,28 +115,25 @@ impl Splitter<'_> {
     fn compute(&mut self, node: &Node) -> Result<Operand> {
         let bound: Vec<Option<Operand>> = node.inputs.iter().map(|input| self.bind(input)).collect();
         let Some(input) = bound.iter().position(Option::is_none) else {
-            return Ok(self.program.push(Node { inputs: bound.into_iter().flatten().collect(), ..node.clone() }));
+            return Ok(self.schedule.push(Node { inputs: bound.into_iter().flatten().collect(), ..node.clone() }));
         };
         let (axis, runs) = self.runs(&node.inputs[input]);
-        if let Some(axis) = result_axis(node, input, axis).filter(|&axis| can_cut(node, axis)) {
+        let along = node.kernel().result_axis(node, input, axis);
+        if let Some(axis) = along.filter(|&axis| part(node, axis, runs[0].clone()).is_some()) {
             return self.side_by_side(node, axis, runs);
         }
-        let join = match node.op {
-            Op::Gather { .. } if node.dtype == DType::Bool => Function::Maximum,
-            Op::Gather { .. } | Op::MatMul => Function::Add,
-            Op::Sparse(_) if input > 0 => Function::Add,
-            Op::Reduce(reduction) if !reduction.finds_index() => reduction.function(),
-            _ => return self.with_input_copied(node, input),
-        };
         let (dtype, mut total) = (node.dtype.widened(), None);
         for run in runs {
-            let part = self.compute(&Node { dtype, ..partial(node, input, axis, run) })?;
+            let Some((partial, join)) = node.kernel().partial(node, input, axis, run) else {
+                return self.with_input_copied(node, input);
+            };
+            let part = self.compute(&Node { dtype, ..partial })?;
             total = Some(match total {
                 None => part,
-                Some(total) => self.program.apply(join, &[total, part].map(Argument::Tensor), dtype, node.origin),
+                Some(total) => self.schedule.apply(join, &[total, part].map(Argument::Tensor), dtype, node.origin),
             });
         }
-        Ok(self.program.cast(total.expect("an operand in several pieces is not empty"), node.dtype, node.origin))
+        Ok(self.schedule.cast(total.expect("an operand in several pieces is not empty"), node.dtype, node.origin))
     }
 
     /// The operand's outermost axis in memory, and the longest runs of it that lie in one piece.
@@ -161,25 +159,31 @@ impl Splitter<'_> {
     }
 
     fn side_by_side(&mut self, node: &Node, axis: usize, runs: Vec<Range<usize>>) -> Result<Operand> {
-        let parts = runs.into_iter().map(|run| self.compute(&narrowed(node, axis, run))).collect::<Result<_>>()?;
-        let joined = Node::new(Op::Concat { axis }, parts, node.dtype, &node.shape, node.origin);
-        Ok(self.program.push(Node { is_settled: node.is_settled, ..joined }))
+        let parts = runs.into_iter().map(|run| self.compute(&part(node, axis, run).expect("the axis can be cut")));
+        let parts = parts.collect::<Result<_>>()?;
+        let joined = Node::new(Concat(axis).into(), parts, node.dtype, &node.shape, node.origin);
+        Ok(self.schedule.push(Node { is_precomputed: node.is_precomputed, ..joined }))
     }
 
     /// For an axis that cannot be cut: brings the input into one buffer first.
     fn with_input_copied(&mut self, node: &Node, input: usize) -> Result<Operand> {
         let operand = &node.inputs[input];
-        let dtype = self.program.nodes[self.arrays[operand.node][0].1].dtype;
+        let dtype = self.schedule.nodes[self.arrays[operand.node][0].1].dtype;
         let limit = self.capabilities.binding_elements(dtype);
         if operand.layout.len() > limit {
             let shrinks = |&axis: &usize| {
                 let (size, less) = (node.shape[axis], |range| {
-                    narrowed(node, axis, range).inputs[input].layout.len() < operand.layout.len()
+                    part(node, axis, range).is_some_and(|part| part.inputs[input].layout.len() < operand.layout.len())
                 });
-                size > 1 && can_cut(node, axis) && (less(0..size / 2) || less(size / 2..size))
+                size > 1 && (less(0..size / 2) || less(size / 2..size))
             };
             let Some(axis) = (0..node.shape.len()).find(shrinks) else {
-                return Err(Error::past_binding(self.program.name(node.origin), "an input", operand.shape(), limit));
+                return Err(Error::past_binding(
+                    self.schedule.labels.name(node.origin),
+                    "an input",
+                    operand.shape(),
+                    limit,
+                ));
             };
             let size = node.shape[axis];
             return self.side_by_side(node, axis, vec![0..size / 2, size / 2..size]);

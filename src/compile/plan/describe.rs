@@ -1,7 +1,7 @@
 //! A dispatch, as users are told of it.
 
 use super::{Job, Plan};
-use crate::graph::{Op, Origin};
+use crate::ir::Origin;
 
 /// What a dispatch does, and for which nodes.
 #[derive(Clone, Debug)]
@@ -17,38 +17,24 @@ pub struct DispatchInfo {
 
 impl Plan {
     pub(crate) fn describe(&self, index: usize) -> DispatchInfo {
-        let (dispatch, program) = (&self.dispatches[index], &self.program);
-        let node = &program.nodes[match dispatch.job {
+        let (dispatch, schedule) = (&self.dispatches[index], &self.schedule);
+        let node = &schedule.nodes[match dispatch.job {
             Job::Compute(id) => id,
-            Job::Assign(number) => program.assignments[number].value.node,
+            Job::Assign(number) => schedule.assignments[number].value.node,
         }];
-        let kernel = match &node.op {
-            _ if matches!(dispatch.job, Job::Assign(_)) => "assign",
-            Op::MatMul | Op::Conv(_) if ["reduce", "split_sum"].contains(&dispatch.shader.template) => "split_k_sum",
-            Op::MatMul | Op::NormedMatMul { .. } => "matmul",
-            Op::Conv(_) => "conv",
-            Op::Sparse(_) => "sparse_matmul",
-            Op::Fourier(_) => "fft",
-            Op::Attention { .. } if dispatch.shader.template != "attention_merge" => "attention",
-            Op::Reduce(reduction) => reduction.name(),
-            Op::Normalize(normalizer) => normalizer.name(),
-            Op::Custom { kernel, .. } if dispatch.shader.custom.is_some() => &kernel.0.name,
-            _ => dispatch.shader.template,
-        };
         let mut origins: Vec<Origin> = node.origins().collect();
         origins.sort_by_key(|origin| if let Origin::Label(label) = origin { *label } else { 0 });
-        // A model's first label is its file, which every other begins with.
         let (file, mut nodes) =
-            (program.labels.first().map(|file| format!("{file}: ")).unwrap_or_default(), Vec::new());
-        for name in origins.into_iter().map(|origin| program.name(origin)) {
+            (schedule.labels.0.first().map(|file| format!("{file}: ")).unwrap_or_default(), Vec::new());
+        for name in origins.into_iter().map(|origin| schedule.labels.name(origin)) {
             let name = name.strip_prefix(&file).unwrap_or(&name).to_owned();
             if !nodes.contains(&name) {
                 nodes.push(name);
             }
         }
         DispatchInfo {
-            kernel: kernel.to_owned(),
-            summary: format!("{} {}", dispatch.shader.template, dispatch.summary),
+            kernel: dispatch.name.clone(),
+            summary: format!("{} {}", dispatch.shader.template.name, dispatch.summary),
             nodes,
         }
     }

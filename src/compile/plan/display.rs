@@ -10,7 +10,7 @@ impl fmt::Display for Plan {
         for (index, dispatch) in self.dispatches.iter().enumerate() {
             let Dispatch { shader, summary, grid: [width, height, depth], .. } = dispatch;
             let (reads, writes) = (self.names(dispatch, false), self.names(dispatch, true));
-            writeln!(f, "{index:>4}  {} {summary}", shader.template)?;
+            writeln!(f, "{index:>4}  {} {summary}", shader.template.name)?;
             let depth = if *depth == 1 { String::new() } else { format!("x{depth}") };
             writeln!(f, "        {reads} -> {writes}, grid {width}x{height}{depth}")?;
         }
@@ -34,7 +34,7 @@ impl Plan {
             Place::Scratch(slot) => format!("scratch{slot}"),
             Place::Input { index, piece } => piece_of(&self.inputs[index], piece),
             Place::Output { index, piece } => piece_of(&self.outputs[index], piece),
-            Place::State(index) => format!("state {}", piece_of(&self.states[index], 0)),
+            Place::State { index, piece } => format!("state {}", piece_of(&self.states[index], piece)),
             Place::Weight(index) => format!("weight{index}"),
             Place::Status => "status".into(),
         };

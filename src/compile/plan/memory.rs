@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use crate::graph::NodeId;
+use crate::ir::NodeId;
 
 /// A value looks for a gap in this many of the largest buffers, and after the last value of one more.
 /// That keeps the search short where thousands are alive at once, as in an unrolled loop.

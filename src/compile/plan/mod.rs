@@ -13,11 +13,12 @@ pub use describe::DispatchInfo;
 pub(crate) use planner::plan;
 
 use crate::error::{Error, Result};
-use crate::graph::{Derived, NodeId, Port, Program};
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::choices::Decision;
+use crate::ir::{NodeId, Port};
+use crate::kernels::device::Capabilities;
+use crate::kernels::device::Decision;
+use crate::kernels::device::Storage;
+use crate::kernels::schedule::{Derived, Schedule};
 use crate::kernels::shader::Shader;
-use crate::kernels::storage::Storage;
 use crate::tensor::{Constant, DType, WeightKey, checked_len, pieces};
 
 /// What a session does for one set of input shapes. Print it to see its dispatches and its memory.
@@ -33,20 +34,22 @@ pub struct Plan {
     /// What each code of the status word means, from code 1 on.
     pub(crate) errors: Vec<Error>,
     /// As the passes left it, with the place of each node that has one.
-    pub(crate) program: Program,
+    pub(crate) schedule: Schedule,
     pub(crate) places: Vec<Option<Place>>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Dispatch {
+    /// See [`DispatchInfo::kernel`].
+    pub name: String,
     pub shader: Shader,
-    pub params: Vec<u32>,
+    pub uniforms: Vec<u32>,
     /// A place for each storage buffer of the shader.
     pub places: Vec<Place>,
     /// How many bytes of each it sees, unless it sees all.
     pub bound_bytes: Vec<u64>,
     pub grid: [u32; 3],
-    /// See [`Kernel::work`](crate::kernels::Kernel::work).
+    /// See [`Launch::work`](crate::kernels::launch::Launch::work).
     pub work: u64,
     pub summary: String,
     pub job: Job,
@@ -70,7 +73,7 @@ pub(crate) enum Place {
     Scratch(usize),
     Input { index: usize, piece: usize },
     Output { index: usize, piece: usize },
-    State(usize),
+    State { index: usize, piece: usize },
     Weight(usize),
     Status,
 }

@@ -1,4 +1,4 @@
-//! From a program to a plan: the passes, then a kernel and a buffer for each node.
+//! From a schedule to a plan: the passes, then a kernel and a buffer for each node.
 
 use std::collections::HashMap;
 
@@ -6,56 +6,63 @@ use super::memory::Scratch;
 use super::{Dispatch, Job, MOST_WORK, Place, Plan, Recipe, Transfer, Weight, states};
 use crate::compile::passes::{self, Pass};
 use crate::error::Result;
-use crate::graph::{Assignment, Node, NodeId, Op, Port, Program};
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::{self, Destination, Exact, Kernel, Target};
+use crate::ir::{NodeId, Port};
+use crate::kernels::Op;
+use crate::kernels::device::Capabilities;
+use crate::kernels::launch::{self, Destination, Exact, Launch, Site, Target};
+use crate::kernels::map;
+use crate::kernels::schedule::{Assignment, Node, Schedule};
 use crate::tensor::WeightKey;
 
 /// What a workgroup costs, however little of it is filled.
 const LEAST_WORK: u64 = 1 << 15;
 
-pub(crate) fn plan(mut program: Program, passes: &[Pass], capabilities: &Capabilities) -> Result<Plan> {
-    passes::run(&mut program, passes, capabilities)?;
-    program.drop_unread_inputs();
+pub(crate) fn plan(mut schedule: Schedule, passes: &[Pass], capabilities: &Capabilities) -> Result<Plan> {
+    passes::run(&mut schedule, passes, capabilities)?;
+    schedule.drop_unread_inputs();
     let transfer = |port: &Port| Transfer::new(port.clone(), capabilities);
     let plan = Plan {
-        inputs: program.inputs.iter().map(transfer).collect(),
-        outputs: program.outputs.iter().map(|output| transfer(&output.port)).collect(),
-        states: program.states.iter().map(transfer).collect(),
+        inputs: schedule.inputs.iter().map(transfer).collect(),
+        outputs: schedule.outputs.iter().map(|output| transfer(&output.port)).collect(),
+        states: schedule.states.iter().map(transfer).collect(),
         ..Plan::default()
     };
     let mut planner = Planner {
-        program: &program,
+        schedule: &schedule,
         capabilities,
         plan,
-        last_readers: last_readers(&program),
-        largest: program.nodes.iter().filter(|node| node.is_computed()).map(Node::len).max().unwrap_or(0),
-        places: vec![None; program.nodes.len()],
-        destinations: vec![Destination::Own; program.nodes.len()],
+        last_readers: last_readers(&schedule),
+        largest: schedule.nodes.iter().filter(|node| node.is_computed()).map(Node::len).max().unwrap_or(0),
+        places: vec![None; schedule.nodes.len()],
+        destinations: vec![Destination::Own; schedule.nodes.len()],
         scratch: Scratch::default(),
         weights: HashMap::new(),
-        reports_left: program.nodes.iter().filter(|node| node.range_fault().is_some()).count(),
+        reports_left: schedule.nodes.iter().filter(|node| range_fault(node).is_some()).count(),
     };
     planner.place_results();
-    for id in 0..program.nodes.len() {
-        planner.schedule(id)?;
+    for id in 0..schedule.nodes.len() {
+        planner.add_node(id)?;
     }
     let plan = planner.finish();
-    Ok(Plan { program, ..plan })
+    Ok(Plan { schedule, ..plan })
+}
+
+fn range_fault(node: &Node) -> Option<String> {
+    node.properties()?.range_fault
 }
 
 /// For each node, the last node that reads it. A result is read after every node.
-fn last_readers(program: &Program) -> Vec<NodeId> {
-    let mut last = vec![0; program.nodes.len()];
-    for (id, node) in program.nodes.iter().enumerate() {
+fn last_readers(schedule: &Schedule) -> Vec<NodeId> {
+    let mut last = vec![0; schedule.nodes.len()];
+    for (id, node) in schedule.nodes.iter().enumerate() {
         node.operands().for_each(|operand| last[operand.node] = id);
     }
-    program.results().for_each(|result| last[result.node] = usize::MAX);
+    schedule.results().for_each(|result| last[result.node] = usize::MAX);
     last
 }
 
 struct Planner<'a> {
-    program: &'a Program,
+    schedule: &'a Schedule,
     capabilities: &'a Capabilities,
     plan: Plan,
     last_readers: Vec<NodeId>,
@@ -72,42 +79,47 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// Has each output computed in its own buffer, and each state updated in place where it can be.
     fn place_results(&mut self) {
-        for (index, output) in self.program.outputs.iter().enumerate() {
+        for (index, output) in self.schedule.outputs.iter().enumerate() {
             for (piece, operand) in output.pieces.iter().enumerate() {
                 self.places[operand.node] = Some(Place::Output { index, piece });
             }
         }
-        for (id, state) in states::in_place(self.program, &self.last_readers) {
-            (self.places[id], self.destinations[id]) = (Some(Place::State(state)), Destination::InPlace);
+        for (id, place) in states::in_place(self.schedule, &self.last_readers) {
+            (self.places[id], self.destinations[id]) = (Some(place), Destination::InPlace);
         }
-        states::redirect_blocks(self.program, &mut self.destinations, self.capabilities);
+        states::redirect_blocks(self.schedule, &mut self.destinations, self.capabilities);
     }
 
-    fn schedule(&mut self, id: NodeId) -> Result<()> {
-        let node = &self.program.nodes[id];
+    fn site(&self, id: NodeId, destination: Destination) -> Site<'_> {
+        let Self { schedule, capabilities, largest, .. } = *self;
+        Site { schedule, id, node: &schedule.nodes[id], destination, largest, capabilities }
+    }
+
+    fn add_node(&mut self, id: NodeId) -> Result<()> {
+        let node = &self.schedule.nodes[id];
         if self.places[id].is_none() && self.destinations[id] == Destination::Own {
             self.places[id] = Some(self.place_for(id, node));
         }
-        let lowered = kernels::lower(self.program, id, self.destinations[id], self.largest, self.capabilities)?;
-        let partials = lowered.partial_bytes.map(|bytes| self.scratch.add(bytes, id..=id));
+        let launches = self.site(id, self.destinations[id]).launches()?;
+        let partials = launches.partial_bytes.map(|bytes| self.scratch.add(bytes, id..=id));
         let first = self.plan.dispatches.len();
-        for kernel in lowered.kernels {
-            self.dispatch(&kernel, Job::Compute(id), partials);
+        for launch in launches.list {
+            self.dispatch(&launch, Job::Compute(id), partials);
         }
-        self.plan.dispatches[first..].iter_mut().for_each(|dispatch| dispatch.decision.clone_from(&lowered.decision));
-        if let Some(error) = self.program.range_error(node) {
-            self.plan.errors.push(error);
+        self.plan.dispatches[first..].iter_mut().for_each(|dispatch| dispatch.decision.clone_from(&launches.decision));
+        if let Some(reason) = range_fault(node) {
+            self.plan.errors.push(self.schedule.labels.bad_data(node.origin, reason));
             self.reports_left -= 1;
         }
         Ok(())
     }
 
     fn place_for(&mut self, id: NodeId, node: &Node) -> Place {
-        let storage = kernels::storage(node, self.capabilities);
+        let storage = launch::storage(node, self.capabilities);
         let bytes = storage.buffer_bytes(node.stored_len());
         let (key, recipe) = match &node.op {
             Op::Input { index, piece } => return Place::Input { index: *index, piece: *piece },
-            Op::State(index) => return Place::State(*index),
+            Op::State { index, piece } => return Place::State { index: *index, piece: *piece },
             Op::Constant(constant) => (constant.key, Recipe::Upload(constant.clone(), storage)),
             Op::Derived(derived) => (derived.key, Recipe::Derive(derived.clone())),
             _ => return Place::Scratch(self.scratch.add(bytes, id..=self.last_readers[id])),
@@ -118,55 +130,55 @@ impl Planner<'_> {
         }))
     }
 
-    /// Runs a kernel in as many dispatches as the grid's limits and the watchdog ask for.
-    fn dispatch(&mut self, kernel: &Kernel, job: Job, partials: Option<usize>) {
+    /// Runs a launch in as many dispatches as the grid's limits and the watchdog ask for.
+    fn dispatch(&mut self, launch: &Launch, job: Job, partials: Option<usize>) {
         let place = |target: &Target| match *target {
             Target::Node(id) => self.places[id].expect("a node is placed before it is read"),
-            Target::Partials => Place::Scratch(partials.expect("the kernels asked for room")),
-            Target::State(state) => Place::State(state),
+            Target::Partials => Place::Scratch(partials.expect("the kernel asked for room")),
+            Target::State { index, piece } => Place::State { index, piece },
         };
         let places: Vec<Place> =
-            kernel.targets.iter().map(place).chain(kernel.shader.reports.then_some(Place::Status)).collect();
+            launch.targets.iter().map(place).chain(launch.shader.reports.then_some(Place::Status)).collect();
         let side = self.capabilities.workgroups_per_axis;
-        let work_per_group = kernel.work.div_ceil(kernel.groups as u64).max(LEAST_WORK);
-        let most = (MOST_WORK / work_per_group).clamp(1, side as u64 * side as u64).min(kernel.groups as u64) as usize;
-        for first in (0..kernel.groups).step_by(most) {
-            let groups = first..kernel.groups.min(first + most);
+        let work_per_group = launch.work.div_ceil(launch.groups as u64).max(LEAST_WORK);
+        let most = (MOST_WORK / work_per_group).clamp(1, side as u64 * side as u64).min(launch.groups as u64) as usize;
+        for first in (0..launch.groups).step_by(most) {
+            let groups = first..launch.groups.min(first + most);
             let height = groups.len().div_ceil(side);
             let width = groups.len().div_ceil(height);
-            let share = |total: u64| (total as f64 * groups.len() as f64 / kernel.groups as f64) as u64;
-            let (grid, bound_bytes, params) = match &kernel.exact {
-                Some(Exact { grid, bytes }) => (*grid, bytes.clone(), kernel.params.clone()),
+            let share = |total: u64| (total as f64 * groups.len() as f64 / launch.groups as f64) as u64;
+            let (grid, bound_bytes, uniforms) = match &launch.exact {
+                Some(Exact { grid, bytes }) => (*grid, bytes.clone(), launch.uniforms.clone()),
                 None => {
-                    let params = kernel.params_for(groups.clone(), width, self.reports_left);
-                    ([width as u32, height as u32, 1], Vec::new(), params)
+                    let uniforms = launch.uniforms_for(groups.clone(), width, self.reports_left);
+                    ([width as u32, height as u32, 1], Vec::new(), uniforms)
                 }
             };
             self.plan.dispatches.push(Dispatch {
-                shader: kernel.shader.clone(),
+                name: launch.name.clone(),
+                shader: launch.shader.clone(),
                 places: places.clone(),
                 bound_bytes,
                 grid,
                 work: work_per_group * groups.len() as u64,
-                params,
-                summary: kernel.summary.clone(),
+                uniforms,
+                summary: launch.summary.clone(),
                 job,
                 decision: None,
-                flops: share(kernel.flops),
-                bytes: share(kernel.bytes),
+                flops: share(launch.flops),
+                bytes: share(launch.bytes),
             });
         }
     }
 
     fn finish(mut self) -> Plan {
         // After every node, so that all of them read each state as the run found it.
-        for (number, Assignment { state, value }) in self.program.assignments.iter().enumerate() {
-            if self.places[value.node] != Some(Place::State(*state)) && value.layout.len() > 0 {
-                self.dispatch(
-                    &kernels::assign(self.program, value, *state, self.capabilities),
-                    Job::Assign(number),
-                    None,
-                );
+        for (number, &Assignment { state: index, piece, ref value }) in self.schedule.assignments.iter().enumerate() {
+            if self.places[value.node] != Some(Place::State { index, piece }) && value.layout.len() > 0 {
+                let mut copy =
+                    Launch { name: "assign".into(), ..map::copy(&self.site(value.node, Destination::Own), value) };
+                *copy.targets.last_mut().expect("the output is bound last") = Target::State { index, piece };
+                self.dispatch(&copy, Job::Assign(number), None);
             }
         }
         let (sizes, moved) = self.scratch.assign();

@@ -2,46 +2,53 @@
 
 use std::collections::HashSet;
 
-use crate::graph::{Assignment, Node, NodeId, Op, Program};
-use crate::kernels::Destination;
-use crate::kernels::capabilities::Capabilities;
+use super::Place;
+use crate::ir::NodeId;
+use crate::kernels::device::Capabilities;
+use crate::kernels::launch::Destination;
+use crate::kernels::schedule::{Assignment, Node, Schedule};
+use crate::kernels::{BlockUpdate, Op};
 
-/// Each update that can be made in its state's own buffer, with that state.
-pub(super) fn in_place(program: &Program, last_readers: &[NodeId]) -> Vec<(NodeId, usize)> {
+/// Each update that can be made in its state's own buffer, with that buffer.
+pub(super) fn in_place(schedule: &Schedule, last_readers: &[NodeId]) -> Vec<(NodeId, Place)> {
     // The updates that lead from a state to its new value, if nothing reads what they overwrite.
     let chain = |assignment: &Assignment| {
         let (mut updates, mut id) = (Vec::new(), assignment.value.node);
-        while let Node { op: Op::Update { .. }, inputs, .. } = &program.nodes[id] {
+        let place = Place::State { index: assignment.state, piece: assignment.piece };
+        while let Node { op: Op::Update { .. }, inputs, .. } = &schedule.nodes[id] {
             let target = &inputs[0];
             let read_elsewhere =
                 last_readers[target.node] != id || inputs[1..].iter().any(|input| input.node == target.node);
-            if read_elsewhere || !program.is_whole(target) {
+            if read_elsewhere || !schedule.is_whole(target) {
                 return None;
             }
-            updates.push((std::mem::replace(&mut id, target.node), assignment.state));
+            updates.push((std::mem::replace(&mut id, target.node), place));
         }
-        matches!(program.nodes[id].op, Op::State(state) if state == assignment.state).then_some(updates)
+        matches!(schedule.nodes[id].op, Op::State { index, piece } if Place::State { index, piece } == place)
+            .then_some(updates)
     };
-    program.assignments.iter().filter_map(chain).flatten().collect()
+    schedule.assignments.iter().filter_map(chain).flatten().collect()
 }
 
 /// Has the kernel that computes an update's block store it straight into the state.
-pub(super) fn redirect_blocks(program: &Program, destinations: &mut [Destination], capabilities: &Capabilities) {
-    let (uses, mut checked) = (program.use_counts(), HashSet::new());
-    for (update, node) in program.nodes.iter().enumerate() {
-        let (Op::Update { axis }, [target, position, block]) = (&node.op, &node.inputs[..]) else { continue };
-        let producer = &program.nodes[block.node];
+pub(super) fn redirect_blocks(schedule: &Schedule, destinations: &mut [Destination], capabilities: &Capabilities) {
+    let (uses, mut checked) = (schedule.use_counts(), HashSet::new());
+    for (update, node) in schedule.nodes.iter().enumerate() {
+        let (Op::Update(BlockUpdate { axis, extent, .. }), [target, position, block]) = (&node.op, &node.inputs[..])
+        else {
+            continue;
+        };
+        let producer = &schedule.nodes[block.node];
         let stores_in_order = block.layout.is_whole(producer.stored_len())
             && producer.epilogue.iter().all(|epilogue| epilogue.store.is_whole(producer.stored_len()));
         // The state changes as the block is made, so nothing may read it from then until the update.
-        let is_unseen = program.nodes[block.node + 1..update].iter().all(|between| !between.is_computed())
+        let is_unseen = schedule.nodes[block.node + 1..update].iter().all(|between| !between.is_computed())
             && producer.operands().all(|operand| operand.node != target.node);
         if destinations[update] == Destination::InPlace
-            && matches!(producer.op, Op::Map(_) | Op::MatMul | Op::NormedMatMul { .. } | Op::Normalize(_))
+            && (*extent == node.shape[*axis] && producer.properties().is_some_and(|own| own.stores_into_state))
             && (uses[block.node] == 1 && producer.len() > 0 && position.node < block.node)
             && (stores_in_order && is_unseen)
-            // The state, the position and the status word are bound too.
-            && producer.operands().count() + 3 <= capabilities.storage_buffers
+            && producer.bindings() + BlockUpdate::BINDINGS_OF_SHIFT <= capabilities.storage_buffers
         {
             // Dispatches that share the status word cannot overlap, so a position is checked only once.
             let reports = checked.insert((position, node.shape[*axis] - block.shape()[*axis]));

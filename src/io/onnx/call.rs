@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::fault::{Outcome, invalid};
 use super::types;
-use super::values::Values;
-use crate::graph::{Graph, Value, resolve_axis, resolve_distinct_axes};
+use super::values::{Values, id_of};
+use crate::ir::{Graph, Value, axes::resolve as resolve_axis, axes::resolve_distinct as resolve_distinct_axes};
 use crate::tensor::{Constant, DType, Scalar, Tensor};
 
 /// What a name stands for.
@@ -177,12 +177,12 @@ impl<'g> Call<'_, 'g> {
 /// Values. One that depends on the model's inputs costs each run a wait for the device.
 impl<'g> Call<'_, 'g> {
     pub fn read(&self, value: Value<'g>) -> Outcome<Tensor> {
-        Ok(self.values.borrow_mut().read(&*self.g.so_far()?, value.operand()?)?)
+        Ok(self.values.borrow_mut().read(&*self.g.so_far()?, id_of(value)?)?)
     }
 
     /// The value, if it is free to read.
     pub fn known(&self, value: Value<'g>) -> Outcome<Option<Tensor>> {
-        Ok(self.values.borrow_mut().known(&*self.g.so_far()?, &value.operand()?)?)
+        Ok(self.values.borrow_mut().known(&*self.g.so_far()?, id_of(value)?)?)
     }
 
     pub fn read_one(&self, value: Value<'g>) -> Outcome<Scalar> {

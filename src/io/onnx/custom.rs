@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::call::{Call, Held};
 use super::fault::{Fault, Outcome};
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Value};
+use crate::ir::{Graph, Value};
 
 type Body = dyn for<'g> Fn(&OnnxNode<'_, 'g>) -> Result<Vec<Value<'g>>> + Send + Sync;
 

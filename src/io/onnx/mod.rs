@@ -1,7 +1,7 @@
 //! ONNX files in, sources out.
 //!
 //! `compile` flattens a file into a `script`, once. For each set of input shapes, `trace` walks that
-//! and has each of the `operators` add its primitives to a graph.
+//! and has each of the `operators` add its mathematics to a graph.
 
 mod call;
 mod compile;
@@ -29,8 +29,8 @@ pub use self::custom::OnnxNode;
 use self::custom::Registry;
 use self::script::Script;
 use crate::error::{Error, Result};
-use crate::graph::{Port, Value};
 use crate::io::formats::{File, what_starts_with};
+use crate::ir::{Port, Value};
 use crate::runtime::gpu::Gpu;
 use crate::runtime::session::Session;
 use crate::tensor::{Dim, Precision, TensorInfo};
@@ -200,9 +200,9 @@ impl OnnxModel {
         // The fuzzer has no device, and should still reach the passes and the planner.
         if cfg!(fuzzing) {
             crate::compile::plan::plan(
-                stage.program,
+                stage.schedule,
                 &crate::compile::passes::PASSES,
-                &crate::kernels::capabilities::Capabilities::PORTABLE,
+                &crate::kernels::device::Capabilities::PORTABLE,
             )?;
         }
         Ok(())

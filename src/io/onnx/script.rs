@@ -14,7 +14,7 @@ pub(super) type Slot = usize;
 pub(super) struct Script {
     /// The file, for messages.
     pub name: String,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Statement>,
     /// The inputs are in the first slots.
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
@@ -33,7 +33,7 @@ pub(super) struct Script {
     pub suppliable: BTreeMap<String, String>,
 }
 
-pub(super) struct Step {
+pub(super) struct Statement {
     pub label: usize,
     pub action: Action,
     /// None for an optional one that is left out.

@@ -11,10 +11,11 @@ use super::call::{Call, Held};
 use super::custom::Registry;
 use super::fault::{Fault, Outcome, invalid, unsupported};
 use super::limits::{MOST_OPERATIONS, MOST_TRIPS, MOST_WAITS, at_most};
-use super::script::{Action, Script, Slot, Step};
-use super::values::Values;
+use super::script::{Action, Script, Slot, Statement};
+use super::values::{Values, id_of};
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Operand, Port, Program, Value};
+use crate::ir::{Graph, Labels, Origin, Port, Program, Value, ValueId};
+use crate::kernels::lower;
 use crate::runtime::session::source::{Next, Source, Stage, find, refuse_unknown};
 use crate::tensor::{Constant, Scalar, Tensor};
 
@@ -34,7 +35,7 @@ struct Paused {
     registry: Registry,
     position: Position,
     program: Program,
-    slots: BTreeMap<Slot, Held<Operand>>,
+    slots: BTreeMap<Slot, Held<ValueId>>,
     answers: Vec<Tensor>,
 }
 
@@ -47,15 +48,16 @@ pub(super) fn source(script: Arc<Script>, registry: Registry, half_precision: bo
         {
             return Err(Error::input(first, format!("it is missing, and so are {rest:?}")));
         }
-        let g = Graph::continuing(Program { labels: script.labels.clone(), half_precision, ..Program::default() });
-        g.label_from_here(0);
+        let g =
+            Graph::continuing(Program { labels: Labels(script.labels.clone()), half_precision, ..Program::default() });
+        g.attribute_to(Origin::Label(0));
         let mut slots = BTreeMap::new();
         for (slot, declared) in script.inputs.iter().enumerate() {
             let Port { name, dtype, shape } = find(given, &declared.name)?;
             if !declared.admits(*dtype, shape) {
                 return Err(Error::input(name, format!("expected {declared}, but got {dtype} {shape:?}")));
             }
-            slots.insert(slot, Held::Tensor(g.input(name, *dtype, shape).operand()?));
+            slots.insert(slot, Held::Tensor(id_of(g.input(name, *dtype, shape))?));
         }
         let program = g.so_far()?.clone();
         resume(
@@ -67,12 +69,11 @@ pub(super) fn source(script: Arc<Script>, registry: Registry, half_precision: bo
 
 fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     let g = Graph::continuing(paused.program);
-    let slots =
-        BTreeMap::from_iter(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|operand| g.value(operand)))));
+    let slots = BTreeMap::from_iter(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|id| g.value(id)))));
     let values = RefCell::new(Values::answered(paused.answers));
     let mut trace = Trace { script, registry: paused.registry, g: &g, position: paused.position, slots, values };
     while let Some(step) = script.steps.get(trace.position.step) {
-        g.label_from_here(step.label);
+        g.attribute_to(Origin::Label(step.label));
         let outcome = trace.step(step);
         // A mistake in the graph comes first, because whatever follows one makes no sense.
         g.so_far()?;
@@ -84,7 +85,7 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
             other => trace.position.step = other.map_err(|fault| fault.at(&script.labels[step.label]))?,
         }
     }
-    g.label_from_here(0);
+    g.attribute_to(Origin::Label(0));
     for (output, &slot) in script.outputs.iter().zip(&script.output_slots) {
         let value = match trace.fetch(slot) {
             Some(Held::Tensor(value)) if output.dtype.is_none_or(|dtype| dtype == value.dtype()) => Ok(value),
@@ -95,7 +96,7 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
         };
         g.output(&output.name, value.map_err(|fault| fault.at(&format!("{}: output {:?}", script.name, output.name)))?);
     }
-    Ok(Stage { program: g.finish()?, next: None })
+    Ok(Stage { schedule: lower(&g.finish()?)?, next: None })
 }
 
 struct Trace<'g> {
@@ -116,7 +117,7 @@ impl<'g> Trace<'g> {
     }
 
     /// Gives the next step's number.
-    fn step(&mut self, step: &Step) -> Outcome<usize> {
+    fn step(&mut self, step: &Statement) -> Outcome<usize> {
         let next = self.position.step + 1;
         if let (Action::Append, &[Some(sequence), Some(tensor)]) = (&step.action, &step.inputs[..]) {
             let (Some(Held::Tensor(tensor)), Some(Held::Sequence(sequence))) =
@@ -154,8 +155,8 @@ impl<'g> Trace<'g> {
             }
             Action::Move | Action::Append => (call.inputs, next),
         };
-        for (operand, tensor) in self.values.get_mut().end_step() {
-            let was_read = |held: &Held<Value>| matches!(held, Held::Tensor(value) if value.operand().is_ok_and(|own| own == operand));
+        for (id, tensor) in self.values.get_mut().end_step() {
+            let was_read = |held: &Held<Value>| matches!(held, Held::Tensor(value) if value.id() == Ok(id));
             for slot in step.inputs.iter().flatten() {
                 if let Some(held) = self.slots.get_mut(slot).filter(|held| was_read(held)) {
                     *held = Held::Tensor(self.g.constant(Constant::by_value(tensor.clone())));
@@ -172,7 +173,7 @@ impl<'g> Trace<'g> {
             };
         }
         at_most(self.position.trips, MOST_TRIPS, TRIPS)?;
-        at_most(self.g.so_far()?.nodes.len(), MOST_OPERATIONS, "operations")?;
+        at_most(self.values.get_mut().operations_in(&*self.g.so_far()?), MOST_OPERATIONS, "operations")?;
         Ok(next)
     }
 
@@ -182,15 +183,15 @@ impl<'g> Trace<'g> {
         let question = values.question.take().expect("a read is pending");
         let answers = values.keep_in(&mut program);
         let live = self.slots.into_iter().filter(|(slot, _)| script.last_needed[*slot] >= self.position.step);
-        let operand = |value: Value<'_>| value.operand().expect("the graph has no mistake");
-        let mut slots = BTreeMap::from_iter(live.map(|(slot, held)| (slot, held.map(operand))));
+        let id = |value: Value<'_>| value.id().expect("the graph has no mistake");
+        let mut slots = BTreeMap::from_iter(live.map(|(slot, held)| (slot, held.map(id))));
 
         // No input of the model has a name that starts with this.
         let longest =
             script.inputs.iter().map(|input| input.name.bytes().take_while(|&byte| byte == b'_').count()).max();
         let prefix = format!("{}stage {}", "_".repeat(longest.unwrap_or(0) + 1), self.position.stage);
         let first =
-            program.cut(&question, &mut slots.values_mut().flat_map(Held::tensors_mut).collect::<Vec<_>>(), &prefix);
+            program.cut(question, &mut slots.values_mut().flat_map(Held::tensors_mut).collect::<Vec<_>>(), &prefix);
         let needs = Arc::new(program.inputs.iter().map(|input| input.name.clone()).collect());
         let position = Position { stage: self.position.stage + 1, ..self.position };
         let paused = Paused { registry: self.registry, position, program, slots, answers };
@@ -199,7 +200,7 @@ impl<'g> Trace<'g> {
             paused.answers.extend(answer);
             resume(&script, paused)
         });
-        Ok(Stage { program: first, next: Some(Next { source, needs }) })
+        Ok(Stage { schedule: lower(&first)?, next: Some(Next { source, needs }) })
     }
 }
 

@@ -4,24 +4,29 @@
 use std::collections::HashMap;
 
 use crate::error::{Error, Result};
-use crate::graph::{NodeId, Op, Operand, Program};
-use crate::reference;
+use crate::ir::{NodeId, Op, Program, Value, ValueId};
 use crate::tensor::{Constant, Tensor};
 
 /// Work on more elements than this is left to the device, even if it is constant.
 const LARGEST: usize = 1 << 16;
 
+pub(super) fn id_of(value: Value<'_>) -> Result<ValueId> {
+    value.graph().validate().map(|()| value.id().expect("the graph has no mistake"))
+}
+
 #[derive(Default)]
 pub(super) struct Values {
     /// For each node that has been looked at, whether the host can compute it.
     is_known: Vec<bool>,
-    computed: HashMap<NodeId, Tensor>,
+    /// Of those nodes, the ones that are no views.
+    operations: usize,
+    computed: HashMap<NodeId, Vec<Tensor>>,
     /// What the device has answered the current step, and how many of those it has taken.
     answers: Vec<Tensor>,
     taken: usize,
     /// Those of the step's inputs that were read, so that no later step asks again.
-    learnt: Vec<(Operand, Tensor)>,
-    pub question: Option<Operand>,
+    learnt: Vec<(ValueId, Tensor)>,
+    pub question: Option<ValueId>,
 }
 
 impl Values {
@@ -29,38 +34,46 @@ impl Values {
         Self { answers, ..Self::default() }
     }
 
-    pub fn end_step(&mut self) -> Vec<(Operand, Tensor)> {
+    pub fn end_step(&mut self) -> Vec<(ValueId, Tensor)> {
         (self.answers, self.taken) = (Vec::new(), 0);
         std::mem::take(&mut self.learnt)
     }
 
     /// Gives [`Error::Pending`] if the device has to be asked. The step is then made again.
-    pub fn read(&mut self, program: &Program, operand: Operand) -> Result<Tensor> {
-        if let Some(tensor) = self.known(program, &operand)? {
+    pub fn read(&mut self, program: &Program, value: ValueId) -> Result<Tensor> {
+        if let Some(tensor) = self.known(program, value)? {
             return Ok(tensor);
         }
         let Some(answer) = self.answers.get(self.taken) else {
-            self.question = Some(operand);
+            self.question = Some(value);
             return Err(Error::Pending);
         };
         self.taken += 1;
-        self.learnt.push((operand, answer.clone()));
+        self.learnt.push((value, answer.clone()));
         Ok(answer.clone())
     }
 
-    pub fn known(&mut self, program: &Program, operand: &Operand) -> Result<Option<Tensor>> {
+    /// Looks at the nodes that are new, and counts all that are no views.
+    pub fn operations_in(&mut self, program: &Program) -> usize {
         for node in &program.nodes[self.is_known.len()..] {
-            let is_small = node.len() <= LARGEST && node.inputs.iter().all(|input| input.layout.len() <= LARGEST);
-            let needs_device = matches!(node.op, Op::Input { .. } | Op::State(_)) || node.is_custom();
+            let is_small = node.results.iter().all(|result| result.len() <= LARGEST);
+            let needs_device = matches!(node.op, Op::Input(_) | Op::State(_)) || node.is_custom();
             self.is_known.push(is_small && !needs_device && node.inputs.iter().all(|input| self.is_known[input.node]));
+            self.operations += usize::from(!matches!(node.op, Op::View(_)));
         }
-        if operand.layout.len() == 0 {
-            return Tensor::from_bytes(program.dtype(operand), operand.shape(), &[]).map(Some);
+        self.operations
+    }
+
+    pub fn known(&mut self, program: &Program, value: ValueId) -> Result<Option<Tensor>> {
+        self.operations_in(program);
+        let of = program.type_of(value);
+        if of.len() == 0 {
+            return Tensor::from_bytes(of.dtype, &of.shape, &[]).map(Some);
         }
-        if !self.is_known[operand.node] || operand.layout.len() > LARGEST {
+        if !self.is_known[value.node] {
             return Ok(None);
         }
-        let mut waiting = vec![operand.node];
+        let mut waiting = vec![value.node];
         while let Some(id) = waiting.pop() {
             let node = &program.nodes[id];
             let missing: Vec<NodeId> =
@@ -68,24 +81,18 @@ impl Values {
             if !missing.is_empty() {
                 waiting.extend([id].into_iter().chain(missing));
             } else if !self.computed.contains_key(&id) {
-                let arrays: Vec<Tensor> = node.inputs.iter().map(|input| self.computed[&input.node].clone()).collect();
-                let tensor = if let Op::Constant(constant) = &node.op {
-                    constant.read()
-                } else {
-                    reference::evaluate(program, node, &arrays)
-                };
-                self.computed.insert(id, tensor?);
+                let inputs = Vec::from_iter(node.inputs.iter().map(|input| &self.computed[&input.node][input.result]));
+                self.computed.insert(id, program.evaluate(node, &inputs)?);
             }
         }
-        let elements = reference::elements(operand, &self.computed[&operand.node]);
-        Ok(Some(Tensor::from_scalars(program.dtype(operand), operand.shape(), elements.into_iter())))
+        Ok(Some(self.computed[&value.node][value.result].clone()))
     }
 
     /// Puts what has been computed into the program, and gives the current step's answers.
     pub fn keep_in(self, program: &mut Program) -> Vec<Tensor> {
-        for (id, tensor) in self.computed {
+        for (id, results) in self.computed {
             let node = &mut program.nodes[id];
-            if node.is_computed() {
+            if let (true, Ok([tensor])) = (node.is_computed(), <[Tensor; 1]>::try_from(results)) {
                 (node.op, node.inputs) = (Op::Constant(Constant::by_value(tensor)), Vec::new());
             }
         }

@@ -1,101 +1,226 @@
-//! Attention.
+//! Flash attention, which never stores the scores. With few queries the keys are split too, as in flash decoding.
 
-mod walks;
+mod variants;
 
-use self::walks::{Problem, Walk};
-use super::builder::{THREADS, lanes_if, work_of};
-use super::{Kernel, Lowered, Site, View};
+use std::ops::Range;
+
+use self::variants::{Problem, Variant};
+use super::device::rounded;
+use super::launch::{BufferView, Launch, Launches, Site, THREADS, lanes_if, work_of};
+use super::schedule::{Expr, Node, Operand, Term};
+use super::shader::{Parameter, calls, record, register, template};
+use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
 use crate::error::Result;
-use crate::graph::{Causal, Expr};
-use crate::kernels::choices::rounded;
-use crate::kernels::shader::{Fact, calls, record, register};
-use crate::tensor::DType;
+use crate::ir::{Array, Causal, Checked, Function, ScaledDotProduct, TensorType, attend};
+use crate::tensor::{DType, Scalar, checked_len};
 
 /// An offset or a window past this sees the same keys, and would overflow in the shader.
 const FURTHEST: isize = 1 << 29;
 
-pub(super) fn lower(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Lowered> {
-    let (&[ref batch @ .., m, width], &[.., n, depth]) = (&site.node.shape[..], site.node.inputs[1].shape()) else {
+pub(super) fn lower(
+    cx: &mut Lowering,
+    op: &ScaledDotProduct,
+    inputs: &[Operand],
+    result: &TensorType,
+) -> Result<Operand> {
+    let (&[ref batch @ .., m, value_dim], &[ref kv_batch @ .., n, head_dim]) = (&result.shape[..], inputs[1].shape())
+    else {
         unreachable!("attention takes matrices")
     };
-    let (batches, quads) = (batch.iter().product::<usize>(), [depth, width].map(|size| size.div_ceil(4)));
-    let is_half = site.program.half_precision || (0..3).all(|side| site.input(side).dtype() == DType::F16);
+    if n == 0 || head_dim == 0 || head_dim.max(value_dim) > FlashAttention::LONGEST_HEAD {
+        return cx.expand(inputs, &|x| Ok(op.unfused(x)));
+    }
+    // The heads become two axes: those of the keys, and the queries' that share each.
+    let mut split = kv_batch.to_vec();
+    split.extend(batch.last().zip(kv_batch.last()).map(|(heads, kv_heads)| heads / kv_heads));
+    let shaped = |matrix: [usize; 2]| [&split[..], &matrix].concat();
+    let own = |x: &Operand, matrix| x.viewed(x.layout.reshaped(&shaped(matrix)).expect("an axis can be split"));
+    let mut operands = vec![own(&inputs[0], [m, head_dim])];
+    for (x, matrix) in inputs[1..].iter().zip([[n, head_dim], [n, value_dim]]) {
+        cx.check(checked_len(&shaped(matrix)))?;
+        operands.push(if batch.is_empty() {
+            x.clone()
+        } else {
+            cx.reshape(x, &[kv_batch, &[1], &matrix].concat()).broadcast(&shaped(matrix))
+        });
+    }
+    let (mask, position) = op.mask_and_position(inputs);
+    let for_each_score = mask.cloned().into_iter().chain(position.map(|position| cx.reshape(position, &[])));
+    operands.extend(for_each_score.map(|x| own(&x.broadcast(&[batch, &[m, n]].concat()), [m, n])));
+    let kernel = FlashAttention { score: score(op, mask.map(|mask| cx.dtype(mask))), causal: op.causal };
+    let attended = cx.push(kernel, &operands, &TensorType::new(result.dtype, shaped([m, value_dim])));
+    Ok(cx.reshape(&attended, &result.shape))
+}
+
+fn score(op: &ScaledDotProduct, mask: Option<DType>) -> Expr {
+    const F32: DType = DType::F32;
+    let mut expr = Expr::of(Term::Result, F32);
+    let times = |expr: &mut Expr, factor: f32| {
+        let arguments = [expr.last(), expr.push_scalar(Scalar::Float(factor.into()), F32)];
+        expr.apply(Function::Mul, arguments, F32)
+    };
+    let mut score = times(&mut expr, op.scale / op.softcap.unwrap_or(1.0));
+    if let Some(softcap) = op.softcap {
+        expr.apply(Function::Tanh, [score], F32);
+        score = times(&mut expr, softcap);
+    }
+    match mask.map(|dtype| (dtype, expr.push(Term::Input(0), dtype))) {
+        Some((DType::Bool, sees)) => {
+            let hidden = expr.push_scalar(Scalar::Float(f64::NEG_INFINITY), F32);
+            expr.apply(Function::Select, [sees, score, hidden], F32)
+        }
+        Some((_, bias)) => expr.apply(Function::Add, [score, bias], F32),
+        None => score,
+    };
+    expr
+}
+
+/// Queries `[.., m, d]`, keys `[.., n, d]` and values `[.., n, e]`, with equal leading axes.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct FlashAttention {
+    /// From the dot product of a query and a key to their score. Its inputs follow the values, and are `[.., m, n]`.
+    pub score: Expr,
+    pub causal: Option<Causal>,
+}
+
+impl FlashAttention {
+    /// The longest query or value for which a tile of each fits in any device's workgroup memory.
+    pub const LONGEST_HEAD: usize = 256;
+}
+
+impl Kernel for FlashAttention {
+    fn properties(&self, node: &Node) -> Properties {
+        let ([queries, keys], [head_dim, value_dim]) =
+            ([0, 1].map(|x| node.inputs[x].dim_from_last(1)), [0, 2].map(|x| node.inputs[x].dim_from_last(0)));
+        // Where a position is data, every key that was planned for counts.
+        let hidden = self.causal.filter(|causal| !causal.has_position).map_or(0, |_| queries.min(keys) / 2);
+        let rows = node.len() / value_dim.max(1);
+        Properties {
+            flops: rows as u64 * (keys - hidden) as u64 * 2 * (head_dim + value_dim) as u64,
+            fusion: Fusion::Elements,
+            stores_into_state: false,
+            extra_bindings: 1,
+            dtypes: Dtypes::NoF64,
+            reads_views: true,
+            summed_terms: 0,
+            range_fault: None,
+        }
+    }
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        launches(site, &self.score, self.causal)
+    }
+
+    fn reference(&self, inputs: &[Array], _: &TensorType) -> Checked<Vec<Scalar>> {
+        let score = |index, product| self.score.evaluate([Scalar::Float(product); 2], |input| inputs[3 + input][index]);
+        Ok(attend(inputs, self.causal, |index, product| score(index, product).float()))
+    }
+
+    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize> {
+        let rank = node.shape.len();
+        let runs_along = match input {
+            1 => axis < rank - 2,
+            2 => axis != rank - 2,
+            _ => axis < rank - 1,
+        };
+        runs_along.then_some(axis)
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        let skipped = if axis + 2 == node.shape.len() { range.start as isize } else { 0 };
+        let causal = self.causal.map(|causal| Causal { offset: causal.offset + skipped, ..causal });
+        Some(Node { op: Self { causal, ..self.clone() }.into(), ..node.narrowed(axis, range) })
+    }
+
+    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
+        None
+    }
+}
+
+fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launches> {
+    let (&[ref batch @ .., m, value_dim], &[.., n, head_dim]) = (&site.node.shape[..], site.node.inputs[1].shape())
+    else {
+        unreachable!("attention takes matrices")
+    };
+    let (batches, quads) = (batch.iter().product::<usize>(), [head_dim, value_dim].map(|size| size.div_ceil(4)));
+    let is_half = site.schedule.half_precision || (0..3).all(|input| site.input(input).dtype() == DType::F16);
     let (problem, dtype) = (Problem { batches, queries: m, keys: n, quads, is_half }, site.input(0).dtype());
     let (kind, precision) = (if causal.is_some() { ", causal" } else { "" }, if is_half { DType::F16 } else { dtype });
-    let name = format!("{precision} attention, {} of {}x{}x{depth}{kind}", rounded(batches), rounded(m), rounded(n));
-    let (walk, decision) = site.capabilities.choices.pick(name, problem.walks(site.capabilities));
-    let (tiles, records) = (m.div_ceil(walk.tile()[0]), batches * m * 4 * (quads[1] + 1));
-    let splits = problem.splits(walk, site.capabilities.binding_elements(DType::F32) / records, site.capabilities);
+    let name = format!("{precision} attention, {} of {}x{}x{head_dim}{kind}", rounded(batches), rounded(m), rounded(n));
+    let (variant, decision) = site.capabilities.choices.pick(name, problem.variants(site.capabilities));
+    let (tiles, records) = (m.div_ceil(variant.tile()[0]), batches * m * 4 * (quads[1] + 1));
+    let splits = problem.splits(variant, site.capabilities.binding_elements(DType::F32) / records, site.capabilities);
 
-    let summary = format!("{dtype} {batches} of {m}x{n}x{depth} in {walk} tiles{kind}");
-    let mut kernel = Kernel::new(walk.template(), summary, batches * tiles * splits, 0, 0);
+    let summary = format!("{dtype} {batches} of {m}x{n}x{head_dim} in {variant} tiles{kind}");
+    let mut launch = Launch::new(variant.template(), summary, batches * tiles * splits, 0, 0).named("attention");
     // A whole tile is computed, and a single row waits for its loads.
-    let ([rows, keys], each) = (walk.tile(), 4 * (quads[0] + quads[1].max(8)) as u64 + 32 + work_of(score));
-    kernel.work =
+    let ([rows, keys], each) = (variant.tile(), 4 * (quads[0] + quads[1].max(8)) as u64 + 32 + work_of(score));
+    launch.work =
         ((batches * tiles) as u64 * rows.max(32) as u64).saturating_mul(n.next_multiple_of(keys) as u64 * each);
-    walk.pass_to(&mut kernel, &problem, site.capabilities);
-    kernel.param("tiles", tiles);
-    kernel.param("splits", splits);
-    read_inputs(&mut kernel, site, walk, score, causal);
-    let (lanes, decision) = (lanes_if(width.is_multiple_of(4)), Some(decision));
+    variant.pass_to(&mut launch, &problem, site.capabilities);
+    launch.uniform("tiles", tiles);
+    launch.uniform("splits", splits);
+    read_inputs(&mut launch, site, variant, score, causal);
+    let (lanes, decision) = (lanes_if(value_dim.is_multiple_of(4)), Some(decision));
     if splits == 1 {
-        kernel.end_with(site.ending(), lanes);
-        return Ok(Lowered { kernels: vec![kernel], partial_bytes: None, decision });
+        launch.epilogue(site.epilogue(), lanes);
+        return Ok(Launches { list: vec![launch], partial_bytes: None, decision });
     }
 
     let partials = site.partials_of([splits, records], DType::F32)?;
-    kernel.summary += &format!(", keys split in {splits}");
-    kernel.write(&partials, 4);
+    launch.summary += &format!(", keys split in {splits}");
+    launch.write(&partials, 4);
     let (summary, groups) = (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(THREADS));
-    let mut merge = Kernel::new("attention_merge", summary, groups, partials.layout.len(), 1);
-    merge.param("queries", batches * m);
-    merge.param("quads", quads[1]);
-    merge.param("width", width);
-    merge.param("splits", splits);
+    let mut merge = Launch::new(template!("attention_merge"), summary, groups, partials.layout.len(), 1);
+    merge.uniform("queries", batches * m);
+    merge.uniform("quads", quads[1]);
+    merge.uniform("width", value_dim);
+    merge.uniform("splits", splits);
     merge.read("records", &partials, 4);
-    merge.end_with(site.ending(), lanes);
-    Ok(Lowered { kernels: vec![kernel, merge], partial_bytes: Some(partials.bytes()), decision })
+    merge.epilogue(site.epilogue(), lanes);
+    Ok(Launches { list: vec![launch, merge], partial_bytes: Some(partials.bytes()), decision })
 }
 
 /// Binds all that `shaders/parts/attention.wgsl` reads.
-fn read_inputs(kernel: &mut Kernel, site: &Site, walk: Walk, score: &Expr, causal: Option<Causal>) {
-    let mut views: Vec<View> = site.node.inputs.iter().map(|input| site.view(input)).collect();
+fn read_inputs(launch: &mut Launch, site: &Site, variant: Variant, score: &Expr, causal: Option<Causal>) {
+    let mut views: Vec<BufferView> = site.node.inputs.iter().map(|input| site.view(input)).collect();
     let position = views.pop_if(|_| causal.is_some_and(|causal| causal.has_position));
-    kernel.fact("causal", causal.is_some());
-    kernel.fact("position", position.as_ref().map(|position| register(position.dtype())));
+    launch.define("causal", causal.is_some());
+    launch.define("position", position.as_ref().map(|position| register(position.dtype())));
     if let Some(Causal { offset, window, .. }) = causal {
-        kernel.stride("causal", offset.clamp(-FURTHEST, FURTHEST));
-        kernel.param("window", window.unwrap_or(usize::MAX).min(2 * FURTHEST as usize - 1));
+        launch.stride("causal", offset.clamp(-FURTHEST, FURTHEST));
+        launch.uniform("window", window.unwrap_or(usize::MAX).min(2 * FURTHEST as usize - 1));
     }
     if let Some(position) = position {
-        kernel.param("first_position_offset", position.layout.offset);
-        kernel.read("first_position", &position, 1);
+        launch.uniform("first_position_offset", position.layout.offset);
+        launch.read("first_position", &position, 1);
     }
     for (name, view) in ["queries", "keys", "values"].into_iter().zip(&views) {
-        let is_copied = matches!(walk, Walk::Cooperative { .. }) && name != "queries" && view.dtype() == DType::F16;
+        let is_copied =
+            matches!(variant, Variant::Cooperative { .. }) && name != "queries" && view.dtype() == DType::F16;
         let lanes =
             if is_copied && view.layout.has_vector_rows(8) { 8 } else { lanes_if(view.layout.has_vector_rows(4)) };
-        kernel.fact(name, record! { name, lanes });
-        read_matrices(kernel, name, view, lanes);
+        launch.define(name, record! { name, lanes });
+        read_matrices(launch, name, view, lanes);
     }
-    let mask = |(index, view): (usize, &View)| {
+    let mask = |(index, view): (usize, &BufferView)| {
         let (name, (size, stride)) = (format!("mask{index}"), view.layout.axes().nth_back(1).expect("it has queries"));
-        read_matrices(kernel, &name, view, 1);
+        read_matrices(launch, &name, view, 1);
         record! { name, type => register(view.dtype()), by_query => size > 1 && stride != 0 }
     };
-    let masks: Fact = views[3..].iter().enumerate().map(mask).collect();
-    kernel.fact("masks", masks);
+    let masks: Parameter = views[3..].iter().enumerate().map(mask).collect();
+    launch.define("masks", masks);
     let mut score = score.clone();
-    kernel.take_scalars(&mut score, "score");
-    kernel.fact("score", calls(&score, "score"));
+    launch.take_scalars(&mut score, "score");
+    launch.define("score", calls(&score, "score"));
 }
 
-fn read_matrices(kernel: &mut Kernel, name: &str, view: &View, lanes: usize) {
+fn read_matrices(launch: &mut Launch, name: &str, view: &BufferView, lanes: usize) {
     let (batch, matrix) = view.layout.split_at(view.layout.rank() - 2);
     for ((size, stride), axis) in matrix.axes().zip(["row", "column"]) {
-        kernel.param(format!("{name}_{axis}s"), size);
-        kernel.stride(format!("{name}_{axis}_step"), stride);
+        launch.uniform(format!("{name}_{axis}s"), size);
+        launch.stride(format!("{name}_{axis}_step"), stride);
     }
-    kernel.read(name, view, lanes);
-    kernel.locate(name, &batch);
+    launch.read(name, view, lanes);
+    launch.locate(name, &batch);
 }

@@ -2,16 +2,16 @@
 
 use std::fmt;
 
+use super::FEW_ROWS;
 use super::cores::{self, Core, Speed, Teams};
-use super::product::Product;
-use crate::graph::FEW_ROWS;
-use crate::kernels::builder::THREADS;
-use crate::kernels::capabilities::Capabilities;
+use super::gemm::BatchedGemm;
+use crate::kernels::device::Capabilities;
+use crate::kernels::launch::{MOST_TRIPS, THREADS};
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
-const PREFERRED_SPLIT: usize = 16384;
-/// The longest in any case. lavapipe silently ends a loop after 65,535 trips.
-const LONGEST_SPLIT: usize = 131072;
+pub(super) const PREFERRED_SPLIT: usize = 16384;
+/// The longest in any case. A thread takes at least four of k in each trip.
+const LONGEST_SPLIT: usize = 4 << MOST_TRIPS.ilog2();
 /// Every split but the last is a whole number of any core's steps.
 const SPLIT_UNIT: usize = 64;
 
@@ -34,22 +34,22 @@ pub(super) struct Choice {
 /// The ways that are worth trying, with the likely fastest first. `affordable` is the most splits to make for speed,
 /// and `most_splits` how many there is room for.
 pub(super) fn ways(
-    product: &Product,
+    gemm: &BatchedGemm,
     affordable: usize,
     most_splits: usize,
     capabilities: &Capabilities,
 ) -> Vec<Choice> {
     let choice = |core, splits: usize| {
-        let splits = splits.min(affordable).max(product.k.div_ceil(PREFERRED_SPLIT)).min(most_splits).max(1);
-        let k_per_split = product.k.div_ceil(splits).next_multiple_of(SPLIT_UNIT).min(LONGEST_SPLIT);
-        Choice { core, splits: product.k.div_ceil(k_per_split), k_per_split }
+        let splits = splits.min(affordable).max(gemm.k.div_ceil(PREFERRED_SPLIT)).min(most_splits).max(1);
+        let k_per_split = gemm.k.div_ceil(splits).next_multiple_of(SPLIT_UNIT).min(LONGEST_SPLIT);
+        Choice { core, splits: gemm.k.div_ceil(k_per_split), k_per_split }
     };
-    let mut all: Vec<Choice> = if product.left.size <= FEW_ROWS {
-        matvec(product, capabilities).into_iter().map(|(core, splits)| choice(core, splits)).collect()
+    let mut all: Vec<Choice> = if gemm.a.size <= FEW_ROWS {
+        matvec(gemm, capabilities).into_iter().map(|(core, splits)| choice(core, splits)).collect()
     } else {
         let cores = match capabilities.cooperative {
-            Some(matrices) if product.is_half() => cores::cooperative(matrices, product.has_runs(), capabilities),
-            _ => cores::tiled(product.right.runs_along_k(), capabilities),
+            Some(matrices) if gemm.is_half() => cores::cooperative(matrices, gemm.has_blocks(), capabilities),
+            _ => cores::tiled(gemm.b.runs_along_k(), capabilities),
         };
         cores
             .into_iter()
@@ -57,7 +57,7 @@ pub(super) fn ways(
             .collect()
     };
     all.dedup();
-    let time = |choice: &Choice| choice.microseconds(product, capabilities.compute_units);
+    let time = |choice: &Choice| choice.microseconds(gemm, capabilities.compute_units);
     all.sort_by(|a, b| time(a).total_cmp(&time(b)));
     let mut ways: Vec<Choice> = Vec::new();
     for choice in all {
@@ -69,15 +69,15 @@ pub(super) fn ways(
 }
 
 /// The first has enough threads to keep memory busy: first larger teams, then splits. The rest are its neighbours.
-fn matvec(product: &Product, capabilities: &Capabilities) -> Vec<(Core, usize)> {
-    let (along_k, rows) = (product.right.runs_along_k(), if product.left.size == 1 { 1 } else { FEW_ROWS });
+fn matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)> {
+    let (along_k, rows) = (gemm.b.runs_along_k(), if gemm.a.size == 1 { 1 } else { FEW_ROWS });
     // The sums of several rows take more of the workgroup's memory.
     let most_threads = if rows > 1 { THREADS / 2 } else { THREADS };
-    let quads = if along_k && product.has_runs() { 4 } else { 2 };
-    let (shares, teams) = (product.k.div_ceil(4 * quads), product.right.size.div_ceil(4));
-    let wanted = (8 * THREADS * capabilities.compute_units).div_ceil(product.batches() * teams);
+    let quads = if along_k && gemm.has_blocks() { 4 } else { 2 };
+    let (shares, teams) = (gemm.k.div_ceil(4 * quads), gemm.b.size.div_ceil(4));
+    let wanted = (8 * THREADS * capabilities.compute_units).div_ceil(gemm.batches() * teams);
     // Down columns, neighbouring teams read neighbouring memory, so a workgroup needs enough of them for 64 bytes.
-    let abreast = teams.min(16 / product.right.view.storage.element_bytes()).next_power_of_two();
+    let abreast = teams.min(16 / gemm.b.view.storage.element_bytes()).next_power_of_two();
     let (fewest, most) = if along_k { (32, most_threads) } else { (8, most_threads / abreast) };
     let way = |members: usize| {
         // A thread along k takes more registers, so smaller workgroups fill a compute unit better.
@@ -101,13 +101,12 @@ impl fmt::Display for Choice {
 
 impl Choice {
     /// An estimate of the time on the busiest compute unit.
-    fn microseconds(&self, product: &Product, units: usize) -> f64 {
+    fn microseconds(&self, gemm: &BatchedGemm, units: usize) -> f64 {
         let (Core::Tiled(tile) | Core::Cooperative(tile, _)) = self.core else { return f64::INFINITY };
         let (splits, Speed { rate, wait, resident }) = (self.splits, tile.speed);
-        let share = splits as f64 * product.tiles(self.core.tile()) as f64 / units as f64;
+        let share = splits as f64 * gemm.tiles(self.core.tile()) as f64 / units as f64;
         let groups_on_unit = share.ceil() as usize;
-        let (sums, steps) =
-            ((tile.rows * tile.columns) as f64, self.k_per_split.min(product.k).div_ceil(tile.k) as f64);
+        let (sums, steps) = ((tile.rows * tile.columns) as f64, self.k_per_split.min(gemm.k).div_ceil(tile.k) as f64);
         let alone = sums * tile.k as f64 / (1e3 * rate);
         let step_of = |groups: usize| if groups == 0 { 0.0 } else { f64::max(groups as f64 * alone, wait + alone) };
         let step = match groups_on_unit > 2 * resident {
@@ -115,7 +114,7 @@ impl Choice {
             true => (share + 0.5) / resident as f64 * step_of(resident),
             false => (groups_on_unit / resident) as f64 * step_of(resident) + step_of(groups_on_unit % resident),
         };
-        let adding = SECOND_DISPATCH + splits as f64 * product.tiles((1, 1)) as f64 / (PARTIALS_RATE * units as f64);
+        let adding = SECOND_DISPATCH + splits as f64 * gemm.tiles((1, 1)) as f64 / (PARTIALS_RATE * units as f64);
         steps * step + groups_on_unit as f64 * sums / EPILOGUE_RATE + if splits > 1 { adding } else { 0.0 }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::kernels::builder::THREADS;
-use crate::kernels::capabilities::{Capabilities, Cooperative};
-use crate::kernels::{Kernel, cooperative};
+use crate::kernels::device::{Capabilities, Cooperative};
+use crate::kernels::launch::{Launch, THREADS, cooperative};
+use crate::kernels::shader::{Template, template};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Core {
@@ -55,20 +55,20 @@ const fn tile(
 }
 
 /// Each takes at most WebGPU's default 16 KiB of workgroup memory.
-pub(super) fn tiled(right_along_k: bool, capabilities: &Capabilities) -> Vec<Core> {
+pub(super) fn tiled(b_along_k: bool, capabilities: &Capabilities) -> Vec<Core> {
     if capabilities.lean_tiles {
         return vec![Core::Tiled(tile([32, 64, 8], (1, 2), (134.0, 0.31, 4)))];
     }
     let mut tiles = vec![tile([32, 64, 16], (1, 1), (134.0, 0.31, 4)), tile([64, 64, 16], (2, 1), (161.0, 0.17, 3))];
     if capabilities.many_registers {
         // Which way round is faster depends on how the right side lies, by 5 to 15%.
-        tiles.push(tile([128, 128, 8], if right_along_k { (2, 4) } else { (4, 2) }, (181.0, 0.56, 2)));
-        tiles.extend((!right_along_k).then_some(tile([64, 64, 8], (2, 2), (168.0, 0.53, 6))));
+        tiles.push(tile([128, 128, 8], if b_along_k { (2, 4) } else { (4, 2) }, (181.0, 0.56, 2)));
+        tiles.extend((!b_along_k).then_some(tile([64, 64, 8], (2, 2), (168.0, 0.53, 6))));
     }
     tiles.into_iter().map(Core::Tiled).collect()
 }
 
-pub(super) fn cooperative(matrices: Cooperative, has_runs: bool, capabilities: &Capabilities) -> Vec<Core> {
+pub(super) fn cooperative(matrices: Cooperative, has_blocks: bool, capabilities: &Capabilities) -> Vec<Core> {
     let fits_eight_subgroups = 8 * matrices.largest_subgroup <= THREADS && capabilities.workgroup_bytes >= 48 << 10;
     let tiles: &[Tile] = if matrices.size == 16 && fits_eight_subgroups && capabilities.many_registers {
         &[
@@ -80,17 +80,17 @@ pub(super) fn cooperative(matrices: Cooperative, has_runs: bool, capabilities: &
         ]
     } else {
         // Each thread needs a whole run of a packed weight to fetch.
-        &[tile([64, 64, if has_runs { 64 } else { 32 }], (2, 2), (1310.0, 0.37, 2))]
+        &[tile([64, 64, if has_blocks { 64 } else { 32 }], (2, 2), (1310.0, 0.37, 2))]
     };
     tiles.iter().map(|&tile| Core::Cooperative(tile, matrices)).collect()
 }
 
 impl Core {
-    pub fn template(&self) -> &'static str {
+    pub fn template(&self) -> Template {
         match self {
-            Self::Matvec(_) => "matvec",
-            Self::Tiled(_) => "matmul_tiled",
-            Self::Cooperative(..) => "matmul_cooperative",
+            Self::Matvec(_) => template!("matvec"),
+            Self::Tiled(_) => template!("matmul_tiled"),
+            Self::Cooperative(..) => template!("matmul_cooperative"),
         }
     }
 
@@ -102,25 +102,25 @@ impl Core {
         }
     }
 
-    pub fn pass_to(&self, kernel: &mut Kernel) {
+    pub fn pass_to(&self, launch: &mut Launch) {
         match *self {
             Self::Matvec(Teams { rows, count, members, quads }) => {
-                kernel.fact("rows", rows);
-                kernel.fact("teams", count);
-                kernel.fact("team", members);
-                kernel.fact("quads", quads);
+                launch.define("rows", rows);
+                launch.define("teams", count);
+                launch.define("team", members);
+                launch.define("quads", quads);
             }
             Self::Tiled(Tile { k, parts, .. }) => {
-                kernel.fact("tile_k", k);
-                kernel.fact("blocks_down", parts.0);
-                kernel.fact("blocks_across", parts.1);
+                launch.define("tile_k", k);
+                launch.define("blocks_down", parts.0);
+                launch.define("blocks_across", parts.1);
             }
             Self::Cooperative(Tile { rows, columns, k, parts, .. }, matrices) => {
-                kernel.fact("tile_k", k);
-                kernel.fact("subgroups_across", parts.1);
+                launch.define("tile_k", k);
+                launch.define("subgroups_across", parts.1);
                 // The longest tiles leave room for only a narrow strip.
-                kernel.fact("strip", if (rows + columns) * k >= 256 * 64 { 1 } else { 2 });
-                cooperative::pass_to(kernel, matrices, parts.0 * parts.1);
+                launch.define("strip", if (rows + columns) * k >= 256 * 64 { 1 } else { 2 });
+                cooperative::pass_to(launch, matrices, parts.0 * parts.1);
             }
         }
     }

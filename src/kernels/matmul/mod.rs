@@ -1,138 +1,201 @@
-//! Matrix products and convolutions: two loaders, a multiply core and an epilogue.
+//! Matrix multiplication: two loaders, a multiply core and an epilogue, with split-K where there are too few tiles.
 
 mod choice;
 mod cores;
-mod product;
-mod splits;
+mod gemm;
+mod split_k;
+
+use std::ops::Range;
 
 use self::choice::Choice;
 use self::cores::Core;
-use self::product::{Product, Side};
-use super::builder::lanes_if;
-use super::window::Windows;
-use super::{Ending, Kernel, Lowered, Site};
+pub(super) use self::gemm::BatchedGemm;
+use self::gemm::GemmOperand;
+use super::launch::{BoundEpilogue, Launch, Launches, Site, lanes_if};
+use super::schedule::{Expr, Node, Operand, Term};
+use super::shader::{record, register};
+use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
 use crate::error::Result;
-use crate::graph::{Op, Slide, Term};
-use crate::kernels::shader::record;
-use crate::kernels::shader::register;
+use crate::ir::{Array, Checked, Function, MatMul, Normalizer, Operation, TensorType};
+use crate::tensor::Scalar;
 
-/// The most taps times channels, up to which the loader can divide by multiplying.
-const DEEPEST_WINDOW: usize = 1 << 20;
+/// With this many rows or fewer, the time of a matmul goes into reading the other operand.
+pub(crate) const FEW_ROWS: usize = 4;
 /// A megabyte of partial sums.
 const ALWAYS_AFFORDABLE: usize = 1 << 18;
 
-pub(super) fn lower(site: &Site) -> Result<Lowered> {
-    multiply(site, Product::new(site.input(0), site.input(1)))
-}
-
-pub(super) fn conv(site: &Site, slides: &[Slide]) -> Result<Lowered> {
-    let product = Product::conv(Windows::new(site, slides, site.input(1).layout.shape[0]), site.input(1));
-    if product.k > DEEPEST_WINDOW {
-        return Err(
-            site.unsupported(format!("a filter of {} elements is past the limit of {DEEPEST_WINDOW}", product.k))
-        );
+pub(super) fn lower(cx: &mut Lowering, inputs: &[Operand], result: &TensorType) -> Operand {
+    match inputs[0].dim_from_last(0) {
+        // A sum of nothing is zero. The shaders may then count on an element to read.
+        0 => cx.push(Expr::number(Scalar::Int(0), result.dtype), &[], result),
+        _ => cx.push(Gemm::default(), inputs, result),
     }
-    multiply(site, product)
 }
 
-fn multiply(site: &Site, product: Product) -> Result<Lowered> {
-    let sums = product.left.view.dtype().widened();
+/// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+pub(crate) struct Gemm {
+    /// The epsilon of an RMS norm that the first operand still lacks. The norm's weight is then a third input.
+    pub norm: Option<u32>,
+}
+
+impl Gemm {
+    /// Whether the node's time goes into reading its second operand.
+    pub fn has_few_rows(node: &Node) -> bool {
+        node.shape[..node.shape.len() - 1].iter().product::<usize>() <= FEW_ROWS
+    }
+
+    /// Whether it needs no split-K to be fast, and gives fours of columns. Each column of the second operand is then a
+    /// row in memory.
+    fn is_by_rows(node: &Node) -> bool {
+        matches!((node.inputs[1].shape(), &node.inputs[1].layout.strides[..]), (&[.., k, n], [.., 1, _])
+            if k <= choice::PREFERRED_SPLIT && n > FEW_ROWS && n.is_multiple_of(4))
+    }
+
+    /// Whether it can take over an RMS norm, as it reads each whole row anyway.
+    pub fn takes_norm(node: &Node) -> bool {
+        Self::is_by_rows(node) && Self::has_few_rows(node) && node.inputs[0].dim_from_last(0).is_multiple_of(4)
+    }
+}
+
+impl Kernel for Gemm {
+    fn properties(&self, node: &Node) -> Properties {
+        let k = node.inputs[0].dim_from_last(0);
+        Properties {
+            flops: 2 * node.len() as u64 * k as u64,
+            fusion: Fusion::pairs_if(Self::is_by_rows(node)),
+            stores_into_state: true,
+            extra_bindings: 0,
+            dtypes: Dtypes::TensorCores,
+            reads_views: true,
+            summed_terms: if self.norm.is_some() { 0 } else { k },
+            range_fault: None,
+        }
+    }
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        multiply(site, "matmul", BatchedGemm::new(site.input(0), site.input(1)), self.norm)
+    }
+
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
+        let mut operands = inputs[..2].to_vec();
+        if let Some(epsilon) = self.norm {
+            let weighted = |row| Normalizer::RmsNorm { epsilon }.of(row).into_iter().zip(inputs[2].iter());
+            let rows = inputs[0].chunks(inputs[2].len()).flat_map(weighted);
+            operands[0].elements = rows.map(|(x, weight)| Scalar::Float(x.float() * weight.float())).collect();
+        }
+        MatMul(result.dtype).evaluate(&operands, result).map(|[sums]| sums)
+    }
+
+    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize> {
+        (axis != node.shape.len() - 1 - input).then_some(axis)
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        Some(node.narrowed(axis, range))
+    }
+
+    fn partial(&self, node: &Node, _: usize, _: usize, range: Range<usize>) -> Option<(Node, Function)> {
+        let last = node.shape.len() - 1;
+        Some((node.with_input_narrowed(0, last, range.clone()).with_input_narrowed(1, last - 1, range), Function::Add))
+    }
+}
+
+pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<u32>) -> Result<Launches> {
+    let sums = gemm.a.view.dtype().widened();
     // Splitting for speed must not cost much more memory than the run takes anyway.
     let factors: usize = site.node.inputs.iter().map(|input| input.layout.distinct_len()).sum();
     let affordable = (2 * site.largest).max(factors).max(ALWAYS_AFFORDABLE) / site.node.len();
     // A norm needs a whole row, and a pair needs both of its sums.
     let has_pairs = site.node.epilogue.as_ref().is_some_and(|epilogue| epilogue.expr.has(&Term::Neighbour));
-    let is_whole = has_pairs || matches!(site.node.op, Op::NormedMatMul { .. });
+    let is_whole = has_pairs || norm.is_some();
     let most_splits = if is_whole { 1 } else { site.room_for_partials(sums) };
-    let ways = choice::ways(&product, affordable, most_splits, site.capabilities);
-    let (choice, decision) = site.capabilities.choices.pick(product.to_string(), ways);
+    let ways = choice::ways(&gemm, affordable, most_splits, site.capabilities);
+    let (choice, decision) = site.capabilities.choices.pick(gemm.to_string(), ways);
     let (splits, decision) = (choice.splits, Some(decision));
+    let first = |epilogue| launch(site, &gemm, &choice, norm, epilogue).named(name);
     if splits == 1 {
-        return Ok(Lowered {
-            kernels: vec![kernel(site, &product, &choice, site.ending())],
-            partial_bytes: None,
-            decision,
-        });
+        return Ok(Launches { list: vec![first(site.epilogue())], partial_bytes: None, decision });
     }
     let partials = site.partials(splits, sums)?;
-    let kernels =
-        vec![kernel(site, &product, &choice, Ending::storing(partials.clone())), splits::sum(site, &partials)];
-    Ok(Lowered { kernels, partial_bytes: Some(partials.bytes()), decision })
+    let list =
+        vec![first(BoundEpilogue::storing(partials.clone())), split_k::sum(site, &partials).named("split_k_sum")];
+    Ok(Launches { list, partial_bytes: Some(partials.bytes()), decision })
 }
 
-fn kernel(site: &Site, product: &Product, choice: &Choice, ending: Ending) -> Kernel {
-    let Product { left, right, k, .. } = product;
-    let (core, splits, batches) = (&choice.core, choice.splits, product.batches());
+fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, epilogue: BoundEpilogue) -> Launch {
+    let BatchedGemm { a, b, k, .. } = gemm;
+    let (core, splits, batches) = (&choice.core, choice.splits, gemm.batches());
     let (tile_rows, tile_columns) = core.tile();
-    let tiles = product.tiles(core.tile()) / batches;
+    let tiles = gemm.tiles(core.tile()) / batches;
 
-    let mut summary = format!("{} ", left.view.storage);
-    if left.view.dtype() != right.view.dtype() || product.has_runs() {
-        summary += &format!("by {} ", right.view.storage);
+    let mut summary = format!("{} ", a.view.storage);
+    if a.view.dtype() != b.view.dtype() || gemm.has_blocks() {
+        summary += &format!("by {} ", b.view.storage);
     }
     if batches > 1 {
         summary += &format!("{batches} of ");
     }
-    summary += &format!("{}x{k}x{} in {tile_rows}x{tile_columns} tiles", left.size, right.size);
-    if let Some(windows) = left.windows.as_ref().or(right.windows.as_ref()) {
+    summary += &format!("{}x{k}x{} in {tile_rows}x{tile_columns} tiles", a.size, b.size);
+    if let Some(windows) = a.windows.as_ref().or(b.windows.as_ref()) {
         summary += &format!(", {windows}");
     }
     if splits > 1 {
         summary += &format!(", k split in {splits}");
     }
-    let mut kernel = Kernel::new(core.template(), summary, splits * batches * tiles, 0, 0);
+    let mut launch = Launch::new(core.template(), summary, splits * batches * tiles, 0, 0);
     // With few filters, finding each tap takes longer than multiplying it.
-    let each = if matches!(core, Core::Matvec(_)) && left.windows.is_some() | right.windows.is_some() { 8 } else { 1 };
-    kernel.work = kernel.groups as u64 * (each * tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
+    let each = if matches!(core, Core::Matvec(_)) && a.windows.is_some() | b.windows.is_some() { 8 } else { 1 };
+    launch.work = launch.groups as u64 * (each * tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
 
-    kernel.fact("type", register(left.view.dtype()));
-    core.pass_to(&mut kernel);
-    kernel.param("k", *k);
-    kernel.param("k_per_split", choice.k_per_split);
-    kernel.param("batches", batches);
-    kernel.param("tiles", tiles);
-    kernel.param("tiles_across", right.size.div_ceil(tile_columns));
-    kernel.param("tile_rows", tile_rows);
-    kernel.param("tile_columns", tile_columns);
-    kernel.param("split_step", product.tiles((1, 1)));
-    kernel.param("batch_step", product.batch_step);
-    kernel.param("row_step", left.result_step);
-    kernel.param("column_step", right.result_step);
+    launch.define("type", register(a.view.dtype()));
+    core.pass_to(&mut launch);
+    launch.uniform("k", *k);
+    launch.uniform("k_per_split", choice.k_per_split);
+    launch.uniform("batches", batches);
+    launch.uniform("tiles", tiles);
+    launch.uniform("tiles_across", b.size.div_ceil(tile_columns));
+    launch.uniform("tile_rows", tile_rows);
+    launch.uniform("tile_columns", tile_columns);
+    launch.uniform("split_step", gemm.tiles((1, 1)));
+    launch.uniform("batch_step", gemm.batch_step);
+    launch.uniform("row_step", a.result_step);
+    launch.uniform("column_step", b.result_step);
 
     let few_rows = matches!(core, Core::Matvec(_));
-    load(&mut kernel, "left", left, few_rows || left.runs_along_k(), core, tile_rows);
-    load(&mut kernel, "right", right, right.runs_along_k(), core, tile_columns);
-    kernel.fact("is_one_line", few_rows && splits * batches == 1);
-    kernel.fact("normed", matches!(site.node.op, Op::NormedMatMul { .. }));
-    if let Op::NormedMatMul { epsilon } = site.node.op {
-        kernel.summary += ", rms_norm first";
-        kernel.param("epsilon", epsilon as usize);
-        kernel.read("gain", &site.input(2), 4);
+    load(&mut launch, "a", a, few_rows || a.runs_along_k(), core, tile_rows);
+    load(&mut launch, "b", b, b.runs_along_k(), core, tile_columns);
+    launch.define("is_one_line", few_rows && splits * batches == 1);
+    launch.define("normed", norm.is_some());
+    if let Some(epsilon) = norm {
+        launch.summary += ", rms_norm first";
+        launch.uniform("epsilon", epsilon as usize);
+        launch.read("gain", &site.input(2), 4);
     }
-    kernel.end_with(ending, lanes_if(right.result_step == 1 && right.size.is_multiple_of(4)));
-    kernel
+    launch.epilogue(epilogue, lanes_if(b.result_step == 1 && b.size.is_multiple_of(4)));
+    launch
 }
 
 /// Gives the shader a side's `fetch_` function, with the widest loads that its layout allows.
-fn load(kernel: &mut Kernel, name: &'static str, side: &Side, along_k: bool, core: &Core, tile: usize) {
+fn load(launch: &mut Launch, name: &'static str, operand: &GemmOperand, along_k: bool, core: &Core, tile: usize) {
     let takes_wide_loads = match core {
         Core::Cooperative(..) => true,
-        Core::Matvec(_) => along_k && name == "right" && side.windows.is_none(),
+        Core::Matvec(_) => along_k && name == "b" && operand.windows.is_none(),
         Core::Tiled(_) => false,
     };
-    let widest = match side.view.storage.blocks() {
-        Some(_) if takes_wide_loads && side.windows.is_none() => 16,
-        None if takes_wide_loads && side.view.storage.element_bytes() == 2 => 8,
+    let widest = match operand.view.storage.blocks() {
+        Some(_) if takes_wide_loads && operand.windows.is_none() => 16,
+        None if takes_wide_loads && operand.view.storage.element_bytes() == 2 => 8,
         _ => 4,
     };
-    let lanes = [widest, 4].into_iter().find(|&lanes| side.has_vectors(along_k, lanes)).unwrap_or(1);
-    kernel.fact(name, record! { name, along_k, lanes, tile, dtype => side.view.dtype().to_string(), windows => side.windows.is_some() });
-    if let Some(windows) = &side.windows {
-        windows.pass_to(kernel);
+    let lanes = [widest, 4].into_iter().find(|&lanes| operand.has_vectors(along_k, lanes)).unwrap_or(1);
+    launch.define(name, record! { name, along_k, lanes, tile, dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some() });
+    if let Some(windows) = &operand.windows {
+        windows.pass_to(launch);
     }
-    kernel.param(format!("{name}_size"), side.size);
-    kernel.stride(format!("{name}_outer_stride"), side.outer_stride);
-    kernel.stride(format!("{name}_k_stride"), side.k_stride);
-    kernel.read(name, &side.view, lanes);
-    kernel.locate(name, &side.batch);
+    launch.uniform(format!("{name}_size"), operand.size);
+    launch.stride(format!("{name}_outer_stride"), operand.outer_stride);
+    launch.stride(format!("{name}_k_stride"), operand.k_stride);
+    launch.read(name, &operand.view, lanes);
+    launch.locate(name, &operand.batch);
 }

@@ -1,7 +1,7 @@
 //! A buffer, as `shaders/parts/bindings.wgsl` is told of it.
 
-use super::{Fact, record};
-use crate::kernels::storage::{BUNDLE, Form, Storage};
+use super::{Parameter, record};
+use crate::kernels::device::{BUNDLE, Form, Storage};
 use crate::tensor::{DType, Format};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ impl Binding {
         }
     }
 
-    pub(super) fn facts(&self) -> Fact {
+    pub(super) fn parameters(&self) -> Parameter {
         let Self { name, storage, lanes, writes } = self;
         record! {
             name => name.as_str(), lanes => *lanes, writes => *writes,
@@ -31,14 +31,14 @@ impl Binding {
             type => register(storage.dtype()),
             dtype => storage.dtype().to_string(),
             per_word => if storage.form == Form::Packed { 4 / storage.element_bytes() } else { 1 },
-            format => storage.blocks().map(block_facts),
+            format => storage.blocks().map(block_parameters),
             counts => storage.form == Form::Count,
             narrow => storage.dtype() != storage.dtype().widened(),
         }
     }
 }
 
-fn block_facts(format: Format) -> Fact {
+fn block_parameters(format: Format) -> Parameter {
     let field = |start: &mut usize, &(name, bytes): &(&str, usize)| {
         Some(record! { name, bytes, start => BUNDLE * std::mem::replace(start, *start + bytes) })
     };
@@ -47,7 +47,7 @@ fn block_facts(format: Format) -> Fact {
         len => format.block_len(),
         bundle => BUNDLE,
         bundle_bytes => BUNDLE * format.block_bytes(),
-        fields => format.fields().iter().scan(0, field).collect::<Fact>(),
+        fields => format.fields().iter().scan(0, field).collect::<Parameter>(),
     }
 }
 

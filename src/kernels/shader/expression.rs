@@ -1,7 +1,8 @@
 //! An expression as calls into `shaders/library`.
 
-use super::{Fact, library, record, register};
-use crate::graph::{Expr, Function, Step, Term};
+use super::{Parameter, library, record, register};
+use crate::ir::Function;
+use crate::kernels::schedule::{Expr, Step, Term};
 use crate::tensor::DType;
 
 /// How neighbouring elements of an epilogue's input or output lie in its buffer.
@@ -14,21 +15,21 @@ pub(crate) enum Spread {
 
 /// The elementwise end of a kernel: see `shaders/parts/epilogue.wgsl`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Finish {
+pub(crate) struct EpilogueForm {
     /// Its scalars are parameters, so their values are left out.
     pub expr: Expr,
     /// How many neighbouring elements the kernel finishes at a time.
     pub lanes: usize,
     pub inputs: Vec<Spread>,
     pub output: Spread,
-    /// See [`Epilogue::joins_pairs`](crate::graph::Epilogue::joins_pairs).
+    /// See [`Epilogue::joins_pairs`](crate::kernels::schedule::Epilogue::joins_pairs).
     pub joins_pairs: bool,
     /// The dtype of a position that moves the store, if there is one.
     pub position: Option<DType>,
 }
 
-impl Finish {
-    pub(super) fn facts(&self) -> Fact {
+impl EpilogueForm {
+    pub(super) fn parameters(&self) -> Parameter {
         let steps = &self.expr.steps;
         let type_of = |term| steps.iter().find(|step| step.term == term).map(|step| register(step.dtype));
         let input = |(index, spread): (usize, &Spread)| {
@@ -40,7 +41,7 @@ impl Finish {
             neighbour => self.expr.has(&Term::Neighbour),
             joins_pairs => self.joins_pairs,
             position => self.position.map(register),
-            inputs => self.inputs.iter().enumerate().map(input).collect::<Fact>(),
+            inputs => self.inputs.iter().enumerate().map(input).collect::<Parameter>(),
             steps => calls(&self.expr, "scalar"),
             type => register(steps[steps.len() - 1].dtype),
             spread => self.output.name(),
@@ -58,8 +59,8 @@ impl Spread {
     }
 }
 
-/// The WGSL of each step. Step n is named `vn`, and a scalar is the params `PREFIXn_low` and `PREFIXn_high`.
-pub(crate) fn calls(expr: &Expr, prefix: &str) -> Fact {
+/// The WGSL of each step. Step n is named `vn`, and a scalar is the uniforms `PREFIXn_low` and `PREFIXn_high`.
+pub(crate) fn calls(expr: &Expr, prefix: &str) -> Parameter {
     let step = |(index, Step { term, dtype }): (usize, &Step)| match term {
         Term::Result => "result".into(),
         Term::Neighbour => "neighbour".into(),

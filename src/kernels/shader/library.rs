@@ -12,9 +12,11 @@ struct Library {
 }
 
 fn read(int64: bool) -> Library {
-    let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "double", "random", "runs"];
+    let files = ["float", "trigonometry", "activations", "integer", "long", "casts", "double", "random", "sub_blocks"];
     let render = |file| {
-        template::render(&format!("library/{file}"), vec![("int64", int64.into())]).expect("that is all it takes")
+        let include = template::Template { name: "library", text: "#include file" };
+        let parameters = vec![("file", format!("library/{file}").into()), ("int64", int64.into())];
+        template::render(include, parameters).expect("that is all it takes")
     };
     let mut library = Library { items: Vec::new(), by_name: HashMap::new() };
     let mut comment = String::new();

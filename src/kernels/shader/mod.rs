@@ -6,28 +6,28 @@ mod library;
 mod template;
 
 pub(crate) use binding::{Binding, register};
-pub(crate) use expression::{Finish, Spread, calls};
-pub(crate) use template::{Fact, record};
+pub(crate) use expression::{EpilogueForm, Spread, calls};
+pub(crate) use template::{Parameter, Template, record, template};
 
 use crate::error::{Error, Result};
 use crate::ir::custom::{CustomKernel, Formula};
 
 /// All that a shader's text depends on, and so the key of its pipeline.
 ///
-/// Sizes, strides and scalars are not here: they reach it as the values of `params`. A user's text
+/// Sizes, strides and scalars are not here: they reach it as the values of `uniforms`. A user's text
 /// is only in `formulas` and `custom`, so a shader that has neither can run without runtime checks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Shader {
-    pub template: &'static str,
+    pub template: Template,
     /// The template's own variables.
-    pub facts: Vec<(&'static str, Fact)>,
+    pub parameters: Vec<(&'static str, Parameter)>,
     /// The fields of the uniform `p`, each a u32.
-    pub params: Vec<String>,
+    pub uniforms: Vec<String>,
     /// The storage buffers, from binding 1 on.
     pub bindings: Vec<Binding>,
     /// The name and rank of each `locate_` function.
     pub locators: Vec<(String, usize)>,
-    pub finish: Option<Finish>,
+    pub epilogue: Option<EpilogueForm>,
     /// Whether a last binding holds the status word.
     pub reports: bool,
     /// How many neighbouring threads can trade values with no barrier, if the shader does that.
@@ -64,19 +64,19 @@ impl Shader {
             return Ok(custom.0.source.clone());
         }
         let locator = |(name, rank): &(String, usize)| record! { name => name.as_str(), rank => *rank };
-        let mut facts = self.facts.clone();
-        facts.extend([
-            ("params", self.params.iter().map(String::as_str).collect()),
-            ("bindings", self.bindings.iter().map(Binding::facts).collect()),
+        let mut parameters = self.parameters.clone();
+        parameters.extend([
+            ("uniforms", self.uniforms.iter().map(String::as_str).collect()),
+            ("bindings", self.bindings.iter().map(Binding::parameters).collect()),
             ("locators", self.locators.iter().map(locator).collect()),
-            ("finish", self.finish.as_ref().map(Finish::facts).into()),
+            ("epilogue", self.epilogue.as_ref().map(EpilogueForm::parameters).into()),
             ("reports", self.reports.into()),
             ("subgroup", self.subgroup.into()),
             // Browsers need the directive, and naga refuses it.
             ("enables_subgroups", (self.subgroup.is_some() && cfg!(target_family = "wasm")).into()),
             ("uses_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
         ]);
-        let text = template::render(self.template, facts).map_err(|reason| self.error(reason))?;
+        let text = template::render(self.template, parameters).map_err(|reason| self.error(reason))?;
         Ok(self.formulas.iter().fold(library::link(text, self.int64), |text, formula| text + &formula.source()))
     }
 
@@ -91,6 +91,6 @@ impl Shader {
     }
 
     pub fn error(&self, reason: String) -> Error {
-        Error::Shader { kernel: self.custom.as_ref().map_or(self.template, |own| &own.0.name).to_owned(), reason }
+        Error::Shader { kernel: self.custom.as_ref().map_or(self.template.name, |own| &own.0.name).to_owned(), reason }
     }
 }

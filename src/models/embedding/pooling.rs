@@ -1,6 +1,6 @@
 //! From a vector for each token to one for the text.
 
-use crate::graph::Value;
+use crate::ir::Value;
 use crate::tensor::DType;
 
 /// How the vectors of a text's tokens become one. A model gives good vectors only with the pooling it was trained with.

@@ -3,7 +3,7 @@
 use super::config::Config;
 use super::layers::{Both, Layer};
 use super::parameters::Linear;
-use crate::graph::{Attention, Graph, Value};
+use crate::ir::{Attention, Graph, Value};
 use crate::tensor::{Constant, DType};
 
 pub(super) struct Decoder {

@@ -4,7 +4,9 @@ use super::decoder::Decoder;
 use super::options::Sampling;
 use super::sampling::Sampler;
 use crate::error::Result;
-use crate::graph::{FEW_ROWS, Graph, Random, Value};
+use crate::ir::{Graph, Value};
+use crate::kernels::FEW_ROWS;
+use crate::ops::Random;
 use crate::runtime::session::Request;
 use crate::tensor::{DType, Tensor};
 

@@ -1,6 +1,7 @@
 //! The graph from logits to one token.
 
-use crate::graph::{Random, Value};
+use crate::ir::Value;
+use crate::ops::Random;
 use crate::tensor::DType;
 
 /// The steps that are asked for. Their numbers are inputs, so that a change of one costs no plan.

@@ -6,11 +6,13 @@ use std::time::Duration;
 use super::compare;
 use crate::compile::plan::{DispatchInfo, Job, Place};
 use crate::error::Result;
-use crate::graph::{Node, NodeId, Op};
-use crate::runtime::gpu::{Launch, Recording};
+use crate::ir::NodeId;
+use crate::kernels::Op;
+use crate::kernels::launch::storage;
+use crate::kernels::schedule::Node;
+use crate::runtime::gpu::{Command, Recording};
 use crate::runtime::session::{Delivery, Input, Run, Runner, Session, readable};
 use crate::tensor::Tensor;
-use crate::{kernels, reference};
 
 /// What [`Session::check`] found.
 #[derive(Clone, Debug, Default)]
@@ -67,22 +69,22 @@ impl Session {
 
 impl Runner for Check {
     async fn run(&mut self, mut run: Run<'_>, receive: impl FnMut(usize, &[u8])) -> Result<Option<Duration>> {
-        let (writes, launches) = (take(&mut run.recording.writes), take(&mut run.recording.launches));
+        let (writes, commands) = (take(&mut run.recording.writes), take(&mut run.recording.commands));
         run.gpu.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
-        let arrays = vec![None; run.plan.program.nodes.len()];
-        let mut walk = Walk { run: &run, launches: launches.into_iter(), next: 0, arrays, check: self };
-        if walk.check.mismatch.is_none() {
-            walk.all().await?;
+        let arrays = vec![None; run.plan.schedule.nodes.len()];
+        let mut checker = Checker { run: &run, commands: commands.into_iter(), next: 0, arrays, check: self };
+        if checker.check.mismatch.is_none() {
+            checker.all().await?;
         }
-        let launches = walk.launches.collect();
-        run.gpu.submit(Recording { launches, ..run.recording }, receive).await
+        let commands = checker.commands.collect();
+        run.gpu.submit(Recording { commands, ..run.recording }, receive).await
     }
 }
 
 /// One stage, node by node.
-struct Walk<'r, 'a> {
+struct Checker<'r, 'a> {
     run: &'r Run<'a>,
-    launches: std::vec::IntoIter<Launch<'a>>,
+    commands: std::vec::IntoIter<Command<'a>>,
     /// The plan's number for the next of them.
     next: usize,
     /// What each node holds on the device, for as long as another needs it.
@@ -90,15 +92,15 @@ struct Walk<'r, 'a> {
     check: &'r mut Check,
 }
 
-impl Walk<'_, '_> {
+impl Checker<'_, '_> {
     async fn all(&mut self) -> Result<()> {
-        let (plan, program) = (self.run.plan, &self.run.plan.program);
-        let mut uses = program.use_counts();
+        let (plan, schedule) = (self.run.plan, &self.run.plan.schedule);
+        let mut uses = schedule.use_counts();
         // An update in place changes a state, so each is read before anything runs.
-        for (id, node) in program.nodes.iter().enumerate().filter(|(_, node)| matches!(node.op, Op::State(_))) {
+        for (id, node) in schedule.nodes.iter().enumerate().filter(|(_, node)| matches!(node.op, Op::State { .. })) {
             self.arrays[id] = self.read(plan.places[id], node).await?;
         }
-        for (id, node) in program.nodes.iter().enumerate().filter(|(_, node)| !matches!(node.op, Op::State(_))) {
+        for (id, node) in schedule.nodes.iter().enumerate().filter(|(_, node)| !matches!(node.op, Op::State { .. })) {
             self.arrays[id] = self.array(id, node).await?;
             if self.check.mismatch.is_some() {
                 return Ok(());
@@ -108,9 +110,9 @@ impl Walk<'_, '_> {
                 self.arrays[operand.node].take_if(|_| uses[operand.node] == 0);
             }
         }
-        for (number, assignment) in program.assignments.iter().enumerate() {
-            let (node, count) = (&program.nodes[assignment.value.node], self.launch(Job::Assign(number)).await?);
-            let got = self.read(Some(Place::State(assignment.state)), node).await?;
+        for (number, assignment) in schedule.assignments.iter().enumerate() {
+            let (node, count) = (&schedule.nodes[assignment.value.node], self.launch(Job::Assign(number)).await?);
+            let got = self.read(Some(Place::State { index: assignment.state, piece: assignment.piece }), node).await?;
             let expected = self.arrays[assignment.value.node].clone();
             self.judge(node, &[], count, got.as_ref(), expected.as_ref());
         }
@@ -121,15 +123,15 @@ impl Walk<'_, '_> {
         let place = self.run.plan.places[id];
         match &node.op {
             Op::Constant(constant) => return constant.read().map(Some),
-            Op::Derived(derived) if !derived.program.nodes.iter().any(Node::is_custom) => {
-                return Ok(reference::interpret(&derived.program, |_| unreachable!("a weight has no input"))?.pop());
+            Op::Derived(derived) if !derived.schedule.nodes.iter().any(Node::is_custom) => {
+                return derived.schedule.evaluate_last();
             }
             _ if !node.is_computed() => return self.read(place, node).await,
             _ => {}
         }
         let count = self.launch(Job::Compute(id)).await?;
         let operands: Option<Vec<Tensor>> = node.operands().map(|operand| self.arrays[operand.node].clone()).collect();
-        let evaluate = |arrays| reference::evaluate_fused(&self.run.plan.program, node, arrays);
+        let evaluate = |arrays| self.run.plan.schedule.evaluate(node, arrays);
         // The device reports a bad index itself, as the run ends.
         let expected = operands.as_deref().filter(|_| !node.is_custom()).and_then(|arrays| evaluate(arrays).ok());
         let got = self.read(place, node).await?;
@@ -140,9 +142,9 @@ impl Walk<'_, '_> {
     /// Runs a job's dispatches, and gives their number.
     async fn launch(&mut self, job: Job) -> Result<usize> {
         let count = self.run.plan.dispatches[self.next..].iter().take_while(|dispatch| dispatch.job == job).count();
-        let launches = self.launches.by_ref().take(count).collect();
+        let commands = self.commands.by_ref().take(count).collect();
         self.next += count;
-        self.run.gpu.submit(Recording { launches, ..Recording::default() }, |_, _| {}).await?;
+        self.run.gpu.submit(Recording { commands, ..Recording::default() }, |_, _| {}).await?;
         Ok(count)
     }
 
@@ -150,7 +152,7 @@ impl Walk<'_, '_> {
     async fn read(&self, place: Option<Place>, node: &Node) -> Result<Option<Tensor>> {
         let Some(place) = place else { return Ok(None) };
         let (gpu, len) = (self.run.gpu, node.stored_len());
-        let (storage, mut tensor) = (kernels::storage(node, gpu.capabilities()), None);
+        let (storage, mut tensor) = (storage(node, gpu.capabilities()), None);
         let decode = |bytes: &[u8]| tensor = Some(storage.decode(&[len], bytes));
         gpu.read(self.run.buffers.get(place), storage.data_bytes(len), decode).await?;
         tensor.transpose()

@@ -1,6 +1,7 @@
 //! How near a device's result must be to the reference's.
 
-use crate::graph::{Function, Node, Op, Reduction, Term};
+use crate::ir::Function;
+use crate::kernels::schedule::{Node, Term};
 use crate::tensor::{DType, Scalar, Tensor};
 
 /// Each is a share of an element's size plus the tensor's typical one. They find faults, not lost digits.
@@ -33,12 +34,7 @@ pub(super) fn wrong(node: &Node, operands: &[Tensor], got: &Tensor, expected: &T
 
 /// Terms may cancel, and leave nothing but their rounding.
 fn rounding_of_sums(node: &Node, operands: &[Tensor]) -> f64 {
-    let terms = match &node.op {
-        Op::Reduce(Reduction::Sum) => node.inputs[0].layout.len() / node.len().max(1),
-        Op::Pool(Reduction::Sum, slides) => slides.iter().map(|slide| slide.taps).product(),
-        Op::MatMul | Op::Conv(_) => node.inputs[1].shape()[node.inputs[1].layout.rank() - 2],
-        _ => return 0.0,
-    };
+    let terms @ 1.. = node.properties().map_or(0, |own| own.summed_terms) else { return 0.0 };
     1e-6 * (terms as f64).sqrt()
         * operands.iter().take(node.inputs.len()).map(typical).reduce(|a, b| a * b).unwrap_or(0.0)
 }

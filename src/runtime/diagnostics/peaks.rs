@@ -7,7 +7,7 @@ use web_time::Instant;
 
 use super::DispatchProfile;
 use crate::error::Result;
-use crate::graph::{Graph, Value};
+use crate::ir::{Graph, Value};
 use crate::runtime::gpu::Gpu;
 use crate::tensor::DType;
 

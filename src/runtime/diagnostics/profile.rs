@@ -7,6 +7,7 @@ use web_time::Instant;
 
 use crate::compile::plan::{DispatchInfo, Job, Plan};
 use crate::error::Result;
+use crate::kernels::Dtypes;
 use crate::runtime::gpu::Recording;
 use crate::runtime::session::{Delivery, Input, Run, Runner, Session};
 use crate::tensor::DType;
@@ -140,8 +141,8 @@ impl Runner for Profiler {
         gpu.wait_async().await?;
         profile.inputs.time += start.elapsed();
 
-        let mut launches = take(&mut recording.launches);
-        for (index, span) in gpu.time_each(&mut Vec::from_iter(launches.chunks_mut(1))).await?.into_iter().enumerate() {
+        let mut commands = take(&mut recording.commands);
+        for (index, span) in gpu.time_each(&mut Vec::from_iter(commands.chunks_mut(1))).await?.into_iter().enumerate() {
             let (dispatch, zero) = (&plan.dispatches[index], *self.zero.get_or_insert(span.start));
             profile.dispatches.push(DispatchProfile {
                 info: plan.describe(index),
@@ -162,8 +163,8 @@ impl Runner for Profiler {
 }
 
 fn is_half(plan: &Plan, job: Job) -> bool {
-    use crate::graph::Op::{Conv, MatMul};
     let Job::Compute(id) = job else { return false };
-    let node = &plan.program.nodes[id];
-    matches!(node.op, MatMul | Conv(_)) && plan.program.dtype(&node.inputs[0]) == DType::F16
+    let node = &plan.schedule.nodes[id];
+    node.properties().is_some_and(|own| own.dtypes == Dtypes::TensorCores)
+        && plan.schedule.dtype(&node.inputs[0]) == DType::F16
 }

@@ -7,8 +7,8 @@ use wgpu::Features;
 
 use super::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Shared};
 use crate::error::{Error, Result};
-use crate::kernels::capabilities::{Capabilities, Cooperative};
-use crate::kernels::choices::Choices;
+use crate::kernels::device::Choices;
+use crate::kernels::device::{Capabilities, Cooperative};
 
 const WHAT_TO_INSTALL: &str = if cfg!(target_family = "wasm") {
     "This needs a browser with WebGPU."

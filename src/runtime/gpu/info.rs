@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
 
 /// An adapter, with the features and limits that tilewright uses on it.
 #[derive(Clone, Debug)]

@@ -28,13 +28,13 @@ pub(crate) use pipeline::{BindGroup, Pipeline};
 pub(crate) use record::{Arrival, Fence};
 #[cfg(feature = "llm")]
 pub(crate) use submit::Awaited;
-pub(crate) use submit::{Launch, Recording};
+pub(crate) use submit::{Command, Recording};
 pub(crate) use textures::Conversion;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use tuning::SORT_OF_DEVICE;
 
 use crate::error::Result;
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
 use crate::kernels::shader::Shader;
 
 /// An open device. Clones share it, with its compiled pipelines, and may go to other threads.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Gpu, Launch, lock};
+use super::{Command, Gpu, lock};
 use crate::error::{Error, Result};
 use crate::kernels::shader::Shader;
 
@@ -29,10 +29,10 @@ impl Gpu {
             return Ok(pipeline.clone());
         }
         let text = shader.source()?;
-        log::debug!("compiling {}", shader.template);
+        log::debug!("compiling {}", shader.template.name);
         log::trace!("{text}");
         let compiled =
-            self.scoped(|| format!("compiling {}", shader.template), || self.build_pipeline(shader, &text)).await;
+            self.scoped(|| format!("compiling {}", shader.template.name), || self.build_pipeline(shader, &text)).await;
         let pipeline = compiled.map_err(|error| match error {
             Error::Device { reason, .. } => shader.error(reason),
             other => other,
@@ -47,7 +47,7 @@ impl Gpu {
         #[cfg(target_family = "wasm")]
         let source = wgpu::ShaderSource::Wgsl(text.into());
 
-        let (device, label) = (&self.0.device, Some(shader.template));
+        let (device, label) = (&self.0.device, Some(shader.template.name));
         let checked = self.capabilities().checked || shader.has_users_text();
         // SAFETY: a shader runs unchecked only if it is one of our own templates, with no text of a user's.
         // Their loops are bounded by uniforms, their positions come from layouts that lie inside the bound
@@ -94,7 +94,7 @@ impl BindGroup {
     }
 }
 
-impl Launch<'_> {
+impl Command<'_> {
     /// The bind group for its buffers, which is made anew only if one of them has changed.
     pub(super) fn bind(&mut self, gpu: &Gpu) -> &wgpu::BindGroup {
         let Self { pipeline, bind_group: BindGroup(last), uniforms, buffers, bound_bytes, .. } = self;

@@ -38,25 +38,25 @@ impl Fence {
 }
 
 impl Gpu {
-    /// The writes and the launches. Data is copied inside the encoder, so that one can hold several runs.
+    /// The writes and the commands. Data is copied inside the encoder, so that one can hold several runs.
     pub(crate) async fn record(&self, encoder: &mut wgpu::CommandEncoder, recording: &mut Recording<'_>) -> Result<()> {
-        let Recording { writes, launches, .. } = recording;
+        let Recording { writes, commands, .. } = recording;
         let prepare = || {
-            for launch in launches.iter_mut() {
+            for command in commands.iter_mut() {
                 // The app may have destroyed its buffer, which only a new bind group would show in time.
-                if launch.buffers.iter().any(|buffer| buffer.is_adopted()) {
-                    launch.bind_group.forget();
+                if command.buffers.iter().any(|buffer| buffer.is_adopted()) {
+                    command.bind_group.forget();
                 }
-                launch.bind(self);
+                command.bind(self);
             }
             writes.iter().map(|(.., bytes)| self.filled(bytes, Purpose::Tensor)).collect::<Vec<_>>()
         };
         let staged = self.scoped(|| "recording a run".into(), prepare).await;
-        let staged = staged.inspect_err(|_| launches.iter_mut().for_each(|launch| launch.bind_group.forget()))?;
+        let staged = staged.inspect_err(|_| commands.iter_mut().for_each(|command| command.bind_group.forget()))?;
         for ((buffer, offset, _), staged) in writes.iter().zip(staged) {
             encoder.copy_buffer_to_buffer(&staged, 0, buffer.raw(), *offset, staged.size());
         }
-        self.launch(encoder, launches, None);
+        self.launch(encoder, commands, None);
         Ok(())
     }
 

@@ -12,24 +12,24 @@ use crate::error::Result;
 
 /// A caller who never waits is held back once this many submissions are queued.
 const MOST_IN_FLIGHT: usize = 64;
-/// The launches in a run's first submission. Encoding one takes about a third of the time of the shortest
+/// The commands in a run's first submission. Encoding one takes about a third of the time of the shortest
 /// dispatch, so each submission can have that many times more, and the device never waits.
-const FIRST_LAUNCHES: usize = 12;
+const FIRST_COMMANDS: usize = 12;
 const GROWTH: usize = 3;
 
-/// One run, as plain data: the writes, then the launches, then the reads.
+/// One run, as plain data: the writes, then the commands, then the reads.
 #[derive(Default)]
 pub(crate) struct Recording<'a> {
     /// A buffer, an offset in it, and bytes.
     pub writes: Vec<(&'a Buffer, u64, Cow<'a, [u8]>)>,
-    pub launches: Vec<Launch<'a>>,
+    pub commands: Vec<Command<'a>>,
     /// A buffer, a readback buffer to pass through, and a number of bytes.
     pub reads: Vec<(&'a Buffer, &'a Buffer, u64)>,
-    /// A readback buffer for two timestamps, to time the launches with.
+    /// A readback buffer for two timestamps, to time the commands with.
     pub timer: Option<&'a Buffer>,
 }
 
-pub(crate) struct Launch<'a> {
+pub(crate) struct Command<'a> {
     pub pipeline: &'a Pipeline,
     pub bind_group: &'a mut BindGroup,
     pub uniforms: (&'a Buffer, Range<u64>),
@@ -53,7 +53,8 @@ pub(crate) struct Awaited {
 impl Recording<'_> {
     /// All that it uses on the device.
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
-        let bound = self.launches.iter().flat_map(|launch| launch.buffers.iter().copied().chain([launch.uniforms.0]));
+        let bound =
+            self.commands.iter().flat_map(|command| command.buffers.iter().copied().chain([command.uniforms.0]));
         bound.chain(self.writes.iter().map(|write| write.0)).chain(self.reads.iter().map(|read| read.0))
     }
 }
@@ -149,13 +150,13 @@ impl Gpu {
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
 
-        let (mut rest, mut first) = (&mut recording.launches[..], true);
+        let (mut rest, mut first) = (&mut recording.commands[..], true);
         // The gaps between pieces would count in a timing, and a caller who does not wait gains nothing.
-        let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_LAUNCHES };
+        let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_COMMANDS };
         let mut encoder = loop {
-            let count = fitting(rest.iter().map(|launch| launch.work)).min(piece);
+            let count = fitting(rest.iter().map(|command| command.work)).min(piece);
             piece = piece.saturating_mul(GROWTH);
-            let (launches, after) = rest.split_at_mut(count);
+            let (commands, after) = rest.split_at_mut(count);
             let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
                 wgpu::ComputePassTimestampWrites {
                     query_set,
@@ -164,7 +165,7 @@ impl Gpu {
                 }
             });
             let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
-            self.launch(&mut encoder, launches, timestamp_writes);
+            self.launch(&mut encoder, commands, timestamp_writes);
             if after.is_empty() {
                 break encoder;
             }
@@ -187,14 +188,14 @@ impl Gpu {
     pub(super) fn launch(
         &self,
         encoder: &mut wgpu::CommandEncoder,
-        launches: &mut [Launch<'_>],
+        commands: &mut [Command<'_>],
         timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
     ) {
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-        for launch in launches {
-            pass.set_pipeline(&launch.pipeline.raw);
-            pass.set_bind_group(0, launch.bind(self), &[]);
-            pass.dispatch_workgroups(launch.grid[0], launch.grid[1], launch.grid[2]);
+        for command in commands {
+            pass.set_pipeline(&command.pipeline.raw);
+            pass.set_bind_group(0, command.bind(self), &[]);
+            pass.dispatch_workgroups(command.grid[0], command.grid[1], command.grid[2]);
         }
     }
 }

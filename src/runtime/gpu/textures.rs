@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Buffer, Gpu, Purpose, lock};
 use crate::error::Result;
-use crate::kernels::shader::Shader;
+use crate::kernels::shader::{Shader, Template, template};
 
 const SIDE: u32 = 8;
 
@@ -35,7 +35,7 @@ impl Gpu {
                 self.0.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                     label: None,
                     layout: None,
-                    module: &self.module("texture_read"),
+                    module: &self.module(template!("texture_read")),
                     entry_point: None,
                     compilation_options: Default::default(),
                     cache: None,
@@ -64,7 +64,7 @@ impl Gpu {
         let prepare = || {
             let pipeline = known.unwrap_or_else(|| {
                 let (module, compilation_options) =
-                    (&self.module("texture_write"), wgpu::PipelineCompilationOptions::default);
+                    (&self.module(template!("texture_write")), wgpu::PipelineCompilationOptions::default);
                 self.0.device.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
                     label: None,
                     layout: None,
@@ -111,8 +111,8 @@ impl Gpu {
         Ok(())
     }
 
-    fn module(&self, template: &'static str) -> wgpu::ShaderModule {
-        let text = Shader { template, ..Shader::default() }.source().expect("these templates take no facts");
+    fn module(&self, template: Template) -> wgpu::ShaderModule {
+        let text = Shader { template, ..Shader::default() }.source().expect("these templates take no parameters");
         let source = wgpu::ShaderSource::Wgsl(text.into());
         self.0.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source })
     }

@@ -1,9 +1,9 @@
-//! Times each launch by the device's clock.
+//! Times each command by the device's clock.
 
 use std::ops::Range;
 
 use super::submit::fitting;
-use super::{Gpu, Launch, Purpose};
+use super::{Command, Gpu, Purpose};
 use crate::error::{Error, Result};
 
 /// A query set holds at most 4,096 timestamps.
@@ -17,14 +17,14 @@ impl Gpu {
         self.capabilities().timestamps.then_some(()).ok_or_else(missing)
     }
 
-    /// Runs each group of launches in a pass of its own, and gives its start and end in nanoseconds.
-    pub(crate) async fn time_each(&self, mut groups: &mut [&mut [Launch<'_>]]) -> Result<Vec<Range<u64>>> {
+    /// Runs each group of commands in a pass of its own, and gives its start and end in nanoseconds.
+    pub(crate) async fn time_each(&self, mut groups: &mut [&mut [Command<'_>]]) -> Result<Vec<Range<u64>>> {
         let (device, mut spans) = (&self.0.device, Vec::new());
         // In fixed point, because a clock that counts from 1970 has more digits than an f64.
         let period = (f64::from(self.0.queue.get_timestamp_period()) * 65536.0) as u128;
         let nanoseconds = |ticks: u64| ((u128::from(ticks) * period) >> 16) as u64;
         while !groups.is_empty() {
-            let works = groups.iter().map(|group| group.iter().map(|launch| launch.work).sum());
+            let works = groups.iter().map(|group| group.iter().map(|command| command.work).sum());
             let (passes, after) = groups.split_at_mut(fitting(works).min(MOST_PASSES));
             let (count, bytes) = (2 * passes.len() as u32, 16 * passes.len() as u64);
             let resolved = self.allocate(bytes, Purpose::Timestamps).await?;
@@ -32,13 +32,13 @@ impl Gpu {
                 let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
                 let query_set = &device.create_query_set(&descriptor);
                 let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
-                for (launches, first) in passes.iter_mut().zip((0..).step_by(2)) {
+                for (commands, first) in passes.iter_mut().zip((0..).step_by(2)) {
                     let stamps = wgpu::ComputePassTimestampWrites {
                         query_set,
                         beginning_of_pass_write_index: Some(first),
                         end_of_pass_write_index: Some(first + 1),
                     };
-                    self.launch(&mut encoder, launches, Some(stamps));
+                    self.launch(&mut encoder, commands, Some(stamps));
                 }
                 encoder.resolve_query_set(query_set, 0..count, resolved.raw(), 0);
                 self.0.queue.submit([encoder.finish()]);

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use super::AdapterInfo;
 use crate::error::Result;
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::choices::Choices;
+use crate::kernels::device::Capabilities;
+use crate::kernels::device::Choices;
 use crate::support::saving::save;
 
 const FORMAT: u32 = 1;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::prepare::Prepared;
 use super::source::Next;
-use crate::graph::Port;
+use crate::ir::Port;
 
 /// First stages and later ones are counted apart, so that a long loop cannot push out the plan that
 /// holds the weights before it.

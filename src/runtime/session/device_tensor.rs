@@ -5,8 +5,8 @@ use std::fmt;
 
 use crate::compile::plan::Transfer;
 use crate::error::{Error, Result};
-use crate::graph::Port;
-use crate::kernels::storage::Storage;
+use crate::ir::Port;
+use crate::kernels::device::Storage;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording};
 use crate::tensor::{Constant, DType, Tensor};
 

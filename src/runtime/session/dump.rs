@@ -17,7 +17,7 @@ pub(super) fn write(plan: &Plan, kind: &str, folder: &Path) -> Result<()> {
     };
     let mut text = format!("{plan}\nshaders:\n");
     for (index, dispatch) in plan.dispatches.iter().enumerate() {
-        let file = save(dispatch.shader.template, "wgsl", &dispatch.shader.source()?)?;
+        let file = save(dispatch.shader.template.name, "wgsl", &dispatch.shader.source()?)?;
         _ = writeln!(text, "{index:>4}  {file}, for {}", plan.describe(index).nodes.join(", "));
     }
     save(kind, "txt", &text).map(drop)

@@ -6,11 +6,11 @@ use super::Outputs;
 use super::device_tensor::sealed::Given;
 use super::device_tensor::{Arriving, DeviceTensor, departing};
 use super::pool::Pool;
-use super::prepare::{Prepared, Step};
+use super::prepare::{Prepared, Resources};
 use super::runner::{Run, Runner};
 use crate::compile::plan::{Dispatch, Place, Plan};
 use crate::error::Result;
-use crate::runtime::gpu::{Buffer, Launch, Purpose, Recording};
+use crate::runtime::gpu::{Buffer, Command, Purpose, Recording};
 
 /// What the caller wants of a run.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,7 +49,7 @@ struct Bound<'a> {
     read: usize,
     /// The rest, which are left on the device.
     outputs: Vec<DeviceTensor>,
-    states: Vec<Buffer>,
+    states: Vec<Vec<Buffer>>,
     /// What the host reads: a place, the buffer that it passes through, and its bytes.
     reads: Vec<(Place, Buffer, u64)>,
     timer: Option<Buffer>,
@@ -69,7 +69,7 @@ impl<'a> Buffers<'a> {
         match place {
             Place::Input { index, piece } if let Given::Device(tensor) = inputs[index] => &tensor.buffers[piece],
             Place::Output { index, piece } if index >= *read => &outputs[index - read].buffers[piece],
-            Place::State(index) => &states[index],
+            Place::State { index, piece } => &states[index][piece],
             Place::Weight(index) => &self.weights[index],
             _ => &self.pool.tensors[&place],
         }
@@ -84,7 +84,7 @@ pub(super) async fn run(
     delivery: Delivery,
     runner: &mut impl Runner,
 ) -> Result<Finished> {
-    let Prepared { plan, steps, uniforms, weights, .. } = prepared;
+    let Prepared { plan, resources, uniforms, weights, .. } = prepared;
     pool.state_fault.check()?;
     let mut is_released = false;
     let bound = loop {
@@ -109,10 +109,10 @@ pub(super) async fn run(
             recording.writes.extend(pieces.map(|(piece, bytes)| (buffer(Place::Input { index, piece }), 0, bytes)));
         }
     }
-    for (Dispatch { places, bound_bytes, grid, work, .. }, Step { pipeline, uniforms: range, bind_group }) in
-        plan.dispatches.iter().zip(steps)
+    for (Dispatch { places, bound_bytes, grid, work, .. }, Resources { pipeline, uniforms: range, bind_group }) in
+        plan.dispatches.iter().zip(resources)
     {
-        recording.launches.push(Launch {
+        recording.commands.push(Command {
             pipeline,
             bind_group,
             uniforms: (uniforms, range.clone()),
@@ -132,7 +132,7 @@ pub(super) async fn run(
         Place::Output { index, .. } => arriving[index].receive(bytes),
         _ => code = bytemuck::pod_read_unaligned(bytes),
     };
-    let state_fault = plan.program.assigns_users_state().then(|| pool.state_fault.clone());
+    let state_fault = plan.schedule.assigns_users_state().then(|| pool.state_fault.clone());
     let run = Run { gpu: &pool.gpu, plan, recording, buffers, state_fault: state_fault.clone() };
     let outcome = runner.run(run, receive).await;
     if outcome.is_ok() {

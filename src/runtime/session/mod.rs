@@ -42,7 +42,8 @@ use self::runner::Submit;
 use self::source::{Source, Stage};
 use crate::compile::plan::Plan;
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Port};
+use crate::ir::{Graph, Port};
+use crate::kernels;
 use crate::runtime::gpu::Gpu;
 use crate::support::progress::Progress;
 use crate::tensor::{Tensor, TensorInfo, checked_len};
@@ -77,11 +78,11 @@ impl Gpu {
     /// A session for one graph, with fixed input shapes. Returns the graph's first mistake, if any.
     #[track_caller]
     pub fn compile(&self, graph: Graph) -> Result<Session> {
-        let program = graph.finish()?;
+        let schedule = kernels::lower(&graph.finish()?)?;
         let info = |port: &Port| TensorInfo::fixed(&port.name, port.dtype, &port.shape);
-        let inputs = program.inputs.iter().map(info).collect();
-        let outputs = program.outputs.iter().map(|output| info(&output.port)).collect();
-        Ok(Session::new(self, Request::source(move |_| Ok(program.clone())), inputs, outputs))
+        let inputs = schedule.inputs.iter().map(info).collect();
+        let outputs = schedule.outputs.iter().map(|output| info(&output.port)).collect();
+        Ok(Session::new(self, Request::source(move |_| Ok(schedule.clone())), inputs, outputs))
     }
 
     /// A session whose inputs may change shape. `source` builds the graph for each new set of shapes.
@@ -104,7 +105,12 @@ impl Gpu {
     /// # Ok::<(), tilewright::Error>(())
     /// ```
     pub fn compile_source(&self, mut source: impl FnMut(&mut Request) -> Result<Graph> + Send + 'static) -> Session {
-        Session::new(self, Request::source(move |request| source(request)?.finish()), Vec::new(), Vec::new())
+        Session::new(
+            self,
+            Request::source(move |request| kernels::lower(&source(request)?.finish()?)),
+            Vec::new(),
+            Vec::new(),
+        )
     }
 }
 
@@ -286,7 +292,7 @@ impl Session {
         while !self.cache.contains(key) {
             let stage: Stage = source(inputs, answer.clone())?;
             let passes_on = stage.passes_on();
-            match self.preparer.prepare(stage.program, self.pool.bytes() + on_device).await {
+            match self.preparer.prepare(stage.schedule, self.pool.bytes() + on_device).await {
                 Ok(prepared) => self.cache.insert(key.clone(), prepared, stage.next, passes_on),
                 Err(error) if error.is_of_memory() && !std::mem::replace(&mut is_released, true) => {
                     self.pool.release();

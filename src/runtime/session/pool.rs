@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::StateFault;
 use crate::compile::plan::{Place, Transfer};
 use crate::error::{Error, Result};
-use crate::graph::Port;
+use crate::ir::Port;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose};
 
 pub(crate) struct Pool {
@@ -18,7 +18,7 @@ pub(crate) struct Pool {
     /// Those of [queued](super::Session::queue) runs that have been collected.
     #[cfg(feature = "llm")]
     pub spare_words: Vec<Buffer>,
-    pub states: HashMap<String, (Port, Buffer)>,
+    pub states: HashMap<String, (Port, Vec<Buffer>)>,
     pub state_fault: StateFault,
     /// Outputs that were left on the device. Each is free again once its owner drops it.
     lent: Vec<Buffer>,
@@ -43,7 +43,7 @@ impl Pool {
     }
 
     pub fn bytes(&self) -> u64 {
-        let states = self.states.values().map(|(_, buffer)| buffer);
+        let states = self.states.values().flat_map(|(_, buffers)| buffers);
         self.tensors.values().chain(self.readbacks.values()).chain(states).map(Buffer::size).sum()
     }
 
@@ -76,7 +76,7 @@ impl Pool {
         (bytes + bytes / 8).next_multiple_of(16).min(self.gpu.capabilities().binding_bytes)
     }
 
-    pub async fn state(&mut self, transfer: &Transfer) -> Result<Buffer> {
+    pub async fn state(&mut self, transfer: &Transfer) -> Result<Vec<Buffer>> {
         let Port { name, dtype, shape } = &transfer.port;
         match self.states.get(name) {
             Some((port, buffer)) if *port == transfer.port => Ok(buffer.clone()),
@@ -88,7 +88,7 @@ impl Pool {
                 ),
             }),
             None => {
-                let buffer = self.gpu.allocate(transfer.buffer_bytes().sum(), Purpose::Tensor).await?;
+                let buffer = self.gpu.zeros_async(*dtype, shape).await?.buffers;
                 self.states.insert(name.clone(), (transfer.port.clone(), buffer.clone()));
                 Ok(buffer)
             }

@@ -16,8 +16,8 @@ use super::surveys::{Survey, Surveys};
 use crate::compile::passes::{self, PASSES, Pass};
 use crate::compile::plan::{self, Plan, Recipe, Weight};
 use crate::error::Result;
-use crate::graph::Program;
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::Schedule;
 use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffer};
 use crate::support::progress::{Listener, Progress, Task};
 use crate::tensor::WeightKey;
@@ -28,13 +28,13 @@ const UNIFORM_ALIGNMENT: usize = 256;
 pub(super) struct Prepared {
     pub plan: Plan,
     /// One for each dispatch.
-    pub steps: Vec<Step>,
+    pub resources: Vec<Resources>,
     pub uniforms: Buffer,
     pub weights: Vec<Buffer>,
     _surveys: Vec<Arc<Survey>>,
 }
 
-pub(super) struct Step {
+pub(super) struct Resources {
     pub pipeline: Pipeline,
     pub uniforms: Range<u64>,
     pub bind_group: BindGroup,
@@ -79,14 +79,14 @@ impl Preparer {
     }
 
     /// `at_hand` is the device memory in use that a run can take its inputs, state and scratch from.
-    pub(super) async fn prepare(&mut self, mut program: Program, at_hand: u64) -> Result<Prepared> {
-        let surveys = self.surveys.apply(&mut program, self.gpu.capabilities()).await?;
+    pub(super) async fn prepare(&mut self, mut schedule: Schedule, at_hand: u64) -> Result<Prepared> {
+        let surveys = self.surveys.apply(&mut schedule, self.gpu.capabilities()).await?;
         self.weights.retain(|_, weight| weight.upgrade().is_some());
-        let (plan, start) = (self.plan("plan", program, &self.passes)?, Instant::now());
+        let (plan, start) = (self.plan("plan", schedule, &self.passes)?, Instant::now());
         let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
         let missing: u64 = missing.map(|weight| weight.bytes).sum();
         let needed = self.gpu.usage().bytes + missing + plan.working_bytes().saturating_sub(at_hand);
-        self.gpu.check_budget(plan.program.labels.first().map_or("the model", String::as_str), needed)?;
+        self.gpu.check_budget(plan.schedule.labels.0.first().map_or("the model", String::as_str), needed)?;
 
         let mut compiling = self.gpu.start_compiling(plan.dispatches.iter().map(|dispatch| &dispatch.shader));
         let mut progress = self.begin(Task::Uploading, missing);
@@ -97,7 +97,7 @@ impl Preparer {
         for weight in order {
             if self.resident(weight).is_none() {
                 held.push(match &weight.recipe {
-                    Recipe::Derive(derived) => self.derive(weight, derived.program.clone()).await?,
+                    Recipe::Derive(derived) => self.derive(weight, derived.schedule.clone()).await?,
                     Recipe::Upload(..) => self.upload(weight).await?,
                 });
                 self.advance(&mut progress, weight.bytes);
@@ -119,8 +119,8 @@ impl Preparer {
     }
 
     /// `kind` starts the name of its dump.
-    fn plan(&self, kind: &str, program: Program, passes: &[Pass]) -> Result<Plan> {
-        let plan = plan::plan(program, passes, &self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()))?;
+    fn plan(&self, kind: &str, schedule: Schedule, passes: &[Pass]) -> Result<Plan> {
+        let plan = plan::plan(schedule, passes, &self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()))?;
         log::debug!("{kind}: {plan}");
         #[cfg(not(target_family = "wasm"))]
         if let Some(folder) = &self.dump {
@@ -151,15 +151,15 @@ impl Preparer {
         let buffer = match (self.resident(weight), &weight.recipe) {
             (Some(buffer), _) => return Ok(buffer),
             (None, Recipe::Upload(constant, storage)) => self.gpu.store(constant, *storage).await?,
-            (None, Recipe::Derive(_)) => unreachable!("a derived weight's own program derives none"),
+            (None, Recipe::Derive(_)) => unreachable!("a derived weight's own schedule derives none"),
         };
         self.weights.insert(weight.key, buffer.downgrade());
         Ok(buffer)
     }
 
-    /// Runs a weight's program. What it reads is freed afterwards, unless a plan holds that too.
-    async fn derive(&mut self, weight: &Weight, program: Program) -> Result<Buffer> {
-        let plan = self.plan("weight", program, &passes::for_derived(&self.passes))?;
+    /// Runs a weight's schedule. What it reads is freed afterwards, unless a plan holds that too.
+    async fn derive(&mut self, weight: &Weight, schedule: Schedule) -> Result<Buffer> {
+        let plan = self.plan("weight", schedule, &passes::for_derived(&self.passes))?;
         let mut sources = Vec::new();
         for source in &plan.weights {
             sources.push(self.upload(source).await?);
@@ -173,18 +173,22 @@ impl Preparer {
     }
 
     async fn compile(&mut self, plan: Plan, weights: Vec<Buffer>) -> Result<Prepared> {
-        let (mut steps, mut bytes) = (Vec::new(), Vec::<u8>::new());
+        let (mut resources, mut bytes) = (Vec::new(), Vec::<u8>::new());
         for dispatch in &plan.dispatches {
             let start = bytes.len() as u64;
-            bytes.extend(bytemuck::cast_slice(&dispatch.params));
+            bytes.extend(bytemuck::cast_slice(&dispatch.uniforms));
             bytes.resize(bytes.len().next_multiple_of(UNIFORM_ALIGNMENT), 0);
             let pipeline = self.gpu.pipeline(&dispatch.shader).await?;
-            steps.push(Step { pipeline, uniforms: start..bytes.len() as u64, bind_group: BindGroup::default() });
+            resources.push(Resources {
+                pipeline,
+                uniforms: start..bytes.len() as u64,
+                bind_group: BindGroup::default(),
+            });
         }
         let uniforms = self.gpu.allocate(bytes.len().max(UNIFORM_ALIGNMENT) as u64, Purpose::Uniforms).await?;
         self.gpu
             .submit(Recording { writes: vec![(&uniforms, 0, bytes.into())], ..Recording::default() }, |_, _| {})
             .await?;
-        Ok(Prepared { plan, steps, uniforms, weights, _surveys: Vec::new() })
+        Ok(Prepared { plan, resources, uniforms, weights, _surveys: Vec::new() })
     }
 }

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::source::{Next, Source, Stage, find, refuse_unknown};
 use crate::error::{Error, Result};
-use crate::graph::{Port, Program, Value};
+use crate::ir::{Port, Value};
+use crate::kernels::lower;
+use crate::kernels::schedule::Schedule;
 use crate::tensor::{DType, Tensor};
 
 /// The run that a source is asked to build a graph for: see [`Gpu::compile_source`](crate::Gpu::compile_source).
@@ -12,7 +14,7 @@ use crate::tensor::{DType, Tensor};
 pub struct Request {
     inputs: Vec<Port>,
     answers: std::vec::IntoIter<Tensor>,
-    question: Option<Program>,
+    question: Option<Schedule>,
 }
 
 impl Request {
@@ -51,18 +53,18 @@ impl Request {
             return Ok(answer);
         }
         if self.question.is_none() {
-            self.question = Some(value.program()?);
+            self.question = Some(lower(&value.program()?)?);
         }
         Err(Error::Pending)
     }
 
     /// A source that calls `build` from its start for each stage, with all the answers so far.
-    pub(super) fn source(build: impl FnMut(&mut Self) -> Result<Program> + Send + 'static) -> Source {
+    pub(super) fn source(build: impl FnMut(&mut Self) -> Result<Schedule> + Send + 'static) -> Source {
         replaying(Arc::new(Mutex::new(build)), Vec::new())
     }
 }
 
-type Build = Arc<Mutex<dyn FnMut(&mut Request) -> Result<Program> + Send>>;
+type Build = Arc<Mutex<dyn FnMut(&mut Request) -> Result<Schedule> + Send>>;
 
 fn replaying(build: Build, earlier: Vec<Tensor>) -> Source {
     Arc::new(move |inputs, answer| {
@@ -73,13 +75,13 @@ fn replaying(build: Build, earlier: Vec<Tensor>) -> Source {
             .question
             .is_some()
             .then(|| Next { source: replaying(Arc::clone(&build), answers), needs: Arc::default() });
-        let program = request.question.map_or(built, Ok)?;
+        let schedule = request.question.map_or(built, Ok)?;
 
         // A source that stops to ask may not have declared all of its inputs yet.
         if next.is_none() {
-            refuse_unknown(inputs, program.inputs.iter().map(|port| &port.name))?;
+            refuse_unknown(inputs, schedule.inputs.iter().map(|port| &port.name))?;
         }
-        for Port { name, dtype, shape } in &program.inputs {
+        for Port { name, dtype, shape } in &schedule.inputs {
             let given = find(inputs, name)?;
             if (given.dtype, &given.shape) != (*dtype, shape) {
                 return Err(Error::input(
@@ -88,6 +90,6 @@ fn replaying(build: Build, earlier: Vec<Tensor>) -> Source {
                 ));
             }
         }
-        Ok(Stage { program, next })
+        Ok(Stage { schedule, next })
     })
 }

@@ -12,7 +12,7 @@ use crate::runtime::gpu::{Buffer, Gpu, Recording};
 pub(crate) struct Run<'a> {
     pub gpu: &'a Gpu,
     pub plan: &'a Plan,
-    /// It has a launch for each of the plan's dispatches.
+    /// It has a command for each of the plan's dispatches.
     pub recording: Recording<'a>,
     pub buffers: Buffers<'a>,
     /// Where a failure must be recorded, if the run writes state.

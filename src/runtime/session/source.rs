@@ -1,10 +1,12 @@
-//! Where a session's programs come from.
+//! Where a session's schedules come from.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::graph::{Op, Port, Program};
+use crate::ir::Port;
+use crate::kernels::Op;
+use crate::kernels::schedule::Schedule;
 use crate::tensor::Tensor;
 
 /// From a run's inputs to its first stage, or from the answer of one stage to the next.
@@ -12,8 +14,8 @@ pub(crate) type Source = Arc<dyn Fn(&[Port], Option<Tensor>) -> Result<Stage> + 
 
 /// A part of a run. Most runs have only one.
 pub(crate) struct Stage {
-    pub program: Program,
-    /// If there is a next stage, the program's first output is an answer that it waits for. The
+    pub schedule: Schedule,
+    /// If there is a next stage, the schedule's first output is an answer that it waits for. The
     /// others stay on the device, as inputs of later stages.
     pub next: Option<Next>,
 }
@@ -28,10 +30,10 @@ pub(crate) struct Next {
 impl Stage {
     /// The input that is the stage's only output, if it does nothing else.
     pub(super) fn passes_on(&self) -> Option<String> {
-        let [output] = &self.program.outputs[..] else { return None };
-        match self.program.nodes[output.pieces[0].node].op {
-            Op::Input { index, .. } if self.program.is_whole(&output.pieces[0]) => {
-                Some(self.program.inputs[index].name.clone())
+        let (schedule, [output]) = (&self.schedule, &self.schedule.outputs[..]) else { return None };
+        match schedule.nodes[output.pieces[0].node].op {
+            Op::Input { index, .. } if schedule.is_whole(&output.pieces[0]) => {
+                Some(schedule.inputs[index].name.clone())
             }
             _ => None,
         }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Weak};
 
 use crate::compile::passes::sparse::{self, Candidate};
 use crate::error::Result;
-use crate::graph::Program;
-use crate::kernels::capabilities::Capabilities;
+use crate::kernels::device::Capabilities;
+use crate::kernels::schedule::Schedule;
 use crate::tensor::{SparseMatrix, WeightKey};
 
 /// A weight is read whole only if one of a few short runs of it looks sparse.
@@ -26,10 +26,10 @@ pub(super) struct Surveys(HashMap<WeightKey, Weak<Survey>>);
 
 impl Surveys {
     /// Makes each product sparse that gains by it, and gives what its plan should hold.
-    pub async fn apply(&mut self, program: &mut Program, capabilities: &Capabilities) -> Result<Vec<Arc<Survey>>> {
+    pub async fn apply(&mut self, schedule: &mut Schedule, capabilities: &Capabilities) -> Result<Vec<Arc<Survey>>> {
         self.0.retain(|_, survey| survey.strong_count() > 0);
         let (mut held, mut found) = (Vec::new(), Vec::new());
-        for candidate in sparse::candidates(program, capabilities) {
+        for candidate in sparse::candidates(schedule, capabilities) {
             let key = WeightKey::of(&(candidate.weight.key, candidate.shape, candidate.is_transposed));
             let survey = match self.0.get(&key).and_then(Weak::upgrade) {
                 Some(known) if !matches!(*known, Survey::Over(most) if most < candidate.most_entries) => known,
@@ -44,7 +44,7 @@ impl Surveys {
             held.push(survey);
         }
         if !found.is_empty() {
-            sparse::rewrite(program, &found);
+            sparse::rewrite(schedule, &found);
         }
         Ok(held)
     }

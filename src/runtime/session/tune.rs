@@ -9,9 +9,9 @@ use super::cache::Cache;
 use super::{Delivery, Input, Run, Runner, Session};
 use crate::compile::plan::MOST_WORK;
 use crate::error::Result;
-use crate::graph::{Attention, Graph};
-use crate::kernels::capabilities::Capabilities;
-use crate::kernels::choices::Choices;
+use crate::ir::{Attention, Graph};
+use crate::kernels::device::Capabilities;
+use crate::kernels::device::Choices;
 use crate::runtime::gpu::{Gpu, Recording, SORT_OF_DEVICE};
 use crate::tensor::{DType, Tensor};
 
@@ -173,8 +173,8 @@ impl Runner for Timer {
         gpu.submit(Recording { writes: take(&mut recording.writes), ..Recording::default() }, |_, _| {}).await?;
         // A pass costs more than a dispatch, so the sum of the splits of k shares one with its product.
         let passes = || plan.dispatches.chunk_by(|a, b| a.job == b.job && a.work + b.work < MOST_WORK / 2);
-        let mut launches = take(&mut recording.launches);
-        let mut rest = &mut launches[..];
+        let mut commands = take(&mut recording.commands);
+        let mut rest = &mut commands[..];
         let mut groups: Vec<_> = passes().filter_map(|pass| rest.split_off_mut(..pass.len())).collect();
         for (pass, span) in passes().zip(gpu.time_each(&mut groups).await?) {
             if let Some(decision) = &pass[0].decision {

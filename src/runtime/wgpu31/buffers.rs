@@ -2,8 +2,8 @@
 
 use crate::compile::plan::Transfer;
 use crate::error::{Error, Result};
-use crate::graph::Port;
-use crate::kernels::storage::Form;
+use crate::ir::Port;
+use crate::kernels::device::Form;
 use crate::runtime::gpu::{Buffer, Gpu};
 use crate::runtime::session::DeviceTensor;
 use crate::tensor::DType;

@@ -1,4 +1,4 @@
-//! What a decoder fuses: norms before products, pairs after them, stores into a cache, and attention over one.
+//! What a decoder fuses: norms before matmuls, pairs after them, stores into a cache, and attention over one.
 
 use super::floats;
 use crate::DType::{self, Bool, F16, F32, I32, I64};
@@ -15,7 +15,7 @@ fn pairs(x: Value<'_>) -> Value<'_> {
 }
 
 /// Reads `x` and its neighbours.
-fn turned<'g>(x: Value<'g>, by: Value<'g>) -> Value<'g> {
+fn mixed<'g>(x: Value<'g>, by: Value<'g>) -> Value<'g> {
     (pairs(x) * pairs(by) - pairs(x).step_by(2, -1)).reshape(x.shape())
 }
 
@@ -28,20 +28,20 @@ fn products([m, k, n]: [usize; 3], weight: Argument) -> Case {
     Case::with_outputs(format!("a norm, then {m}x{k}x{n}"), arguments, |_, x| {
         let normed = x[0].rms_norm(0.1) * x[1];
         let product = || normed.matmul(x[2].transpose(0, 1));
-        vec![turned(product(), x[3]), gated(product()) + x[4]]
+        vec![mixed(product(), x[3]), gated(product()) + x[4]]
     })
 }
 
-/// `[heads, shared heads, queries, keys, depth]`. The keys after the last query's are NaN.
-fn cached(sizes @ [heads, shared, m, n, depth]: [usize; 5], at: i64, window: Option<usize>) -> Case {
-    let arguments = [floats([heads, m, depth]), floats([n, 2, shared, depth]), position(I32, at)];
+/// `[heads, kv_heads, queries, keys, head_dim]`. The keys after the last query's are NaN.
+fn cached(sizes @ [heads, kv_heads, m, n, head_dim]: [usize; 5], at: i64, window: Option<usize>) -> Case {
+    let arguments = [floats([heads, m, head_dim]), floats([n, 2, kv_heads, head_dim]), position(I32, at)];
     let case = case(format!("attention {sizes:?} at {at}, window: {window:?}"), arguments, move |x| {
         let is_written = x[0].graph().arange(n).less(at + m as i64).along(0, 4);
-        let cache = if depth > 256 { x[1] } else { is_written.select(x[1], f32::NAN) };
+        let cache = if head_dim > 256 { x[1] } else { is_written.select(x[1], f32::NAN) };
         let [keys, values] = [0, 1].map(|half| cache.at(1, half).transpose(0, 1));
         x[0].attention(keys, values, &window.into_iter().fold(Attention::default().position(x[2]), Attention::window))
     });
-    if n * depth > 4096 { case.large() } else { case }
+    if n * head_dim > 4096 { case.large() } else { case }
 }
 
 fn stored(
@@ -59,6 +59,14 @@ fn stored(
     })
 }
 
+/// `heads` gives `[3, heads, 12]`. The tables are views of larger ones.
+fn rope(name: &str, interleaved: bool, [a, b]: [Argument; 2], heads: fn([Value<'_>; 2]) -> Value<'_>) -> Case {
+    case(format!("rope {name}"), [a, b, floats([3, 2, 6])], move |x| {
+        let [cos, sin] = [x[2].cos(), x[2].sin()].map(|table| table.slice(1, 1..));
+        heads([x[0], x[1]]).rope(cos, sin, interleaved)
+    })
+}
+
 pub(in crate::tests) fn decoding() -> Vec<Case> {
     let factors = |m, k, n| [position(I32, 3), floats([m, k]), floats([n, k]).weight()];
     vec![
@@ -67,7 +75,9 @@ pub(in crate::tests) fn decoding() -> Vec<Case> {
         products([1, 4352, 8], packed(Format::Q4_K, [8, 4352])),
         products([1, 33, 6], floats([6, 33]).weight()),
         products([37, 1056, 40], packed(Format::Q8_0, [40, 1056])),
-        case("a turned norm", [floats([5, 24]), floats([1, 24])], |x| turned(x[0].rms_norm(1e-5), x[1])),
+        case("a norm, mixed with its neighbours", [floats([5, 24]), floats([1, 24])], |x| {
+            mixed(x[0].rms_norm(1e-5), x[1])
+        }),
         stored("a product", [9, 8], 0, factors(1, 20, 8), |[x, w]| x.matmul(w.transpose(0, 1))),
         stored("a split product", [12, 7], 0, factors(6, 2000, 7), |[x, w]| x.matmul(w.transpose(0, 1))),
         stored("columns", [5, 16], 1, factors(5, 20, 8), |[x, w]| x.matmul(w.transpose(0, 1)) + 1.0),
@@ -76,6 +86,18 @@ pub(in crate::tests) fn decoding() -> Vec<Case> {
             x.matmul(w.transpose(0, 1)).transpose(0, 1) + 1.0
         }),
         stored("a map", [5, 8], 0, [position(I64, 3), random(F16, [2, 8]), random(F16, [8])], |[a, b]| a + b),
+        // Where bindings are small, these states are in pieces, and the first block lies across two of them.
+        stored("rows on a border", [300, 32], 0, [position(I32, 126), floats([5, 32]), floats([32])], |[a, b]| a * b),
+        stored("long columns", [300, 32], 1, [position(I32, 27), floats([300, 5]), floats([5])], |[a, b]| a * b),
+        stored("a part of long rows", [2, 5000], 1, [position(I32, 4090), floats([2, 9]), floats([9])], |[a, b]| a * b),
+        rope("of a biased matmul", true, [floats([3, 20]), floats([24, 20]).weight()], |[x, w]| {
+            (x.matmul(w.transpose(0, 1)) + w.at(1, 0)).reshape([3, 2, 12])
+        }),
+        rope("of a weighted norm", true, [floats([3, 2, 12]), floats([12])], |[x, w]| x.rms_norm(0.1) * w),
+        rope("by halves", false, [floats([2, 3, 12]), floats([1])], |[x, _]| x.transpose(0, 1)),
+        case("rope by given tables", [random(F16, [5, 6]), random(F16, [5, 3]), random(F16, [3])], |x| {
+            x[0].rope(x[1], x[2], true)
+        }),
         cached([4, 2, 1, 200, 64], 0, None),
         cached([4, 2, 1, 200, 64], 128, None),
         cached([2, 1, 1, 1100, 12], 1000, None),

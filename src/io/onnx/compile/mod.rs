@@ -9,7 +9,7 @@ use self::functions::Functions;
 use super::call::{Attribute, Attributes};
 use super::fault::{Fault, Outcome, invalid, unsupported};
 use super::limits::{Census, MOST_PORTS, at_most, check_nodes};
-use super::script::{Action, Script, Slot, Step};
+use super::script::{Action, Script, Slot, Statement};
 use super::{operators, order, proto, types, weights};
 use crate::error::Result;
 use crate::tensor::{Constant, TensorInfo};
@@ -127,7 +127,7 @@ impl<'m> Compiler<'m, '_> {
                 inputs.iter().zip(&outputs).filter(|(from, _)| from.is_some_and(|from| self.nibbles.contains(&from)));
             self.nibbles.extend(moved.filter_map(|(_, to)| *to).collect::<Vec<_>>());
         }
-        self.script.steps.push(Step { label, action, inputs, outputs });
+        self.script.steps.push(Statement { label, action, inputs, outputs });
         number
     }
 

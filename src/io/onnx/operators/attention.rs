@@ -1,9 +1,9 @@
 //! ONNX's own attention and rotary embedding, and the parts that other domains' share with them.
 
 use super::{Operator, many, one};
-use crate::graph::{Attention, Value};
 use crate::io::onnx::call::{Call, dims, signed, size};
 use crate::io::onnx::fault::{Outcome, invalid};
+use crate::ir::{Attention, Value};
 use crate::tensor::DType::{Bool, I32};
 
 pub(super) const TABLE: &[Operator] = &[
@@ -42,17 +42,11 @@ pub(super) fn as_given<'g>(given: Value<'g>, heads: Value<'g>) -> Value<'g> {
     if given.rank() == 4 { heads } else { join_heads(heads) }
 }
 
-/// Turns pairs of the first `depth` numbers of each head by angles that are `[batch, length, pairs]`.
-pub(super) fn rotate<'g>(x: Value<'g>, angles: [Value<'g>; 2], depth: usize, interleaved: bool) -> Value<'g> {
-    let (pairs, leading) = (depth / 2, [x.dim(0), x.dim(1), x.dim(2)]);
-    // The two of a pair lie along an axis of their own, and reversing that axis swaps them.
-    let (axis, shape) = if interleaved { (-1, [pairs, 2]) } else { (-2, [2, pairs]) };
-    let paired = x.slice(-1, ..depth).reshape([&leading[..], &shape].concat());
-    let [cosines, sines] = angles.map(|table| table.slice(-1, ..pairs).unsqueeze(-3).unsqueeze(axis));
-    let signs = (x.graph().arange(2) * 2 - 1).cast(x.dtype()).along((5 + axis) as usize, 5);
-    let turned =
-        (paired * cosines + paired.step_by(axis, -1) * signs * sines).reshape([&leading[..], &[depth]].concat());
-    if depth == x.dim(-1) { turned } else { x.graph().concat(-1, [turned, x.slice(-1, depth..)]) }
+/// RoPE on the first `size` numbers of each head, by angles that are `[batch, length, pairs]`.
+pub(super) fn rotate<'g>(x: Value<'g>, angles: [Value<'g>; 2], size: usize, interleaved: bool) -> Value<'g> {
+    let [cos, sin] = angles.map(|table| table.slice(-1, ..size / 2).unsqueeze(-3));
+    let rotated = x.slice(-1, ..size).rope(cos, sin, interleaved);
+    if size == x.dim(-1) { rotated } else { x.graph().concat(-1, [rotated, x.slice(-1, size..)]) }
 }
 
 /// One mask that does what both do. Each is bools that say what is seen, or floats to add.
@@ -112,12 +106,16 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     let attended = queries.cast(dtype).attention(keys.cast(dtype), values.cast(dtype), &options).cast(queries.dtype());
     let mut results = vec![as_given(c.x()?, attended), keys, values];
     if c.wants(3) {
-        let [scores, masked, weights] = options.matrices(queries, keys);
+        let matrices = |options: Attention<'g>| {
+            let (op, inputs) = options.on(queries, keys, values);
+            op.matrices(&inputs)
+        };
+        let [scores, masked, weights] = matrices(options);
         results.push(
             match c.int("qk_matmul_output_mode", 0)? {
                 0 => self::options(c, None).map(|mut plain| {
                     plain.softcap = None;
-                    plain.matrices(queries, keys)[0]
+                    matrices(plain)[0]
                 })?,
                 1 => scores,
                 2 => masked,

@@ -2,9 +2,9 @@
 
 use super::indexing::where_true;
 use super::{Operator, one};
-use crate::graph::Value;
 use crate::io::onnx::call::{Call, dims, size};
 use crate::io::onnx::fault::{Outcome, invalid};
+use crate::ir::Value;
 use crate::tensor::DType::{F32, I32, I64};
 
 pub(super) const TABLE: &[Operator] = &[

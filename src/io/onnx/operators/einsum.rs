@@ -2,10 +2,10 @@
 
 use super::layers::matmul;
 use super::{Operator, one};
-use crate::graph::Value;
 use crate::io::onnx::call::Call;
 use crate::io::onnx::fault::{Outcome, invalid};
-use crate::tensor::Layout;
+use crate::ir::Value;
+use crate::ir::View;
 
 pub(super) const TABLE: &[Operator] = &[one("Einsum", "equation", einsum)];
 
@@ -79,17 +79,8 @@ impl<'g> Term<'g> {
     fn diagonal(self) -> Self {
         let mut labels = Vec::new();
         self.labels.iter().for_each(|label| labels.extend((!labels.contains(label)).then_some(*label)));
-        let value = self.value.view("einsum", |layout| {
-            let merged = |label: &Label| {
-                let axes: Vec<(usize, isize)> =
-                    layout.axes().zip(&self.labels).filter(|(_, own)| *own == label).map(|(axis, _)| axis).collect();
-                match axes.iter().all(|axis| axis.0 == axes[0].0) {
-                    true => Ok((axes[0].0, axes.iter().map(|axis| axis.1).sum())),
-                    false => Err(format!("axes of {:?} that have one label differ in size", layout.shape)),
-                }
-            };
-            Ok(Layout::from_axes(labels.iter().map(merged).collect::<Result<Vec<_>, _>>()?, layout.offset))
-        });
+        let place = |label| labels.iter().position(|own| own == label).expect("each label is listed");
+        let value = self.value.view("einsum", |_| Ok(View::Diagonal(self.labels.iter().map(place).collect())));
         Self { value, labels }
     }
 

@@ -3,9 +3,9 @@
 use std::f32::consts::LN_2;
 
 use super::{Operator, binary, fold, one, unary};
-use crate::graph::Value;
 use crate::io::onnx::call::Call;
 use crate::io::onnx::fault::{Outcome, invalid, unsupported};
+use crate::ir::Value;
 use crate::tensor::DType::{self, Bool, F32, F64, I8, I32, I64, U8, U32};
 
 pub(super) const TABLE: &[Operator] = &[

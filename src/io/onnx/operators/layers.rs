@@ -3,9 +3,9 @@
 use super::reductions::keeping;
 use super::shapes::flatten;
 use super::{Operator, binary, many, one};
-use crate::graph::{Value, Window};
 use crate::io::onnx::call::{Call, dims, set_of_axes, shape_of};
 use crate::io::onnx::fault::{Outcome, unsupported};
+use crate::ir::{Value, Window};
 use crate::tensor::DType::{F32, I64};
 
 const EPSILON: f32 = 1e-5;

@@ -1,9 +1,9 @@
 //! Losses.
 
 use super::{Operator, many, one};
-use crate::graph::Value;
 use crate::io::onnx::call::Call;
 use crate::io::onnx::fault::Outcome;
+use crate::ir::Value;
 
 pub(super) const TABLE: &[Operator] = &[
     one("NegativeLogLikelihoodLoss", "ignore_index reduction", |c| likelihood_loss(c, c.x()?)).in_f32(),

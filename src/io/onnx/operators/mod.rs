@@ -26,7 +26,7 @@ pub(super) use sequences::STACK_TRIPS;
 
 use super::call::{Call, Held};
 use super::fault::Outcome;
-use crate::graph::Value;
+use crate::ir::Value;
 use crate::tensor::DType;
 
 static BY_NAME: LazyLock<HashMap<&str, &Operator>> = LazyLock::new(|| {

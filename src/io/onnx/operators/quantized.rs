@@ -5,9 +5,9 @@ use super::reductions::{mean, over_positions};
 use super::shapes::flatten;
 use super::windows::{CONV, average_pool, conv, with_bias};
 use super::{Operator, many, one};
-use crate::graph::Value;
 use crate::io::onnx::call::{Call, axis, signed, size, sizes};
 use crate::io::onnx::fault::{Outcome, invalid, unsupported};
+use crate::ir::Value;
 use crate::tensor::DType::{self, F32, I8, I32, U8};
 use crate::tensor::{Scalar, checked_len};
 
@@ -140,7 +140,7 @@ fn quantize_linear<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 }
 
 fn dequantize_linear<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
-    Ok(dequantize(linear(c)?).cast(c.dtype("output_dtype", c.input(1)?.dtype())?).settled())
+    Ok(dequantize(linear(c)?).cast(c.dtype("output_dtype", c.input(1)?.dtype())?).precomputed())
 }
 
 /// As u8, with the scale and the zero that just hold all of `x` and 0.
@@ -191,8 +191,8 @@ fn quantized_gemm<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
         return unsupported("QGemm with an alpha");
     }
     let b_zero = if c.flag("transB")? { b_zero.map(by_row) } else { b_zero };
-    let result =
-        gemm(c, centred((a, a_zero)), centred((b, b_zero)).settled(), c.optional(6)?)?.cast(F32) * (a_scale * b_scale);
+    let result = gemm(c, centred((a, a_zero)), centred((b, b_zero)).precomputed(), c.optional(6)?)?.cast(F32)
+        * (a_scale * b_scale);
     if c.has(7) { requantize(c, result, 7) } else { Ok(result) }
 }
 
@@ -229,7 +229,7 @@ fn matmul_n_bits<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
         None => c.g.number(F32, f64::from(1 << (bits - 1))),
     };
     let steps = unpack(packed.reshape([n, blocks, block * bits / 8]), bits).cast(F32) - zeros.cast(F32).unsqueeze(-1);
-    let weight = (steps * scales.reshape([n, blocks, 1]).cast(F32)).cast(x.dtype()).settled();
+    let weight = (steps * scales.reshape([n, blocks, 1]).cast(F32)).cast(x.dtype()).precomputed();
     c.plus(x.matmul(weight.reshape([n, blocks * block]).slice(1, ..k).transpose(0, 1)), 5)
 }
 

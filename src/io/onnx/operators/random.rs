@@ -1,9 +1,10 @@
 //! Random numbers. A session draws new ones on each run, and every session draws the same.
 
 use super::{Operator, many, one};
-use crate::graph::{Random, Value};
 use crate::io::onnx::call::{Call, dims, size, sizes};
 use crate::io::onnx::fault::Outcome;
+use crate::ir::Value;
+use crate::ops::Random;
 use crate::tensor::DType::{self, Bool, F32, I32};
 
 pub(super) const TABLE: &[Operator] = &[

@@ -2,9 +2,10 @@
 
 use super::quantized::{as_quantized, dequantize};
 use super::{Operator, many};
-use crate::graph::{Activation, Cell, Value};
 use crate::io::onnx::call::{Call, dims};
 use crate::io::onnx::fault::{Outcome, invalid, unsupported};
+use crate::ir::Value;
+use crate::ops::{Activation, Cell};
 use crate::tensor::DType;
 
 pub(super) const TABLE: &[Operator] = &[
@@ -33,7 +34,8 @@ pub(super) const TABLE: &[Operator] = &[
                     ]))
                 };
                 Outcome::Ok(
-                    dequantize((c.input(index)?.transpose(1, 2), spread(scale)?, Some(spread(scale + 1)?))).settled(),
+                    dequantize((c.input(index)?.transpose(1, 2), spread(scale)?, Some(spread(scale + 1)?)))
+                        .precomputed(),
                 )
             };
             unroll(c, Kind::Lstm, [as_quantized(c.x()?), weight(1, 8)?, weight(2, 10)?], as_quantized)

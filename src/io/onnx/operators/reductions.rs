@@ -2,9 +2,9 @@
 
 use super::shapes::flatten;
 use super::{Operator, one};
-use crate::graph::{Reduction, Value};
 use crate::io::onnx::call::{Call, axis, set_of_axes, shape_of};
 use crate::io::onnx::fault::Outcome;
+use crate::ir::{Reduction, Value};
 use crate::tensor::DType::{F32, I32, I64};
 
 const REDUCE: &str = "axes keepdims noop_with_empty_axes";
@@ -94,7 +94,7 @@ fn find<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, isize) -> Value<'g>) -> O
 fn running<'g>(c: &Call<'_, 'g>, reduction: Reduction, identity: f64) -> Outcome<Value<'g>> {
     let (x, step) = (c.x()?, if c.flag("reverse")? { -1 } else { 1 });
     let axis = axis(x, c.read_one(c.input(1)?)?.int())?;
-    let totals = x.step_by(axis, step).running("running total", reduction, axis);
+    let totals = x.step_by(axis, step).scan("running total", reduction, axis);
     let shifted = totals
         .pad_with(axis, c.flag("exclusive")?.into(), 0, c.g.number(x.dtype(), identity))
         .slice(axis, ..x.dim(axis));

@@ -1,9 +1,10 @@
 //! Resizing and sampling.
 
 use super::{Operator, one};
-use crate::graph::{Border, Filter, Interpolation, Value};
 use crate::io::onnx::call::{Call, axes, size, sizes};
 use crate::io::onnx::fault::{Outcome, invalid};
+use crate::ir::Value;
+use crate::ops::{Border, Filter, Interpolation};
 use crate::tensor::{DType, Scalar};
 
 pub(super) const TABLE: &[Operator] = &[

@@ -2,9 +2,9 @@
 
 use super::shapes::pieces;
 use super::{Operator, any, one};
-use crate::graph::Value;
 use crate::io::onnx::call::{Call, Held, signed, size, sizes};
 use crate::io::onnx::fault::{Outcome, invalid, unsupported};
+use crate::ir::Value;
 use crate::tensor::DType;
 
 /// The compiler's own: stacks what a loop collected, or gives its second input if that is nothing.

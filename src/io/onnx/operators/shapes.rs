@@ -1,9 +1,10 @@
 //! Constants, and the operators that only rearrange.
 
 use super::{Operator, any, many, one};
-use crate::graph::{Border, Value};
 use crate::io::onnx::call::{Call, axes, dims, set_of_axes, shape_of, signed, size, sizes};
 use crate::io::onnx::fault::{Outcome, invalid};
+use crate::ir::Value;
+use crate::ops::Border;
 use crate::tensor::{DType, Scalar, checked_len};
 
 pub(super) const TABLE: &[Operator] = &[

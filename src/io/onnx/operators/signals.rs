@@ -1,9 +1,10 @@
 //! Spectra, and their windows and filters.
 
 use super::{Operator, one};
-use crate::graph::{Fourier, Taper, Value, check_table};
 use crate::io::onnx::call::{Call, shape_of, size};
 use crate::io::onnx::fault::{Outcome, invalid};
+use crate::ir::Value;
+use crate::ops::{Fourier, Taper, check_table};
 use crate::tensor::{DType, Scalar};
 
 pub(super) const TABLE: &[Operator] = &[

@@ -4,9 +4,10 @@ use super::attention::{as_given, both, by_head, join_heads, options, rotate, spl
 use super::quantized::{dequantize, dequantized_product};
 use super::shapes::pieces;
 use super::{Operator, many, one};
-use crate::graph::{Border, Value};
 use crate::io::onnx::call::{Call, dims, signed, size, sizes};
 use crate::io::onnx::fault::{Outcome, invalid, unsupported};
+use crate::ir::Value;
+use crate::ops::Border;
 use crate::tensor::DType::{F32, I32};
 
 const EPSILON: f32 = 1e-12;

@@ -1,11 +1,13 @@
 //! Convolution and pooling.
 
 use super::{Operator, many, one};
-use crate::graph::{Border, Value, Window};
 use crate::io::onnx::call::{Call, dims, shape_of, signed, size, sizes};
 use crate::io::onnx::fault::{Outcome, invalid, unsupported};
+use crate::ir::View;
+use crate::ir::{Value, Window};
+use crate::ops::Border;
 use crate::tensor::DType::{I32, I64};
-use crate::tensor::{Layout, checked_len};
+use crate::tensor::checked_len;
 
 pub(super) const CONV: &str = "auto_pad dilations group kernel_shape pads strides";
 
@@ -70,13 +72,13 @@ fn shared_out(total: isize, auto_pad: &str) -> (isize, isize) {
 fn windows(c: &Call<'_, '_>, x: Value<'_>, taps: &[usize]) -> Outcome<(Window, Window)> {
     let (mut padded, shape, auto_pad) = (written(c, taps.len())?, shape_of(x, taps.len() + 2)?, auto_pad(c)?);
     let mut extended = padded.clone();
-    for (axis, (slide, after)) in padded.slides(taps)?.into_iter().enumerate() {
-        let (size, stride, reach) = (shape[2 + axis], slide.stride as isize, slide.reach() as isize);
+    for (axis, (along, after)) in padded.axes(taps)?.into_iter().enumerate() {
+        let (size, stride, reach) = (shape[2 + axis], along.stride as isize, along.reach() as isize);
         let (before, after) = match auto_pad {
             "VALID" => (0, 0),
-            "NOTSET" | "" => (slide.before, after),
+            "NOTSET" | "" => (along.before, after),
             _ => shared_out(
-                ((size.div_ceil(slide.stride) as isize - 1) * stride + reach - size as isize).max(0),
+                ((size.div_ceil(along.stride) as isize - 1) * stride + reach - size as isize).max(0),
                 auto_pad,
             ),
         };
@@ -126,15 +128,15 @@ fn conv_transpose<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let from_the_end = |name, axis: usize| {
         Outcome::Ok(c.ints(name)?.and_then(|list| list.into_iter().nth_back(taps.len() - 1 - axis)).map(signed))
     };
-    for (axis, (slide, after)) in window.slides(taps)?.into_iter().enumerate() {
+    for (axis, (along, after)) in window.axes(taps)?.into_iter().enumerate() {
         let (size, stride, extra) =
-            (shape[2 + axis] as isize, slide.stride as isize, from_the_end("output_padding", axis)?.unwrap_or(0));
-        let whole = (size - 1) * stride + slide.reach() as isize + extra;
+            (shape[2 + axis] as isize, along.stride as isize, from_the_end("output_padding", axis)?.unwrap_or(0));
+        let whole = (size - 1) * stride + along.reach() as isize + extra;
         let (before, after) =
             match from_the_end("output_shape", axis)?.or(auto_pad.starts_with("SAME").then_some(size * stride)) {
                 Some(wanted) if wanted > whole => (0, whole - wanted),
                 Some(wanted) => shared_out(whole - wanted, auto_pad),
-                None => (slide.before, after),
+                None => (along.before, after),
             };
         (window.before[axis], window.after[axis]) = (before, after - extra);
     }
@@ -156,7 +158,7 @@ pub(super) fn average_pool<'g>(c: &Call<'_, 'g>, x: Value<'g>) -> Outcome<Value<
     let taps = kernel(c)?;
     let (padded, extended) = windows(c, x, &taps)?;
     let (counts_padding, is_dilated) =
-        (c.flag("count_include_pad")?, padded.slides(&taps)?.iter().any(|(slide, _)| slide.dilation > 1));
+        (c.flag("count_include_pad")?, padded.axes(&taps)?.iter().any(|(along, _)| along.dilation > 1));
     // ONNX's tests count what hangs over the padding here, and ONNX Runtime does not.
     if counts_padding && is_dilated && padded.after != extended.after {
         return unsupported("count_include_pad with both dilations and ceil_mode, on which engines disagree");
@@ -189,27 +191,25 @@ fn max_pool<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
 
 /// `[batch, channels, windows.., taps]`, with `fill` for the padding.
 fn unfold<'g>(x: Value<'g>, fill: Value<'g>, taps: &[usize], window: &Window) -> Outcome<Value<'g>> {
-    let (slides, positions) = window.over(&x.shape(), taps)?;
+    let (window_axes, positions) = window.over(&x.shape(), taps)?;
     let leading = [&x.shape()[..2], &positions].concat();
     checked_len(&[&leading, taps].concat())?;
     let padded = (0..taps.len()).fold(x, |x, axis| {
         x.pad_with(2 + axis as isize, window.before[axis] as usize, window.after[axis] as usize, fill)
     });
-    let patches = padded.view("unfold", |image| {
-        let steps = || slides.iter().zip(&image.strides[2..]);
-        let windows = steps().zip(&positions).map(|((slide, step), &count)| (count, step * slide.stride as isize));
-        let taps = steps().map(|(slide, step)| (slide.taps, step * slide.dilation as isize));
-        Ok(Layout::from_axes(image.axes().take(2).chain(windows).chain(taps), image.offset))
-    });
+    let unfolded = |x: Value<'g>, (axis, along)| {
+        x.view("unfold", |_| Ok(View::Unfold(axis, along))).move_axis(axis as isize + 1, -1)
+    };
+    let patches = (2..).zip(window_axes).fold(padded, unfolded);
     Ok(patches.reshape([leading, vec![taps.iter().product()]].concat()))
 }
 
 fn max_unpool<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let ([x, indices], taps) = (c.first()?, kernel(c)?);
     let mut shape = shape_of(x, taps.len() + 2)?;
-    for (axis, (slide, after)) in written(c, taps.len())?.slides(&taps)?.into_iter().enumerate() {
+    for (axis, (along, after)) in written(c, taps.len())?.axes(&taps)?.into_iter().enumerate() {
         shape[2 + axis] = size(
-            (shape[2 + axis] as i64 - 1) * slide.stride as i64 + (slide.taps as isize - slide.before - after) as i64,
+            (shape[2 + axis] as i64 - 1) * along.stride as i64 + (along.taps as isize - along.before - after) as i64,
         )?;
     }
     let shape = if c.has(2) { sizes(&c.read_ints(2)?)? } else { shape };
@@ -223,9 +223,9 @@ fn max_unpool<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 fn columns_to_image<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let ([batch, rows, _], image, block) = (dims(c.x()?)?, sizes(&c.read_ints(1)?)?, sizes(&c.read_ints(2)?)?);
     let mut window = written(c, block.len())?;
-    let (slides, positions) = window.over(&[&[1, 1], &image[..]].concat(), &block)?;
-    for (axis, slide) in slides.into_iter().enumerate() {
-        window.after[axis] = slide.position(positions[axis] - 1, slide.taps - 1) + 1 - image[axis] as isize;
+    let (window_axes, positions) = window.over(&[&[1, 1], &image[..]].concat(), &block)?;
+    for (axis, along) in window_axes.into_iter().enumerate() {
+        window.after[axis] = along.position(positions[axis] - 1, along.taps - 1) + 1 - image[axis] as isize;
     }
     let taps = checked_len(&block)?;
     let identity =

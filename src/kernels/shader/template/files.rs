@@ -1,31 +1,10 @@
-//! The files of `shaders/`.
+//! The files of `shaders/` that kernels share.
 
 macro_rules! files {
     ($($name:literal,)*) => { [$(($name, include_str!(concat!("../../../../shaders/", $name, ".wgsl"))),)*] };
 }
 
 const FILES: &[(&str, &str)] = &files![
-    "attention",
-    "attention_cooperative",
-    "attention_merge",
-    "attention_row",
-    "concat",
-    "fourier",
-    "gather",
-    "map",
-    "matmul_cooperative",
-    "matmul_tiled",
-    "matvec",
-    "normalize",
-    "pool",
-    "reduce",
-    "scatter",
-    "sort",
-    "sparse",
-    "split_sum",
-    "texture_read",
-    "texture_write",
-    "update",
     "formats/f8_e4m3",
     "formats/f8_e5m2",
     "formats/f8_scaled",
@@ -48,7 +27,7 @@ const FILES: &[(&str, &str)] = &files![
     "library/integer",
     "library/long",
     "library/random",
-    "library/runs",
+    "library/sub_blocks",
     "library/trigonometry",
     "parts/attention",
     "parts/attention_prefetch",

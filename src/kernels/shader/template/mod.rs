@@ -1,16 +1,17 @@
 //! Fills the files of `shaders/`, which are Jinja templates: see `docs/architecture.md`.
 
-mod fact;
 mod files;
+mod parameter;
 mod unroll;
 
 use std::error::Error as _;
+use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, Error, UndefinedBehavior, Value};
 
-pub(crate) use self::fact::{Fact, record};
+pub(crate) use self::parameter::{Parameter, record};
 
 /// It has none of Jinja's built-in functions, which would add 70 KB to the browser package.
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -27,8 +28,43 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-pub(super) fn render(name: &str, facts: Vec<(&'static str, Fact)>) -> Result<String, String> {
-    let filled = ENVIRONMENT.get_template(name).and_then(|template| template.render(&Fact::Record(facts.into())));
+/// A kernel's own file in `shaders/`.
+#[derive(Clone, Copy, Debug, Default, Eq)]
+pub(crate) struct Template {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+/// The [`Template`] of this name.
+macro_rules! template {
+    ($name:literal) => {
+        $crate::kernels::shader::Template {
+            name: $name,
+            text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $name, ".wgsl")),
+        }
+    };
+}
+pub(crate) use template;
+
+impl PartialEq for Template {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Hash for Template {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+pub(super) fn render(
+    Template { name, text }: Template,
+    parameters: Vec<(&'static str, Parameter)>,
+) -> Result<String, String> {
+    let filled = ENVIRONMENT
+        .template_from_named_str(name, text)
+        .and_then(|template| template.render(&Parameter::Record(parameters.into())));
     filled.and_then(|text| unroll::unroll(&text)).map_err(|error| innermost(&error).to_string())
 }
 
@@ -39,6 +75,6 @@ fn innermost(error: &Error) -> &Error {
 
 #[test]
 fn an_error_names_its_file_and_line() {
-    let error = render("sort", Vec::new()).unwrap_err();
+    let error = render(template!("sort"), Vec::new()).unwrap_err();
     assert!(error.ends_with("(in parts/bindings:1)"), "{error}");
 }

@@ -1,0 +1,198 @@
+//! Attention.
+
+use super::host::dot;
+use super::{Array, Checked, Normalizer, Operation, Takes, TensorType, Value, axes};
+use crate::tensor::{DType, Layout, Scalar};
+
+/// The options of [`Value::attention`]. By default each query sees every key.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attention<'g> {
+    scale: Option<f32>,
+    mask: Option<Value<'g>>,
+    causal: bool,
+    position: Option<Value<'g>>,
+    window: Option<usize>,
+    /// The last key that the first query sees, if the last query is not to see the last key.
+    pub(crate) causal_offset: Option<isize>,
+    /// Scores become `softcap * tanh(score / softcap)`, before the mask.
+    pub(crate) softcap: Option<f32>,
+}
+
+impl<'g> Attention<'g> {
+    /// What the dot products of queries and keys are multiplied by, in place of `1 / sqrt(head_dim)`.
+    #[must_use]
+    pub fn scale(self, scale: f32) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
+    /// Bools that say which keys each query sees, or floats to add to the scores. It broadcasts to
+    /// `[.., heads, queries, keys]`.
+    #[must_use]
+    pub fn mask(self, mask: Value<'g>) -> Self {
+        Self { mask: Some(mask), ..self }
+    }
+
+    /// Hides from each query the keys after its own. The last query's own key is the last one, so
+    /// earlier keys may come from a cache.
+    #[must_use]
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// Makes it causal, with one integer that says which key is the first query's own. That is data, so
+    /// one plan serves every step of a cache. Keys after the last query's count for nothing.
+    #[must_use]
+    pub fn position(self, position: Value<'g>) -> Self {
+        Self { position: Some(position), ..self }
+    }
+
+    /// Makes it causal, and lets a query see only this many keys, its own among them.
+    #[must_use]
+    pub fn window(self, keys: usize) -> Self {
+        Self { window: Some(keys), ..self }
+    }
+
+    /// The operation, and its inputs.
+    pub(crate) fn on(
+        &self,
+        queries: Value<'g>,
+        keys: Value<'g>,
+        values: Value<'g>,
+    ) -> (ScaledDotProduct, Vec<Value<'g>>) {
+        let from_last = |x: Value<'g>, axis: usize| x.shape().into_iter().nth_back(axis).unwrap_or(0);
+        let (has_position, window) = (self.position.is_some(), self.window.map(|keys| keys.min(i32::MAX as usize)));
+        let earlier = from_last(keys, 1) as isize - from_last(queries, 1) as isize;
+        let offset = if has_position { 0 } else { self.causal_offset.unwrap_or(earlier) };
+        let op = ScaledDotProduct {
+            scale: self.scale.unwrap_or(1.0 / (from_last(queries, 0).max(1) as f32).sqrt()),
+            softcap: self.softcap,
+            has_mask: self.mask.is_some(),
+            causal: (self.causal || has_position || window.is_some()).then_some(Causal {
+                offset,
+                has_position,
+                window,
+            }),
+        };
+        (op, [&[queries, keys, values], self.mask.as_slice(), self.position.as_slice()].concat())
+    }
+}
+
+/// # Attention
+impl<'g> Value<'g> {
+    /// `softmax(queries @ keysᵀ * scale + mask) @ values`, which never stores the scores.
+    ///
+    /// These queries are `[.., heads, queries, head_dim]`, the keys `[.., kv_heads, keys, head_dim]` and the
+    /// values `[.., kv_heads, keys, any size]`. Neighbouring heads share a head of keys and values.
+    /// They may be of another float dtype than the queries, as a cache often is.
+    ///
+    /// A query that sees no key gives zeros. Past a `head_dim` of 256, the scores are stored.
+    #[track_caller]
+    pub fn attention(self, keys: Self, values: Self, options: &Attention<'g>) -> Self {
+        let (op, inputs) = options.on(self, keys, values);
+        self.compose("attention", &inputs, || self.apply(op, &inputs[1..]))
+    }
+}
+
+/// Scaled dot-product attention. Its inputs are the queries, keys and values, and then any mask and any position.
+#[derive(Clone, Debug)]
+pub(crate) struct ScaledDotProduct {
+    pub scale: f32,
+    pub softcap: Option<f32>,
+    pub has_mask: bool,
+    pub causal: Option<Causal>,
+}
+
+/// Query `i` sees only the keys up to `i + offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Causal {
+    pub offset: isize,
+    /// Whether the last input, which is one integer throughout, is added to the offset.
+    pub has_position: bool,
+    /// How many of those keys it sees, from the last back.
+    pub window: Option<usize>,
+}
+
+impl ScaledDotProduct {
+    pub fn mask_and_position<'a, T>(&self, inputs: &'a [T]) -> (Option<&'a T>, Option<&'a T>) {
+        (inputs.get(3).filter(|_| self.has_mask), inputs.get(3 + usize::from(self.has_mask)))
+    }
+}
+
+impl Operation for ScaledDotProduct {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        let (batch, [m, n, value_dim]) = sizes(&inputs[0].shape, &inputs[1].shape, &inputs[2].shape)?;
+        inputs[..3].iter().try_for_each(|x| Takes::Floats.check(x))?;
+        // The mask is not broadcast by a node, because the scores may be more than a tensor can hold.
+        let scores = [batch, &[m, n]].concat();
+        match self.mask_and_position(inputs) {
+            (_, Some(odd)) if !odd.dtype.is_integer() || odd.len() != 1 => {
+                Err(format!("the position must be one integer, not {odd}"))
+            }
+            (Some(mask), _) if mask.dtype.is_integer() => {
+                Err(format!("the mask must be bools or floats, not {}", mask.dtype))
+            }
+            (Some(mask), _) if Layout::contiguous(&mask.shape).broadcast(&scores).is_none() => {
+                Err(format!("the mask {:?} does not broadcast to {scores:?}", mask.shape))
+            }
+            _ => Ok([TensorType::new(inputs[0].dtype, [batch, &[m, value_dim]].concat())]),
+        }
+    }
+
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        let last = result.shape.len() - 1;
+        let scores = axes::resized(&result.shape, last, inputs[1].shape[last - 1]);
+        let mask = self.mask_and_position(inputs).0;
+        let mask = mask.and_then(|mask| Some((mask, Layout::contiguous(&mask.shape).broadcast(&scores)?)));
+        let score = |index: usize, product: f64| {
+            let scaled = product * f64::from(self.scale);
+            let capped = self.softcap.map(f64::from).map_or(scaled, |cap| cap * (scaled / cap).tanh());
+            match mask.as_ref().map(|(mask, layout)| mask[layout.position(index)]) {
+                Some(Scalar::Int(0)) => f64::NEG_INFINITY,
+                Some(Scalar::Float(bias)) => capped + bias,
+                _ => capped,
+            }
+        };
+        Ok([attend(inputs, self.causal, score)])
+    }
+}
+
+/// `score` is given the index of a score, and the dot product of its query and key.
+pub(crate) fn attend(inputs: &[Array], causal: Option<Causal>, score: impl Fn(usize, f64) -> f64) -> Vec<Scalar> {
+    let (queries, keys, values, axis) = (&inputs[0], &inputs[1], &inputs[2], inputs[0].shape.len() - 2);
+    let ([heads, m, head_dim], [kv_heads, n, value_dim]) = (queries.around(axis), values.around(axis));
+    let mut attended = Vec::new();
+    for row in 0..heads * m {
+        let (query, first_key) = (&queries[row * head_dim..][..head_dim], row / m / (heads / kv_heads) * n);
+        let sees = |key: usize, Causal { offset, has_position, window }| {
+            let position = if has_position { inputs[inputs.len() - 1][0].int() } else { 0 };
+            let age = position.saturating_add((row % m) as i64 + offset as i64 - key as i64);
+            age >= 0 && window.is_none_or(|keys| age < keys as i64)
+        };
+        let seen = (0..n).filter(|&key| causal.is_none_or(|causal| sees(key, causal)));
+        let score = |key: usize| {
+            let pairs = query.iter().copied().zip(keys[(first_key + key) * head_dim..].iter().copied());
+            Scalar::Float(score(row * n + key, dot(pairs, DType::F32).float()))
+        };
+        let mut scores: Vec<Scalar> = seen.clone().map(score).collect();
+        if scores.iter().all(|score| score.float() == f64::NEG_INFINITY) {
+            scores.clear();
+        }
+        let weights = Normalizer::Softmax.of(&scores);
+        let column = |column| seen.clone().map(move |key| values[(first_key + key) * value_dim + column]);
+        attended.extend((0..value_dim).map(|own| dot(weights.iter().copied().zip(column(own)), DType::F32)));
+    }
+    attended
+}
+
+/// The leading axes of the queries, the numbers of queries and keys, and the size of a value.
+fn sizes<'a>(queries: &'a [usize], keys: &[usize], values: &[usize]) -> Checked<(&'a [usize], [usize; 3])> {
+    if let ([batch @ .., m, head_dim], [shared @ .., n, key_dim], [.., value_dim]) = (queries, keys, values)
+        && head_dim == key_dim
+        && axes::agree_beside(keys.len() - 1, keys, values)
+        && axes::agree_beside(batch.len().saturating_sub(1), batch, shared)
+        && batch.last().zip(shared.last()).is_none_or(|(heads, shared)| heads.checked_rem(*shared) == Some(0))
+    {
+        return Ok((batch, [*m, *n, *value_dim]));
+    }
+    Err(format!("queries {queries:?}, keys {keys:?} and values {values:?} do not go together"))
+}

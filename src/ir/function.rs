@@ -1,0 +1,146 @@
+//! The elementwise functions, and their definitions.
+
+use std::f64::consts::{FRAC_2_PI, SQRT_2};
+
+use super::custom::Formula;
+use crate::tensor::{DType, Scalar};
+
+macro_rules! functions {
+    ($($variant:ident $name:literal,)*) => {
+        /// A function of one element of each argument.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only the importer has bit casts"))]
+        pub(crate) enum Function {
+            $($variant,)*
+            Formula(Formula),
+        }
+
+        impl Function {
+            /// Its name in messages and in `shaders/library`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                    Self::Formula(formula) => formula.name(),
+                }
+            }
+        }
+    };
+}
+
+functions! {
+    Neg "neg", Abs "abs", Exp "exp", Log "log", Sqrt "sqrt", Rsqrt "rsqrt", Erf "erf",
+    Expm1 "expm1", Log1p "log1p", Sin "sin", Cos "cos", Atan "atan",
+    Floor "floor", Ceil "ceil", Round "round",
+    Relu "relu", LeakyRelu "leaky_relu", Gelu "gelu", GeluTanh "gelu_tanh", Silu "silu",
+    Sigmoid "sigmoid", Tanh "tanh", Elu "elu", Softplus "softplus", Mish "mish",
+    HardSwish "hard_swish",
+    Add "add", Sub "sub", Mul "mul", Div "div", Rem "rem", Pow "pow", Minimum "minimum", Maximum "maximum",
+    Equal "equal", NotEqual "not_equal", Less "less", LessEqual "less_equal",
+    And "and", Or "or", Xor "xor", ShiftLeft "shift_left", ShiftRight "shift_right",
+    Select "select", Cast "cast", Reinterpret "reinterpret",
+    Philox "philox", Uniform "uniform", Normal "normal",
+}
+
+impl Function {
+    pub fn compares(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual | Self::Less | Self::LessEqual)
+    }
+
+    /// Its value, of `dtype`. A float is left unrounded, except by a cast.
+    pub fn of(self, arguments: &[Scalar], dtype: DType) -> Scalar {
+        let (x, y) = (arguments[0], arguments[arguments.len().min(2) - 1]);
+        let truth = |holds: bool| Scalar::Int(holds.into());
+        match (self, x) {
+            (Function::Cast, _) => x.cast(dtype),
+            (Function::Reinterpret, Scalar::Float(x)) if dtype == DType::I64 => Scalar::Int(x.to_bits() as i64),
+            (Function::Reinterpret, Scalar::Float(x)) => Scalar::Int((x as f32).to_bits().into()).cast(dtype),
+            (Function::Reinterpret, Scalar::Int(bits)) => Scalar::from_bits(bits as u64, dtype).cast(dtype),
+            (Function::Philox | Function::Uniform | Function::Normal, _) => {
+                super::philox::draw(self, [0, 1, 2, 3].map(|n| arguments[n].int()))
+            }
+            (Function::Select, _) => arguments[if x.int() != 0 { 1 } else { 2 }],
+            (Function::Equal, _) => truth(x == y),
+            (Function::NotEqual, _) => truth(x != y),
+            (Function::Less, _) => truth(x < y),
+            (Function::LessEqual, _) => truth(x <= y),
+            (_, Scalar::Float(x)) => Scalar::Float(on_floats(self, x, y.float())),
+            (_, Scalar::Int(x)) => Scalar::Int(on_integers(self, x, y.int())).cast(dtype),
+        }
+    }
+}
+
+fn on_floats(function: Function, x: f64, y: f64) -> f64 {
+    use Function::*;
+    let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
+    let softplus = |x: f64| if x > 40.0 { x } else { x.exp().ln_1p() };
+    match function {
+        Neg => -x,
+        Abs => x.abs(),
+        Exp => x.exp(),
+        Log => x.ln(),
+        Expm1 => x.exp_m1(),
+        Log1p => x.ln_1p(),
+        Sin => x.sin(),
+        Cos => x.cos(),
+        Atan => x.atan(),
+        Sqrt => x.sqrt(),
+        Rsqrt => 1.0 / x.sqrt(),
+        Erf => libm::erf(x),
+        Floor => x.floor(),
+        Ceil => x.ceil(),
+        Round => x.round_ties_even(),
+        Relu if x < 0.0 => 0.0,
+        LeakyRelu if x < 0.0 => y * x,
+        Elu if x < 0.0 => y * x.exp_m1(),
+        Relu | LeakyRelu | Elu => x,
+        Gelu => 0.5 * x * libm::erfc(-x / SQRT_2),
+        GeluTanh => 0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        Silu => x * sigmoid(x),
+        Sigmoid => sigmoid(x),
+        Tanh => x.tanh(),
+        Softplus => softplus(x),
+        Mish => x * softplus(x).tanh(),
+        HardSwish => x * (x / 6.0 + 0.5).clamp(0.0, 1.0),
+        Add => x + y,
+        Sub => x - y,
+        Mul => x * y,
+        Div => x / y,
+        Rem => x % y,
+        Pow => x.powf(y),
+        Minimum | Maximum if x.is_nan() || y.is_nan() => f64::NAN,
+        Minimum => x.min(y),
+        Maximum => x.max(y),
+        Equal | NotEqual | Less | LessEqual | Select | Cast | Reinterpret | Philox | Uniform | Normal => {
+            unreachable!("`of` handles {function:?}")
+        }
+        And | Or | Xor | ShiftLeft | ShiftRight | Formula(_) => unreachable!("the host has no {function:?} of floats"),
+    }
+}
+
+fn on_integers(function: Function, x: i64, y: i64) -> i64 {
+    use Function::*;
+    match function {
+        Neg => x.wrapping_neg(),
+        Abs => x.wrapping_abs(),
+        Relu => x.max(0),
+        Add => x.wrapping_add(y),
+        Sub => x.wrapping_sub(y),
+        Mul => x.wrapping_mul(y),
+        Div | Rem if y == 0 => 0,
+        Rem => x.wrapping_rem(y),
+        And => x & y,
+        Or => x | y,
+        Xor => x ^ y,
+        ShiftLeft if (0..64).contains(&y) => x << y,
+        ShiftLeft => 0,
+        ShiftRight => x >> (y as u64).min(63),
+        Div => x.wrapping_div(y),
+        Pow if y < 0 && x.unsigned_abs() != 1 => 0,
+        Pow => (0..64)
+            .rev()
+            .fold(1_i64, |power, bit| power.wrapping_mul(power).wrapping_mul(if y >> bit & 1 == 1 { x } else { 1 })),
+        Minimum => x.min(y),
+        Maximum => x.max(y),
+        _ => unreachable!("the builder refuses {function:?} of integers"),
+    }
+}

@@ -1,0 +1,142 @@
+//! Gather and scatter.
+
+use super::{Array, Checked, Function, Operation, Takes, TensorType, Value, axes};
+use crate::tensor::{Layout, Scalar};
+
+/// # Indexing
+impl Value<'_> {
+    /// Picks from an axis, as numpy's `take` does: the shape of `indices` takes that axis's place.
+    ///
+    /// A negative index counts from the end. One that is out of range fails the run.
+    #[track_caller]
+    pub fn gather(self, axis: isize, indices: Self) -> Self {
+        self.compose("gather", &[indices], || self.apply(Gather(self.axis(axis)?), &[indices]))
+    }
+
+    /// Picks one element from an axis for each index, as numpy's `take_along_axis` does. Beside that
+    /// axis, `indices` broadcasts to this shape.
+    ///
+    /// A negative index counts from the end. One that is out of range fails the run.
+    #[track_caller]
+    pub fn gather_along(self, axis: isize, indices: Self) -> Self {
+        self.compose("gather_along", &[indices], || self.apply(GatherElements(self.axis(axis)?), &[indices]))
+    }
+
+    /// This tensor with each of `updates` put on an axis where its index says: the reverse of
+    /// [`gather_along`](Self::gather_along). Of several updates to one place, the last wins.
+    #[track_caller]
+    pub fn scatter(self, axis: isize, indices: Self, updates: Self) -> Self {
+        self.scatter_joining("scatter", None, axis, indices, updates)
+    }
+
+    /// As [`scatter`](Self::scatter), but adds the updates, in order, to what is there.
+    #[track_caller]
+    pub fn scatter_add(self, axis: isize, indices: Self, updates: Self) -> Self {
+        self.scatter_joining("scatter_add", Some(Function::Add), axis, indices, updates)
+    }
+
+    #[track_caller]
+    pub(crate) fn scatter_joining(
+        self,
+        operation: &'static str,
+        join: Option<Function>,
+        axis: isize,
+        indices: Self,
+        updates: Self,
+    ) -> Self {
+        self.compose(operation, &[indices, updates], || {
+            self.apply(Scatter { axis: self.axis(axis)?, join }, &[indices, updates])
+        })
+    }
+}
+
+/// Picks from this axis of a table, by indices of any shape.
+#[derive(Clone, Debug)]
+pub(crate) struct Gather(pub usize);
+
+impl Operation for Gather {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        let (TensorType { dtype, shape }, indices) = (inputs[0], inputs[1]);
+        indices.check_integer("the indices")?;
+        Ok([TensorType::new(*dtype, [&shape[..self.0], &indices.shape, &shape[self.0 + 1..]].concat())])
+    }
+
+    fn evaluate(&self, inputs: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        let ([outer, size, inner], mut picked) = (inputs[0].around(self.0), Vec::new());
+        for block in 0..outer {
+            for &index in inputs[1].iter() {
+                picked.extend(&inputs[0][(block * size + within(index, self.0, size)?) * inner..][..inner]);
+            }
+        }
+        Ok([picked])
+    }
+}
+
+/// Picks one element from this axis of a table for each index.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct GatherElements(pub usize);
+
+impl Operation for GatherElements {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        inputs[1].check_integer("the indices")?;
+        Ok([TensorType::new(inputs[0].dtype, spread_beside(self.0, &inputs[1].shape, &inputs[0].shape)?.shape)])
+    }
+
+    fn evaluate(&self, inputs: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        Ok([places(self.0, &inputs[0], &inputs[1])?.into_iter().map(|place| inputs[0][place]).collect()])
+    }
+}
+
+/// A target with updates put where their indices say, or joined to what is there.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Scatter {
+    pub axis: usize,
+    pub join: Option<Function>,
+}
+
+impl Operation for Scatter {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        let (target, indices, updates) = (inputs[0], inputs[1], inputs[2]);
+        Takes::Integers.check(indices)?;
+        self.join.map_or(Ok(()), |_| Takes::Numbers.check(target))?;
+        let spread = spread_beside(self.axis, &indices.shape, &target.shape)?.shape;
+        super::View::Broadcast(spread).infer(&[updates])?;
+        target.common_dtype(&[updates]).map(|_| [target.clone()])
+    }
+
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        let spread = axes::resized(&result.shape, self.axis, inputs[1].shape[self.axis]);
+        let [updates] = super::View::Broadcast(spread).evaluate(&inputs[2..], result)?;
+        let mut target = inputs[0].elements.clone();
+        for (place, update) in places(self.axis, &inputs[0], &inputs[1])?.into_iter().zip(updates) {
+            target[place] = self.join.map_or(update, |join| join.of(&[target[place], update], result.dtype));
+        }
+        Ok([target])
+    }
+}
+
+pub(crate) fn out_of_range(axis: usize, size: usize) -> String {
+    format!("an index is out of range for axis {axis}, whose size is {size}")
+}
+
+pub(crate) fn within(index: Scalar, axis: usize, size: usize) -> Checked<usize> {
+    let from_start = if index.int() < 0 { index.int() + size as i64 } else { index.int() };
+    usize::try_from(from_start).ok().filter(|&index| index < size).ok_or_else(|| out_of_range(axis, size))
+}
+
+/// The element of `table` that each index names along `axis`.
+fn places(axis: usize, table: &Array, indices: &Array) -> Checked<Vec<usize>> {
+    let (indices, [_, size, inner]) =
+        (indices.viewed(&spread_beside(axis, &indices.shape, &table.shape)?), table.around(axis));
+    let place = |(at, &index): (usize, &Scalar)| {
+        Ok((at / inner / indices.shape[axis] * size + within(index, axis, size)?) * inner + at % inner)
+    };
+    indices.iter().enumerate().map(place).collect()
+}
+
+/// Indices, broadcast to `shape` on every axis but one.
+fn spread_beside(axis: usize, indices: &[usize], shape: &[usize]) -> Checked<Layout> {
+    let spread = (indices.len() == shape.len()).then(|| axes::resized(shape, axis, indices[axis]));
+    let refusal = || format!("indices of shape {indices:?} do not broadcast to {shape:?} beside axis {axis}");
+    spread.and_then(|spread| Layout::contiguous(indices).broadcast(&spread)).ok_or_else(refusal)
+}

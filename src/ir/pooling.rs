@@ -1,0 +1,95 @@
+//! Pooling, and running totals.
+
+use super::window::taps;
+use super::{Array, Checked, Operation, Reduction, Takes, TensorType, Value, Window, WindowAxis, axes};
+use crate::tensor::{Layout, Scalar};
+
+/// # Pooling
+///
+/// Each takes `[batch, channels, positions..]` and a window of `size`. Padding takes no part.
+impl Value<'_> {
+    /// The largest element of each window.
+    #[track_caller]
+    pub fn max_pool(self, size: impl AsRef<[usize]>, window: &Window) -> Self {
+        self.compose("max_pool", &[], || self.pool(Reduction::Max, size.as_ref(), window))
+    }
+
+    /// The sum of each window. Divide by the window's size for a mean that counts padding as zeros.
+    #[track_caller]
+    pub fn sum_pool(self, size: impl AsRef<[usize]>, window: &Window) -> Self {
+        self.compose("sum_pool", &[], || self.pool(Reduction::Sum, size.as_ref(), window))
+    }
+
+    pub(crate) fn pool(self, reduction: Reduction, size: &[usize], window: &Window) -> Checked<Self> {
+        self.apply(Pool { reduction, size: size.to_vec(), window: window.clone() }, &[])
+    }
+
+    /// The sum of each element and those before it on an axis.
+    #[track_caller]
+    pub fn cumsum(self, axis: isize) -> Self {
+        self.scan("cumsum", Reduction::Sum, axis)
+    }
+
+    #[track_caller]
+    pub(crate) fn scan(self, operation: &'static str, reduction: Reduction, axis: isize) -> Self {
+        self.compose(operation, &[], || {
+            Takes::Numbers.check(&self.of())?;
+            Ok(self.widened().apply(Scan { reduction, axis: self.axis(axis)? }, &[])?.cast(self.dtype()))
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pool {
+    pub reduction: Reduction,
+    pub size: Vec<usize>,
+    pub window: Window,
+}
+
+impl Operation for Pool {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        Takes::Numbers.check(inputs[0])?;
+        let (_, positions) = self.window.over(&inputs[0].shape, &self.size)?;
+        Ok([TensorType::new(inputs[0].dtype, [&inputs[0].shape[..2], &positions].concat())])
+    }
+
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        let ((window, _), last) = (self.window.over(&inputs[0].shape, &self.size)?, result.shape.len() - 1);
+        let shape = Layout::contiguous(&result.shape).permuted(&axes::moving(1, last, last + 1)).shape;
+        let pooled = pool(self.reduction, &window, &inputs[0].move_axis(1, last), &shape);
+        Ok([Array::new(result.dtype, &shape, pooled).move_axis(last, 1).elements])
+    }
+}
+
+/// With the channels last in the image, and in the result, which has `shape`.
+pub(crate) fn pool(reduction: Reduction, window: &[WindowAxis], image: &Array, shape: &[usize]) -> Vec<Scalar> {
+    let (channels, mut pooled) = (shape[window.len() + 1], Vec::new());
+    for place in 0..shape[..=window.len()].iter().product() {
+        let taps = taps(window, &image.shape, shape, place);
+        let under = |channel| Vec::from_iter(taps.iter().map(|(_, pixel)| image[pixel * channels + channel]));
+        pooled.extend((0..channels).map(|channel| reduction.of(&under(channel), image.dtype)));
+    }
+    pooled
+}
+
+/// Each element, joined with all before it on an axis.
+#[derive(Clone, Debug)]
+pub(crate) struct Scan {
+    pub reduction: Reduction,
+    pub axis: usize,
+}
+
+impl Operation for Scan {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        Ok([inputs[0].clone()])
+    }
+
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        let join = |total: &mut Scalar, &x: &Scalar| {
+            *total = self.reduction.function().of(&[*total, x], result.dtype);
+            Some(*total)
+        };
+        let start = self.reduction.identity(result.dtype);
+        Ok([inputs[0].map_lines(self.axis, |line| line.iter().scan(start, join).collect())])
+    }
+}

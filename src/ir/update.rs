@@ -1,0 +1,61 @@
+//! Writing a block over a tensor, at a position that is data.
+
+use super::{Array, Checked, Operation, TensorType, Value, axes};
+use crate::tensor::Scalar;
+
+impl Value<'_> {
+    /// This tensor with `block` written over it along an axis, from `position` on.
+    ///
+    /// The position is one integer and is data, so one plan serves every step of a cache. A block
+    /// that would not fit fails the run. See [`assign`](crate::Graph::assign) for doing this in place.
+    #[track_caller]
+    pub fn update(self, axis: isize, position: Self, block: Self) -> Self {
+        self.compose("update", &[position, block], || self.apply(Update(self.axis(axis)?), &[position, block]))
+    }
+}
+
+/// Of a target, along this axis. The other inputs are the position and the block.
+#[derive(Clone, Debug)]
+pub(crate) struct Update(pub usize);
+
+impl Update {
+    pub fn misfit(&self, block: &[usize], target: &[usize]) -> String {
+        format!("the position puts a block of shape {block:?} outside axis {} of {target:?}", self.0)
+    }
+
+    /// Where the target holds an axis of `extent` only from `first` on. The rest of the block is left out.
+    pub fn evaluate_part(&self, inputs: &[Array], first: usize, extent: usize) -> Checked<Vec<Scalar>> {
+        let ([outer, size, inner], block) = (inputs[0].around(self.0), &inputs[2]);
+        let (rows, mut updated) = (block.shape[self.0], inputs[0].elements.clone());
+        let position = usize::try_from(inputs[1][0].int()).ok().filter(|&position| position <= extent - rows);
+        let position =
+            position.ok_or_else(|| self.misfit(&block.shape, &axes::resized(&block.shape, self.0, extent)))?;
+        for line in 0..outer {
+            for row in position.max(first)..(position + rows).min(first + size) {
+                let own = &block[(line * rows + row - position) * inner..][..inner];
+                updated[(line * size + row - first) * inner..][..inner].copy_from_slice(own);
+            }
+        }
+        Ok(updated)
+    }
+}
+
+impl Operation for Update {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        let (axis, target, position) = (self.0, inputs[0], inputs[1]);
+        target.common_dtype(&inputs[2..])?;
+        position.check_integer("the position")?;
+        if position.len() != 1 {
+            return Err(format!("the position must be one integer, not {position}"));
+        }
+        let (shape, block) = (&target.shape, &inputs[2].shape);
+        if !axes::agree_beside(axis, shape, block) || block[axis] > shape[axis] {
+            return Err(format!("a block of shape {block:?} does not fit along axis {axis} of {shape:?}"));
+        }
+        Ok([target.clone()])
+    }
+
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        Ok([self.evaluate_part(inputs, 0, result.shape[self.0])?])
+    }
+}

@@ -1,0 +1,177 @@
+//! Convolution as an implicit GEMM: a matmul whose first loader reads the windows of an image with its channels last.
+
+use std::ops::Range;
+
+use super::launch::{Launches, Site, Windows, narrow_image};
+use super::matmul::{BatchedGemm, multiply};
+use super::pool::Pooling;
+use super::schedule::{Node, Operand};
+use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
+use crate::error::Result;
+use crate::ir::{
+    Array, Checked, Conv, ConvTranspose, Function, Reduction, TensorType, Value, Window, WindowAxis, axes, convolve,
+};
+use crate::ops::Border;
+use crate::tensor::{Scalar, checked_len};
+
+/// The most taps times channels, up to which the loader can divide by multiplying.
+const DEEPEST_WINDOW: usize = 1 << 20;
+
+/// The result is a view of an array whose channels come last, so a network converts its image only once.
+pub(super) fn lower(
+    cx: &mut Lowering,
+    Conv(window): &Conv,
+    inputs: &[Operand],
+    result: &TensorType,
+) -> Result<Operand> {
+    let (shape, filter) = (inputs[0].shape(), inputs[1].shape());
+    let (batch, channels, filters, depth, taps) =
+        (shape[0], shape[1], filter[0], filter[1], filter[2..].iter().product());
+    let ((window, positions), groups) = (cx.check(window.over(shape, &filter[2..]))?, channels / depth);
+    let order = axes::moving(1, shape.len() - 1, shape.len());
+    let (image, weight) = (inputs[0].permuted(&order), &inputs[1..]);
+    let result = TensorType::new(result.dtype, [&[batch], &positions[..], &[filters]].concat());
+    let with_channels = |channels: &[usize]| [&[batch], &shape[2..], channels].concat();
+    let precomputed = |cx: &mut Lowering, weight: &Operand| {
+        let weight = cx.contiguous(weight);
+        cx.view(&weight, &crate::ir::View::Precomputed)
+    };
+
+    let is_pointwise =
+        taps == 1 && positions == shape[2..] && window.iter().all(|own| (own.stride, own.before) == (1, 0));
+    let convolved = if is_pointwise && groups == 1 {
+        cx.expand(&[&[image], weight].concat(), &|x| {
+            let rows = x[0].reshape([batch, positions.iter().product(), channels]);
+            Ok(rows.matmul(x[1].reshape([filters, channels]).transpose(0, 1)).reshape(&result.shape))
+        })?
+    } else if depth == 1 && groups > 1 {
+        let weight = cx.reshape(&weight[0], &[filters, taps]).permuted(&[1, 0]);
+        let weight = precomputed(cx, &weight);
+        let repeated = cx.expand(&[image], &|x| {
+            Ok(x[0]
+                .unsqueeze(-1)
+                .broadcast_to(with_channels(&[channels, filters / groups]))
+                .reshape(with_channels(&[filters])))
+        })?;
+        cx.push(Pooling { reduction: Reduction::Sum, window }, &[repeated, weight], &result)
+    } else {
+        // The loader takes whole vectors of channels, side by side in memory.
+        let spare = depth.next_multiple_of(4) - depth;
+        let image = if image.layout.strides.last() == Some(&1) { image } else { cx.contiguous(&image) };
+        let image = cx.expand(&[image], &|x| {
+            let padded = x[0].reshape(with_channels(&[groups, depth])).pad(-1, 0, spare, Border::Zeros);
+            Ok(padded.reshape(with_channels(&[groups * (depth + spare)])))
+        })?;
+        let weight = cx.expand(weight, &|x| {
+            Ok(x[0].reshape([groups, filters / groups, depth, taps]).permute([0, 3, 2, 1]).pad(
+                2,
+                0,
+                spare,
+                Border::Zeros,
+            ))
+        })?;
+        let weight = precomputed(cx, &weight);
+        let weight = cx.reshape(&weight, &[groups, taps * (depth + spare), filters / groups]);
+        cx.push(ImplicitGemm(window), &[image, weight], &result)
+    };
+    Ok(convolved.unpermuted(&order))
+}
+
+pub(super) fn lower_transposed(cx: &mut Lowering, op: &ConvTranspose, inputs: &[Operand]) -> Result<Operand> {
+    cx.expand(inputs, &|x| by_phases(x[0], x[1], op))
+}
+
+/// With a stride of `s`, every `s`th result meets the same taps. Each such *phase* is an ordinary
+/// convolution, so one with `s` times the filters does no work on inserted zeros.
+fn by_phases<'g>(
+    image: Value<'g>,
+    weight: Value<'g>,
+    &ConvTranspose { groups, ref window }: &ConvTranspose,
+) -> Checked<Value<'g>> {
+    let (shape, filter) = (image.shape(), weight.shape());
+    let (window, axes) = (window.axes(&filter[2..])?, shape.len() - 2);
+    let (depth, filters) = (shape[1] / groups, filter[1]);
+    let mut weight = weight.reshape([&[groups, depth], &filter[1..]].concat());
+    let (mut inner, mut kept) = (Window::default(), Vec::new());
+    for (axis, &(along, after)) in window.iter().enumerate() {
+        // Axis 3 holds this axis's taps. They leave it as a last axis of taps and a first one of phases.
+        let (size, taps) = (shape[2 + axis] as isize, along.reach().div_ceil(along.stride));
+        let mut spaced =
+            weight.move_axis(3 + axis as isize, -1).unsqueeze(-1).pad(-1, 0, along.dilation - 1, Border::Zeros);
+        let leading = spaced.shape().into_iter().take(2 + axes + axis).collect::<Vec<_>>();
+        spaced = spaced.reshape([&leading[..], &[along.taps * along.dilation]].concat()).slice(-1, ..along.reach());
+        spaced = spaced.pad(-1, 0, taps * along.stride - along.reach(), Border::Zeros);
+        let split = spaced.reshape([&leading[..], &[taps, along.stride]].concat());
+        weight = split.step_by(-2, -1).move_axis(-1, 1 + axis as isize);
+
+        let stride = along.stride as isize;
+        let (start, end) = (along.before, (size - 1) * stride + along.reach() as isize - after);
+        let (first, last) = (start.div_euclid(stride), (end - 1).div_euclid(stride));
+        inner.before.push(taps as isize - 1 - first);
+        inner.after.push(last + 1 - size);
+        kept.push(start - first * stride..end - first * stride);
+    }
+    let phases: Vec<usize> = window.iter().map(|(along, _)| along.stride).collect();
+    let taps: Vec<usize> = window.iter().map(|(along, _)| along.reach().div_ceil(along.stride)).collect();
+    let all_filters = checked_len(&[&[groups, filters], &phases[..]].concat())?;
+    let weight =
+        weight.transpose(1 + axes as isize, 2 + axes as isize).reshape([&[all_filters, depth], &taps[..]].concat());
+    let convolved = image.conv(weight.precomputed(), &inner).move_axis(1, -1);
+
+    let blocks: Vec<usize> = (0..axes).map(|axis| convolved.dim(1 + axis as isize)).collect();
+    let mut woven = convolved.reshape([&shape[..1], &blocks, &[groups], &phases, &[filters]].concat());
+    for axis in 0..axes as isize {
+        woven = woven.move_axis(2 + axes as isize + axis, 2 + 2 * axis);
+    }
+    let sizes: Vec<usize> = blocks.iter().zip(&phases).map(|(blocks, phases)| blocks * phases).collect();
+    let whole = woven.reshape([&shape[..1], &sizes, &[groups * filters]].concat()).move_axis(-1, 1);
+    Ok(kept.into_iter().zip(2..).fold(whole, |result, (range, axis)| result.slice(axis, range)))
+}
+
+/// Windows of `[batch, positions.., groups * channels]`, times `[groups, taps * channels, n]`. It gives
+/// `[batch, positions.., groups * n]`. A group's channels are a multiple of four.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct ImplicitGemm(Vec<WindowAxis>);
+
+impl Kernel for ImplicitGemm {
+    fn properties(&self, node: &Node) -> Properties {
+        let k = node.inputs[1].dim_from_last(1);
+        Properties {
+            flops: 2 * node.len() as u64 * k as u64,
+            fusion: Fusion::Elements,
+            stores_into_state: false,
+            extra_bindings: 0,
+            dtypes: Dtypes::TensorCores,
+            reads_views: true,
+            summed_terms: k,
+            range_fault: None,
+        }
+    }
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        let gemm = BatchedGemm::conv(Windows::new(site, &self.0, site.input(1).layout.shape[0]), site.input(1));
+        match gemm.k {
+            ..=DEEPEST_WINDOW => multiply(site, "conv", gemm, None),
+            k => Err(site.unsupported(format!("a filter of {k} elements is past the limit of {DEEPEST_WINDOW}"))),
+        }
+    }
+
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
+        Ok(convolve(&self.0, &inputs[0], &inputs[1].move_axis(1, 2), &result.shape))
+    }
+
+    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize> {
+        if input == 1 { (axis == 2).then_some(node.shape.len() - 1) } else { (axis == 0).then_some(0) }
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        let is_within_group = axis + 1 < node.shape.len() || node.inputs[1].shape()[0] == 1;
+        let mut part = is_within_group.then(|| node.narrowed(axis, range.clone()))?;
+        part.op = Self(narrow_image(&mut part, &self.0, axis, range)).into();
+        Some(part)
+    }
+
+    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
+        None
+    }
+}

@@ -1,0 +1,9 @@
+//! What kernels know of a device, as plain data, so that planning needs no adapter.
+
+mod capabilities;
+mod choices;
+mod storage;
+
+pub(crate) use capabilities::{Capabilities, Cooperative};
+pub(crate) use choices::{Choices, Decision, rounded};
+pub(crate) use storage::{BUNDLE, Form, Storage};

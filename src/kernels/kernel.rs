@@ -1,0 +1,78 @@
+//! All that the passes, the planner and the checker may ask of a kernel. Nothing here has a default.
+
+use std::ops::Range;
+
+use super::launch::{Launches, Site};
+use super::schedule::Node;
+use crate::error::Result;
+use crate::ir::{Array, Checked, Function, TensorType};
+use crate::tensor::Scalar;
+
+/// `node` is always the node of the schedule that has this kernel.
+pub(crate) trait Kernel {
+    fn properties(&self, node: &Node) -> Properties;
+
+    /// The shaders, grids and uniforms that compute a node of at least one element.
+    fn launches(&self, site: &Site) -> Result<Launches>;
+
+    /// What it computes before its epilogue, on the host. That folds small constants, and serves `Session::check`.
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>>;
+
+    // The rest say how it is split, where a tensor is larger than one binding.
+
+    /// The axis of the result that runs along an axis of an input, if each can be cut where the other is.
+    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize>;
+
+    /// The node that gives one range of an axis of the result, if there is one. See [`Node::narrowed`].
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node>;
+
+    /// For an axis of an input that it sums over or picks from: the node that takes only one range of it, and the
+    /// function that joins the results of such nodes.
+    fn partial(&self, node: &Node, input: usize, axis: usize, range: Range<usize>) -> Option<(Node, Function)>;
+}
+
+pub(crate) struct Properties {
+    /// The arithmetic that the result needs, for a profile. A multiply-add is two, and any other function is one.
+    pub flops: u64,
+    pub fusion: Fusion,
+    /// Whether it may store its result straight into a state, as the block of an update.
+    pub stores_into_state: bool,
+    /// The storage buffers that it may bind beside its operands and its result, such as the status word.
+    pub extra_bindings: usize,
+    pub dtypes: Dtypes,
+    /// Whether its loaders take strided views and packed weights. If not, those are copied first.
+    pub reads_views: bool,
+    /// The terms in the sum that gives one element, whose rounding the checker allows for. 0 if it is no such sum.
+    pub summed_terms: usize,
+    /// For a kernel that takes positions as data: what is wrong when it reports one as out of range.
+    pub range_fault: Option<String>,
+}
+
+/// Which elementwise work may become its epilogue.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fusion {
+    None,
+    /// That on each element alone.
+    Elements,
+    /// Also that on an element and its neighbour, since each thread ends with two or four of them.
+    Pairs,
+}
+
+impl Fusion {
+    pub fn pairs_if(has_pairs: bool) -> Self {
+        if has_pairs { Self::Pairs } else { Self::Elements }
+    }
+}
+
+/// What the passes may do about its dtypes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dtypes {
+    /// It reads and writes any, so its result may be stored as f16 for a matmul that follows.
+    Any,
+    /// The same, but it has no f64 form, so f64 is cast to f32 and back.
+    NoF64,
+    /// As `NoF64`, and it is faster with operands of f16.
+    TensorCores,
+    /// They stay as they are.
+    Fixed,
+}

@@ -1,0 +1,85 @@
+//! Windows over an image: see `shaders/parts/window.wgsl`.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::{BufferView, Launch, Site};
+use crate::ir::WindowAxis;
+use crate::kernels::schedule::Node;
+
+pub(crate) struct Windows {
+    /// `[batch, positions.., channels]`.
+    pub image: BufferView,
+    /// The channels in one group.
+    pub depth: usize,
+    axes: Vec<WindowAxis>,
+    /// The batch, then the windows on each axis.
+    counts: Vec<usize>,
+}
+
+impl Windows {
+    pub fn new(site: &Site, axes: &[WindowAxis], groups: usize) -> Self {
+        let (image, counts) = (site.input(0), site.node.shape[..=axes.len()].to_vec());
+        Self { depth: image.layout.shape[axes.len() + 1] / groups, image, axes: axes.to_vec(), counts }
+    }
+
+    pub fn count(&self) -> usize {
+        self.counts.iter().product()
+    }
+
+    pub fn taps(&self) -> usize {
+        self.axes.iter().fold(1, |taps, along| taps.saturating_mul(along.taps))
+    }
+
+    /// The size and stride of the last axis.
+    pub fn channels(&self) -> (usize, isize) {
+        self.image.layout.axes().next_back().expect("an image has channels")
+    }
+
+    pub fn has_vectors(&self, width: usize) -> bool {
+        let (pixels, _) = self.image.layout.split_at(self.counts.len());
+        self.channels().1 == 1 && self.depth.is_multiple_of(width) && pixels.is_aligned(width)
+    }
+
+    pub fn pass_to(&self, launch: &mut Launch) {
+        let (image, reciprocal) = (&self.image.layout, |n: usize| (1.0 / n as f32).to_bits() as usize);
+        launch.define("axes", self.axes.len());
+        launch.uniform("depth", self.depth);
+        launch.uniform("per_depth", reciprocal(self.depth));
+        launch.uniform("image_start", image.offset);
+        launch.stride("image_step", image.strides[0]);
+        for (inner, (index, along)) in self.axes.iter().enumerate().rev().enumerate() {
+            launch.uniform(format!("windows{inner}"), self.counts[1 + index]);
+            launch.uniform(format!("image_size{inner}"), image.shape[1 + index]);
+            launch.stride(format!("image_step{inner}"), image.strides[1 + index]);
+            launch.uniform(format!("taps{inner}"), along.taps);
+            launch.uniform(format!("per_taps{inner}"), reciprocal(along.taps));
+            launch.uniform(format!("stride{inner}"), along.stride);
+            launch.uniform(format!("dilation{inner}"), along.dilation);
+            launch.stride(format!("before{inner}"), along.before);
+        }
+    }
+}
+
+/// Cuts the image of a node with these `axes` of a window down to what the windows in one range of an axis reach. A node
+/// that has been [narrowed](Node::narrowed) to that range then computes them.
+pub(crate) fn narrow_image(part: &mut Node, axes: &[WindowAxis], axis: usize, range: Range<usize>) -> Vec<WindowAxis> {
+    let mut axes = axes.to_vec();
+    if (1..=axes.len()).contains(&axis) && !range.is_empty() {
+        // It keeps at least one element.
+        let (along, image) = (&mut axes[axis - 1], &mut part.inputs[0]);
+        let inside = |position: isize| position.clamp(0, image.shape()[axis] as isize - 1);
+        let first = along.position(range.start, 0);
+        let (start, last) = (inside(first), inside(along.position(range.end - 1, along.taps - 1)));
+        *image = image.narrowed(axis, start as usize..last as usize + 1);
+        along.before = start - first;
+    }
+    axes
+}
+
+impl fmt::Display for Windows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let taps: Vec<String> = self.axes.iter().map(|along| along.taps.to_string()).collect();
+        write!(f, "windows of {}", taps.join("x"))
+    }
+}

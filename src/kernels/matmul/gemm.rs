@@ -1,0 +1,140 @@
+//! A batched matmul, in the form that the shaders take.
+
+use std::fmt;
+
+use super::FEW_ROWS;
+use crate::kernels::device::rounded;
+use crate::kernels::launch::{BufferView, Windows};
+use crate::tensor::{DType, Layout};
+
+pub(in crate::kernels) struct BatchedGemm {
+    pub a: GemmOperand,
+    pub b: GemmOperand,
+    pub k: usize,
+    /// How far the result's index moves from one matrix of the batch to the next.
+    pub batch_step: usize,
+}
+
+/// One operand. Its *outer* axis is the one that the result keeps.
+pub(in crate::kernels) struct GemmOperand {
+    pub view: BufferView,
+    /// Where each matrix of the batch starts.
+    pub batch: Layout,
+    pub size: usize,
+    pub outer_stride: isize,
+    k: usize,
+    pub k_stride: isize,
+    /// How far the result's index moves along the outer axis.
+    pub result_step: usize,
+    /// For a convolution's image: the outer axis counts its windows, and k their taps and channels.
+    pub windows: Option<Windows>,
+}
+
+impl BatchedGemm {
+    pub fn new(a: BufferView, b: BufferView) -> Self {
+        let (mut a, mut b) = (GemmOperand::new(a, 0), GemmOperand::new(b, 1));
+        // A batch that shares its right side is one product with more rows.
+        let rows = a.view.layout.split_at(a.view.layout.rank() - 1).0.merged();
+        if b.batch.distinct_len() == 1 && rows.rank() == 1 {
+            (a.size, a.outer_stride) = (rows.shape[0], rows.strides[0]);
+            a.batch = Layout::from_axes([], a.batch.offset);
+            b.batch = Layout::from_axes([], b.batch.offset);
+        }
+        a.result_step = b.size;
+        let batch_step = a.size * b.size;
+        Self::of(a, b, batch_step)
+    }
+
+    /// The groups are the batch.
+    pub fn conv(windows: Windows, weight: BufferView) -> Self {
+        let (b, image) = (GemmOperand::new(weight, 1), windows.image.clone());
+        let (groups, (_, channel_stride)) = (b.batch.len(), windows.channels());
+        let a = GemmOperand {
+            batch: Layout::from_axes([(groups, windows.depth as isize * channel_stride)], 0),
+            view: image,
+            size: windows.count(),
+            outer_stride: 0,
+            k: b.k,
+            k_stride: channel_stride,
+            result_step: groups * b.size,
+            windows: Some(windows),
+        };
+        let batch_step = b.size;
+        Self::of(a, b, batch_step)
+    }
+
+    /// Few columns become few rows.
+    fn of(mut a: GemmOperand, mut b: GemmOperand, batch_step: usize) -> Self {
+        if b.size <= FEW_ROWS && b.size < a.size {
+            std::mem::swap(&mut a, &mut b);
+        }
+        Self { k: a.k, a, b, batch_step }
+    }
+
+    /// Whether one side is f16, and the other is too or is a packed weight.
+    pub fn is_half(&self) -> bool {
+        let operands = [&self.a.view, &self.b.view];
+        operands.iter().any(|operand| operand.dtype() == DType::F16)
+            && operands.iter().all(|operand| operand.dtype().size() == 2 || operand.storage.blocks().is_some())
+    }
+
+    pub fn has_blocks(&self) -> bool {
+        [&self.a, &self.b].iter().any(|operand| operand.view.storage.blocks().is_some())
+    }
+
+    pub fn batches(&self) -> usize {
+        self.a.batch.len()
+    }
+
+    /// The tiles that cover the whole batch.
+    pub fn tiles(&self, (rows, columns): (usize, usize)) -> usize {
+        self.batches() * self.a.size.div_ceil(rows) * self.b.size.div_ceil(columns)
+    }
+}
+
+/// Its name as a problem of a tuning.
+impl fmt::Display for BatchedGemm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { a, b, k, .. } = self;
+        let [a_form, b_form] = [a, b].map(|operand| match operand.runs_along_k() {
+            _ if operand.windows.is_some() => "windows",
+            along_k if !operand.has_vectors(along_k, 4) => "ragged",
+            true => "rows",
+            false => "columns",
+        });
+        write!(f, "{} {a_form} by {} {b_form}, ", a.view.storage, b.view.storage)?;
+        write!(f, "{} of {}x{k}x{}", rounded(self.batches()), rounded(a.size), b.size)
+    }
+}
+
+impl GemmOperand {
+    /// `outer` is which of the matrix's two axes the result keeps.
+    fn new(view: BufferView, outer: usize) -> Self {
+        let (batch, Layout { shape, strides, .. }) = view.layout.split_at(view.layout.rank() - 2);
+        Self {
+            view,
+            batch,
+            size: shape[outer],
+            outer_stride: strides[outer],
+            k: shape[1 - outer],
+            k_stride: strides[1 - outer],
+            result_step: 1,
+            windows: None,
+        }
+    }
+
+    /// Whether neighbours in memory are neighbours in k, rather than on the outer axis.
+    pub fn runs_along_k(&self) -> bool {
+        self.windows.is_some() || self.size == 1 || self.k > 1 && self.k_stride.abs() <= self.outer_stride.abs()
+    }
+
+    pub fn has_vectors(&self, along_k: bool, width: usize) -> bool {
+        if let Some(windows) = &self.windows {
+            return windows.has_vectors(width);
+        }
+        let (outer, k) = ((self.size, self.outer_stride), (self.k, self.k_stride));
+        let ((size, stride), across) = if along_k { (k, outer) } else { (outer, k) };
+        let lines = Layout::from_axes(self.batch.axes().chain([across]), self.batch.offset);
+        stride == 1 && size.is_multiple_of(width) && lines.is_aligned(width)
+    }
+}

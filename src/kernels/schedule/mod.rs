@@ -1,0 +1,242 @@
+//! The schedule: how a logical graph is computed. A node is one kernel, with all that is fused into it, and an edge is
+//! a strided view of a node's array.
+
+mod expr;
+mod host;
+mod node;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+
+pub(crate) use self::expr::{Expr, Step, Term};
+pub(crate) use self::node::{Derived, Epilogue, Node, Operand};
+use super::Op;
+use crate::ir::{Argument, Function, Labels, NodeId, Origin, Port};
+use crate::tensor::{DType, Layout};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Output {
+    pub port: Port,
+    /// One, unless the output is too large for a binding.
+    pub pieces: Vec<Operand>,
+}
+
+/// What a piece of a state holds once the run is over.
+#[derive(Clone, Debug)]
+pub(crate) struct Assignment {
+    pub state: usize,
+    pub piece: usize,
+    pub value: Operand,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Schedule {
+    /// Each node comes after those that it reads.
+    pub nodes: Vec<Node>,
+    pub inputs: Vec<Port>,
+    pub states: Vec<Port>,
+    pub outputs: Vec<Output>,
+    pub assignments: Vec<Assignment>,
+    pub labels: Labels,
+    /// Whether products of f32 may be done on f16.
+    pub half_precision: bool,
+}
+
+impl Schedule {
+    pub fn push(&mut self, node: Node) -> Operand {
+        let layout = Layout::contiguous(&node.shape);
+        self.nodes.push(node);
+        Operand { node: self.nodes.len() - 1, layout }
+    }
+
+    pub fn dtype(&self, operand: &Operand) -> DType {
+        self.nodes[operand.node].dtype
+    }
+
+    pub fn is_whole(&self, operand: &Operand) -> bool {
+        operand.layout.is_whole(self.nodes[operand.node].len())
+    }
+
+    pub fn copy(&mut self, operand: &Operand, origin: Origin) -> Operand {
+        self.push(Node::copy(operand, self.dtype(operand), origin))
+    }
+
+    /// A view if strides can say it, and otherwise a copy.
+    pub fn reshape(&mut self, x: &Operand, shape: &[usize], origin: Origin) -> Operand {
+        let view = x.layout.reshaped(shape).map(|layout| x.viewed(layout));
+        view.unwrap_or_else(|| self.copy(x, origin).viewed(Layout::contiguous(shape)))
+    }
+
+    /// Puts `node` in the place of another, and of all the work between that one and the new node's operands.
+    pub fn fuse(&mut self, id: NodeId, mut node: Node) {
+        let (mut taken, mut waiting) = (BTreeSet::new(), vec![id]);
+        while let Some(own) = waiting.pop() {
+            let is_kept = !self.nodes[own].is_computed() || node.operands().any(|operand| operand.node == own);
+            if !is_kept && taken.insert(own) {
+                waiting.extend(self.nodes[own].operands().map(|operand| operand.node));
+            }
+        }
+        node.fused = taken.into_iter().flat_map(|own| self.nodes[own].origins()).collect();
+        self.nodes[id] = node;
+    }
+
+    /// Applies `function` to arguments of one shape, and gives a result of `dtype`.
+    ///
+    /// The result lies in memory as its largest argument does. So an image that a convolution has
+    /// left with its channels last stays so until the next one.
+    pub fn apply(
+        &mut self,
+        function: Function,
+        arguments: &[Argument<Operand>],
+        dtype: DType,
+        origin: Origin,
+    ) -> Operand {
+        let (mut expr, mut inputs) = (Expr::default(), Vec::new());
+        let steps = arguments.iter().map(|argument| match argument {
+            Argument::Tensor(operand) => {
+                inputs.push(operand.clone());
+                expr.push(Term::Input(inputs.len() - 1), self.dtype(operand))
+            }
+            Argument::Number(value, dtype) => expr.push_scalar(*value, *dtype),
+        });
+        let steps = steps.collect();
+        expr.push(Term::Apply(function, steps), dtype);
+        let order = memory_order(&inputs);
+        inputs.iter_mut().for_each(|input| input.layout = input.layout.permuted(&order));
+        let shape = inputs.first().map_or(Vec::new(), |input| input.shape().to_vec());
+        let result = self.push(Node::new(Op::Map(expr), inputs, dtype, &shape, origin));
+        result.viewed(result.layout.unpermuted(&order))
+    }
+
+    pub fn cast(&mut self, operand: Operand, dtype: DType, origin: Origin) -> Operand {
+        if self.dtype(&operand) == dtype {
+            return operand;
+        }
+        self.apply(Function::Cast, &[Argument::Tensor(operand)], dtype, origin)
+    }
+
+    /// For each node, whether it is made of constants alone.
+    pub fn constants(&self) -> Vec<bool> {
+        let mut constant = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let varies = matches!(node.op, Op::Input { .. } | Op::State { .. });
+            constant.push(!varies && node.operands().all(|operand| constant[operand.node]));
+        }
+        constant
+    }
+
+    /// Whether it assigns any state but the count of runs that random numbers follow, which is sound after any run.
+    pub fn assigns_users_state(&self) -> bool {
+        self.assignments.iter().any(|assignment| self.states[assignment.state].name != crate::ops::RUNS)
+    }
+
+    /// All that outlives a run: assignments first, then outputs.
+    pub fn results(&self) -> impl Iterator<Item = &Operand> {
+        let assigned = self.assignments.iter().map(|assignment| &assignment.value);
+        assigned.chain(self.outputs.iter().flat_map(|output| &output.pieces))
+    }
+
+    fn results_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
+        let assigned = self.assignments.iter_mut().map(|assignment| &mut assignment.value);
+        assigned.chain(self.outputs.iter_mut().flat_map(|output| &mut output.pieces))
+    }
+
+    /// How many operands and results read each node.
+    pub fn use_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.nodes.len()];
+        for operand in self.nodes.iter().flat_map(Node::operands).chain(self.results()) {
+            counts[operand.node] += 1;
+        }
+        counts
+    }
+
+    /// Builds the schedule anew. `replace` gets each node with its old id and its new operands,
+    /// and gives a view with the same elements in the same order.
+    pub fn rebuild(&mut self, mut replace: impl FnMut(&mut Self, NodeId, Node) -> Operand) {
+        let mut moved: Vec<Operand> = Vec::with_capacity(self.nodes.len());
+        for (id, mut node) in std::mem::take(&mut self.nodes).into_iter().enumerate() {
+            node.operands_mut().for_each(|operand| self.follow(operand, &mut moved[operand.node]));
+            moved.push(replace(self, id, node));
+        }
+        self.change_results(|schedule, result| schedule.follow(result, &mut moved[result.node]));
+    }
+
+    /// `change` may add nodes.
+    pub fn change_results(&mut self, mut change: impl FnMut(&mut Self, &mut Operand)) {
+        let mut results: Vec<Operand> = self.results().cloned().collect();
+        results.iter_mut().for_each(|result| change(self, result));
+        self.results_mut().zip(results).for_each(|(old, new)| *old = new);
+    }
+
+    /// Turns a view of an array into a view of where that array now lies, which is copied if strides
+    /// cannot say that.
+    pub fn follow(&mut self, operand: &mut Operand, array: &mut Operand) {
+        if array.layout.offset != 0 || !array.layout.is_whole(array.layout.len()) {
+            match operand.layout.through(&array.layout).and_then(|layout| layout.reshaped(operand.shape())) {
+                Some(layout) => operand.layout = layout,
+                None => *array = self.copy(array, self.nodes[array.node].origin),
+            }
+        }
+        operand.node = array.node;
+    }
+
+    /// Drops the nodes that are not `live`, which no live node or result may read. Gives the new ids.
+    pub fn retain(&mut self, live: &[bool]) -> Vec<NodeId> {
+        let counted = |count: &mut usize, &live: &bool| Some(std::mem::replace(count, *count + usize::from(live)));
+        let (moved, mut live) = (live.iter().scan(0, counted).collect::<Vec<NodeId>>(), live.iter());
+        self.nodes.retain(|_| live.next() == Some(&true));
+        self.nodes.iter_mut().flat_map(Node::operands_mut).for_each(|operand| operand.node = moved[operand.node]);
+        self.results_mut().for_each(|result| result.node = moved[result.node]);
+        moved
+    }
+
+    /// Forgets the inputs that no node reads.
+    pub fn drop_unread_inputs(&mut self) {
+        let mut kept = vec![None; self.inputs.len()];
+        let inputs = std::mem::take(&mut self.inputs);
+        for node in &mut self.nodes {
+            if let Op::Input { index, .. } = &mut node.op {
+                *index = *kept[*index].get_or_insert_with(|| {
+                    self.inputs.push(inputs[*index].clone());
+                    self.inputs.len() - 1
+                });
+            }
+        }
+    }
+
+    /// For each node, whether it is one of `roots` or is read on the way to one.
+    pub fn needed_by(&self, roots: impl Iterator<Item = NodeId>) -> Vec<bool> {
+        let mut needed = vec![false; self.nodes.len()];
+        roots.for_each(|root| needed[root] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if needed[id] {
+                node.operands().for_each(|operand| needed[operand.node] = true);
+            }
+        }
+        needed
+    }
+
+    /// A schedule that computes `operand` alone, and assigns nothing.
+    pub fn extract(&self, operand: &Operand) -> Self {
+        let mut needed = BTreeSet::new();
+        let mut waiting = vec![operand.node];
+        while let Some(id) = waiting.pop() {
+            if needed.insert(id) {
+                waiting.extend(self.nodes[id].operands().map(|operand| operand.node));
+            }
+        }
+        let moved: HashMap<NodeId, NodeId> = needed.iter().copied().zip(0..).collect();
+        let mut nodes: Vec<Node> = needed.iter().map(|&id| self.nodes[id].clone()).collect();
+        nodes.iter_mut().flat_map(Node::operands_mut).for_each(|operand| operand.node = moved[&operand.node]);
+
+        let port = Port { name: "value".into(), dtype: self.dtype(operand), shape: operand.shape().to_vec() };
+        let pieces = vec![Operand { node: moved[&operand.node], layout: operand.layout.clone() }];
+        Self { nodes, outputs: vec![Output { port, pieces }], labels: self.labels.clone(), ..Self::default() }
+    }
+}
+
+/// The order in memory of the axes of the largest of some operands of one rank.
+pub(super) fn memory_order(operands: &[Operand]) -> Vec<usize> {
+    let largest = operands.iter().min_by_key(|operand| Reverse(operand.layout.distinct_len()));
+    largest.map_or(Vec::new(), |operand| operand.layout.memory_order())
+}

@@ -1,0 +1,82 @@
+//! Writes a block over an array, at a position that is data. For a state, that is done in place.
+
+use std::ops::Range;
+
+use super::launch::{Destination, Launch, Launches, Site, THREADS};
+use super::schedule::{Node, Operand};
+use super::shader::{register, template};
+use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
+use crate::error::Result;
+use crate::ir::{Array, Checked, Function, TensorType, Update, axes};
+use crate::tensor::Scalar;
+
+pub(super) fn lower(cx: &mut Lowering, &Update(axis): &Update, inputs: &[Operand], result: &TensorType) -> Operand {
+    cx.push(BlockUpdate { axis, first: 0, extent: result.shape[axis] }, inputs, result)
+}
+
+/// Its inputs are the target, the position and the block. The target holds an axis of `extent` from `first` on, and the
+/// rest of the block is left out.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct BlockUpdate {
+    pub axis: usize,
+    pub first: usize,
+    pub extent: usize,
+}
+
+impl BlockUpdate {
+    /// What a kernel binds further, to store its result as the block of an update: the position and the status word.
+    pub const BINDINGS_OF_SHIFT: usize = 2;
+}
+
+impl Kernel for BlockUpdate {
+    fn properties(&self, node: &Node) -> Properties {
+        let whole = axes::resized(&node.shape, self.axis, self.extent);
+        Properties {
+            flops: 0,
+            fusion: Fusion::None,
+            stores_into_state: false,
+            extra_bindings: 1,
+            dtypes: Dtypes::Fixed,
+            reads_views: true,
+            summed_terms: 0,
+            range_fault: Some(Update(self.axis).misfit(node.inputs[2].shape(), &whole)),
+        }
+    }
+
+    fn launches(&self, site: &Site) -> Result<Launches> {
+        let (block, (place, shift)) = (site.input(2), site.place_of_block(site.id, true));
+        let (axis, len) = (self.axis, block.layout.len());
+        // An empty block's position is checked too.
+        let groups = len.div_ceil(THREADS).max(1);
+        let mut launch = Launch::new(template!("update"), site.summary_on(place.dtype(), axis), groups, len, 2);
+        launch.define("index_type", register(shift.position.dtype()));
+        launch.uniform("len", len);
+        launch.uniform("first_row", self.first);
+        launch.uniform("rows", site.node.shape[axis]);
+        launch.uniform("block_rows", block.layout.shape[axis]);
+        launch.shift_by(&shift);
+        launch.read("block", &block, 1);
+        launch.locate("block", &block.layout);
+        launch.write(&place, 1);
+        launch.locate("output", &place.layout);
+        let copy = (site.destination == Destination::Own).then(|| super::map::copy(site, &site.node.inputs[0]));
+        Ok(copy.into_iter().chain([launch]).into())
+    }
+
+    fn reference(&self, inputs: &[Array], _: &TensorType) -> Checked<Vec<Scalar>> {
+        Update(self.axis).evaluate_part(inputs, self.first, self.extent)
+    }
+
+    fn result_axis(&self, _: &Node, input: usize, axis: usize) -> Option<usize> {
+        (input == 0 || input == 2 && axis != self.axis).then_some(axis)
+    }
+
+    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+        let first = self.first + if axis == self.axis { range.start } else { 0 };
+        Some(Node { op: Self { first, ..*self }.into(), ..node.narrowed(axis, range) })
+    }
+
+    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
+        None
+    }
+}

@@ -1,0 +1,43 @@
+//! Attention with its scores stored, for heads that flash attention cannot take and for callers who want them.
+
+use crate::ir::{Causal, ScaledDotProduct, Value};
+use crate::tensor::DType;
+
+impl ScaledDotProduct {
+    /// The whole f32 matrices: the scores, the masked scores, and the weights. `inputs` are the operation's.
+    pub fn matrices<'g>(&self, inputs: &[Value<'g>]) -> [Value<'g>; 3] {
+        let (queries, keys, (mask, position)) = (inputs[0], inputs[1], self.mask_and_position(inputs));
+        let (g, hidden, (m, n)) = (queries.graph(), f32::NEG_INFINITY, (queries.dim(-2), keys.dim(-2)));
+        let keys = for_each_head(keys, queries).cast(DType::F32).transpose(-2, -1);
+        let scores = queries.cast(DType::F32).matmul(keys) * self.scale;
+        let scores = self.softcap.map_or(scores, |softcap| (scores / softcap).tanh() * softcap);
+        let masked = match mask.copied() {
+            Some(sees) if sees.dtype() == DType::Bool => sees.select(scores, hidden),
+            Some(bias) => scores + bias.cast(DType::F32),
+            None => scores,
+        };
+        let sees = |Causal { offset, window, .. }| {
+            let own = g.arange(m).unsqueeze(1).cast(DType::I64) + offset as i64;
+            let own = position.map_or(own, |position| own + position.reshape([]).cast(DType::I64));
+            let age = own - g.arange(n).cast(DType::I64);
+            age.greater_equal(0) & age.less(window.map_or(i64::MAX, |keys| keys as i64))
+        };
+        let masked = self.causal.map_or(masked, |causal| sees(causal).select(masked, hidden));
+        [scores, masked, masked.max(-1).unsqueeze(-1).equal(hidden).select(0.0, masked.softmax(-1))]
+    }
+
+    pub fn unfused<'g>(&self, inputs: &[Value<'g>]) -> Value<'g> {
+        let ([.., weights], dtype) = (self.matrices(inputs), inputs[0].dtype());
+        weights.cast(dtype).matmul(for_each_head(inputs[2].cast(dtype), inputs[0]))
+    }
+}
+
+/// Keys or values, with each head repeated for the queries that share it.
+fn for_each_head<'g>(shared: Value<'g>, queries: Value<'g>) -> Value<'g> {
+    let mut shape = shared.shape();
+    let Some(heads) = shape.len().checked_sub(3).filter(|&heads| shape[heads] > 0) else { return shared };
+    let group = queries.dim(-3) / shape[heads];
+    let repeated = shared.unsqueeze(-3).broadcast_to([&shape[..=heads], &[group], &shape[heads + 1..]].concat());
+    shape[heads] *= group;
+    repeated.reshape(shape)
+}
