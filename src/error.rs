@@ -1,6 +1,7 @@
 //! The one error type.
 
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -41,7 +42,7 @@ pub enum Error {
     #[non_exhaustive]
     Data { node: String, reason: String },
 
-    /// An earlier run failed after it had begun to write the session's [state](crate::Graph::state).
+    /// An earlier run failed after it had begun to write the session's [`State`](crate::State).
     /// [`reset_state`](crate::Session::reset_state) lets it run again.
     #[error("the state must be reset, because a run that failed left it half updated. That run's error: {cause}")]
     #[non_exhaustive]
@@ -106,8 +107,33 @@ pub enum Error {
 
 impl Error {
     /// An error for a source to return, as when an input is longer than its model allows.
-    pub fn custom(reason: impl std::fmt::Display) -> Self {
+    pub fn custom(reason: impl Display) -> Self {
         Self::Custom { reason: reason.to_string() }
+    }
+
+    /// An [`Error::File`], for code that reads a model's files.
+    pub fn file(path: &Path, reason: impl Display) -> Self {
+        Self::File { path: path.to_owned(), reason: reason.to_string() }
+    }
+
+    /// An [`Error::Input`].
+    pub fn input(name: &str, reason: impl Into<String>) -> Self {
+        Self::Input { name: name.to_owned(), reason: reason.into() }
+    }
+
+    /// An [`Error::InvalidModel`].
+    pub fn invalid_model(node: impl Display, reason: impl Display) -> Self {
+        Self::InvalidModel { node: node.to_string(), reason: reason.to_string() }
+    }
+
+    /// An [`Error::Unsupported`].
+    pub fn unsupported(what: impl Display, reason: impl Display) -> Self {
+        Self::Unsupported { what: what.to_string(), reason: reason.to_string() }
+    }
+
+    /// An [`Error::Data`].
+    pub fn data(node: impl Display, reason: impl Display) -> Self {
+        Self::Data { node: node.to_string(), reason: reason.to_string() }
     }
 
     pub(crate) fn is_of_memory(&self) -> bool {
@@ -127,13 +153,5 @@ impl Error {
         let reason =
             format!("{what} of shape {shape:?} must fit in one buffer binding, which holds {limit} elements here");
         Self::Unsupported { what: node.to_string(), reason }
-    }
-
-    pub(crate) fn file(path: &std::path::Path, reason: impl std::fmt::Display) -> Self {
-        Self::File { path: path.to_owned(), reason: reason.to_string() }
-    }
-
-    pub(crate) fn input(name: &str, reason: impl Into<String>) -> Self {
-        Self::Input { name: name.to_owned(), reason: reason.into() }
     }
 }

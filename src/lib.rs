@@ -86,9 +86,9 @@ pub use compile::plan::{DispatchInfo, Plan};
 pub use error::{Error, Result};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
-pub use io::formats::Contents;
 #[cfg(feature = "weights")]
 pub use io::formats::Weights;
+pub use io::formats::{Contents, File};
 #[cfg(feature = "onnx")]
 pub use io::onnx::{LoadOptions, OnnxModel, OnnxNode};
 pub use io::repository::Repository;
@@ -97,14 +97,15 @@ pub use ir::{Attention, Axes, Graph, Value, ValueOrNumber, Window};
 #[cfg(feature = "text")]
 pub use models::embedding::{EmbedOptions, Embedder, Embedding, Pooling};
 #[cfg(feature = "llm")]
-pub use models::language::{
-    Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, Message, StopReason, Token, Tokenizer,
+pub use models::{
+    language::{Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, StopReason, Token},
+    tokenizer::{Message, Tokenizer},
 };
 pub use ops::{Border, Interpolation, Mel, Random, Taper};
 pub use runtime::diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
 pub use runtime::gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
 pub use runtime::image::{Channels, Gamma, ImageOptions};
-pub use runtime::session::{DeviceTensor, Input, Outputs, Request, Session};
+pub use runtime::session::{DeviceTensor, Input, Outputs, Queued, Request, Session, State};
 #[cfg(not(target_family = "wasm"))]
 pub use runtime::session::{TunedProblem, Tuning};
 pub use runtime::wgpu31;

@@ -84,7 +84,7 @@ impl Graph {
 
     /// A tensor that stays on the device between runs, as this run finds it.
     ///
-    /// It starts as zeros, and all of a session's graphs share it by `name`.
+    /// All of a session's graphs share it by `name`. It starts as zeros, unless it is [set](crate::State::set).
     #[track_caller]
     pub fn state(&self, name: &str, dtype: DType, shape: impl AsRef<[usize]>) -> Value<'_> {
         self.compose("state", &[], || {

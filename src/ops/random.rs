@@ -35,14 +35,16 @@ impl Graph {
     /// Every session starts it from the beginning, and so does [`reset_state`](crate::Session::reset_state).
     #[track_caller]
     pub fn random<'g>(&'g self, seed: impl Into<ValueOrNumber<'g>>) -> Random<'g> {
-        let [key] = self.compose("random", &[], || {
-            let seed: ValueOrNumber<'g> = seed.into();
-            match seed.value().filter(|seed| seed.dtype() != DType::I64 || seed.len() != 1) {
-                Some(seed) => Err(format!("a seed must be one i64, not {} {:?}", seed.dtype(), seed.shape())),
-                None => Ok([(self.number(DType::I64, 0.0) + seed).reshape([])]),
-            }
-        });
-        Random { key, step: None, start: 0 }
+        Random { key: self.one_i64("random", "seed", seed.into()), step: None, start: 0 }
+    }
+
+    #[track_caller]
+    fn one_i64<'g>(&'g self, operation: &'static str, role: &str, given: ValueOrNumber<'g>) -> Value<'g> {
+        self.compose(operation, given.value().as_slice(), || match given.value() {
+            Some(one) if one.dtype() == DType::I64 && one.len() == 1 => Ok([one.reshape([])]),
+            Some(odd) => Err(format!("a {role} must be one i64, not {}", odd.of())),
+            None => Ok([self.number(DType::I64, 0.0) + given]),
+        })[0]
     }
 
     fn runs(&self) -> Value<'_> {
@@ -55,6 +57,14 @@ impl Graph {
 }
 
 impl<'g> Random<'g> {
+    /// Makes the draws follow one i64 of the graph, in place of the count of runs. The same seed and step then give the
+    /// same numbers, whatever ran before.
+    #[must_use]
+    #[track_caller]
+    pub fn at_step(self, step: Value<'g>) -> Self {
+        Self { step: Some(self.key.graph.one_i64("at_step", "step", step.into())), ..self }
+    }
+
     /// Random u32s.
     #[track_caller]
     pub fn bits(&mut self, shape: impl AsRef<[usize]>) -> Value<'g> {

@@ -62,34 +62,44 @@ impl Constant {
         Ok(Self { key, ..Self::stored(store, 0, DType::F32, self.shape().to_vec()) }.in_format(Some(format)))
     }
 
-    /// Rows of `sources`, each named by its source and its number there. None if they are not stored alike.
+    /// A constant of `len` rows, each of which is a row of one of `sources`. `pick` gives that source and the row's
+    /// number there. So weights are joined or reordered as they are uploaded, and stay packed.
     ///
-    /// A vector's rows are its elements. Rows that are near each other here should be so in their source.
-    pub(crate) fn from_rows(sources: &[&Self], rows: Vec<(usize, usize)>) -> Option<Self> {
-        let (first, row_shape) = (sources[0], &sources[0].shape()[1..]);
-        let is_alike = |source: &&Self| {
-            (source.dtype(), source.format(), &source.shape()[1..]) == (first.dtype(), first.format(), row_shape)
-        };
-        let (shape, width) = ([&[rows.len()], row_shape].concat(), row_shape.iter().product::<usize>());
-        if !sources.iter().all(is_alike) || super::checked_len(&shape).is_err() {
-            return None;
+    /// The sources must have one dtype, format and shape of row. A vector's rows are its elements. Rows that are near
+    /// each other here should be so in their source, since all between them is read.
+    pub fn from_rows(
+        sources: &[&Self],
+        len: usize,
+        pick: impl Fn(usize) -> (usize, usize) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let refusal = |reason: &str| Error::Tensor { reason: format!("cannot take rows of {sources:?}: {reason}") };
+        let form = |source: &&Self| Some((source.dtype(), source.format(), source.shape().get(1..)?.to_vec()));
+        let shared =
+            sources.first().and_then(form).filter(|first| sources.iter().all(|own| form(own).as_ref() == Some(first)));
+        let (dtype, format, row_shape) =
+            shared.ok_or_else(|| refusal("they do not have rows that are stored alike"))?;
+        let (shape, width) = ([&[len], &row_shape[..]].concat(), row_shape.iter().product::<usize>());
+        super::checked_len(&shape).map_err(|reason| refusal(&reason))?;
+        format.map_or(Ok(()), |format| format.check_rows(&[width])).map_err(|reason| refusal(&reason))?;
+        if (0..len).map(&pick).any(|(source, row)| sources.get(source).is_none_or(|source| row >= source.shape()[0])) {
+            return Err(refusal("a row is out of range"));
         }
-        let (sources, size) = (sources.iter().copied().cloned().collect::<Vec<Self>>(), first.bytes_of(width) as usize);
+        let (size, sources) = (sources[0].bytes_of(width) as usize, sources.iter().copied().cloned().collect());
         let make = move |sources: &[Self], wanted: Range<usize>, bytes: &mut Vec<u8>| {
-            let (wanted, mut spans) = (&rows[wanted], Vec::new());
+            let (wanted, mut spans) = (Vec::from_iter(wanted.map(&pick)), Vec::new());
             for (index, source) in sources.iter().enumerate() {
                 let own = || wanted.iter().filter(|(of, _)| *of == index).map(|&(_, row)| row);
                 let (start, end) = (own().min().unwrap_or(0), own().max().map_or(0, |last| last + 1));
                 spans.push((start, source.bytes(start * width..end * width)?));
             }
-            for &(source, row) in wanted {
+            for (source, row) in wanted {
                 let (start, span) = &spans[source];
                 bytes.extend_from_slice(&span[(row - start) * size..][..size]);
             }
             Ok(())
         };
         let store = Arc::new(Records { sources, size: size as u64, make });
-        Some(Self::stored(store, 0, first.dtype(), shape).in_format(first.format()))
+        Ok(Self::stored(store, 0, dtype, shape).in_format(format))
     }
 
     /// Zeros, but for `values` at `positions`, which must rise.
@@ -107,8 +117,12 @@ impl Constant {
         Self::stored(Arc::new(Records { sources: vec![values], size: size as u64, make }), 0, dtype, shape)
     }
 
-    /// A matrix of 8-bit floats with its scales, each of which is for a tile of `[rows, columns]`.
-    pub(crate) fn with_scales(&self, scales: &Self, [rows, columns]: [usize; 2]) -> Result<Self, String> {
+    /// This matrix of `F8_E4M3` with its scales, as `F8_Scaled`. Each scale is for a tile of so many rows and columns.
+    pub fn with_scales(&self, scales: &Self, tile: [usize; 2]) -> Result<Self> {
+        self.scaled(scales, tile).map_err(|reason| Error::Tensor { reason })
+    }
+
+    fn scaled(&self, scales: &Self, [rows, columns]: [usize; 2]) -> Result<Self, String> {
         const FORMAT: Format = Format::F8_Scaled;
         let (&[height, width], len) = (self.shape(), FORMAT.block_len()) else { return Err("it is no matrix".into()) };
         FORMAT.check_rows(&[width]).and(FORMAT.check_rows(&[columns]))?;

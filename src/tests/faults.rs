@@ -4,7 +4,6 @@ use pollster::block_on;
 
 use super::devices::Profile;
 use super::harness::{poisoned, read};
-use crate::ir::Port;
 use crate::kernels::device::Capabilities;
 use crate::{DType, Error, Gpu, GpuOptions, Graph, Tensor};
 
@@ -86,8 +85,8 @@ fn an_update_in_place_stays_inside_its_state() {
     let block = g.constant(Tensor::new([2, 2], [1, 2, 3, 4]).unwrap());
     g.assign("s", g.state("s", DType::I32, [2, 3]).update(1, g.input("at", DType::I64, []), block));
     let (mut session, state) = (gpu.compile(g).unwrap(), block_on(poisoned(gpu, 24)));
-    let port = Port { name: "s".into(), dtype: DType::I32, shape: vec![2, 3] };
-    session.pool.states.insert("s".into(), (port, vec![state.clone()]));
+    session.state().set("s", Tensor::new([2, 3], [0; 6]).unwrap()).unwrap();
+    session.state().replace_buffer("s", state.clone());
     for at in [1_i64, 2, 5, -1, 1 << 32] {
         assert_eq!(session.run(&[("at", &Tensor::scalar(at))]).is_ok(), at == 1);
         let words: Vec<i32> = bytemuck::pod_collect_to_vec(&block_on(read(gpu, &state)));

@@ -39,6 +39,7 @@ mod references;
 mod sessions;
 #[cfg(feature = "cli")]
 mod speaking;
+mod state;
 #[cfg(feature = "cli")]
 mod surface;
 mod textures;

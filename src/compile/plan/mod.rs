@@ -32,7 +32,7 @@ pub struct Plan {
     pub(crate) states: Vec<Transfer>,
     pub(crate) weights: Vec<Weight>,
     /// What each code of the status word means, from code 1 on.
-    pub(crate) errors: Vec<Error>,
+    pub(crate) errors: Arc<[Error]>,
     /// As the passes left it, with the place of each node that has one.
     pub(crate) schedule: Schedule,
     pub(crate) places: Vec<Option<Place>>,

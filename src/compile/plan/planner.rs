@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::memory::Scratch;
 use super::{Dispatch, Job, MOST_WORK, Place, Plan, Recipe, Transfer, Weight, states};
 use crate::compile::passes::{self, Pass};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ir::{NodeId, Port};
 use crate::kernels::Op;
 use crate::kernels::device::Capabilities;
@@ -37,6 +37,7 @@ pub(crate) fn plan(mut schedule: Schedule, passes: &[Pass], capabilities: &Capab
         destinations: vec![Destination::Own; schedule.nodes.len()],
         scratch: Scratch::default(),
         weights: HashMap::new(),
+        errors: Vec::new(),
         reports_left: schedule.nodes.iter().filter(|node| range_fault(node).is_some()).count(),
     };
     planner.place_results();
@@ -72,6 +73,7 @@ struct Planner<'a> {
     destinations: Vec<Destination>,
     scratch: Scratch,
     weights: HashMap<WeightKey, usize>,
+    errors: Vec<Error>,
     /// Codes count down, because the status word keeps the highest that is reported.
     reports_left: usize,
 }
@@ -108,7 +110,7 @@ impl Planner<'_> {
         }
         self.plan.dispatches[first..].iter_mut().for_each(|dispatch| dispatch.decision.clone_from(&launches.decision));
         if let Some(reason) = range_fault(node) {
-            self.plan.errors.push(self.schedule.labels.bad_data(node.origin, reason));
+            self.errors.push(self.schedule.labels.bad_data(node.origin, reason));
             self.reports_left -= 1;
         }
         Ok(())
@@ -188,7 +190,6 @@ impl Planner<'_> {
                 *slot = moved[*slot];
             }
         }
-        self.plan.errors.reverse();
-        Plan { scratch: sizes, places: self.places, ..self.plan }
+        Plan { scratch: sizes, places: self.places, errors: self.errors.into_iter().rev().collect(), ..self.plan }
     }
 }

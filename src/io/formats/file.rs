@@ -40,16 +40,17 @@ impl<R: Read + Seek + Send> Contents for Seeking<R> {
     }
 }
 
+/// One of a [`Repository`](crate::Repository)'s files, which is open.
 #[derive(Clone)]
-pub(crate) struct File {
+pub struct File {
     /// Unless it is on disk, this is only for messages.
-    pub path: PathBuf,
-    pub is_on_disk: bool,
+    pub(crate) path: PathBuf,
+    pub(crate) is_on_disk: bool,
     contents: Arc<dyn Contents>,
 }
 
 impl File {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let metadata = std::fs::metadata(path).map_err(|error| Error::file(path, error))?;
         if !metadata.is_file() {
             return Err(Error::file(path, if metadata.is_dir() { "it is a folder" } else { "it is not a plain file" }));
@@ -58,24 +59,24 @@ impl File {
         Ok(Self { is_on_disk: true, ..Self::of(path, Arc::new(Seeking(Mutex::new(file), metadata.len()))) })
     }
 
-    pub fn of(path: impl Into<PathBuf>, contents: Arc<dyn Contents>) -> Self {
+    pub(crate) fn of(path: impl Into<PathBuf>, contents: Arc<dyn Contents>) -> Self {
         Self { path: path.into(), is_on_disk: false, contents }
     }
 
-    pub fn in_memory(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
+    pub(crate) fn in_memory(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
         let len = bytes.as_ref().len() as u64;
         Self::of(name, Arc::new(Seeking(Mutex::new(io::Cursor::new(bytes)), len)))
     }
 
-    pub fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         self.contents.size()
     }
 
-    pub fn error(&self, reason: impl Display) -> Error {
+    pub(crate) fn error(&self, reason: impl Display) -> Error {
         Error::file(&self.path, reason)
     }
 
-    pub fn reaches(&self, needed: u64) -> Result<()> {
+    pub(crate) fn reaches(&self, needed: u64) -> Result<()> {
         match self.len() {
             len if len < needed => {
                 Err(self.error(format!("the file is cut short: it has {len} bytes, and needs at least {needed}")))
@@ -84,15 +85,20 @@ impl File {
         }
     }
 
+    /// Where it is. For one that is not on disk, this is only a name for messages.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// For a file whose format has no mark of its own.
-    pub fn refuse_stand_in(self) -> Result<Self> {
+    pub(crate) fn refuse_stand_in(self) -> Result<Self> {
         match stand_in(&self.read(0, self.len().min(32) as usize)?) {
             Some(what) => Err(self.error(what)),
             None => Ok(self),
         }
     }
 
-    pub fn whole(&self) -> Result<Vec<u8>> {
+    pub(crate) fn whole(&self) -> Result<Vec<u8>> {
         const LONGEST: u64 = 1 << 30;
         match self.len() {
             len @ ..=LONGEST => self.read(0, len as usize),
@@ -100,9 +106,15 @@ impl File {
         }
     }
 
-    /// The same whichever editor saved it: UTF-8 or marked UTF-16, with either kind of line end.
+    /// Its text, which is the same whichever editor saved it: UTF-8 or marked UTF-16, with either kind of line end. A Git
+    /// LFS pointer or a web page in its place is an error.
     #[cfg(any(feature = "weights", feature = "text"))]
     pub fn text(&self) -> Result<String> {
+        self.clone().refuse_stand_in()?.decoded()
+    }
+
+    #[cfg(any(feature = "weights", feature = "text"))]
+    fn decoded(&self) -> Result<String> {
         let bytes = self.whole()?;
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => Ok(text.replace("\r\n", "\n")),
@@ -110,9 +122,10 @@ impl File {
         }
     }
 
+    /// Its text as JSON. An error quotes the line.
     #[cfg(any(feature = "weights", feature = "text"))]
     pub fn json(&self) -> Result<serde_json::Value> {
-        let text = self.text()?;
+        let text = self.decoded()?;
         let is_json = text.trim_start().starts_with(['{', '[']);
         text.parse().map_err(|error: serde_json::Error| match is_json || text.is_empty() {
             true => {
@@ -123,6 +136,12 @@ impl File {
             }
             false => self.error(format!("not a JSON file: {}", what_starts_with(text.as_bytes()))),
         })
+    }
+}
+
+impl std::fmt::Debug for File {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "File({})", self.path.display())
     }
 }
 

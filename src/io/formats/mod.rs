@@ -1,4 +1,4 @@
-//! Files in, weights and tokenizers out.
+//! Files in, weights out.
 
 mod file;
 #[cfg(feature = "weights")]
@@ -7,16 +7,11 @@ mod gguf;
 mod header;
 #[cfg(feature = "weights")]
 mod safetensors;
-#[cfg(any(feature = "text", feature = "llm"))]
-mod tokenizer;
 #[cfg(feature = "weights")]
 mod weights;
 
-pub use file::Contents;
-pub(crate) use file::File;
 #[cfg(feature = "onnx")]
 pub(crate) use file::what_starts_with;
-#[cfg(any(feature = "text", feature = "llm"))]
-pub(crate) use tokenizer::tokenizer;
+pub use file::{Contents, File};
 #[cfg(feature = "weights")]
 pub use weights::Weights;

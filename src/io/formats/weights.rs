@@ -25,7 +25,7 @@ use crate::tensor::{Constant, Store, TensorInfo};
 /// ```
 #[derive(Clone)]
 pub struct Weights {
-    pub(crate) path: PathBuf,
+    path: PathBuf,
     header: Arc<Header>,
 }
 
@@ -77,7 +77,13 @@ impl Weights {
         self.header.metadata.iter().map(|(key, value)| (key.as_str(), value.to_string()))
     }
 
-    pub(crate) fn settings(&self) -> &serde_json::Map<String, Json> {
+    /// The file that it was opened by. For one that is not on disk, this is only a name for messages.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its [`metadata`](Self::metadata), as `serde_json` holds it.
+    pub fn metadata_json(&self) -> &serde_json::Map<String, Json> {
         &self.header.metadata
     }
 }

@@ -165,11 +165,13 @@ impl Repository {
         if file.is_on_disk { Ok(file.path) } else { Err(file.error("it is not on disk")) }
     }
 
-    pub(crate) fn open(&mut self, name: &str) -> Result<File> {
+    /// Opens one of its files, wherever it lies.
+    pub fn open(&mut self, name: &str) -> Result<File> {
         self.find(name)?.ok_or_else(|| self.lacks(&format!("file {name:?}")))
     }
 
-    pub(crate) fn lacks(&self, what: &str) -> Error {
+    /// The error that says that it has no `what`, and where that was looked for.
+    pub fn lacks(&self, what: &str) -> Error {
         let place = match self.own_files {
             Some(_) => "it has",
             None if self.place.is_dir() => "the folder has",
@@ -179,7 +181,7 @@ impl Repository {
     }
 
     /// The sorted names in a folder that end so, in any case. The hub's are not listed.
-    pub(crate) fn names_ending(&self, end: &str) -> Vec<String> {
+    pub fn names_ending(&self, end: &str) -> Vec<String> {
         if cfg!(target_family = "wasm") || self.own_files.is_some() {
             return Vec::new();
         }
@@ -243,23 +245,23 @@ impl Repository {
 
     /// One of its JSON files, or null if it has none of that name.
     #[cfg(any(feature = "text", feature = "llm"))]
-    pub(crate) fn optional_json(&mut self, name: &str) -> Result<serde_json::Value> {
+    pub fn optional_json(&mut self, name: &str) -> Result<serde_json::Value> {
         self.optional_file(name)?.map_or(Ok(serde_json::Value::Null), |file| file.json())
     }
 
-    /// As [`open`](Self::open), for one that a model may lack. A cache that another tool filled has no record of
+    /// As [`find`](Self::find), for one that a model may well lack. A cache that another tool filled has no record of
     /// that, so if the hub cannot be asked, one that is not there is taken not to exist.
-    pub(crate) fn optional_file(&mut self, name: &str) -> Result<Option<File>> {
+    pub fn optional_file(&mut self, name: &str) -> Result<Option<File>> {
         self.look_for(name, self.optional)
     }
 
-    pub(crate) fn find(&mut self, name: &str) -> Result<Option<File>> {
+    /// As [`open`](Self::open), but None if it is known to have no such file.
+    pub fn find(&mut self, name: &str) -> Result<Option<File>> {
         self.look_for(name, Need::Required)
     }
 
     /// Another model on the hub, if this one is from there. A folder never leads to the network.
-    #[cfg(feature = "text")]
-    pub(crate) fn other_model(&mut self, name: &str) -> Option<Self> {
+    pub fn other_model(&mut self, name: &str) -> Option<Self> {
         #[cfg(feature = "hub")]
         if let Some(hub) = &self.hub {
             return Some(Self { hub: Some(hub.other(name)?), optional: Need::IfAccessible, ..Self::new(name) });
@@ -269,13 +271,12 @@ impl Repository {
 
     /// Its `README.md`, unless that is not to be had at once.
     #[cfg(feature = "text")]
-    pub(crate) fn card(&mut self) -> Result<String> {
+    pub fn card(&mut self) -> Result<String> {
         Ok(self.look_for("README.md", Need::Hint)?.and_then(|file| file.text().ok()).unwrap_or_default())
     }
 
     /// Whether a file was taken not to exist because the hub could not be asked.
-    #[cfg(feature = "text")]
-    pub(crate) fn has_assumed(&self) -> bool {
+    pub fn has_assumed(&self) -> bool {
         #[cfg(feature = "hub")]
         if let Some(hub) = &self.hub {
             return hub.has_assumed;
@@ -283,8 +284,8 @@ impl Repository {
         false
     }
 
-    #[cfg(feature = "text")]
-    pub(crate) fn has_other_models(&self) -> bool {
+    /// Whether it can lead to [other models](Self::other_model).
+    pub fn has_other_models(&self) -> bool {
         self.is_on_hub() || self.other_models.is_some()
     }
 

@@ -7,14 +7,8 @@ use tokenizers::{Encoding, PostProcessor, Tokenizer, TruncationDirection};
 use super::options::{EmbedOptions, Prompt};
 use super::output::{self, SCORES, not_an_embedding};
 use super::settings::Settings;
-use crate::error::{Error, Result};
-use crate::io::formats;
-use crate::io::repository::Repository;
-use crate::ir::Graph;
-use crate::runtime::gpu::Gpu;
-use crate::runtime::session::{Input, Session};
-use crate::support::progress::Progress;
-use crate::tensor::{DType, Dim, Tensor};
+use crate::models::tokenizer_json;
+use crate::{DType, Dim, Error, Gpu, Graph, Input, Progress, Repository, Result, Session, Tensor};
 
 const TOKENS_IN_A_BATCH: usize = 4096;
 /// This much padding is not worth another run, with its own plan.
@@ -74,10 +68,10 @@ impl Embedder {
         let file = repository.open("tokenizer.json")?;
         // This comes last: it is a long download, and a cache that has it counts as whole.
         let onnx = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
-        let mut tokenizer = formats::tokenizer(&file.json()?).map_err(|reason| file.error(reason))?;
+        let mut tokenizer = tokenizer_json::parse(&file.json()?).map_err(|reason| Error::file(file.path(), reason))?;
         let padding =
             tokenizer.get_padding().map(|padding| padding.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
-        tokenizer.with_padding(None).with_truncation(None).map_err(|error| file.error(error))?;
+        tokenizer.with_padding(None).with_truncation(None).map_err(|error| Error::file(file.path(), error))?;
 
         let has_prompt = options.prompt.is_some() || !settings.prompts.is_empty();
         let prefers_tokens = options.pooling.is_some() || has_prompt && !settings.pools_prompt;
@@ -271,7 +265,8 @@ fn pooling_session(gpu: &Gpu, settings: &Settings) -> Session {
         let g = Graph::new();
         let x = g.input("x", request.dtype("x")?, request.shape("x")?).cast(DType::F32);
         let mask = g.input("mask", DType::Bool, request.shape("mask")?).unsqueeze(-1);
-        let pooled = if x.rank() == 2 { x } else { g.concat(1, poolings.iter().map(|pooling| pooling.apply(x, mask))) };
+        let pooled =
+            if x.shape().len() == 2 { x } else { g.concat(1, poolings.iter().map(|pooling| pooling.apply(x, mask))) };
         let kept = pooled.slice(1, ..pooled.dim(1).min(truncate_dim));
         g.output("vectors", kept / (kept * kept).sum(1).sqrt().maximum(1e-12).unsqueeze(1));
         Ok(g)

@@ -1,7 +1,7 @@
 //! How to load a sentence encoder.
 
 use super::Pooling;
-use crate::io::onnx::LoadOptions;
+use crate::LoadOptions;
 
 /// Which file an [`Embedder`](crate::Embedder) runs, and how.
 #[derive(Clone, Debug, Default)]

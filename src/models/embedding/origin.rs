@@ -2,8 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::error::Result;
-use crate::io::repository::Repository;
+use crate::{Repository, Result};
 
 pub(super) enum Origin {
     Found(Box<Repository>),

@@ -1,8 +1,7 @@
 //! Which of an ONNX model's outputs gives the embedding.
 
 use super::settings::Settings;
-use crate::error::{Error, Result};
-use crate::tensor::TensorInfo;
+use crate::{Error, Result, TensorInfo};
 
 /// The outputs of models that do their own pooling.
 const POOLED: [&str; 2] = ["sentence_embedding", "text_embeds"];
@@ -17,12 +16,14 @@ pub(super) fn choose<'a>(
     let named = |names: [&str; 2]| names.into_iter().find_map(|name| outputs.iter().find(|own| own.name == name));
     let (pooled, of_tokens) = (named(POOLED), named(OF_TOKENS));
     if settings.has_head {
-        return pooled.ok_or_else(|| Error::Unsupported {
-            what: "this sentence encoder".into(),
-            reason: format!(
-                "the model has layers beside its encoder and pooling, and the file has no output {:?} with them",
-                POOLED[0]
-            ),
+        return pooled.ok_or_else(|| {
+            Error::unsupported(
+                "this sentence encoder",
+                format!(
+                    "the model has layers beside its encoder and pooling, and the file has no output {:?} with them",
+                    POOLED[0]
+                ),
+            )
         });
     }
     let known = if prefers_tokens { of_tokens.or(pooled) } else { pooled.or(of_tokens) };
@@ -33,5 +34,5 @@ pub(super) fn choose<'a>(
 pub(super) const SCORES: &str = "it holds scores, as a reranker's or a classifier's does, and not a vector of meaning";
 
 pub(super) fn not_an_embedding(output: &str, reason: &str) -> Error {
-    Error::Unsupported { what: format!("embedding by the output {output:?}"), reason: reason.to_owned() }
+    Error::unsupported(format!("embedding by the output {output:?}"), reason)
 }

@@ -1,7 +1,6 @@
 //! From a vector for each token to one for the text.
 
-use crate::ir::Value;
-use crate::tensor::DType;
+use crate::{DType, Value};
 
 /// How the vectors of a text's tokens become one. A model gives good vectors only with the pooling it was trained with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +27,7 @@ impl Pooling {
         let places = x.graph().arange(x.dim(1)).unsqueeze(-1);
         let weights = (places + 1).cast(DType::F32);
         match self {
-            Self::First => x.at(1, 0),
+            Self::First => x.slice(1, ..1).squeeze(1),
             Self::Max => mask.select(x, f32::MIN).max(1),
             Self::Mean => sum(x) / count,
             Self::RootMean => sum(x) / count.sqrt(),

@@ -6,8 +6,7 @@ use serde_json::Value as Json;
 
 use super::Pooling;
 use super::origin::{self, Origin};
-use crate::error::{Error, Result};
-use crate::io::repository::Repository;
+use crate::{Error, Repository, Result};
 
 /// In the order in which sentence-transformers joins them: the newer name, then the older flag.
 const POOLINGS: [(Pooling, &str, &str); 6] = [
@@ -118,10 +117,9 @@ fn poolings(settings: &Json, file: &str) -> Result<Vec<Pooling>> {
         .iter()
         .filter(|(_, name, flag)| modes.contains(&(*name).into()) || settings[format!("pooling_mode_{flag}")] == true);
     match Vec::from_iter(named.map(|(pooling, ..)| *pooling)) {
-        none if none.is_empty() && !settings.is_null() => Err(Error::Unsupported {
-            what: file.to_owned(),
-            reason: format!("it names no pooling that is known: {settings}"),
-        }),
+        none if none.is_empty() && !settings.is_null() => {
+            Err(Error::unsupported(file.to_owned(), format!("it names no pooling that is known: {settings}")))
+        }
         poolings => Ok(poolings),
     }
 }

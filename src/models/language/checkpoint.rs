@@ -2,21 +2,23 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::config::Config;
 use super::options::GenerateOptions;
-use super::parameters::Parameters;
-use super::settings::Settings;
-use super::tokenizer::{Tokenizer, gguf_end_tokens};
-use crate::error::Result;
-use crate::io::formats::Weights;
-use crate::io::repository::Repository;
+use crate::models::architectures::{self, Architecture};
+use crate::models::layers::Model;
+use crate::models::loader::{Findings, Loader, Placement};
+use crate::models::settings::Settings;
+use crate::models::tokenizer::{Tokenizer, gguf_end_tokens};
+use crate::{Repository, Result, Weights};
 
 /// A language model's configuration, its tokenizer, and handles to its weights. It needs no device.
 #[derive(Clone)]
 pub struct Checkpoint {
-    pub(super) config: Config,
-    pub(super) parameters: Parameters,
+    name: &'static str,
+    architecture: Arc<dyn Architecture>,
+    is_gguf: bool,
+    pub(super) findings: Findings,
     /// A model runs on token ids without one, so this is an error only for whoever asks for it.
     pub(super) tokenizer: Result<Tokenizer>,
     pub(super) end_tokens: Vec<u32>,
@@ -42,9 +44,9 @@ impl Checkpoint {
             Some(file) => file,
             None => return only_gguf(repository).and_then(|name| Self::from_gguf(&repository.weights_file(&name)?)),
         };
-        let (own, path) = (file.json()?, file.path);
-        let settings = Settings::new(&path, own.as_object());
-        let mut config = Config::from_transformers(&settings)?;
+        let (own, path) = (file.json()?, file.path());
+        let settings = Settings::new(path, own.as_object());
+        let (name, architecture) = architectures::configure(&settings)?;
         let (tokenizer, generation) =
             (Tokenizer::from_repository(repository), repository.optional_json("generation_config.json")?);
         let generation_path = path.with_file_name("generation_config.json");
@@ -59,14 +61,13 @@ impl Checkpoint {
         }
         let sampling = GenerateOptions::from_transformers(&generation)?;
         // These come last: they are a long download, and a cache that has them counts as whole.
-        let weights = repository.weights()?;
-        let parameters = Parameters::read(&weights, &mut config, false)?;
-        Ok(Self { config, parameters, tokenizer, end_tokens, sampling, weights })
+        let (weights, findings) = (repository.weights()?, Findings::default());
+        Self { name, architecture, is_gguf: false, findings, tokenizer, end_tokens, sampling, weights }.checked()
     }
 
     /// Takes the model that a GGUF file holds, with its own tokenizer and chat template.
     pub fn from_gguf(weights: &Weights) -> Result<Self> {
-        let metadata = Settings::new(&weights.path, Some(weights.settings()));
+        let metadata = Settings::of_gguf(weights);
         if metadata.get("general.architecture").is_none() {
             return Err(metadata.invalid("it names no architecture. For safetensors, give the folder with config.json"));
         }
@@ -76,30 +77,41 @@ impl Checkpoint {
                 metadata.invalid("some of its shards are missing. They must be named as NAME-00001-of-00003.gguf")
             );
         }
-        let mut config = Config::from_gguf(&metadata)?;
-        let parameters = Parameters::read(weights, &mut config, true)?;
+        let (name, architecture) = architectures::configure(&metadata)?;
         let tokenizer = Tokenizer::from_gguf(&metadata);
         let mut end_tokens = gguf_end_tokens(&metadata);
         end_tokens.extend(tokenizer.iter().filter_map(Tokenizer::end_token));
         end_tokens.sort_unstable();
         end_tokens.dedup();
         let sampling = GenerateOptions::from_gguf(&metadata)?;
-        Ok(Self { config, parameters, tokenizer, end_tokens, sampling, weights: weights.clone() })
+        let (weights, findings) = (weights.clone(), Findings::default());
+        Self { name, architecture, is_gguf: true, findings, tokenizer, end_tokens, sampling, weights }.checked()
+    }
+
+    /// A first load checks every tensor, and reads the small ones.
+    fn checked(self) -> Result<Self> {
+        Ok(Self { findings: self.load(Placement::default())?.1, ..self })
+    }
+
+    pub(super) fn load(&self, placement: Placement) -> Result<(Box<dyn Model>, Findings)> {
+        let mut loader =
+            Loader::new(&self.weights, self.is_gguf, self.architecture.config(), placement, &self.findings);
+        Ok((self.architecture.load(&mut loader)?, loader.finish(self.name)?))
     }
 
     /// Its name for its kind of model, such as `llama` or `qwen3`.
     pub fn architecture(&self) -> &str {
-        &self.config.architecture
+        self.name
     }
 
     /// The most tokens that it was made to read.
     pub fn context_limit(&self) -> usize {
-        self.config.context
+        self.architecture.config().context
     }
 
     /// The number of tokens that it has logits for.
     pub fn vocabulary_len(&self) -> usize {
-        self.parameters.vocabulary()
+        self.findings.vocabulary
     }
 
     /// Its tokenizer, or why it has none.
@@ -131,6 +143,6 @@ fn only_gguf(repository: &Repository) -> Result<String> {
 
 impl fmt::Debug for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Checkpoint({} at {})", self.architecture(), self.weights.path.display())
+        write!(f, "Checkpoint({} at {})", self.architecture(), self.weights.path().display())
     }
 }

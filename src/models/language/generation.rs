@@ -6,9 +6,8 @@ use std::hash::{BuildHasher, RandomState};
 use super::model::LanguageModel;
 use super::options::{GenerateOptions, Sampling};
 use super::pass::Wanted;
-use super::tokenizer::Stream;
-use crate::error::Result;
-use crate::runtime::session::Queued;
+use crate::models::tokenizer::Stream;
+use crate::{Queued, Result};
 
 /// The tokens that follow a prompt. The device works one token ahead at most, so dropping this stops it.
 #[must_use = "nothing is generated until it is iterated"]
@@ -62,7 +61,7 @@ impl LanguageModel {
             seed: options.seed.unwrap_or_else(|| RandomState::new().hash_one(())),
             text: prompt.to_vec(),
             prompt_len: prompt.len(),
-            reused: self.rewind(prompt, 1),
+            reused: self.conversation.rewind(prompt, 1),
             stream: self.tokenizer().ok().map(|tokenizer| Stream::after(tokenizer, prompt)).transpose()?,
             ahead: None,
             stop: None,
@@ -110,21 +109,24 @@ impl Generation<'_> {
     /// The next token, unless more of the prompt has to be read first.
     async fn advance(&mut self) -> Result<Option<u32>> {
         let (text, options, made) = (&self.text, &self.options, self.text.len() - self.prompt_len);
+        let LanguageModel { engine, conversation, .. } = self.model;
         let token = Wanted::Token { sampling: self.sampling, seed: self.seed };
         let queued = match self.ahead.take() {
-            None => self.model.advance(text, token).await?,
+            None => engine.advance(conversation, text, token).await?,
             ahead => ahead,
         };
         let Some(queued) = queued else { return Ok(None) };
         // Nothing may delay the first token.
         let goes_on =
-            made > 0 && options.max_tokens.is_none_or(|most| made + 1 < most) && text.len() + 1 < self.model.context();
+            made > 0 && options.max_tokens.is_none_or(|most| made + 1 < most) && text.len() + 1 < engine.context;
         let ahead = match goes_on {
             // If that fails, it does so again when its token is asked for.
-            true => self.model.advance_after(text, &queued, token).await.ok(),
+            true => engine.advance_after(conversation, text, &queued, token).await.ok(),
             false => None,
         };
-        let id = self.model.collect(text, queued).await?;
+        let id = queued.wait_async().await?["token"].as_slice::<i32>()?[0];
+        conversation.reach(text);
+        let id = u32::try_from(id).map_err(|_| conversation.overflow())?;
         self.ahead = ahead;
         Ok(Some(id))
     }

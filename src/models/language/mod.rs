@@ -1,24 +1,19 @@
-//! Language models of the Llama family: files in, text out.
+//! Text generation, by a model of any architecture.
 //!
-//! A `checkpoint` is a `config`, `parameters` and a `tokenizer`. The `decoder` and `sampling` build graphs
-//! of them, which the `model` runs a `pass` at a time, for a `generation`.
+//! A `checkpoint` is a model's files. The `engine` holds its weights, and reads a `conversation`'s tokens a `pass` at a
+//! time, each of which may end in `sampling`. A `model` is an engine with one conversation, and gives a `generation`.
 
 mod checkpoint;
-mod config;
-mod decoder;
+mod conversation;
+mod engine;
 mod generation;
-mod layers;
 mod model;
 mod options;
-mod parameters;
 mod pass;
 mod sampling;
 mod sampling_defaults;
-mod settings;
-mod tokenizer;
 
 pub use checkpoint::Checkpoint;
 pub use generation::{Generation, StopReason, Token};
 pub use model::LanguageModel;
 pub use options::{GenerateOptions, LanguageOptions};
-pub use tokenizer::{Message, Tokenizer};

@@ -1,8 +1,6 @@
 //! How to load a language model, and how to generate with it.
 
-use crate::error::{Error, Result};
-use crate::support::cancel::Cancel;
-use crate::tensor::{Format, Precision};
+use crate::{Cancel, Error, Format, Precision, Result};
 
 /// How a [`LanguageModel`](crate::LanguageModel) is put on the device.
 #[derive(Clone, Debug, Default)]

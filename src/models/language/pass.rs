@@ -1,17 +1,14 @@
-//! One run of the decoder: what the host gives it, and the graph that is built for that.
+//! One run of a model: what the host gives it, and the graph that is built for that.
 
-use super::decoder::Decoder;
 use super::options::Sampling;
 use super::sampling::Sampler;
-use crate::error::Result;
-use crate::ir::{Graph, Value};
-use crate::kernels::FEW_ROWS;
-use crate::ops::Random;
-use crate::runtime::session::Request;
-use crate::tensor::{DType, Tensor};
+use crate::models::layers::{CacheSize, KvCache, Model};
+use crate::{DType, Graph, Precision, Random, Request, Result, Tensor, Value};
 
+/// A matmul of this many rows takes about as long as that of one.
+const FEW_TOKENS: usize = 4;
 /// More than a few tokens are padded to a multiple of this, so that a few plans serve every length.
-pub(super) const PADDING: usize = 32;
+const PADDING: usize = 32;
 /// A plan's attention is made for at most this many keys, or four times as many, and so on.
 const FEWEST_KEYS: usize = 512;
 
@@ -47,7 +44,7 @@ pub(super) fn inputs(
     let (new, capacity) = (&text[position..], capacity(context));
     let count = match new.len() {
         1 => 1,
-        ..=FEW_ROWS => FEW_ROWS,
+        ..=FEW_TOKENS => FEW_TOKENS,
         len => len.next_multiple_of(PADDING),
     };
     let sizes = std::iter::successors(Some(FEWEST_KEYS), |keys| keys.checked_mul(4));
@@ -95,8 +92,9 @@ fn sampling_inputs(text: &[u32], sampling: Sampling, seed: u64, keys: usize) -> 
 }
 
 /// The graph for [`inputs`].
-pub(super) fn graph(decoder: &Decoder, request: &mut Request) -> Result<Graph> {
+pub(super) fn graph(model: &dyn Model, size: CacheSize, request: &mut Request) -> Result<Graph> {
     let g = Graph::new();
+    g.set_precision(if size.dtype == DType::F16 { Precision::F16 } else { Precision::F32 });
     let form = request.read(g.input("form", DType::I32, [3]))?;
     let &[keys, output, top_k] = form.as_slice::<i32>()? else { unreachable!("its shape is declared") };
     let given = |name| Result::Ok(g.input(name, request.dtype(name)?, request.shape(name)?));
@@ -104,7 +102,7 @@ pub(super) fn graph(decoder: &Decoder, request: &mut Request) -> Result<Graph> {
 
     let last = optional("last").map(|row| row.unsqueeze(0));
     let tokens = given("tokens")?;
-    let logits = decoder.logits(tokens, given("position")?, keys as usize, last);
+    let logits = model.logits(tokens, &mut KvCache::new(size, given("position")?, keys as usize), last);
     if output == LOGITS {
         g.output("logits", logits);
     } else if output == TOKEN {
@@ -122,5 +120,5 @@ pub(super) fn graph(decoder: &Decoder, request: &mut Request) -> Result<Graph> {
 }
 
 fn random(seed_and_step: Value<'_>) -> Random<'_> {
-    Random { key: seed_and_step.at(0, 0), step: Some(seed_and_step.at(0, 1)), start: 0 }
+    seed_and_step.graph().random(seed_and_step.slice(0, ..1)).at_step(seed_and_step.slice(0, 1..))
 }

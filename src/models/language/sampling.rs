@@ -1,8 +1,6 @@
 //! The graph from logits to one token.
 
-use crate::ir::Value;
-use crate::ops::Random;
-use crate::tensor::DType;
+use crate::{DType, Random, Value};
 
 /// The steps that are asked for. Their numbers are inputs, so that a change of one costs no plan.
 pub(super) struct Sampler<'g> {

@@ -1,8 +1,8 @@
 //! The sampling that a model's own files ask for.
 
 use super::options::GenerateOptions;
-use super::settings::Settings;
-use crate::error::Result;
+use crate::Result;
+use crate::models::settings::Settings;
 
 impl GenerateOptions {
     /// From a `generation_config.json`.

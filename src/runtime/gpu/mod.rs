@@ -119,6 +119,11 @@ impl Gpu {
     }
 
     #[cfg(not(target_family = "wasm"))]
+    /// The most bytes in one buffer binding. A larger tensor is split over several, which takes more dispatches.
+    pub fn binding_bytes(&self) -> u64 {
+        self.capabilities().binding_bytes
+    }
+
     pub(crate) fn findings(&self) -> MutexGuard<'_, tuning::Findings> {
         lock(&self.0.findings)
     }
@@ -144,6 +149,6 @@ impl fmt::Debug for Gpu {
 }
 
 /// These locks guard counters and caches, which a panic elsewhere cannot leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

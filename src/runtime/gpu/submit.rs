@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_channel::oneshot;
@@ -25,6 +26,10 @@ pub(crate) struct Recording<'a> {
     pub commands: Vec<Command<'a>>,
     /// A buffer, a readback buffer to pass through, and a number of bytes.
     pub reads: Vec<(&'a Buffer, &'a Buffer, u64)>,
+    /// The status word, if it is to be zeroed after it is read.
+    pub cleared: Option<&'a Buffer>,
+    /// Held while it is submitted in pieces, so that another thread's run on the same state does not come between them.
+    pub turn: Option<&'a Mutex<()>>,
     /// A readback buffer for two timestamps, to time the commands with.
     pub timer: Option<&'a Buffer>,
 }
@@ -145,7 +150,7 @@ impl Gpu {
     /// Submits in pieces, so that the device starts while the rest is encoded. A limit on the work of
     /// each keeps the watchdog quiet.
     fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
-        let (device, queue) = (&self.0.device, &self.0.queue);
+        let (device, queue, _turn) = (&self.0.device, &self.0.queue, recording.turn.map(lock));
         recording.writes.iter().for_each(|(buffer, offset, bytes)| self.write(buffer.raw(), *offset, bytes));
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
@@ -176,6 +181,7 @@ impl Gpu {
         for &(buffer, readback, len) in &recording.reads {
             encoder.copy_buffer_to_buffer(buffer.raw(), buffer.offset(), readback.raw(), 0, padded(len));
         }
+        recording.cleared.iter().for_each(|status| encoder.clear_buffer(status.raw(), 0, None));
         if let Some((timestamps, readback)) = timestamps.zip(recording.timer) {
             let resolved = self.create_buffer(16, Purpose::Timestamps);
             encoder.resolve_query_set(&timestamps, 0..2, &resolved, 0);

@@ -88,10 +88,15 @@ impl Gpu {
 
     /// Copies a tensor to the device.
     pub async fn upload_async(&self, tensor: &Tensor) -> Result<DeviceTensor> {
-        let transfer = Transfer::new(Given::Host(tensor).port(""), self.capabilities());
-        let mut buffers = Vec::new();
+        self.upload_constant(&tensor.into()).await
+    }
+
+    /// For one that is not packed.
+    pub(super) async fn upload_constant(&self, constant: &Constant) -> Result<DeviceTensor> {
+        let (transfer, mut buffers) =
+            (Transfer::unnamed(constant.dtype(), constant.shape(), self.capabilities())?, Vec::new());
         for piece in &transfer.pieces {
-            buffers.push(self.store(&Constant::from(tensor).part(piece.clone()), transfer.storage).await?);
+            buffers.push(self.store(&constant.part(piece.clone()), transfer.storage).await?);
         }
         self.submit(Recording::default(), |_, _| {}).await?;
         Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })

@@ -9,7 +9,7 @@ use super::pool::Pool;
 use super::prepare::{Prepared, Resources};
 use super::runner::{Run, Runner};
 use crate::compile::plan::{Dispatch, Place, Plan};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::gpu::{Buffer, Command, Purpose, Recording};
 
 /// What the caller wants of a run.
@@ -85,7 +85,7 @@ pub(super) async fn run(
     runner: &mut impl Runner,
 ) -> Result<Finished> {
     let Prepared { plan, resources, uniforms, weights, .. } = prepared;
-    pool.state_fault.check()?;
+    pool.state.validate()?;
     let mut is_released = false;
     let bound = loop {
         match bind(plan, pool, inputs, delivery, runner).await {
@@ -102,7 +102,8 @@ pub(super) async fn run(
     let (read, buffers) = (bound.read, Buffers { bound: &bound, weights, pool });
     let buffer = |place| buffers.get(place);
 
-    let mut recording = Recording { timer: bound.timer.as_ref(), ..Recording::default() };
+    let turn = (!plan.states.is_empty()).then(|| pool.state.turn());
+    let mut recording = Recording { timer: bound.timer.as_ref(), turn, ..Recording::default() };
     for (index, (transfer, given)) in plan.inputs.iter().zip(&bound.inputs).enumerate() {
         if let Given::Host(tensor) = given {
             let pieces = departing(transfer, tensor).enumerate();
@@ -127,20 +128,18 @@ pub(super) async fn run(
     runner.check(plan, buffers)?;
 
     let mut arriving: Vec<Arriving> = plan.outputs.iter().take(read).map(Arriving::new).collect();
-    let mut code = 0_u32;
+    let mut status = Ok(());
     let receive = |read: usize, bytes: &[u8]| match bound.reads[read].0 {
         Place::Output { index, .. } => arriving[index].receive(bytes),
-        _ => code = bytemuck::pod_read_unaligned(bytes),
+        _ => status = reported(bytes, &plan.errors),
     };
-    let state_fault = plan.schedule.assigns_users_state().then(|| pool.state_fault.clone());
-    let run = Run { gpu: &pool.gpu, plan, recording, buffers, state_fault: state_fault.clone() };
+    let state_fault = plan.schedule.assigns_users_state().then(|| pool.state.fault());
+    let run = Run { gpu: &pool.gpu, plan, recording, buffers, state_fault: state_fault.clone(), delivery };
     let outcome = runner.run(run, receive).await;
     if outcome.is_ok() {
         pool.readbacks.extend(bound.reads.into_iter().map(|(place, readback, _)| (place, readback)));
     }
-    let outcome =
-        outcome.and_then(|elapsed| if code == 0 { Ok(elapsed) } else { Err(plan.errors[code as usize - 1].clone()) });
-    let elapsed = outcome.inspect_err(|error| {
+    let elapsed = outcome.and_then(|elapsed| status.map(|()| elapsed)).inspect_err(|error| {
         // The next run gets a new status word, which is zero.
         pool.tensors.remove(&Place::Status);
         state_fault.iter().for_each(|fault| fault.record(error));
@@ -149,6 +148,12 @@ pub(super) async fn run(
     let names = || plan.outputs.iter().map(|output| output.port.name.clone());
     let host = names().zip(arriving).map(|(name, arriving)| Ok((name, arriving.finish()?))).collect::<Result<_>>()?;
     Ok(Finished { host: Outputs(host), device: Outputs(names().skip(read).zip(bound.outputs).collect()), elapsed })
+}
+
+/// What a run's status word says. `errors` are its plan's.
+pub(crate) fn reported(word: &[u8], errors: &[Error]) -> Result<()> {
+    let code: u32 = bytemuck::pod_read_unaligned(word);
+    code.checked_sub(1).map_or(Ok(()), |index| Err(errors[index as usize].clone()))
 }
 
 /// Finds a buffer for each of the plan's places. On a warm run all of them are there.
@@ -174,7 +179,7 @@ async fn bind<'a>(
         }
     }
     for transfer in &plan.states {
-        bound.states.push(pool.state(transfer).await?);
+        bound.states.push(pool.state.buffers(transfer).await?);
     }
     for (index, transfer) in plan.outputs.iter().enumerate() {
         let mut buffers = Vec::new();

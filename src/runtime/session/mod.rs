@@ -1,7 +1,5 @@
 //! A source of graphs, its weights and state on the device, its cached plans, and `run`.
 
-#[cfg(feature = "llm")]
-mod ahead;
 mod cache;
 mod device_tensor;
 #[cfg(not(target_family = "wasm"))]
@@ -10,6 +8,7 @@ mod execute;
 mod outputs;
 mod pool;
 mod prepare;
+mod queued;
 mod request;
 mod runner;
 pub(crate) mod source;
@@ -21,14 +20,14 @@ mod tune;
 use std::fmt;
 use std::time::Duration;
 
-#[cfg(feature = "llm")]
-pub(crate) use ahead::Queued;
 pub(crate) use device_tensor::readable;
 pub use device_tensor::{DeviceTensor, Input};
-pub(crate) use execute::{Buffers, Delivery};
+pub(crate) use execute::{Buffers, Delivery, reported};
 pub use outputs::Outputs;
+pub use queued::Queued;
 pub use request::Request;
 pub(crate) use runner::{Run, Runner};
+pub use state::State;
 pub(crate) use state::StateFault;
 #[cfg(not(target_family = "wasm"))]
 pub use tune::{TunedProblem, Tuning};
@@ -213,8 +212,21 @@ impl Session {
 
     /// Makes the next run find zeros in every state. After a run that assigns state has failed, no other starts until then.
     pub fn reset_state(&mut self) {
-        self.pool.states.clear();
-        self.pool.state_fault = StateFault::default();
+        self.pool.state.reset();
+    }
+
+    /// What its graphs' [states](Graph::state) hold.
+    pub fn state(&self) -> &State {
+        &self.pool.state
+    }
+
+    /// Makes later runs use this state, which must be of the same [`Gpu`]. The old one lasts as long as a clone of it does.
+    pub fn set_state(&mut self, state: &State) -> Result<()> {
+        if !state.gpu().is(self.gpu()) {
+            return Err(Error::input("state", "it lies on another `Gpu`"));
+        }
+        self.pool.state = state.clone();
+        Ok(())
     }
 
     pub(crate) fn gpu(&self) -> &Gpu {

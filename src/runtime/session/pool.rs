@@ -1,12 +1,12 @@
 //! The buffers that all of a session's plans share.
 
 use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
-use super::StateFault;
-use crate::compile::plan::{Place, Transfer};
-use crate::error::{Error, Result};
-use crate::ir::Port;
-use crate::runtime::gpu::{Buffer, Gpu, Purpose};
+use super::State;
+use crate::compile::plan::Place;
+use crate::error::Result;
+use crate::runtime::gpu::{Buffer, Gpu, Purpose, lock};
 
 pub(crate) struct Pool {
     pub gpu: Gpu,
@@ -15,11 +15,8 @@ pub(crate) struct Pool {
     /// By the place that they read. A run takes them out, so that one which is abandoned halfway
     /// leaves none behind that is still mapped.
     pub readbacks: HashMap<Place, Buffer>,
-    /// Those of [queued](super::Session::queue) runs that have been collected.
-    #[cfg(feature = "llm")]
-    pub spare_words: Vec<Buffer>,
-    pub states: HashMap<String, (Port, Vec<Buffer>)>,
-    pub state_fault: StateFault,
+    pub spares: Spares,
+    pub state: State,
     /// Outputs that were left on the device. Each is free again once its owner drops it.
     lent: Vec<Buffer>,
     /// How many this run has asked for.
@@ -28,23 +25,12 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn new(gpu: &Gpu) -> Self {
-        let (tensors, readbacks, states, state_fault, lent) = Default::default();
-        Self {
-            gpu: gpu.clone(),
-            tensors,
-            readbacks,
-            states,
-            state_fault,
-            lent,
-            loans: 0,
-            #[cfg(feature = "llm")]
-            spare_words: Vec::new(),
-        }
+        let (tensors, readbacks, spares, lent) = Default::default();
+        Self { gpu: gpu.clone(), tensors, readbacks, spares, state: State::new(gpu), lent, loans: 0 }
     }
 
     pub fn bytes(&self) -> u64 {
-        let states = self.states.values().flat_map(|(_, buffers)| buffers);
-        self.tensors.values().chain(self.readbacks.values()).chain(states).map(Buffer::size).sum()
+        self.tensors.values().chain(self.readbacks.values()).map(Buffer::size).sum::<u64>() + self.state.bytes()
     }
 
     /// Frees all that the next run can make again.
@@ -52,6 +38,7 @@ impl Pool {
         self.tensors.clear();
         self.readbacks.clear();
         self.lent.clear();
+        lock(&self.spares.0).clear();
     }
 
     /// Makes sure that `place` has a buffer of at least `bytes`.
@@ -74,25 +61,6 @@ impl Pool {
     /// A buffer that has had to grow once will likely have to again.
     fn with_room_to_grow(&self, bytes: u64) -> u64 {
         (bytes + bytes / 8).next_multiple_of(16).min(self.gpu.capabilities().binding_bytes)
-    }
-
-    pub async fn state(&mut self, transfer: &Transfer) -> Result<Vec<Buffer>> {
-        let Port { name, dtype, shape } = &transfer.port;
-        match self.states.get(name) {
-            Some((port, buffer)) if *port == transfer.port => Ok(buffer.clone()),
-            Some((held, _)) => Err(Error::Graph {
-                node: format!("state {name:?}"),
-                reason: format!(
-                    "the session holds {} {:?}, but this graph declares {dtype} {shape:?}",
-                    held.dtype, held.shape
-                ),
-            }),
-            None => {
-                let buffer = self.gpu.zeros_async(*dtype, shape).await?.buffers;
-                self.states.insert(name.clone(), (transfer.port.clone(), buffer.clone()));
-                Ok(buffer)
-            }
-        }
     }
 
     /// A buffer for an output that stays on the device.
@@ -119,5 +87,24 @@ impl Pool {
             surplus -= usize::from(freed);
             !freed
         });
+    }
+}
+
+/// The readback buffers of [queued](super::Session::queue) runs that have been waited for. Clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct Spares(Arc<Mutex<Vec<Buffer>>>);
+
+impl Spares {
+    pub async fn take(&self, gpu: &Gpu, len: u64) -> Result<Buffer> {
+        let bytes = len.max(1).next_multiple_of(16);
+        let spare = lock(&self.0).extract_if(.., |spare| spare.size() == bytes).next();
+        if let Some(spare) = spare { Ok(spare) } else { gpu.allocate(bytes, Purpose::Readback).await }
+    }
+
+    /// It keeps enough for a few runs like this one.
+    pub fn give_back(&self, buffers: impl ExactSizeIterator<Item = Buffer>) {
+        let (mut spares, most) = (lock(&self.0), 4 * buffers.len());
+        spares.splice(..0, buffers);
+        spares.truncate(most);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::StateFault;
-use super::execute::Buffers;
+use super::execute::{Buffers, Delivery};
 use crate::compile::plan::{Plan, Transfer};
 use crate::error::Result;
 use crate::runtime::gpu::{Buffer, Gpu, Recording};
@@ -17,6 +17,7 @@ pub(crate) struct Run<'a> {
     pub buffers: Buffers<'a>,
     /// Where a failure must be recorded, if the run writes state.
     pub state_fault: Option<StateFault>,
+    pub delivery: Delivery,
 }
 
 pub(crate) trait Runner {

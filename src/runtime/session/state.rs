@@ -1,11 +1,169 @@
-//! Whether a session's state can still be trusted.
+//! The tensors that outlive a run.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
 
+use super::DeviceTensor;
+use super::device_tensor::Arriving;
+use crate::compile::plan::Transfer;
 use crate::error::{Error, Result};
+use crate::ir::Port;
+use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording, lock};
+use crate::tensor::{Constant, Tensor};
+
+/// The tensors that graphs declare as [state](crate::Graph::state), by name. They stay on the device, and may be
+/// larger than a binding.
+///
+/// Each session starts with a `State` of its own. Clones are the same state, so several sessions can
+/// [share](crate::Session::set_state) one, and one session can change between several. Runs from several threads take turns.
+///
+/// ```
+/// use tilewright::{DType, Gpu, Graph, Tensor};
+///
+/// let g = Graph::new();
+/// g.assign("total", g.state("total", DType::I32, []) + g.input("x", DType::I32, []));
+/// let mut session = Gpu::new()?.compile(g)?;
+///
+/// session.state().set("total", Tensor::scalar(40))?;
+/// session.run(&[("x", &Tensor::scalar(2))])?;
+/// assert_eq!(session.state().get("total")?.as_slice::<i32>()?, [42]);
+/// # Ok::<(), tilewright::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct State(Arc<Shared>);
+
+struct Shared {
+    gpu: Gpu,
+    contents: Mutex<Contents>,
+    /// See [`Recording::turn`].
+    turn: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Contents {
+    tensors: BTreeMap<String, DeviceTensor>,
+    fault: StateFault,
+}
+
+/// The blocking calls.
+#[cfg(not(target_family = "wasm"))]
+impl State {
+    /// Gives a tensor the value that the next run finds, from a [`Tensor`] or a [`Constant`].
+    pub fn set(&self, name: &str, value: impl Into<Constant>) -> Result<()> {
+        pollster::block_on(self.set_async(name, value))
+    }
+
+    /// Copies a tensor to the host, as the runs so far have left it.
+    pub fn get(&self, name: &str) -> Result<Tensor> {
+        pollster::block_on(self.get_async(name))
+    }
+}
+
+impl State {
+    /// One that holds nothing yet. A tensor is zeros when a graph first needs it, unless it has been [set](Self::set).
+    pub fn new(gpu: &Gpu) -> Self {
+        Self(Arc::new(Shared { gpu: gpu.clone(), contents: Mutex::default(), turn: Mutex::default() }))
+    }
+
+    /// The names of the tensors that have been set or used, sorted.
+    pub fn names(&self) -> Vec<String> {
+        lock(&self.0.contents).tensors.keys().cloned().collect()
+    }
+
+    /// Frees all of its tensors, so that the next run finds zeros.
+    pub fn reset(&self) {
+        *lock(&self.0.contents) = Contents::default();
+    }
+
+    /// Gives [`Error::StateSpoiled`] if a run has failed while it wrote this, until it is [reset](Self::reset).
+    pub fn validate(&self) -> Result<()> {
+        self.fault().0.get().map_or(Ok(()), |cause| Err(Error::StateSpoiled { cause: cause.clone() }))
+    }
+
+    /// The async form of [`set`](Self::set).
+    pub async fn set_async(&self, name: &str, value: impl Into<Constant>) -> Result<()> {
+        let mut value = value.into();
+        if value.format().is_some() {
+            value = value.patiently(|| value.read()).await?.into();
+        }
+        let tensor = self.0.gpu.upload_constant(&value).await?;
+        lock(&self.0.contents).tensors.insert(name.to_owned(), tensor);
+        Ok(())
+    }
+
+    /// The async form of [`get`](Self::get).
+    pub async fn get_async(&self, name: &str) -> Result<Tensor> {
+        self.validate()?;
+        let found = lock(&self.0.contents).tensors.get(name).cloned();
+        let unknown = || Error::input(name, format!("the state has no such tensor; it has {:?}", self.names()));
+        let DeviceTensor { gpu, transfer, buffers } = found.ok_or_else(unknown)?;
+        let mut readbacks = Vec::new();
+        for bytes in transfer.buffer_bytes() {
+            readbacks.push(gpu.allocate(bytes, Purpose::Readback).await?);
+        }
+        // All pieces are read in one turn, so that they are of one moment.
+        let reads = buffers.iter().zip(&readbacks).zip(transfer.data_bytes()).map(|((from, to), len)| (from, to, len));
+        let (recording, mut arriving) = (
+            Recording { reads: reads.collect(), turn: Some(self.turn()), ..Recording::default() },
+            Arriving::new(&transfer),
+        );
+        gpu.submit(recording, |_, bytes| arriving.receive(bytes)).await?;
+        arriving.finish()
+    }
+
+    /// The buffers of a tensor that a plan declares.
+    pub(crate) async fn buffers(
+        &self,
+        Transfer { port: Port { name, dtype, shape }, .. }: &Transfer,
+    ) -> Result<Vec<Buffer>> {
+        let found = lock(&self.0.contents).tensors.get(name).cloned();
+        let held = match found {
+            Some(held) => held,
+            None => {
+                let zeros = self.0.gpu.zeros_async(*dtype, shape).await?;
+                lock(&self.0.contents).tensors.entry(name.clone()).or_insert(zeros).clone()
+            }
+        };
+        if (held.dtype(), held.shape()) == (*dtype, shape) {
+            return Ok(held.buffers);
+        }
+        let reason =
+            format!("the session holds {} {:?}, but this graph declares {dtype} {shape:?}", held.dtype(), held.shape());
+        Err(Error::Graph { node: format!("state {name:?}"), reason })
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        lock(&self.0.contents).tensors.values().flat_map(|tensor| &tensor.buffers).map(Buffer::size).sum()
+    }
+
+    pub(super) fn gpu(&self) -> &Gpu {
+        &self.0.gpu
+    }
+
+    pub(super) fn turn(&self) -> &Mutex<()> {
+        &self.0.turn
+    }
+
+    pub(super) fn fault(&self) -> StateFault {
+        lock(&self.0.contents).fault.clone()
+    }
+
+    /// Puts a buffer of the test's own in a tensor's place.
+    #[cfg(test)]
+    pub(crate) fn replace_buffer(&self, name: &str, buffer: Buffer) {
+        lock(&self.0.contents).tensors.get_mut(name).unwrap().buffers = vec![buffer];
+    }
+}
+
+impl fmt::Debug for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "State({:?})", self.names())
+    }
+}
 
 /// The failure of a run that had begun to write the state, if there was one. Its clones are the same record, since
-/// a recorded run is found to have failed only after the session has let go of it.
+/// a recorded or queued run is found to have failed only after the session has let go of it.
 #[derive(Clone, Default)]
 pub(crate) struct StateFault(Arc<OnceLock<String>>);
 
@@ -15,9 +173,5 @@ impl StateFault {
         if !matches!(cause, Error::DeviceLost { .. }) {
             self.0.get_or_init(|| cause.to_string());
         }
-    }
-
-    pub fn check(&self) -> Result<()> {
-        self.0.get().map_or(Ok(()), |cause| Err(Error::StateSpoiled { cause: cause.clone() }))
     }
 }

@@ -1,11 +1,12 @@
 //! Results that are on their way to the host.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::compile::plan::Transfer;
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Arrival, Gpu};
-use crate::runtime::session::{Outputs, StateFault};
+use crate::runtime::session::{Outputs, StateFault, reported};
 
 /// What a [`Recorder`](super::Recorder) was asked to read, and whether its runs met a bad index.
 pub struct Pending {
@@ -20,7 +21,7 @@ pub(super) enum Awaited {
     /// One buffer of a tensor. The last has the tensor's name and form.
     Piece(Option<Transfer>),
     /// A run's status word, with what its codes mean, and where to record a failure if it writes state.
-    Status(Vec<Error>, Option<StateFault>),
+    Status(Arc<[Error]>, Option<StateFault>),
     End,
 }
 
@@ -58,11 +59,10 @@ impl Pending {
                 }
             }
             (Some(Awaited::Status(errors, state_fault)), outcome) => {
-                if let code @ 1.. = bytemuck::pod_read_unaligned::<u32>(&std::mem::take(&mut self.bytes)) {
-                    let error = &errors[code as usize - 1];
-                    state_fault.iter().for_each(|fault| fault.record(error));
+                if let Err(error) = reported(&std::mem::take(&mut self.bytes), &errors) {
+                    state_fault.iter().for_each(|fault| fault.record(&error));
                     if outcome.is_ok() {
-                        *outcome = Err(error.clone());
+                        *outcome = Err(error);
                     }
                 }
             }

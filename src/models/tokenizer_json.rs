@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 use tokenizers::Tokenizer;
 
 /// The library panics on some bad JSON, which cannot come of a `Json`, and on a merge that is longer than any token.
-pub(crate) fn tokenizer(description: &Json) -> Result<Tokenizer, String> {
+pub(super) fn parse(description: &Json) -> Result<Tokenizer, String> {
     let model = &description["model"];
     let longest = model["vocab"].as_object().and_then(|tokens| tokens.keys().map(String::len).max()).unwrap_or(0);
     let prefix = model["continuing_subword_prefix"].as_str().unwrap_or_default();

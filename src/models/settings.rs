@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value as Json};
 
-use crate::error::{Error, Result};
+use crate::{Error, Result, Weights};
 
 #[derive(Clone)]
 pub(super) struct Settings<'a> {
@@ -13,11 +13,16 @@ pub(super) struct Settings<'a> {
     values: Option<&'a Map<String, Json>>,
     /// What every key starts with.
     prefix: String,
+    pub is_gguf: bool,
 }
 
 impl<'a> Settings<'a> {
     pub fn new(path: &'a Path, values: Option<&'a Map<String, Json>>) -> Self {
-        Self { path, values, prefix: String::new() }
+        Self { path, values, prefix: String::new(), is_gguf: false }
+    }
+
+    pub fn of_gguf(weights: &'a Weights) -> Self {
+        Self { is_gguf: true, ..Self::new(weights.path(), Some(weights.metadata_json())) }
     }
 
     /// The keys that start with `prefix` and a dot.
@@ -41,11 +46,11 @@ impl<'a> Settings<'a> {
     }
 
     pub fn invalid(&self, reason: impl Display) -> Error {
-        Error::InvalidModel { node: self.path.display().to_string(), reason: reason.to_string() }
+        Error::invalid_model(self.path.display(), reason)
     }
 
     pub fn unsupported(&self, what: impl Display, reason: &str) -> Error {
-        Error::Unsupported { what: format!("{}: {what}", self.path.display()), reason: reason.to_owned() }
+        Error::unsupported(format!("{}: {what}", self.path.display()), reason)
     }
 
     fn read<T>(&self, key: &str, kind: &str, convert: impl Fn(&'a Json) -> Option<T>) -> Result<Option<T>> {
@@ -63,6 +68,20 @@ impl<'a> Settings<'a> {
         let whole =
             |value: &Json| value.as_f64().filter(|x| x.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(x));
         self.read(key, "a whole number below 2^31", |value| whole(value).map(|x| x as usize))
+    }
+
+    /// A count from 1 to `most`, by default `default`.
+    pub fn size(&self, key: &str, default: Option<usize>, most: usize) -> Result<usize> {
+        match self.required(key, |settings, key| Ok(settings.count(key)?.or(default)))? {
+            0 => Err(self.invalid(format!("its {key} is 0"))),
+            size if size > most => Err(self.unsupported(format!("a {key} of {size}"), &format!("the limit is {most}"))),
+            size => Ok(size),
+        }
+    }
+
+    /// False unless it is given.
+    pub fn is_on(&self, key: &str) -> Result<bool> {
+        Ok(self.flag(key)? == Some(true))
     }
 
     pub fn number(&self, key: &str) -> Result<Option<f64>> {

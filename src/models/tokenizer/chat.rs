@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use minijinja::{Value, context};
 
 use super::jinja;
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 /// The steps that a template may take for each message, so that none runs for ever.
 const FUEL: u64 = 1_000_000;

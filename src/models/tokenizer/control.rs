@@ -9,7 +9,7 @@ use aho_corasick::AhoCorasick;
 use tokenizers::{Model, NormalizedString, Normalizer, OffsetReferential, OffsetType, PreTokenizer, Token};
 
 use super::{Message, Parts};
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 pub(super) struct ControlTokens {
     ids: HashSet<u32>,

@@ -19,7 +19,7 @@ pub(super) use stream::Stream;
 
 use self::chat::Template;
 use self::control::ControlTokens;
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 /// A model's tokenizer, with its chat template.
 #[derive(Clone)]

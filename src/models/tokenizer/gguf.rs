@@ -6,9 +6,9 @@ use serde_json::{Value as Json, json};
 
 use super::chat::Template;
 use super::{Parts, Tokenizer, sentencepiece_decoder};
-use crate::error::{Error, Result};
-use crate::io::formats;
-use crate::models::language::settings::Settings;
+use crate::models::settings::Settings;
+use crate::models::tokenizer_json;
+use crate::{Error, Result};
 
 /// The kinds of token that are matched before the text is cut up. The last is not special, so it is shown.
 const UNKNOWN: f64 = 2.0;
@@ -59,7 +59,7 @@ fn words_with(digits: usize) -> String {
 }
 
 impl Tokenizer {
-    pub(in crate::models::language) fn from_gguf(metadata: &Settings) -> Result<Self> {
+    pub(in crate::models) fn from_gguf(metadata: &Settings) -> Result<Self> {
         let (own, path) = (metadata.under("tokenizer.ggml"), metadata.path.to_owned());
         let kind = own.text("model")?.filter(|kind| !["none", "no_vocab"].contains(kind));
         let kind = kind.ok_or_else(|| Error::file(&path, "it has no vocabulary, so it cannot read text"))?;
@@ -99,7 +99,7 @@ impl Tokenizer {
 }
 
 /// The tokens at which llama.cpp ends a text. A model with no vocabulary may still name some.
-pub(in crate::models::language) fn end_tokens(metadata: &Settings) -> Vec<u32> {
+pub(in crate::models) fn end_tokens(metadata: &Settings) -> Vec<u32> {
     let own = metadata.under("tokenizer.ggml");
     let named = NAMED_ENDS.iter().filter_map(|(key, _)| own.count(key).ok().flatten());
     named
@@ -142,8 +142,8 @@ fn vocabulary(mut description: Json, tokens: &[&str], kinds: &[f64]) -> Result<t
         })
     };
     description["added_tokens"] = added.iter().map(described).collect();
-    let mut vocabulary = formats::tokenizer(&description)?;
-    vocabulary.with_model(formats::tokenizer(&json!({ "model": model }))?.get_model().clone());
+    let mut vocabulary = tokenizer_json::parse(&description)?;
+    vocabulary.with_model(tokenizer_json::parse(&json!({ "model": model }))?.get_model().clone());
     Ok(vocabulary)
 }
 

@@ -1,15 +1,15 @@
-//! Rotary position embeddings: how fast each pair of a head's numbers turns from token to token.
+//! Rotary position embeddings: how fast each pair of a head's numbers rotates from token to token.
 
 use std::f64::consts::TAU;
 
 #[derive(Clone, Debug)]
-pub(in crate::models::language) struct Rotary {
-    /// In radians. Pairs past the last do not turn.
+pub(in crate::models) struct RopeConfig {
+    /// In radians. Pairs past the last do not rotate.
     pub frequencies: Vec<f64>,
-    /// What each turned pair is multiplied by.
+    /// What each rotated pair is multiplied by.
     pub amplitude: f64,
-    /// Whether a pair is two neighbours. Otherwise it has a number from each half of those that turn.
-    pub pairs_are_neighbours: bool,
+    /// Whether a pair is two neighbours. Otherwise it has a number from each half of those that rotate.
+    pub is_interleaved: bool,
     base: f64,
 }
 
@@ -29,10 +29,10 @@ impl Yarn {
     }
 }
 
-impl Rotary {
-    pub(super) fn new(base: f64, turned: usize, pairs_are_neighbours: bool) -> Self {
-        let frequencies = (0..turned / 2).map(|pair| base.powf(-2.0 * pair as f64 / turned as f64)).collect();
-        Self { frequencies, amplitude: 1.0, pairs_are_neighbours, base }
+impl RopeConfig {
+    pub(super) fn new(base: f64, rotated: usize, is_interleaved: bool) -> Self {
+        let frequencies = (0..rotated / 2).map(|pair| base.powf(-2.0 * pair as f64 / rotated as f64)).collect();
+        Self { frequencies, amplitude: 1.0, is_interleaved, base }
     }
 
     /// Slows each pair by `factor`, to the extent that `share` gives for its number and frequency.

@@ -10,9 +10,8 @@ use tokenizers::{AddedToken, Model};
 
 use super::chat::Template;
 use super::{Parts, Tokenizer};
-use crate::error::Result;
-use crate::io::formats;
-use crate::io::repository::Repository;
+use crate::models::tokenizer_json;
+use crate::{Error, Repository, Result};
 
 impl Tokenizer {
     /// Reads any model's `tokenizer.json`, with its settings and chat template.
@@ -20,7 +19,7 @@ impl Tokenizer {
         let model = repository.optional_json("config.json")?;
         let (file, mut config) =
             (repository.open("tokenizer.json")?, repository.optional_json("tokenizer_config.json")?);
-        let (mut description, template) = (file.json()?, template(repository, &config, &file.path)?);
+        let (mut description, template) = (file.json()?, template(repository, &config, file.path())?);
         // Before `added_tokens_decoder`, the special tokens had a file of their own.
         if config.get("added_tokens_decoder").is_none() {
             let older = repository.optional_json("special_tokens_map.json")?;
@@ -33,10 +32,10 @@ impl Tokenizer {
         if class == "LlamaTokenizer" && !is_byte_level && description["model"].is_object() {
             rebuild_as_llama(&mut description, &config);
         }
-        let mut vocabulary = formats::tokenizer(&description).map_err(|reason| file.error(reason))?;
-        vocabulary.with_padding(None).with_truncation(None).map_err(|error| file.error(error))?;
+        let mut vocabulary = tokenizer_json::parse(&description).map_err(|reason| Error::file(file.path(), reason))?;
+        vocabulary.with_padding(None).with_truncation(None).map_err(|error| Error::file(file.path(), error))?;
         let mut named_tokens = named_tokens(class, &config);
-        add_tokens(&mut vocabulary, &config, &named_tokens).map_err(|error| file.error(error))?;
+        add_tokens(&mut vocabulary, &config, &named_tokens).map_err(|error| Error::file(file.path(), error))?;
         for name in ["bos_token", "eos_token"].into_iter().filter(|name| config.get(name).is_none()) {
             let id = model[format!("{name}_id")].as_u64().and_then(|id| u32::try_from(id).ok());
             if let Some(token) = id.and_then(|id| vocabulary.id_to_token(id)) {
@@ -47,7 +46,7 @@ impl Tokenizer {
         let is_plain = |id: u32| is_byte_level && vocabulary.get_model().id_to_token(id).is_none();
         let plain = added.filter(|(id, token)| !token.special && is_plain(*id)).map(|(id, token)| (id, token.content));
         Self::new(Parts {
-            path: file.path.clone(),
+            path: file.path().into(),
             plain: plain.collect(),
             vocabulary,
             template,
@@ -59,7 +58,7 @@ impl Tokenizer {
 
 fn template(repository: &mut Repository, config: &Json, beside: &std::path::Path) -> Result<Option<Template>> {
     let template = match (repository.optional_file("chat_template.jinja")?, &config["chat_template"]) {
-        (Some(file), _) => Some(Template { path: file.path.clone(), source: file.refuse_stand_in()?.text()? }),
+        (Some(file), _) => Some(Template { path: file.path().into(), source: file.text()? }),
         (None, listed) => {
             let default = listed.as_array().and_then(|all| all.iter().find(|own| own["name"] == "default"));
             let source = default.map_or(listed, |own| &own["template"]).as_str();

@@ -4,14 +4,14 @@
 //! changes the text before it.
 
 use super::Tokenizer;
-use crate::error::Result;
+use crate::Result;
 
 /// What a decoder gives for bytes that are not a whole character.
 const BROKEN: char = char::REPLACEMENT_CHARACTER;
 const LONGEST_CHARACTER: usize = 4;
 
 /// A token's text depends on the one before, which says whether a space is kept.
-pub(in crate::models::language) struct Stream {
+pub(in crate::models) struct Stream {
     tokenizer: Tokenizer,
     /// The tokens that were last given as text, and those that wait for the rest of a character.
     given: Vec<u32>,

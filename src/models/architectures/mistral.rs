@@ -1,0 +1,17 @@
+//! Mistral: a Llama with no biases, and a sliding window.
+
+use std::sync::Arc;
+
+use super::Architecture;
+use super::llama::{self, Llama};
+use crate::Result;
+use crate::models::config::Defaults;
+use crate::models::settings::Settings;
+
+const DEFAULTS: Defaults = Defaults { kv_heads: Some(8), context: 131_072, ..llama::DEFAULTS };
+
+pub(super) fn configure(settings: &Settings) -> Result<Arc<dyn Architecture>> {
+    let llama = Llama::read(settings, &DEFAULTS)?;
+    let windows = llama.config.windows(settings, Some(4096), |_, listed| listed.unwrap_or(true))?;
+    Ok(Arc::new(Llama { qkv_bias: false, output_bias: false, mlp_bias: false, windows, ..llama }))
+}

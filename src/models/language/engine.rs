@@ -1,0 +1,125 @@
+//! A language model's weights and plans on a device, which serve any number of conversations.
+
+use super::checkpoint::Checkpoint;
+use super::conversation::Conversation;
+use super::options::LanguageOptions;
+use super::pass::{self, Wanted};
+use crate::models::layers::CacheSize;
+use crate::models::loader::Placement;
+use crate::{DType, Error, Format, Gpu, Input, Outputs, Plan, Precision, Queued, Result, Session, Tensor};
+
+const USUAL_CONTEXT: usize = 4096;
+const USUAL_CHUNK: usize = 512;
+
+pub(super) struct Engine {
+    pub session: Session,
+    pub context: usize,
+    pub chunk: usize,
+}
+
+impl Engine {
+    pub fn new(gpu: &Gpu, checkpoint: &Checkpoint, options: &LanguageOptions) -> Result<Self> {
+        let (limit, formats) = (checkpoint.context_limit(), &checkpoint.findings.formats);
+        let context = options.context.unwrap_or(limit.min(USUAL_CONTEXT));
+        if !(1..=limit).contains(&context) {
+            return Err(Error::input("context", format!("this model takes 1 to {limit} tokens, not {context}")));
+        }
+        let quantised = formats.iter().flatten().find(|&&own| own.block_len() > 1 && own != Format::F8_Scaled);
+        let refusal = options.quantize.and_then(|wanted| match (wanted, quantised) {
+            (Format::Q8_0 | Format::Q4_0, own) => own.map(|own| format!("the model has {own} weights already")),
+            _ => Some(format!("it must be q8_0 or q4_0, not {wanted}")),
+        });
+        refusal.map_or(Ok(()), |reason| Err(Error::input("quantize", reason)))?;
+        let is_f32 = options.quantize.is_none() && formats.first() == Some(&None);
+        let (half_precision, capacity) =
+            (options.precision.map_or(!is_f32, |own| own == Precision::F16), pass::capacity(context));
+        // An f16 takes four bytes on a device that cannot store it.
+        let width = (gpu.binding_bytes() / 4 / capacity as u64) as usize;
+        let (model, _) =
+            checkpoint.load(Placement { quantize: options.quantize, half_precision, cache_width: width })?;
+        let size = CacheSize { capacity, width, dtype: if half_precision { DType::F16 } else { DType::F32 } };
+        let session = gpu.compile_source(move |request| pass::graph(&*model, size, request));
+        Ok(Self { session, context, chunk: options.chunk.unwrap_or(USUAL_CHUNK).clamp(1, context) })
+    }
+
+    pub fn end_of_chunk(&self, start: usize, text: &[u32]) -> usize {
+        text.len().min(start + self.chunk)
+    }
+
+    /// Reads the tokens of `text` that follow the conversation's.
+    pub async fn read(&mut self, conversation: &mut Conversation, text: &[u32], wanted: Wanted) -> Result<Outputs> {
+        let inputs = self.inputs(conversation, text, conversation.tokens.len(), wanted)?;
+        self.session.run_async(&borrowed(&inputs)).await.inspect(|_| conversation.reach(text))
+    }
+
+    /// Reads one more chunk of `text`. If that is the last, it is only queued, with the choice of the next token.
+    pub async fn advance(
+        &mut self,
+        conversation: &mut Conversation,
+        text: &[u32],
+        token: Wanted,
+    ) -> Result<Option<Queued>> {
+        let end = self.end_of_chunk(conversation.tokens.len(), text);
+        if end < text.len() {
+            return self.read(conversation, &text[..end], Wanted::Nothing).await.map(|_| None);
+        }
+        let inputs = self.inputs(conversation, text, conversation.tokens.len(), token)?;
+        self.session.queue_async(&borrowed(&inputs)).await.map(Some)
+    }
+
+    /// Queues the reading of the token that `last` chooses after `text`, before the host knows which that is.
+    pub async fn advance_after(
+        &mut self,
+        conversation: &Conversation,
+        text: &[u32],
+        last: &Queued,
+        token: Wanted,
+    ) -> Result<Queued> {
+        let inputs = self.inputs(conversation, &[text, &[0]].concat(), text.len(), token)?;
+        let mut inputs = borrowed(&inputs);
+        inputs
+            .iter_mut()
+            .filter(|(name, _)| *name == "tokens")
+            .for_each(|(_, tokens)| *tokens = &last.outputs()["token"]);
+        self.session.queue_async(&inputs).await
+    }
+
+    pub async fn plan(
+        &mut self,
+        conversation: &Conversation,
+        text: &[u32],
+        position: usize,
+        wanted: Wanted,
+    ) -> Result<&Plan> {
+        let inputs = self.inputs(conversation, text, position, wanted)?;
+        self.session.plan_async(&borrowed(&inputs)).await
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub fn tune(
+        &mut self,
+        conversation: &Conversation,
+        text: &[u32],
+        position: usize,
+        wanted: Wanted,
+    ) -> Result<crate::Tuning> {
+        let inputs = self.inputs(conversation, text, position, wanted)?;
+        self.session.tune(&borrowed(&inputs))
+    }
+
+    /// Also gives the session the conversation's cache.
+    fn inputs(
+        &mut self,
+        conversation: &Conversation,
+        text: &[u32],
+        position: usize,
+        wanted: Wanted,
+    ) -> Result<Vec<(&'static str, Tensor)>> {
+        self.session.set_state(&conversation.cache)?;
+        pass::inputs(text, position, wanted, self.context)
+    }
+}
+
+fn borrowed<'a>(inputs: &'a [(&'static str, Tensor)]) -> Vec<(&'a str, &'a dyn Input)> {
+    inputs.iter().map(|(name, tensor)| (*name, tensor as _)).collect()
+}

@@ -1,0 +1,61 @@
+//! Rotary position embeddings, for the layers that share one set of frequencies.
+
+use std::sync::Arc;
+
+use super::KvCache;
+use crate::models::config::RopeConfig;
+use crate::models::loader::Loader;
+use crate::{Constant, DType, Result, Tensor, Value};
+
+/// Clones share the angles of a run's tokens, which are computed once.
+#[derive(Clone)]
+pub(in crate::models) struct Rope {
+    /// `[frequency or amplitude, keys or values, 1, pairs]`. Values do not rotate, and nor does a pair with no frequency.
+    table: Arc<Constant>,
+    head_dim: usize,
+    /// How far apart the two of a pair lie in the file, if they are no neighbours.
+    gap: Option<usize>,
+}
+
+impl Rope {
+    /// A GGUF file may hold a factor for each frequency, which is how it has Llama 3's scaling.
+    pub fn load(loader: &mut Loader, config: &RopeConfig) -> Result<Self> {
+        let (names, head_dim, rotated) = (["rope_freqs"; 2], loader.config.head_dim, config.frequencies.len());
+        let factors = loader.has(names).then(|| loader.vector(names, rotated)).transpose()?;
+        // If they cannot be read, the loader says so in the end.
+        let factors =
+            factors.and_then(|own| own.read().and_then(|own| own.to_vec::<f32>()).ok()).unwrap_or(vec![1.0; rotated]);
+        if !factors.iter().all(|&factor| factor > 0.0) {
+            return Err(loader.invalid("its rope_freqs are not all positive"));
+        }
+        let mut table = [vec![0.0; head_dim], vec![1.0; head_dim]].concat();
+        for (pair, (frequency, factor)) in config.frequencies.iter().zip(factors).enumerate() {
+            (table[pair], table[head_dim + pair]) = ((frequency / f64::from(factor)) as f32, config.amplitude as f32);
+        }
+        let table = Arc::new(Tensor::new([2, 2, 1, head_dim / 2], table)?.into());
+        Ok(Self { table, head_dim, gap: (!config.is_interleaved).then_some(rotated) })
+    }
+
+    /// Reorders the rows of each head so that each pair is two neighbours, which a matmul's epilogue can rotate. Done to
+    /// both the queries and the keys, that changes no score.
+    pub(super) fn interleave(&self, rows: &Constant) -> Result<Constant> {
+        let (Some(gap), head_dim) = (self.gap, self.head_dim) else { return Ok(rows.clone()) };
+        Constant::from_rows(&[rows], rows.shape()[0], move |row| match row % head_dim {
+            own if own < 2 * gap => (0, row - own + own / 2 + own % 2 * gap),
+            _ => (0, row),
+        })
+    }
+
+    /// `x` is `[tokens, 1, heads, head_dim]`, or has keys and then values on its second axis.
+    pub(super) fn apply<'g>(&self, x: Value<'g>, cache: &mut KvCache<'g>) -> Value<'g> {
+        let (g, position, tokens) = (x.graph(), cache.position, x.dim(0));
+        let tables = cache.angles.entry(Arc::as_ptr(&self.table).addr()).or_insert_with(|| {
+            let [frequency, amplitude] = [0, 1].map(|row| g.constant(&*self.table).slice(0, row..=row));
+            // Computing the angles twice takes less time than storing them.
+            let angles = || (g.arange(tokens) + position).cast(DType::F32).reshape([tokens, 1, 1, 1]) * frequency;
+            [angles().cos() * amplitude, angles().sin() * amplitude]
+        });
+        let [cos, sin] = tables.map(|table| table.slice(1, ..x.dim(1)));
+        x.rope(cos, sin, true)
+    }
+}
