@@ -2,22 +2,25 @@
 // time, with an online softmax that rescales the sums whenever a query meets a larger score.
 //
 // Each thread has four queries, as the lanes of its vectors. `ACROSS` threads share those four:
-// each scores a few of the keys, and then sums a few columns of the values.
+// each scores a few of the keys, and then sums a few quads of the values.
 
 #include "parts/bindings"
 
 #include "parts/attention"
 
-#set threads = across * down
-#set tile_keys = across * keys_each
-#set columns_each = (value_quads + across - 1) // across
-#set lanes = ["x", "y", "z", "w"]
+#include "parts/attention_prefetch"
+
 const ACROSS = {{ across }}u;
 const DOWN = {{ down }}u;
 const THREADS = ACROSS * DOWN;
-const KEYS = {{ tile_keys }}u;
+const OWN_KEYS = {{ keys_each }}u;
+const OWN_QUADS = (VALUE_QUADS + ACROSS - 1u) / ACROSS;
+const KEYS = ACROSS * OWN_KEYS;
+const QUADS_A_TRIP = {{ quads_a_trip }}u;
+{#- A thread's share of the next tile is prefetched only if it takes few registers. #}
+#set prefetches = keys_each * (quads + value_quads) <= 16 * down
 
-// By depth, then by four queries.
+// By element of a head, then by four queries.
 var<workgroup> query_tile: array<vec4f, 4u * QUADS * DOWN>;
 // The keys by quad, and then the values by key. Here and below, a spare column spreads the banks.
 var<workgroup> tile: array<vec4f, max(QUADS * (KEYS + 1u), KEYS * VALUE_QUADS)>;
@@ -26,23 +29,18 @@ var<workgroup> weights: array<vec4f, KEYS * (DOWN + 1u)>;
 // What each thread tells those that share its queries.
 var<workgroup> shares: array<vec4f, THREADS>;
 
-{#- Each thread's turns at `count` slots. #}
-#macro each_slot(count)
-    #for turn in range((count + threads - 1) // threads)
-        {{ "if thread < " ~ count % threads ~ "u " if (turn + 1) * threads > count else "" }}{
-            let slot = thread + {{ turn }}u * THREADS;
-{{ caller(turn) -}}
-{{ "        }" }}
-    #endfor
-#endmacro
-{#- Where they are few, a thread's quads of a tile travel to its registers while the last tile is used. #}
-#set goes_ahead = tile_keys * (quads + value_quads) <= 16 * threads
-#macro fetch(side, line, first)
-    #for turn in range((tile_keys * line + threads - 1) // threads)
-        #set slot = "(thread + " ~ turn ~ "u * THREADS)"
-        {{ side }}{{ turn }} = nearest_of_{{ side }}(job, {{ first }} + {{ slot }} / {{ line }}u, {{ slot }} % {{ line }}u);
-    #endfor
-#endmacro
+fn store_queries(job: Job, slot: u32) {
+    let row = job.first_row + slot % DOWN * 4u;
+    @unroll var block: array<vec4f, 4>;
+    @unroll for (var n = 0u; n < 4u; n++) {
+        block[n] = quad_of_queries(job, row + n, slot / DOWN);
+    }
+    let by_element = transpose(mat4x4f(block[0], block[1], block[2], block[3]));
+    @unroll for (var n = 0u; n < 4u; n++) {
+        query_tile[(slot / DOWN * 4u + n) * DOWN + slot % DOWN] = by_element[n];
+    }
+}
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
@@ -55,106 +53,105 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let across = thread % ACROSS;
     let down = thread / ACROSS;
     let rows = job.first_row + down * 4u + vec4u(0u, 1u, 2u, 3u);
-
-    {
-#call(turn) each_slot(quads * down)
-            let row = job.first_row + slot % DOWN * 4u;
-            let block = transpose(mat4x4f(
-    #for n in range(4)
-                quad_of_queries(job, row + {{ n }}u, slot / DOWN),
-    #endfor
-            ));
-    #for n in range(4)
-            query_tile[(slot / DOWN * 4u + {{ n }}u) * DOWN + slot % DOWN] = block[{{ n }}];
-    #endfor
-#endcall
+    @unroll for (var turn = 0u; turn < (QUADS * DOWN + THREADS - 1u) / THREADS; turn++) {
+        if has_slot(thread, turn, QUADS * DOWN) {
+            store_queries(job, thread + turn * THREADS);
+        }
     }
 
     var largest = vec4f(LOWEST);
     var total = vec4f();
-#for column in range(columns_each)
-    #for lane in lanes
-    var sums{{ column }}{{ lane }} = vec4f();
-    #endfor
-#endfor
-#if goes_ahead
-    #for side in ["keys", "values"]
-        #for turn in range((tile_keys * [quads, value_quads][loop.index0] + threads - 1) // threads)
-    var {{ side }}{{ turn }} = vec4f();
-        #endfor
-    #endfor
+    @unroll var sums: array<array<vec4f, 4>, OWN_QUADS>;
+#if prefetches
+    @unroll var next_keys: array<vec4f, keys_turns>;
+    @unroll var next_values: array<vec4f, values_turns>;
     if job.first_key < job.keys_end {
-{{ fetch("keys", quads, "job.first_key") }}    }
+        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
+            next_keys[turn] = fetch_keys(job, job.first_key, thread + turn * THREADS);
+        }
+    }
 #endif
     for (var first_key = job.first_key; first_key < job.keys_end; first_key += KEYS) {
-#call(turn) each_slot(tile_keys * quads)
-            tile[slot % QUADS * (KEYS + 1u) + slot / QUADS] = {{ "keys" ~ turn if goes_ahead else "nearest_of_keys(job, first_key + slot / QUADS, slot % QUADS)" }};
-#endcall
-        workgroupBarrier();
-{{ fetch("values", value_quads, "first_key") if goes_ahead else "" }}
-#for j in range(keys_each)
-        var scores{{ j }} = vec4f();
-#endfor
-        for (var first = 0u; first < QUADS; first += {{ quads_a_trip }}u) {
-#for step in range(quads_a_trip)
-            {
-                let quad = first + {{ step }}u;
-    #for lane in lanes
-                let query_{{ lane }} = query_tile[(quad * 4u + {{ loop.index0 }}u) * DOWN + down];
-    #endfor
-    #for j in range(keys_each)
-                let key{{ j }} = tile[quad * (KEYS + 1u) + across + {{ j }}u * ACROSS];
-        #for lane in lanes
-                scores{{ j }} += query_{{ lane }} * key{{ j }}.{{ lane }};
-        #endfor
-    #endfor
+        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
+            if has_slot(thread, turn, KEYS * QUADS) {
+                let slot = thread + turn * THREADS;
+                let found = {{ "next_keys[turn]" if prefetches else "fetch_keys(job, first_key, slot)" }};
+                tile[slot % QUADS * (KEYS + 1u) + slot / QUADS] = found;
             }
-#endfor
+        }
+        workgroupBarrier();
+
+#if prefetches
+        @unroll for (var turn = 0u; turn < values_turns; turn++) {
+            next_values[turn] = fetch_values(job, first_key, thread + turn * THREADS);
+        }
+#endif
+        @unroll var scored: array<vec4f, OWN_KEYS>;
+        for (var first = 0u; first < QUADS; first += QUADS_A_TRIP) {
+            @unroll for (var step = 0u; step < QUADS_A_TRIP; step++) {
+                let quad = first + step;
+                @unroll var own_queries: array<vec4f, 4>;
+                @unroll for (var lane = 0u; lane < 4u; lane++) {
+                    own_queries[lane] = query_tile[(quad * 4u + lane) * DOWN + down];
+                }
+                @unroll for (var j = 0u; j < OWN_KEYS; j++) {
+                    let key = tile[quad * (KEYS + 1u) + across + j * ACROSS];
+                    @unroll for (var lane = 0u; lane < 4u; lane++) {
+                        scored[j] += own_queries[lane] * key[lane];
+                    }
+                }
+            }
         }
         var peak = largest;
-#for j in range(keys_each)
-        scores{{ j }} = scores(job, rows, vec4u(first_key + across + {{ j }}u * ACROSS), scores{{ j }});
-        peak = max(peak, scores{{ j }});
-#endfor
+        @unroll for (var j = 0u; j < OWN_KEYS; j++) {
+            scored[j] = scores(job, rows, vec4u(first_key + across + j * ACROSS), scored[j]);
+            peak = max(peak, scored[j]);
+        }
         shares[thread] = peak;
         workgroupBarrier();
 
-#call(turn) each_slot(tile_keys * value_quads)
-            let key = first_key + slot / VALUE_QUADS;
-            tile[slot] = select(vec4f(), {{ "values" ~ turn if goes_ahead else "nearest_of_values(job, key, slot % VALUE_QUADS)" }}, key < job.keys_end);
-#endcall
-{{ fetch("keys", quads, "first_key + KEYS") if goes_ahead else "" -}}
-#for n in range(across)
-        peak = max(peak, shares[down * ACROSS + {{ n }}u]);
-#endfor
+        @unroll for (var turn = 0u; turn < values_turns; turn++) {
+            if has_slot(thread, turn, KEYS * VALUE_QUADS) {
+                let slot = thread + turn * THREADS;
+                let key = first_key + slot / VALUE_QUADS;
+                let found = {{ "next_values[turn]" if prefetches else "fetch_values(job, first_key, slot)" }};
+                tile[slot] = select(vec4f(), found, key < job.keys_end);
+            }
+        }
+#if prefetches
+        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
+            next_keys[turn] = fetch_keys(job, first_key + KEYS, thread + turn * THREADS);
+        }
+#endif
+        @unroll for (var n = 0u; n < ACROSS; n++) {
+            peak = max(peak, shares[down * ACROSS + n]);
+        }
         let rescale = exp(largest - peak);
         largest = peak;
         total *= rescale;
-#for j in range(keys_each)
-        let weight{{ j }} = exp_vec4f(scores{{ j }} - peak);
-        total += weight{{ j }};
-        weights[(across + {{ j }}u * ACROSS) * (DOWN + 1u) + down] = weight{{ j }};
-#endfor
-#for column in range(columns_each)
-    #for lane in lanes
-        sums{{ column }}{{ lane }} *= rescale;
-    #endfor
-#endfor
+        @unroll for (var j = 0u; j < OWN_KEYS; j++) {
+            let weight = exp_vec4f(scored[j] - peak);
+            total += weight;
+            weights[(across + j * ACROSS) * (DOWN + 1u) + down] = weight;
+        }
+        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+            @unroll for (var lane = 0u; lane < 4u; lane++) {
+                sums[n][lane] *= rescale;
+            }
+        }
         workgroupBarrier();
 
         for (var first = 0u; first < KEYS; first += ACROSS) {
-#for step in range(across)
-            {
-                let key = first + {{ step }}u;
+            @unroll for (var step = 0u; step < ACROSS; step++) {
+                let key = first + step;
                 let weight = weights[key * (DOWN + 1u) + down];
-    #for column in range(columns_each)
-                let value{{ column }} = tile[key * VALUE_QUADS + min(across + {{ column }}u * ACROSS, VALUE_QUADS - 1u)];
-        #for lane in lanes
-                sums{{ column }}{{ lane }} += weight * value{{ column }}.{{ lane }};
-        #endfor
-    #endfor
+                @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+                    let value = tile[key * VALUE_QUADS + min(across + n * ACROSS, VALUE_QUADS - 1u)];
+                    @unroll for (var lane = 0u; lane < 4u; lane++) {
+                        sums[n][lane] += weight * value[lane];
+                    }
+                }
             }
-#endfor
         }
         workgroupBarrier();
     }
@@ -162,13 +159,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     shares[thread] = total;
     workgroupBarrier();
     total = vec4f();
-#for n in range(across)
-    total += shares[down * ACROSS + {{ n }}u];
-#endfor
-#for column in range(columns_each)
-    let block{{ column }} = transpose(mat4x4f(sums{{ column }}x, sums{{ column }}y, sums{{ column }}z, sums{{ column }}w));
-    #for n in range(4)
-    emit(job, rows[{{ n }}], across + {{ column }}u * ACROSS, block{{ column }}[{{ n }}], largest[{{ n }}], total[{{ n }}]);
-    #endfor
-#endfor
+    @unroll for (var n = 0u; n < ACROSS; n++) {
+        total += shares[down * ACROSS + n];
+    }
+    @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+        let by_query = transpose(mat4x4f(sums[n][0], sums[n][1], sums[n][2], sums[n][3]));
+        @unroll for (var lane = 0u; lane < 4u; lane++) {
+            emit(job, rows[lane], across + n * ACROSS, by_query[lane], largest[lane], total[lane]);
+        }
+    }
 }

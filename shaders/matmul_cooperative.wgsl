@@ -72,20 +72,13 @@ fn emit_strips(job: Job, thread: u32, row: u32, column: u32) {
     workgroupBarrier();
 }
 
+// Where the driver picks smaller subgroups there are more of them, and the spare ones only move data.
+fn is_working(subgroup: u32) -> bool {
+    return {{ "subgroup < SUBGROUPS" if subgroup_varies else "true" }};
+}
+
 #import "parts/matmul_prefetch" as prefetch
-#set widths = [a.lanes if a.lanes > 4 else 4, b.lanes if b.lanes > 4 else 4]
-#set slots = [a.tile * tile_k // widths[0] // threads, b.tile * tile_k // widths[1] // threads]
-#set down = a.tile // (subgroups // subgroups_across) // size
-#set across = b.tile // subgroups_across // size
-{#- Where the driver picks smaller subgroups there are more of them, and the spare ones only move data. #}
-#set if_working = "if subgroup < SUBGROUPS " if subgroup_varies else ""
-#macro multiply(prefix, first, end)
-    #for i in range(end) if i >= first
-        #for j in range(across)
-            sums[{{ i }}][{{ j }}] = coopMultiplyAdd({{ prefix }}a{{ i }}, {{ prefix }}b{{ j }}, sums[{{ i }}][{{ j }}]);
-        #endfor
-    #endfor
-#endmacro
+#set if_working = "if is_working(subgroup) " if subgroup_varies or is_fenced else ""
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,
@@ -101,54 +94,63 @@ fn main(
     let thread = local % THREADS;
     let corner = corner_of(subgroup);
     @unroll var sums: array<array<Sums, ACROSS>, DOWN>;
+    // A step has some parts, each one matrix deep, and there are registers for two of them. Its last part is multiplied
+    // in the next step, while that one's tiles are written and first read. The tensor cores would otherwise be idle then.
+    const PARTS = TILE_K / SIZE;
+    const EARLY = DOWN / 4u;
+    @unroll var a: array<array<MatrixA, DOWN>, 2>;
+    @unroll var b: array<array<MatrixB, ACROSS>, 2>;
 
-    // A step's last matrices are multiplied in the next step, while its tiles are written and first read. The
-    // tensor cores would otherwise be idle then.
-#for j in range(across)
-    var last_b{{ j }} = MatrixB();
-#endfor
-#for i in range(down)
-    var last_a{{ i }} = MatrixA();
-#endfor
-
-{{ prefetch.begin(slots) }}
+{{ prefetch.begin(threads) }}
     for (var step = 0u; step < steps; step++) {
-#call(operand, slot, number) prefetch.each_slot(slots)
+#call(operand, slot, number) prefetch.each_slot(threads)
         {{ operand }}_store({{ operand }}_element({{ slot }}_from.x, {{ slot }}_from.y), {{ slot }});
 #endcall
         {{ if_working }}{
-{{ multiply("last_", 0, down // 4) }}        }
+            @unroll for (var i = 0u; i < EARLY; i++) {
+                @unroll for (var j = 0u; j < ACROSS; j++) {
+                    sums[i][j] = coopMultiplyAdd(a[1][i], b[1][j], sums[i][j]);
+                }
+            }
+        }
         workgroupBarrier();
 
-{{ prefetch.next(slots) }}
-#for part in range(tile_k // size)
-    #set is_last = loop.last
-        {{ if_working }}{
-    #for j in range(across)
-            let b{{ j }}_at = b_element(corner.y + {{ j }}u * SIZE, {{ part }}u * SIZE);
-            {{ "last_" if is_last else "let " }}b{{ j }} = {{ "coopLoad" if b.along_k else "coopLoadT" }}<MatrixB>(&b_tile[b{{ j }}_at], b_stride);
-    #endfor
-    #for i in range(down)
-            let a{{ i }}_at = a_element(corner.x + {{ i }}u * SIZE, {{ part }}u * SIZE);
-            {{ "last_" if is_last else "let " }}a{{ i }} = {{ "coopLoadT" if a.along_k else "coopLoad" }}<MatrixA>(&a_tile[a{{ i }}_at], a_stride);
-    #endfor
-{{ multiply("last_", down // 4, down) if loop.first else "" }}{{ "" if is_last else multiply("", 0, down) }}        }
-#endfor
+{{ prefetch.next(threads) }}
+        @unroll for (var part = 0u; part < PARTS; part++) {
+            {{ if_working }}{
+                // naga cannot take an index that is computed inside the arguments of a cooperative load or store.
+                @unroll for (var j = 0u; j < ACROSS; j++) {
+                    let at = b_element(corner.y + j * SIZE, part * SIZE);
+                    b[part % 2u][j] = {{ "coopLoad" if b.along_k else "coopLoadT" }}<MatrixB>(&b_tile[at], b_stride);
+                }
+                @unroll for (var i = 0u; i < DOWN; i++) {
+                    let at = a_element(corner.x + i * SIZE, part * SIZE);
+                    a[part % 2u][i] = {{ "coopLoadT" if a.along_k else "coopLoad" }}<MatrixA>(&a_tile[at], a_stride);
+                }
+                @unroll for (var i = select(0u, EARLY, part == 0u); i < DOWN; i++) {
+                    @unroll for (var j = 0u; j < ACROSS; j++) {
+                        sums[i][j] = coopMultiplyAdd(a[(part + 1u) % 2u][i], b[(part + 1u) % 2u][j], sums[i][j]);
+                    }
+                }
+            }
+        }
         workgroupBarrier();
     }
     {{ if_working }}{
-{{ multiply("last_", 0, down) }}    }
+        @unroll for (var i = 0u; i < DOWN; i++) {
+            @unroll for (var j = 0u; j < ACROSS; j++) {
+                sums[i][j] = coopMultiplyAdd(a[1][i], b[1][j], sums[i][j]);
+            }
+        }
+    }
 
-    // naga cannot take an index that is computed inside the arguments of a cooperative store.
-#for n in range(strip)
-    let strip_at{{ n }} = strips_at(subgroup * SIZE, {{ n }}u * SIZE);
-#endfor
     @unroll for (var i = 0u; i < DOWN; i++) {
         @unroll for (var strip = 0u; strip < ACROSS / IN_STRIP; strip++) {
             {{ if_working }}{
-#for n in range(strip)
-                coopStoreT(sums[i][strip * IN_STRIP + {{ n }}u], &strips_tile[strip_at{{ n }}], strips_stride);
-#endfor
+                @unroll for (var n = 0u; n < IN_STRIP; n++) {
+                    let at = strips_at(subgroup * SIZE, n * SIZE);
+                    coopStoreT(sums[i][strip * IN_STRIP + n], &strips_tile[at], strips_stride);
+                }
             }
             emit_strips(job, thread, i * SIZE, strip * STRIP);
         }

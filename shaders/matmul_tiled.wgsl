@@ -60,7 +60,7 @@ fn OPERAND_target(slot: u32) -> u32 {
 
 // One block, with a vector for each step of k.
 fn OPERAND_block(at: u32) -> Block {
-    let a = OPERAND_tile[at + 0u];
+    let a = OPERAND_tile[at];
     let b = OPERAND_tile[at + OPERAND_blocks];
     let c = OPERAND_tile[at + 2u * OPERAND_blocks];
     let d = OPERAND_tile[at + 3u * OPERAND_blocks];
@@ -75,7 +75,6 @@ fn OPERAND_block(at: u32) -> Block {
 
 #import "parts/matmul_prefetch" as prefetch
 #set threads = a.tile * b.tile // (16 * blocks_down * blocks_across)
-#set slots = [a.tile * tile_k // 4 // threads, b.tile * tile_k // 4 // threads]
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
@@ -90,20 +89,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let down = thread / (THREADS_ACROSS * 4u) * 4u + thread % 32u / 8u;
     @unroll var sums: array<array<Vector, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
 
-{{ prefetch.begin(slots) }}
+{{ prefetch.begin(threads) }}
     for (var step = 0u; step < steps; step++) {
         let a_stage = step % 2u * (QUADS * a_outers);
         let b_stage = step % 2u * (QUADS * b_outers);
-#call(operand, slot, number) prefetch.each_slot(slots)
+#call(operand, slot, number) prefetch.each_slot(threads)
         {{ operand }}_tile[{{ operand }}_stage + {{ operand }}_target({{ number }})] = {{ slot }};
 #endcall
         workgroupBarrier();
 
-{{ prefetch.next(slots) }}
-        @unroll for (var n = 0u; n < QUADS; n++) {
-            let quad = n;
+{{ prefetch.next(threads) }}
+        @unroll for (var quad = 0u; quad < QUADS; quad++) {
             let a_at = a_stage + quad * a_outers + a_swizzled(quad, down);
             let b_at = b_stage + quad * b_outers + b_swizzled(quad, across);
+            // As the elements of an `@unroll var`, the blocks ran 7% slower on the largest tile.
 #for i in range(blocks_down)
             let a{{ i }} = a_block(a_at + {{ i }}u * THREADS_DOWN);
 #endfor

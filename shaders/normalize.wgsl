@@ -13,7 +13,10 @@
 {{ team.combine("team_max", "f32", "max", "subgroupShuffleXor") }}
 #endif
 #set chunk = "vec4f" if epilogue.lanes == 4 else "f32"
+// A thread holds some chunks of its row, each of one element or four.
 alias Chunk = {{ chunk }};
+const CHUNKS = {{ chunks }}u;
+const LANES = {{ epilogue.lanes }}u;
 #if epilogue.lanes == 4
 fn first_of(chunk: Chunk) -> f32 { return chunk.x; }
 fn sum_of(chunk: Chunk) -> f32 { return (chunk.x + chunk.y) + (chunk.z + chunk.w); }
@@ -34,36 +37,37 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     // A team past the last row holds nothing, but still meets the barriers.
     let length = select(0u, p.length, row < p.rows);
     let start = locate_rows(min(row, p.rows - 1u));
-#for n in range(chunks)
-    let at{{ n }} = (member_of(thread) + {{ n }}u * p.team) * {{ epilogue.lanes }}u;
-    var x{{ n }} = Chunk();
-    if at{{ n }} < length { x{{ n }} = load_input(start + at{{ n }} * p.stride); }
-#endfor
+    @unroll var at: array<u32, CHUNKS>;
+    @unroll var x: array<Chunk, CHUNKS>;
+    @unroll for (var n = 0u; n < CHUNKS; n++) {
+        at[n] = (member_of(thread) + n * p.team) * LANES;
+        if at[n] < length { x[n] = load_input(start + at[n] * p.stride); }
+    }
 
 #if exponential
     var largest = first_of(load_input(start));
-    #for n in range(chunks)
-    if at{{ n }} < length { largest = max(largest, max_of(x{{ n }})); }
-    #endfor
+    @unroll for (var n = 0u; n < CHUNKS; n++) {
+        if at[n] < length { largest = max(largest, max_of(x[n])); }
+    }
     largest = team_max(thread, largest);
 
     var total = 0.0;
     #if kind == "softmax"
-        #for n in range(chunks)
-    x{{ n }} = exp_{{ chunk }}(x{{ n }} - largest);
-    if at{{ n }} < length { total += sum_of(x{{ n }}); }
-        #endfor
+    @unroll for (var n = 0u; n < CHUNKS; n++) {
+        x[n] = exp_{{ chunk }}(x[n] - largest);
+        if at[n] < length { total += sum_of(x[n]); }
+    }
     let scale = 1.0 / team_sum(thread, total);
     #else
     // The largest element's 1 is kept out of the sum, where it would round small shares away.
     var peaks = 0.0;
-        #for n in range(chunks)
-    x{{ n }} -= largest;
-    if at{{ n }} < length {
-        peaks += sum_of(Chunk(x{{ n }} == Chunk()));
-        total += sum_of(select(exp_{{ chunk }}(x{{ n }}), Chunk(), x{{ n }} == Chunk()));
+    @unroll for (var n = 0u; n < CHUNKS; n++) {
+        x[n] -= largest;
+        if at[n] < length {
+            peaks += sum_of(Chunk(x[n] == Chunk()));
+            total += sum_of(select(exp_{{ chunk }}(x[n]), Chunk(), x[n] == Chunk()));
+        }
     }
-        #endfor
     let other_peaks = team_sum(thread, peaks - f32(member_of(thread) == 0u));
     let log_total = log1p_f32(team_sum(thread, total) + other_peaks);
     #endif
@@ -72,24 +76,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     // Taking the first element off keeps the digits of a row that is far from zero.
     let first = first_of(load_input(start));
     var total = 0.0;
-        #for n in range(chunks)
-    x{{ n }} -= first;
-    if at{{ n }} < length { total += sum_of(x{{ n }}); }
-        #endfor
+    @unroll for (var n = 0u; n < CHUNKS; n++) {
+        x[n] -= first;
+        if at[n] < length { total += sum_of(x[n]); }
+    }
     let mean = team_sum(thread, total) / f32(p.length);
-        #for n in range(chunks)
-    x{{ n }} -= mean;
-        #endfor
+    @unroll for (var n = 0u; n < CHUNKS; n++) {
+        x[n] -= mean;
+    }
 
     #endif
     var squares = 0.0;
-    #for n in range(chunks)
-    if at{{ n }} < length { squares += sum_of(x{{ n }} * x{{ n }}); }
-    #endfor
+    @unroll for (var n = 0u; n < CHUNKS; n++) {
+        if at[n] < length { squares += sum_of(x[n] * x[n]); }
+    }
     let scale = inverseSqrt(team_sum(thread, squares) / f32(p.length) + bitcast<f32>(p.epsilon));
 #endif
 
-#for n in range(chunks)
-    if at{{ n }} < length { epilogue(row * p.length + at{{ n }}, x{{ n }} {{ "- log_total" if kind == "log_softmax" else "* scale" }}); }
-#endfor
+    @unroll for (var n = 0u; n < CHUNKS; n++) {
+        if at[n] < length { epilogue(row * p.length + at[n], x[n] {{ "- log_total" if kind == "log_softmax" else "* scale" }}); }
+    }
 }

@@ -1,4 +1,5 @@
-// Reduces a window, channel by channel. With weights, it is a depthwise convolution.
+// Pooling, or with weights a depthwise convolution. The channels come last, so each thread owns one window and one or
+// four of its channels, and neighbouring threads read neighbouring memory.
 
 #include "parts/bindings"
 
@@ -7,20 +8,25 @@
 #include "parts/window"
 
 const THREADS = 256u;
+const LANES = {{ epilogue.lanes }}u;
 alias Values = {{ vector(type, epilogue.lanes) }};
 
 fn join(a: Values, b: Values) -> Values {
 #if epilogue.lanes == 1
     return {{ join }}(a, b);
 #else
-    return Values({{ join }}(a.x, b.x), {{ join }}(a.y, b.y), {{ join }}(a.z, b.z), {{ join }}(a.w, b.w));
+    var joined = Values();
+    @unroll for (var lane = 0u; lane < LANES; lane++) {
+        joined[lane] = {{ join }}(a[lane], b[lane]);
+    }
+    return joined;
 #endif
 }
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_index(id);
-    let index = (group * THREADS + thread) * {{ epilogue.lanes }}u;
+    let index = (group * THREADS + thread) * LANES;
     if group >= p.end_group || index >= p.len {
         return;
     }
@@ -30,6 +36,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var total = identity;
     for (var number = 0u; number < p.taps; number++) {
         let tap = tap_of(window, number);
+        // A tap in the padding loads the first element, since a branch would make each load wait for the last.
         var values = load_image(select(0u, tap.at + channel * p.channel_step, tap.inside));
 #if weighted
         values *= load_weight(p.weight_start + number * p.weight_tap_step + channel * p.weight_channel_step);

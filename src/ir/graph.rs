@@ -57,7 +57,7 @@ impl Graph {
     pub fn input(&self, name: &str, dtype: DType, shape: impl AsRef<[usize]>) -> Value<'_> {
         self.compose("input", &[], || {
             let index = declare(&mut self.program_mut().inputs, name, dtype, shape.as_ref())?;
-            Ok(self.push(Op::Input(index), &[], [TensorType::new(dtype, shape.as_ref())]))
+            Ok(self.push(Op::Input(index), Vec::new(), [TensorType::new(dtype, shape.as_ref())]))
         })[0]
     }
 
@@ -66,7 +66,7 @@ impl Graph {
     pub fn constant(&self, constant: impl Into<Constant>) -> Value<'_> {
         let constant = constant.into();
         let of = TensorType::new(constant.dtype(), constant.shape());
-        self.compose("constant", &[], || Ok(self.push(Op::Constant(constant), &[], [of])))[0]
+        self.compose("constant", &[], || Ok(self.push(Op::Constant(constant), Vec::new(), [of])))[0]
     }
 
     /// Makes each run return `value` under `name`.
@@ -89,7 +89,7 @@ impl Graph {
     pub fn state(&self, name: &str, dtype: DType, shape: impl AsRef<[usize]>) -> Value<'_> {
         self.compose("state", &[], || {
             let index = declare(&mut self.program_mut().states, name, dtype, shape.as_ref())?;
-            Ok(self.push(Op::State(index), &[], [TensorType::new(dtype, shape.as_ref())]))
+            Ok(self.push(Op::State(index), Vec::new(), [TensorType::new(dtype, shape.as_ref())]))
         })[0]
     }
 
@@ -170,13 +170,13 @@ impl Graph {
         let results = op.infer(&Vec::from_iter(inputs.iter().map(|&input| draft.program.type_of(input))))?;
         drop(draft);
         results.iter().try_for_each(|result| checked_len(&result.shape).map(drop))?;
-        Ok(self.push(op.into(), &inputs, results))
+        Ok(self.push(op.into(), inputs, results))
     }
 
-    fn push<const N: usize>(&self, op: Op, inputs: &[ValueId], results: [TensorType; N]) -> [Value<'_>; N] {
+    fn push<const N: usize>(&self, op: Op, inputs: Vec<ValueId>, results: [TensorType; N]) -> [Value<'_>; N] {
         let Draft { program, within, .. } = &mut *self.draft.borrow_mut();
         let (node, origin) = (program.nodes.len(), within.expect("a node is added within `compose`"));
-        program.nodes.push(Node { op, inputs: inputs.to_vec(), results: results.into(), origin });
+        program.nodes.push(Node { op, inputs, results: results.into(), origin });
         std::array::from_fn(|result| self.value(ValueId { node, result }))
     }
 
@@ -262,30 +262,36 @@ impl<'g> Value<'g> {
     /// The size of one axis. After a mistake in the graph it is 1.
     #[track_caller]
     pub fn dim(self, axis: isize) -> usize {
-        self.graph.attempt("dim", &[self], || Ok(self.shape()[self.axis(axis)?])).unwrap_or(1)
+        self.graph
+            .attempt("dim", &[self], || self.axis(axis).map(|axis| self.with_type(|of| of.shape[axis])))
+            .unwrap_or(1)
     }
 
     /// The type of the elements. After a mistake in the graph it may be any.
     pub fn dtype(self) -> DType {
-        self.id.map_or(DType::F32, |id| self.graph.draft.borrow().program.type_of(id).dtype)
+        self.with_type(|of| of.dtype)
+    }
+
+    fn with_type<T>(self, read: impl FnOnce(&TensorType) -> T) -> T {
+        let program = &self.graph.draft.borrow().program;
+        read(self.id.map_or(&TensorType::new(DType::F32, []), |id| program.type_of(id)))
     }
 
     pub(crate) fn of(self) -> TensorType {
-        let of = |id| self.graph.draft.borrow().program.type_of(id).clone();
-        self.id.map_or(TensorType::new(DType::F32, []), of)
+        self.with_type(TensorType::clone)
     }
 
     pub(crate) fn rank(self) -> usize {
-        self.shape().len()
+        self.with_type(|of| of.shape.len())
     }
 
     pub(crate) fn len(self) -> usize {
-        self.of().len()
+        self.with_type(TensorType::len)
     }
 
     /// An axis as users name it, counted from the first.
     pub(crate) fn axis(self, axis: isize) -> Checked<usize> {
-        axes::resolve(axis, &self.shape())
+        self.with_type(|of| axes::resolve(axis, &of.shape))
     }
 
     /// The error is never shown, since the mistake that left it without one came first.
@@ -309,7 +315,7 @@ impl<'g> Value<'g> {
         others: &[Self],
         steps: impl FnOnce() -> Checked<Self>,
     ) -> Self {
-        self.graph.compose(operation, &[&[self], others].concat(), || Ok([steps()?]))[0]
+        self.graph.attempt(operation, others, steps).unwrap_or(Self { id: None, ..self })
     }
 
     /// The result of `op` on this and `others`: see [`Graph::apply`].

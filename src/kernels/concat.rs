@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::launch::{BufferView, Launch, Launches, Site, THREADS, lanes_if};
 use super::schedule::{Node, Operand, memory_order};
-use super::shader::template;
+use super::shader::{Parameter, template};
 use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
 use crate::error::Result;
 use crate::ir::{Array, Checked, Concat, Function, Operation, TensorType, axes};
@@ -45,7 +45,7 @@ impl Kernel for Concat {
             let lanes = lanes_if(parts.iter().all(|(part, place)| part.has_vectors(4) && place.has_vectors(4)));
             let len: usize = parts.iter().map(|(part, _)| part.layout.len()).sum();
             let mut launch = Launch::new(template!("concat"), site.summary_on(output.dtype(), axis), 0, len, 2);
-            launch.define("parts", parts.len());
+            launch.define("parts", (0..parts.len()).map(|index| format!("part{index}")).collect::<Parameter>());
             launch.define("lanes", lanes);
             for (index, (part, place)) in parts.iter().enumerate() {
                 let name = format!("part{index}");
@@ -55,7 +55,7 @@ impl Kernel for Concat {
                 launch.uniform(format!("{name}_end_group"), launch.groups);
                 launch.read(&name, part, lanes);
                 launch.locate(&name, &part.layout);
-                launch.locate(&format!("place{index}"), place);
+                launch.locate(&format!("{name}_place"), place);
             }
             launch.write(&output, lanes);
             launch

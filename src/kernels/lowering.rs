@@ -37,12 +37,18 @@ impl Lowering {
     fn lower_nodes(&mut self, program: &Program) -> Result<Vec<Vec<Operand>>> {
         let mut lowered: Vec<Vec<Operand>> = Vec::with_capacity(program.nodes.len());
         for (node, is_needed) in program.nodes.iter().zip(program.needed_by(program.results())) {
-            let inputs = || Vec::from_iter(node.inputs.iter().map(|input| lowered[input.node][input.result].clone()));
             self.origin = node.origin;
-            lowered.push(if is_needed {
-                lower_operation(self, &node.op, &inputs(), &node.results[0])?
-            } else {
-                Vec::new()
+            let operand = |input: &ValueId| &lowered[input.node][input.result];
+            lowered.push(match &node.inputs[..] {
+                _ if !is_needed => Vec::new(),
+                // Most nodes are views, whose operand need not be copied.
+                [only] => lower_operation(self, &node.op, std::slice::from_ref(operand(only)), &node.results[0])?,
+                all => lower_operation(
+                    self,
+                    &node.op,
+                    &Vec::from_iter(all.iter().map(operand).cloned()),
+                    &node.results[0],
+                )?,
             });
         }
         Ok(lowered)

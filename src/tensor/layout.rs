@@ -67,7 +67,9 @@ impl Layout {
 
     /// Whether this is all of an array of `len` elements, in order.
     pub fn is_whole(&self, len: usize) -> bool {
-        self.len() == len && (len <= 1 || self.merged() == Self::contiguous(&[len]))
+        let follows =
+            |run: isize, (size, stride): (usize, isize)| (size == 1 || stride == run).then(|| run * size as isize);
+        self.len() == len && (len <= 1 || self.offset == 0 && self.axes().rev().try_fold(1, follows).is_some())
     }
 
     /// The same elements in the same order, on the fewest axes, and at least one.
@@ -75,14 +77,14 @@ impl Layout {
         if self.len() <= 1 {
             return Self::from_axes([(self.len(), 0)], self.offset);
         }
-        let mut axes: Vec<(usize, isize)> = Vec::new();
+        let (mut shape, mut strides) = (Vec::<usize>::new(), Vec::new());
         for (size, stride) in self.axes().filter(|&(size, _)| size > 1) {
-            match axes.last_mut() {
-                Some(outer) if Some(outer.1) == stride.checked_mul(size as isize) => *outer = (outer.0 * size, stride),
-                _ => axes.push((size, stride)),
-            }
+            let outer =
+                strides.pop_if(|outer| Some(*outer) == stride.checked_mul(size as isize)).and_then(|_| shape.pop());
+            shape.push(outer.unwrap_or(1) * size);
+            strides.push(stride);
         }
-        Self::from_axes(axes, self.offset)
+        Self { shape, strides, offset: self.offset }
     }
 
     /// The leading axes with the offset, and the trailing axes without it.

@@ -4,5 +4,7 @@ use crate::kernels::schedule::Schedule;
 
 pub(super) fn run(schedule: &mut Schedule) {
     let live = schedule.needed_by(schedule.results().map(|result| result.node));
-    schedule.retain(&live);
+    if live.contains(&false) {
+        schedule.retain(&live);
+    }
 }

@@ -120,6 +120,9 @@ impl Core {
                 launch.define("subgroups_across", parts.1);
                 // The longest tiles leave room for only a narrow strip.
                 launch.define("strip", if (rows + columns) * k >= 256 * 64 { 1 } else { 2 });
+                // A branch around each part, even one that is always taken, keeps NVIDIA's compiler from mixing them. That
+                // gains 7 to 14%, and loses as much on the largest tiles.
+                launch.define("is_fenced", rows * columns < 128 * 128);
                 cooperative::pass_to(launch, matrices, parts.0 * parts.1);
             }
         }

@@ -26,8 +26,6 @@ pub(crate) struct Recording<'a> {
     pub commands: Vec<Command<'a>>,
     /// A buffer, a readback buffer to pass through, and a number of bytes.
     pub reads: Vec<(&'a Buffer, &'a Buffer, u64)>,
-    /// The status word, if it is to be zeroed after it is read.
-    pub cleared: Option<&'a Buffer>,
     /// Held while it is submitted in pieces, so that another thread's run on the same state does not come between them.
     pub turn: Option<&'a Mutex<()>>,
     /// A readback buffer for two timestamps, to time the commands with.
@@ -181,7 +179,6 @@ impl Gpu {
         for &(buffer, readback, len) in &recording.reads {
             encoder.copy_buffer_to_buffer(buffer.raw(), buffer.offset(), readback.raw(), 0, padded(len));
         }
-        recording.cleared.iter().for_each(|status| encoder.clear_buffer(status.raw(), 0, None));
         if let Some((timestamps, readback)) = timestamps.zip(recording.timer) {
             let resolved = self.create_buffer(16, Purpose::Timestamps);
             encoder.resolve_query_set(&timestamps, 0..2, &resolved, 0);

@@ -18,6 +18,8 @@ pub(crate) enum Delivery {
     Host,
     Device,
     Time,
+    /// On the device, and on the host once the caller waits.
+    Later,
     /// The first output on the host, and the rest on the device.
     Answer,
 }
@@ -28,7 +30,7 @@ impl Delivery {
         match self {
             Self::Host => plan.outputs.len(),
             Self::Answer => 1,
-            Self::Device | Self::Time => 0,
+            Self::Device | Self::Time | Self::Later => 0,
         }
     }
 }
@@ -52,6 +54,8 @@ struct Bound<'a> {
     states: Vec<Vec<Buffer>>,
     /// What the host reads: a place, the buffer that it passes through, and its bytes.
     reads: Vec<(Place, Buffer, u64)>,
+    /// A queued run has a status word of its own, since the next starts before anyone has seen it.
+    status: Option<Buffer>,
     timer: Option<Buffer>,
 }
 
@@ -65,11 +69,12 @@ pub(crate) struct Buffers<'a> {
 
 impl<'a> Buffers<'a> {
     pub fn get(self, place: Place) -> &'a Buffer {
-        let Bound { inputs, read, outputs, states, .. } = self.bound;
+        let Bound { inputs, read, outputs, states, status, .. } = self.bound;
         match place {
             Place::Input { index, piece } if let Given::Device(tensor) = inputs[index] => &tensor.buffers[piece],
             Place::Output { index, piece } if index >= *read => &outputs[index - read].buffers[piece],
             Place::State { index, piece } => &states[index][piece],
+            Place::Status if let Some(own) = status => own,
             Place::Weight(index) => &self.weights[index],
             _ => &self.pool.tensors[&place],
         }
@@ -198,7 +203,9 @@ async fn bind<'a>(
             bound.outputs.push(DeviceTensor { gpu: pool.gpu.clone(), transfer: transfer.clone(), buffers });
         }
     }
-    if !plan.errors.is_empty() {
+    if !plan.errors.is_empty() && delivery == Delivery::Later {
+        bound.status = Some(pool.spares.take(&pool.gpu, 4, Purpose::Tensor).await?);
+    } else if !plan.errors.is_empty() {
         pool.reserve(Place::Status, 4).await?;
         bound.reads.push((Place::Status, pool.take_readback(Place::Status, 4).await?, 4));
     }

@@ -90,19 +90,21 @@ impl Pool {
     }
 }
 
-/// The readback buffers of [queued](super::Session::queue) runs that have been waited for. Clones share them.
+/// The readback buffers and status words of [queued](super::Session::queue) runs that have ended well. Clones share them.
 #[derive(Clone, Default)]
 pub(crate) struct Spares(Arc<Mutex<Vec<Buffer>>>);
 
 impl Spares {
-    pub async fn take(&self, gpu: &Gpu, len: u64) -> Result<Buffer> {
+    pub async fn take(&self, gpu: &Gpu, len: u64, purpose: Purpose) -> Result<Buffer> {
         let bytes = len.max(1).next_multiple_of(16);
-        let spare = lock(&self.0).extract_if(.., |spare| spare.size() == bytes).next();
-        if let Some(spare) = spare { Ok(spare) } else { gpu.allocate(bytes, Purpose::Readback).await }
+        let spare = lock(&self.0)
+            .extract_if(.., |spare| spare.size() == bytes && spare.is_readable() == matches!(purpose, Purpose::Tensor))
+            .next();
+        if let Some(spare) = spare { Ok(spare) } else { gpu.allocate(bytes, purpose).await }
     }
 
     /// It keeps enough for a few runs like this one.
-    pub fn give_back(&self, buffers: impl ExactSizeIterator<Item = Buffer>) {
+    pub fn give_back(&self, buffers: Vec<Buffer>) {
         let (mut spares, most) = (lock(&self.0), 4 * buffers.len());
         spares.splice(..0, buffers);
         spares.truncate(most);

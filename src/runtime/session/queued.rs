@@ -9,7 +9,7 @@ use super::pool::Spares;
 use super::{Delivery, DeviceTensor, Input, Outputs, Run, Runner, Session, StateFault};
 use crate::compile::plan::Place;
 use crate::error::{Error, Result};
-use crate::runtime::gpu::{Awaited, Buffer, Gpu};
+use crate::runtime::gpu::{Awaited, Buffer, Gpu, Purpose};
 
 /// A run that is under way: see [`Session::queue`]. If it is dropped, the run goes on, and a bad index in it goes unreported.
 #[must_use = "a run's results, and its errors, come from `wait`"]
@@ -22,8 +22,10 @@ pub struct Queued {
 struct Submitted {
     gpu: Gpu,
     awaited: Awaited,
-    /// Each place that is read, with the buffer that it passes through.
-    reads: Vec<(Place, Buffer)>,
+    /// The places that are read, in order.
+    reads: Vec<Place>,
+    /// The buffers that those pass through, and any status word.
+    borrowed: Vec<Buffer>,
     errors: Arc<[Error]>,
     state_fault: Option<StateFault>,
 }
@@ -57,7 +59,7 @@ impl Session {
     /// The async form of [`queue`](Self::queue).
     pub async fn queue_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Queued> {
         let mut queue = Queue { spares: self.pool.spares.clone(), submitted: None };
-        let outputs = self.execute(inputs, Delivery::Device, &mut queue).await?.device;
+        let outputs = self.execute(inputs, Delivery::Later, &mut queue).await?.device;
         Ok(Queued { outputs, submitted: queue.submitted.expect("a run has a last stage"), spares: queue.spares })
     }
 }
@@ -76,16 +78,17 @@ impl Queued {
 
     /// The async form of [`wait`](Self::wait).
     pub async fn wait_async(self) -> Result<Outputs> {
-        let Self { outputs, submitted: Submitted { gpu, awaited, reads, errors, state_fault }, spares } = self;
+        let Self { outputs, submitted: Submitted { gpu, awaited, reads, borrowed, errors, state_fault }, spares } =
+            self;
         let (mut arriving, mut status) =
             (Vec::from_iter(outputs.iter().map(|(_, own)| Arriving::new(&own.transfer))), Ok(()));
-        let receive = |read: usize, bytes: &[u8]| match reads[read].0 {
+        let receive = |read: usize, bytes: &[u8]| match reads[read] {
             Place::Output { index, .. } => arriving[index].receive(bytes),
             _ => status = super::reported(bytes, &errors),
         };
-        let finished =
-            gpu.finish(awaited, receive).await.map(|_| spares.give_back(reads.into_iter().map(|(_, own)| own)));
-        finished.and(status).inspect_err(|error| state_fault.iter().for_each(|fault| fault.record(error)))?;
+        let outcome = gpu.finish(awaited, receive).await.and(status);
+        outcome.inspect_err(|error| state_fault.iter().for_each(|fault| fault.record(error)))?;
+        spares.give_back(borrowed);
         let arrived = outputs.iter().zip(arriving).map(|((name, _), own)| Ok((name.to_owned(), own.finish()?)));
         arrived.collect::<Result<_>>().map(Outputs)
     }
@@ -112,16 +115,16 @@ impl Runner for Queue {
         for (index, output) in plan.outputs.iter().enumerate() {
             wanted.extend(output.data_bytes().enumerate().map(|(piece, len)| (Place::Output { index, piece }, len)));
         }
-        let mut reads = Vec::new();
-        for &(place, len) in &wanted {
-            reads.push((place, self.spares.take(gpu, len).await?));
+        let mut borrowed = Vec::new();
+        for &(_, len) in &wanted {
+            borrowed.push(self.spares.take(gpu, len, Purpose::Readback).await?);
         }
-        // The next run must find the status word zero, and is queued before anyone has seen it.
-        recording.cleared = recording.reads.first().map(|(status, ..)| *status);
         recording.reads =
-            wanted.iter().zip(&reads).map(|(&(place, len), (_, to))| (buffers.get(place), to, len)).collect();
-        let awaited = gpu.begin(recording).await?;
-        self.submitted = Some(Submitted { gpu: gpu.clone(), awaited, reads, errors: plan.errors.clone(), state_fault });
+            wanted.iter().zip(&borrowed).map(|(&(place, len), to)| (buffers.get(place), to, len)).collect();
+        let (awaited, reads) = (gpu.begin(recording).await?, wanted.iter().map(|&(place, _)| place).collect());
+        borrowed.extend((!plan.errors.is_empty()).then(|| buffers.get(Place::Status).clone()));
+        self.submitted =
+            Some(Submitted { gpu: gpu.clone(), awaited, reads, borrowed, errors: plan.errors.clone(), state_fault });
         Ok(None)
     }
 }
