@@ -148,10 +148,4 @@ impl Error {
             Self::InvalidModel { node, reason }
         }
     }
-
-    pub(crate) fn past_binding(node: impl ToString, what: &str, shape: &[usize], limit: usize) -> Self {
-        let reason =
-            format!("{what} of shape {shape:?} must fit in one buffer binding, which holds {limit} elements here");
-        Self::Unsupported { what: node.to_string(), reason }
-    }
 }

@@ -82,7 +82,7 @@ mod tests;
 #[doc = include_str!("../docs/custom.md")]
 struct Docs;
 
-pub use compile::plan::{DispatchInfo, Plan};
+pub use compile::{DispatchInfo, Plan};
 pub use error::{Error, Result};
 #[doc(no_inline)]
 pub use half::{bf16, f16};

@@ -1,4 +1,8 @@
-//! From a logical graph to a plan: lowering, passes over the schedule, and memory.
+//! From a schedule to a plan: the passes, and then a buffer for each array.
 
 pub(crate) mod passes;
-pub(crate) mod plan;
+mod plan;
+
+pub(crate) use passes::{PASSES, Pass};
+pub(crate) use plan::{Dispatch, Job, MOST_WORK, Place, Recipe, Transfer, Weight, plan};
+pub use plan::{DispatchInfo, Plan};

@@ -53,25 +53,17 @@ impl<'g> Attention<'g> {
     }
 
     /// The operation, and its inputs.
-    pub(crate) fn on(
-        &self,
-        queries: Value<'g>,
-        keys: Value<'g>,
-        values: Value<'g>,
-    ) -> (ScaledDotProduct, Vec<Value<'g>>) {
+    pub(crate) fn on(&self, [queries, keys, values]: [Value<'g>; 3]) -> (ScaledDotProduct, Vec<Value<'g>>) {
         let from_last = |x: Value<'g>, axis: usize| x.shape().into_iter().nth_back(axis).unwrap_or(0);
         let (has_position, window) = (self.position.is_some(), self.window.map(|keys| keys.min(i32::MAX as usize)));
         let earlier = from_last(keys, 1) as isize - from_last(queries, 1) as isize;
         let offset = if has_position { 0 } else { self.causal_offset.unwrap_or(earlier) };
+        let is_causal = self.causal || has_position || window.is_some();
         let op = ScaledDotProduct {
             scale: self.scale.unwrap_or(1.0 / (from_last(queries, 0).max(1) as f32).sqrt()),
             softcap: self.softcap,
             has_mask: self.mask.is_some(),
-            causal: (self.causal || has_position || window.is_some()).then_some(Causal {
-                offset,
-                has_position,
-                window,
-            }),
+            causal: is_causal.then_some(Causal { offset, has_position, window }),
         };
         (op, [&[queries, keys, values], self.mask.as_slice(), self.position.as_slice()].concat())
     }
@@ -88,7 +80,7 @@ impl<'g> Value<'g> {
     /// A query that sees no key gives zeros. Past a `head_dim` of 256, the scores are stored.
     #[track_caller]
     pub fn attention(self, keys: Self, values: Self, options: &Attention<'g>) -> Self {
-        let (op, inputs) = options.on(self, keys, values);
+        let (op, inputs) = options.on([self, keys, values]);
         self.compose("attention", &inputs, || self.apply(op, &inputs[1..]))
     }
 }

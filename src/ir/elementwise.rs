@@ -65,12 +65,7 @@ impl Graph {
     }
 
     /// Applies `function` to arguments of one shape.
-    pub(crate) fn elementwise<'g>(
-        &'g self,
-        function: Function,
-        arguments: &[Argument<Value<'g>>],
-        dtype: DType,
-    ) -> Checked<Value<'g>> {
+    pub(crate) fn map(&self, function: Function, arguments: &[Argument<Value>], dtype: DType) -> Checked<Value<'_>> {
         let mut inputs = Vec::new();
         let arguments = arguments.iter().map(|argument| argument.map(|value| inputs.push(value))).collect();
         Ok(self.apply(Elementwise { function, arguments, dtype }, &inputs)?[0])
@@ -256,7 +251,7 @@ impl<'g> Value<'g> {
                 }
                 _ => inputs[1].of().common_dtype(&[&inputs[inputs.len() - 1].of()])?,
             };
-            self.graph.elementwise(Function::Select, &arguments(&operands, dtype)?, dtype)
+            self.graph.map(Function::Select, &arguments(&operands, dtype)?, dtype)
         })
     }
 
@@ -267,7 +262,7 @@ impl<'g> Value<'g> {
     pub fn cast(self, dtype: DType) -> Self {
         self.compose("cast", &[], || match self.dtype() == dtype {
             true => Ok(self),
-            false => self.graph.elementwise(Function::Cast, &[Argument::Tensor(self)], dtype),
+            false => self.graph.map(Function::Cast, &[Argument::Tensor(self)], dtype),
         })
     }
 
@@ -279,28 +274,20 @@ impl<'g> Value<'g> {
     /// The same bits as another dtype of their size.
     #[cfg(any(test, feature = "onnx"))]
     pub(crate) fn reinterpret(self, dtype: DType) -> Self {
-        self.compose("reinterpret", &[], || {
-            self.graph.elementwise(Function::Reinterpret, &[Argument::Tensor(self)], dtype)
-        })
+        self.compose("reinterpret", &[], || self.graph.map(Function::Reinterpret, &[Argument::Tensor(self)], dtype))
     }
 
-    /// Applies `function` to `operands`, of which at least one is a value.
+    /// Applies `function` to `all` its operands, of which at least one is a value.
     #[track_caller]
-    pub(crate) fn map(
-        self,
-        name: &'static str,
-        function: Function,
-        takes: Takes,
-        operands: &[ValueOrNumber<'g>],
-    ) -> Self {
-        let inputs = values(operands);
+    pub(crate) fn map(self, name: &'static str, function: Function, takes: Takes, all: &[ValueOrNumber<'g>]) -> Self {
+        let inputs = values(all);
         self.compose(name, &inputs, || {
             let first = inputs[0].of();
             inputs[1..].iter().try_for_each(|other| first.common_dtype(&[&other.of()]).map(drop))?;
             takes.check(&first)?;
-            let mut arguments = arguments(operands, first.dtype)?;
+            let mut arguments = arguments(all, first.dtype)?;
             if !function.compares() {
-                return self.graph.elementwise(function, &arguments, first.dtype);
+                return self.graph.map(function, &arguments, first.dtype);
             }
             // An f16 is compared with the f16 nearest to a number, or `x == 0.1` would never hold.
             for argument in &mut arguments {
@@ -308,7 +295,7 @@ impl<'g> Value<'g> {
                     *number = number.cast(*dtype);
                 }
             }
-            self.graph.elementwise(function, &arguments, DType::Bool)
+            self.graph.map(function, &arguments, DType::Bool)
         })
     }
 }

@@ -152,15 +152,15 @@ impl Graph {
 /// What the methods of operations are written with.
 impl Graph {
     /// The values that `steps` make, which run only if `inputs` are sound. Their nodes, and any mistake of theirs, are
-    /// put down to `operation` and the line that called it.
+    /// put down to `name` and the line that called it.
     #[track_caller]
     pub(crate) fn compose<'g, const N: usize>(
         &'g self,
-        operation: &'static str,
+        name: &'static str,
         inputs: &[Value<'g>],
         steps: impl FnOnce() -> Checked<[Value<'g>; N]>,
     ) -> [Value<'g>; N] {
-        self.attempt(operation, inputs, steps).unwrap_or([Value { graph: self, id: None }; N])
+        self.attempt(name, inputs, steps).unwrap_or([Value { graph: self, id: None }; N])
     }
 
     /// Adds a node, within [`compose`](Self::compose).
@@ -181,13 +181,8 @@ impl Graph {
     }
 
     #[track_caller]
-    fn attempt<T>(
-        &self,
-        operation: &'static str,
-        inputs: &[Value<'_>],
-        steps: impl FnOnce() -> Checked<T>,
-    ) -> Option<T> {
-        let outer = self.enter(Origin::caller(operation), inputs)?;
+    fn attempt<T>(&self, name: &'static str, inputs: &[Value<'_>], steps: impl FnOnce() -> Checked<T>) -> Option<T> {
+        let outer = self.enter(Origin::caller(name), inputs)?;
         let outcome = steps();
         self.leave(outer, outcome.as_ref().err()).then_some(outcome.ok()?)
     }
@@ -309,13 +304,8 @@ impl<'g> Value<'g> {
 
     /// The value that `steps` make of this one and `others`: see [`Graph::compose`].
     #[track_caller]
-    pub(crate) fn compose(
-        self,
-        operation: &'static str,
-        others: &[Self],
-        steps: impl FnOnce() -> Checked<Self>,
-    ) -> Self {
-        self.graph.attempt(operation, others, steps).unwrap_or(Self { id: None, ..self })
+    pub(crate) fn compose(self, name: &'static str, others: &[Self], steps: impl FnOnce() -> Checked<Self>) -> Self {
+        self.graph.attempt(name, others, steps).unwrap_or(Self { id: None, ..self })
     }
 
     /// The result of `op` on this and `others`: see [`Graph::apply`].

@@ -26,27 +26,19 @@ impl Value<'_> {
     /// [`gather_along`](Self::gather_along). Of several updates to one place, the last wins.
     #[track_caller]
     pub fn scatter(self, axis: isize, indices: Self, updates: Self) -> Self {
-        self.scatter_joining("scatter", None, axis, indices, updates)
+        self.scatter_joining(None, axis, indices, updates)
     }
 
     /// As [`scatter`](Self::scatter), but adds the updates, in order, to what is there.
     #[track_caller]
     pub fn scatter_add(self, axis: isize, indices: Self, updates: Self) -> Self {
-        self.scatter_joining("scatter_add", Some(Function::Add), axis, indices, updates)
+        self.scatter_joining(Some(Function::Add), axis, indices, updates)
     }
 
     #[track_caller]
-    pub(crate) fn scatter_joining(
-        self,
-        operation: &'static str,
-        join: Option<Function>,
-        axis: isize,
-        indices: Self,
-        updates: Self,
-    ) -> Self {
-        self.compose(operation, &[indices, updates], || {
-            self.apply(Scatter { axis: self.axis(axis)?, join }, &[indices, updates])
-        })
+    pub(crate) fn scatter_joining(self, join: Option<Function>, axis: isize, indices: Self, updates: Self) -> Self {
+        let (name, others) = (if join.is_some() { "scatter_add" } else { "scatter" }, [indices, updates]);
+        self.compose(name, &others, || self.apply(Scatter { axis: self.axis(axis)?, join }, &others))
     }
 }
 

@@ -48,7 +48,7 @@ impl Value<'_> {
             let count = Scalar::Int(axes.iter().map(|&axis| shape[axis]).product::<usize>() as i64);
             let sum = self.apply(Reduce { reduction: Reduction::Sum, axes }, &[])?;
             let quotient = [Argument::Tensor(sum), Argument::Number(count, sum.dtype())];
-            Ok(self.graph.elementwise(Function::Div, &quotient, sum.dtype())?.cast(self.dtype()))
+            Ok(self.graph.map(Function::Div, &quotient, sum.dtype())?.cast(self.dtype()))
         })
     }
 }

@@ -1,14 +1,8 @@
 //! Copies several views into one array, in one launch for as many as the bindings allow.
 
-use std::ops::Range;
-
-use super::launch::{BufferView, Launch, Launches, Site, THREADS, lanes_if};
-use super::schedule::{Node, Operand, memory_order};
-use super::shader::{Parameter, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Concat, Function, Operation, TensorType, axes};
-use crate::tensor::{Layout, Scalar};
+use super::memory_order;
+use super::prelude::*;
+use crate::ir::Concat;
 
 /// The result lies in memory as its largest part does.
 pub(super) fn lower(cx: &mut Lowering, &Concat(axis): &Concat, inputs: &[Operand], result: &TensorType) -> Operand {
@@ -26,7 +20,6 @@ impl Kernel for Concat {
             stores_into_state: false,
             extra_bindings: 0,
             dtypes: Dtypes::Any,
-            reads_views: true,
             summed_terms: 0,
             range_fault: None,
         }
@@ -67,21 +60,17 @@ impl Kernel for Concat {
         self.evaluate(inputs, result).map(|[joined]| joined)
     }
 
-    fn result_axis(&self, _: &Node, _: usize, axis: usize) -> Option<usize> {
-        (axis != self.0).then_some(axis)
+    fn cut(&self, _: &Node, _: usize, axis: usize) -> Cut {
+        Cut::along_if(axis != self.0, axis)
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
         let (mut part, mut before) = (node.narrowed(axis, range.clone()), 0);
-        for input in part.inputs.iter_mut().filter(|_| axis == self.0) {
-            let size = input.shape()[axis];
+        for input in part.inputs.iter_mut().filter(|_| axis == Axis::Result(self.0)) {
+            let size = input.shape()[self.0];
             let [start, end] = [range.start, range.end].map(|bound| bound.saturating_sub(before).min(size));
-            (*input, before) = (input.narrowed(axis, start..end), before + size);
+            (*input, before) = (input.narrowed(self.0, start..end), before + size);
         }
         Some(part)
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
     }
 }

@@ -1,76 +1,46 @@
 //! Convolution as an implicit GEMM: a matmul whose first loader reads the windows of an image with its channels last.
 
-use std::ops::Range;
-
-use super::launch::{Launches, Site, Windows, narrow_image};
 use super::matmul::{BatchedGemm, multiply};
 use super::pool::Pooling;
-use super::schedule::{Node, Operand};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{
-    Array, Checked, Conv, ConvTranspose, Function, Reduction, TensorType, Value, Window, WindowAxis, axes, convolve,
-};
+use super::prelude::*;
+use crate::ir::{Conv, ConvTranspose, Reduction, Window, WindowAxis, convolve};
 use crate::ops::Border;
-use crate::tensor::{Scalar, checked_len};
 
 /// The most taps times channels, up to which the loader can divide by multiplying.
 const DEEPEST_WINDOW: usize = 1 << 20;
 
 /// The result is a view of an array whose channels come last, so a network converts its image only once.
-pub(super) fn lower(
-    cx: &mut Lowering,
-    Conv(window): &Conv,
-    inputs: &[Operand],
-    result: &TensorType,
-) -> Result<Operand> {
-    let (shape, filter) = (inputs[0].shape(), inputs[1].shape());
-    let (batch, channels, filters, depth, taps) =
-        (shape[0], shape[1], filter[0], filter[1], filter[2..].iter().product());
-    let ((window, positions), groups) = (cx.check(window.over(shape, &filter[2..]))?, channels / depth);
+pub(super) fn lower(cx: &mut Lowering, Conv(window): &Conv, x: &[Operand], result: &TensorType) -> Result<Operand> {
+    let (shape, &[filters, depth, ref taps @ ..]) = (x[0].shape(), x[1].shape()) else { unreachable!("it has taps") };
+    let ((window, positions), taps) = (cx.check(window.over(shape, taps))?, taps.iter().product());
+    let (batch, channels, groups) = (shape[0], shape[1], shape[1] / depth);
     let order = axes::moving(1, shape.len() - 1, shape.len());
-    let (image, weight) = (inputs[0].permuted(&order), &inputs[1..]);
+    let (image, weight) = (x[0].permuted(&order), x[1].clone());
     let result = TensorType::new(result.dtype, [&[batch], &positions[..], &[filters]].concat());
-    let with_channels = |channels: &[usize]| [&[batch], &shape[2..], channels].concat();
-    let precomputed = |cx: &mut Lowering, weight: &Operand| {
-        let weight = cx.contiguous(weight);
-        cx.view(&weight, &crate::ir::View::Precomputed)
-    };
+    let pixels_of = |channels: &[usize]| [&[batch], &shape[2..], channels].concat();
 
-    let is_pointwise =
-        taps == 1 && positions == shape[2..] && window.iter().all(|own| (own.stride, own.before) == (1, 0));
-    let convolved = if is_pointwise && groups == 1 {
-        cx.expand(&[&[image], weight].concat(), &|x| {
+    let keeps_pixels = positions == shape[2..] && window.iter().all(|own| (own.stride, own.before) == (1, 0));
+    let convolved = if taps == 1 && keeps_pixels && groups == 1 {
+        cx.expand(&[image, weight], &|x| {
             let rows = x[0].reshape([batch, positions.iter().product(), channels]);
             Ok(rows.matmul(x[1].reshape([filters, channels]).transpose(0, 1)).reshape(&result.shape))
         })?
     } else if depth == 1 && groups > 1 {
-        let weight = cx.reshape(&weight[0], &[filters, taps]).permuted(&[1, 0]);
-        let weight = precomputed(cx, &weight);
-        let repeated = cx.expand(&[image], &|x| {
-            Ok(x[0]
-                .unsqueeze(-1)
-                .broadcast_to(with_channels(&[channels, filters / groups]))
-                .reshape(with_channels(&[filters])))
-        })?;
-        cx.push(Pooling { reduction: Reduction::Sum, window }, &[repeated, weight], &result)
+        let weight = cx.reshape(&weight, &[filters, taps]).permuted(&[1, 0]);
+        let (weight, repeats) = (cx.precomputed(&weight), pixels_of(&[channels, filters / groups]));
+        let image = cx.expand(&[image], &|x| Ok(x[0].unsqueeze(-1).broadcast_to(&repeats)))?;
+        let image = cx.reshape(&image, &pixels_of(&[filters]));
+        cx.push(Pooling { reduction: Reduction::Sum, window }, &[image, weight], &result)
     } else {
         // The loader takes whole vectors of channels, side by side in memory.
         let spare = depth.next_multiple_of(4) - depth;
         let image = if image.layout.strides.last() == Some(&1) { image } else { cx.contiguous(&image) };
-        let image = cx.expand(&[image], &|x| {
-            let padded = x[0].reshape(with_channels(&[groups, depth])).pad(-1, 0, spare, Border::Zeros);
-            Ok(padded.reshape(with_channels(&[groups * (depth + spare)])))
-        })?;
-        let weight = cx.expand(weight, &|x| {
-            Ok(x[0].reshape([groups, filters / groups, depth, taps]).permute([0, 3, 2, 1]).pad(
-                2,
-                0,
-                spare,
-                Border::Zeros,
-            ))
-        })?;
-        let weight = precomputed(cx, &weight);
+        let image = cx.reshape(&image, &pixels_of(&[groups, depth]));
+        let image = cx.expand(&[image], &|x| Ok(x[0].pad(-1, 0, spare, Border::Zeros)))?;
+        let image = cx.reshape(&image, &pixels_of(&[groups * (depth + spare)]));
+        let weight = cx.reshape(&weight, &[groups, filters / groups, depth, taps]).permuted(&[0, 3, 2, 1]);
+        let weight = cx.expand(&[weight], &|x| Ok(x[0].pad(2, 0, spare, Border::Zeros)))?;
+        let weight = cx.precomputed(&weight);
         let weight = cx.reshape(&weight, &[groups, taps * (depth + spare), filters / groups]);
         cx.push(ImplicitGemm(window), &[image, weight], &result)
     };
@@ -83,13 +53,9 @@ pub(super) fn lower_transposed(cx: &mut Lowering, op: &ConvTranspose, inputs: &[
 
 /// With a stride of `s`, every `s`th result meets the same taps. Each such *phase* is an ordinary
 /// convolution, so one with `s` times the filters does no work on inserted zeros.
-fn by_phases<'g>(
-    image: Value<'g>,
-    weight: Value<'g>,
-    &ConvTranspose { groups, ref window }: &ConvTranspose,
-) -> Checked<Value<'g>> {
-    let (shape, filter) = (image.shape(), weight.shape());
-    let (window, axes) = (window.axes(&filter[2..])?, shape.len() - 2);
+fn by_phases<'g>(image: Value<'g>, weight: Value<'g>, op: &ConvTranspose) -> Checked<Value<'g>> {
+    let (shape, filter, groups) = (image.shape(), weight.shape(), op.groups);
+    let (window, axes) = (op.window.axes(&filter[2..])?, shape.len() - 2);
     let (depth, filters) = (shape[1] / groups, filter[1]);
     let mut weight = weight.reshape([&[groups, depth], &filter[1..]].concat());
     let (mut inner, mut kept) = (Window::default(), Vec::new());
@@ -142,7 +108,6 @@ impl Kernel for ImplicitGemm {
             stores_into_state: false,
             extra_bindings: 0,
             dtypes: Dtypes::TensorCores,
-            reads_views: true,
             summed_terms: k,
             range_fault: None,
         }
@@ -160,18 +125,12 @@ impl Kernel for ImplicitGemm {
         Ok(convolve(&self.0, &inputs[0], &inputs[1].move_axis(1, 2), &result.shape))
     }
 
-    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize> {
-        if input == 1 { (axis == 2).then_some(node.shape.len() - 1) } else { (axis == 0).then_some(0) }
+    fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut {
+        if input == 1 { Cut::along_if(axis == 2, node.shape.len() - 1) } else { Cut::along_if(axis == 0, 0) }
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        let is_within_group = axis + 1 < node.shape.len() || node.inputs[1].shape()[0] == 1;
-        let mut part = is_within_group.then(|| node.narrowed(axis, range.clone()))?;
-        part.op = Self(narrow_image(&mut part, &self.0, axis, range)).into();
-        Some(part)
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        let crosses_groups = axis == Axis::Result(node.shape.len() - 1) && node.inputs[1].shape()[0] > 1;
+        (!crosses_groups).then(|| narrow_windows(node, &self.0, axis, range, |window| Self(window).into()))
     }
 }

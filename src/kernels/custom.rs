@@ -1,15 +1,8 @@
 //! A user's own kernel, which is dispatched as it is.
 
-use std::ops::Range;
-
-use super::device::Form;
-use super::launch::{Exact, Launch, Launches, Site};
-use super::schedule::Node;
-use super::shader::Template;
-use super::{Dtypes, Fusion, Kernel, Properties};
-use crate::error::{Error, Result};
-use crate::ir::{Array, Checked, Custom, Function, Operation, TensorType};
-use crate::tensor::Scalar;
+use super::Form;
+use super::prelude::*;
+use crate::ir::Custom;
 
 impl Kernel for Custom {
     fn properties(&self, _: &Node) -> Properties {
@@ -18,8 +11,7 @@ impl Kernel for Custom {
             fusion: Fusion::None,
             stores_into_state: false,
             extra_bindings: 0,
-            dtypes: Dtypes::Fixed,
-            reads_views: false,
+            dtypes: Dtypes::Declared,
             summed_terms: 0,
             range_fault: None,
         }
@@ -40,12 +32,7 @@ impl Kernel for Custom {
         for view in &views {
             let limit = site.capabilities.binding_elements(view.dtype());
             if view.layout.len() > limit {
-                return Err(Error::past_binding(
-                    site.schedule.labels.name(site.node.origin),
-                    "an input",
-                    &view.layout.shape,
-                    limit,
-                ));
+                return Err(site.schedule.past_binding(site.node, "an input", &view.layout.shape, limit));
             }
         }
         let summary = format!("{name} {} {:?}", site.node.dtype, site.node.shape);
@@ -63,15 +50,11 @@ impl Kernel for Custom {
         self.evaluate(inputs, result).map(|[result]| result)
     }
 
-    fn result_axis(&self, _: &Node, _: usize, _: usize) -> Option<usize> {
-        None
+    fn cut(&self, _: &Node, _: usize, _: usize) -> Cut {
+        Cut::Never
     }
 
-    fn part(&self, _: &Node, _: usize, _: Range<usize>) -> Option<Node> {
-        None
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
+    fn part(&self, _: &Node, _: Axis, _: Range<usize>) -> Option<Node> {
         None
     }
 }

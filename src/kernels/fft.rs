@@ -1,16 +1,11 @@
 //! Mixed-radix FFTs that fit in a workgroup, and transforms of any length out of those.
 
 use std::f64::consts::PI;
-use std::ops::Range;
 
-use super::launch::{Launch, Launches, Site, THREADS};
-use super::schedule::{Node, Operand};
-use super::shader::{Parameter, record, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Op, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Dft, Function, TensorType, Value};
+use super::prelude::*;
+use crate::ir::Dft;
 use crate::ops::{Border, Fourier};
-use crate::tensor::{Constant, DType, Layout, Scalar, checked_len};
+use crate::tensor::Constant;
 
 /// The most points that one workgroup holds.
 const LONGEST: usize = 4096;
@@ -126,7 +121,6 @@ impl Kernel for Fft {
             stores_into_state: false,
             extra_bindings: 0,
             dtypes: Dtypes::NoF64,
-            reads_views: true,
             summed_terms: 0,
             range_fault: None,
         }
@@ -177,14 +171,8 @@ impl Kernel for Fft {
         launch.define("is_mirrored", is_mirrored);
         launch.define("is_part", period.is_some());
         let has_pairs = input.has_vectors(2) && input.layout.has_vector_rows(2);
-        launch.define(
-            "source",
-            match input.layout.shape[last] {
-                1 => "real",
-                _ if has_pairs => "pairs",
-                _ => "parts",
-            },
-        );
+        let complex = if has_pairs { "pairs" } else { "parts" };
+        launch.define("source", if input.layout.shape[last] == 1 { "real" } else { complex });
 
         let (sign, scale) = if is_inverse { (-1.0, 1.0 / length as f32) } else { (1.0, 1.0) };
         launch.uniform("sign", f32::to_bits(sign) as usize);
@@ -214,18 +202,14 @@ impl Kernel for Fft {
         Ok(Dft { bins: result.shape[self.dft.axis], ..self.dft }.spectrum(&inputs[0], self.first_bin, twiddle))
     }
 
-    fn result_axis(&self, node: &Node, _: usize, axis: usize) -> Option<usize> {
-        (axis != self.dft.axis && axis + 1 < node.shape.len()).then_some(axis)
+    fn cut(&self, node: &Node, _: usize, axis: usize) -> Cut {
+        Cut::along_if(axis != self.dft.axis && axis + 1 < node.shape.len(), axis)
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        let first_bin = self.first_bin + if axis == self.dft.axis { range.start } else { 0 };
-        (axis + 1 < node.shape.len())
-            .then(|| Node { op: Self { first_bin, ..*self }.into(), ..node.narrowed(axis, range) })
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        let first_bin = self.first_bin + if axis == Axis::Result(self.dft.axis) { range.start } else { 0 };
+        let part = Node { op: Self { first_bin, ..*self }.into(), ..node.narrowed(axis, range) };
+        (axis != Axis::Result(node.shape.len() - 1)).then_some(part)
     }
 }
 

@@ -1,14 +1,7 @@
 //! Picks from a table by indices, with a thread for each element or vector of the result.
 
-use std::ops::Range;
-
-use super::launch::{BufferView, Launch, Launches, Site, THREADS, lanes_if};
-use super::schedule::{Node, Operand};
-use super::shader::{register, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, Gather, GatherElements, Operation, TensorType, axes, out_of_range, within};
-use crate::tensor::{DType, Layout, Scalar};
+use super::prelude::*;
+use crate::ir::{Gather, GatherElements, out_of_range, within};
 
 pub(super) fn lower(cx: &mut Lowering, &Gather(named_axis): &Gather, inputs: &[Operand]) -> Operand {
     // A list of indices leaves the axes as they are, so the result can lie as the table does.
@@ -16,11 +9,8 @@ pub(super) fn lower(cx: &mut Lowering, &Gather(named_axis): &Gather, inputs: &[O
     let order = if is_list { table.layout.memory_order() } else { (0..table.layout.rank()).collect() };
     let (table, axis) = (table.permuted(&order), axes::place_in(&order, named_axis));
     let shape = [&table.shape()[..axis], indices.shape(), &table.shape()[axis + 1..]].concat();
-    let (kernel, result) = (
-        TableGather { axis, first: 0, extent: table.shape()[axis], named_axis },
-        TensorType::new(cx.dtype(&table), shape),
-    );
-    let picked = cx.push(kernel, &[table, indices.clone()], &result);
+    let kernel = TableGather { axis, first: 0, extent: table.shape()[axis], named_axis };
+    let picked = cx.push(kernel, &[table, indices.clone()], &TensorType::new(cx.dtype(&inputs[0]), shape));
     if is_list { picked.unpermuted(&order) } else { picked }
 }
 
@@ -48,7 +38,6 @@ impl Kernel for TableGather {
             stores_into_state: false,
             extra_bindings: 1,
             dtypes: Dtypes::Any,
-            reads_views: true,
             summed_terms: 0,
             range_fault: Some(out_of_range(self.named_axis, self.extent)),
         }
@@ -77,22 +66,18 @@ impl Kernel for TableGather {
         Ok(picked)
     }
 
-    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize> {
+    fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut {
         match input {
-            1 => Some(self.axis + axis),
-            _ if axis > self.axis => Some(axis + node.inputs[1].layout.rank() - 1),
-            _ => (axis < self.axis).then_some(axis),
+            1 => Cut::Along(self.axis + axis),
+            _ if axis < self.axis => Cut::Along(axis),
+            _ if axis > self.axis => Cut::Along(axis + node.inputs[1].layout.rank() - 1),
+            _ => Cut::Joined(if node.dtype == DType::Bool { Function::Maximum } else { Function::Add }),
         }
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        Some(node.narrowed(axis, range))
-    }
-
-    fn partial(&self, node: &Node, input: usize, axis: usize, range: Range<usize>) -> Option<(Node, Function)> {
-        let op = Self { first: self.first + range.start, ..*self }.into();
-        let join = if node.dtype == DType::Bool { Function::Maximum } else { Function::Add };
-        Some((Node { op, ..node.with_input_narrowed(input, axis, range) }, join))
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        let first = self.first + if let Axis::Input(..) = axis { range.start } else { 0 };
+        Some(Node { op: Self { first, ..*self }.into(), ..node.narrowed(axis, range) })
     }
 }
 
@@ -105,7 +90,6 @@ impl Kernel for GatherElements {
             stores_into_state: false,
             extra_bindings: 1,
             dtypes: Dtypes::Any,
-            reads_views: true,
             summed_terms: 0,
             range_fault: Some(out_of_range(self.0, node.inputs[0].shape()[self.0])),
         }
@@ -120,16 +104,12 @@ impl Kernel for GatherElements {
         self.evaluate(inputs, result).map(|[picked]| picked)
     }
 
-    fn result_axis(&self, _: &Node, input: usize, axis: usize) -> Option<usize> {
-        (input == 1 || axis != self.0).then_some(axis)
+    fn cut(&self, _: &Node, input: usize, axis: usize) -> Cut {
+        Cut::along_if(input == 1 || axis != self.0, axis)
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
         Some(node.narrowed(axis, range))
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
     }
 }
 

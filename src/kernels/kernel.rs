@@ -20,15 +20,34 @@ pub(crate) trait Kernel {
 
     // The rest say how it is split, where a tensor is larger than one binding.
 
-    /// The axis of the result that runs along an axis of an input, if each can be cut where the other is.
-    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize>;
+    /// What comes of cutting an axis of an input.
+    fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut;
 
-    /// The node that gives one range of an axis of the result, if there is one. See [`Node::narrowed`].
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node>;
+    /// The node that takes only one range of an axis, if there is one. [`Node::narrowed`] does most of that.
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node>;
+}
 
-    /// For an axis of an input that it sums over or picks from: the node that takes only one range of it, and the
-    /// function that joins the results of such nodes.
-    fn partial(&self, node: &Node, input: usize, axis: usize, range: Range<usize>) -> Option<(Node, Function)>;
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cut {
+    /// This axis of the result is cut with it.
+    Along(usize),
+    /// It is summed over or picked from. Each range gives a whole result, and this function joins those.
+    Joined(Function),
+    /// All of it is needed at once.
+    Never,
+}
+
+impl Cut {
+    pub fn along_if(runs_along: bool, axis: usize) -> Self {
+        if runs_along { Self::Along(axis) } else { Self::Never }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Axis {
+    Result(usize),
+    /// An input, and an axis of it that is [joined](Cut::Joined).
+    Input(usize, usize),
 }
 
 pub(crate) struct Properties {
@@ -40,8 +59,6 @@ pub(crate) struct Properties {
     /// The storage buffers that it may bind beside its operands and its result, such as the status word.
     pub extra_bindings: usize,
     pub dtypes: Dtypes,
-    /// Whether its loaders take strided views and packed weights. If not, those are copied first.
-    pub reads_views: bool,
     /// The terms in the sum that gives one element, whose rounding the checker allows for. 0 if it is no such sum.
     pub summed_terms: usize,
     /// For a kernel that takes positions as data: what is wrong when it reports one as out of range.
@@ -73,6 +90,8 @@ pub(crate) enum Dtypes {
     NoF64,
     /// As `NoF64`, and it is faster with operands of f16.
     TensorCores,
-    /// They stay as they are.
-    Fixed,
+    /// Its result keeps the dtype of its target.
+    OfTarget,
+    /// It has no loaders. It reads only plain arrays of the dtypes that it declares, so views are copied first.
+    Declared,
 }

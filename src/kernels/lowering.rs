@@ -11,19 +11,27 @@ use crate::tensor::DType;
 pub(crate) fn lower(program: &Program) -> Result<Schedule> {
     let Program { inputs, states, labels, half_precision, .. } = program;
     let (inputs, states, labels) = (inputs.clone(), states.clone(), labels.clone());
-    let schedule = Schedule { inputs, states, labels, half_precision: *half_precision, ..Schedule::default() };
-    let mut cx = Lowering { schedule, origin: Origin::caller("lower"), given: None, shared: HashMap::new() };
+    let mut schedule = Schedule { inputs, states, labels, half_precision: *half_precision, ..Schedule::default() };
+    let mut cx =
+        Lowering { schedule: &mut schedule, origin: Origin::caller("lower"), given: None, shared: HashMap::new() };
     let lowered = cx.lower_nodes(program)?;
     let operand = |value: &ValueId| lowered[value.node][value.result].clone();
     let outputs =
         program.outputs.iter().map(|(port, value)| Output { port: port.clone(), pieces: vec![operand(value)] });
     let assignments =
         program.assignments.iter().map(|(state, value)| Assignment { state: *state, piece: 0, value: operand(value) });
-    Ok(Schedule { outputs: outputs.collect(), assignments: assignments.collect(), ..cx.schedule })
+    Ok(Schedule { outputs: outputs.collect(), assignments: assignments.collect(), ..schedule })
 }
 
-pub(super) struct Lowering {
-    pub schedule: Schedule,
+/// Adds to a schedule what `build` makes of a node's inputs: see [`Lowering::expand`].
+pub(crate) fn expand(schedule: &mut Schedule, node: &Node, build: Build<'_>) -> Result<Operand> {
+    Lowering { schedule, origin: node.origin, given: None, shared: HashMap::new() }.expand(&node.inputs, build)
+}
+
+type Build<'a> = &'a dyn for<'g> Fn(&[Value<'g>]) -> Checked<Value<'g>>;
+
+pub(super) struct Lowering<'a> {
+    pub schedule: &'a mut Schedule,
     /// Of the operation that is being lowered.
     pub origin: Origin,
     /// What the inputs stand for, within an [expansion](Self::expand).
@@ -32,34 +40,26 @@ pub(super) struct Lowering {
     pub shared: HashMap<(&'static str, NodeId), NodeId>,
 }
 
-impl Lowering {
+impl Lowering<'_> {
     /// Gives the results of each node that the program needs.
     fn lower_nodes(&mut self, program: &Program) -> Result<Vec<Vec<Operand>>> {
         let mut lowered: Vec<Vec<Operand>> = Vec::with_capacity(program.nodes.len());
         for (node, is_needed) in program.nodes.iter().zip(program.needed_by(program.results())) {
             self.origin = node.origin;
             let operand = |input: &ValueId| &lowered[input.node][input.result];
+            let mut lower = |inputs: &[Operand]| lower_operation(self, &node.op, inputs, &node.results[0]);
             lowered.push(match &node.inputs[..] {
                 _ if !is_needed => Vec::new(),
                 // Most nodes are views, whose operand need not be copied.
-                [only] => lower_operation(self, &node.op, std::slice::from_ref(operand(only)), &node.results[0])?,
-                all => lower_operation(
-                    self,
-                    &node.op,
-                    &Vec::from_iter(all.iter().map(operand).cloned()),
-                    &node.results[0],
-                )?,
+                [only] => lower(std::slice::from_ref(operand(only)))?,
+                all => lower(&Vec::from_iter(all.iter().map(operand).cloned()))?,
             });
         }
         Ok(lowered)
     }
 
     /// Lowers what `build` makes of `inputs` with the builder. That is for work which is easier to write as mathematics.
-    pub fn expand(
-        &mut self,
-        inputs: &[Operand],
-        build: &dyn for<'g> Fn(&[Value<'g>]) -> Checked<Value<'g>>,
-    ) -> Result<Operand> {
+    pub fn expand(&mut self, inputs: &[Operand], build: Build<'_>) -> Result<Operand> {
         let g = Graph::continuing(Program { labels: self.schedule.labels.clone(), ..Program::default() });
         g.attribute_to(self.origin);
         let values = Vec::from_iter(
@@ -97,6 +97,12 @@ impl Lowering {
     /// The same elements, in row-major order in memory.
     pub fn contiguous(&mut self, x: &Operand) -> Operand {
         if self.schedule.is_whole(x) { x.clone() } else { self.schedule.copy(x, self.origin) }
+    }
+
+    /// The same, for a weight in the form that a kernel reads.
+    pub fn precomputed(&mut self, weight: &Operand) -> Operand {
+        let weight = self.contiguous(weight);
+        self.view(&weight, &View::Precomputed)
     }
 
     pub fn dtype(&self, x: &Operand) -> DType {

@@ -1,15 +1,7 @@
 //! Elementwise expressions, of inputs that each have as many elements as the result.
 
-use std::ops::Range;
-
-use super::device::Capabilities;
-use super::launch::{Launch, Launches, Site, THREADS, lanes_if};
-use super::schedule::{Expr, Node, Operand, Term};
-use super::shader::template;
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Elementwise, Function, Number, TensorType};
-use crate::tensor::{Layout, Scalar};
+use super::prelude::*;
+use crate::ir::{Elementwise, Number};
 
 /// Keeps a shader quick to compile, even where a matmul repeats it for each register.
 const LONGEST: usize = 96;
@@ -39,7 +31,6 @@ impl Kernel for Expr {
             stores_into_state: true,
             extra_bindings: 0,
             dtypes: Dtypes::Any,
-            reads_views: true,
             summed_terms: 0,
             range_fault: None,
         }
@@ -53,16 +44,12 @@ impl Kernel for Expr {
         Ok((0..result.len()).map(|index| self.evaluate([Scalar::Int(0); 2], |input| inputs[input][index])).collect())
     }
 
-    fn result_axis(&self, _: &Node, _: usize, axis: usize) -> Option<usize> {
-        Some(axis)
+    fn cut(&self, _: &Node, _: usize, axis: usize) -> Cut {
+        Cut::Along(axis)
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
         Some(node.narrowed(axis, range))
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
     }
 }
 
@@ -100,11 +87,8 @@ impl Patches {
         let axis = layout.strides.iter().position(|stride| stride.abs() == 1)?;
         let (rows, columns) = (layout.shape[axis], layout.shape[axis + 1..].iter().product::<usize>());
         let is_spread = layout.strides[layout.rank() - 1].abs() >= 8 && layout.distinct_len() >= Self::FEWEST;
-        (is_spread && rows >= 8 && columns >= 16 && columns.is_multiple_of(lanes)).then_some(Self {
-            rows,
-            columns,
-            lanes,
-        })
+        let is_wide = columns >= 16 && columns.is_multiple_of(lanes);
+        (is_spread && rows >= 8 && is_wide).then_some(Self { rows, columns, lanes })
     }
 
     /// See `shaders/map.wgsl`.

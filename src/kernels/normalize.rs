@@ -1,27 +1,15 @@
 //! Softmax and norms along the last axis, on rows that fit in a workgroup's registers.
 
-use std::ops::Range;
-
-use super::device::Capabilities;
-use super::launch::{Launch, Launches, Site, THREADS, Team, lanes_if};
-use super::schedule::{Node, Operand};
-use super::shader::template;
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, Normalize, Normalizer, TensorType, axes};
-use crate::tensor::{DType, Scalar};
+use super::prelude::*;
+use crate::ir::{Normalize, Normalizer};
 
 /// The elements that a thread holds, unless the row is too long for that.
 const HELD: usize = 16;
 /// The longest row that one workgroup holds.
 const LONGEST_ROW: usize = 16384;
 
-pub(super) fn lower(
-    cx: &mut Lowering,
-    &Normalize { normalizer, ref axes }: &Normalize,
-    x: &Operand,
-) -> Result<Operand> {
-    let (shape, dtype) = (x.shape(), cx.dtype(x));
+pub(super) fn lower(cx: &mut Lowering, op: &Normalize, x: &Operand) -> Result<Operand> {
+    let (normalizer, axes, shape, dtype) = (op.normalizer, &op.axes, x.shape(), cx.dtype(x));
     if axes.len() == 1 {
         let order = axes::swapping(axes.start, shape.len() - 1, shape.len());
         let rows = x.permuted(&order);
@@ -62,7 +50,6 @@ impl Kernel for Normalizer {
             stores_into_state: true,
             extra_bindings: 0,
             dtypes: Dtypes::Any,
-            reads_views: true,
             summed_terms: 0,
             range_fault: None,
         }
@@ -100,15 +87,11 @@ impl Kernel for Normalizer {
         Ok(inputs[0].chunks(result.shape[result.shape.len() - 1]).flat_map(|row| self.of(row)).collect())
     }
 
-    fn result_axis(&self, node: &Node, _: usize, axis: usize) -> Option<usize> {
-        (axis + 1 < node.shape.len()).then_some(axis)
+    fn cut(&self, node: &Node, _: usize, axis: usize) -> Cut {
+        Cut::along_if(axis + 1 < node.shape.len(), axis)
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
         Some(node.narrowed(axis, range))
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
     }
 }

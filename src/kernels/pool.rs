@@ -1,14 +1,7 @@
 //! Pooling, depthwise convolution and running totals, with a thread for each window and vector of channels.
 
-use std::ops::Range;
-
-use super::launch::{Launch, Launches, MOST_TRIPS, Site, THREADS, Windows, lanes_if, narrow_image};
-use super::schedule::{Node, Operand};
-use super::shader::{register, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, Pool, Reduce, Reduction, Scan, TensorType, WindowAxis, axes, convolve};
-use crate::tensor::{DType, Scalar};
+use super::prelude::*;
+use crate::ir::{Pool, Reduce, Reduction, Scan, WindowAxis, convolve};
 
 /// The taps in each round of a running total.
 const RADIX: usize = 16;
@@ -60,7 +53,6 @@ impl Kernel for Pooling {
             stores_into_state: false,
             extra_bindings: 0,
             dtypes: if node.inputs.len() > 1 { Dtypes::NoF64 } else { Dtypes::Any },
-            reads_views: true,
             summed_terms: if self.reduction == Reduction::Sum { taps } else { 0 },
             range_fault: None,
         }
@@ -108,18 +100,12 @@ impl Kernel for Pooling {
         })
     }
 
-    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize> {
+    fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut {
         let last = node.shape.len() - 1;
-        if input == 1 { (axis == 1).then_some(last) } else { (axis == 0 || axis == last).then_some(axis) }
+        if input == 1 { Cut::along_if(axis == 1, last) } else { Cut::along_if(axis == 0 || axis == last, axis) }
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        let mut part = node.narrowed(axis, range.clone());
-        part.op = Self { window: narrow_image(&mut part, &self.window, axis, range), ..*self }.into();
-        Some(part)
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        Some(narrow_windows(node, &self.window, axis, range, |window| Self { window, ..*self }.into()))
     }
 }

@@ -1,14 +1,7 @@
 //! Reductions and argmax, of the trailing axes of a view: those that the result lacks.
 
-use std::ops::Range;
-
-use super::launch::{BoundEpilogue, BufferView, Launch, Launches, Site, THREADS, Team};
-use super::schedule::{Node, Operand};
-use super::shader::{register, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, Operation, Reduce, Reduction, TensorType};
-use crate::tensor::{DType, Layout, Scalar};
+use super::prelude::*;
+use crate::ir::{Reduce, Reduction};
 
 /// The most elements that one thread joins in a row's first dispatch. It bounds the rounding of a sum.
 const LONGEST_SHARE: usize = 1024;
@@ -33,7 +26,6 @@ impl Kernel for Reduction {
             stores_into_state: false,
             extra_bindings: 1,
             dtypes: Dtypes::Any,
-            reads_views: true,
             summed_terms: if *self == Self::Sum { len / node.len().max(1) } else { 0 },
             range_fault: None,
         }
@@ -58,19 +50,11 @@ impl Kernel for Reduction {
         let launch = first.launch(site, BoundEpilogue::storing(partials.clone()));
         let mut second = Stage::over_partials(site, reduction, &partials);
         if reduction.finds_index() {
-            second = Stage {
-                input: first.input,
-                rows: first.rows,
-                along: first.along,
-                candidates: Some(second.input),
-                ..second
-            };
+            let Stage { input, rows, along, .. } = first;
+            second = Stage { input, rows, along, candidates: Some(second.input), ..second };
         }
-        Ok(Launches {
-            list: vec![launch, second.launch(site, site.epilogue())],
-            partial_bytes: Some(partials.bytes()),
-            decision: None,
-        })
+        let list = vec![launch, second.launch(site, site.epilogue())];
+        Ok(Launches { list, partial_bytes: Some(partials.bytes()), decision: None })
     }
 
     fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
@@ -78,16 +62,13 @@ impl Kernel for Reduction {
         all.evaluate(inputs, result).map(|[reduced]| reduced)
     }
 
-    fn result_axis(&self, node: &Node, _: usize, axis: usize) -> Option<usize> {
-        (axis < node.shape.len()).then_some(axis)
+    fn cut(&self, node: &Node, _: usize, axis: usize) -> Cut {
+        let is_kept = axis < node.shape.len();
+        if is_kept || self.finds_index() { Cut::along_if(is_kept, axis) } else { Cut::Joined(self.function()) }
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
         Some(node.narrowed(axis, range))
-    }
-
-    fn partial(&self, node: &Node, input: usize, axis: usize, range: Range<usize>) -> Option<(Node, Function)> {
-        (!self.finds_index()).then(|| (node.with_input_narrowed(input, axis, range), self.function()))
     }
 }
 

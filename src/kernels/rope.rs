@@ -1,10 +1,7 @@
 //! RoPE has no kernel of its own. It is a map of each element and its partner, which an epilogue can do for neighbours.
 
-use super::schedule::Operand;
-use super::{Lowering, Op};
-use crate::error::Result;
-use crate::ir::{Rope, Value};
-use crate::tensor::{Layout, Scalar};
+use super::prelude::*;
+use crate::ir::Rope;
 
 pub(super) fn lower(cx: &mut Lowering, &Rope { interleaved }: &Rope, inputs: &[Operand]) -> Result<Operand> {
     let (x, shape) = (&inputs[0], inputs[0].shape());

@@ -1,16 +1,9 @@
 //! Scatter without atomics, so that every dtype works and the result never varies. The updates are sorted by position, and
 //! each element of the result then looks up its own.
 
-use std::ops::Range;
-
 use super::gather::lines;
-use super::launch::{Launch, Launches, MOST_TRIPS, Site, THREADS};
-use super::schedule::{Node, Operand};
-use super::shader::{register, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, Operation, Scatter, TensorType, axes, out_of_range};
-use crate::tensor::{DType, Scalar, checked_len};
+use super::prelude::*;
+use crate::ir::{Scatter, out_of_range};
 
 /// The most updates that one thread may have to join.
 const MOST_JOINED: usize = 1 << MOST_TRIPS.ilog2();
@@ -44,7 +37,6 @@ impl Kernel for SortedScatter {
             stores_into_state: false,
             extra_bindings: 1,
             dtypes: Dtypes::Any,
-            reads_views: true,
             summed_terms: 0,
             range_fault: Some(out_of_range(self.0.axis, node.shape[self.0.axis])),
         }
@@ -83,15 +75,11 @@ impl Kernel for SortedScatter {
         self.0.evaluate(&operands, result).map(|[scattered]| scattered)
     }
 
-    fn result_axis(&self, _: &Node, _: usize, axis: usize) -> Option<usize> {
-        (axis != self.0.axis).then_some(axis)
+    fn cut(&self, _: &Node, _: usize, axis: usize) -> Cut {
+        Cut::along_if(axis != self.0.axis, axis)
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        (axis != self.0.axis).then(|| node.narrowed(axis, range))
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        (axis != Axis::Result(self.0.axis)).then(|| node.narrowed(axis, range))
     }
 }

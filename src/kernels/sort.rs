@@ -1,14 +1,7 @@
 //! A stable merge sort, in which each element finds its place by counting and searching.
 
-use std::ops::Range;
-
-use super::launch::{Launch, Launches, Site, THREADS};
-use super::schedule::{Node, Operand};
-use super::shader::{register, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, TensorType, TopK, axes, sorted_order};
-use crate::tensor::{DType, Scalar};
+use super::prelude::*;
+use crate::ir::{TopK, sorted_order};
 
 /// The elements that the first round sorts, by counting.
 const FIRST_RUN: usize = 64;
@@ -53,7 +46,6 @@ impl Kernel for MergeSort {
             stores_into_state: false,
             extra_bindings: 0,
             dtypes: Dtypes::Any,
-            reads_views: true,
             summed_terms: 0,
             range_fault: None,
         }
@@ -86,24 +78,17 @@ impl Kernel for MergeSort {
         for (number, keys) in
             inputs[0].chunks(result.shape[result.shape.len() - 1]).flat_map(|row| row.chunks(block).enumerate())
         {
-            order.extend(
-                sorted_order(keys, self.descending)
-                    .into_iter()
-                    .map(|index| Scalar::Int((number * block + index) as i64)),
-            );
+            let place = |index: usize| Scalar::Int((number * block + index) as i64);
+            order.extend(sorted_order(keys, self.descending).into_iter().map(place));
         }
         Ok(order)
     }
 
-    fn result_axis(&self, node: &Node, _: usize, axis: usize) -> Option<usize> {
-        (axis + 1 < node.shape.len()).then_some(axis)
+    fn cut(&self, node: &Node, _: usize, axis: usize) -> Cut {
+        Cut::along_if(axis + 1 < node.shape.len(), axis)
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        (axis + 1 < node.shape.len()).then(|| node.narrowed(axis, range))
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        (axis != Axis::Result(node.shape.len() - 1)).then(|| node.narrowed(axis, range))
     }
 }

@@ -1,58 +1,49 @@
 //! A sparse matrix in compressed rows, times a dense one (SpMM).
 
-use std::ops::Range;
-
-use super::launch::{Launch, Launches, Site, THREADS, Team, lanes_if};
-use super::schedule::{Expr, Node, Operand, Schedule, Term};
-use super::shader::template;
-use super::{Dtypes, Fusion, Kernel, Lowering, Op, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, Origin, SparseMatMul, TensorType, axes, sparse_matmul};
-use crate::tensor::{Constant, DType, Layout, Scalar, SparseMatrix, checked_len};
+use super::Schedule;
+use super::prelude::*;
+use crate::ir::{Origin, SparseMatMul, sparse_matmul};
+use crate::tensor::{Constant, SparseMatrix};
 
 /// The entries that a thread asks for at once.
 const IN_FLIGHT: usize = 4;
 
 pub(super) fn lower(cx: &mut Lowering, SparseMatMul(matrix): &SparseMatMul, x: &Operand) -> Result<Operand> {
     let dtype = cx.dtype(x);
-    let product = multiply(&mut cx.schedule, matrix, x, dtype, cx.origin);
+    let product = cx.schedule.spmm(matrix, x, dtype, cx.origin);
     cx.check(product)
 }
 
-/// `matrix` times `[.., columns, n]`. The batch goes beside the n, so that each entry is read once.
-pub(crate) fn multiply(
-    schedule: &mut Schedule,
-    matrix: &SparseMatrix,
-    x: &Operand,
-    dtype: DType,
-    origin: Origin,
-) -> Checked<Operand> {
-    let ([rows, columns], rank) = (matrix.shape(), x.layout.rank());
-    let order: Vec<usize> = axes::moving(rank - 2, 0, rank);
-    let mut dense = x.viewed(x.layout.permuted(&order));
-    let (shape, width) = ([&[rows], &dense.shape()[1..]].concat(), dense.shape()[1..].iter().product());
-    checked_len(&shape)?;
-    if matrix.entry_count() == 0 {
-        dense = schedule.push(Node::new(Op::Map(Expr::of(Term::Scalar(0), dtype)), Vec::new(), dtype, &shape, origin));
-        return Ok(dense.viewed(dense.layout.unpermuted(&order)));
+impl Schedule {
+    /// `matrix` times `[.., columns, n]`. The batch goes beside the n, so that each entry is read once.
+    pub fn spmm(&mut self, matrix: &SparseMatrix, x: &Operand, dtype: DType, origin: Origin) -> Checked<Operand> {
+        let ([rows, columns], rank) = (matrix.shape(), x.layout.rank());
+        let order: Vec<usize> = axes::moving(rank - 2, 0, rank);
+        let mut dense = x.viewed(x.layout.permuted(&order));
+        let (shape, width) = ([&[rows], &dense.shape()[1..]].concat(), dense.shape()[1..].iter().product());
+        checked_len(&shape)?;
+        if matrix.entry_count() == 0 {
+            dense = self.push(Node::new(Op::Map(Expr::of(Term::Scalar(0), dtype)), Vec::new(), dtype, &shape, origin));
+            return Ok(dense.viewed(dense.layout.unpermuted(&order)));
+        }
+        dense = self.reshape(&dense, &[columns, width], origin);
+        // Each entry reads a whole row, which had better lie together.
+        if width > 1 && dense.layout.strides[1] != 1 {
+            dense = self.copy(&dense, origin);
+        }
+        for (index, factor) in matrix.factors.iter().enumerate() {
+            let mut leaf = |own: &Constant| {
+                self.push(Node::new(Op::Constant(own.clone()), Vec::new(), DType::U32, own.shape(), origin))
+            };
+            let (bounds, rows) = (leaf(&factor.bounds), factor.bounds.len() - 1);
+            let inputs = vec![bounds.viewed(Layout::from_axes([(rows, 1), (2, 1)], 0)), leaf(&factor.entries), dense];
+            let op = Op::Sparse(Spmm { first_entry: 0, first_row: 0, row_length: factor.row_length });
+            let dtype = if index + 1 == matrix.factors.len() { dtype } else { DType::F32 };
+            checked_len(&[rows, width])?;
+            dense = self.push(Node::new(op, inputs, dtype, &[rows, width], origin));
+        }
+        Ok(dense.viewed(Layout::contiguous(&shape).unpermuted(&order)))
     }
-    dense = schedule.reshape(&dense, &[columns, width], origin);
-    // Each entry reads a whole row, which had better lie together.
-    if width > 1 && dense.layout.strides[1] != 1 {
-        dense = schedule.copy(&dense, origin);
-    }
-    for (index, factor) in matrix.factors.iter().enumerate() {
-        let mut leaf = |own: &Constant| {
-            schedule.push(Node::new(Op::Constant(own.clone()), Vec::new(), DType::U32, own.shape(), origin))
-        };
-        let (bounds, rows) = (leaf(&factor.bounds), factor.bounds.len() - 1);
-        let inputs = vec![bounds.viewed(Layout::from_axes([(rows, 1), (2, 1)], 0)), leaf(&factor.entries), dense];
-        let op = Op::Sparse(Spmm { first_entry: 0, first_row: 0, row_length: factor.row_length });
-        let dtype = if index + 1 == matrix.factors.len() { dtype } else { DType::F32 };
-        checked_len(&[rows, width])?;
-        dense = schedule.push(Node::new(op, inputs, dtype, &[rows, width], origin));
-    }
-    Ok(dense.viewed(Layout::contiguous(&shape).unpermuted(&order)))
 }
 
 /// The rows' u32 bounds `[m, 2]` and the entries of a sparse matrix, times `[k, n]`.
@@ -73,7 +64,6 @@ impl Kernel for Spmm {
             stores_into_state: false,
             extra_bindings: 0,
             dtypes: Dtypes::NoF64,
-            reads_views: true,
             summed_terms: 0,
             range_fault: None,
         }
@@ -124,20 +114,18 @@ impl Kernel for Spmm {
         Ok(sparse_matmul(&inputs[0], (self.first_entry, &inputs[1]), (self.first_row, &inputs[2]), result.shape[1]))
     }
 
-    fn result_axis(&self, _: &Node, input: usize, axis: usize) -> Option<usize> {
-        ((input, axis) == (0, 0) || (input, axis) == (2, 1)).then_some(axis)
+    fn cut(&self, _: &Node, input: usize, axis: usize) -> Cut {
+        match (input, axis) {
+            (0, 0) | (2, 1) => Cut::Along(axis),
+            (0, _) => Cut::Never,
+            _ => Cut::Joined(Function::Add),
+        }
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        Some(node.narrowed(axis, range))
-    }
-
-    fn partial(&self, node: &Node, input: usize, axis: usize, range: Range<usize>) -> Option<(Node, Function)> {
-        let moved = match input {
-            1 => Self { first_entry: self.first_entry + range.start, ..*self },
-            2 => Self { first_row: self.first_row + range.start, ..*self },
-            _ => return None,
-        };
-        Some((Node { op: moved.into(), ..node.with_input_narrowed(input, axis, range) }, Function::Add))
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        let skipped = |input| if axis == Axis::Input(input, 0) { range.start } else { 0 };
+        let moved =
+            Self { first_entry: self.first_entry + skipped(1), first_row: self.first_row + skipped(2), ..*self };
+        Some(Node { op: moved.into(), ..node.narrowed(axis, range) })
     }
 }

@@ -1,14 +1,7 @@
 //! Writes a block over an array, at a position that is data. For a state, that is done in place.
 
-use std::ops::Range;
-
-use super::launch::{Destination, Launch, Launches, Site, THREADS};
-use super::schedule::{Node, Operand};
-use super::shader::{register, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, TensorType, Update, axes};
-use crate::tensor::Scalar;
+use super::prelude::*;
+use crate::ir::Update;
 
 pub(super) fn lower(cx: &mut Lowering, &Update(axis): &Update, inputs: &[Operand], result: &TensorType) -> Operand {
     cx.push(BlockUpdate { axis, first: 0, extent: result.shape[axis] }, inputs, result)
@@ -36,8 +29,7 @@ impl Kernel for BlockUpdate {
             fusion: Fusion::None,
             stores_into_state: false,
             extra_bindings: 1,
-            dtypes: Dtypes::Fixed,
-            reads_views: true,
+            dtypes: Dtypes::OfTarget,
             summed_terms: 0,
             range_fault: Some(Update(self.axis).misfit(node.inputs[2].shape(), &whole)),
         }
@@ -67,16 +59,12 @@ impl Kernel for BlockUpdate {
         Update(self.axis).evaluate_part(inputs, self.first, self.extent)
     }
 
-    fn result_axis(&self, _: &Node, input: usize, axis: usize) -> Option<usize> {
-        (input == 0 || input == 2 && axis != self.axis).then_some(axis)
+    fn cut(&self, _: &Node, input: usize, axis: usize) -> Cut {
+        Cut::along_if(input == 0 || input == 2 && axis != self.axis, axis)
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        let first = self.first + if axis == self.axis { range.start } else { 0 };
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        let first = self.first + if axis == Axis::Result(self.axis) { range.start } else { 0 };
         Some(Node { op: Self { first, ..*self }.into(), ..node.narrowed(axis, range) })
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
     }
 }

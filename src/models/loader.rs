@@ -35,7 +35,6 @@ pub(super) struct Loader<'a> {
     weights: &'a Weights,
     pub config: &'a Config,
     pub placement: Placement,
-    is_gguf: bool,
     /// What the names in the current layer start with.
     prefix: String,
     unread: BTreeSet<&'a str>,
@@ -45,16 +44,10 @@ pub(super) struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(
-        weights: &'a Weights,
-        is_gguf: bool,
-        config: &'a Config,
-        placement: Placement,
-        earlier: &Findings,
-    ) -> Self {
+    pub fn new(weights: &'a Weights, config: &'a Config, placement: Placement, earlier: &Findings) -> Self {
         let unread = weights.names().filter(|name| !IGNORED.iter().any(|end| name.ends_with(end))).collect();
         let findings = Findings { vectors: earlier.vectors.clone(), ..Findings::default() };
-        Self { weights, config, placement, is_gguf, prefix: String::new(), unread, findings, failure: None }
+        Self { weights, config, placement, prefix: String::new(), unread, findings, failure: None }
     }
 
     /// Refuses a file with a tensor that nothing asked for, since leaving that out would change the result.
@@ -72,7 +65,7 @@ impl<'a> Loader<'a> {
     pub fn layers<T>(&mut self, mut load: impl FnMut(&mut Self, usize) -> Result<T>) -> Result<Vec<T>> {
         let count = self.config.layers;
         let layer = |index| {
-            self.prefix = format!("{}.{index}.", if self.is_gguf { "blk" } else { "model.layers" });
+            self.prefix = format!("{}.{index}.", if self.config.is_gguf { "blk" } else { "model.layers" });
             load(self, index)
         };
         let layers = (0..count).map(layer).collect();
@@ -95,7 +88,7 @@ impl<'a> Loader<'a> {
     pub fn bias(&mut self, names: Names, len: usize, adds: bool) -> Result<Option<Constant>> {
         let name = self.name(names, "bias");
         let bias = self.unread.contains(&*name).then(|| self.named_vector(name, len)).transpose()?;
-        Ok(bias.filter(|_| adds || self.is_gguf))
+        Ok(bias.filter(|_| adds || self.config.is_gguf))
     }
 
     /// One of a layer's matrices. It reads as f32.
@@ -120,7 +113,7 @@ impl<'a> Loader<'a> {
     }
 
     fn name(&self, [gguf, transformers]: Names, part: &str) -> String {
-        format!("{}{}.{part}", self.prefix, if self.is_gguf { gguf } else { transformers })
+        format!("{}{}.{part}", self.prefix, if self.config.is_gguf { gguf } else { transformers })
     }
 
     /// For messages.
@@ -133,18 +126,11 @@ impl<'a> Loader<'a> {
         self.unread.remove(name);
         if !matches!(constant.dtype(), DType::F32 | DType::F16 | DType::BF16) {
             let what = format!("{}: the {} tensor {name:?}", self.weights.path().display(), constant.dtype());
-            return Err(Error::unsupported(
-                what,
-                "a model's weights must be floats of up to 32 bits, or GGUF's blocks",
-            ));
+            let reason = "a model's weights must be floats of up to 32 bits, or GGUF's blocks";
+            return Err(Error::unsupported(what, reason));
         }
-        match constant.shape() {
-            own if own == shape => Ok(constant),
-            own => Err(Error::invalid_model(
-                self.tensor(name),
-                format!("its shape is {own:?}, but the configuration makes it {shape:?}"),
-            )),
-        }
+        let reason = || format!("its shape is {:?}, but the configuration makes it {shape:?}", constant.shape());
+        if constant.shape() == shape { Ok(constant) } else { Err(Error::invalid_model(self.tensor(name), reason())) }
     }
 
     fn named_vector(&mut self, name: String, len: usize) -> Result<Constant> {

@@ -115,7 +115,7 @@ impl<'g> Random<'g> {
             let places = g.constant(Constant::count(checked_len(shape)?)).reshape(shape);
             let [step, key] = [self.step.unwrap_or_else(|| g.runs()), self.key].map(|one| one.broadcast_to(shape));
             let [places, step, key] = [places, step, key].map(Argument::Tensor);
-            g.elementwise(function, &[places, start, step, key], dtype)
+            g.map(function, &[places, start, step, key], dtype)
         })
     }
 }

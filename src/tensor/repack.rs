@@ -47,7 +47,7 @@ impl Constant {
             return Ok(Self { key, ..self.clone() }.in_format(Some(format)));
         }
         let what = format!("packing {self:?} as {format}");
-        let refusal = |reason: &str| Error::Unsupported { what: what.clone(), reason: reason.to_owned() };
+        let refusal = |reason: &str| Error::unsupported(&what, reason);
         let encode = format.encoder().ok_or_else(|| refusal("only f16, bf16, q8_0 and q4_0 can be written"))?;
         if !self.dtype().is_float() {
             return Err(refusal("it does not hold floats"));

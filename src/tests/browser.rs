@@ -7,8 +7,7 @@ use wasm_bindgen::prelude::*;
 use super::cases;
 use super::devices::Profile;
 use super::harness::Case;
-use crate::compile::passes::PASSES;
-use crate::compile::plan::plan;
+use crate::compile::{PASSES, plan};
 
 type Family = (&'static str, fn() -> Vec<Case>);
 

@@ -1,7 +1,6 @@
 //! The sets of capabilities that tests run under, and those that they only plan for.
 
-use crate::kernels::device::Choices;
-use crate::kernels::device::{Capabilities, Cooperative};
+use crate::kernels::{Capabilities, Choices, Cooperative};
 use crate::{Gpu, GpuOptions};
 
 /// A way to open the adapter that the tests run on.

@@ -4,7 +4,7 @@ use pollster::block_on;
 
 use super::devices::Profile;
 use super::harness::{poisoned, read};
-use crate::kernels::device::Capabilities;
+use crate::kernels::Capabilities;
 use crate::{DType, Error, Gpu, GpuOptions, Graph, Tensor};
 
 fn scaling(gpu: &Gpu, dtype: DType) -> impl FnMut() -> crate::Result<()> + use<> {

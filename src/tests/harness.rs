@@ -1,12 +1,8 @@
 //! Runs a graph on a device and on the reference, and compares them.
 
-use crate::compile::passes::{PASSES, Pass};
-use crate::compile::plan::{Place, plan};
+use crate::compile::{PASSES, Pass, Place, plan};
 use crate::ir::Program;
-use crate::kernels::device::Capabilities;
-use crate::kernels::device::Choices;
-use crate::kernels::lower;
-use crate::kernels::schedule::Schedule;
+use crate::kernels::{Capabilities, Choices, Schedule, lower};
 use crate::runtime::gpu::{Buffer, Purpose, Recording};
 use crate::tensor::Scalar;
 use crate::{Constant, DType, Format, Gpu, Graph, Input, Tensor, Value};

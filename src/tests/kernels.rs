@@ -3,8 +3,7 @@
 use super::cases;
 use super::devices::Profile;
 use super::harness::Case;
-use crate::compile::passes::PASSES;
-use crate::compile::plan::plan;
+use crate::compile::{PASSES, plan};
 use crate::{DType, Graph, Random, Tensor};
 
 fn check(cases: Vec<Case>, profile: Profile) {

@@ -3,15 +3,14 @@
 use std::collections::HashSet;
 
 use super::devices::NVIDIA;
-use crate::compile::passes::PASSES;
-use crate::compile::plan::{MOST_WORK, Plan, Recipe, plan};
-use crate::kernels::device::Capabilities;
+use crate::compile::{MOST_WORK, PASSES, Plan, Recipe, plan};
+use crate::kernels::{Capabilities, Schedule, lower};
 use crate::{DType, Graph, Tensor, Value, Window};
 
 fn planned(capabilities: &Capabilities, build: impl FnOnce(&Graph)) -> Plan {
     let g = Graph::new();
     build(&g);
-    plan(crate::kernels::lower(&g.finish().unwrap()).unwrap(), &PASSES, capabilities).unwrap()
+    plan(lower(&g.finish().unwrap()).unwrap(), &PASSES, capabilities).unwrap()
 }
 
 fn weight<'g>(g: &'g Graph, shape: &[usize]) -> Value<'g> {
@@ -131,13 +130,8 @@ fn a_residual_block_is_its_convolutions() {
     insta::assert_snapshot!(planned(&NVIDIA, |g| {
         let conv = |x, shape: [usize; 4]| {
             let vector = || weight(g, &shape[..1]);
-            Value::conv(x, weight(g, &shape), &Window::default().padding([shape[2] / 2])).batch_norm(
-                vector(),
-                vector(),
-                vector(),
-                vector(),
-                1e-5,
-            )
+            let convolved = Value::conv(x, weight(g, &shape), &Window::default().padding([shape[2] / 2]));
+            convolved.batch_norm(vector(), vector(), vector(), vector(), 1e-5)
         };
         let x = g.input("x", DType::F32, [32, 56, 56, 128]).permute([0, 3, 1, 2]);
         let mixed = conv(conv(conv(x, [64, 128, 1, 1]).relu(), [64, 1, 9, 9]).silu(), [128, 64, 3, 3]);
@@ -159,10 +153,7 @@ fn norms_and_gelu_are_recovered_from_their_pieces() {
 fn half_precision_puts_every_product_on_tensor_cores() {
     let g = Graph::new();
     encoder_layer(&g, 8, 128);
-    let schedule = crate::kernels::schedule::Schedule {
-        half_precision: true,
-        ..crate::kernels::lower(&g.finish().unwrap()).unwrap()
-    };
+    let schedule = Schedule { half_precision: true, ..lower(&g.finish().unwrap()).unwrap() };
     let summaries = summaries(&plan(schedule, &PASSES, &NVIDIA).unwrap());
     let count = |template| summaries.iter().filter(|summary| summary.starts_with(template)).count();
     assert_eq!([count("matmul_cooperative"), count("matmul_tiled"), summaries.len()], [4, 0, 8], "{summaries:#?}");

@@ -8,7 +8,7 @@ use super::cases::SPELLINGS;
 use super::devices::Profile;
 use super::harness::{Case, random};
 use super::layouts::shape_of;
-use crate::compile::passes::{self, PASSES, Pass};
+use crate::compile::{PASSES, Pass, passes};
 use crate::{DType, Graph, Tensor, Value};
 
 /// A constant of its own, with values up to `scale`.

@@ -8,11 +8,8 @@ use super::cases;
 use super::devices::{AMD, APPLE, DX12, NVIDIA};
 use super::harness::Case;
 use crate::DType;
-use crate::compile::passes::PASSES;
-use crate::compile::plan::{Plan, plan};
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::Schedule;
-use crate::kernels::shader::{Shader, template};
+use crate::compile::{PASSES, Plan, plan};
+use crate::kernels::{Capabilities, Schedule, Shader, template};
 
 /// WGSL's functions whose names a shader might well give to something of its own.
 const BUILT_IN: &str =

@@ -10,12 +10,9 @@ use super::cases::FORMATS;
 use super::devices::{AMD, APPLE, DX12, NVIDIA};
 use super::shaders::validate;
 use crate::DType::{self, BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
-use crate::compile::passes::PASSES;
-use crate::compile::plan::plan;
-use crate::kernels::device::Capabilities;
-use crate::kernels::device::Choices;
-use crate::kernels::schedule::Term;
+use crate::compile::{PASSES, plan};
 use crate::kernels::shader::{Parameter, Shader};
+use crate::kernels::{Capabilities, Choices, Term};
 use crate::{Attention, Constant, Graph, Precision, SparseMatrix, Tensor, Value, Window};
 
 const FLOATS: [DType; 4] = [F32, F16, BF16, F64];

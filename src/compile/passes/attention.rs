@@ -3,9 +3,7 @@
 use super::pattern::{Arg, applied, arguments, same, scaled, seen_through, whole};
 use crate::error::Result;
 use crate::ir::{Function, Normalizer};
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Expr, Node, Operand, Schedule, Term};
-use crate::kernels::{FlashAttention, Op};
+use crate::kernels::{Capabilities, Expr, FlashAttention, Node, Op, Operand, Schedule, Term};
 use crate::tensor::{DType, Scalar};
 
 const MOST_MAPS: usize = 8;

@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 
 use super::pattern::neighbour_of;
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Expr, Node, Operand, Schedule, Term};
-use crate::kernels::{Op, map};
+use crate::kernels::{Capabilities, Expr, Node, Op, Operand, Schedule, Term, map};
 
 /// An expression this short is worth computing again for each element that it is broadcast to.
 const CHEAP: usize = 6;

@@ -2,9 +2,7 @@
 
 use super::pattern::neighbour_of;
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Epilogue, Expr, Node, Operand, Schedule, Term};
-use crate::kernels::{Fusion, Op};
+use crate::kernels::{Capabilities, Epilogue, Expr, Fusion, Node, Op, Operand, Schedule, Term};
 use crate::tensor::Layout;
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {

@@ -1,9 +1,7 @@
 //! Computes small constant expressions on the host, and turns single numbers into scalars.
 
 use crate::error::Result;
-use crate::kernels::Op;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Schedule, Term};
+use crate::kernels::{Capabilities, Node, Op, Schedule, Term};
 use crate::tensor::{Constant, Tensor, WeightKey};
 
 /// Larger constants are never read on the host: see the `precompute` pass.

@@ -9,9 +9,7 @@ use std::collections::HashMap;
 
 use crate::error::Result;
 use crate::ir::NodeId;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Operand, Schedule};
-use crate::kernels::{Dtypes, Gemm};
+use crate::kernels::{Capabilities, Dtypes, Gemm, Node, Operand, Schedule};
 use crate::tensor::{DType, Layout};
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
@@ -20,7 +18,7 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
     }
     let gains = |(node, constant): (&Node, bool)| {
         let is_packed = node.inputs.iter().any(|input| schedule.nodes[input.node].is_packed());
-        node.properties().is_some_and(|own| own.dtypes == Dtypes::TensorCores)
+        node.dtypes() == Some(Dtypes::TensorCores)
             && !constant
             && (!is_packed || capabilities.cooperative.is_some() && !Gemm::has_few_rows(node))
     };
@@ -32,7 +30,7 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
         }
     }
     // A kernel that has no loaders reads only the dtypes that it declares.
-    let is_plain = |node: &Node| node.properties().is_some_and(|own| !own.reads_views);
+    let is_plain = |node: &Node| node.dtypes() == Some(Dtypes::Declared);
     schedule
         .nodes
         .iter()
@@ -56,7 +54,9 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
                     .or_insert_with(|| schedule.push(Node::copy(&whole, DType::F16, node.origin)).node);
             }
         }
-        if is_factor[id] && node.dtype == DType::F32 && node.properties().is_some_and(|own| own.dtypes != Dtypes::Fixed)
+        if is_factor[id]
+            && node.dtype == DType::F32
+            && !matches!(node.dtypes(), None | Some(Dtypes::OfTarget | Dtypes::Declared))
         {
             node.dtype = DType::F16;
         }

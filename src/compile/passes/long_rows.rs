@@ -1,104 +1,43 @@
-//! Spells out a softmax or norm whose rows are too long for one workgroup, or are f64.
+//! Spells out a softmax or norm that its kernel does not suit, such as one whose rows are too long for a workgroup.
 //!
 //! As reductions and maps, a row spreads over as many workgroups and bindings as it needs.
 
 use crate::error::Result;
-use crate::ir::Argument::{Number, Tensor};
-use crate::ir::{Argument, Function, Normalizer, Origin, Reduction};
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Operand, Schedule};
-use crate::kernels::{Op, normalize};
-use crate::tensor::{DType, Layout, Scalar};
+use crate::ir::{Normalizer, Value};
+use crate::kernels::{Capabilities, Op, Schedule, expand, normalize};
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
     schedule.rebuild(|schedule, _, node| match node.op {
         Op::Normalize(normalizer) if !normalize::suits(&node, capabilities) => {
-            let (dtype, origin) = (node.dtype.widened(), node.origin);
-            let x = schedule.cast(node.inputs[0].clone(), dtype, origin);
-            let result = Rows { schedule, shape: &node.shape, dtype, origin }.normalize(normalizer, x);
+            let result = expand(schedule, &node, &|x| Ok(spelled_out(normalizer, x[0].widened()).cast(node.dtype)));
+            let result = result.expect("no value is larger than the input");
             schedule.nodes[result.node].fused.clone_from(&node.fused);
-            schedule.cast(result, node.dtype, node.origin)
+            result
         }
         _ => schedule.push(node),
     });
     Ok(())
 }
 
-struct Rows<'a> {
-    schedule: &'a mut Schedule,
-    shape: &'a [usize],
-    dtype: DType,
-    origin: Origin,
-}
-
-impl Rows<'_> {
-    fn normalize(&mut self, normalizer: Normalizer, x: Operand) -> Operand {
-        let centred = self.centre(normalizer, x);
-        if let Normalizer::Softmax | Normalizer::LogSoftmax = normalizer {
-            let powers = self.apply(Function::Exp, [Tensor(centred.clone())]);
-            if normalizer == Normalizer::Softmax {
-                let total = self.reduce(Reduction::Sum, &powers);
-                return self.with_each_row(Function::Div, powers, &total);
-            }
-            let log_total = self.log_of_sum(powers);
-            return self.with_each_row(Function::Sub, centred, &log_total);
+fn spelled_out(normalizer: Normalizer, x: Value<'_>) -> Value<'_> {
+    let centred = match normalizer {
+        Normalizer::Softmax | Normalizer::LogSoftmax => x - x.max(-1).unsqueeze(-1),
+        Normalizer::LayerNorm { .. } => {
+            // Taking the first element off keeps the digits of a row that is far from zero.
+            let shifted = x - x.slice(-1, ..1);
+            shifted - shifted.mean(-1).unsqueeze(-1)
         }
-        let squares = self.apply(Function::Mul, [Tensor(centred.clone()), Tensor(centred.clone())]);
-        let variance = self.mean(&squares);
-        let epsilon = Number(Scalar::Float(normalizer.epsilon().into()), self.dtype);
-        let padded = self.apply(Function::Add, [Tensor(variance), epsilon]);
-        let scale = self.apply(Function::Rsqrt, [Tensor(padded)]);
-        self.with_each_row(Function::Mul, centred, &scale)
+        Normalizer::RmsNorm { .. } => x,
+    };
+    if let Normalizer::LayerNorm { .. } | Normalizer::RmsNorm { .. } = normalizer {
+        return centred * ((centred * centred).mean(-1) + normalizer.epsilon()).rsqrt().unsqueeze(-1);
     }
-
-    /// The largest power is 1. It is summed apart, or it would swallow those beside a nearly certain class.
-    fn log_of_sum(&mut self, powers: Operand) -> Operand {
-        let peaks = self.apply(Function::Floor, [Tensor(powers.clone())]);
-        let rest = self.apply(Function::Sub, [Tensor(powers), Tensor(peaks.clone())]);
-        let [peaks, rest] = [peaks, rest].map(|part| Tensor(self.reduce(Reduction::Sum, &part)));
-        let other_peaks = self.apply(Function::Sub, [peaks, Number(Scalar::Int(1), self.dtype)]);
-        let past_one = self.apply(Function::Add, [rest, Tensor(other_peaks)]);
-        self.apply(Function::Log1p, [Tensor(past_one)])
+    let powers = centred.exp();
+    if normalizer == Normalizer::Softmax {
+        return powers / powers.sum(-1).unsqueeze(-1);
     }
-
-    fn centre(&mut self, normalizer: Normalizer, x: Operand) -> Operand {
-        match normalizer {
-            Normalizer::Softmax | Normalizer::LogSoftmax => {
-                let largest = self.reduce(Reduction::Max, &x);
-                self.with_each_row(Function::Sub, x, &largest)
-            }
-            Normalizer::LayerNorm { .. } => {
-                // Taking the first element off keeps the digits of a row that is far from zero.
-                let first = x.viewed(x.layout.split_at(self.shape.len() - 1).0);
-                let shifted = self.with_each_row(Function::Sub, x, &first);
-                let mean = self.mean(&shifted);
-                self.with_each_row(Function::Sub, shifted, &mean)
-            }
-            Normalizer::RmsNorm { .. } => x,
-        }
-    }
-
-    fn length(&self) -> usize {
-        self.shape[self.shape.len() - 1]
-    }
-
-    fn apply<const N: usize>(&mut self, function: Function, arguments: [Argument<Operand>; N]) -> Operand {
-        self.schedule.apply(function, &arguments, self.dtype, self.origin)
-    }
-
-    /// Applies `function` to each element of `x` and its row's element of `per_row`.
-    fn with_each_row(&mut self, function: Function, x: Operand, per_row: &Operand) -> Operand {
-        let repeated = Layout::from_axes(per_row.layout.axes().chain([(self.length(), 0)]), per_row.layout.offset);
-        self.apply(function, [Tensor(x), Tensor(per_row.viewed(repeated))])
-    }
-
-    fn reduce(&mut self, reduction: Reduction, x: &Operand) -> Operand {
-        let rows = &self.shape[..self.shape.len() - 1];
-        self.schedule.push(Node::new(Op::Reduce(reduction), vec![x.clone()], self.dtype, rows, self.origin))
-    }
-
-    fn mean(&mut self, x: &Operand) -> Operand {
-        let sum = self.reduce(Reduction::Sum, x);
-        self.apply(Function::Div, [Tensor(sum), Number(Scalar::Int(self.length() as i64), self.dtype)])
-    }
+    // The largest power is 1. It is summed apart, or it would swallow those beside a nearly certain class.
+    let peaks = powers.floor();
+    let [peaks, rest] = [peaks, powers - peaks].map(|part| part.sum(-1));
+    centred - (rest + (peaks - 1)).log1p().unsqueeze(-1)
 }

@@ -21,8 +21,7 @@ mod split;
 mod through_f32;
 
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::Schedule;
+use crate::kernels::{Capabilities, Schedule};
 
 type Run = fn(&mut Schedule, &Capabilities) -> Result<()>;
 

@@ -3,9 +3,7 @@
 use super::pattern::{Arg, applied, arguments, same, whole, with_number};
 use crate::error::Result;
 use crate::ir::{Function, Normalizer, Reduction};
-use crate::kernels::Op;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Operand, Schedule};
+use crate::kernels::{Capabilities, Node, Op, Operand, Schedule};
 use crate::tensor::Layout;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {

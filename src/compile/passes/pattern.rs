@@ -3,8 +3,7 @@
 //! They run before `chains`, so a map applies one function, to inputs of its own shape.
 
 use crate::ir::Function;
-use crate::kernels::Op;
-use crate::kernels::schedule::{Node, Operand, Schedule, Term};
+use crate::kernels::{Node, Op, Operand, Schedule, Term};
 use crate::tensor::{DType, Layout, Scalar};
 
 #[derive(Clone, Copy)]

@@ -1,11 +1,10 @@
 //! Copies each input that is a view or is packed, for a kernel that has no loaders for those.
 
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Schedule};
+use crate::kernels::{Capabilities, Dtypes, Node, Schedule};
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
-    let is_plain = |node: &Node| node.properties().is_some_and(|own| !own.reads_views);
+    let is_plain = |node: &Node| node.dtypes() == Some(Dtypes::Declared);
     if !schedule.nodes.iter().any(is_plain) {
         return Ok(());
     }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::fold::SMALL;
 use crate::error::Result;
-use crate::kernels::Op;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Derived, Node, Operand, Schedule};
+use crate::kernels::{Capabilities, Derived, Node, Op, Operand, Schedule};
 use crate::tensor::{Layout, WeightKey};
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
@@ -20,11 +18,8 @@ pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
         };
         recipes.push(recipe);
         let follows_weights = node.inputs.iter().all(|input| keys[input.node].is_some());
-        keys.push(
-            recipe.filter(|_| {
-                !node.is_computed() || node.is_precomputed || follows_weights && keeps_size(node, schedule)
-            }),
-        );
+        let is_weight = || !node.is_computed() || node.is_precomputed || follows_weights && keeps_size(node, schedule);
+        keys.push(recipe.filter(|_| is_weight()));
     }
     let varying = schedule.nodes.iter().zip(&keys).filter(|(_, key)| key.is_none());
     let mut read_by_runs = vec![false; keys.len()];

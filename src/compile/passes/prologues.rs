@@ -5,9 +5,7 @@
 use super::pattern::{Arg, arguments, channels, whole};
 use crate::error::Result;
 use crate::ir::{Function, Normalizer};
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Operand, Schedule};
-use crate::kernels::{Gemm, Op};
+use crate::kernels::{Capabilities, Gemm, Node, Op, Operand, Schedule};
 use crate::tensor::{DType, Layout};
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::Schedule;
+use crate::kernels::{Capabilities, Schedule};
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     let mut taken = HashSet::new();

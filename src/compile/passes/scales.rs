@@ -3,9 +3,7 @@
 use super::pattern::{Arg, applied, channels};
 use crate::error::Result;
 use crate::ir::{Argument, Function, NodeId, Origin};
-use crate::kernels::Op;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Operand, Schedule};
+use crate::kernels::{Capabilities, Node, Op, Operand, Schedule};
 use crate::tensor::DType;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {

@@ -6,9 +6,7 @@ use std::collections::HashMap;
 use super::pattern::{Arg, arguments, channels};
 use crate::error::Result;
 use crate::ir::{Argument, Concat, Function, NodeId, Origin};
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Expr, Node, Operand, Schedule, Term};
-use crate::kernels::{Gemm, Op};
+use crate::kernels::{Capabilities, Expr, Gemm, Node, Op, Operand, Schedule, Term};
 use crate::tensor::Layout;
 
 /// A matmul, as far as the end of its bias.

@@ -4,9 +4,7 @@
 //! and has them [rewritten](rewrite), before the other passes run.
 
 use crate::ir::NodeId;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Operand, Schedule};
-use crate::kernels::{FEW_ROWS, Op, sparse};
+use crate::kernels::{Capabilities, FEW_ROWS, Node, Op, Operand, Schedule};
 use crate::tensor::{Constant, SparseMatrix};
 
 // Picoseconds on an H100, which has this many compute units.
@@ -80,7 +78,6 @@ fn matmul(schedule: &mut Schedule, node: &Node, input: usize, matrix: &SparseMat
     let rank = node.shape.len();
     let order: Vec<usize> = (0..rank - 2).chain([rank - 2 + input, rank - 1 - input]).collect();
     let transposed = |x: &Operand| x.viewed(x.layout.permuted(&order));
-    let matmul =
-        sparse::multiply(schedule, matrix, &transposed(&node.inputs[1 - input]), node.dtype, node.origin).ok()?;
+    let matmul = schedule.spmm(matrix, &transposed(&node.inputs[1 - input]), node.dtype, node.origin).ok()?;
     Some(transposed(&matmul))
 }

@@ -5,12 +5,9 @@
 
 use std::ops::Range;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ir::{Argument, Concat, NodeId, Port};
-use crate::kernels::Op;
-use crate::kernels::device::Capabilities;
-use crate::kernels::device::Storage;
-use crate::kernels::schedule::{Assignment, Node, Operand, Schedule};
+use crate::kernels::{Assignment, Axis, Capabilities, Cut, Node, Op, Operand, Schedule, Storage};
 use crate::tensor::{Layout, pieces};
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
@@ -37,11 +34,7 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
     }
     let mut assignments = Vec::new();
     for Assignment { state, value, .. } in whole_assignments {
-        assignments.extend(in_pieces(&value)?.into_iter().enumerate().map(|(piece, value)| Assignment {
-            state,
-            piece,
-            value,
-        }));
+        assignments.extend((0..).zip(in_pieces(&value)?).map(|(piece, value)| Assignment { state, piece, value }));
     }
     (schedule.outputs, schedule.assignments) = (outputs, assignments);
     Ok(())
@@ -58,7 +51,7 @@ fn limit_for(node: &Node, capabilities: &Capabilities) -> usize {
 }
 
 fn part(node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-    node.kernel().part(node, axis, range)
+    node.kernel().part(node, Axis::Result(axis), range)
 }
 
 /// The node that gives a range of each leading axis.
@@ -88,9 +81,8 @@ impl Splitter<'_> {
                 Op::Constant(constant) if !piece.window.is_empty() => {
                     leaf(Op::Constant(constant.part(piece.elements.clone())))
                 }
-                _ => windowed(node, &piece.window).ok_or_else(|| {
-                    Error::past_binding(self.schedule.labels.name(node.origin), "a result", &node.shape, limit)
-                })?,
+                _ => windowed(node, &piece.window)
+                    .ok_or_else(|| self.schedule.past_binding(node, "a result", &node.shape, limit))?,
             };
             array.push((piece.elements, self.compute(&part)?.node));
         }
@@ -118,15 +110,16 @@ impl Splitter<'_> {
             return Ok(self.schedule.push(Node { inputs: bound.into_iter().flatten().collect(), ..node.clone() }));
         };
         let (axis, runs) = self.runs(&node.inputs[input]);
-        let along = node.kernel().result_axis(node, input, axis);
-        if let Some(axis) = along.filter(|&axis| part(node, axis, runs[0].clone()).is_some()) {
-            return self.side_by_side(node, axis, runs);
-        }
+        let join = match node.kernel().cut(node, input, axis) {
+            Cut::Along(axis) if part(node, axis, runs[0].clone()).is_some() => {
+                return self.side_by_side(node, axis, runs);
+            }
+            Cut::Along(_) | Cut::Never => return self.with_input_copied(node, input),
+            Cut::Joined(join) => join,
+        };
         let (dtype, mut total) = (node.dtype.widened(), None);
         for run in runs {
-            let Some((partial, join)) = node.kernel().partial(node, input, axis, run) else {
-                return self.with_input_copied(node, input);
-            };
+            let partial = node.kernel().part(node, Axis::Input(input, axis), run).expect("the axis can be cut");
             let part = self.compute(&Node { dtype, ..partial })?;
             total = Some(match total {
                 None => part,
@@ -178,12 +171,7 @@ impl Splitter<'_> {
                 size > 1 && (less(0..size / 2) || less(size / 2..size))
             };
             let Some(axis) = (0..node.shape.len()).find(shrinks) else {
-                return Err(Error::past_binding(
-                    self.schedule.labels.name(node.origin),
-                    "an input",
-                    operand.shape(),
-                    limit,
-                ));
+                return Err(self.schedule.past_binding(node, "an input", operand.shape(), limit));
             };
             let size = node.shape[axis];
             return self.side_by_side(node, axis, vec![0..size / 2, size / 2..size]);

@@ -1,9 +1,7 @@
 //! Runs in f32 the kernels that have no f64 form: those that multiply and accumulate.
 
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::{Node, Operand, Schedule};
-use crate::kernels::{Dtypes, Op};
+use crate::kernels::{Capabilities, Dtypes, Node, Op, Operand, Schedule};
 use crate::tensor::{DType, Layout};
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
@@ -12,7 +10,7 @@ pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     }
     let narrowed = |dtype| if dtype == DType::F64 { DType::F32 } else { dtype };
     schedule.rebuild(|schedule, _, mut node| {
-        if !node.properties().is_some_and(|own| matches!(own.dtypes, Dtypes::NoF64 | Dtypes::TensorCores)) {
+        if !matches!(node.dtypes(), Some(Dtypes::NoF64 | Dtypes::TensorCores)) {
             return schedule.push(node);
         }
         for input in &mut node.inputs {

@@ -32,10 +32,7 @@ impl Plan {
                 nodes.push(name);
             }
         }
-        DispatchInfo {
-            kernel: dispatch.name.clone(),
-            summary: format!("{} {}", dispatch.shader.template.name, dispatch.summary),
-            nodes,
-        }
+        let summary = format!("{} {}", dispatch.shader.template.name, dispatch.summary);
+        DispatchInfo { kernel: dispatch.name.clone(), summary, nodes }
     }
 }

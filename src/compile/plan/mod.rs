@@ -14,11 +14,7 @@ pub(crate) use planner::plan;
 
 use crate::error::{Error, Result};
 use crate::ir::{NodeId, Port};
-use crate::kernels::device::Capabilities;
-use crate::kernels::device::Decision;
-use crate::kernels::device::Storage;
-use crate::kernels::schedule::{Derived, Schedule};
-use crate::kernels::shader::Shader;
+use crate::kernels::{Capabilities, Decision, Derived, Schedule, Shader, Storage};
 use crate::tensor::{Constant, DType, WeightKey, checked_len, pieces};
 
 /// What a session does for one set of input shapes. Print it to see its dispatches and its memory.
@@ -49,7 +45,7 @@ pub(crate) struct Dispatch {
     /// How many bytes of each it sees, unless it sees all.
     pub bound_bytes: Vec<u64>,
     pub grid: [u32; 3],
-    /// See [`Launch::work`](crate::kernels::launch::Launch::work).
+    /// See [`Launch::work`](crate::kernels::Launch::work).
     pub work: u64,
     pub summary: String,
     pub job: Job,

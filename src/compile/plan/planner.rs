@@ -4,14 +4,12 @@ use std::collections::HashMap;
 
 use super::memory::Scratch;
 use super::{Dispatch, Job, MOST_WORK, Place, Plan, Recipe, Transfer, Weight, states};
-use crate::compile::passes::{self, Pass};
+use crate::compile::{Pass, passes};
 use crate::error::{Error, Result};
 use crate::ir::{NodeId, Port};
-use crate::kernels::Op;
-use crate::kernels::device::Capabilities;
-use crate::kernels::launch::{self, Destination, Exact, Launch, Site, Target};
-use crate::kernels::map;
-use crate::kernels::schedule::{Assignment, Node, Schedule};
+use crate::kernels::{
+    Assignment, Capabilities, Destination, Exact, Launch, Node, Op, Schedule, Site, Target, map, storage,
+};
 use crate::tensor::WeightKey;
 
 /// What a workgroup costs, however little of it is filled.
@@ -117,7 +115,7 @@ impl Planner<'_> {
     }
 
     fn place_for(&mut self, id: NodeId, node: &Node) -> Place {
-        let storage = launch::storage(node, self.capabilities);
+        let storage = storage(node, self.capabilities);
         let bytes = storage.buffer_bytes(node.stored_len());
         let (key, recipe) = match &node.op {
             Op::Input { index, piece } => return Place::Input { index: *index, piece: *piece },
@@ -137,7 +135,7 @@ impl Planner<'_> {
         let place = |target: &Target| match *target {
             Target::Node(id) => self.places[id].expect("a node is placed before it is read"),
             Target::Partials => Place::Scratch(partials.expect("the kernel asked for room")),
-            Target::State { index, piece } => Place::State { index, piece },
+            Target::State(index, piece) => Place::State { index, piece },
         };
         let places: Vec<Place> =
             launch.targets.iter().map(place).chain(launch.shader.reports.then_some(Place::Status)).collect();
@@ -179,7 +177,7 @@ impl Planner<'_> {
             if self.places[value.node] != Some(Place::State { index, piece }) && value.layout.len() > 0 {
                 let mut copy =
                     Launch { name: "assign".into(), ..map::copy(&self.site(value.node, Destination::Own), value) };
-                *copy.targets.last_mut().expect("the output is bound last") = Target::State { index, piece };
+                *copy.targets.last_mut().expect("the output is bound last") = Target::State(index, piece);
                 self.dispatch(&copy, Job::Assign(number), None);
             }
         }

@@ -4,10 +4,7 @@ use std::collections::HashSet;
 
 use super::Place;
 use crate::ir::NodeId;
-use crate::kernels::device::Capabilities;
-use crate::kernels::launch::Destination;
-use crate::kernels::schedule::{Assignment, Node, Schedule};
-use crate::kernels::{BlockUpdate, Op};
+use crate::kernels::{Assignment, BlockUpdate, Capabilities, Destination, Node, Op, Schedule};
 
 /// Each update that can be made in its state's own buffer, with that buffer.
 pub(super) fn in_place(schedule: &Schedule, last_readers: &[NodeId]) -> Vec<(NodeId, Place)> {

@@ -23,7 +23,7 @@ impl Fault {
     pub fn at(self, part: &str) -> Error {
         match self {
             Self::Invalid(reason) => Error::in_model(part.to_owned(), reason),
-            Self::Unsupported(what) => Error::Unsupported { what: part.to_owned(), reason: format!("it needs {what}") },
+            Self::Unsupported(what) => Error::unsupported(part, format!("it needs {what}")),
             Self::Other(error) => error,
         }
     }

@@ -199,11 +199,8 @@ impl OnnxModel {
         let stage = trace::source(Arc::clone(&self.0), registry.clone(), false)(&ports, None)?;
         // The fuzzer has no device, and should still reach the passes and the planner.
         if cfg!(fuzzing) {
-            crate::compile::plan::plan(
-                stage.schedule,
-                &crate::compile::passes::PASSES,
-                &crate::kernels::device::Capabilities::PORTABLE,
-            )?;
+            use crate::compile::{PASSES, plan};
+            plan(stage.schedule, &PASSES, &crate::kernels::Capabilities::PORTABLE)?;
         }
         Ok(())
     }

@@ -2,53 +2,36 @@
 
 mod variants;
 
-use std::ops::Range;
-
 use self::variants::{Problem, Variant};
-use super::device::rounded;
-use super::launch::{BufferView, Launch, Launches, Site, THREADS, lanes_if, work_of};
-use super::schedule::{Expr, Node, Operand, Term};
-use super::shader::{Parameter, calls, record, register, template};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Causal, Checked, Function, ScaledDotProduct, TensorType, attend};
-use crate::tensor::{DType, Scalar, checked_len};
+use super::prelude::*;
+use super::rounded;
+use crate::ir::{Causal, ScaledDotProduct, attend};
 
 /// An offset or a window past this sees the same keys, and would overflow in the shader.
 const FURTHEST: isize = 1 << 29;
 
-pub(super) fn lower(
-    cx: &mut Lowering,
-    op: &ScaledDotProduct,
-    inputs: &[Operand],
-    result: &TensorType,
-) -> Result<Operand> {
-    let (&[ref batch @ .., m, value_dim], &[ref kv_batch @ .., n, head_dim]) = (&result.shape[..], inputs[1].shape())
-    else {
-        unreachable!("attention takes matrices")
-    };
+pub(super) fn lower(cx: &mut Lowering, op: &ScaledDotProduct, x: &[Operand], result: &TensorType) -> Result<Operand> {
+    let ([m, n], [head_dim, value_dim]) =
+        ([0, 1].map(|i| x[i].dim_from_last(1)), [0, 2].map(|i| x[i].dim_from_last(0)));
     if n == 0 || head_dim == 0 || head_dim.max(value_dim) > FlashAttention::LONGEST_HEAD {
-        return cx.expand(inputs, &|x| Ok(op.unfused(x)));
+        return cx.expand(x, &|x| Ok(op.unfused(x)));
     }
     // The heads become two axes: those of the keys, and the queries' that share each.
-    let mut split = kv_batch.to_vec();
-    split.extend(batch.last().zip(kv_batch.last()).map(|(heads, kv_heads)| heads / kv_heads));
-    let shaped = |matrix: [usize; 2]| [&split[..], &matrix].concat();
-    let own = |x: &Operand, matrix| x.viewed(x.layout.reshaped(&shaped(matrix)).expect("an axis can be split"));
-    let mut operands = vec![own(&inputs[0], [m, head_dim])];
-    for (x, matrix) in inputs[1..].iter().zip([[n, head_dim], [n, value_dim]]) {
+    let [batch, kv_batch] = [0, 1].map(|input| &x[input].shape()[..result.shape.len() - 2]);
+    let group = batch.last().zip(kv_batch.last()).map(|(heads, kv_heads)| heads / kv_heads);
+    let shaped = |matrix: [usize; 2]| [kv_batch, group.as_slice(), &matrix].concat();
+    let split = |x: &Operand, matrix| x.viewed(x.layout.reshaped(&shaped(matrix)).expect("an axis can be split"));
+    let mut inputs = vec![split(&x[0], [m, head_dim])];
+    for (shared, matrix) in x[1..].iter().zip([[n, head_dim], [n, value_dim]]) {
         cx.check(checked_len(&shaped(matrix)))?;
-        operands.push(if batch.is_empty() {
-            x.clone()
-        } else {
-            cx.reshape(x, &[kv_batch, &[1], &matrix].concat()).broadcast(&shaped(matrix))
-        });
+        let once = group.map(|_| cx.reshape(shared, &[kv_batch, &[1], &matrix].concat()));
+        inputs.push(once.map_or(shared.clone(), |once| once.broadcast(&shaped(matrix))));
     }
-    let (mask, position) = op.mask_and_position(inputs);
+    let (mask, position) = op.mask_and_position(x);
     let for_each_score = mask.cloned().into_iter().chain(position.map(|position| cx.reshape(position, &[])));
-    operands.extend(for_each_score.map(|x| own(&x.broadcast(&[batch, &[m, n]].concat()), [m, n])));
+    inputs.extend(for_each_score.map(|x| split(&x.broadcast(&[batch, &[m, n]].concat()), [m, n])));
     let kernel = FlashAttention { score: score(op, mask.map(|mask| cx.dtype(mask))), causal: op.causal };
-    let attended = cx.push(kernel, &operands, &TensorType::new(result.dtype, shaped([m, value_dim])));
+    let attended = cx.push(kernel, &inputs, &TensorType::new(result.dtype, shaped([m, value_dim])));
     Ok(cx.reshape(&attended, &result.shape))
 }
 
@@ -101,7 +84,6 @@ impl Kernel for FlashAttention {
             stores_into_state: false,
             extra_bindings: 1,
             dtypes: Dtypes::NoF64,
-            reads_views: true,
             summed_terms: 0,
             range_fault: None,
         }
@@ -116,24 +98,19 @@ impl Kernel for FlashAttention {
         Ok(attend(inputs, self.causal, |index, product| score(index, product).float()))
     }
 
-    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize> {
+    fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut {
         let rank = node.shape.len();
-        let runs_along = match input {
-            1 => axis < rank - 2,
-            2 => axis != rank - 2,
-            _ => axis < rank - 1,
-        };
-        runs_along.then_some(axis)
+        match input {
+            1 => Cut::along_if(axis < rank - 2, axis),
+            2 => Cut::along_if(axis != rank - 2, axis),
+            _ => Cut::along_if(axis < rank - 1, axis),
+        }
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        let skipped = if axis + 2 == node.shape.len() { range.start as isize } else { 0 };
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
+        let skipped = if axis == Axis::Result(node.shape.len() - 2) { range.start as isize } else { 0 };
         let causal = self.causal.map(|causal| Causal { offset: causal.offset + skipped, ..causal });
         Some(Node { op: Self { causal, ..self.clone() }.into(), ..node.narrowed(axis, range) })
-    }
-
-    fn partial(&self, _: &Node, _: usize, _: usize, _: Range<usize>) -> Option<(Node, Function)> {
-        None
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use crate::kernels::FEW_ROWS;
-use crate::kernels::device::{Capabilities, Cooperative};
 use crate::kernels::launch::{Launch, MOST_TRIPS, THREADS, cooperative};
 use crate::kernels::shader::{Template, template};
+use crate::kernels::{Capabilities, Cooperative, FEW_ROWS};
 
 /// For one query, the threads that share four keys.
 const ACROSS: usize = 8;

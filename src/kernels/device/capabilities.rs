@@ -1,6 +1,6 @@
 //! What a device offers.
 
-use crate::kernels::device::Choices;
+use crate::kernels::Choices;
 use crate::tensor::DType;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
+use crate::kernels::Capabilities;
 use crate::tensor::{Constant, DType, Format, Tensor};
 
 /// The blocks that lie together, field by field, so that each field starts on a whole vector.

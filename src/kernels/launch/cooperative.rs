@@ -1,7 +1,7 @@
 //! What `shaders/parts/cooperative.wgsl` is told.
 
 use super::Launch;
-use crate::kernels::device::Cooperative;
+use crate::kernels::Cooperative;
 
 pub(crate) fn pass_to(launch: &mut Launch, matrices: Cooperative, subgroups: usize) {
     launch.define("subgroups", subgroups);

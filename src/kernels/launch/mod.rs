@@ -7,7 +7,7 @@ mod window;
 
 pub(crate) use self::site::{Destination, Site, storage};
 pub(super) use self::team::Team;
-pub(super) use self::window::{Windows, narrow_image};
+pub(super) use self::window::{Windows, narrow_windows};
 use super::device::{Decision, Form, Storage};
 use super::schedule::{Expr, Step, Term};
 use super::shader::{Binding, EpilogueForm, Parameter, Shader, Spread, Template};
@@ -26,10 +26,8 @@ pub(crate) enum Target {
     Node(NodeId),
     /// What a node's first launch leaves for its second.
     Partials,
-    State {
-        index: usize,
-        piece: usize,
-    },
+    /// A state, and a piece of it.
+    State(usize, usize),
 }
 
 /// A strided view of a buffer.
@@ -153,15 +151,8 @@ impl Launch {
     pub(super) fn new(template: Template, summary: String, groups: usize, elements: usize, times: usize) -> Self {
         let shader = Shader { template, uniforms: Self::PLANNED.map(String::from).into(), ..Shader::default() };
         let work = elements as u64 * times as u64 * WORK_PER_ELEMENT;
-        Self {
-            name: template.name.into(),
-            shader,
-            uniforms: vec![0; Self::PLANNED.len()],
-            groups,
-            work,
-            summary,
-            ..Self::default()
-        }
+        let (name, uniforms) = (template.name.into(), vec![0; Self::PLANNED.len()]);
+        Self { name, shader, uniforms, groups, work, summary, ..Self::default() }
     }
 
     pub(super) fn named(self, name: &str) -> Self {

@@ -3,9 +3,7 @@
 use super::{BoundEpilogue, BufferView, Launches, Shift, Target};
 use crate::error::{Error, Result};
 use crate::ir::NodeId;
-use crate::kernels::Op;
-use crate::kernels::device::{Capabilities, Storage};
-use crate::kernels::schedule::{Epilogue, Expr, Node, Operand, Schedule, Term};
+use crate::kernels::{Capabilities, Epilogue, Expr, Node, Op, Operand, Schedule, Storage, Term};
 use crate::tensor::{DType, Layout};
 
 /// Where a node's result goes.
@@ -99,7 +97,7 @@ impl Site<'_> {
     }
 
     pub fn unsupported(&self, reason: String) -> Error {
-        Error::Unsupported { what: self.schedule.labels.name(self.node.origin), reason }
+        Error::unsupported(self.schedule.labels.name(self.node.origin), reason)
     }
 
     /// How many partial results of `dtype` each element of the result has room for.
@@ -113,13 +111,9 @@ impl Site<'_> {
     }
 
     pub fn partials_of(&self, shape: [usize; 2], dtype: DType) -> Result<BufferView> {
-        if shape[0].saturating_mul(shape[1]) > self.capabilities.binding_elements(dtype) {
-            return Err(Error::past_binding(
-                self.schedule.labels.name(self.node.origin),
-                "the partial results",
-                &shape,
-                self.capabilities.binding_elements(dtype),
-            ));
+        let limit = self.capabilities.binding_elements(dtype);
+        if shape[0].saturating_mul(shape[1]) > limit {
+            return Err(self.schedule.past_binding(self.node, "the partial results", &shape, limit));
         }
         let storage = Storage::of(dtype, self.capabilities);
         Ok(BufferView { target: Target::Partials, storage, layout: Layout::contiguous(&shape) })

@@ -1,7 +1,7 @@
 //! Threads that share one result: see `shaders/parts/team.wgsl`.
 
 use super::{Launch, THREADS};
-use crate::kernels::device::Capabilities;
+use crate::kernels::Capabilities;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Team {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{BufferView, Launch, Site};
 use crate::ir::WindowAxis;
-use crate::kernels::schedule::Node;
+use crate::kernels::{Axis, Node, Op};
 
 pub(crate) struct Windows {
     /// `[batch, positions.., channels]`.
@@ -61,20 +61,29 @@ impl Windows {
     }
 }
 
-/// Cuts the image of a node with these `axes` of a window down to what the windows in one range of an axis reach. A node
-/// that has been [narrowed](Node::narrowed) to that range then computes them.
-pub(crate) fn narrow_image(part: &mut Node, axes: &[WindowAxis], axis: usize, range: Range<usize>) -> Vec<WindowAxis> {
-    let mut axes = axes.to_vec();
-    if (1..=axes.len()).contains(&axis) && !range.is_empty() {
+/// The [part](crate::kernels::Kernel::part) of a node with this `window`, whose image is cut down to what its windows
+/// reach. `op` makes its kernel of the window that it then has.
+pub(crate) fn narrow_windows(
+    node: &Node,
+    window: &[WindowAxis],
+    axis: Axis,
+    range: Range<usize>,
+    op: impl Fn(Vec<WindowAxis>) -> Op,
+) -> Node {
+    let (mut part, mut window) = (node.narrowed(axis, range.clone()), window.to_vec());
+    if let Axis::Result(axis @ 1..) = axis
+        && axis <= window.len()
+        && !range.is_empty()
+    {
         // It keeps at least one element.
-        let (along, image) = (&mut axes[axis - 1], &mut part.inputs[0]);
+        let (along, image) = (&mut window[axis - 1], &mut part.inputs[0]);
         let inside = |position: isize| position.clamp(0, image.shape()[axis] as isize - 1);
         let first = along.position(range.start, 0);
         let (start, last) = (inside(first), inside(along.position(range.end - 1, along.taps - 1)));
         *image = image.narrowed(axis, start as usize..last as usize + 1);
         along.before = start - first;
     }
-    axes
+    Node { op: op(window), ..part }
 }
 
 impl fmt::Display for Windows {

@@ -5,7 +5,7 @@ use std::fmt;
 use super::FEW_ROWS;
 use super::cores::{self, Core, Speed, Teams};
 use super::gemm::BatchedGemm;
-use crate::kernels::device::Capabilities;
+use crate::kernels::Capabilities;
 use crate::kernels::launch::{MOST_TRIPS, THREADS};
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.

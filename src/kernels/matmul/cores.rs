@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::kernels::device::{Capabilities, Cooperative};
 use crate::kernels::launch::{Launch, THREADS, cooperative};
 use crate::kernels::shader::{Template, template};
+use crate::kernels::{Capabilities, Cooperative};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Core {

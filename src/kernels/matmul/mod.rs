@@ -5,19 +5,12 @@ mod cores;
 mod gemm;
 mod split_k;
 
-use std::ops::Range;
-
 use self::choice::Choice;
 use self::cores::Core;
 pub(super) use self::gemm::BatchedGemm;
 use self::gemm::GemmOperand;
-use super::launch::{BoundEpilogue, Launch, Launches, Site, lanes_if};
-use super::schedule::{Expr, Node, Operand, Term};
-use super::shader::{record, register};
-use super::{Dtypes, Fusion, Kernel, Lowering, Properties};
-use crate::error::Result;
-use crate::ir::{Array, Checked, Function, MatMul, Normalizer, Operation, TensorType};
-use crate::tensor::Scalar;
+use super::prelude::*;
+use crate::ir::{MatMul, Normalizer};
 
 /// With this many rows or fewer, the time of a matmul goes into reading the other operand.
 pub(crate) const FEW_ROWS: usize = 4;
@@ -67,7 +60,6 @@ impl Kernel for Gemm {
             stores_into_state: true,
             extra_bindings: 0,
             dtypes: Dtypes::TensorCores,
-            reads_views: true,
             summed_terms: if self.norm.is_some() { 0 } else { k },
             range_fault: None,
         }
@@ -87,17 +79,18 @@ impl Kernel for Gemm {
         MatMul(result.dtype).evaluate(&operands, result).map(|[sums]| sums)
     }
 
-    fn result_axis(&self, node: &Node, input: usize, axis: usize) -> Option<usize> {
-        (axis != node.shape.len() - 1 - input).then_some(axis)
+    fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut {
+        if axis == node.shape.len() - 1 - input { Cut::Joined(Function::Add) } else { Cut::Along(axis) }
     }
 
-    fn part(&self, node: &Node, axis: usize, range: Range<usize>) -> Option<Node> {
-        Some(node.narrowed(axis, range))
-    }
-
-    fn partial(&self, node: &Node, _: usize, _: usize, range: Range<usize>) -> Option<(Node, Function)> {
+    fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
         let last = node.shape.len() - 1;
-        Some((node.with_input_narrowed(0, last, range.clone()).with_input_narrowed(1, last - 1, range), Function::Add))
+        Some(match axis {
+            Axis::Result(_) => node.narrowed(axis, range),
+            Axis::Input(..) => {
+                node.narrowed(Axis::Input(0, last), range.clone()).narrowed(Axis::Input(1, last - 1), range)
+            }
+        })
     }
 }
 

@@ -11,6 +11,7 @@ use std::collections::{BTreeSet, HashMap};
 pub(crate) use self::expr::{Expr, Step, Term};
 pub(crate) use self::node::{Derived, Epilogue, Node, Operand};
 use super::Op;
+use crate::error::Error;
 use crate::ir::{Argument, Function, Labels, NodeId, Origin, Port};
 use crate::tensor::{DType, Layout};
 
@@ -67,6 +68,13 @@ impl Schedule {
         view.unwrap_or_else(|| self.copy(x, origin).viewed(Layout::contiguous(shape)))
     }
 
+    /// The error for something of a node's that cannot be split.
+    pub fn past_binding(&self, node: &Node, what: &str, shape: &[usize], limit: usize) -> Error {
+        let reason =
+            format!("{what} of shape {shape:?} must fit in one buffer binding, which holds {limit} elements here");
+        Error::unsupported(self.labels.name(node.origin), reason)
+    }
+
     /// Puts `node` in the place of another, and of all the work between that one and the new node's operands.
     pub fn fuse(&mut self, id: NodeId, mut node: Node) {
         let (mut taken, mut waiting) = (BTreeSet::new(), vec![id]);
@@ -84,15 +92,9 @@ impl Schedule {
     ///
     /// The result lies in memory as its largest argument does. So an image that a convolution has
     /// left with its channels last stays so until the next one.
-    pub fn apply(
-        &mut self,
-        function: Function,
-        arguments: &[Argument<Operand>],
-        dtype: DType,
-        origin: Origin,
-    ) -> Operand {
+    pub fn apply(&mut self, function: Function, args: &[Argument<Operand>], dtype: DType, origin: Origin) -> Operand {
         let (mut expr, mut inputs) = (Expr::default(), Vec::new());
-        let steps = arguments.iter().map(|argument| match argument {
+        let steps = args.iter().map(|argument| match argument {
             Argument::Tensor(operand) => {
                 inputs.push(operand.clone());
                 expr.push(Term::Input(inputs.len() - 1), self.dtype(operand))
@@ -236,7 +238,7 @@ impl Schedule {
 }
 
 /// The order in memory of the axes of the largest of some operands of one rank.
-pub(super) fn memory_order(operands: &[Operand]) -> Vec<usize> {
+pub(crate) fn memory_order(operands: &[Operand]) -> Vec<usize> {
     let largest = operands.iter().min_by_key(|operand| Reverse(operand.layout.distinct_len()));
     largest.map_or(Vec::new(), |operand| operand.layout.memory_order())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Expr, Schedule, Term};
 use crate::ir::{NodeId, Origin, TensorType};
-use crate::kernels::{Kernel, Op, Properties};
+use crate::kernels::{Axis, Cut, Dtypes, Kernel, Op, Properties};
 use crate::tensor::{DType, Layout, WeightKey};
 
 /// A view of a node's result. Every kernel reads any view.
@@ -90,16 +90,8 @@ pub(crate) struct Node {
 
 impl Node {
     pub fn new(op: Op, inputs: Vec<Operand>, dtype: DType, shape: &[usize], origin: Origin) -> Self {
-        Self {
-            op,
-            inputs,
-            epilogue: None,
-            dtype,
-            shape: shape.to_vec(),
-            origin,
-            fused: Vec::new(),
-            is_precomputed: false,
-        }
+        let (shape, fused) = (shape.to_vec(), Vec::new());
+        Self { op, inputs, epilogue: None, dtype, shape, origin, fused, is_precomputed: false }
     }
 
     /// Makes a view contiguous.
@@ -137,6 +129,11 @@ impl Node {
     /// None unless it is computed.
     pub fn properties(&self) -> Option<Properties> {
         self.op.kernel().map(|kernel| kernel.properties(self))
+    }
+
+    /// None unless it is computed.
+    pub fn dtypes(&self) -> Option<Dtypes> {
+        self.properties().map(|own| own.dtypes)
     }
 
     /// The most storage buffers that one of its shaders binds.
@@ -181,23 +178,21 @@ impl Node {
         self.inputs.iter_mut().chain(self.epilogue.iter_mut().flat_map(|epilogue| &mut epilogue.inputs))
     }
 
-    /// This, with one range of an axis of its result, and of each input that [runs along](Kernel::result_axis) that.
-    pub fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
+    /// This, with one range of an axis. An axis of the result takes those of the inputs that run [along](Cut::Along) it.
+    pub fn narrowed(&self, axis: Axis, range: Range<usize>) -> Self {
         let mut part = self.clone();
-        part.shape[axis] = range.len();
         for (index, input) in part.inputs.iter_mut().enumerate() {
-            let runs_along = |&own: &usize| self.kernel().result_axis(self, index, own) == Some(axis);
-            if let Some(own) = (0..input.layout.rank()).find(runs_along) {
+            let is_cut = |&own: &usize| match axis {
+                Axis::Result(axis) => self.kernel().cut(self, index, own) == Cut::Along(axis),
+                Axis::Input(..) => axis == Axis::Input(index, own),
+            };
+            if let Some(own) = (0..input.layout.rank()).find(is_cut) {
                 *input = input.narrowed(own, range.clone());
             }
         }
-        part
-    }
-
-    /// This, with one range of an axis of one input.
-    pub fn with_input_narrowed(&self, input: usize, axis: usize, range: Range<usize>) -> Self {
-        let mut part = self.clone();
-        part.inputs[input] = self.inputs[input].narrowed(axis, range);
+        if let Axis::Result(axis) = axis {
+            part.shape[axis] = range.len();
+        }
         part
     }
 }

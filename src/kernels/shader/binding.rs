@@ -1,7 +1,7 @@
 //! A buffer, as `shaders/parts/bindings.wgsl` is told of it.
 
 use super::{Parameter, record};
-use crate::kernels::device::{BUNDLE, Form, Storage};
+use crate::kernels::{BUNDLE, Form, Storage};
 use crate::tensor::{DType, Format};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

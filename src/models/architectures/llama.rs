@@ -1,15 +1,6 @@
 //! Llama 2 and 3, and SmolLM 1 and 2. Several other architectures are this one with other settings.
 
-use std::sync::Arc;
-
-use super::Architecture;
-use crate::models::config::{Config, Defaults};
-use crate::models::layers::{
-    AttentionParts, Decoder, GatedMlp, KvCache, Layer, Linear, Model, RmsNorm, Rope, SelfAttention,
-};
-use crate::models::loader::Loader;
-use crate::models::settings::Settings;
-use crate::{Result, Value};
+use super::*;
 
 pub(super) const DEFAULTS: Defaults =
     Defaults { kv_heads: None, head_dim: None, context: 2048, rope_theta: 1e4, is_tied: false, gguf_interleaves: true };

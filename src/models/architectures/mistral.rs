@@ -1,12 +1,7 @@
 //! Mistral: a Llama with no biases, and a sliding window.
 
-use std::sync::Arc;
-
-use super::Architecture;
-use super::llama::{self, Llama};
-use crate::Result;
-use crate::models::config::Defaults;
-use crate::models::settings::Settings;
+use super::llama::Llama;
+use super::*;
 
 const DEFAULTS: Defaults = Defaults { kv_heads: Some(8), context: 131_072, ..llama::DEFAULTS };
 

@@ -8,11 +8,11 @@ mod smollm3;
 
 use std::sync::Arc;
 
-use super::config::Config;
-use super::layers::Model;
+use super::config::{Config, Defaults};
+use super::layers::*;
 use super::loader::Loader;
 use super::settings::Settings;
-use crate::Result;
+use crate::{Result, Value};
 
 /// An architecture with its settings read. That needs no weights, so a model is refused before they are downloaded.
 pub(super) trait Architecture: Send + Sync {

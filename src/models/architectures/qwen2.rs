@@ -1,25 +1,15 @@
 //! Qwen 2 and 2.5: a Llama with biases on its queries, keys and values.
 
-use std::sync::Arc;
-
-use super::Architecture;
-use super::llama::{self, Llama};
-use crate::Result;
-use crate::models::config::Defaults;
-use crate::models::settings::Settings;
+use super::llama::Llama;
+use super::*;
 
 pub(super) const DEFAULTS: Defaults =
     Defaults { kv_heads: Some(32), context: 32768, gguf_interleaves: false, ..llama::DEFAULTS };
 
 pub(super) fn configure(settings: &Settings) -> Result<Arc<dyn Architecture>> {
     let llama = Llama::read(settings, &DEFAULTS)?;
-    Ok(Arc::new(Llama {
-        qkv_bias: true,
-        output_bias: false,
-        mlp_bias: false,
-        windows: windows(settings, &llama)?,
-        ..llama
-    }))
+    let windows = windows(settings, &llama)?;
+    Ok(Arc::new(Llama { qkv_bias: true, output_bias: false, mlp_bias: false, windows, ..llama }))
 }
 
 /// The later layers have a sliding window, if that is switched on.

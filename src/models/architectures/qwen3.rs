@@ -1,13 +1,7 @@
 //! Qwen 3: a Llama with an RMS norm on each head of its queries and keys.
 
-use std::sync::Arc;
-
-use super::Architecture;
 use super::llama::Llama;
-use super::qwen2;
-use crate::Result;
-use crate::models::config::Defaults;
-use crate::models::settings::Settings;
+use super::*;
 
 const DEFAULTS: Defaults = Defaults { head_dim: Some(128), ..qwen2::DEFAULTS };
 

@@ -1,12 +1,7 @@
 //! SmolLM3: a Llama in which every fourth layer has no position embedding (NoPE).
 
-use std::sync::Arc;
-
-use super::Architecture;
-use super::llama::{self, Llama};
-use crate::Result;
-use crate::models::config::Defaults;
-use crate::models::settings::Settings;
+use super::llama::Llama;
+use super::*;
 
 const DEFAULTS: Defaults =
     Defaults { kv_heads: Some(4), context: 32768, rope_theta: 2e6, is_tied: true, ..llama::DEFAULTS };

@@ -12,6 +12,7 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
     let head_dim = settings.size("attention.key_length", Some(hidden_size / heads), LONGEST_HEAD)?;
     let context = any("context_length", None)?;
     Ok(Config {
+        is_gguf: true,
         layers: settings.size("block_count", None, MOST_LAYERS)?,
         hidden_size,
         intermediate_size: any("feed_forward_length", None)?,

@@ -13,6 +13,8 @@ const LONGEST_HEAD: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub(super) struct Config {
+    /// Which names its tensors have.
+    pub is_gguf: bool,
     pub layers: usize,
     pub hidden_size: usize,
     pub intermediate_size: usize,

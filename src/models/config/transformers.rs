@@ -14,6 +14,7 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
     // A null stands for as many as there are heads.
     let kv_heads = defaults.kv_heads.filter(|_| !settings.has("num_key_value_heads")).unwrap_or(heads);
     Ok(Config {
+        is_gguf: false,
         layers: settings.size("num_hidden_layers", None, MOST_LAYERS)?,
         hidden_size,
         intermediate_size: any("intermediate_size", None)?,

@@ -17,7 +17,6 @@ use crate::{Repository, Result, Weights};
 pub struct Checkpoint {
     name: &'static str,
     architecture: Arc<dyn Architecture>,
-    is_gguf: bool,
     pub(super) findings: Findings,
     /// A model runs on token ids without one, so this is an error only for whoever asks for it.
     pub(super) tokenizer: Result<Tokenizer>,
@@ -62,7 +61,7 @@ impl Checkpoint {
         let sampling = GenerateOptions::from_transformers(&generation)?;
         // These come last: they are a long download, and a cache that has them counts as whole.
         let (weights, findings) = (repository.weights()?, Findings::default());
-        Self { name, architecture, is_gguf: false, findings, tokenizer, end_tokens, sampling, weights }.checked()
+        Self { name, architecture, findings, tokenizer, end_tokens, sampling, weights }.checked()
     }
 
     /// Takes the model that a GGUF file holds, with its own tokenizer and chat template.
@@ -85,7 +84,7 @@ impl Checkpoint {
         end_tokens.dedup();
         let sampling = GenerateOptions::from_gguf(&metadata)?;
         let (weights, findings) = (weights.clone(), Findings::default());
-        Self { name, architecture, is_gguf: true, findings, tokenizer, end_tokens, sampling, weights }.checked()
+        Self { name, architecture, findings, tokenizer, end_tokens, sampling, weights }.checked()
     }
 
     /// A first load checks every tensor, and reads the small ones.
@@ -94,8 +93,7 @@ impl Checkpoint {
     }
 
     pub(super) fn load(&self, placement: Placement) -> Result<(Box<dyn Model>, Findings)> {
-        let mut loader =
-            Loader::new(&self.weights, self.is_gguf, self.architecture.config(), placement, &self.findings);
+        let mut loader = Loader::new(&self.weights, self.architecture.config(), placement, &self.findings);
         Ok((self.architecture.load(&mut loader)?, loader.finish(self.name)?))
     }
 

@@ -42,81 +42,52 @@ impl Engine {
         Ok(Self { session, context, chunk: options.chunk.unwrap_or(USUAL_CHUNK).clamp(1, context) })
     }
 
-    pub fn end_of_chunk(&self, start: usize, text: &[u32]) -> usize {
-        text.len().min(start + self.chunk)
+    /// Gives the session a conversation's cache.
+    pub fn with<'a>(&'a mut self, conversation: &'a mut Conversation) -> Result<Reader<'a>> {
+        self.session.set_state(&conversation.cache).map(|()| Reader { engine: self, conversation })
+    }
+}
+
+/// An engine at work on one conversation.
+pub(super) struct Reader<'a> {
+    engine: &'a mut Engine,
+    pub conversation: &'a mut Conversation,
+}
+
+impl Reader<'_> {
+    /// Reads one more chunk of `text`, of at most `most` tokens.
+    pub async fn read(&mut self, text: &[u32], most: usize, wanted: Wanted) -> Result<Outputs> {
+        let start = self.conversation.tokens.len();
+        let text = &text[..text.len().min(start + most.min(self.engine.chunk))];
+        let inputs = pass::inputs(text, start, wanted, self.engine.context)?;
+        self.engine.session.run_async(&borrowed(&inputs)).await.inspect(|_| self.conversation.reach(text))
     }
 
-    /// Reads the tokens of `text` that follow the conversation's.
-    pub async fn read(&mut self, conversation: &mut Conversation, text: &[u32], wanted: Wanted) -> Result<Outputs> {
-        let inputs = self.inputs(conversation, text, conversation.tokens.len(), wanted)?;
-        self.session.run_async(&borrowed(&inputs)).await.inspect(|_| conversation.reach(text))
-    }
-
-    /// Reads one more chunk of `text`. If that is the last, it is only queued, with the choice of the next token.
-    pub async fn advance(
-        &mut self,
-        conversation: &mut Conversation,
-        text: &[u32],
-        token: Wanted,
-    ) -> Result<Option<Queued>> {
-        let end = self.end_of_chunk(conversation.tokens.len(), text);
-        if end < text.len() {
-            return self.read(conversation, &text[..end], Wanted::Nothing).await.map(|_| None);
+    /// The same, but the last chunk is only queued, with the choice of the next token.
+    pub async fn advance(&mut self, text: &[u32], token: Wanted) -> Result<Option<Queued>> {
+        if self.conversation.tokens.len() + self.engine.chunk < text.len() {
+            return self.read(text, usize::MAX, Wanted::Nothing).await.map(|_| None);
         }
-        let inputs = self.inputs(conversation, text, conversation.tokens.len(), token)?;
-        self.session.queue_async(&borrowed(&inputs)).await.map(Some)
+        let inputs = pass::inputs(text, self.conversation.tokens.len(), token, self.engine.context)?;
+        self.engine.session.queue_async(&borrowed(&inputs)).await.map(Some)
     }
 
     /// Queues the reading of the token that `last` chooses after `text`, before the host knows which that is.
-    pub async fn advance_after(
-        &mut self,
-        conversation: &Conversation,
-        text: &[u32],
-        last: &Queued,
-        token: Wanted,
-    ) -> Result<Queued> {
-        let inputs = self.inputs(conversation, &[text, &[0]].concat(), text.len(), token)?;
+    pub async fn advance_after(&mut self, text: &[u32], last: &Queued, token: Wanted) -> Result<Queued> {
+        let inputs = pass::inputs(&[text, &[0]].concat(), text.len(), token, self.engine.context)?;
         let mut inputs = borrowed(&inputs);
-        inputs
-            .iter_mut()
-            .filter(|(name, _)| *name == "tokens")
-            .for_each(|(_, tokens)| *tokens = &last.outputs()["token"]);
-        self.session.queue_async(&inputs).await
+        inputs.iter_mut().filter(|(name, _)| *name == "tokens").for_each(|(_, own)| *own = &last.outputs()["token"]);
+        self.engine.session.queue_async(&inputs).await
     }
 
-    pub async fn plan(
-        &mut self,
-        conversation: &Conversation,
-        text: &[u32],
-        position: usize,
-        wanted: Wanted,
-    ) -> Result<&Plan> {
-        let inputs = self.inputs(conversation, text, position, wanted)?;
-        self.session.plan_async(&borrowed(&inputs)).await
+    pub async fn plan(&mut self, text: &[u32], position: usize, wanted: Wanted) -> Result<&Plan> {
+        let inputs = pass::inputs(text, position, wanted, self.engine.context)?;
+        self.engine.session.plan_async(&borrowed(&inputs)).await
     }
 
     #[cfg(not(target_family = "wasm"))]
-    pub fn tune(
-        &mut self,
-        conversation: &Conversation,
-        text: &[u32],
-        position: usize,
-        wanted: Wanted,
-    ) -> Result<crate::Tuning> {
-        let inputs = self.inputs(conversation, text, position, wanted)?;
-        self.session.tune(&borrowed(&inputs))
-    }
-
-    /// Also gives the session the conversation's cache.
-    fn inputs(
-        &mut self,
-        conversation: &Conversation,
-        text: &[u32],
-        position: usize,
-        wanted: Wanted,
-    ) -> Result<Vec<(&'static str, Tensor)>> {
-        self.session.set_state(&conversation.cache)?;
-        pass::inputs(text, position, wanted, self.context)
+    pub fn tune(&mut self, text: &[u32], position: usize, wanted: Wanted) -> Result<crate::Tuning> {
+        self.engine.session.tune(&borrowed(&pass::inputs(text, position, wanted, self.engine.context)?))
     }
 }
 

@@ -109,24 +109,23 @@ impl Generation<'_> {
     /// The next token, unless more of the prompt has to be read first.
     async fn advance(&mut self) -> Result<Option<u32>> {
         let (text, options, made) = (&self.text, &self.options, self.text.len() - self.prompt_len);
-        let LanguageModel { engine, conversation, .. } = self.model;
-        let token = Wanted::Token { sampling: self.sampling, seed: self.seed };
+        let (context, mut reader) = (self.model.context(), self.model.engine.with(&mut self.model.conversation)?);
+        let token = Wanted::Token(self.sampling, self.seed);
         let queued = match self.ahead.take() {
-            None => engine.advance(conversation, text, token).await?,
+            None => reader.advance(text, token).await?,
             ahead => ahead,
         };
         let Some(queued) = queued else { return Ok(None) };
         // Nothing may delay the first token.
-        let goes_on =
-            made > 0 && options.max_tokens.is_none_or(|most| made + 1 < most) && text.len() + 1 < engine.context;
+        let goes_on = made > 0 && options.max_tokens.is_none_or(|most| made + 1 < most) && text.len() + 1 < context;
         let ahead = match goes_on {
             // If that fails, it does so again when its token is asked for.
-            true => engine.advance_after(conversation, text, &queued, token).await.ok(),
+            true => reader.advance_after(text, &queued, token).await.ok(),
             false => None,
         };
         let id = queued.wait_async().await?["token"].as_slice::<i32>()?[0];
-        conversation.reach(text);
-        let id = u32::try_from(id).map_err(|_| conversation.overflow())?;
+        reader.conversation.reach(text);
+        let id = u32::try_from(id).map_err(|_| reader.conversation.overflow())?;
         self.ahead = ahead;
         Ok(Some(id))
     }

@@ -76,33 +76,24 @@ impl LanguageModel {
     /// The async form of [`warm_up`](Self::warm_up).
     pub async fn warm_up_async(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
         self.check(prompt).and(options.validate())?;
-        let (token, mut start) =
-            (Wanted::Token { sampling: self.sampling(options), seed: 0 }, self.conversation.reusable(prompt, 1));
-        while start < prompt.len() {
-            let end = self.engine.end_of_chunk(start, prompt);
-            self.engine
-                .plan(
-                    &self.conversation,
-                    &prompt[..end],
-                    start,
-                    if end < prompt.len() { Wanted::Nothing } else { token },
-                )
-                .await?;
-            start = end;
+        let (token, chunk) = (Wanted::Token(self.sampling(options), 0), self.engine.chunk);
+        let mut reader = self.engine.with(&mut self.conversation)?;
+        for start in (reader.conversation.reusable(prompt, 1)..prompt.len()).step_by(chunk) {
+            let end = prompt.len().min(start + chunk);
+            reader.plan(&prompt[..end], start, if end < prompt.len() { Wanted::Nothing } else { token }).await?;
         }
-        self.engine.plan(&self.conversation, &[prompt, &[0]].concat(), prompt.len(), token).await.cloned()
+        reader.plan(&[prompt, &[0]].concat(), prompt.len(), token).await.cloned()
     }
 
-    /// As [`Session::tune`], for reading a chunk of a prompt and for each token after it. It clears the cache.
+    /// As [`Session::tune`](crate::Session::tune), for reading a chunk of a prompt and for each token after it. It clears the cache.
     #[cfg(not(target_family = "wasm"))]
     pub fn tune(&mut self) -> Result<crate::Tuning> {
         self.conversation.tokens.clear();
         let sampling = GenerateOptions::default().temperature(0.0).sampling();
         let text: Vec<u32> =
             (0..self.engine.chunk).map(|place| (place % self.checkpoint.vocabulary_len()) as u32).collect();
-        let mut tune =
-            |text, position| self.engine.tune(&self.conversation, text, position, Wanted::Token { sampling, seed: 0 });
-        let (mut prefill, decode) = (tune(&text, 0)?, tune(&text, text.len() - 1)?);
+        let (mut reader, token) = (self.engine.with(&mut self.conversation)?, Wanted::Token(sampling, 0));
+        let (mut prefill, decode) = (reader.tune(&text, 0, token)?, reader.tune(&text, text.len() - 1, token)?);
         prefill.problems.retain(|problem| decode.problems.iter().all(|later| later.name != problem.name));
         prefill.problems.extend(decode.problems);
         Ok(prefill)
@@ -121,20 +112,18 @@ impl LanguageModel {
         let first = text.len().checked_sub(last).ok_or_else(too_many)?;
         let (vocabulary, mut logits) = (self.checkpoint.vocabulary_len(), Vec::<f32>::new());
         if last.saturating_mul(vocabulary) > i32::MAX as usize {
-            return Err(Error::input(
-                "last",
-                format!("shape [{last}, {vocabulary}] is past the limit of {} elements", i32::MAX),
-            ));
+            let reason = format!("shape [{last}, {vocabulary}] is past the limit of {} elements", i32::MAX);
+            return Err(Error::input("last", reason));
         }
-        self.conversation.rewind(text, last);
-        while self.conversation.tokens.len() < first {
-            let end = self.engine.end_of_chunk(self.conversation.tokens.len(), &text[..first]);
-            self.engine.read(&mut self.conversation, &text[..end], Wanted::Nothing).await?;
+        let mut reader = self.engine.with(&mut self.conversation)?;
+        reader.conversation.rewind(text, last);
+        while reader.conversation.tokens.len() < first {
+            reader.read(&text[..first], usize::MAX, Wanted::Nothing).await?;
         }
-        for chunk in text[first..].chunks(self.engine.chunk.min(LOGITS_CHUNK)) {
-            let end = self.conversation.tokens.len() + chunk.len();
-            let outputs = self.engine.read(&mut self.conversation, &text[..end], Wanted::Logits).await?;
-            logits.extend_from_slice(&outputs["logits"].as_slice()?[..chunk.len() * vocabulary]);
+        while reader.conversation.tokens.len() < text.len() {
+            let outputs = reader.read(text, LOGITS_CHUNK, Wanted::Logits).await?;
+            let missing = (reader.conversation.tokens.len() - first) * vocabulary - logits.len();
+            logits.extend_from_slice(&outputs["logits"].as_slice()?[..missing]);
         }
         match logits.iter().all(|logit| logit.is_finite()) {
             true => Tensor::new([last, vocabulary], logits),

@@ -19,11 +19,10 @@ pub(super) enum Wanted {
     /// For each token, and for the padding.
     Logits,
     /// The token after all of `text`, drawn by a seed.
-    Token {
-        sampling: Sampling,
-        seed: u64,
-    },
+    Token(Sampling, u64),
 }
+
+pub(super) type Inputs = Vec<(&'static str, Tensor)>;
 
 const NOTHING: i32 = 0;
 const LOGITS: i32 = 1;
@@ -35,12 +34,7 @@ pub(super) fn capacity(context: usize) -> usize {
 }
 
 /// The inputs for reading `text` from `position` on.
-pub(super) fn inputs(
-    text: &[u32],
-    position: usize,
-    wanted: Wanted,
-    context: usize,
-) -> Result<Vec<(&'static str, Tensor)>> {
+pub(super) fn inputs(text: &[u32], position: usize, wanted: Wanted, context: usize) -> Result<Inputs> {
     let (new, capacity) = (&text[position..], capacity(context));
     let count = match new.len() {
         1 => 1,
@@ -53,7 +47,7 @@ pub(super) fn inputs(
     let (output, top_k) = match wanted {
         Wanted::Nothing => (NOTHING, 0),
         Wanted::Logits => (LOGITS, 0),
-        Wanted::Token { sampling, seed } => {
+        Wanted::Token(sampling, seed) => {
             inputs.extend((count > 1).then(|| ("last", Tensor::scalar(new.len() as i32 - 1))));
             inputs.extend(sampling_inputs(text, sampling, seed, keys)?);
             (TOKEN, sampling.top_k.min(i32::MAX as usize) as i32)
@@ -69,7 +63,7 @@ fn padded(tokens: &[u32], len: usize) -> Result<Tensor> {
 }
 
 /// A step that would change nothing gets no input, and so is left out of the graph.
-fn sampling_inputs(text: &[u32], sampling: Sampling, seed: u64, keys: usize) -> Result<Vec<(&'static str, Tensor)>> {
+fn sampling_inputs(text: &[u32], sampling: Sampling, seed: u64, keys: usize) -> Result<Inputs> {
     let Sampling { temperature, top_p, min_p, repeat_penalty, repeat_window, .. } = sampling;
     let mut inputs = Vec::new();
     if repeat_penalty != 1.0 && repeat_window > 0 {

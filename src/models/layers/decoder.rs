@@ -33,13 +33,9 @@ impl<L: Layer> Decoder<L> {
             (loader.vocabulary_matrix(["token_embd", "model.embed_tokens"])?, ["output", "lm_head"]);
         let norm = RmsNorm::load(loader, ["output_norm", "model.norm"], loader.config.hidden_size)?;
         // As in transformers, a head in the file counts even if the configuration says that it is tied.
-        let head = match loader.has(head) || !loader.config.may_be_tied {
-            true => Linear {
-                weight: loader.vocabulary_matrix(head)?,
-                bias: loader.bias(head, embeddings.shape()[0], false)?,
-            },
-            false => Linear { weight: embeddings.clone(), bias: None },
-        };
+        let is_tied = loader.config.may_be_tied && !loader.has(head);
+        let weight = if is_tied { embeddings.clone() } else { loader.vocabulary_matrix(head)? };
+        let head = Linear { bias: if is_tied { None } else { loader.bias(head, weight.shape()[0], false)? }, weight };
         Ok(Self { embeddings, layers: loader.layers(layer)?, norm, head })
     }
 

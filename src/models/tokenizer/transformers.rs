@@ -45,14 +45,8 @@ impl Tokenizer {
         let added = vocabulary.get_added_tokens_decoder().into_iter();
         let is_plain = |id: u32| is_byte_level && vocabulary.get_model().id_to_token(id).is_none();
         let plain = added.filter(|(id, token)| !token.special && is_plain(*id)).map(|(id, token)| (id, token.content));
-        Self::new(Parts {
-            path: file.path().into(),
-            plain: plain.collect(),
-            vocabulary,
-            template,
-            named_tokens,
-            first: None,
-        })
+        let (path, plain) = (file.path().into(), plain.collect());
+        Self::new(Parts { path, plain, vocabulary, template, named_tokens, first: None })
     }
 }
 

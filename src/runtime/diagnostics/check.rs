@@ -4,12 +4,10 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::compare;
-use crate::compile::plan::{DispatchInfo, Job, Place};
+use crate::compile::{DispatchInfo, Job, Place};
 use crate::error::Result;
 use crate::ir::NodeId;
-use crate::kernels::Op;
-use crate::kernels::launch::storage;
-use crate::kernels::schedule::Node;
+use crate::kernels::{Node, Op, storage};
 use crate::runtime::gpu::{Command, Recording};
 use crate::runtime::session::{Delivery, Input, Run, Runner, Session, readable};
 use crate::tensor::Tensor;

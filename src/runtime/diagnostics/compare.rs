@@ -1,7 +1,7 @@
 //! How near a device's result must be to the reference's.
 
 use crate::ir::Function;
-use crate::kernels::schedule::{Node, Term};
+use crate::kernels::{Node, Term};
 use crate::tensor::{DType, Scalar, Tensor};
 
 /// Each is a share of an element's size plus the tensor's typical one. They find faults, not lost digits.

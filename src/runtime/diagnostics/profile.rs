@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-use crate::compile::plan::{DispatchInfo, Job, Plan};
+use crate::compile::{DispatchInfo, Job, Plan};
 use crate::error::Result;
 use crate::kernels::Dtypes;
 use crate::runtime::gpu::Recording;
@@ -165,6 +165,5 @@ impl Runner for Profiler {
 fn is_half(plan: &Plan, job: Job) -> bool {
     let Job::Compute(id) = job else { return false };
     let node = &plan.schedule.nodes[id];
-    node.properties().is_some_and(|own| own.dtypes == Dtypes::TensorCores)
-        && plan.schedule.dtype(&node.inputs[0]) == DType::F16
+    node.dtypes() == Some(Dtypes::TensorCores) && plan.schedule.dtype(&node.inputs[0]) == DType::F16
 }

@@ -7,8 +7,7 @@ use wgpu::Features;
 
 use super::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Shared};
 use crate::error::{Error, Result};
-use crate::kernels::device::Choices;
-use crate::kernels::device::{Capabilities, Cooperative};
+use crate::kernels::{Capabilities, Choices, Cooperative};
 
 const WHAT_TO_INSTALL: &str = if cfg!(target_family = "wasm") {
     "This needs a browser with WebGPU."
@@ -115,10 +114,7 @@ pub(crate) fn wrap(
 ) -> Result<Gpu> {
     if !has_default_limits(&device.limits()) {
         let reason = "it needs workgroups of 256 threads with 16 KiB of memory, and 8 storage buffers in a shader";
-        return Err(Error::Unsupported {
-            what: "a device below WebGPU's default limits".into(),
-            reason: reason.into(),
-        });
+        return Err(Error::unsupported("a device below WebGPU's default limits", reason));
     }
     Ok(assemble(adapter, device.clone(), queue.clone(), opened_with(adapter, device, options), options))
 }

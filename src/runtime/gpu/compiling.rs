@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 
 use super::{Gpu, lock};
 use crate::error::Result;
-use crate::kernels::shader::Shader;
+use crate::kernels::Shader;
 
 type Waiting = Arc<Mutex<Vec<Shader>>>;
 type Done = mpsc::Sender<Result<()>>;

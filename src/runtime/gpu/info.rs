@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::kernels::device::Capabilities;
+use crate::kernels::Capabilities;
 
 /// An adapter, with the features and limits that tilewright uses on it.
 #[derive(Clone, Debug)]

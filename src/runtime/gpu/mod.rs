@@ -34,8 +34,7 @@ pub(crate) use textures::Conversion;
 pub(crate) use tuning::SORT_OF_DEVICE;
 
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::shader::Shader;
+use crate::kernels::{Capabilities, Shader};
 
 /// An open device. Clones share it, with its compiled pipelines, and may go to other threads.
 ///

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Command, Gpu, lock};
 use crate::error::{Error, Result};
-use crate::kernels::shader::Shader;
+use crate::kernels::Shader;
 
 #[derive(Clone)]
 pub(crate) struct Pipeline {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_channel::oneshot;
 
 use super::{BindGroup, Buffer, Gpu, Pipeline, Purpose, lock};
-use crate::compile::plan::MOST_WORK;
+use crate::compile::MOST_WORK;
 use crate::error::Result;
 
 /// A caller who never waits is held back once this many submissions are queued.
@@ -37,7 +37,7 @@ pub(crate) struct Command<'a> {
     pub bind_group: &'a mut BindGroup,
     pub uniforms: (&'a Buffer, Range<u64>),
     pub buffers: Vec<&'a Buffer>,
-    /// See [`Dispatch::bound_bytes`](crate::compile::plan::Dispatch::bound_bytes).
+    /// See [`Dispatch::bound_bytes`](crate::compile::Dispatch::bound_bytes).
     pub bound_bytes: &'a [u64],
     pub grid: [u32; 3],
     pub work: u64,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Buffer, Gpu, Purpose, lock};
 use crate::error::Result;
-use crate::kernels::shader::{Shader, Template, template};
+use crate::kernels::{Shader, Template, template};
 
 const SIDE: u32 = 8;
 

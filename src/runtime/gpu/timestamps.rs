@@ -13,7 +13,7 @@ impl Gpu {
     pub(crate) fn check_timestamps(&self) -> Result<()> {
         let reason = "the device has no timestamp queries. They need an adapter that has them, and a device that \
                       is not portable or that an app opened with TIMESTAMP_QUERY";
-        let missing = || Error::Unsupported { what: "timing on the device".into(), reason: reason.into() };
+        let missing = || Error::unsupported("timing on the device", reason);
         self.capabilities().timestamps.then_some(()).ok_or_else(missing)
     }
 

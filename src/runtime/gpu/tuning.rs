@@ -10,8 +10,7 @@ use std::sync::Arc;
 
 use super::AdapterInfo;
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::device::Choices;
+use crate::kernels::{Capabilities, Choices};
 use crate::support::saving::save;
 
 const FORMAT: u32 = 1;

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::compile::plan::Transfer;
+use crate::compile::Transfer;
 use crate::error::{Error, Result};
 use crate::ir::Port;
-use crate::kernels::device::Storage;
+use crate::kernels::Storage;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording};
 use crate::tensor::{Constant, DType, Tensor};
 

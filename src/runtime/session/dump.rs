@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
-use crate::compile::plan::Plan;
+use crate::compile::Plan;
 use crate::error::Result;
 use crate::support::saving;
 

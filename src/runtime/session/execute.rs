@@ -8,7 +8,7 @@ use super::device_tensor::{Arriving, DeviceTensor, departing};
 use super::pool::Pool;
 use super::prepare::{Prepared, Resources};
 use super::runner::{Run, Runner};
-use crate::compile::plan::{Dispatch, Place, Plan};
+use crate::compile::{Dispatch, Place, Plan};
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Buffer, Command, Purpose, Recording};
 
@@ -184,7 +184,7 @@ async fn bind<'a>(
         }
     }
     for transfer in &plan.states {
-        bound.states.push(pool.state.buffers(transfer).await?);
+        bound.states.push(pool.state.buffers(&transfer.port).await?);
     }
     for (index, transfer) in plan.outputs.iter().enumerate() {
         let mut buffers = Vec::new();

@@ -39,7 +39,7 @@ use self::pool::Pool;
 use self::prepare::Preparer;
 use self::runner::Submit;
 use self::source::{Source, Stage};
-use crate::compile::plan::Plan;
+use crate::compile::Plan;
 use crate::error::{Error, Result};
 use crate::ir::{Graph, Port};
 use crate::kernels;
@@ -104,12 +104,8 @@ impl Gpu {
     /// # Ok::<(), tilewright::Error>(())
     /// ```
     pub fn compile_source(&self, mut source: impl FnMut(&mut Request) -> Result<Graph> + Send + 'static) -> Session {
-        Session::new(
-            self,
-            Request::source(move |request| kernels::lower(&source(request)?.finish()?)),
-            Vec::new(),
-            Vec::new(),
-        )
+        let source = Request::source(move |request| kernels::lower(&source(request)?.finish()?));
+        Session::new(self, source, Vec::new(), Vec::new())
     }
 }
 
@@ -275,8 +271,8 @@ impl Session {
                     Tensor::from_bytes(tensor.dtype(), &entry.prepared.plan.outputs[0].port.shape, tensor.as_bytes())?
                 }
                 _ if !R::WAITS => {
-                    let reason = "a shape or a branch of the model depends on a value that the device computes".into();
-                    return Err(Error::Unsupported { what: "recording this run".into(), reason });
+                    let reason = "a shape or a branch of the model depends on a value that the device computes";
+                    return Err(Error::unsupported("recording this run", reason));
                 }
                 _ => {
                     let (prepared, inputs) = (&mut entry.prepared, with(inputs, &carried));

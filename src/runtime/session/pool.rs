@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::State;
-use crate::compile::plan::Place;
+use crate::compile::Place;
 use crate::error::Result;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, lock};
 

@@ -13,11 +13,9 @@ use super::execute::{self, Delivery};
 use super::pool::Pool;
 use super::runner::Submit;
 use super::surveys::{Survey, Surveys};
-use crate::compile::passes::{self, PASSES, Pass};
-use crate::compile::plan::{self, Plan, Recipe, Weight};
+use crate::compile::{PASSES, Pass, Plan, Recipe, Weight, passes, plan};
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::Schedule;
+use crate::kernels::{Capabilities, Schedule};
 use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffer};
 use crate::support::progress::{Listener, Progress, Task};
 use crate::tensor::WeightKey;
@@ -66,16 +64,8 @@ pub(crate) struct Preparer {
 impl Preparer {
     pub(super) fn new(gpu: &Gpu) -> Self {
         let ((spent, weights, surveys), dump) = (Default::default(), gpu.dump_folder().map(PathBuf::from));
-        Self {
-            gpu: gpu.clone(),
-            passes: PASSES.to_vec(),
-            trial: None,
-            listener: Box::new(|_| {}),
-            spent,
-            dump,
-            weights,
-            surveys,
-        }
+        let (gpu, passes) = (gpu.clone(), PASSES.to_vec());
+        Self { gpu, passes, trial: None, listener: Box::new(|_| {}), spent, dump, weights, surveys }
     }
 
     /// `at_hand` is the device memory in use that a run can take its inputs, state and scratch from.
@@ -120,7 +110,7 @@ impl Preparer {
 
     /// `kind` starts the name of its dump.
     fn plan(&self, kind: &str, schedule: Schedule, passes: &[Pass]) -> Result<Plan> {
-        let plan = plan::plan(schedule, passes, &self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()))?;
+        let plan = plan(schedule, passes, &self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()))?;
         log::debug!("{kind}: {plan}");
         #[cfg(not(target_family = "wasm"))]
         if let Some(folder) = &self.dump {
@@ -179,11 +169,8 @@ impl Preparer {
             bytes.extend(bytemuck::cast_slice(&dispatch.uniforms));
             bytes.resize(bytes.len().next_multiple_of(UNIFORM_ALIGNMENT), 0);
             let pipeline = self.gpu.pipeline(&dispatch.shader).await?;
-            resources.push(Resources {
-                pipeline,
-                uniforms: start..bytes.len() as u64,
-                bind_group: BindGroup::default(),
-            });
+            let uniforms = start..bytes.len() as u64;
+            resources.push(Resources { pipeline, uniforms, bind_group: BindGroup::default() });
         }
         let uniforms = self.gpu.allocate(bytes.len().max(UNIFORM_ALIGNMENT) as u64, Purpose::Uniforms).await?;
         self.gpu

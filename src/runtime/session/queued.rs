@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::device_tensor::Arriving;
 use super::pool::Spares;
 use super::{Delivery, DeviceTensor, Input, Outputs, Run, Runner, Session, StateFault};
-use crate::compile::plan::Place;
+use crate::compile::Place;
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Awaited, Buffer, Gpu, Purpose};
 

@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::source::{Next, Source, Stage, find, refuse_unknown};
 use crate::error::{Error, Result};
 use crate::ir::{Port, Value};
-use crate::kernels::lower;
-use crate::kernels::schedule::Schedule;
+use crate::kernels::{Schedule, lower};
 use crate::tensor::{DType, Tensor};
 
 /// The run that a source is asked to build a graph for: see [`Gpu::compile_source`](crate::Gpu::compile_source).
@@ -84,10 +83,8 @@ fn replaying(build: Build, earlier: Vec<Tensor>) -> Source {
         for Port { name, dtype, shape } in &schedule.inputs {
             let given = find(inputs, name)?;
             if (given.dtype, &given.shape) != (*dtype, shape) {
-                return Err(Error::input(
-                    name,
-                    format!("expected {dtype} {shape:?}, but got {} {:?}", given.dtype, given.shape),
-                ));
+                let reason = format!("expected {dtype} {shape:?}, but got {} {:?}", given.dtype, given.shape);
+                return Err(Error::input(name, reason));
             }
         }
         Ok(Stage { schedule, next })

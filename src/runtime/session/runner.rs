@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::StateFault;
 use super::execute::{Buffers, Delivery};
-use crate::compile::plan::{Plan, Transfer};
+use crate::compile::{Plan, Transfer};
 use crate::error::Result;
 use crate::runtime::gpu::{Buffer, Gpu, Recording};
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::ir::Port;
-use crate::kernels::Op;
-use crate::kernels::schedule::Schedule;
+use crate::kernels::{Op, Schedule};
 use crate::tensor::Tensor;
 
 /// From a run's inputs to its first stage, or from the answer of one stage to the next.

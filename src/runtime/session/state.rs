@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::DeviceTensor;
 use super::device_tensor::Arriving;
-use crate::compile::plan::Transfer;
 use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording, lock};
@@ -113,10 +112,7 @@ impl State {
     }
 
     /// The buffers of a tensor that a plan declares.
-    pub(crate) async fn buffers(
-        &self,
-        Transfer { port: Port { name, dtype, shape }, .. }: &Transfer,
-    ) -> Result<Vec<Buffer>> {
+    pub(super) async fn buffers(&self, Port { name, dtype, shape }: &Port) -> Result<Vec<Buffer>> {
         let found = lock(&self.0.contents).tensors.get(name).cloned();
         let held = match found {
             Some(held) => held,

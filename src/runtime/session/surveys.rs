@@ -5,8 +5,7 @@ use std::sync::{Arc, Weak};
 
 use crate::compile::passes::sparse::{self, Candidate};
 use crate::error::Result;
-use crate::kernels::device::Capabilities;
-use crate::kernels::schedule::Schedule;
+use crate::kernels::{Capabilities, Schedule};
 use crate::tensor::{SparseMatrix, WeightKey};
 
 /// A weight is read whole only if one of a few short runs of it looks sparse.

@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::cache::Cache;
 use super::{Delivery, Input, Run, Runner, Session};
-use crate::compile::plan::MOST_WORK;
+use crate::compile::MOST_WORK;
 use crate::error::Result;
 use crate::ir::{Attention, Graph};
-use crate::kernels::device::Capabilities;
-use crate::kernels::device::Choices;
+use crate::kernels::{Capabilities, Choices};
 use crate::runtime::gpu::{Gpu, Recording, SORT_OF_DEVICE};
 use crate::tensor::{DType, Tensor};
 

@@ -1,9 +1,9 @@
 //! An app's buffers as tensors, and tensors as buffers.
 
-use crate::compile::plan::Transfer;
+use crate::compile::Transfer;
 use crate::error::{Error, Result};
 use crate::ir::Port;
-use crate::kernels::device::Form;
+use crate::kernels::Form;
 use crate::runtime::gpu::{Buffer, Gpu};
 use crate::runtime::session::DeviceTensor;
 use crate::tensor::DType;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::compile::plan::Transfer;
+use crate::compile::Transfer;
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Arrival, Gpu};
 use crate::runtime::session::{Outputs, StateFault, reported};

@@ -7,7 +7,7 @@ use wgpu::{BufferSlice, CommandEncoder, Texture, TextureUsages};
 
 use super::pending::{Awaited, Pending};
 use super::{buffers, textures};
-use crate::compile::plan::{Place, Plan, Transfer};
+use crate::compile::{Place, Plan, Transfer};
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Buffer, Conversion, Fence, Gpu};
 use crate::runtime::image::ImageOptions;

@@ -117,13 +117,8 @@ fn matmul(dtype: DType, [m, k, n]: [usize; 3], amount: Amount) -> Result<Work> {
         }
         Ok(relative_error(&got, &expected))
     };
-    Ok(Work {
-        graph,
-        input: normal(&[m, k], 1)?.cast(dtype),
-        amount,
-        error: Box::new(error),
-        tolerance: tolerance(dtype),
-    })
+    let input = normal(&[m, k], 1)?.cast(dtype);
+    Ok(Work { graph, input, amount, error: Box::new(error), tolerance: tolerance(dtype) })
 }
 
 fn times(matrix: &Tensor, vector: &[f64]) -> Result<Vec<f64>> {
@@ -163,13 +158,8 @@ fn conv(dtype: DType, [batch, channels, side, taps]: [usize; 4]) -> Result<Work>
         Ok(relative_error(&times(&y.cast(DType::F32), &probe)?, &expected))
     };
     let amount = Amount::Flops(2.0 * (batch * side * side * channels) as f64 * (channels * taps * taps) as f64);
-    Ok(Work {
-        graph,
-        input: normal(&shape, 1)?.cast(dtype),
-        amount,
-        error: Box::new(error),
-        tolerance: tolerance(dtype),
-    })
+    let input = normal(&shape, 1)?.cast(dtype);
+    Ok(Work { graph, input, amount, error: Box::new(error), tolerance: tolerance(dtype) })
 }
 
 /// One tensor is the queries, keys and values, as for the peer.
@@ -194,11 +184,6 @@ fn attention(dtype: DType, shape @ [batch, heads, length, depth]: [usize; 4]) ->
         Ok(relative_error(&got, &expected))
     };
     let amount = Amount::Flops(4.0 * (batch * heads * length * depth) as f64 * length as f64);
-    Ok(Work {
-        graph,
-        input: normal(&shape, 1)?.cast(dtype),
-        amount,
-        error: Box::new(error),
-        tolerance: 2.0 * tolerance(dtype),
-    })
+    let input = normal(&shape, 1)?.cast(dtype);
+    Ok(Work { graph, input, amount, error: Box::new(error), tolerance: 2.0 * tolerance(dtype) })
 }

@@ -107,7 +107,7 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     let mut results = vec![as_given(c.x()?, attended), keys, values];
     if c.wants(3) {
         let matrices = |options: Attention<'g>| {
-            let (op, inputs) = options.on(queries, keys, values);
+            let (op, inputs) = options.on([queries, keys, values]);
             op.matrices(&inputs)
         };
         let [scores, masked, weights] = matrices(options);

@@ -82,7 +82,7 @@ fn scatter<'g>(
 ) -> Outcome<Value<'g>> {
     let put = |x: Value<'g>, join: Option<Function>, updates: Value<'g>| {
         let counted = |own: Value<'g>| if own.dtype() == Bool { own.cast(I32) } else { own };
-        counted(x).scatter_joining("scatter", join, axis, indices, counted(updates)).cast(x.dtype())
+        counted(x).scatter_joining(join, axis, indices, counted(updates)).cast(x.dtype())
     };
     Ok(match c.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])? {
         "none" => put(x, None, updates),

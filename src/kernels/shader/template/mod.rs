@@ -60,11 +60,11 @@ impl Hash for Template {
 
 pub(super) fn render(
     Template { name, text }: Template,
-    parameters: Vec<(&'static str, Parameter)>,
+    values: Vec<(&'static str, Parameter)>,
 ) -> Result<String, String> {
     let filled = ENVIRONMENT
         .template_from_named_str(name, text)
-        .and_then(|template| template.render(&Parameter::Record(parameters.into())));
+        .and_then(|template| template.render(&Parameter::Record(values.into())));
     filled.and_then(|text| unroll::unroll(&text)).map_err(|error| innermost(&error).to_string())
 }
 
