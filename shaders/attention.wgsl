@@ -53,9 +53,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let across = thread % ACROSS;
     let down = thread / ACROSS;
     let rows = job.first_row + down * 4u + vec4u(0u, 1u, 2u, 3u);
-    @unroll for (var turn = 0u; turn < (QUADS * DOWN + THREADS - 1u) / THREADS; turn++) {
-        if has_slot(thread, turn, QUADS * DOWN) {
-            store_queries(job, thread + turn * THREADS);
+    @unroll for (var trip = 0u; trip < (QUADS * DOWN + THREADS - 1u) / THREADS; trip++) {
+        if has_slot(thread, trip, QUADS * DOWN) {
+            store_queries(job, thread + trip * THREADS);
         }
     }
 
@@ -63,27 +63,27 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     var total = vec4f();
     @unroll var sums: array<array<vec4f, 4>, OWN_QUADS>;
 #if prefetches
-    @unroll var next_keys: array<vec4f, keys_turns>;
-    @unroll var next_values: array<vec4f, values_turns>;
+    @unroll var next_keys: array<vec4f, keys_trips>;
+    @unroll var next_values: array<vec4f, values_trips>;
     if job.first_key < job.keys_end {
-        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
-            next_keys[turn] = fetch_keys(job, job.first_key, thread + turn * THREADS);
+        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+            next_keys[trip] = fetch_keys(job, job.first_key, thread + trip * THREADS);
         }
     }
 #endif
     for (var first_key = job.first_key; first_key < job.keys_end; first_key += KEYS) {
-        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
-            if has_slot(thread, turn, KEYS * QUADS) {
-                let slot = thread + turn * THREADS;
-                let found = {{ "next_keys[turn]" if prefetches else "fetch_keys(job, first_key, slot)" }};
+        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+            if has_slot(thread, trip, KEYS * QUADS) {
+                let slot = thread + trip * THREADS;
+                let found = {{ "next_keys[trip]" if prefetches else "fetch_keys(job, first_key, slot)" }};
                 tile[slot % QUADS * (KEYS + 1u) + slot / QUADS] = found;
             }
         }
         workgroupBarrier();
 
 #if prefetches
-        @unroll for (var turn = 0u; turn < values_turns; turn++) {
-            next_values[turn] = fetch_values(job, first_key, thread + turn * THREADS);
+        @unroll for (var trip = 0u; trip < values_trips; trip++) {
+            next_values[trip] = fetch_values(job, first_key, thread + trip * THREADS);
         }
 #endif
         @unroll var scored: array<vec4f, OWN_KEYS>;
@@ -110,17 +110,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         shares[thread] = peak;
         workgroupBarrier();
 
-        @unroll for (var turn = 0u; turn < values_turns; turn++) {
-            if has_slot(thread, turn, KEYS * VALUE_QUADS) {
-                let slot = thread + turn * THREADS;
+        @unroll for (var trip = 0u; trip < values_trips; trip++) {
+            if has_slot(thread, trip, KEYS * VALUE_QUADS) {
+                let slot = thread + trip * THREADS;
                 let key = first_key + slot / VALUE_QUADS;
-                let found = {{ "next_values[turn]" if prefetches else "fetch_values(job, first_key, slot)" }};
+                let found = {{ "next_values[trip]" if prefetches else "fetch_values(job, first_key, slot)" }};
                 tile[slot] = select(vec4f(), found, key < job.keys_end);
             }
         }
 #if prefetches
-        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
-            next_keys[turn] = fetch_keys(job, first_key + KEYS, thread + turn * THREADS);
+        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+            next_keys[trip] = fetch_keys(job, first_key + KEYS, thread + trip * THREADS);
         }
 #endif
         @unroll for (var n = 0u; n < ACROSS; n++) {

@@ -57,9 +57,9 @@ fn sum_of_sharers(own: f32) -> f32 {
 #for operand in [keys, values]
 #filter replace("OPERAND", operand.name)
 
-fn store_OPERAND(job: Job, first_key: u32, thread: u32, turn: u32, found: OPERAND_Vector) {
-    if has_slot(thread, turn, KEYS * OPERAND_in_row) {
-        let slot = thread + turn * THREADS;
+fn store_OPERAND(job: Job, first_key: u32, thread: u32, trip: u32, found: OPERAND_Vector) {
+    if has_slot(thread, trip, KEYS * OPERAND_in_row) {
+        let slot = thread + trip * THREADS;
         let at = OPERAND_at(slot / OPERAND_in_row, slot % OPERAND_in_row * OPERAND_span * 4u);
     #if operand.name == "keys"
         // A key that does not exist is hidden anyway.
@@ -107,20 +107,20 @@ fn main(
     let row = thread / SHARERS;
     let first_quad = thread % SHARERS * OWN_QUADS;
     let first_line = subgroup * DOWN * SIZE;
-    @unroll var next_keys: array<keys_Vector, keys_turns>;
-    @unroll var next_values: array<values_Vector, values_turns>;
+    @unroll var next_keys: array<keys_Vector, keys_trips>;
+    @unroll var next_values: array<values_Vector, values_trips>;
     if job.first_key < job.keys_end {
-        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
-            next_keys[turn] = fetch_keys(job, job.first_key, thread + turn * THREADS);
+        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+            next_keys[trip] = fetch_keys(job, job.first_key, thread + trip * THREADS);
         }
-        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
-            store_keys(job, job.first_key, thread, turn, next_keys[turn]);
+        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+            store_keys(job, job.first_key, thread, trip, next_keys[trip]);
         }
-        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
-            next_keys[turn] = fetch_keys(job, job.first_key + KEYS, thread + turn * THREADS);
+        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+            next_keys[trip] = fetch_keys(job, job.first_key + KEYS, thread + trip * THREADS);
         }
-        @unroll for (var turn = 0u; turn < values_turns; turn++) {
-            next_values[turn] = fetch_values(job, job.first_key, thread + turn * THREADS);
+        @unroll for (var trip = 0u; trip < values_trips; trip++) {
+            next_values[trip] = fetch_values(job, job.first_key, thread + trip * THREADS);
         }
     }
     if thread == 0u {
@@ -172,17 +172,17 @@ fn main(
         workgroupBarrier();
 
         // This tile's values and the next one's keys go to their places, and those after them to registers.
-        @unroll for (var turn = 0u; turn < values_turns; turn++) {
-            store_values(job, first_key, thread, turn, next_values[turn]);
+        @unroll for (var trip = 0u; trip < values_trips; trip++) {
+            store_values(job, first_key, thread, trip, next_values[trip]);
         }
-        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
-            store_keys(job, first_key + KEYS, thread, turn, next_keys[turn]);
+        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+            store_keys(job, first_key + KEYS, thread, trip, next_keys[trip]);
         }
-        @unroll for (var turn = 0u; turn < values_turns; turn++) {
-            next_values[turn] = fetch_values(job, first_key + KEYS, thread + turn * THREADS);
+        @unroll for (var trip = 0u; trip < values_trips; trip++) {
+            next_values[trip] = fetch_values(job, first_key + KEYS, thread + trip * THREADS);
         }
-        @unroll for (var turn = 0u; turn < keys_turns; turn++) {
-            next_keys[turn] = fetch_keys(job, first_key + 2u * KEYS, thread + turn * THREADS);
+        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+            next_keys[trip] = fetch_keys(job, first_key + 2u * KEYS, thread + trip * THREADS);
         }
 
         @unroll var scored: array<vec4f, OWN_QUADS>;

@@ -22,13 +22,13 @@ struct Seat {
 fn seat_along(thread: u32) -> Seat { return Seat(thread / MEMBERS, thread % MEMBERS); }
 fn seat_across(thread: u32) -> Seat { return Seat(thread % SLOTS, thread / SLOTS); }
 
-// The members take turns at a stage's butterflies. In the last turn some may have none, and repeat the last one.
-fn butterfly_of(seat: Seat, turn: u32, count: u32) -> u32 {
-    return min(seat.member + turn * MEMBERS, count - 1u);
+// The members share a stage's butterflies. On the last trip some may have none, and repeat the last one.
+fn butterfly_of(seat: Seat, trip: u32, count: u32) -> u32 {
+    return min(seat.member + trip * MEMBERS, count - 1u);
 }
 
-fn has_butterfly(seat: Seat, turn: u32, count: u32) -> bool {
-    return ((turn + 1u) * MEMBERS <= count) | (seat.member + turn * MEMBERS < count);
+fn has_butterfly(seat: Seat, trip: u32, count: u32) -> bool {
+    return ((trip + 1u) * MEMBERS <= count) | (seat.member + trip * MEMBERS < count);
 }
 #if twiddled
 
@@ -66,8 +66,8 @@ fn emit(start: u32, column: u32, bin: u32, sum: vec2f) {
     if bin - p.first_bin >= p.bins {
         return;
     }
-    let turned = {{ "times(sum, root_of_unity(bin * column, p.period))" if is_part else "sum" }};
-    let value = turned * vec2f(1.0, bitcast<f32>(p.sign)) * bitcast<f32>(p.scale);
+    let twiddled = {{ "times(sum, root_of_unity(bin * column, p.period))" if is_part else "sum" }};
+    let value = twiddled * vec2f(1.0, bitcast<f32>(p.sign)) * bitcast<f32>(p.scale);
     epilogue((start + (bin - p.first_bin) * p.inner) * {{ epilogue.lanes }}u, value{{ ".x" if epilogue.lanes == 1 else "" }});
 }
 
@@ -84,17 +84,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     const STAGE_radix = {{ stage.radix }}u;
     const STAGE_span = {{ stage.span }}u;
     const STAGE_butterflies = LENGTH / STAGE_radix;
-    const STAGE_turns = (STAGE_butterflies + MEMBERS - 1u) / MEMBERS;
+    const STAGE_trips = (STAGE_butterflies + MEMBERS - 1u) / MEMBERS;
     let STAGE_seat = seat_{{ "across" if stage.across else "along" }}(thread);
-    var STAGE_points: array<array<vec2f, STAGE_radix>, STAGE_turns>;
+    var STAGE_points: array<array<vec2f, STAGE_radix>, STAGE_trips>;
     #if loop.first
     let start = locate_transforms(min(group * SLOTS + STAGE_seat.slot, p.transforms - 1u));
-    @unroll for (var turn = 0u; turn < STAGE_turns; turn++) {
-        let butterfly = butterfly_of(STAGE_seat, turn, STAGE_butterflies);
+    @unroll for (var trip = 0u; trip < STAGE_trips; trip++) {
+        let butterfly = butterfly_of(STAGE_seat, trip, STAGE_butterflies);
         @unroll for (var t = 0u; t < STAGE_radix; t++) {
-            STAGE_points[turn][t] = fetch(start, butterfly + t * STAGE_butterflies);
+            STAGE_points[trip][t] = fetch(start, butterfly + t * STAGE_butterflies);
         }
-        STAGE_points[turn] = dft_RADIX(STAGE_points[turn]);
+        STAGE_points[trip] = dft_RADIX(STAGE_points[trip]);
     }
     #else
     @unroll for (var part = 0u; part < 2u; part++) {
@@ -102,26 +102,26 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         if part > 0u || BEFORE_span > 1u {
             workgroupBarrier();
         }
-        @unroll for (var turn = 0u; turn < BEFORE_turns; turn++) {
-            if has_butterfly(BEFORE_seat, turn, BEFORE_butterflies) {
-                let butterfly = butterfly_of(BEFORE_seat, turn, BEFORE_butterflies);
+        @unroll for (var trip = 0u; trip < BEFORE_trips; trip++) {
+            if has_butterfly(BEFORE_seat, trip, BEFORE_butterflies) {
+                let butterfly = butterfly_of(BEFORE_seat, trip, BEFORE_butterflies);
                 let first = butterfly / BEFORE_span * STAGE_span + butterfly % BEFORE_span;
                 @unroll for (var t = 0u; t < BEFORE_radix; t++) {
-                    traded[place(BEFORE_seat.slot, first + t * BEFORE_span)] = BEFORE_points[turn][t][part];
+                    traded[place(BEFORE_seat.slot, first + t * BEFORE_span)] = BEFORE_points[trip][t][part];
                 }
             }
         }
         workgroupBarrier();
-        @unroll for (var turn = 0u; turn < STAGE_turns; turn++) {
-            let butterfly = butterfly_of(STAGE_seat, turn, STAGE_butterflies);
+        @unroll for (var trip = 0u; trip < STAGE_trips; trip++) {
+            let butterfly = butterfly_of(STAGE_seat, trip, STAGE_butterflies);
             @unroll for (var t = 0u; t < STAGE_radix; t++) {
-                STAGE_points[turn][t][part] = traded[place(STAGE_seat.slot, butterfly + t * STAGE_butterflies)];
+                STAGE_points[trip][t][part] = traded[place(STAGE_seat.slot, butterfly + t * STAGE_butterflies)];
             }
         }
     }
-    @unroll for (var turn = 0u; turn < STAGE_turns; turn++) {
-        let power = butterfly_of(STAGE_seat, turn, STAGE_butterflies) % STAGE_span;
-        STAGE_points[turn] = dft_RADIX(twiddled_RADIX(STAGE_points[turn], power, STAGE_span * STAGE_radix));
+    @unroll for (var trip = 0u; trip < STAGE_trips; trip++) {
+        let power = butterfly_of(STAGE_seat, trip, STAGE_butterflies) % STAGE_span;
+        STAGE_points[trip] = dft_RADIX(twiddled_RADIX(STAGE_points[trip], power, STAGE_span * STAGE_radix));
     }
     #endif
     #if loop.last
@@ -132,11 +132,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let first = transform / p.inner * p.bins * p.inner + transform % p.inner;
     let column = {{ "u32(load_columns(locate_columns(transform)))" if is_part else "0u" }};
-    @unroll for (var turn = 0u; turn < STAGE_turns; turn++) {
-        if has_butterfly(STAGE_seat, turn, STAGE_butterflies) {
-            let butterfly = butterfly_of(STAGE_seat, turn, STAGE_butterflies);
+    @unroll for (var trip = 0u; trip < STAGE_trips; trip++) {
+        if has_butterfly(STAGE_seat, trip, STAGE_butterflies) {
+            let butterfly = butterfly_of(STAGE_seat, trip, STAGE_butterflies);
             @unroll for (var t = 0u; t < STAGE_radix; t++) {
-                emit(first, column, butterfly + t * STAGE_span, STAGE_points[turn][t]);
+                emit(first, column, butterfly + t * STAGE_span, STAGE_points[trip][t]);
             }
         }
     }

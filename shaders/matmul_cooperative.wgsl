@@ -78,7 +78,9 @@ fn is_working(subgroup: u32) -> bool {
 }
 
 #import "parts/matmul_prefetch" as prefetch
-#set if_working = "if is_working(subgroup) " if subgroup_varies or is_fenced else ""
+// A branch around each part, even one that is always taken, keeps NVIDIA's compiler from mixing them. That gains 3 to
+// 14% on small tiles and on packed weights, and loses as much on large plain ones.
+#set if_working = "if is_working(subgroup) " if subgroup_varies or is_small or b.lanes == 16 else ""
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,

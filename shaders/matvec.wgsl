@@ -1,5 +1,5 @@
 // A matrix-vector product (GEMV) for a few rows, which reads the matrix once. A team of threads owns four columns,
-// and each member takes its turns down them, some quads of k at a time.
+// and the members share k between them, some quads on each trip.
 
 #include "parts/bindings"
 
@@ -13,7 +13,7 @@ const ROWS = {{ rows }}u;
 const TEAM = {{ team }}u;
 const TEAMS = {{ teams }}u;
 const THREADS = TEAM * TEAMS;
-// A quad is four steps of k. These are in one turn.
+// A quad is four steps of k. These are in one trip.
 const QUADS = {{ quads }}u;
 
 // Each member's sums, by slot and then by team. A slot is one row or, for a norm, the squares of the rows.
@@ -41,7 +41,7 @@ fn total_of(slot: u32, team: u32) -> Vector {
     return total;
 }
 
-// Where a quad of the turn at `k` is. The members' loads lie side by side.
+// Where a quad of the trip at `k` is. The members' loads lie side by side.
 fn k_of(k: u32, quad: u32) -> u32 {
     return k + quad * 4u / b_width * b_width * TEAM + quad * 4u % b_width;
 }
@@ -58,10 +58,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let member = {{ "thread % TEAM" if b.along_k else "thread / TEAMS" }};
     let team = {{ "thread / TEAM" if b.along_k else "thread % TEAMS" }};
     let column = team * 4u;
-    var sums: array<Vector, SLOTS>;
+    @unroll var sums: array<Vector, SLOTS>;
 
     for (var k = job.k_begin + member * b_width; k < job.k_end; k += TEAM * QUADS * 4u) {
-        var a: array<array<Vector, QUADS>, ROWS>;
+        @unroll var a: array<array<Vector, QUADS>, ROWS>;
         @unroll for (var quad = 0u; quad < QUADS; quad++) {
             @unroll for (var row = 0u; row < ROWS; row++) {
 #if has_blocks
@@ -78,7 +78,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         }
 
         // For each quad, four lines as the matrix lies: its columns, or else its steps of k.
-        var b: array<array<Vector, 4>, QUADS>;
+        @unroll var b: array<array<Vector, 4>, QUADS>;
 #if has_blocks
         var scales = vec4f();
         var offsets = vec4f();

@@ -30,8 +30,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if group >= p.end_group || index >= p.len {
         return;
     }
-    let window = window_at(index / p.depth);
-    let channel = index % p.depth;
+    let window = window_at(index / p.group_channels);
+    let channel = index % p.group_channels;
     let identity = Values({{ type }}_from_bits(p.identity_low, p.identity_high));
     var total = identity;
     for (var number = 0u; number < p.taps; number++) {

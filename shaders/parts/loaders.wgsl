@@ -30,10 +30,10 @@ fn place_OPERAND(job: Job, outer: u32, k: u32) -> OPERAND_Place {
 
 fn fetch_OPERAND(place: OPERAND_Place, ahead: u32) -> OPERAND_Vector {
     let k = place.k + ahead;
-    let number = quotient(k, p.per_depth);
+    let number = quotient(k, p.per_group_channels);
     let tap = tap_of(place.window, number);
         #if operand.lanes == 1
-    let at = place.base + tap.at + (k - number * p.depth + vec4u(0u, 1u, 2u, 3u)) * p.OPERAND_k_stride;
+    let at = place.base + tap.at + (k - number * p.group_channels + vec4u(0u, 1u, 2u, 3u)) * p.OPERAND_k_stride;
     let kept = select(vec4u(), at, tap.inside);
     let values = vec4(load_OPERAND(kept.x), load_OPERAND(kept.y), load_OPERAND(kept.z), load_OPERAND(kept.w));
     return select(OPERAND_Vector(), values, tap.inside);
@@ -41,7 +41,7 @@ fn fetch_OPERAND(place: OPERAND_Place, ahead: u32) -> OPERAND_Vector {
     // A select would wait for the load, which is not needed until the next step.
     var values = OPERAND_Vector();
     if tap.inside {
-        values = load_OPERAND(place.base + tap.at + k - number * p.depth);
+        values = load_OPERAND(place.base + tap.at + k - number * p.group_channels);
     }
     return values;
         #endif

@@ -33,12 +33,12 @@ pub(crate) struct Conv(pub Window);
 impl Operation for Conv {
     fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
         let (shape, filter) = (&inputs[0].shape, &inputs[1].shape);
-        let (&[batch, channels, ..], &[filters, depth, ref taps @ ..]) = (&shape[..], &filter[..]) else {
+        let (&[batch, channels, ..], &[filters, in_group, ref taps @ ..]) = (&shape[..], &filter[..]) else {
             return Err(format!("{shape:?} and {filter:?} each need at least three axes"));
         };
         Takes::Factors.check(inputs[0])?;
         let (_, positions) = self.0.over(shape, taps)?;
-        let groups = channels.checked_div(depth).filter(|&groups| groups > 0 && groups * depth == channels);
+        let groups = channels.checked_div(in_group).filter(|&groups| groups > 0 && groups * in_group == channels);
         if groups.is_none_or(|groups| filters % groups != 0) {
             return Err(format!("the channels of {shape:?} do not fall into groups for a weight of {filter:?}"));
         }
@@ -57,14 +57,15 @@ impl Operation for Conv {
 /// With the channels last in the image, in the result, which has `shape`, and in the weight, which has a row for each filter.
 pub(crate) fn convolve(window: &[WindowAxis], image: &Array, weight: &[Scalar], shape: &[usize]) -> Vec<Scalar> {
     let (channels, filters) = (image.shape[window.len() + 1], shape[window.len() + 1]);
-    let depth = weight.len() / filters / window.iter().map(|axis| axis.taps).product::<usize>();
+    let in_group = weight.len() / filters / window.iter().map(|axis| axis.taps).product::<usize>();
     let mut sums = Vec::new();
     for place in 0..shape[..=window.len()].iter().product() {
         let taps = taps(window, &image.shape, shape, place);
         for (filter, weight) in weight.chunks(weight.len() / filters).enumerate() {
-            let first = filter / (filters / (channels / depth)) * depth;
+            let first = filter / (filters / (channels / in_group)) * in_group;
             let pairs = |&(tap, pixel): &(usize, usize)| {
-                image[pixel * channels + first..][..depth].iter().copied().zip(weight[tap * depth..].iter().copied())
+                let inputs = image[pixel * channels + first..][..in_group].iter().copied();
+                inputs.zip(weight[tap * in_group..].iter().copied())
             };
             sums.push(dot(taps.iter().flat_map(pairs), image.dtype));
         }

@@ -9,7 +9,7 @@ impl Value<'_> {
     /// The matrix product, by numpy's rules: leading axes are a batch and broadcast, and a vector
     /// is one row on the left or one column on the right.
     ///
-    /// Either operand may be any view, so `x.matmul(w.transpose(0, 1))` copies nothing. Products of
+    /// Either operand may be any view, so `x.matmul(w.transpose(0, 1))` copies nothing. Matmuls of
     /// f16 are summed in f32. A [packed](crate::Constant::from_blocks) weight goes with any floats.
     #[track_caller]
     pub fn matmul(self, other: Self) -> Self {

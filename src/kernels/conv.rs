@@ -11,9 +11,9 @@ const DEEPEST_WINDOW: usize = 1 << 20;
 
 /// The result is a view of an array whose channels come last, so a network converts its image only once.
 pub(super) fn lower(cx: &mut Lowering, Conv(window): &Conv, x: &[Operand], result: &TensorType) -> Result<Operand> {
-    let (shape, &[filters, depth, ref taps @ ..]) = (x[0].shape(), x[1].shape()) else { unreachable!("it has taps") };
+    let (shape, &[filters, in_group, ref taps @ ..]) = (x[0].shape(), x[1].shape()) else { unreachable!() };
     let ((window, positions), taps) = (cx.check(window.over(shape, taps))?, taps.iter().product());
-    let (batch, channels, groups) = (shape[0], shape[1], shape[1] / depth);
+    let (batch, channels, groups) = (shape[0], shape[1], shape[1] / in_group);
     let order = axes::moving(1, shape.len() - 1, shape.len());
     let (image, weight) = (x[0].permuted(&order), x[1].clone());
     let result = TensorType::new(result.dtype, [&[batch], &positions[..], &[filters]].concat());
@@ -25,7 +25,7 @@ pub(super) fn lower(cx: &mut Lowering, Conv(window): &Conv, x: &[Operand], resul
             let rows = x[0].reshape([batch, positions.iter().product(), channels]);
             Ok(rows.matmul(x[1].reshape([filters, channels]).transpose(0, 1)).reshape(&result.shape))
         })?
-    } else if depth == 1 && groups > 1 {
+    } else if in_group == 1 && groups > 1 {
         let weight = cx.reshape(&weight, &[filters, taps]).permuted(&[1, 0]);
         let (weight, repeats) = (cx.precomputed(&weight), pixels_of(&[channels, filters / groups]));
         let image = cx.expand(&[image], &|x| Ok(x[0].unsqueeze(-1).broadcast_to(&repeats)))?;
@@ -33,15 +33,15 @@ pub(super) fn lower(cx: &mut Lowering, Conv(window): &Conv, x: &[Operand], resul
         cx.push(Pooling { reduction: Reduction::Sum, window }, &[image, weight], &result)
     } else {
         // The loader takes whole vectors of channels, side by side in memory.
-        let spare = depth.next_multiple_of(4) - depth;
+        let spare = in_group.next_multiple_of(4) - in_group;
         let image = if image.layout.strides.last() == Some(&1) { image } else { cx.contiguous(&image) };
-        let image = cx.reshape(&image, &pixels_of(&[groups, depth]));
+        let image = cx.reshape(&image, &pixels_of(&[groups, in_group]));
         let image = cx.expand(&[image], &|x| Ok(x[0].pad(-1, 0, spare, Border::Zeros)))?;
-        let image = cx.reshape(&image, &pixels_of(&[groups * (depth + spare)]));
-        let weight = cx.reshape(&weight, &[groups, filters / groups, depth, taps]).permuted(&[0, 3, 2, 1]);
+        let image = cx.reshape(&image, &pixels_of(&[groups * (in_group + spare)]));
+        let weight = cx.reshape(&weight, &[groups, filters / groups, in_group, taps]).permuted(&[0, 3, 2, 1]);
         let weight = cx.expand(&[weight], &|x| Ok(x[0].pad(2, 0, spare, Border::Zeros)))?;
         let weight = cx.precomputed(&weight);
-        let weight = cx.reshape(&weight, &[groups, taps * (depth + spare), filters / groups]);
+        let weight = cx.reshape(&weight, &[groups, taps * (in_group + spare), filters / groups]);
         cx.push(ImplicitGemm(window), &[image, weight], &result)
     };
     Ok(convolved.unpermuted(&order))
@@ -56,8 +56,8 @@ pub(super) fn lower_transposed(cx: &mut Lowering, op: &ConvTranspose, inputs: &[
 fn by_phases<'g>(image: Value<'g>, weight: Value<'g>, op: &ConvTranspose) -> Checked<Value<'g>> {
     let (shape, filter, groups) = (image.shape(), weight.shape(), op.groups);
     let (window, axes) = (op.window.axes(&filter[2..])?, shape.len() - 2);
-    let (depth, filters) = (shape[1] / groups, filter[1]);
-    let mut weight = weight.reshape([&[groups, depth], &filter[1..]].concat());
+    let (in_group, filters) = (shape[1] / groups, filter[1]);
+    let mut weight = weight.reshape([&[groups, in_group], &filter[1..]].concat());
     let (mut inner, mut kept) = (Window::default(), Vec::new());
     for (axis, &(along, after)) in window.iter().enumerate() {
         // Axis 3 holds this axis's taps. They leave it as a last axis of taps and a first one of phases.
@@ -81,7 +81,7 @@ fn by_phases<'g>(image: Value<'g>, weight: Value<'g>, op: &ConvTranspose) -> Che
     let taps: Vec<usize> = window.iter().map(|(along, _)| along.reach().div_ceil(along.stride)).collect();
     let all_filters = checked_len(&[&[groups, filters], &phases[..]].concat())?;
     let weight =
-        weight.transpose(1 + axes as isize, 2 + axes as isize).reshape([&[all_filters, depth], &taps[..]].concat());
+        weight.transpose(1 + axes as isize, 2 + axes as isize).reshape([&[all_filters, in_group], &taps[..]].concat());
     let convolved = image.conv(weight.precomputed(), &inner).move_axis(1, -1);
 
     let blocks: Vec<usize> = (0..axes).map(|axis| convolved.dim(1 + axis as isize)).collect();

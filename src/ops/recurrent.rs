@@ -13,9 +13,9 @@ pub(crate) struct Cell<'g> {
     pub parts: [usize; 4],
     /// An LSTM's weights from its memory to the input, forget and output gates.
     pub peepholes: Option<[Value<'g>; 3]>,
-    /// What an LSTM's product is given for its hidden state.
+    /// What an LSTM's matmul is given for its hidden state.
     pub recalled: fn(Value<'g>) -> Value<'g>,
-    /// Whether a GRU resets its state before the product, rather than after.
+    /// Whether a GRU resets its state before the matmul, rather than after.
     pub resets_first: bool,
     /// The steps of each sequence in the batch, as i32. Later steps give zeros and leave the state.
     pub lengths: Option<Value<'g>>,
@@ -40,7 +40,7 @@ impl Default for Cell<'_> {
 /// # Recurrent layers
 ///
 /// Each takes `[steps, batch, gates * hidden]`: the inputs, already multiplied by their weights and with
-/// their biases added, which is one product for all steps. `weight` is `[gates * hidden, hidden]`, with
+/// their biases added, which is one matmul for all steps. `weight` is `[gates * hidden, hidden]`, with
 /// the gates in PyTorch's order, and a state is `[batch, hidden]`. A step takes two to four dispatches.
 impl<'g> Value<'g> {
     /// A long short-term memory. Gives the hidden state after each step, the last one, and the last memory.
@@ -51,7 +51,7 @@ impl<'g> Value<'g> {
             .into()
     }
 
-    /// A gated recurrent unit, where `bias` is added to the state's product with `weight`. Gives the
+    /// A gated recurrent unit, where `bias` is added to the state's matmul with `weight`. Gives the
     /// hidden state after each step, and the last one.
     #[track_caller]
     pub fn gru(self, weight: Self, bias: Self, hidden: Self) -> (Self, Self) {

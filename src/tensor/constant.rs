@@ -59,7 +59,7 @@ pub(super) enum Bytes {
 impl Constant {
     /// A weight that stays packed on the device, from its blocks in row-major order.
     ///
-    /// Any operation takes it, and reads it as f32. A product is fastest where its rows are the columns of
+    /// Any operation takes it, and reads it as f32. A matmul is fastest where its rows are the columns of
     /// the result, as in `x.matmul(w.transpose(0, 1))`.
     ///
     /// ```

@@ -103,15 +103,15 @@ elements! {
     i8 => I8, u8 => U8, i32 => I32, u32 => U32, i64 => I64, bool => Bool
 }
 
-/// What the products, convolutions and attention of f32 tensors take their sides as. Their sums are always f32.
+/// What the matmuls, convolutions and attention of f32 tensors take their operands as. Their sums are always f32.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
     /// Nothing is rounded. A tensor that is f16 already stays so.
     #[default]
     F32,
-    /// Both sides are stored as f16, which uses tensor cores and halves the weights. Results keep about
-    /// three digits, and a value past 65,504 that goes into a product becomes infinite. Inputs and
+    /// Both operands are stored as f16, which uses tensor cores and halves the weights. Results keep about
+    /// three digits, and a value past 65,504 that goes into a matmul becomes infinite. Inputs and
     /// outputs stay f32.
     F16,
 }

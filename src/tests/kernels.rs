@@ -13,10 +13,10 @@ fn check(cases: Vec<Case>, profile: Profile) {
     assert!(failures.is_empty(), "on {}:\n{}", profile.gpu().adapter(), failures.join("\n\n"));
 }
 
-/// A software adapter compiles slowly, so `TILEWRIGHT_ONE_IN` can thin a long list out. Each `turn` gets other items.
-fn share<T>(items: impl IntoIterator<Item = T>, turn: usize) -> Vec<T> {
+/// A software adapter compiles slowly, so `TILEWRIGHT_ONE_IN` can thin a long list out. Each `offset` gets other items.
+fn share<T>(items: impl IntoIterator<Item = T>, offset: usize) -> Vec<T> {
     let step = std::env::var("TILEWRIGHT_ONE_IN").map_or(1, |step| step.parse().unwrap());
-    items.into_iter().skip(turn % step).step_by(step).collect()
+    items.into_iter().skip(offset % step).step_by(step).collect()
 }
 
 macro_rules! families {
@@ -134,7 +134,7 @@ fn check_some_on_cooperative_matrices(profile: Profile, first: usize) {
         let step = all.len() / count;
         sample.extend(all.into_iter().step_by(step).take(count));
     }
-    // With one in three, these two turns have a case of each family between them.
+    // With one in three, these two offsets have a case of each family between them.
     check(share(sample, 2 * first), profile);
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use naga::back::{hlsl, msl, spv};
+use naga::{Module, valid::ModuleInfo};
 
 use super::cases;
 use super::devices::{AMD, APPLE, DX12, NVIDIA};
@@ -16,18 +17,13 @@ const BUILT_IN: &str =
     "all any clamp cross degrees distance fract length mix normalize reflect saturate sign step transpose";
 
 /// The shaders for a device, planned as it is, as if it were tiny, and as a tuning may choose.
-fn shaders(schedules: &[Schedule], device: &Capabilities) -> Vec<Shader> {
-    let plans = [device.compute_units, 1].into_iter().flat_map(|compute_units| {
-        let device = Capabilities { compute_units, ..device.clone() };
-        schedules.iter().map(move |schedule| plan(schedule.clone(), &PASSES, &device).unwrap())
-    });
-    let mut seen = HashSet::new();
-    plans
-        .chain(tuned_plans(device))
-        .flat_map(|plan| plan.dispatches)
-        .map(|dispatch| dispatch.shader)
-        .filter(|shader| seen.insert(shader.clone()))
-        .collect()
+fn shaders(device: &Capabilities) -> Vec<Shader> {
+    let schedules: Vec<Schedule> = cases::all().iter().map(Case::schedule).collect();
+    let devices = [device.compute_units, 1].map(|compute_units| Capabilities { compute_units, ..device.clone() });
+    let plans =
+        devices.iter().flat_map(|device| schedules.iter().map(|own| plan(own.clone(), &PASSES, device).unwrap()));
+    let (dispatches, mut seen) = (plans.chain(tuned_plans(device)).flat_map(|plan| plan.dispatches), HashSet::new());
+    dispatches.map(|dispatch| dispatch.shader).filter(|shader| seen.insert(shader.clone())).collect()
 }
 
 fn tuned_plans(device: &Capabilities) -> Vec<Plan> {
@@ -36,12 +32,8 @@ fn tuned_plans(device: &Capabilities) -> Vec<Plan> {
     [DType::F32, DType::F16].into_iter().flat_map(cases::tunable).flat_map(|case| plans(&case)).collect()
 }
 
-fn schedules() -> Vec<Schedule> {
-    cases::all().iter().map(|case| case.schedule()).collect()
-}
-
 /// Validates a shader, and holds it to the device's limits.
-pub(super) fn validate(shader: &Shader, device: &Capabilities) -> (naga::Module, naga::valid::ModuleInfo) {
+pub(super) fn validate(shader: &Shader, device: &Capabilities) -> (Module, ModuleInfo) {
     let source = shader.source().unwrap_or_else(|error| panic!("{error}"));
     let (module, info) = shader.validate(&source).unwrap_or_else(|error| panic!("{error}"));
     let shared = module.global_variables.iter().filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
@@ -61,40 +53,36 @@ pub(super) fn validate(shader: &Shader, device: &Capabilities) -> (naga::Module,
     (module, info)
 }
 
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
 /// Has `write` translate each of the device's shaders.
-fn translate(device: &Capabilities, write: impl Fn(&naga::Module, &naga::valid::ModuleInfo) -> Result<(), String>) {
-    for shader in shaders(&schedules(), device) {
+fn translate(device: &Capabilities, write: impl Fn(&Module, &ModuleInfo) -> Outcome) {
+    for shader in shaders(device) {
         let (module, info) = validate(&shader, device);
         write(&module, &info).unwrap_or_else(|error| panic!("{error} in\n{}", shader.source().unwrap()));
     }
-    for shader in
-        [template!("texture_read"), template!("texture_write")].map(|template| Shader { template, ..Shader::default() })
-    {
+    for template in [template!("texture_read"), template!("texture_write")] {
+        let shader = Shader { template, ..Shader::default() };
         let (module, info) = shader.validate(&shader.source().unwrap()).unwrap_or_else(|error| panic!("{error}"));
         write(&module, &info).unwrap_or_else(|error| panic!("{error} in {}", shader.template.name));
     }
 }
 
-fn to_spirv(module: &naga::Module, info: &naga::valid::ModuleInfo) -> Result<(), String> {
+fn to_spirv(module: &Module, info: &ModuleInfo) -> Outcome {
     let options = spv::Options { lang_version: (1, 6), ..Default::default() };
-    spv::write_vec(module, info, &options, None).map(drop).map_err(|error| error.to_string())
+    Ok(spv::write_vec(module, info, &options, None).map(drop)?)
 }
 
-fn to_msl(module: &naga::Module, info: &naga::valid::ModuleInfo) -> Result<(), String> {
+fn to_msl(module: &Module, info: &ModuleInfo) -> Outcome {
     let options = msl::Options { lang_version: (2, 4), ..Default::default() };
-    let (_, translation) =
-        msl::write_string(module, info, &options, &Default::default()).map_err(|error| error.to_string())?;
-    translation.entry_point_names.into_iter().try_for_each(|name| name.map(drop).map_err(|error| error.to_string()))
+    let (_, translation) = msl::write_string(module, info, &options, &Default::default())?;
+    Ok(translation.entry_point_names.into_iter().try_for_each(|name| name.map(drop))?)
 }
 
-fn to_hlsl(module: &naga::Module, info: &naga::valid::ModuleInfo) -> Result<(), String> {
+fn to_hlsl(module: &Module, info: &ModuleInfo) -> Outcome {
     let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_2, ..Default::default() };
-    let written = hlsl::Writer::new(&mut String::new(), &options, &Default::default()).write(module, info, None);
-    written
-        .map_err(|error| error.to_string())?
-        .entry_point_names
-        .into_iter()
-        .try_for_each(|name| name.map(drop).map_err(|error| error.to_string()))
+    let written = hlsl::Writer::new(&mut String::new(), &options, &Default::default()).write(module, info, None)?;
+    Ok(written.entry_point_names.into_iter().try_for_each(|name| name.map(drop))?)
 }
 
 #[test]
@@ -126,17 +114,19 @@ fn the_tunable_cases_reach_every_tile() {
     let tile = |way: &str| way.split(',').next().unwrap().to_owned();
     let tiles: BTreeSet<String> =
         decisions.filter(|own| !own.way.contains("teams")).map(|own| tile(&own.way)).collect();
-    // Four register tiles and five cooperative ones for products. For attention, seven and two more.
+    // Four register tiles and five cooperative ones for matmuls. For attention, seven and two more.
     assert_eq!(tiles.len(), 4 + 5 + 7 + 2, "{tiles:?}");
 }
 
 #[test]
 fn one_of_each_family_reads_well() {
-    let (schedules, mut shown) = (schedules(), HashSet::new());
+    let mut shown = HashSet::new();
     let mut sources: Vec<(&str, String)> =
-        shaders(&schedules, &APPLE).iter().map(|shader| (shader.template.name, shader.source().unwrap())).collect();
+        shaders(&APPLE).iter().map(|shader| (shader.template.name, shader.source().unwrap())).collect();
     sources.sort_by_key(|(_, source)| source.len());
     for (family, source) in sources.into_iter().filter(|(family, _)| shown.insert(*family)) {
-        insta::assert_snapshot!(family, source);
+        // Rewording a comment should not fail a test.
+        let code: String = source.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
+        insta::assert_snapshot!(family, code);
     }
 }

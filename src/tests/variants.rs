@@ -76,7 +76,7 @@ impl<'g> Draw<'g> {
     }
 
     /// Work that may fuse into the kernel that gives `x`, and then a store.
-    fn finish(&mut self, mut x: Value<'g>, position: Value<'g>) {
+    fn end(&mut self, mut x: Value<'g>, position: Value<'g>) {
         let has_pairs = x.rank() > 0 && x.dim(-1).is_multiple_of(2) && x.dtype() != Bool;
         let pairs = |x: Value<'g>| x.reshape([x.len() / 2, 2]);
         x = match self.rng.usize(..7) {
@@ -187,26 +187,26 @@ fn device(rng: &mut fastrand::Rng) -> Capabilities {
 
 /// Each parameter of a shader's template, with its value.
 fn parameters(shader: &Shader) -> Vec<String> {
-    fn flatten(name: String, fact: &Parameter, all: &mut Vec<String>) {
-        match fact {
+    fn flatten(name: String, parameter: &Parameter, all: &mut Vec<String>) {
+        match parameter {
             Parameter::Record(fields) => {
                 fields.iter().for_each(|(key, own)| flatten(format!("{name}.{key}"), own, all))
             }
-            _ => all.push(format!("{name}: {fact:?}")),
+            _ => all.push(format!("{name}: {parameter:?}")),
         }
     }
     let mut all = vec![format!("reports: {}", shader.reports), format!("subgroup: {:?}", shader.subgroup)];
-    shader.parameters.iter().for_each(|(name, fact)| flatten((*name).into(), fact, &mut all));
+    shader.parameters.iter().for_each(|(name, parameter)| flatten((*name).into(), parameter, &mut all));
     for binding in &shader.bindings {
         all.push(format!("{}: {:?}", binding.name, binding.storage));
         all.push(format!("{} lanes: {}", binding.name, binding.lanes));
     }
-    if let Some(finish) = &shader.epilogue {
-        all.push(format!("epilogue lanes: {}", finish.lanes));
-        all.push(format!("epilogue inputs: {:?}", finish.inputs));
-        all.push(format!("epilogue output: {:?}", finish.output));
-        all.push(format!("epilogue pairs: {:?}", (finish.expr.has(&Term::Neighbour), finish.joins_pairs)));
-        all.push(format!("epilogue position: {:?}", finish.position));
+    if let Some(epilogue) = &shader.epilogue {
+        all.push(format!("epilogue lanes: {}", epilogue.lanes));
+        all.push(format!("epilogue inputs: {:?}", epilogue.inputs));
+        all.push(format!("epilogue output: {:?}", epilogue.output));
+        all.push(format!("epilogue pairs: {:?}", (epilogue.expr.has(&Term::Neighbour), epilogue.joins_pairs)));
+        all.push(format!("epilogue position: {:?}", epilogue.position));
     }
     all
 }
@@ -221,7 +221,7 @@ fn check_pairs(family: for<'g> fn(&mut Draw<'g>) -> Value<'g>, graphs: u64, temp
         // A kernel can store straight into a state only if the position comes before it.
         let position = draw.tensor_of(&INDICES, []);
         let result = family(&mut draw);
-        draw.finish(result, position);
+        draw.end(result, position);
         let device = device(&mut draw.rng);
         let plan = g.finish().and_then(|program| plan(crate::kernels::lower(&program)?, &PASSES, &device));
         for dispatch in plan.unwrap_or_else(|error| panic!("seed {seed}: {error}")).dispatches {

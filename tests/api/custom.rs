@@ -88,7 +88,7 @@ fn a_kernel_takes_views_weights_and_what_the_passes_have_changed() {
         |_, x| [x, x.slice(0, ..1).slice(1, ..3)],
         |_, x| [x.transpose(0, 1).exp(), x.slice(0, 2..3).slice(1, ..3)],
         |g, _| [g.constant(ramp(&[5, 6])), g.constant(ramp(&[1, 3]))],
-        // Siblings become views of one product.
+        // Siblings become views of one matmul.
         |g, x| [x.matmul(g.constant(ramp(&[9, 6]))), x.matmul(g.constant(ramp(&[9, 3]))).slice(0, ..1)],
         |g, x| {
             g.set_precision(tilewright::Precision::F16);

@@ -9,7 +9,7 @@ use crate::command::tilewright;
 use crate::writer::{model, node, weight};
 use crate::{GPU, vector};
 
-/// A product with a bias and an activation, another product, and a softmax.
+/// A matmul with a bias and an activation, another matmul, and a softmax.
 fn network(last: &str) -> Vec<u8> {
     let filled = |shape: &[usize], value: f32| Tensor::new(shape, vec![value; shape.iter().product()]).unwrap();
     let weights = [("w", filled(&[64, 128], 0.5)), ("b", filled(&[128], 1.0)), ("v", filled(&[128, 64], 0.25))];

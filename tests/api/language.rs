@@ -69,6 +69,16 @@ fn an_embedding_table_may_be_past_one_binding() {
 }
 
 #[test]
+fn a_kv_cache_may_be_past_one_binding() {
+    let (mut llama, text, context) = (Llama::random(1, VOCABULARY), text(40), 1_100_000);
+    llama.metadata["llama.context_length"] = json!(context);
+    let mut model = load(&PORTABLE, &llama, &LanguageOptions::default().context(context));
+    for (len, last) in [(39, 39), (40, 1)] {
+        assert!(error_of(&mut model, &llama, &text[..len], last) < 1e-4);
+    }
+}
+
+#[test]
 fn a_layer_is_six_dispatches_of_a_token() {
     let [two, three] = [2, 3].map(|layers| {
         let mut model = load(&GPU, &Llama::random(layers, VOCABULARY), &LanguageOptions::default().context(100));

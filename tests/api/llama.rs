@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 use tilewright::{Checkpoint, Weights};
 
-const WIDTH: usize = 64;
-const DEPTH: usize = 16;
-const HIDDEN: usize = 96;
+const HIDDEN_SIZE: usize = 64;
+const HEAD_DIM: usize = 16;
+const INTERMEDIATE_SIZE: usize = 96;
 pub const END: u32 = 2;
 const FIRST_BYTE: u32 = 3;
 /// Three special tokens, one for each byte, and a space.
@@ -33,8 +33,8 @@ impl Llama {
             "general.architecture": "llama",
             "llama.block_count": layers,
             "llama.context_length": 1024,
-            "llama.embedding_length": WIDTH,
-            "llama.feed_forward_length": HIDDEN,
+            "llama.embedding_length": HIDDEN_SIZE,
+            "llama.feed_forward_length": INTERMEDIATE_SIZE,
             "llama.attention.head_count": 4,
             "llama.attention.head_count_kv": 2,
             "llama.attention.layer_norm_rms_epsilon": 1e-9,
@@ -47,17 +47,18 @@ impl Llama {
             "tokenizer.chat_template": "{% for message in messages %}{{ message.role[0] }}:{{ message.content }}{% endfor %}a:",
         });
         let layer = [
-            ("attn_norm", vec![WIDTH]),
-            ("attn_q", vec![WIDTH, WIDTH]),
-            ("attn_k", vec![2 * DEPTH, WIDTH]),
-            ("attn_v", vec![2 * DEPTH, WIDTH]),
-            ("attn_output", vec![WIDTH, WIDTH]),
-            ("ffn_norm", vec![WIDTH]),
-            ("ffn_gate", vec![HIDDEN, WIDTH]),
-            ("ffn_up", vec![HIDDEN, WIDTH]),
-            ("ffn_down", vec![WIDTH, HIDDEN]),
+            ("attn_norm", vec![HIDDEN_SIZE]),
+            ("attn_q", vec![HIDDEN_SIZE, HIDDEN_SIZE]),
+            ("attn_k", vec![2 * HEAD_DIM, HIDDEN_SIZE]),
+            ("attn_v", vec![2 * HEAD_DIM, HIDDEN_SIZE]),
+            ("attn_output", vec![HIDDEN_SIZE, HIDDEN_SIZE]),
+            ("ffn_norm", vec![HIDDEN_SIZE]),
+            ("ffn_gate", vec![INTERMEDIATE_SIZE, HIDDEN_SIZE]),
+            ("ffn_up", vec![INTERMEDIATE_SIZE, HIDDEN_SIZE]),
+            ("ffn_down", vec![HIDDEN_SIZE, INTERMEDIATE_SIZE]),
         ];
-        let mut shapes = vec![("token_embd".into(), vec![vocabulary, WIDTH]), ("output_norm".into(), vec![WIDTH])];
+        let mut shapes =
+            vec![("token_embd".into(), vec![vocabulary, HIDDEN_SIZE]), ("output_norm".into(), vec![HIDDEN_SIZE])];
         shapes.extend((0..layers).flat_map(|n| layer.clone().map(|(name, shape)| (format!("blk.{n}.{name}"), shape))));
         let mut rng = fastrand::Rng::with_seed(0);
         let fill = |(name, shape): (String, Vec<usize>)| {
@@ -73,12 +74,12 @@ impl Llama {
         let mut model = Self::random(1, VOCABULARY);
         model.tensors.values_mut().for_each(|(shape, values)| values.fill(if shape.len() == 1 { 1.0 } else { 0.0 }));
         // Each token's embedding is one axis, which the last norm makes 8 long.
-        let axis = |token: u32| rules.iter().position(|rule| rule.0 == token).unwrap_or(WIDTH - 1);
+        let axis = |token: u32| rules.iter().position(|rule| rule.0 == token).unwrap_or(HIDDEN_SIZE - 1);
         let table = &mut model.tensors.get_mut("token_embd.weight").unwrap().1;
-        table.chunks_mut(WIDTH).zip(0..).for_each(|(row, token)| row[axis(token)] = 1.0);
-        let mut head = vec![-4.0; VOCABULARY * WIDTH];
-        rules.iter().for_each(|&(last, next, logit)| head[next as usize * WIDTH + axis(last)] = logit / 8.0);
-        model.tensors.insert("output.weight".into(), (vec![VOCABULARY, WIDTH], head));
+        table.chunks_mut(HIDDEN_SIZE).zip(0..).for_each(|(row, token)| row[axis(token)] = 1.0);
+        let mut head = vec![-4.0; VOCABULARY * HIDDEN_SIZE];
+        rules.iter().for_each(|&(last, next, logit)| head[next as usize * HIDDEN_SIZE + axis(last)] = logit / 8.0);
+        model.tensors.insert("output.weight".into(), (vec![VOCABULARY, HIDDEN_SIZE], head));
         model
     }
 
@@ -114,20 +115,20 @@ impl Llama {
         let weight = |name: &str| &self.tensors[&format!("{name}.weight")].1;
         let times = |name: &str, x: &[f32]| weight(name).chunks(x.len()).map(|row| dot(row, x)).collect::<Vec<_>>();
         let norm = |name: &str, x: &[f32]| {
-            let size = (dot(x, x) / WIDTH as f32).sqrt();
+            let size = (dot(x, x) / HIDDEN_SIZE as f32).sqrt();
             x.iter().zip(weight(name)).map(|(x, gain)| x / size * gain).collect::<Vec<_>>()
         };
         let add = |x: &mut [f32], y: Vec<f32>| x.iter_mut().zip(y).for_each(|(x, y)| *x += y);
 
-        let embedding = |&token: &u32| weight("token_embd")[token as usize * WIDTH..][..WIDTH].to_vec();
+        let embedding = |&token: &u32| weight("token_embd")[token as usize * HIDDEN_SIZE..][..HIDDEN_SIZE].to_vec();
         let mut rows: Vec<Vec<f32>> = text.iter().map(embedding).collect();
         for layer in 0..self.metadata["llama.block_count"].as_u64().unwrap() {
             let (name, mut cache) = (|part| format!("blk.{layer}.{part}"), Vec::new());
             for (position, x) in rows.iter_mut().enumerate() {
                 let [query, key, value] =
                     ["attn_q", "attn_k", "attn_v"].map(|part| times(&name(part), &norm(&name("attn_norm"), x)));
-                cache.push([turned(&key, position), value]);
-                add(x, times(&name("attn_output"), &attended(&turned(&query, position), &cache)));
+                cache.push([rope(&key, position), value]);
+                add(x, times(&name("attn_output"), &attended(&rope(&query, position), &cache)));
                 let [gate, up] = ["ffn_gate", "ffn_up"].map(|part| times(&name(part), &norm(&name("ffn_norm"), x)));
                 let hidden: Vec<f32> =
                     gate.iter().zip(up).map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up).collect();
@@ -142,9 +143,10 @@ fn dot(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-fn turned(heads: &[f32], position: usize) -> Vec<f32> {
+fn rope(heads: &[f32], position: usize) -> Vec<f32> {
     let turn = |(index, pair): (usize, &[f32])| {
-        let (sine, cosine) = (position as f32 / 1e4_f32.powf((2 * index % DEPTH) as f32 / DEPTH as f32)).sin_cos();
+        let (sine, cosine) =
+            (position as f32 / 1e4_f32.powf((2 * index % HEAD_DIM) as f32 / HEAD_DIM as f32)).sin_cos();
         [pair[0] * cosine - pair[1] * sine, pair[0] * sine + pair[1] * cosine]
     };
     heads.chunks(2).enumerate().flat_map(turn).collect()
@@ -152,12 +154,12 @@ fn turned(heads: &[f32], position: usize) -> Vec<f32> {
 
 fn attended(queries: &[f32], cache: &[[Vec<f32>; 2]]) -> Vec<f32> {
     let head = |(head, query): (usize, &[f32])| {
-        let start = head / 2 * DEPTH;
+        let start = head / 2 * HEAD_DIM;
         let shares: Vec<f32> = cache.iter().map(|[key, _]| (dot(query, &key[start..]) / 4.0).exp()).collect();
         let column = |index| cache.iter().map(|[_, value]| value[start + index]).collect::<Vec<f32>>();
-        std::array::from_fn::<f32, DEPTH, _>(|index| dot(&shares, &column(index)) / shares.iter().sum::<f32>())
+        std::array::from_fn::<f32, HEAD_DIM, _>(|index| dot(&shares, &column(index)) / shares.iter().sum::<f32>())
     };
-    queries.chunks(DEPTH).enumerate().flat_map(head).collect()
+    queries.chunks(HEAD_DIM).enumerate().flat_map(head).collect()
 }
 
 fn count(len: usize) -> [u8; 8] {

@@ -25,7 +25,7 @@ pub struct Within {
 
 #[derive(Args)]
 pub struct Running {
-    /// With f16, an f32 model's products run on tensor cores, with f32 sums and about three digits
+    /// With f16, an f32 model's matmuls run on tensor cores, with f32 sums and about three digits
     #[arg(long, value_enum)]
     pub precision: Option<Precision>,
 }

@@ -39,7 +39,7 @@ impl Tune {
         if problems.is_empty() {
             return Ok(writeln!(
                 out,
-                "There is nothing to tune: this run has no dense product, convolution or attention."
+                "There is nothing to tune: this run has no dense matmul, convolution or attention."
             )?);
         }
         let width = problems.iter().map(|problem| problem.name.len()).max().unwrap_or(0).max(7);

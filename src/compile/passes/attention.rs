@@ -1,10 +1,6 @@
 //! Recovers attention: a matmul, any elementwise work on it, a softmax, and a second matmul.
 
-use super::pattern::{Arg, applied, arguments, same, scaled, seen_through, whole};
-use crate::error::Result;
-use crate::ir::{Function, Normalizer};
-use crate::kernels::{Capabilities, Expr, FlashAttention, Node, Op, Operand, Schedule, Term};
-use crate::tensor::{DType, Scalar};
+use super::prelude::*;
 
 const MOST_MAPS: usize = 8;
 

@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::pattern::neighbour_of;
-use crate::error::Result;
-use crate::kernels::{Capabilities, Expr, Node, Op, Operand, Schedule, Term, map};
+use super::prelude::*;
 
 /// An expression this short is worth computing again for each element that it is broadcast to.
 const CHEAP: usize = 6;

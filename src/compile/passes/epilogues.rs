@@ -1,9 +1,6 @@
 //! Moves a map into the kernel that computes one of its inputs.
 
-use super::pattern::neighbour_of;
-use crate::error::Result;
-use crate::kernels::{Capabilities, Epilogue, Expr, Fusion, Node, Op, Operand, Schedule, Term};
-use crate::tensor::Layout;
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
     let uses = schedule.use_counts();

@@ -1,8 +1,6 @@
 //! Computes small constant expressions on the host, and turns single numbers into scalars.
 
-use crate::error::Result;
-use crate::kernels::{Capabilities, Node, Op, Schedule, Term};
-use crate::tensor::{Constant, Tensor, WeightKey};
+use super::prelude::*;
 
 /// Larger constants are never read on the host: see the `precompute` pass.
 pub(super) const SMALL: usize = 4096;

@@ -2,10 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use super::pattern::{Arg, arguments, is_near, same, scaled, whole, with_number};
-use crate::error::Result;
-use crate::ir::Function;
-use crate::kernels::{Capabilities, Expr, Node, Op, Operand, Schedule, Term};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     for id in 0..schedule.nodes.len() {

@@ -7,10 +7,7 @@
 
 use std::collections::HashMap;
 
-use crate::error::Result;
-use crate::ir::NodeId;
-use crate::kernels::{Capabilities, Dtypes, Gemm, Node, Operand, Schedule};
-use crate::tensor::{DType, Layout};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
     if !schedule.half_precision {

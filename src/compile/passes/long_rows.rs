@@ -2,9 +2,7 @@
 //!
 //! As reductions and maps, a row spreads over as many workgroups and bindings as it needs.
 
-use crate::error::Result;
-use crate::ir::{Normalizer, Value};
-use crate::kernels::{Capabilities, Op, Schedule, expand, normalize};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
     schedule.rebuild(|schedule, _, node| match node.op {

@@ -11,6 +11,7 @@ mod norms;
 mod pattern;
 mod plain_inputs;
 mod precompute;
+mod prelude;
 mod prologues;
 mod prune;
 mod results;

@@ -1,10 +1,6 @@
 //! Recovers layer norm and RMS norm from the means, squares and roots that exporters spell them as.
 
-use super::pattern::{Arg, applied, arguments, same, whole, with_number};
-use crate::error::Result;
-use crate::ir::{Function, Normalizer, Reduction};
-use crate::kernels::{Capabilities, Node, Op, Operand, Schedule};
-use crate::tensor::Layout;
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     for id in 0..schedule.nodes.len() {

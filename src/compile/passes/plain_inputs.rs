@@ -1,7 +1,6 @@
 //! Copies each input that is a view or is packed, for a kernel that has no loaders for those.
 
-use crate::error::Result;
-use crate::kernels::{Capabilities, Dtypes, Node, Schedule};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     let is_plain = |node: &Node| node.dtypes() == Some(Dtypes::Declared);

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use super::fold::SMALL;
-use crate::error::Result;
-use crate::kernels::{Capabilities, Derived, Node, Op, Operand, Schedule};
-use crate::tensor::{Layout, WeightKey};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     // Whatever is made of constants has a recipe, and what is worth making a weight has it as its key.

@@ -2,11 +2,7 @@
 //!
 //! Each matmul reads the whole row anyway, so the norm then costs no dispatch.
 
-use super::pattern::{Arg, arguments, channels, whole};
-use crate::error::Result;
-use crate::ir::{Function, Normalizer};
-use crate::kernels::{Capabilities, Gemm, Node, Op, Operand, Schedule};
-use crate::tensor::{DType, Layout};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     let fused: Vec<Option<Node>> = schedule.nodes.iter().map(|node| with_norm(schedule, node)).collect();

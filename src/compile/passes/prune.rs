@@ -1,6 +1,6 @@
 //! Removes the nodes that no result depends on.
 
-use crate::kernels::Schedule;
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule) {
     let live = schedule.needed_by(schedule.results().map(|result| result.node));

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::error::Result;
-use crate::kernels::{Capabilities, Schedule};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     let mut taken = HashSet::new();

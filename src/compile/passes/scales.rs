@@ -1,10 +1,6 @@
 //! Folds a constant scale for each channel, such as a batch norm's, into the weight before it.
 
-use super::pattern::{Arg, applied, channels};
-use crate::error::Result;
-use crate::ir::{Argument, Function, NodeId, Origin};
-use crate::kernels::{Capabilities, Node, Op, Operand, Schedule};
-use crate::tensor::DType;
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     // A scaled weight may leave the range of an f16.
@@ -21,7 +17,7 @@ pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     Ok(())
 }
 
-/// Which input of the multiplying map leads to the product, and which of the map that adds a bias, if any.
+/// Which input of the multiplying map leads to the matmul, and which of the map that adds a bias, if any.
 #[derive(Clone, Copy)]
 struct Scaling {
     along: usize,

@@ -3,11 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::pattern::{Arg, arguments, channels};
-use crate::error::Result;
-use crate::ir::{Argument, Concat, Function, NodeId, Origin};
-use crate::kernels::{Capabilities, Expr, Gemm, Node, Op, Operand, Schedule, Term};
-use crate::tensor::Layout;
+use super::prelude::*;
 
 /// A matmul, as far as the end of its bias.
 #[derive(Clone)]

@@ -3,9 +3,7 @@
 //! That takes a look at the weights, which may have to wait for them. So a session asks for the [`candidates`]
 //! and has them [rewritten](rewrite), before the other passes run.
 
-use crate::ir::NodeId;
-use crate::kernels::{Capabilities, FEW_ROWS, Node, Op, Operand, Schedule};
-use crate::tensor::{Constant, SparseMatrix};
+use super::prelude::*;
 
 // Picoseconds on an H100, which has this many compute units.
 const UNITS: f64 = 128.0;

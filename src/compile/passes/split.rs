@@ -5,10 +5,7 @@
 
 use std::ops::Range;
 
-use crate::error::Result;
-use crate::ir::{Argument, Concat, NodeId, Port};
-use crate::kernels::{Assignment, Axis, Capabilities, Cut, Node, Op, Operand, Schedule, Storage};
-use crate::tensor::{Layout, pieces};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
     let oversized = |port: &Port| port.shape.iter().product::<usize>() > capabilities.binding_elements(port.dtype);

@@ -1,8 +1,6 @@
 //! Runs in f32 the kernels that have no f64 form: those that multiply and accumulate.
 
-use crate::error::Result;
-use crate::kernels::{Capabilities, Dtypes, Node, Op, Operand, Schedule};
-use crate::tensor::{DType, Layout};
+use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     if schedule.nodes.iter().all(|node| node.dtype != DType::F64) {

@@ -43,7 +43,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// It reads as a dense tensor. A product by it is sparse where that is faster, as for any weight.
+    /// It reads as a dense tensor. A matmul by it is sparse where that is faster, as for any weight.
     pub fn sparse(&mut self, tensor: &proto::SparseTensor) -> Outcome<Constant> {
         let (Some(values), Some(indices)) = (&tensor.values, &tensor.indices) else {
             return invalid("it lacks its values or its indices");

@@ -11,7 +11,7 @@ pub(crate) struct Windows {
     /// `[batch, positions.., channels]`.
     pub image: BufferView,
     /// The channels in one group.
-    pub depth: usize,
+    pub group_channels: usize,
     axes: Vec<WindowAxis>,
     /// The batch, then the windows on each axis.
     counts: Vec<usize>,
@@ -20,7 +20,7 @@ pub(crate) struct Windows {
 impl Windows {
     pub fn new(site: &Site, axes: &[WindowAxis], groups: usize) -> Self {
         let (image, counts) = (site.input(0), site.node.shape[..=axes.len()].to_vec());
-        Self { depth: image.layout.shape[axes.len() + 1] / groups, image, axes: axes.to_vec(), counts }
+        Self { group_channels: image.layout.shape[axes.len() + 1] / groups, image, axes: axes.to_vec(), counts }
     }
 
     pub fn count(&self) -> usize {
@@ -38,14 +38,14 @@ impl Windows {
 
     pub fn has_vectors(&self, width: usize) -> bool {
         let (pixels, _) = self.image.layout.split_at(self.counts.len());
-        self.channels().1 == 1 && self.depth.is_multiple_of(width) && pixels.is_aligned(width)
+        self.channels().1 == 1 && self.group_channels.is_multiple_of(width) && pixels.is_aligned(width)
     }
 
     pub fn pass_to(&self, launch: &mut Launch) {
         let (image, reciprocal) = (&self.image.layout, |n: usize| (1.0 / n as f32).to_bits() as usize);
         launch.define("axes", self.axes.len());
-        launch.uniform("depth", self.depth);
-        launch.uniform("per_depth", reciprocal(self.depth));
+        launch.uniform("group_channels", self.group_channels);
+        launch.uniform("per_group_channels", reciprocal(self.group_channels));
         launch.uniform("image_start", image.offset);
         launch.stride("image_step", image.strides[0]);
         for (inner, (index, along)) in self.axes.iter().enumerate().rev().enumerate() {

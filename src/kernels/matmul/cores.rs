@@ -21,7 +21,7 @@ pub(super) struct Teams {
     pub rows: usize,
     pub count: usize,
     pub members: usize,
-    /// The fours of k that a member takes in one turn.
+    /// The fours of k that a member takes on one trip.
     pub quads: usize,
 }
 
@@ -61,7 +61,7 @@ pub(super) fn tiled(b_along_k: bool, capabilities: &Capabilities) -> Vec<Core> {
     }
     let mut tiles = vec![tile([32, 64, 16], (1, 1), (134.0, 0.31, 4)), tile([64, 64, 16], (2, 1), (161.0, 0.17, 3))];
     if capabilities.many_registers {
-        // Which way round is faster depends on how the right side lies, by 5 to 15%.
+        // Which way round is faster depends on how the right operand lies, by 5 to 15%.
         tiles.push(tile([128, 128, 8], if b_along_k { (2, 4) } else { (4, 2) }, (181.0, 0.56, 2)));
         tiles.extend((!b_along_k).then_some(tile([64, 64, 8], (2, 2), (168.0, 0.53, 6))));
     }
@@ -120,9 +120,7 @@ impl Core {
                 launch.define("subgroups_across", parts.1);
                 // The longest tiles leave room for only a narrow strip.
                 launch.define("strip", if (rows + columns) * k >= 256 * 64 { 1 } else { 2 });
-                // A branch around each part, even one that is always taken, keeps NVIDIA's compiler from mixing them. That
-                // gains 7 to 14%, and loses as much on the largest tiles.
-                launch.define("is_fenced", rows * columns < 128 * 128);
+                launch.define("is_small", rows * columns < 128 * 128);
                 cooperative::pass_to(launch, matrices, parts.0 * parts.1);
             }
         }

@@ -33,7 +33,7 @@ pub(in crate::kernels) struct GemmOperand {
 impl BatchedGemm {
     pub fn new(a: BufferView, b: BufferView) -> Self {
         let (mut a, mut b) = (GemmOperand::new(a, 0), GemmOperand::new(b, 1));
-        // A batch that shares its right side is one product with more rows.
+        // A batch that shares its right operand is one matmul with more rows.
         let rows = a.view.layout.split_at(a.view.layout.rank() - 1).0.merged();
         if b.batch.distinct_len() == 1 && rows.rank() == 1 {
             (a.size, a.outer_stride) = (rows.shape[0], rows.strides[0]);
@@ -50,7 +50,7 @@ impl BatchedGemm {
         let (b, image) = (GemmOperand::new(weight, 1), windows.image.clone());
         let (groups, (_, channel_stride)) = (b.batch.len(), windows.channels());
         let a = GemmOperand {
-            batch: Layout::from_axes([(groups, windows.depth as isize * channel_stride)], 0),
+            batch: Layout::from_axes([(groups, windows.group_channels as isize * channel_stride)], 0),
             view: image,
             size: windows.count(),
             outer_stride: 0,
@@ -71,7 +71,7 @@ impl BatchedGemm {
         Self { k: a.k, a, b, batch_step }
     }
 
-    /// Whether one side is f16, and the other is too or is a packed weight.
+    /// Whether one operand is f16, and the other is too or is a packed weight.
     pub fn is_half(&self) -> bool {
         let operands = [&self.a.view, &self.b.view];
         operands.iter().any(|operand| operand.dtype() == DType::F16)

@@ -169,7 +169,7 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     launch
 }
 
-/// Gives the shader a side's `fetch_` function, with the widest loads that its layout allows.
+/// Gives the shader an operand's `fetch_` function, with the widest loads that its layout allows.
 fn load(launch: &mut Launch, name: &'static str, operand: &GemmOperand, along_k: bool, core: &Core, tile: usize) {
     let takes_wide_loads = match core {
         Core::Cooperative(..) => true,

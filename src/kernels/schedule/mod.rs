@@ -39,7 +39,7 @@ pub(crate) struct Schedule {
     pub outputs: Vec<Output>,
     pub assignments: Vec<Assignment>,
     pub labels: Labels,
-    /// Whether products of f32 may be done on f16.
+    /// Whether matmuls of f32 may be done on f16.
     pub half_precision: bool,
 }
 

@@ -55,7 +55,7 @@ pub struct DispatchProfile {
     pub flops: u64,
     /// What it must read and write, with each element counted once.
     pub bytes: u64,
-    /// Whether it is a product of f16, which has a peak of its own.
+    /// Whether it is a matmul of f16, which has a peak of its own.
     pub(super) is_half: bool,
 }
 

@@ -26,9 +26,7 @@ pub use info::{AdapterInfo, AdapterKind};
 pub use options::GpuOptions;
 pub(crate) use pipeline::{BindGroup, Pipeline};
 pub(crate) use record::{Arrival, Fence};
-#[cfg(feature = "llm")]
-pub(crate) use submit::Awaited;
-pub(crate) use submit::{Command, Recording};
+pub(crate) use submit::{Awaited, Command, Recording};
 pub(crate) use textures::Conversion;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use tuning::SORT_OF_DEVICE;
@@ -117,12 +115,12 @@ impl Gpu {
         self.capabilities().clone()
     }
 
-    #[cfg(not(target_family = "wasm"))]
     /// The most bytes in one buffer binding. A larger tensor is split over several, which takes more dispatches.
     pub fn binding_bytes(&self) -> u64 {
         self.capabilities().binding_bytes
     }
 
+    #[cfg(not(target_family = "wasm"))]
     pub(crate) fn findings(&self) -> MutexGuard<'_, tuning::Findings> {
         lock(&self.0.findings)
     }

@@ -101,7 +101,7 @@ impl State {
         for bytes in transfer.buffer_bytes() {
             readbacks.push(gpu.allocate(bytes, Purpose::Readback).await?);
         }
-        // All pieces are read in one turn, so that they are of one moment.
+        // All pieces are read under one lock, so that they are of one moment.
         let reads = buffers.iter().zip(&readbacks).zip(transfer.data_bytes()).map(|((from, to), len)| (from, to, len));
         let (recording, mut arriving) = (
             Recording { reads: reads.collect(), turn: Some(self.turn()), ..Recording::default() },

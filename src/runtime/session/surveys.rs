@@ -24,7 +24,7 @@ pub(super) enum Survey {
 pub(super) struct Surveys(HashMap<WeightKey, Weak<Survey>>);
 
 impl Surveys {
-    /// Makes each product sparse that gains by it, and gives what its plan should hold.
+    /// Makes each matmul sparse that gains by it, and gives what its plan should hold.
     pub async fn apply(&mut self, schedule: &mut Schedule, capabilities: &Capabilities) -> Result<Vec<Arc<Survey>>> {
         self.0.retain(|_, survey| survey.strong_count() > 0);
         let (mut held, mut found) = (Vec::new(), Vec::new());

@@ -32,7 +32,7 @@ pub struct Tuning {
     pub file: Option<PathBuf>,
 }
 
-/// A product, a convolution or an attention of one size, or else the device as a whole.
+/// A matmul, a convolution or an attention of one size, or else the device as a whole.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TunedProblem {
@@ -50,7 +50,7 @@ pub struct TunedProblem {
 type Times = BTreeMap<String, (String, u64)>;
 
 impl Session {
-    /// Times other tiles for each product, convolution and attention of this run, and keeps the fastest. All
+    /// Times other tiles for each matmul, convolution and attention of this run, and keeps the fastest. All
     /// sessions of the device use those in the plans that they make from then on, for sizes like these.
     ///
     /// It takes from seconds to minutes, and needs the `timestamps` feature of [`AdapterInfo`](crate::AdapterInfo).
@@ -145,7 +145,7 @@ impl Gpu {
     }
 }
 
-/// Products and attention of the sizes at which the sort of device changes the tile.
+/// Matmuls and attention of the sizes at which the sort of device changes the tile.
 fn assortment() -> Graph {
     let g = Graph::new();
     let (one, mut random) = (g.input("one", DType::F32, []), g.random(0));
@@ -170,7 +170,7 @@ impl Runner for Timer {
     async fn run(&mut self, run: Run<'_>, receive: impl FnMut(usize, &[u8])) -> Result<Option<Duration>> {
         let Run { gpu, plan, mut recording, .. } = run;
         gpu.submit(Recording { writes: take(&mut recording.writes), ..Recording::default() }, |_, _| {}).await?;
-        // A pass costs more than a dispatch, so the sum of the splits of k shares one with its product.
+        // A pass costs more than a dispatch, so the sum of the splits of k shares one with its matmul.
         let passes = || plan.dispatches.chunk_by(|a, b| a.job == b.job && a.work + b.work < MOST_WORK / 2);
         let mut commands = take(&mut recording.commands);
         let mut rest = &mut commands[..];

@@ -5,9 +5,9 @@ use crate::Attention;
 use crate::DType::{self, Bool, F16, F32};
 use crate::tests::harness::{Case, case, random};
 
-/// `[batch, heads, shared heads, queries, keys, depth, depth of the values]`.
-fn plain(dtype: DType, sizes @ [batch, heads, shared, m, n, depth, width]: [usize; 7], causal: bool) -> Case {
-    let arguments = [[batch, heads, m, depth], [batch, shared, n, depth], [batch, shared, n, width]]
+/// `[batch, heads, kv_heads, queries, keys, head_dim, head_dim of the values]`.
+fn plain(dtype: DType, sizes @ [batch, heads, kv_heads, m, n, head_dim, width]: [usize; 7], causal: bool) -> Case {
+    let arguments = [[batch, heads, m, head_dim], [batch, kv_heads, n, head_dim], [batch, kv_heads, n, width]]
         .map(|shape| random(dtype, shape));
     case(format!("attention {dtype} {sizes:?}, causal: {causal}"), arguments, move |x| {
         x[0].attention(x[1], x[2], &Attention::default().causal(causal))

@@ -78,8 +78,8 @@ pub(in crate::tests) fn decoding() -> Vec<Case> {
         case("a norm, mixed with its neighbours", [floats([5, 24]), floats([1, 24])], |x| {
             mixed(x[0].rms_norm(1e-5), x[1])
         }),
-        stored("a product", [9, 8], 0, factors(1, 20, 8), |[x, w]| x.matmul(w.transpose(0, 1))),
-        stored("a split product", [12, 7], 0, factors(6, 2000, 7), |[x, w]| x.matmul(w.transpose(0, 1))),
+        stored("a matmul", [9, 8], 0, factors(1, 20, 8), |[x, w]| x.matmul(w.transpose(0, 1))),
+        stored("a split matmul", [12, 7], 0, factors(6, 2000, 7), |[x, w]| x.matmul(w.transpose(0, 1))),
         stored("columns", [5, 16], 1, factors(5, 20, 8), |[x, w]| x.matmul(w.transpose(0, 1)) + 1.0),
         stored("a gate", [9, 8], 0, factors(2, 20, 16), |[x, w]| gated(x.matmul(w.transpose(0, 1)))),
         stored("a transpose", [12, 5], 0, factors(5, 20, 8), |[x, w]| {

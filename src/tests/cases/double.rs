@@ -90,7 +90,7 @@ pub(in crate::tests) fn double() -> Vec<Case> {
         Case::with_outputs("f64 functions", [random(F64, [200]).between(-6.0, 6.0)], |g, x| {
             vec![g.concat(0, OF_FLOATS[5..].iter().step_by(5).map(|(_, function)| function(x[0])))]
         }),
-        Case::with_outputs("f64 products", [random(F64, [1, 4, 9, 8]), random(F64, [8, 9]).weight()], |_, x| {
+        Case::with_outputs("f64 matmuls", [random(F64, [1, 4, 9, 8]), random(F64, [8, 9]).weight()], |_, x| {
             let product = x[0].matmul(x[1]);
             let depthwise = x[0].conv(x[1].slice(0, ..4).reshape([4, 1, 3, 3]), &Window::default());
             vec![x[0].attention(x[0], x[0], &Attention::default().mask(product)), product, depthwise, x[0].rfft(-1)]

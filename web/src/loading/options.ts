@@ -34,6 +34,6 @@ export interface FetchOptions {
 }
 
 export interface LoadOptions extends FetchOptions {
-  /** "f16" stores both sides of products and convolutions as f16. Results then keep about three digits. */
+  /** "f16" stores both operands of matmuls and convolutions as f16. Results then keep about three digits. */
   precision?: "f32" | "f16";
 }

@@ -95,7 +95,7 @@ impl<'g> Call<'g> {
                 Vec::new()
             }
             "random" => {
-                let stream = g.random(self.side()?);
+                let stream = g.random(self.operand()?);
                 self.streams.push(stream);
                 Vec::new()
             }
@@ -160,29 +160,29 @@ impl<'g> Call<'g> {
             "softplus" => x.softplus(),
             "sqrt" => x.sqrt(),
             "tanh" => x.tanh(),
-            "add" => x + c.side()?,
-            "sub" => x - c.side()?,
-            "mul" => x * c.side()?,
-            "div" => x / c.side()?,
-            "rem" => x % c.side()?,
-            "and" => x & c.side()?,
-            "or" => x | c.side()?,
-            "xor" => x ^ c.side()?,
-            "shl" => x << c.side()?,
-            "shr" => x >> c.side()?,
-            "pow" => x.pow(c.side()?),
-            "minimum" => x.minimum(c.side()?),
-            "maximum" => x.maximum(c.side()?),
-            "equal" => x.equal(c.side()?),
-            "notEqual" => x.not_equal(c.side()?),
-            "less" => x.less(c.side()?),
-            "lessEqual" => x.less_equal(c.side()?),
-            "greater" => x.greater(c.side()?),
-            "greaterEqual" => x.greater_equal(c.side()?),
+            "add" => x + c.operand()?,
+            "sub" => x - c.operand()?,
+            "mul" => x * c.operand()?,
+            "div" => x / c.operand()?,
+            "rem" => x % c.operand()?,
+            "and" => x & c.operand()?,
+            "or" => x | c.operand()?,
+            "xor" => x ^ c.operand()?,
+            "shl" => x << c.operand()?,
+            "shr" => x >> c.operand()?,
+            "pow" => x.pow(c.operand()?),
+            "minimum" => x.minimum(c.operand()?),
+            "maximum" => x.maximum(c.operand()?),
+            "equal" => x.equal(c.operand()?),
+            "notEqual" => x.not_equal(c.operand()?),
+            "less" => x.less(c.operand()?),
+            "lessEqual" => x.less_equal(c.operand()?),
+            "greater" => x.greater(c.operand()?),
+            "greaterEqual" => x.greater_equal(c.operand()?),
             "leakyRelu" => x.leaky_relu(c.float()?),
             "elu" => x.elu(c.float()?),
-            "clamp" => x.clamp(c.side()?, c.side()?),
-            "select" => x.select(c.side()?, c.side()?),
+            "clamp" => x.clamp(c.operand()?, c.operand()?),
+            "select" => x.select(c.operand()?, c.operand()?),
             "cast" => x.cast(c.dtype()?),
             "sum" => x.sum(c.axes()?),
             "product" => x.product(c.axes()?),
@@ -265,7 +265,7 @@ impl<'g> Call<'g> {
     }
 
     /// A whole number fits any dtype, and another only a float.
-    fn side(&mut self) -> Result<ValueOrNumber<'g>> {
+    fn operand(&mut self) -> Result<ValueOrNumber<'g>> {
         self.take("a value or a number", |call, argument| {
             let number = whole::<i64>(argument).map(Into::into).or(argument.as_f64().map(Into::into));
             number.or(argument.as_bool().map(Into::into)).or_else(|| call.known(argument).map(Into::into))

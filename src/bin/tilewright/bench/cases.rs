@@ -102,7 +102,7 @@ fn rows(shape: [usize; 2], device: OnDevice, host: OnHost, amount: Amount) -> Re
     Ok(Work { graph, input: normal(&shape, 1)?, amount, error: Box::new(error), tolerance: 2e-5 })
 }
 
-/// The right side is a weight.
+/// The right operand is a weight.
 fn matmul(dtype: DType, [m, k, n]: [usize; 3], amount: Amount) -> Result<Work> {
     let (graph, weight) = (Graph::new(), normal(&[k, n], 2)?.cast(dtype));
     graph.output("y", graph.input("x", dtype, [m, k]).matmul(graph.constant(&weight)));
@@ -140,7 +140,7 @@ fn conv(dtype: DType, [batch, channels, side, taps]: [usize; 4]) -> Result<Work>
     let (shape, window) = ([batch, side, side, channels], Window::default().padding([taps / 2]));
     let image = graph.input("x", dtype, shape).permute([0, 3, 1, 2]);
     graph.output("y", image.conv(graph.constant(&weight), &window).permute([0, 2, 3, 1]));
-    // As for a product: a random mix of each pixel's results is the convolution with that mix of filters.
+    // As for a matmul: a random mix of each pixel's results is the convolution with that mix of filters.
     let error = move |x: &Tensor, y: &Tensor| {
         let (x, weight, probe) = (floats(x)?, floats(&weight)?, floats(&normal(&[channels], 3)?)?);
         let mix = |tap: usize, channel: usize| {
@@ -163,7 +163,7 @@ fn conv(dtype: DType, [batch, channels, side, taps]: [usize; 4]) -> Result<Work>
 }
 
 /// One tensor is the queries, keys and values, as for the peer.
-fn attention(dtype: DType, shape @ [batch, heads, length, depth]: [usize; 4]) -> Result<Work> {
+fn attention(dtype: DType, shape @ [batch, heads, length, head_dim]: [usize; 4]) -> Result<Work> {
     /// A prime, so that the rows which are checked fall on every place in a tile.
     const ROWS_APART: usize = 61;
     let graph = Graph::new();
@@ -172,18 +172,16 @@ fn attention(dtype: DType, shape @ [batch, heads, length, depth]: [usize; 4]) ->
     let error = move |x: &Tensor, y: &Tensor| {
         let (x, y, mut got, mut expected) = (floats(x)?, floats(y)?, Vec::new(), Vec::new());
         for row in (0..batch * heads * length).step_by(ROWS_APART) {
-            let head = || x[row / length * length * depth..].chunks(depth).take(length);
-            let weights =
-                softmax(&head().map(|key| dot(key, &x[row * depth..]) / (depth as f64).sqrt()).collect::<Vec<_>>());
-            expected.extend(
-                (0..depth)
-                    .map(|column| head().zip(&weights).map(|(value, weight)| value[column] * weight).sum::<f64>()),
-            );
-            got.extend(&y[row * depth..][..depth]);
+            let head = || x[row / length * length * head_dim..].chunks(head_dim).take(length);
+            let (query, scale) = (&x[row * head_dim..], (head_dim as f64).sqrt());
+            let weights = softmax(&head().map(|key| dot(key, query) / scale).collect::<Vec<_>>());
+            let mean = |column: usize| head().zip(&weights).map(|(value, weight)| value[column] * weight).sum::<f64>();
+            expected.extend((0..head_dim).map(mean));
+            got.extend(&y[row * head_dim..][..head_dim]);
         }
         Ok(relative_error(&got, &expected))
     };
-    let amount = Amount::Flops(4.0 * (batch * heads * length * depth) as f64 * length as f64);
+    let amount = Amount::Flops(4.0 * (batch * heads * length * head_dim) as f64 * length as f64);
     let input = normal(&shape, 1)?.cast(dtype);
     Ok(Work { graph, input, amount, error: Box::new(error), tolerance: 2.0 * tolerance(dtype) })
 }

@@ -70,7 +70,7 @@ pub(super) fn run(
     Ok(writeln!(out, "  peak device memory   {}", HumanBytes(peak))?)
 }
 
-/// A prefill and a decode share no product or attention kernel, so each checks the other.
+/// A prefill and a decode share no matmul or attention kernel, so each checks the other.
 fn check(model: &mut LanguageModel, prompt: &[u32]) -> Result {
     let mut logits = |text: &[u32], last| floats(&model.logits(text, last)?);
     let count = prompt.len().min(8);

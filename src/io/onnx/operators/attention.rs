@@ -1,9 +1,6 @@
 //! ONNX's own attention and rotary embedding, and the parts that other domains' share with them.
 
-use super::{Operator, many, one};
-use crate::io::onnx::call::{Call, dims, signed, size};
-use crate::io::onnx::fault::{Outcome, invalid};
-use crate::ir::{Attention, Value};
+use super::prelude::*;
 use crate::tensor::DType::{Bool, I32};
 
 pub(super) const TABLE: &[Operator] = &[
@@ -17,12 +14,13 @@ pub(super) const TABLE: &[Operator] = &[
         let positions = c.optional(3)?;
         let angles = [cosines, sines].map(|table| positions.map_or(table, |positions| table.gather(0, positions)));
         let heads = by_head(c, x, "num_heads")?;
-        let depth = Some(size(c.int("rotary_embedding_dim", 0)?)?).filter(|&depth| depth > 0).unwrap_or(heads.dim(-1));
-        Ok(as_given(x, rotate(heads, angles, depth, c.flag("interleaved")?)))
+        let head_dim =
+            Some(size(c.int("rotary_embedding_dim", 0)?)?).filter(|&head_dim| head_dim > 0).unwrap_or(heads.dim(-1));
+        Ok(as_given(x, rotate(heads, angles, head_dim, c.flag("interleaved")?)))
     }),
 ];
 
-/// From `[batch, length, heads * depth]` to `[batch, heads, length, depth]`.
+/// From `[batch, length, heads * head_dim]` to `[batch, heads, length, head_dim]`.
 pub(super) fn split_heads(x: Value<'_>, heads: usize) -> Outcome<Value<'_>> {
     let [batch, length, width] = dims(x)?;
     Ok(x.reshape([batch, length, heads, width / heads.max(1)]).transpose(1, 2))

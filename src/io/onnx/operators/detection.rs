@@ -1,10 +1,7 @@
 //! What object detectors do after their network.
 
 use super::indexing::where_true;
-use super::{Operator, one};
-use crate::io::onnx::call::{Call, dims, size};
-use crate::io::onnx::fault::{Outcome, invalid};
-use crate::ir::Value;
+use super::prelude::*;
 use crate::tensor::DType::{F32, I32, I64};
 
 pub(super) const TABLE: &[Operator] = &[

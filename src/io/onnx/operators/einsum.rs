@@ -1,11 +1,7 @@
-//! Einsum, as views, sums and matrix products.
+//! Einsum, as views, sums and matmuls.
 
 use super::layers::matmul;
-use super::{Operator, one};
-use crate::io::onnx::call::Call;
-use crate::io::onnx::fault::{Outcome, invalid};
-use crate::ir::Value;
-use crate::ir::View;
+use super::prelude::*;
 
 pub(super) const TABLE: &[Operator] = &[one("Einsum", "equation", einsum)];
 
@@ -64,7 +60,7 @@ fn einsum<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     for (index, term) in terms.iter().enumerate() {
         let kept: Vec<Label> =
             terms[index + 1..].iter().flat_map(|term| &term.labels).chain(&result).copied().collect();
-        // An axis of size 1 broadcasts, so the other side sums its own alone.
+        // An axis of size 1 broadcasts, so the other operand sums its own alone.
         let meeting = |other: &Term| {
             let is_wide = |label: &&Label| other.sizes(&[**label]) != [1];
             Vec::from_iter(other.labels.iter().filter(is_wide).chain(&kept).copied())

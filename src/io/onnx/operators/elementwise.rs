@@ -2,11 +2,8 @@
 
 use std::f32::consts::LN_2;
 
-use super::{Operator, binary, fold, one, unary};
-use crate::io::onnx::call::Call;
-use crate::io::onnx::fault::{Outcome, invalid, unsupported};
-use crate::ir::Value;
-use crate::tensor::DType::{self, Bool, F32, F64, I8, I32, I64, U8, U32};
+use super::prelude::*;
+use crate::tensor::DType::{Bool, F32, F64, I8, I32, I64, U8, U32};
 
 pub(super) const TABLE: &[Operator] = &[
     unary("Abs", |x| x.abs()),

@@ -1,9 +1,6 @@
 //! Operators whose positions are data.
 
-use super::{Operator, many, one};
-use crate::io::onnx::call::{Call, axis, shape_of, size};
-use crate::io::onnx::fault::{Outcome, invalid, unsupported};
-use crate::ir::{Function, Value};
+use super::prelude::*;
 use crate::tensor::DType::{Bool, I32, I64};
 
 pub(super) const TABLE: &[Operator] = &[

@@ -1,11 +1,8 @@
-//! Matrix products and norms.
+//! Matmuls and norms.
 
+use super::prelude::*;
 use super::reductions::keeping;
 use super::shapes::flatten;
-use super::{Operator, binary, many, one};
-use crate::io::onnx::call::{Call, dims, set_of_axes, shape_of};
-use crate::io::onnx::fault::{Outcome, unsupported};
-use crate::ir::{Value, Window};
 use crate::tensor::DType::{F32, I64};
 
 const EPSILON: f32 = 1e-5;
@@ -53,7 +50,7 @@ pub(super) const TABLE: &[Operator] = &[
     one("LRN", "alpha beta bias size", local_response_norm).in_f32(),
 ];
 
-/// The product kernel has no i64, which models use only for a few indices.
+/// The matmul kernel has no i64, which models use only for a few indices.
 pub(super) fn matmul<'g>(a: Value<'g>, b: Value<'g>) -> Value<'g> {
     match (a.dtype(), a.rank(), b.rank()) {
         (I64, _, 1) => (a * b).sum(-1),

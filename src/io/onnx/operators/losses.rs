@@ -1,9 +1,6 @@
 //! Losses.
 
-use super::{Operator, many, one};
-use crate::io::onnx::call::Call;
-use crate::io::onnx::fault::Outcome;
-use crate::ir::Value;
+use super::prelude::*;
 
 pub(super) const TABLE: &[Operator] = &[
     one("NegativeLogLikelihoodLoss", "ignore_index reduction", |c| likelihood_loss(c, c.x()?)).in_f32(),

@@ -7,6 +7,7 @@ mod elementwise;
 mod indexing;
 mod layers;
 mod losses;
+mod prelude;
 mod quantized;
 mod random;
 mod recurrent;

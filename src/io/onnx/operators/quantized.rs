@@ -1,15 +1,11 @@
-//! Quantised operators. Their products are exact, in i32.
+//! Quantised operators. Their matmuls are exact, in i32.
 
 use super::layers::gemm;
+use super::prelude::*;
 use super::reductions::{mean, over_positions};
 use super::shapes::flatten;
 use super::windows::{CONV, average_pool, conv, with_bias};
-use super::{Operator, many, one};
-use crate::io::onnx::call::{Call, axis, signed, size, sizes};
-use crate::io::onnx::fault::{Outcome, invalid, unsupported};
-use crate::ir::Value;
-use crate::tensor::DType::{self, F32, I8, I32, U8};
-use crate::tensor::{Scalar, checked_len};
+use crate::tensor::DType::{F32, I8, I32, U8};
 
 /// The compiler's own: from the bytes of a weight of 4-bit integers to that weight in 8 bits.
 pub(in crate::io::onnx) const WIDEN_NIBBLES: &str = "widen nibbles";
@@ -157,7 +153,7 @@ pub(super) fn as_quantized(x: Value<'_>) -> Value<'_> {
     dequantize((steps, scale, Some(zero)))
 }
 
-/// The right side, which is the weight, is read as it is stored, and its zero is taken off afterwards.
+/// The right operand, which is the weight, is read as it is stored, and its zero is taken off afterwards.
 fn product<'g>(c: &Call<'_, 'g>, (a, a_zero): Shifted<'g>, (b, b_zero): Shifted<'g>) -> Outcome<Value<'g>> {
     let a = centred((a, a_zero.map(|zero| by_row(zero))));
     let is_zero = |zero| Outcome::Ok(c.known(zero)?.is_some_and(|zero| zero.scalars().all(|x| x == Scalar::Int(0))));
@@ -168,7 +164,7 @@ fn product<'g>(c: &Call<'_, 'g>, (a, a_zero): Shifted<'g>, (b, b_zero): Shifted<
     })
 }
 
-/// A left side's scale or zero: one number, or one for each row.
+/// A left operand's scale or zero: one number, or one for each row.
 fn by_row(factor: Value<'_>) -> Value<'_> {
     match factor.shape()[..] {
         [1] => factor.reshape([]),
@@ -215,7 +211,7 @@ fn bits(c: &Call<'_, '_>) -> Outcome<usize> {
     }
 }
 
-/// The weight is widened once, to the dtype of the other side.
+/// The weight is widened once, to the dtype of the other operand.
 fn matmul_n_bits<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let ([x, packed, scales], bits) = (c.first()?, bits(c)?);
     let (k, n, block) = (c.count("K")?, c.count("N")?, c.count("block_size")?);

@@ -1,11 +1,8 @@
 //! Random numbers. A session draws new ones on each run, and every session draws the same.
 
-use super::{Operator, many, one};
-use crate::io::onnx::call::{Call, dims, size, sizes};
-use crate::io::onnx::fault::Outcome;
-use crate::ir::Value;
+use super::prelude::*;
 use crate::ops::Random;
-use crate::tensor::DType::{self, Bool, F32, I32};
+use crate::tensor::DType::{Bool, F32, I32};
 
 pub(super) const TABLE: &[Operator] = &[
     one("RandomUniform", "dtype high low seed shape", |c| between(c, &written_shape(c)?, F32)),

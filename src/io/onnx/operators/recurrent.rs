@@ -1,12 +1,8 @@
 //! RNN, GRU and LSTM.
 
+use super::prelude::*;
 use super::quantized::{as_quantized, dequantize};
-use super::{Operator, many};
-use crate::io::onnx::call::{Call, dims};
-use crate::io::onnx::fault::{Outcome, invalid, unsupported};
-use crate::ir::Value;
 use crate::ops::{Activation, Cell};
-use crate::tensor::DType;
 
 pub(super) const TABLE: &[Operator] = &[
     many("RNN", "activation_alpha activation_beta activations clip direction hidden_size layout", |c| {

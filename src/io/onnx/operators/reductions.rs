@@ -1,10 +1,7 @@
 //! Reductions, running totals and softmax.
 
+use super::prelude::*;
 use super::shapes::flatten;
-use super::{Operator, one};
-use crate::io::onnx::call::{Call, axis, set_of_axes, shape_of};
-use crate::io::onnx::fault::Outcome;
-use crate::ir::{Reduction, Value};
 use crate::tensor::DType::{F32, I32, I64};
 
 const REDUCE: &str = "axes keepdims noop_with_empty_axes";

@@ -1,11 +1,7 @@
 //! Resizing and sampling.
 
-use super::{Operator, one};
-use crate::io::onnx::call::{Call, axes, size, sizes};
-use crate::io::onnx::fault::{Outcome, invalid};
-use crate::ir::Value;
+use super::prelude::*;
 use crate::ops::{Border, Filter, Interpolation};
-use crate::tensor::{DType, Scalar};
 
 pub(super) const TABLE: &[Operator] = &[
     one(

@@ -1,11 +1,7 @@
 //! Sequences and optionals, which exist only while a graph is built.
 
+use super::prelude::*;
 use super::shapes::pieces;
-use super::{Operator, any, one};
-use crate::io::onnx::call::{Call, Held, signed, size, sizes};
-use crate::io::onnx::fault::{Outcome, invalid, unsupported};
-use crate::ir::Value;
-use crate::tensor::DType;
 
 /// The compiler's own: stacks what a loop collected, or gives its second input if that is nothing.
 pub(in crate::io::onnx) const STACK_TRIPS: &str = "stack trips";

@@ -1,11 +1,7 @@
 //! Constants, and the operators that only rearrange.
 
-use super::{Operator, any, many, one};
-use crate::io::onnx::call::{Call, axes, dims, set_of_axes, shape_of, signed, size, sizes};
-use crate::io::onnx::fault::{Outcome, invalid};
-use crate::ir::Value;
+use super::prelude::*;
 use crate::ops::Border;
-use crate::tensor::{DType, Scalar, checked_len};
 
 pub(super) const TABLE: &[Operator] = &[
     one("Constant", "value_float value_floats value_int value_ints", constant),

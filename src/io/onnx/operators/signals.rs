@@ -1,11 +1,7 @@
 //! Spectra, and their windows and filters.
 
-use super::{Operator, one};
-use crate::io::onnx::call::{Call, shape_of, size};
-use crate::io::onnx::fault::{Outcome, invalid};
-use crate::ir::Value;
+use super::prelude::*;
 use crate::ops::{Fourier, Taper, check_table};
-use crate::tensor::{DType, Scalar};
 
 pub(super) const TABLE: &[Operator] = &[
     one("DFT", "axis inverse onesided", spectrum).in_f32(),

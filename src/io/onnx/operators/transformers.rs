@@ -1,12 +1,9 @@
 //! The fused operators that ONNX Runtime's optimisers put into transformers.
 
 use super::attention::{as_given, both, by_head, join_heads, options, rotate, split_heads};
+use super::prelude::*;
 use super::quantized::{dequantize, dequantized_product};
 use super::shapes::pieces;
-use super::{Operator, many, one};
-use crate::io::onnx::call::{Call, dims, signed, size, sizes};
-use crate::io::onnx::fault::{Outcome, invalid, unsupported};
-use crate::ir::Value;
 use crate::ops::Border;
 use crate::tensor::DType::{F32, I32};
 
@@ -85,7 +82,7 @@ fn rotary<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     if c.flag("is_packed_batching")? || c.float("scale", 1.0)? != 1.0 {
         return unsupported("RotaryEmbedding with packed batches or a scale");
     }
-    let depth = Some(size(c.int("rotary_embedding_dim", 0)?)?).filter(|&depth| depth > 0);
+    let head_dim = Some(size(c.int("rotary_embedding_dim", 0)?)?).filter(|&head_dim| head_dim > 0);
     let heads = match c.int("num_heads", 0)? {
         0 if x.rank() == 3 => split_heads(x, x.dim(2) / (2 * cosines.dim(-1)).max(1))?,
         _ => by_head(c, x, "num_heads")?,
@@ -94,7 +91,7 @@ fn rotary<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let positions =
         if positions.rank() < 2 { positions.reshape([1, 1]).cast(I32) + c.g.arange(heads.dim(2)) } else { positions };
     let angles = [cosines, sines].map(|table| table.gather(0, positions));
-    Ok(as_given(x, rotate(heads, angles, depth.unwrap_or(heads.dim(-1)), c.flag("interleaved")?)))
+    Ok(as_given(x, rotate(heads, angles, head_dim.unwrap_or(heads.dim(-1)), c.flag("interleaved")?)))
 }
 
 /// What to add to the scores for padding, which is given as lengths, as ends and starts, or as ones and zeros.
@@ -156,7 +153,7 @@ fn multi_head<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     if c.has(8) || c.has(9) {
         return unsupported("MultiHeadAttention with a shared cache or beams");
     }
-    // Packed inputs are `[batch, length, heads, parts, depth]`.
+    // Packed inputs are `[batch, length, heads, parts, head_dim]`.
     let unpacked = |packed: Value<'g>, part| {
         packed.at(3, part).reshape([packed.dim(0), packed.dim(1), packed.dim(2) * packed.dim(4)])
     };

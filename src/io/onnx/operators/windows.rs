@@ -1,13 +1,8 @@
 //! Convolution and pooling.
 
-use super::{Operator, many, one};
-use crate::io::onnx::call::{Call, dims, shape_of, signed, size, sizes};
-use crate::io::onnx::fault::{Outcome, invalid, unsupported};
-use crate::ir::View;
-use crate::ir::{Value, Window};
+use super::prelude::*;
 use crate::ops::Border;
 use crate::tensor::DType::{I32, I64};
-use crate::tensor::checked_len;
 
 pub(super) const CONV: &str = "auto_pad dilations group kernel_shape pads strides";
 
