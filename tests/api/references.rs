@@ -152,7 +152,8 @@ fn sampling_starts_from_generation_config() {
     }
 }
 
-/// `runs` are the devices, each with whether it uses half precision. With `TILEWRIGHT_ONE_IN`, models take turns at them.
+/// `runs` are the devices, each with whether it uses half precision. With `TILEWRIGHT_ONE_IN`, models take turns at
+/// them, and up to half are only tokenized.
 fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
     let cases = read(&format!("{group}.json"));
     let all_logits = Weights::open(folder().join(format!("{group}.safetensors"))).unwrap();
@@ -164,7 +165,7 @@ fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
         let (prompt, expected, greedy) =
             (check_tokens(checkpoint.tokenizer().unwrap(), case), all_logits.get(name).unwrap(), ids(&case["greedy"]));
         let (rows, expected) = (expected.shape()[0], floats(&expected));
-        let step = std::env::var("TILEWRIGHT_ONE_IN").map_or(1, |step| runs.len().min(step.parse().unwrap()));
+        let step = std::env::var("TILEWRIGHT_ONE_IN").map_or(1, |step| (2 * runs.len()).min(step.parse().unwrap()));
         for &(gpu, half) in runs.iter().skip(turn % step).step_by(step) {
             let mut model = LanguageModel::new(
                 gpu,

@@ -150,9 +150,10 @@ def main():
     parser.add_argument("binary")
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--only", default="", help="a part of the names of the checks to run")
-    parser.add_argument("--briefly", action="store_true", help="stop each check after its first comparison")
+    parser.add_argument("--briefly", action="store_true", help="make one comparison for each model, and run no example")
     arguments = parser.parse_args()
     command, verdicts = Command(arguments.binary), []
+    examples = () if arguments.briefly else (minilm_example, resnet_example)
     if arguments.folder:
         paths = sorted(arguments.folder.glob("*.onnx"))
         checks = {
@@ -163,7 +164,7 @@ def main():
     else:
         checks = {
             check.__name__: check(command)
-            for check in (minilm, minilm_quantised, embed, embed_quantised, piper, minilm_example, resnet_example)
+            for check in (minilm, minilm_quantised, embed, embed_quantised, piper, *examples)
         }
     most = 1 if arguments.briefly else None
     for name, check in checks.items():

@@ -31,7 +31,7 @@ test("MiniLM agrees with the native result, on the core's device and tensors", a
   expect(devices).toBe(1);
 });
 
-test("SmolLM2 generates the native tokens, in little wasm memory", async ({ page }) => {
+test("SmolLM2 generates the native tokens, in little wasm memory", { tag: "@slow" }, async ({ page }) => {
   const outcome = await page.evaluate(async (name) => {
     const memory = watchMemory();
     const model = await LanguageModel.load(await Gpu.open(), name, { context: 64, cache: false });
