@@ -29,5 +29,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         total = total * weights.x + own.y * weights.y;
         largest = peak;
     }
-    epilogue_some(query * p.width + quad * 4u, 1u, p.width - quad * 4u, averaged(sums, total));
+    epilogue_some(query * p.value_dim + quad * 4u, 1u, p.value_dim - quad * 4u, averaged(sums, total));
 }

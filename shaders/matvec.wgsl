@@ -72,7 +72,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 #if normed
                 // A norm scales a whole row, so it can wait for the sums.
                 sums[ROWS][row] += dot(a[row][quad], a[row][quad]);
-                a[row][quad] *= load_gain({{ "k_of(k, quad)" if has_blocks else "min(k_of(k, quad), p.k - 4u)" }});
+                a[row][quad] *= load_norm_weight({{ "k_of(k, quad)" if has_blocks else "min(k_of(k, quad), p.k - 4u)" }});
 #endif
             }
         }

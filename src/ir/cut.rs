@@ -1,44 +1,57 @@
 //! Cuts a program in two, for a source that needs a value from the device before it can go on.
 
-use super::{Node, Op, Program, ValueId};
+use std::collections::HashMap;
+
+use super::{Node, Op, Port, Program, TensorType, ValueId, View};
+use crate::error::Result;
+use crate::tensor::Layout;
 
 impl Program {
-    /// Takes out the work that `question` needs, as a program whose first output is the answer.
+    /// Takes out the work that `question` needs, and leaves what computes `live`, which is changed to match.
     ///
-    /// What is left computes `live`, which is changed to match. Where it needs a value of the first
-    /// program, that has a further output and this has an input, with a name that begins with `prefix`.
-    pub fn cut(&mut self, question: ValueId, live: &mut [&mut ValueId], prefix: &str) -> Self {
-        let outputs = vec![self.output(format!("{prefix} answer"), question)];
-        let mut first = Self { outputs, assignments: Vec::new(), ..self.clone() };
-
-        // Views, and work on weights alone, stay on both sides, which will share the weights.
+    /// `carry` is given that work, as a program whose outputs are the answer and then all that the rest reads of it. For each of
+    /// those it gives the array that holds it, which becomes an input here, and where in that it lies.
+    pub fn cut(
+        &mut self,
+        question: ValueId,
+        live: &mut [&mut ValueId],
+        carry: impl FnOnce(&Self) -> Result<Vec<(Port, Layout)>>,
+    ) -> Result<()> {
+        let mut first = Self { assignments: Vec::new(), ..self.clone() };
+        // Work on weights alone stays in both, which will share the weights.
         let (mut is_done, mut varies) = (self.needed_by([question].into_iter()), Vec::new());
-        for (node, is_done) in self.nodes.iter_mut().zip(&mut is_done) {
-            let own = matches!(node.op, Op::Input(_) | Op::State(_)) || node.inputs.iter().any(|x| varies[x.node]);
-            varies.push(own);
-            *is_done &= own && node.is_computed();
-            node.inputs.retain(|_| !*is_done);
+        for (id, node) in self.nodes.iter_mut().enumerate() {
+            varies.push(matches!(node.op, Op::Input(_) | Op::State(_)) || node.inputs.iter().any(|x| varies[x.node]));
+            is_done[id] &= varies[id] && (node.is_computed() || node.inputs.iter().any(|x| is_done[x.node]));
+            node.inputs.retain(|_| !is_done[id]);
         }
         let needed = self.needed_by(live.iter().map(|value| **value).chain(self.results()));
+        let results = |node: usize| (0..self.nodes[node].results.len()).map(move |result| ValueId { node, result });
+        let carried = (0..self.nodes.len()).filter(|&id| needed[id] && is_done[id]).flat_map(results);
+        first.outputs = [question].into_iter().chain(carried).map(|value| self.output(String::new(), value)).collect();
+        let (mut places, mut arrays) = (carry(&first)?.into_iter(), HashMap::new());
 
-        // A result that is not read still gets an input, which lowering drops.
         let (inputs, mut moved) = (std::mem::take(&mut self.inputs), Vec::<Vec<ValueId>>::new());
         for (id, mut node) in std::mem::take(&mut self.nodes).into_iter().enumerate() {
-            let (mut own, next) = (Vec::new(), self.nodes.len());
+            let mut own = Vec::new();
             if needed[id] && is_done[id] {
-                for (result, of) in node.results.into_iter().enumerate() {
-                    let output = first.output(format!("{prefix} {id}.{result}"), ValueId { node: id, result });
-                    let op = Op::Input(self.inputs.len());
-                    self.inputs.push(first.outputs.push_mut(output).0.clone());
-                    self.nodes.push(Node { op, inputs: Vec::new(), results: vec![of], origin: node.origin });
-                    own.push(ValueId { node: next + result, result: 0 });
+                let mut add = |op, inputs, of| {
+                    self.nodes.push(Node { op, inputs, results: vec![of], origin: node.origin });
+                    ValueId { node: self.nodes.len() - 1, result: 0 }
+                };
+                for (of, (port, layout)) in node.results.into_iter().zip(&mut places) {
+                    let array = *arrays.entry(port).or_insert_with_key(|port| {
+                        self.inputs.push(port.clone());
+                        add(Op::Input(self.inputs.len() - 1), Vec::new(), TensorType::new(port.dtype, &*port.shape))
+                    });
+                    own.push(add(Op::View(View::Strided(layout)), vec![array], of));
                 }
             } else if needed[id] {
                 if let Op::Input(index) = &mut node.op {
                     self.inputs.push(inputs[std::mem::replace(index, self.inputs.len())].clone());
                 }
                 node.inputs.iter_mut().for_each(|input| *input = moved[input.node][input.result]);
-                own.extend((0..node.results.len()).map(|result| ValueId { node: next, result }));
+                own.extend((0..node.results.len()).map(|result| ValueId { node: self.nodes.len(), result }));
                 self.nodes.push(node);
             }
             moved.push(own);
@@ -48,6 +61,6 @@ impl Program {
         for value in live.iter_mut().map(|value| &mut **value).chain(assigned).chain(outputs) {
             *value = moved[value.node][value.result];
         }
-        first
+        Ok(())
     }
 }

@@ -272,7 +272,6 @@ impl<'g> Value<'g> {
     }
 
     /// The same bits as another dtype of their size.
-    #[cfg(any(test, feature = "onnx"))]
     pub(crate) fn reinterpret(self, dtype: DType) -> Self {
         self.compose("reinterpret", &[], || self.graph.map(Function::Reinterpret, &[Argument::Tensor(self)], dtype))
     }

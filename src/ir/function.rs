@@ -9,7 +9,6 @@ macro_rules! functions {
     ($($variant:ident $name:literal,)*) => {
         /// A function of one element of each argument.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[cfg_attr(not(feature = "onnx"), allow(dead_code, reason = "only the importer has bit casts"))]
         pub(crate) enum Function {
             $($variant,)*
             Formula(Formula),

@@ -81,6 +81,10 @@ impl Program {
         let results = match &node.op {
             Op::Constant(constant) => return Ok(vec![constant.read()?]),
             _ if node.results[0].len() == 0 => vec![Vec::new(); node.results.len()],
+            // Only what it shows is widened.
+            Op::View(view) if let Ok(layout) = view.layout(&Layout::contiguous(inputs[0].shape())) => {
+                vec![Array::of_view(inputs[0], &layout).elements]
+            }
             op => {
                 let arrays = Vec::from_iter(inputs.iter().map(|x| Array::of_view(x, &Layout::contiguous(x.shape()))));
                 op.evaluate(&arrays, &node.results[0]).map_err(|reason| self.labels.bad_data(node.origin, reason))?

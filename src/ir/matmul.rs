@@ -21,7 +21,6 @@ impl Value<'_> {
     }
 
     /// The i32 matmul of any mix of i8, u8 and i32, each read as it is stored.
-    #[cfg(any(test, feature = "onnx"))]
     pub(crate) fn integer_matmul(self, other: Self) -> Self {
         self.compose("matmul", &[other], || match [self, other].iter().find(|x| x.dtype().widened() != DType::I32) {
             Some(odd) => Err(format!("it takes i8, u8 or i32, not {}", odd.of())),

@@ -7,7 +7,6 @@ pub(crate) mod axes;
 mod concat;
 mod convolution;
 pub(crate) mod custom;
-#[cfg(feature = "onnx")]
 mod cut;
 mod elementwise;
 mod fourier;

@@ -91,7 +91,6 @@ impl Program {
 pub(crate) enum Origin {
     Call(&'static str, &'static Location<'static>),
     /// A part of a model file, by its place in the [`Labels`].
-    #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
     Label(usize),
 }
 

@@ -15,8 +15,9 @@ pub(crate) enum View {
     /// Two axes in the place of one: each window that fits, and its taps.
     Unfold(usize, WindowAxis),
     /// The axis of the result for each axis. Those that share one move together.
-    #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
     Diagonal(Vec<usize>),
+    /// Any strides, of an input.
+    Strided(Layout),
     /// Changes nothing. It says that the shape does not follow those of the graph's inputs, so that a value which is
     /// made of weights alone is worth making once, however large it is.
     Precomputed,
@@ -58,6 +59,7 @@ impl View {
                 }
                 Ok(Layout::from_axes(axes, x.offset))
             }
+            Self::Strided(layout) => Ok(layout.clone()),
             Self::Precomputed => Ok(x.clone()),
         }
     }

@@ -153,13 +153,8 @@ impl Kernel for Fft {
         };
 
         let summary = format!("{} {} of {length} points, in {radices:?}", input.dtype(), transforms.len());
-        let mut launch = Launch::new(
-            template!("fourier"),
-            summary,
-            transforms.len().div_ceil(slots),
-            transforms.len(),
-            length * (2 + radices.len()),
-        );
+        let (groups, moves) = (transforms.len().div_ceil(slots), length * (2 + radices.len()));
+        let mut launch = Launch::new(template!("fourier"), summary, groups, transforms.len(), moves);
         let halves_to = |own: &usize| radices.iter().any(|radix| radix % own == 0 && (radix / own).is_power_of_two());
         let every_radix = || 1..=LARGEST_PRIME;
         launch.define("length", length);

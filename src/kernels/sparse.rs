@@ -10,8 +10,8 @@ const IN_FLIGHT: usize = 4;
 
 pub(super) fn lower(cx: &mut Lowering, SparseMatMul(matrix): &SparseMatMul, x: &Operand) -> Result<Operand> {
     let dtype = cx.dtype(x);
-    let product = cx.schedule.spmm(matrix, x, dtype, cx.origin);
-    cx.check(product)
+    let result = cx.schedule.spmm(matrix, x, dtype, cx.origin);
+    cx.check(result)
 }
 
 impl Schedule {
@@ -84,13 +84,8 @@ impl Kernel for Spmm {
 
         let (rows, columns) = dense.layout.split_at(1);
         let summary = format!("{} {}x{}x{width}, {count} entries", dense.dtype(), site.node.shape[0], rows.len());
-        let mut launch = Launch::new(
-            template!("sparse"),
-            summary,
-            (len / lanes).div_ceil(team.per_group()),
-            count.max(len / width),
-            2 + width / 2,
-        );
+        let groups = (len / lanes).div_ceil(team.per_group());
+        let mut launch = Launch::new(template!("sparse"), summary, groups, count.max(len / width), 2 + width / 2);
         launch.define("in_flight", IN_FLIGHT);
         launch.uniform("len", len);
         launch.uniform("width", width);

@@ -75,7 +75,11 @@ impl<'a> Loader<'a> {
 
     /// Whether the file has a weight of this name.
     pub fn has(&self, names: Names) -> bool {
-        self.unread.contains(&*self.name(names, "weight"))
+        self.holds(&self.name(names, "weight"))
+    }
+
+    fn holds(&self, name: &str) -> bool {
+        self.unread.contains(name) || self.weights.get(name).is_ok()
     }
 
     /// A weight that is a vector, such as a norm's.
@@ -87,7 +91,7 @@ impl<'a> Loader<'a> {
     /// llama.cpp adds any.
     pub fn bias(&mut self, names: Names, len: usize, adds: bool) -> Result<Option<Constant>> {
         let name = self.name(names, "bias");
-        let bias = self.unread.contains(&*name).then(|| self.named_vector(name, len)).transpose()?;
+        let bias = self.holds(&name).then(|| self.named_vector(name, len)).transpose()?;
         Ok(bias.filter(|_| adds || self.config.is_gguf))
     }
 

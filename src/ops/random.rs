@@ -32,7 +32,7 @@ pub struct Random<'g> {
 impl Graph {
     /// The stream of a seed, which is a number or one i64 of the graph, such as an input.
     ///
-    /// Every session starts it from the beginning, and so does [`reset_state`](crate::Session::reset_state).
+    /// A new [`State`](crate::State) starts it from the beginning, and so does [`reset_state`](crate::Session::reset_state).
     #[track_caller]
     pub fn random<'g>(&'g self, seed: impl Into<ValueOrNumber<'g>>) -> Random<'g> {
         Random { key: self.one_i64("random", "seed", seed.into()), step: None, start: 0 }

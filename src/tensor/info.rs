@@ -44,7 +44,6 @@ impl TensorInfo {
         Self { name: name.to_owned(), dtype: Some(dtype), shape, format: None, other_type: String::new() }
     }
 
-    #[cfg(feature = "onnx")]
     pub(crate) fn admits(&self, dtype: DType, shape: &[usize]) -> bool {
         let fits = |(dim, size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != size);
         self.dtype.is_none_or(|own| own == dtype)

@@ -103,7 +103,6 @@ impl Constant {
     }
 
     /// Zeros, but for `values` at `positions`, which must rise.
-    #[cfg(feature = "onnx")]
     pub(crate) fn scattered(values: Self, positions: Vec<usize>, shape: Vec<usize>) -> Self {
         let (dtype, size) = (values.dtype(), values.dtype().size());
         let make = move |sources: &[Self], wanted: Range<usize>, bytes: &mut Vec<u8>| {

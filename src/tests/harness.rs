@@ -172,12 +172,8 @@ impl Case {
         let mut needs: Vec<(Place, u64)> =
             plan.scratch.iter().enumerate().map(|(slot, &bytes)| (Place::Scratch(slot), bytes)).collect();
         for (index, input) in plan.inputs.iter().enumerate() {
-            needs.extend(
-                input
-                    .data_bytes()
-                    .enumerate()
-                    .map(|(piece, bytes)| (Place::Input { index, piece }, bytes.next_multiple_of(4))),
-            );
+            let pieces = input.data_bytes().enumerate();
+            needs.extend(pieces.map(|(piece, bytes)| (Place::Input { index, piece }, bytes.next_multiple_of(4))));
         }
         for (index, output) in plan.outputs.iter().enumerate() {
             needs.extend(output.data_bytes().enumerate().map(|(piece, bytes)| (Place::Output { index, piece }, bytes)));

@@ -134,7 +134,6 @@ fn check_some_on_cooperative_matrices(profile: Profile, first: usize) {
         let step = all.len() / count;
         sample.extend(all.into_iter().step_by(step).take(count));
     }
-    // With one in three, these two offsets have a case of each family between them.
     check(share(sample, 2 * first), profile);
 }
 

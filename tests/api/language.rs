@@ -71,8 +71,11 @@ fn an_embedding_table_may_be_past_one_binding() {
 #[test]
 fn a_kv_cache_may_be_past_one_binding() {
     let (mut llama, text, context) = (Llama::random(1, VOCABULARY), text(40), 1_100_000);
-    llama.metadata["llama.context_length"] = json!(context);
-    let mut model = load(&PORTABLE, &llama, &LanguageOptions::default().context(context));
+    llama.metadata["llama.context_length"] = json!(2 * context);
+    let with_context = |tokens| LanguageOptions::default().context(tokens);
+    let refusal = LanguageModel::new(&PORTABLE, &llama.checkpoint().unwrap(), &with_context(2 * context)).unwrap_err();
+    assert!(refusal.to_string().contains("one head's keys"), "{refusal}");
+    let mut model = load(&PORTABLE, &llama, &with_context(context));
     for (len, last) in [(39, 39), (40, 1)] {
         assert!(error_of(&mut model, &llama, &text[..len], last) < 1e-4);
     }

@@ -101,6 +101,25 @@ fn a_shape_that_depends_on_data_follows_each_run_and_the_noise_moves_on() {
 }
 
 #[test]
+fn an_image_crosses_a_wait_without_being_transposed() {
+    let weights = [weight("w", &Tensor::new([8, 8, 1, 1], [0.125_f32; 64]).unwrap()), weight("zero", &vector([0_i64]))];
+    let nodes = [
+        node("image = Conv x w"),
+        node("most = ReduceMax image").attribute("keepdims", 0),
+        node("count = Cast most").attribute("to", 7),
+        node("end = Unsqueeze count zero"),
+        node("again = Conv image w"),
+        node("all = ReduceSum again"),
+        node("y = Expand all end"),
+    ];
+    let mut session = load(&GPU, model(&["x 1 8 4 4"], &weights, &nodes, "y 1 1 1 n")).unwrap();
+    let x = Tensor::new([1, 8, 4, 4], [2.0_f32; 128]).unwrap();
+    assert_eq!(session.run(&[("x", &x)]).unwrap()["y"].as_slice::<f32>().unwrap(), [256.0; 2]);
+    let plan = session.plan(&[("x", &x)]).unwrap().to_string();
+    assert!(plan.lines().nth(1).unwrap().contains("matmul"), "{plan}");
+}
+
+#[test]
 fn a_sparse_weight_reads_as_a_dense_one_unless_its_indices_are_wrong() {
     let with = |indices: Tensor| {
         let values = weight("w", &vector([5.0_f32, 7.0]));

@@ -139,7 +139,7 @@ fn a_state_keeps_its_shape() {
     });
     session.run(&[("x", &vector([1]))]).unwrap();
     let error = session.run(&[("x", &vector([1, 2]))]).unwrap_err();
-    assert_eq!(error.to_string(), "state \"s\": the session holds i32 [1], but this graph declares i32 [2]");
+    assert_eq!(error.to_string(), "state \"s\": the state holds i32 [1], but this graph declares i32 [2]");
 }
 
 #[test]

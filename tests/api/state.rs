@@ -140,3 +140,28 @@ fn a_run_whose_shape_depends_on_data_can_be_queued() {
         assert_eq!([&outputs["start"], &outputs["sum"]].map(|own| own.as_slice::<i32>().unwrap()), [start, &[6]]);
     }
 }
+
+#[test]
+fn a_dropped_run_gives_its_buffers_back_and_still_spoils_the_state() {
+    let (gpu, mut usages) = (fresh_gpu(), Vec::new());
+    let mut session = follower(&gpu);
+    for at in [0, 1, 2, 0, 4] {
+        drop(session.queue(&[("at", &Tensor::scalar(at))]).unwrap());
+        usages.push(gpu.usage());
+    }
+    assert_eq!(usages[1..], [usages[1]; 4]);
+    assert!(matches!(session.state().get("runs"), Err(Error::StateSpoiled { .. })));
+}
+
+#[test]
+fn a_queued_run_with_no_memory_to_start_leaves_the_state_whole() {
+    let gpu = crate::kept(|| Gpu::with_options(&tilewright::GpuOptions::default().memory_budget(6 << 20)));
+    let g = Graph::new();
+    let runs = g.state("runs", I32, []) + 1;
+    g.assign("runs", runs);
+    g.output("large", runs.broadcast_to([1 << 20]));
+    let mut session = gpu.compile(g).unwrap();
+    session.state().set("runs", Tensor::scalar(7)).unwrap();
+    assert!(matches!(session.queue(&[]), Err(Error::OverBudget { .. })));
+    assert_eq!(session.state().get("runs").unwrap().as_slice::<i32>().unwrap(), [7]);
+}

@@ -15,7 +15,7 @@ use super::script::{Action, Script, Slot, Statement};
 use super::values::{Values, id_of};
 use crate::error::{Error, Result};
 use crate::ir::{Graph, Labels, Origin, Port, Program, Value, ValueId};
-use crate::kernels::lower;
+use crate::kernels::{Schedule, lower};
 use crate::runtime::session::source::{Next, Source, Stage, find, refuse_unknown};
 use crate::tensor::{Constant, Scalar, Tensor};
 
@@ -190,8 +190,12 @@ impl<'g> Trace<'g> {
         let longest =
             script.inputs.iter().map(|input| input.name.bytes().take_while(|&byte| byte == b'_').count()).max();
         let prefix = format!("{}stage {}", "_".repeat(longest.unwrap_or(0) + 1), self.position.stage);
-        let first =
-            program.cut(question, &mut slots.values_mut().flat_map(Held::tensors_mut).collect::<Vec<_>>(), &prefix);
+        let (mut live, mut schedule) =
+            (Vec::from_iter(slots.values_mut().flat_map(Held::tensors_mut)), Schedule::default());
+        program.cut(question, &mut live, |first| {
+            schedule = lower(first)?;
+            Ok(schedule.carry_outputs(&prefix))
+        })?;
         let needs = Arc::new(program.inputs.iter().map(|input| input.name.clone()).collect());
         let position = Position { stage: self.position.stage + 1, ..self.position };
         let paused = Paused { registry: self.registry, position, program, slots, answers };
@@ -200,7 +204,7 @@ impl<'g> Trace<'g> {
             paused.answers.extend(answer);
             resume(&script, paused)
         });
-        Ok(Stage { schedule: lower(&first)?, next: Some(Next { source, needs }) })
+        Ok(Stage { schedule, next: Some(Next { source, needs }) })
     }
 }
 

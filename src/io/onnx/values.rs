@@ -57,7 +57,8 @@ impl Values {
     pub fn operations_in(&mut self, program: &Program) -> usize {
         for node in &program.nodes[self.is_known.len()..] {
             let is_small = node.results.iter().all(|result| result.len() <= LARGEST);
-            let needs_device = matches!(node.op, Op::Input(_) | Op::State(_)) || node.is_custom();
+            // On the host, a Fourier transform takes quadratic time.
+            let needs_device = matches!(node.op, Op::Input(_) | Op::State(_) | Op::Dft(_)) || node.is_custom();
             self.is_known.push(is_small && !needs_device && node.inputs.iter().all(|input| self.is_known[input.node]));
             self.operations += usize::from(!matches!(node.op, Op::View(_)));
         }

@@ -151,7 +151,7 @@ fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launche
     let mut merge = Launch::new(template!("attention_merge"), summary, groups, partials.layout.len(), 1);
     merge.uniform("queries", batches * m);
     merge.uniform("quads", quads[1]);
-    merge.uniform("width", value_dim);
+    merge.uniform("value_dim", value_dim);
     merge.uniform("splits", splits);
     merge.read("records", &partials, 4);
     merge.epilogue(site.epilogue(), lanes);

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use crate::kernels::launch::{Launch, MOST_TRIPS, THREADS, cooperative};
-use crate::kernels::shader::{Template, template};
-use crate::kernels::{Capabilities, Cooperative, FEW_ROWS};
+use crate::kernels::prelude::*;
+use crate::kernels::{Cooperative, FEW_ROWS};
 
 /// For one query, the threads that share four keys.
 const ACROSS: usize = 8;

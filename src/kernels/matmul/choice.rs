@@ -5,8 +5,7 @@ use std::fmt;
 use super::FEW_ROWS;
 use super::cores::{self, Core, Speed, Teams};
 use super::gemm::BatchedGemm;
-use crate::kernels::Capabilities;
-use crate::kernels::launch::{MOST_TRIPS, THREADS};
+use crate::kernels::prelude::*;
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
 pub(super) const PREFERRED_SPLIT: usize = 16384;

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use crate::kernels::launch::{Launch, THREADS, cooperative};
-use crate::kernels::shader::{Template, template};
-use crate::kernels::{Capabilities, Cooperative};
+use crate::kernels::Cooperative;
+use crate::kernels::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Core {

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use super::FEW_ROWS;
-use crate::kernels::launch::{BufferView, Windows};
+use crate::kernels::prelude::*;
 use crate::kernels::rounded;
-use crate::tensor::{DType, Layout};
 
 pub(in crate::kernels) struct BatchedGemm {
     pub a: GemmOperand,

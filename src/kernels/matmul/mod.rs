@@ -163,7 +163,7 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     if let Some(epsilon) = norm {
         launch.summary += ", rms_norm first";
         launch.uniform("epsilon", epsilon as usize);
-        launch.read("gain", &site.input(2), 4);
+        launch.read("norm_weight", &site.input(2), 4);
     }
     launch.epilogue(epilogue, lanes_if(b.result_step == 1 && b.size.is_multiple_of(4)));
     launch

@@ -1,8 +1,7 @@
 //! The second launch of split-K, which adds up the partial sums.
 
-use crate::kernels::launch::{BufferView, Launch, Site, lanes_if};
+use crate::kernels::prelude::*;
 use crate::kernels::reduce;
-use crate::kernels::shader::template;
 
 /// More than this are shared out among a team of threads.
 const FEW_SPLITS: usize = 16;

@@ -6,7 +6,7 @@ mod host;
 mod node;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub(crate) use self::expr::{Expr, Step, Term};
 pub(crate) use self::node::{Derived, Epilogue, Node, Operand};
@@ -56,6 +56,22 @@ impl Schedule {
 
     pub fn is_whole(&self, operand: &Operand) -> bool {
         operand.layout.is_whole(self.nodes[operand.node].len())
+    }
+
+    /// For a stage of a run: names the first output, and replaces the rest by the whole arrays that they are views of,
+    /// so that none is copied. Gives each one's array, and its layout.
+    pub fn carry_outputs(&mut self, prefix: &str) -> Vec<(Port, Layout)> {
+        self.outputs[0].port.name = format!("{prefix} answer");
+        let (views, mut arrays) = (self.outputs.split_off(1), BTreeMap::new());
+        let place = |Operand { node, layout }| {
+            let Node { dtype, ref shape, .. } = self.nodes[node];
+            let port = Port { name: format!("{prefix} {node}"), dtype, shape: shape.clone() };
+            let pieces = vec![Operand { node, layout: Layout::contiguous(shape) }];
+            (arrays.entry(node).or_insert(Output { port, pieces }).port.clone(), layout)
+        };
+        let places = views.into_iter().flat_map(|output| output.pieces).map(place).collect();
+        self.outputs.extend(arrays.into_values());
+        places
     }
 
     pub fn copy(&mut self, operand: &Operand, origin: Origin) -> Operand {

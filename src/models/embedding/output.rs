@@ -17,13 +17,8 @@ pub(super) fn choose<'a>(
     let (pooled, of_tokens) = (named(POOLED), named(OF_TOKENS));
     if settings.has_head {
         return pooled.ok_or_else(|| {
-            Error::unsupported(
-                "this sentence encoder",
-                format!(
-                    "the model has layers beside its encoder and pooling, and the file has no output {:?} with them",
-                    POOLED[0]
-                ),
-            )
+            let reason = "the model has layers beside its encoder and pooling, and the file has no output";
+            Error::unsupported("this sentence encoder", format!("{reason} {:?} with them", POOLED[0]))
         });
     }
     let known = if prefers_tokens { of_tokens.or(pooled) } else { pooled.or(of_tokens) };

@@ -16,7 +16,7 @@ use crate::{Repository, Result, Weights};
 #[derive(Clone)]
 pub struct Checkpoint {
     name: &'static str,
-    architecture: Arc<dyn Architecture>,
+    pub(super) architecture: Arc<dyn Architecture>,
     pub(super) findings: Findings,
     /// A model runs on token ids without one, so this is an error only for whoever asks for it.
     pub(super) tokenizer: Result<Tokenizer>,

@@ -35,6 +35,10 @@ impl Engine {
             (options.precision.map_or(!is_f32, |own| own == Precision::F16), pass::capacity(context));
         // An f16 takes four bytes on a device that cannot store it.
         let width = (gpu.binding_bytes() / 4 / capacity as u64) as usize;
+        if width < checkpoint.architecture.config().head_dim {
+            let reason = "one head's keys would not fit in a buffer of this device";
+            return Err(Error::unsupported(format!("a context of {context} tokens"), reason));
+        }
         let (model, _) =
             checkpoint.load(Placement { quantize: options.quantize, half_precision, cache_width: width })?;
         let size = CacheSize { capacity, width, dtype: if half_precision { DType::F16 } else { DType::F32 } };

@@ -27,7 +27,7 @@ pub(crate) struct Recording<'a> {
     /// A buffer, a readback buffer to pass through, and a number of bytes.
     pub reads: Vec<(&'a Buffer, &'a Buffer, u64)>,
     /// Held while it is submitted in pieces, so that another thread's run on the same state does not come between them.
-    pub turn: Option<&'a Mutex<()>>,
+    pub mutex: Option<&'a Mutex<()>>,
     /// A readback buffer for two timestamps, to time the commands with.
     pub timer: Option<&'a Buffer>,
 }
@@ -148,7 +148,7 @@ impl Gpu {
     /// Submits in pieces, so that the device starts while the rest is encoded. A limit on the work of
     /// each keeps the watchdog quiet.
     fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
-        let (device, queue, _turn) = (&self.0.device, &self.0.queue, recording.turn.map(lock));
+        let (device, queue, _guard) = (&self.0.device, &self.0.queue, recording.mutex.map(lock));
         recording.writes.iter().for_each(|(buffer, offset, bytes)| self.write(buffer.raw(), *offset, bytes));
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));

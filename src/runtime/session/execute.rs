@@ -68,6 +68,10 @@ pub(crate) struct Buffers<'a> {
 }
 
 impl<'a> Buffers<'a> {
+    pub fn reads(self) -> &'a [(Place, Buffer, u64)] {
+        &self.bound.reads
+    }
+
     pub fn get(self, place: Place) -> &'a Buffer {
         let Bound { inputs, read, outputs, states, status, .. } = self.bound;
         match place {
@@ -90,7 +94,7 @@ pub(super) async fn run(
     runner: &mut impl Runner,
 ) -> Result<Finished> {
     let Prepared { plan, resources, uniforms, weights, .. } = prepared;
-    pool.state.validate()?;
+    pool.state.settle().await?;
     let mut is_released = false;
     let bound = loop {
         match bind(plan, pool, inputs, delivery, runner).await {
@@ -107,8 +111,8 @@ pub(super) async fn run(
     let (read, buffers) = (bound.read, Buffers { bound: &bound, weights, pool });
     let buffer = |place| buffers.get(place);
 
-    let turn = (!plan.states.is_empty()).then(|| pool.state.turn());
-    let mut recording = Recording { timer: bound.timer.as_ref(), turn, ..Recording::default() };
+    let mutex = (!plan.states.is_empty()).then(|| pool.state.submitting());
+    let mut recording = Recording { timer: bound.timer.as_ref(), mutex, ..Recording::default() };
     for (index, (transfer, given)) in plan.inputs.iter().zip(&bound.inputs).enumerate() {
         if let Given::Host(tensor) = given {
             let pieces = departing(transfer, tensor).enumerate();
@@ -141,7 +145,7 @@ pub(super) async fn run(
     let state_fault = plan.schedule.assigns_users_state().then(|| pool.state.fault());
     let run = Run { gpu: &pool.gpu, plan, recording, buffers, state_fault: state_fault.clone(), delivery };
     let outcome = runner.run(run, receive).await;
-    if outcome.is_ok() {
+    if outcome.is_ok() && delivery != Delivery::Later {
         pool.readbacks.extend(bound.reads.into_iter().map(|(place, readback, _)| (place, readback)));
     }
     let elapsed = outcome.and_then(|elapsed| status.map(|()| elapsed)).inspect_err(|error| {
@@ -198,12 +202,17 @@ async fn bind<'a>(
             } else {
                 buffers.push(pool.lend(bytes).await?);
             }
+            if delivery == Delivery::Later {
+                bound.reads.push((place, pool.spares.take(&pool.gpu, len, Purpose::Readback).await?, len));
+            }
         }
         if index >= bound.read {
             bound.outputs.push(DeviceTensor { gpu: pool.gpu.clone(), transfer: transfer.clone(), buffers });
         }
     }
-    if !plan.errors.is_empty() && delivery == Delivery::Later {
+    // A queued run must read something, to be waited for.
+    if delivery == Delivery::Later && (!plan.errors.is_empty() || bound.reads.is_empty()) {
+        bound.reads.push((Place::Status, pool.spares.take(&pool.gpu, 4, Purpose::Readback).await?, 4));
         bound.status = Some(pool.spares.take(&pool.gpu, 4, Purpose::Tensor).await?);
     } else if !plan.errors.is_empty() {
         pool.reserve(Place::Status, 4).await?;

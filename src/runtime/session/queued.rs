@@ -6,28 +6,45 @@ use std::time::Duration;
 
 use super::device_tensor::Arriving;
 use super::pool::Spares;
-use super::{Delivery, DeviceTensor, Input, Outputs, Run, Runner, Session, StateFault};
+use super::{Delivery, DeviceTensor, Input, Outputs, Run, Runner, Session, State, StateFault};
 use crate::compile::Place;
 use crate::error::{Error, Result};
-use crate::runtime::gpu::{Awaited, Buffer, Gpu, Purpose};
+use crate::runtime::gpu::{Awaited, Buffer, Gpu};
 
-/// A run that is under way: see [`Session::queue`]. If it is dropped, the run goes on, and a bad index in it goes unreported.
+/// A run that is under way: see [`Session::queue`].
+///
+/// If it is dropped, the run goes on, and whatever next runs on the session's state or reads it waits for that first.
 #[must_use = "a run's results, and its errors, come from `wait`"]
 pub struct Queued {
     outputs: Outputs<DeviceTensor>,
-    submitted: Submitted,
-    spares: Spares,
+    submitted: Option<Submitted>,
+    state: State,
 }
 
-struct Submitted {
-    gpu: Gpu,
+pub(super) struct Submitted {
     awaited: Awaited,
     /// The places that are read, in order.
     reads: Vec<Place>,
     /// The buffers that those pass through, and any status word.
     borrowed: Vec<Buffer>,
+    spares: Spares,
     errors: Arc<[Error]>,
     state_fault: Option<StateFault>,
+}
+
+impl Submitted {
+    /// Waits, and hands `receive` the bytes of each output by its number.
+    pub async fn finish(self, gpu: &Gpu, mut receive: impl FnMut(usize, &[u8])) -> Result<()> {
+        let mut status = Ok(());
+        let receive = |read: usize, bytes: &[u8]| match self.reads[read] {
+            Place::Output { index, .. } => receive(index, bytes),
+            _ => status = super::reported(bytes, &self.errors),
+        };
+        let outcome = gpu.finish(self.awaited, receive).await.and(status);
+        outcome.inspect_err(|error| self.state_fault.iter().for_each(|fault| fault.record(error)))?;
+        self.spares.give_back(self.borrowed);
+        Ok(())
+    }
 }
 
 impl Session {
@@ -60,7 +77,7 @@ impl Session {
     pub async fn queue_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Queued> {
         let mut queue = Queue { spares: self.pool.spares.clone(), submitted: None };
         let outputs = self.execute(inputs, Delivery::Later, &mut queue).await?.device;
-        Ok(Queued { outputs, submitted: queue.submitted.expect("a run has a last stage"), spares: queue.spares })
+        Ok(Queued { outputs, submitted: queue.submitted, state: self.state().clone() })
     }
 }
 
@@ -77,20 +94,18 @@ impl Queued {
     }
 
     /// The async form of [`wait`](Self::wait).
-    pub async fn wait_async(self) -> Result<Outputs> {
-        let Self { outputs, submitted: Submitted { gpu, awaited, reads, borrowed, errors, state_fault }, spares } =
-            self;
-        let (mut arriving, mut status) =
-            (Vec::from_iter(outputs.iter().map(|(_, own)| Arriving::new(&own.transfer))), Ok(()));
-        let receive = |read: usize, bytes: &[u8]| match reads[read] {
-            Place::Output { index, .. } => arriving[index].receive(bytes),
-            _ => status = super::reported(bytes, &errors),
-        };
-        let outcome = gpu.finish(awaited, receive).await.and(status);
-        outcome.inspect_err(|error| state_fault.iter().for_each(|fault| fault.record(error)))?;
-        spares.give_back(borrowed);
-        let arrived = outputs.iter().zip(arriving).map(|((name, _), own)| Ok((name.to_owned(), own.finish()?)));
+    pub async fn wait_async(mut self) -> Result<Outputs> {
+        let mut arriving = Vec::from_iter(self.outputs.iter().map(|(_, own)| Arriving::new(&own.transfer)));
+        let submitted = self.submitted.take().expect("a run has a last stage");
+        submitted.finish(self.state.gpu(), |index, bytes| arriving[index].receive(bytes)).await?;
+        let arrived = self.outputs.iter().zip(arriving).map(|((name, _), own)| Ok((name.to_owned(), own.finish()?)));
         arrived.collect::<Result<_>>().map(Outputs)
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        self.state.leave_unread(self.submitted.take());
     }
 }
 
@@ -107,24 +122,15 @@ struct Queue {
 
 impl Runner for Queue {
     async fn run(&mut self, run: Run<'_>, receive: impl FnMut(usize, &[u8])) -> Result<Option<Duration>> {
-        let Run { gpu, plan, mut recording, buffers, state_fault, delivery } = run;
+        let Run { gpu, plan, recording, buffers, state_fault, delivery } = run;
         if delivery == Delivery::Answer {
             return gpu.submit(recording, receive).await;
         }
-        let mut wanted = Vec::from_iter((!plan.errors.is_empty()).then_some((Place::Status, 4)));
-        for (index, output) in plan.outputs.iter().enumerate() {
-            wanted.extend(output.data_bytes().enumerate().map(|(piece, len)| (Place::Output { index, piece }, len)));
-        }
-        let mut borrowed = Vec::new();
-        for &(_, len) in &wanted {
-            borrowed.push(self.spares.take(gpu, len, Purpose::Readback).await?);
-        }
-        recording.reads =
-            wanted.iter().zip(&borrowed).map(|(&(place, len), to)| (buffers.get(place), to, len)).collect();
-        let (awaited, reads) = (gpu.begin(recording).await?, wanted.iter().map(|&(place, _)| place).collect());
-        borrowed.extend((!plan.errors.is_empty()).then(|| buffers.get(Place::Status).clone()));
-        self.submitted =
-            Some(Submitted { gpu: gpu.clone(), awaited, reads, borrowed, errors: plan.errors.clone(), state_fault });
+        let (reads, mut borrowed): (Vec<_>, Vec<_>) =
+            buffers.reads().iter().map(|(place, to, _)| (*place, to.clone())).unzip();
+        borrowed.extend(reads.contains(&Place::Status).then(|| buffers.get(Place::Status).clone()));
+        let (awaited, spares, errors) = (gpu.begin(recording).await?, self.spares.clone(), plan.errors.clone());
+        self.submitted = Some(Submitted { awaited, reads, borrowed, spares, errors, state_fault });
         Ok(None)
     }
 }

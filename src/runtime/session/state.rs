@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::DeviceTensor;
-use super::device_tensor::Arriving;
+use super::device_tensor::{Arriving, DeviceTensor};
+use super::queued::Submitted;
 use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording, lock};
@@ -15,7 +15,8 @@ use crate::tensor::{Constant, Tensor};
 /// larger than a binding.
 ///
 /// Each session starts with a `State` of its own. Clones are the same state, so several sessions can
-/// [share](crate::Session::set_state) one, and one session can change between several. Runs from several threads take turns.
+/// [share](crate::Session::set_state) one, and one session can change between several. Runs from several threads do not
+/// mix, unless they wait midway for a shape, or are profiled, checked or tuned.
 ///
 /// ```
 /// use tilewright::{DType, Gpu, Graph, Tensor};
@@ -35,14 +36,16 @@ pub struct State(Arc<Shared>);
 struct Shared {
     gpu: Gpu,
     contents: Mutex<Contents>,
-    /// See [`Recording::turn`].
-    turn: Mutex<()>,
+    /// See [`Recording::mutex`].
+    submitting: Mutex<()>,
 }
 
 #[derive(Default)]
 struct Contents {
     tensors: BTreeMap<String, DeviceTensor>,
     fault: StateFault,
+    /// Queued runs that were dropped. One of them may have failed.
+    unread: Vec<Submitted>,
 }
 
 /// The blocking calls.
@@ -62,7 +65,7 @@ impl State {
 impl State {
     /// One that holds nothing yet. A tensor is zeros when a graph first needs it, unless it has been [set](Self::set).
     pub fn new(gpu: &Gpu) -> Self {
-        Self(Arc::new(Shared { gpu: gpu.clone(), contents: Mutex::default(), turn: Mutex::default() }))
+        Self(Arc::new(Shared { gpu: gpu.clone(), contents: Mutex::default(), submitting: Mutex::default() }))
     }
 
     /// The names of the tensors that have been set or used, sorted.
@@ -93,7 +96,7 @@ impl State {
 
     /// The async form of [`get`](Self::get).
     pub async fn get_async(&self, name: &str) -> Result<Tensor> {
-        self.validate()?;
+        self.settle().await?;
         let found = lock(&self.0.contents).tensors.get(name).cloned();
         let unknown = || Error::input(name, format!("the state has no such tensor; it has {:?}", self.names()));
         let DeviceTensor { gpu, transfer, buffers } = found.ok_or_else(unknown)?;
@@ -103,12 +106,23 @@ impl State {
         }
         // All pieces are read under one lock, so that they are of one moment.
         let reads = buffers.iter().zip(&readbacks).zip(transfer.data_bytes()).map(|((from, to), len)| (from, to, len));
-        let (recording, mut arriving) = (
-            Recording { reads: reads.collect(), turn: Some(self.turn()), ..Recording::default() },
-            Arriving::new(&transfer),
-        );
+        let recording = Recording { reads: reads.collect(), mutex: Some(self.submitting()), ..Recording::default() };
+        let mut arriving = Arriving::new(&transfer);
         gpu.submit(recording, |_, bytes| arriving.receive(bytes)).await?;
         arriving.finish()
+    }
+
+    pub(super) fn leave_unread(&self, run: Option<Submitted>) {
+        lock(&self.0.contents).unread.extend(run);
+    }
+
+    /// Waits for the unread runs, each of which records its own failure, and then validates.
+    pub(super) async fn settle(&self) -> Result<()> {
+        let unread = std::mem::take(&mut lock(&self.0.contents).unread);
+        for run in unread {
+            _ = run.finish(self.gpu(), |_, _| {}).await;
+        }
+        self.validate()
     }
 
     /// The buffers of a tensor that a plan declares.
@@ -125,7 +139,7 @@ impl State {
             return Ok(held.buffers);
         }
         let reason =
-            format!("the session holds {} {:?}, but this graph declares {dtype} {shape:?}", held.dtype(), held.shape());
+            format!("the state holds {} {:?}, but this graph declares {dtype} {shape:?}", held.dtype(), held.shape());
         Err(Error::Graph { node: format!("state {name:?}"), reason })
     }
 
@@ -137,8 +151,8 @@ impl State {
         &self.0.gpu
     }
 
-    pub(super) fn turn(&self) -> &Mutex<()> {
-        &self.0.turn
+    pub(super) fn submitting(&self) -> &Mutex<()> {
+        &self.0.submitting
     }
 
     pub(super) fn fault(&self) -> StateFault {

@@ -1,9 +1,6 @@
 //! Attention, as it is written and as exporters spell it.
 
-use super::floats;
-use crate::Attention;
-use crate::DType::{self, Bool, F16, F32};
-use crate::tests::harness::{Case, case, random};
+use super::*;
 
 /// `[batch, heads, kv_heads, queries, keys, head_dim, head_dim of the values]`.
 fn plain(dtype: DType, sizes @ [batch, heads, kv_heads, m, n, head_dim, width]: [usize; 7], causal: bool) -> Case {

@@ -1,10 +1,6 @@
 //! What a decoder fuses: norms before matmuls, pairs after them, stores into a cache, and attention over one.
 
-use super::floats;
-use crate::DType::{self, Bool, F16, F32, I32, I64};
-use crate::tensor::Scalar;
-use crate::tests::harness::{Argument, Case, case, listed, packed, random};
-use crate::{Attention, Format, Value};
+use super::*;
 
 fn position(dtype: DType, at: i64) -> Argument {
     listed(dtype, [Scalar::Int(at)])

@@ -1,10 +1,6 @@
 //! f64, which shaders compute on the bits. What IEEE 754 defines must match the host's to the last one.
 
-use super::{OF_FLOATS, edges, indices};
-use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
-use crate::tensor::Scalar;
-use crate::tests::harness::{Argument, Case, case, listed, random};
-use crate::{Attention, Value, Window};
+use super::*;
 
 fn doubles(values: impl IntoIterator<Item = f64>) -> Argument {
     listed(F64, values.into_iter().map(Scalar::Float))

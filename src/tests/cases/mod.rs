@@ -20,10 +20,10 @@ pub(super) use packed::{FORMATS, packed_f16, packed_weights};
 pub(super) use spellings::{SPELLINGS, spellings};
 pub(super) use windows::{conv_f16, convolutions, pools};
 
-use super::harness::{Argument, Case, case, listed, random};
-use crate::DType::{self, Bool, F16, F32, I32, I64, U32};
-use crate::Value;
+use super::harness::{Argument, Case, case, listed, packed, random};
+use crate::DType::{self, BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
 use crate::tensor::Scalar;
+use crate::{Attention, Border, Format, Interpolation, SparseMatrix, Taper, Value, Window};
 
 /// Calls a macro with the name of every family.
 macro_rules! with_families {

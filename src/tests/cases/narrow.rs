@@ -1,9 +1,6 @@
 //! The dtypes that WGSL lacks, and the functions that it has only roughly.
 
-use super::{edges, exactly, floats};
-use crate::DType::{BF16, F32, I8, I32, I64, U8, U32};
-use crate::tensor::Scalar;
-use crate::tests::harness::{Case, case, listed, random};
+use super::*;
 
 pub(in crate::tests) fn narrow() -> Vec<Case> {
     let wide = || floats([3000]).between(-80.0, 80.0);

@@ -1,9 +1,6 @@
 //! Fourier transforms, random numbers and sparse matrices.
 
-use super::floats;
-use crate::DType::{F16, F32, I64};
-use crate::tests::harness::{Case, case, random};
-use crate::{SparseMatrix, Taper};
+use super::*;
 
 pub(in crate::tests) fn fourier() -> Vec<Case> {
     let mut cases = vec![

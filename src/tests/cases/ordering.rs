@@ -1,8 +1,6 @@
 //! Sorting, and the gathers and scatters that go with it.
 
-use super::{edges, floats, indices};
-use crate::DType::{Bool, F16, F32, I8, I32, I64, U32};
-use crate::tests::harness::{Case, case, random};
+use super::*;
 
 pub(in crate::tests) fn ordering() -> Vec<Case> {
     let mut cases = vec![

@@ -1,9 +1,8 @@
 //! Weights that stay packed: each format through each kind of load.
 
-use super::{floats, indices};
-use crate::DType::{self, F16, F32, I32};
-use crate::Format::{self, *};
-use crate::tests::harness::{Case, case, packed, random};
+use super::*;
+use crate::DType::F16;
+use crate::Format::{BF16, *};
 
 pub(in crate::tests) const FORMATS: [Format; 17] = [
     Format::F16,

@@ -1,8 +1,6 @@
 //! Norms and GELU as exporters spell them, and near misses that must be left alone.
 
-use super::{Unary, floats};
-use crate::Value;
-use crate::tests::harness::{Case, case};
+use super::*;
 
 const LAYER_NORM: &str = "normalize layer_norm f32 [4, 6, 6]";
 const RMS_NORM: &str = "normalize rms_norm f32 [4, 6, 6]";

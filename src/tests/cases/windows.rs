@@ -1,9 +1,6 @@
 //! Convolution, pooling and resampling.
 
-use super::{exactly, floats};
-use crate::DType::{self, BF16, F16, F32, I32, I64, U8};
-use crate::tests::harness::{Case, case, random};
-use crate::{Border, Interpolation, Value, Window};
+use super::*;
 
 fn conv(dtype: DType, image: &[usize], weight: &[usize], window: Window) -> Case {
     let name = format!("conv {dtype} {image:?} by {weight:?}, {window:?}");

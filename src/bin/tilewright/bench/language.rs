@@ -50,12 +50,8 @@ pub(super) fn run(
     let peak = report.gpu.usage().peak_bytes;
     if report.json {
         for (part, tokens, rate) in rates {
-            let mut line = report.line(
-                &format!("{} {part}", path.file_stem().unwrap_or_default().display()),
-                rate,
-                "tok/s",
-                Clock::Host,
-            );
+            let work = format!("{} {part}", path.file_stem().unwrap_or_default().display());
+            let mut line = report.line(&work, rate, "tok/s", Clock::Host);
             (line["tokens"], line["dispatches_per_token"], line["peak_bytes"]) =
                 (tokens.into(), dispatches.into(), peak.into());
             writeln!(out, "{line}")?;

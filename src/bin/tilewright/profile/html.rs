@@ -38,13 +38,8 @@ pub fn page(report: &Report<'_>) -> Result<String> {
     let Report { profile, peaks, .. } = report;
     let (kernels, memory) = (report.kernels(), peaks.bytes_per_second / 1e9);
     let mut roofs = vec![("f32", peaks.flops_per_second / 1e9)];
-    roofs.extend(
-        profile
-            .dispatches
-            .iter()
-            .any(|own| peaks.compute_for(own) > peaks.flops_per_second)
-            .then_some(("f16", peaks.half_flops_per_second / 1e9)),
-    );
+    let has_f16 = profile.dispatches.iter().any(|own| peaks.compute_for(own) > peaks.flops_per_second);
+    roofs.extend(has_f16.then_some(("f16", peaks.half_flops_per_second / 1e9)));
     let points = profile.dispatches.iter().map(|own| (own.flops_per_byte(), own.flops_per_second() / 1e9));
     let points = points.chain(roofs.iter().map(|&(_, rate)| (rate / memory, rate)));
     let (across, up) =

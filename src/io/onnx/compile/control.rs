@@ -125,12 +125,8 @@ impl<'m> Compiler<'m, '_> {
         };
         let (zero, counter) = (self.constant(Tensor::scalar(0_i64)), self.slot());
         let carried: Vec<Slot> = initial.iter().map(|_| self.slot()).collect();
-        self.emit(
-            site.label,
-            Action::Move,
-            given(&[&[zero], initial].concat()),
-            given(&[&[counter], &carried[..]].concat()),
-        );
+        let (from, to) = ([&[zero], initial].concat(), [&[counter], &carried[..]].concat());
+        self.emit(site.label, Action::Move, given(&from), given(&to));
         let collected = (0..collecting).map(|_| self.emit_own(site.label, "SequenceEmpty", &[], &[])).collect();
         let (top, first_inner_slot) = (self.script.steps.len(), self.script.last_needed.len());
         let exit = trips.map(|trips| {
@@ -155,18 +151,10 @@ impl<'m> Compiler<'m, '_> {
         }
         let one = self.constant(Tensor::scalar(1_i64));
         let counted = self.emit_own(label, "Add", &[open.counter, one], &[]);
-        self.emit(
-            label,
-            Action::Move,
-            given(&[&[counted], handed_on].concat()),
-            given(&[&[open.counter], &open.carried[..]].concat()),
-        );
-        let end = self.emit(
-            label,
-            Action::Repeat { top: open.top, first_inner_slot: open.first_inner_slot },
-            Vec::new(),
-            Vec::new(),
-        );
+        let (from, to) = ([&[counted], handed_on].concat(), [&[open.counter], &open.carried[..]].concat());
+        self.emit(label, Action::Move, given(&from), given(&to));
+        let repeat = Action::Repeat { top: open.top, first_inner_slot: open.first_inner_slot };
+        let end = self.emit(label, repeat, Vec::new(), Vec::new());
         open.exits.iter().for_each(|&exit| self.land(exit));
         // The next trip reads again whatever this one took from outside.
         let read = self.script.steps[open.top..].iter().flat_map(|step| step.inputs.iter().flatten());

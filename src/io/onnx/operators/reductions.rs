@@ -48,13 +48,8 @@ pub(super) const TABLE: &[Operator] = &[
 
 /// `reduced`, with the axes of `x` that it lost back as ones.
 pub(super) fn keeping<'g>(reduced: Value<'g>, x: Value<'g>, axes: &[isize]) -> Value<'g> {
-    reduced.reshape(
-        x.shape()
-            .into_iter()
-            .zip(0..)
-            .map(|(size, axis)| if axes.contains(&axis) { 1 } else { size })
-            .collect::<Vec<_>>(),
-    )
+    let kept = x.shape().into_iter().zip(0..).map(|(size, axis)| if axes.contains(&axis) { 1 } else { size });
+    reduced.reshape(Vec::from_iter(kept))
 }
 
 fn reduce<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, &[isize]) -> Value<'g>) -> Outcome<Value<'g>> {
