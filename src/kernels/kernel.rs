@@ -33,7 +33,7 @@ pub(crate) enum Cut {
     Along(usize),
     /// It is summed over or picked from. Each range gives a whole result, and this function joins those.
     Joined(Function),
-    /// All of it is needed at once.
+    /// All of it is needed at once, or only [`Kernel::part`] knows which of it.
     Never,
 }
 

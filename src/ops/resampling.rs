@@ -140,11 +140,8 @@ impl Value<'_> {
         let term = |indices: Self, weights: Self| self.gather(axis, indices).cast(DType::F32) * weights.along(at, rank);
         let mixed = if taps <= FEW_TAPS {
             let tap = |tap: usize| [indices, weights].map(|table| table.reshape([len, taps]).at(1, tap));
-            (0..taps)
-                .map(tap)
-                .map(|[indices, weights]| term(indices, weights))
-                .reduce(|sum, term| sum + term)
-                .unwrap_or(self)
+            let terms = (0..taps).map(tap).map(|[indices, weights]| term(indices, weights));
+            terms.reduce(|sum, term| sum + term).unwrap_or(self)
         } else {
             let shape = self.shape();
             term(indices, weights).reshape([&shape[..at], &[len, taps], &shape[at + 1..]].concat()).sum(at as isize + 1)

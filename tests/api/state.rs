@@ -118,8 +118,8 @@ fn a_queued_run_reports_its_own_bad_index_and_spoils_the_state() {
     let [good, bad, later] = [3, 4, 0].map(|at| session.queue(&[("at", &Tensor::scalar(at))]).unwrap());
     assert_eq!(later.wait().unwrap()["next"].as_slice::<i32>().unwrap(), [1]);
     assert_eq!(good.wait().unwrap()["next"].as_slice::<i32>().unwrap(), [9]);
-    assert!(matches!(bad.wait(), Err(Error::Data { .. })));
     assert!(matches!(session.state().get("runs"), Err(Error::StateSpoiled { .. })));
+    assert!(matches!(bad.wait(), Err(Error::Data { .. })));
     assert!(matches!(session.queue(&[("at", &Tensor::scalar(0))]), Err(Error::StateSpoiled { .. })));
     session.reset_state();
     session.run(&[("at", &Tensor::scalar(0))]).unwrap();

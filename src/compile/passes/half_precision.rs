@@ -28,12 +28,8 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
     }
     // A kernel that has no loaders reads only the dtypes that it declares.
     let is_plain = |node: &Node| node.dtypes() == Some(Dtypes::Declared);
-    schedule
-        .nodes
-        .iter()
-        .filter(|node| is_plain(node))
-        .flat_map(Node::operands)
-        .for_each(|x| is_factor[x.node] = false);
+    let plain = schedule.nodes.iter().filter(|node| is_plain(node));
+    plain.flat_map(Node::operands).for_each(|x| is_factor[x.node] = false);
     // What the caller gives or gets keeps its dtype, so a matmul reads a copy.
     schedule.results().for_each(|result| is_factor[result.node] = false);
 

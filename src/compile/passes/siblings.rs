@@ -34,11 +34,8 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
         node.operands_mut().for_each(|operand| follow(schedule, &mut moved, operand));
         if let Some(mut family) = families.get(&id).cloned() {
             for sibling in &mut family {
-                sibling
-                    .bias
-                    .iter_mut()
-                    .chain([&mut sibling.weight])
-                    .for_each(|operand| follow(schedule, &mut moved, operand));
+                let operands = sibling.bias.iter_mut().chain([&mut sibling.weight]);
+                operands.for_each(|operand| follow(schedule, &mut moved, operand));
             }
             moved.extend(merge(schedule, &node, &family));
         }

@@ -50,10 +50,8 @@ pub(super) fn ways(
             Some(matrices) if gemm.is_half() => cores::cooperative(matrices, gemm.has_blocks(), capabilities),
             _ => cores::tiled(gemm.b.runs_along_k(), capabilities),
         };
-        cores
-            .into_iter()
-            .flat_map(|core| [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128].map(|splits| choice(core, splits)))
-            .collect()
+        const SPLITS: [usize; 11] = [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128];
+        cores.into_iter().flat_map(|core| SPLITS.map(|splits| choice(core, splits))).collect()
     };
     all.dedup();
     let time = |choice: &Choice| choice.microseconds(gemm, capabilities.compute_units);

@@ -34,7 +34,7 @@ impl Llama {
         Ok(Self { config, qkv_bias: bias, output_bias: bias, mlp_bias, has_qk_norm: false, windows, has_rope })
     }
 
-    fn layer(&self, loader: &mut Loader, index: usize, rope: &Rope) -> Result<LlamaLayer> {
+    pub fn layer(&self, loader: &mut Loader, index: usize, rope: &Rope) -> Result<LlamaLayer> {
         let Config { hidden_size, intermediate_size, heads, kv_heads, head_dim, .. } = self.config;
         let [q_size, kv_size] = [heads, kv_heads].map(|heads| heads.saturating_mul(head_dim));
         let attention_norm = RmsNorm::load(loader, ["attn_norm", "input_layernorm"], hidden_size)?;
@@ -76,11 +76,11 @@ impl Architecture for Llama {
     }
 }
 
-struct LlamaLayer {
-    attention_norm: RmsNorm,
-    attention: SelfAttention,
-    mlp_norm: RmsNorm,
-    mlp: GatedMlp,
+pub(super) struct LlamaLayer {
+    pub attention_norm: RmsNorm,
+    pub attention: SelfAttention,
+    pub mlp_norm: RmsNorm,
+    pub mlp: GatedMlp,
 }
 
 impl Layer for LlamaLayer {

@@ -29,11 +29,8 @@ async fn find(options: &GpuOptions) -> Result<(Vec<wgpu::Adapter>, usize)> {
     let instance = wgpu::Instance::new(descriptor.with_env());
     let power_preference = wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
     let mut adapters = if cfg!(target_family = "wasm") {
-        instance
-            .request_adapter(&wgpu::RequestAdapterOptions { power_preference, ..Default::default() })
-            .await
-            .into_iter()
-            .collect()
+        let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+        instance.request_adapter(&options).await.into_iter().collect()
     } else {
         instance.enumerate_adapters(wgpu::Backends::all()).await
     };

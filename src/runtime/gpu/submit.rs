@@ -129,7 +129,7 @@ impl Gpu {
         pollster::block_on(self.wait_async())
     }
 
-    /// Waits until all that has been submitted is done.
+    /// The async form of [`wait`](Self::wait).
     pub async fn wait_async(&self) -> Result<()> {
         let (sender, done) = oneshot::channel();
         self.0.queue.on_submitted_work_done(move || _ = sender.send(()));

@@ -94,7 +94,7 @@ pub(super) async fn run(
     runner: &mut impl Runner,
 ) -> Result<Finished> {
     let Prepared { plan, resources, uniforms, weights, .. } = prepared;
-    pool.state.settle().await?;
+    pool.state.settle(delivery != Delivery::Later).await?;
     let mut is_released = false;
     let bound = loop {
         match bind(plan, pool, inputs, delivery, runner).await {

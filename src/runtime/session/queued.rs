@@ -28,9 +28,12 @@ pub(super) struct Submitted {
     /// The buffers that those pass through, and any status word.
     borrowed: Vec<Buffer>,
     spares: Spares,
-    errors: Arc<[Error]>,
+    status: Option<Arc<Status>>,
     state_fault: Option<StateFault>,
 }
+
+/// A run's status word, and the errors that it can stand for.
+pub(super) struct Status(pub Buffer, pub Arc<[Error]>);
 
 impl Submitted {
     /// Waits, and hands `receive` the bytes of each output by its number.
@@ -38,7 +41,7 @@ impl Submitted {
         let mut status = Ok(());
         let receive = |read: usize, bytes: &[u8]| match self.reads[read] {
             Place::Output { index, .. } => receive(index, bytes),
-            _ => status = super::reported(bytes, &self.errors),
+            _ => status = self.status.iter().try_for_each(|own| super::reported(bytes, &own.1)),
         };
         let outcome = gpu.finish(self.awaited, receive).await.and(status);
         outcome.inspect_err(|error| self.state_fault.iter().for_each(|fault| fault.record(error)))?;
@@ -77,6 +80,8 @@ impl Session {
     pub async fn queue_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Queued> {
         let mut queue = Queue { spares: self.pool.spares.clone(), submitted: None };
         let outputs = self.execute(inputs, Delivery::Later, &mut queue).await?.device;
+        let writing = queue.submitted.as_ref().filter(|run| run.state_fault.is_some());
+        self.state().watch(writing.and_then(|run| run.status.as_ref()));
         Ok(Queued { outputs, submitted: queue.submitted, state: self.state().clone() })
     }
 }
@@ -128,9 +133,11 @@ impl Runner for Queue {
         }
         let (reads, mut borrowed): (Vec<_>, Vec<_>) =
             buffers.reads().iter().map(|(place, to, _)| (*place, to.clone())).unzip();
-        borrowed.extend(reads.contains(&Place::Status).then(|| buffers.get(Place::Status).clone()));
-        let (awaited, spares, errors) = (gpu.begin(recording).await?, self.spares.clone(), plan.errors.clone());
-        self.submitted = Some(Submitted { awaited, reads, borrowed, spares, errors, state_fault });
+        let word = reads.contains(&Place::Status).then(|| buffers.get(Place::Status));
+        borrowed.extend(word.cloned());
+        let status = word.map(|word| Arc::new(Status(word.clone(), plan.errors.clone())));
+        let (awaited, spares) = (gpu.begin(recording).await?, self.spares.clone());
+        self.submitted = Some(Submitted { awaited, reads, borrowed, spares, status, state_fault });
         Ok(None)
     }
 }

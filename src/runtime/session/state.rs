@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::device_tensor::{Arriving, DeviceTensor};
-use super::queued::Submitted;
+use super::execute::reported;
+use super::queued::{Status, Submitted};
 use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording, lock};
@@ -46,6 +47,8 @@ struct Contents {
     fault: StateFault,
     /// Queued runs that were dropped. One of them may have failed.
     unread: Vec<Submitted>,
+    /// Of the queued runs that write this, and that nobody has waited for.
+    watched: Vec<Weak<Status>>,
 }
 
 /// The blocking calls.
@@ -78,7 +81,7 @@ impl State {
         *lock(&self.0.contents) = Contents::default();
     }
 
-    /// Gives [`Error::StateSpoiled`] if a run has failed while it wrote this, until it is [reset](Self::reset).
+    /// Gives [`Error::StateSpoiled`] if a run is known to have failed while it wrote this. It waits for no queued run.
     pub fn validate(&self) -> Result<()> {
         self.fault().0.get().map_or(Ok(()), |cause| Err(Error::StateSpoiled { cause: cause.clone() }))
     }
@@ -96,7 +99,7 @@ impl State {
 
     /// The async form of [`get`](Self::get).
     pub async fn get_async(&self, name: &str) -> Result<Tensor> {
-        self.settle().await?;
+        self.settle(true).await?;
         let found = lock(&self.0.contents).tensors.get(name).cloned();
         let unknown = || Error::input(name, format!("the state has no such tensor; it has {:?}", self.names()));
         let DeviceTensor { gpu, transfer, buffers } = found.ok_or_else(unknown)?;
@@ -116,11 +119,22 @@ impl State {
         lock(&self.0.contents).unread.extend(run);
     }
 
-    /// Waits for the unread runs, each of which records its own failure, and then validates.
-    pub(super) async fn settle(&self) -> Result<()> {
+    pub(super) fn watch(&self, status: Option<&Arc<Status>>) {
+        let watched = &mut lock(&self.0.contents).watched;
+        watched.retain(|own| own.strong_count() > 0);
+        watched.extend(status.map(Arc::downgrade));
+    }
+
+    /// Validates, after waiting for the queued runs that were dropped and, with `all`, for those that are held.
+    pub(super) async fn settle(&self, all: bool) -> Result<()> {
         let unread = std::mem::take(&mut lock(&self.0.contents).unread);
         for run in unread {
             _ = run.finish(self.gpu(), |_, _| {}).await;
+        }
+        let held = Vec::from_iter(lock(&self.0.contents).watched.extract_if(.., |_| all).flat_map(|own| own.upgrade()));
+        for Status(word, errors) in held.iter().map(Arc::as_ref) {
+            let note = |bytes: &[u8]| _ = reported(bytes, errors).inspect_err(|error| self.fault().record(error));
+            self.gpu().read(word, 4, note).await?;
         }
         self.validate()
     }

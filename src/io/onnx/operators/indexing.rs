@@ -44,12 +44,8 @@ pub(super) const TABLE: &[Operator] = &[
 fn gather<'g>(c: &Call<'_, 'g>, x: Value<'g>, axis: isize, indices: Value<'g>) -> Outcome<Value<'g>> {
     let (shape, size) = (x.shape(), x.dim(axis) as i64);
     let known = if indices.dtype().is_integer() { c.known(indices)? } else { None };
-    let listed: Vec<i64> = known
-        .iter()
-        .flat_map(|known| known.scalars())
-        .map(|at| at.int())
-        .map(|at| if at < 0 { at + size } else { at })
-        .collect();
+    let positions = known.iter().flat_map(|known| known.scalars()).map(Scalar::int);
+    let listed: Vec<i64> = positions.map(|at| if at < 0 { at + size } else { at }).collect();
     match (listed.first(), listed.last()) {
         (Some(&first), Some(&last))
             if first >= 0 && last < size && listed.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1])) =>

@@ -37,11 +37,8 @@ pub(super) const TABLE: &[Operator] = &[
             if x.len() == 0 {
                 return x;
             }
-            x.argmax(axis)
-                .unsqueeze(axis)
-                .cast(I32)
-                .equal(x.graph().arange(x.dim(axis)).along(axis as usize, x.rank()))
-                .cast(x.dtype())
+            let positions = x.graph().arange(x.dim(axis)).along(axis as usize, x.rank());
+            x.argmax(axis).unsqueeze(axis).cast(I32).equal(positions).cast(x.dtype())
         })
     }),
 ];
