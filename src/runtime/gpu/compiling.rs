@@ -1,6 +1,6 @@
 //! Compiles a plan's new shaders on every core, while its weights are uploaded.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 
@@ -8,7 +8,7 @@ use super::{Gpu, lock};
 use crate::error::Result;
 use crate::kernels::Shader;
 
-type Waiting = Arc<Mutex<Vec<Shader>>>;
+type Waiting = Arc<Mutex<VecDeque<Shader>>>;
 type Done = mpsc::Sender<Result<()>>;
 
 pub(crate) struct Compiling {
@@ -22,7 +22,7 @@ pub(crate) struct Compiling {
 impl Gpu {
     pub(crate) fn start_compiling<'a>(&self, shaders: impl Iterator<Item = &'a Shader>) -> Compiling {
         let mut seen = HashSet::new();
-        let missing: Vec<Shader> =
+        let missing: VecDeque<Shader> =
             shaders.filter(|&own| seen.insert(own) && !self.has_pipeline(own)).cloned().collect();
         let (count, waiting, (sender, done)) = (missing.len(), Arc::new(Mutex::new(missing)), mpsc::channel());
         let workers = self.spawn_compilers(count, &waiting, &sender);
@@ -36,7 +36,7 @@ impl Gpu {
         let spawn = |_| {
             let (gpu, waiting, done) = (self.clone(), Arc::clone(waiting), done.clone());
             let work = move || {
-                for shader in std::iter::from_fn(|| lock(&waiting).pop()) {
+                for shader in std::iter::from_fn(|| lock(&waiting).pop_front()) {
                     _ = done.send(pollster::block_on(gpu.pipeline(&shader)).map(drop));
                 }
             };
@@ -60,7 +60,7 @@ impl Compiling {
         if let Ok(outcome) = self.done.try_recv() {
             return outcome;
         }
-        let own = lock(&self.waiting).pop();
+        let own = lock(&self.waiting).pop_front();
         match own {
             Some(shader) => self.gpu.pipeline(&shader).await.map(drop),
             // What a worker has panicked over is compiled again when it is bound.

@@ -16,7 +16,7 @@ use super::surveys::{Survey, Surveys};
 use crate::compile::{PASSES, Pass, Plan, Recipe, Weight, passes, plan};
 use crate::error::Result;
 use crate::kernels::{Capabilities, Schedule};
-use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, Recording, WeakBuffer};
+use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, WeakBuffer};
 use crate::support::progress::{Listener, Progress, Task};
 use crate::tensor::WeightKey;
 
@@ -78,20 +78,19 @@ impl Preparer {
         let needed = self.gpu.usage().bytes + missing + plan.working_bytes().saturating_sub(at_hand);
         self.gpu.check_budget(plan.schedule.labels.0.first().map_or("the model", String::as_str), needed)?;
 
-        let mut compiling = self.gpu.start_compiling(plan.dispatches.iter().map(|dispatch| &dispatch.shader));
-        let mut progress = self.begin(Task::Uploading, missing);
         // Derived weights come first, so that the room that their making takes is not on top of all the rest.
-        let mut order: Vec<&Weight> = plan.weights.iter().collect();
+        let mut order: Vec<&Weight> = plan.weights.iter().filter(|weight| self.resident(weight).is_none()).collect();
         order.sort_by_key(|weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
-        let mut held = Vec::new();
-        for weight in order {
-            if self.resident(weight).is_none() {
-                held.push(match &weight.recipe {
-                    Recipe::Derive(derived) => self.derive(weight, derived.schedule.clone()).await?,
-                    Recipe::Upload(..) => self.upload(weight).await?,
-                });
-                self.advance(&mut progress, weight.bytes);
-            }
+        let derivations: Vec<_> = order.iter().map(|weight| self.derivation(weight)).collect::<Result<_>>()?;
+        let dispatches = derivations.iter().flatten().chain([&plan]).flat_map(|plan| &plan.dispatches);
+        let mut compiling = self.gpu.start_compiling(dispatches.map(|dispatch| &dispatch.shader));
+        let (mut progress, mut held) = (self.begin(Task::Uploading, missing), Vec::new());
+        for (weight, derivation) in order.into_iter().zip(derivations) {
+            held.push(match derivation {
+                Some(derivation) => self.derive(weight, derivation).await?,
+                None => self.upload(weight).await?,
+            });
+            self.advance(&mut progress, weight.bytes);
         }
         let weights =
             plan.weights.iter().map(|weight| self.resident(weight).expect("a plan or `held` has it")).collect();
@@ -147,9 +146,13 @@ impl Preparer {
         Ok(buffer)
     }
 
-    /// Runs a weight's schedule. What it reads is freed afterwards, unless a plan holds that too.
-    async fn derive(&mut self, weight: &Weight, schedule: Schedule) -> Result<Buffer> {
-        let plan = self.plan("weight", schedule, &passes::for_derived(&self.passes))?;
+    fn derivation(&self, weight: &Weight) -> Result<Option<Plan>> {
+        let Recipe::Derive(derived) = &weight.recipe else { return Ok(None) };
+        self.plan("weight", derived.schedule.clone(), &passes::for_derived(&self.passes)).map(Some)
+    }
+
+    /// Runs a weight's plan. What it reads is freed afterwards, unless a plan holds that too.
+    async fn derive(&mut self, weight: &Weight, plan: Plan) -> Result<Buffer> {
         let mut sources = Vec::new();
         for source in &plan.weights {
             sources.push(self.upload(source).await?);
@@ -173,9 +176,7 @@ impl Preparer {
             resources.push(Resources { pipeline, uniforms, bind_group: BindGroup::default() });
         }
         let uniforms = self.gpu.allocate(bytes.len().max(UNIFORM_ALIGNMENT) as u64, Purpose::Uniforms).await?;
-        self.gpu
-            .submit(Recording { writes: vec![(&uniforms, 0, bytes.into())], ..Recording::default() }, |_, _| {})
-            .await?;
+        self.gpu.write_later(&uniforms, &bytes).await?;
         Ok(Prepared { plan, resources, uniforms, weights, _surveys: Vec::new() })
     }
 }
