@@ -53,7 +53,9 @@ def in_f64(case):
         return [x.astype(np.float64) if x.dtype == np.float32 else x for x in map(array, values)]
 
     data_sets = [(widened(inputs), widened(outputs)) for inputs, outputs in case.data_sets]
-    return dataclasses.replace(case, model=model, data_sets=data_sets) if narrow else None
+    # An answer of 0 in f32 stands for anything that f32 is too coarse to hold, such as log(1 + e^-200).
+    atol = max(case.atol, float(np.finfo(np.float32).smallest_subnormal))
+    return dataclasses.replace(case, model=model, data_sets=data_sets, atol=atol) if narrow else None
 
 
 def corrected(case, inputs, outputs):
