@@ -89,6 +89,10 @@ need_command() {
     need_adapter "$TILEWRIGHT"
 }
 
+build_tests() {
+    stage "the tests' build" cargo test --no-run --lib --test api
+}
+
 # Puts the tools of scripts/requirements.txt on PATH.
 need_python_tools() {
     if ! cmp -s scripts/requirements.txt "$tools/python/requirements.txt"; then
