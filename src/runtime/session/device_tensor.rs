@@ -120,19 +120,23 @@ impl Gpu {
 
     /// A new buffer that holds `constant` by the next submission. The host never holds more than a chunk of it.
     pub(super) async fn store(&self, constant: &Constant, storage: Storage) -> Result<Buffer> {
-        const CHUNK: usize = 4 << 20;
+        /// The bytes on their way between two waits.
+        const STAGED: usize = 16 << 20;
+        /// A chunk that fits the CPU's cache is copied a third faster. In a browser, each costs a trip to the file's process.
+        const CHUNKS: usize = if cfg!(target_family = "wasm") { 1 } else { 16 };
         /// A submission takes time for every buffer that is alive, so up to this many elements get none of their own.
         const SMALL: usize = 4096;
         let len = if constant.is_count() { 0 } else { constant.len() };
         let buffer = self.allocate(storage.buffer_bytes(len), Purpose::Tensor).await?;
-        for start in (0..len).step_by(CHUNK) {
-            let bytes = constant.patiently(|| constant.bytes(start..len.min(start + CHUNK))).await?;
+        let chunk = storage.elements_in((STAGED / CHUNKS) as u64);
+        for start in (0..len).step_by(chunk) {
+            let bytes = constant.patiently(|| constant.bytes(start..len.min(start + chunk))).await?;
             if len <= SMALL {
                 return self.write_later(&buffer, &storage.encode(&bytes)).await.map(|()| buffer);
             }
             let writes = vec![(&buffer, storage.data_bytes(start), storage.encode(&bytes))];
             self.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
-            if len > CHUNK {
+            if (start / chunk + 1).is_multiple_of(CHUNKS) && len > chunk {
                 self.wait_async().await?;
             }
         }
