@@ -63,7 +63,7 @@ pub enum Error {
     #[non_exhaustive]
     Download { url: String, reason: String },
 
-    /// A download was stopped by its [`Cancel`](crate::Cancel).
+    /// A download was stopped by its [`Cancel`](crate::Cancel), or the future of [`unblock`](crate::unblock) was dropped.
     #[error("it was cancelled")]
     #[non_exhaustive]
     Cancelled,

@@ -109,6 +109,9 @@ pub use runtime::session::{DeviceTensor, Input, Outputs, Queued, Request, Sessio
 #[cfg(not(target_family = "wasm"))]
 pub use runtime::session::{TunedProblem, Tuning};
 pub use runtime::wgpu31;
+#[cfg(not(target_family = "wasm"))]
+pub use support::background::block_on;
+pub use support::background::unblock;
 pub use support::cancel::Cancel;
 pub use support::progress::{Progress, Task};
 pub use tensor::{Constant, DType, Dim, Element, Format, Precision, SparseMatrix, Tensor, TensorInfo};

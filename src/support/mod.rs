@@ -1,6 +1,9 @@
 //! What long work and saved files need, in any layer.
 
+#[cfg_attr(target_family = "wasm", path = "background_wasm.rs")]
+pub(crate) mod background;
 pub(crate) mod cancel;
+pub(crate) mod lendable;
 pub(crate) mod paths;
 pub(crate) mod progress;
 #[cfg(not(target_family = "wasm"))]

@@ -166,7 +166,8 @@ impl Case {
         let inputs: Vec<(&str, &dyn Input)> =
             tensors.iter().map(|(name, tensor)| (name.as_str(), tensor as _)).collect();
         let mut session = gpu.compile(graph).map_err(|error| failed(error.to_string()))?;
-        (session.preparer.passes, session.preparer.trial) = (passes.to_vec(), trial);
+        let preparer = &mut session.executor.get().await.preparer;
+        (preparer.passes, preparer.trial) = (passes.to_vec(), trial);
         let plan = session.plan_async(&inputs).await.map_err(|error| failed(error.to_string()))?.clone();
 
         let mut needs: Vec<(Place, u64)> =
@@ -182,7 +183,13 @@ impl Case {
         for &(_, bytes) in &needs {
             guarded.push(poisoned(gpu, bytes).await);
         }
-        session.pool.tensors.extend(needs.iter().map(|&(place, _)| place).zip(guarded.iter().cloned()));
+        session
+            .executor
+            .get()
+            .await
+            .pool
+            .tensors
+            .extend(needs.iter().map(|&(place, _)| place).zip(guarded.iter().cloned()));
         let outputs = session.run_async(&inputs).await.map_err(|error| failed(error.to_string()))?;
         for ((place, bytes), buffer) in needs.iter().zip(&guarded) {
             if read(gpu, buffer).await[*bytes as usize..].iter().any(|&byte| byte != POISON) {

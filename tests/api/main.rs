@@ -36,6 +36,7 @@ mod numerics;
 mod onnx;
 #[cfg(feature = "cli")]
 mod references;
+mod responsive;
 mod sessions;
 #[cfg(feature = "cli")]
 mod speaking;

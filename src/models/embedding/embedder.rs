@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use tokenizers::{Encoding, PostProcessor, Tokenizer, TruncationDirection};
+use tokenizers::Encoding;
 
+use super::encoder::TextEncoder;
 use super::options::{EmbedOptions, Prompt};
 use super::output::{self, SCORES, not_an_embedding};
 use super::settings::Settings;
 use crate::models::tokenizer_json;
-use crate::{DType, Dim, Error, Gpu, Graph, Input, Progress, Repository, Result, Session, Tensor};
+use crate::{DType, Dim, Error, Gpu, Graph, Input, Progress, Repository, Result, Session, Tensor, unblock};
 
 const TOKENS_IN_A_BATCH: usize = 4096;
 /// This much padding is not worth another run, with its own plan.
@@ -29,7 +30,7 @@ const FREE_PADDING: usize = 64;
 /// # Ok::<(), tilewright::Error>(())
 /// ```
 pub struct Embedder {
-    tokenizer: Tokenizer,
+    encoder: TextEncoder,
     settings: Settings,
     padding: u32,
     model: Session,
@@ -91,7 +92,9 @@ impl Embedder {
         };
         let (model, pooling) = (gpu.load_with(&onnx, &options.load)?, pooling_session(gpu, &settings));
         let (output, prefix) = (output.name.clone(), String::new());
-        let mut embedder = Self { tokenizer, settings, padding, model, output, pooling, prefix, batching };
+        let most_tokens = settings.most_tokens.min(fixed(&model, 1).unwrap_or(usize::MAX));
+        let encoder = TextEncoder { tokenizer: tokenizer.into(), lowercases: settings.lowercases, most_tokens };
+        let mut embedder = Self { encoder, settings, padding, model, output, pooling, prefix, batching };
         match options.prompt.clone().or(embedder.settings.default_prompt.clone().map(Prompt::Named)) {
             Some(Prompt::Named(name)) => embedder.set_prompt_name(&name)?,
             Some(Prompt::Text(prefix)) => embedder.set_prefix(prefix),
@@ -127,30 +130,36 @@ impl Embedder {
     /// An embedding for each text.
     #[cfg(not(target_family = "wasm"))]
     pub fn embed(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Embedding>> {
-        pollster::block_on(self.embed_async(texts))
+        crate::block_on(self.embed_async(texts))
     }
 
     /// An embedding for each text.
     pub async fn embed_async(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Embedding>> {
-        let (encodings, mut embeddings): (Vec<Encoding>, Vec<Embedding>) = texts
-            .iter()
-            .map(|text| self.encode(&format!("{}{}", self.prefix, text.as_ref())))
-            .collect::<Result<_>>()?;
+        let prefixed = Vec::from_iter(texts.iter().map(|text| format!("{}{}", self.prefix, text.as_ref())));
+        let encoder = self.encoder.clone();
+        let encode = move |text: &String| {
+            let (encoding, dropped_tokens) = encoder.encode(text)?;
+            let embedding = Embedding { vector: Vec::new(), tokens: encoding.len(), dropped_tokens };
+            Ok((encoding, embedding))
+        };
+        let (encodings, mut embeddings): (Vec<Encoding>, Vec<Embedding>) =
+            unblock(async move || prefixed.iter().map(encode).collect::<Result<_>>()).await?;
+        let (fixed_rows, fixed_length) = (fixed(&self.model, 0), fixed(&self.model, 1));
         // Texts of about one length go together, so that little is padding.
         let mut order: Vec<usize> = (0..texts.len()).collect();
         order.sort_by_key(|&text| std::cmp::Reverse(encodings[text].len()));
         let mut rest = &order[..];
         while let Some(&longest) = rest.first() {
-            let length = self.fixed(1).unwrap_or(encodings[longest].len().max(1));
-            let lengths = rest.iter().map(|&text| self.fixed(1).unwrap_or(encodings[text].len()));
-            let count = match (self.batching, self.fixed(0)) {
+            let length = fixed_length.unwrap_or(encodings[longest].len().max(1));
+            let lengths = rest.iter().map(|&text| fixed_length.unwrap_or(encodings[text].len()));
+            let count = match (self.batching, fixed_rows) {
                 (Batching::Alone, _) => 1,
                 (Batching::OfOneLength, rows) => {
                     lengths.take_while(|&own| own == length).take(rows.unwrap_or(TOKENS_IN_A_BATCH / length)).count()
                 }
                 (Batching::Padded, rows) => rows.unwrap_or_else(|| batch_size(length, lengths)),
             };
-            let (rows, batch) = (self.fixed(0).unwrap_or(count).max(1), rest.split_off(..count.clamp(1, rest.len())));
+            let (rows, batch) = (fixed_rows.unwrap_or(count).max(1), rest.split_off(..count.clamp(1, rest.len())));
             let batch = batch.unwrap_or_default();
             let vectors =
                 self.run(&batch.iter().map(|&text| &encodings[text]).collect::<Vec<_>>(), rows, length).await?;
@@ -161,34 +170,12 @@ impl Embedder {
         Ok(embeddings)
     }
 
-    /// The size of an axis of the inputs, if the model takes only one.
-    fn fixed(&self, axis: usize) -> Option<usize> {
-        match self.model.inputs().first()?.shape.as_ref()?.get(axis)? {
-            Dim::Fixed(size) => Some(*size),
-            _ => None,
-        }
-    }
-
-    fn encode(&self, text: &str) -> Result<(Encoding, Embedding)> {
-        let failed = |error| Error::input("text", format!("the tokenizer refuses it: {error}"));
-        let text = if self.settings.lowercases { text.to_lowercase() } else { text.to_owned() };
-        let mut encoding = self.tokenizer.encode(text, false).map_err(failed)?;
-        let marks = self.tokenizer.get_post_processor().map_or(0, |processor| processor.added_tokens(false));
-        let room = self.settings.most_tokens.min(self.fixed(1).unwrap_or(usize::MAX)).saturating_sub(marks);
-        let dropped_tokens = encoding.len().saturating_sub(room);
-        encoding.truncate(room, 0, TruncationDirection::Right);
-        encoding.take_overflowing();
-        let encoding = self.tokenizer.post_process(encoding, None, true).map_err(failed)?;
-        let embedding = Embedding { vector: Vec::new(), tokens: encoding.len(), dropped_tokens };
-        Ok((encoding, embedding))
-    }
-
     /// How many of each text's first tokens are left out of the pooling: the prefix, and any mark before it.
     fn unpooled_tokens(&self) -> Result<usize> {
         if self.settings.pools_prompt || self.prefix.is_empty() {
             return Ok(0);
         }
-        let (prefix, _) = self.encode(&self.prefix)?;
+        let (prefix, _) = self.encoder.encode(&self.prefix)?;
         Ok(prefix.get_special_tokens_mask().iter().rposition(|&is_mark| is_mark == 0).map_or(0, |last| last + 1))
     }
 
@@ -235,6 +222,14 @@ impl Embedder {
             }
         }
         Ok(self.pooling.run_async(&[("x", hidden), ("mask", &mask.cast(DType::Bool))]).await?["vectors"].clone())
+    }
+}
+
+/// The size of an axis of a model's inputs, if it takes only one.
+fn fixed(model: &Session, axis: usize) -> Option<usize> {
+    match model.inputs().first()?.shape.as_ref()?.get(axis)? {
+        Dim::Fixed(size) => Some(*size),
+        _ => None,
     }
 }
 

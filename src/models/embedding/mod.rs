@@ -1,6 +1,7 @@
 //! Models that take text.
 
 mod embedder;
+mod encoder;
 mod options;
 mod origin;
 mod output;

@@ -148,7 +148,7 @@ impl Iterator for Generation<'_> {
     type Item = Result<Token>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        pollster::block_on(self.next_async())
+        crate::block_on(self.next_async())
     }
 }
 

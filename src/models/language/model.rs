@@ -70,7 +70,7 @@ impl LanguageModel {
     /// Gives the plan of one step after the prompt.
     #[cfg(not(target_family = "wasm"))]
     pub fn warm_up(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
-        pollster::block_on(self.warm_up_async(prompt, options))
+        crate::block_on(self.warm_up_async(prompt, options))
     }
 
     /// The async form of [`warm_up`](Self::warm_up).
@@ -102,7 +102,7 @@ impl LanguageModel {
     /// The f32 logits `[last, vocabulary]` that follow each of the `last` tokens of `text`.
     #[cfg(not(target_family = "wasm"))]
     pub fn logits(&mut self, text: &[u32], last: usize) -> Result<Tensor> {
-        pollster::block_on(self.logits_async(text, last))
+        crate::block_on(self.logits_async(text, last))
     }
 
     /// The async form of [`logits`](Self::logits).

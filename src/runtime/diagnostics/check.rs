@@ -9,7 +9,8 @@ use crate::error::Result;
 use crate::ir::NodeId;
 use crate::kernels::{Node, Op, storage};
 use crate::runtime::gpu::{Command, Recording};
-use crate::runtime::session::{Delivery, Input, Run, Runner, Session, readable};
+use crate::runtime::session::{Delivery, Executor, Input, Run, Runner, Session, readable};
+use crate::support::background::ensure_wanted;
 use crate::tensor::Tensor;
 
 /// What [`Session::check`] found.
@@ -52,16 +53,19 @@ impl Session {
     /// host's own, so a fault in their upload shows in the first dispatch that reads them.
     #[cfg(not(target_family = "wasm"))]
     pub fn check(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Check> {
-        pollster::block_on(self.check_async(inputs))
+        crate::block_on(self.check_async(inputs))
     }
 
     /// The async form of [`check`](Self::check).
     pub async fn check_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Check> {
         inputs.iter().try_for_each(|(_, input)| readable(*input))?;
-        let mut check = Check::default();
-        let outcome = self.execute(inputs, Delivery::Host, &mut check).await;
-        // A wrong result may well lead to a bad index or shape.
-        if check.mismatch.is_some() { Ok(check) } else { outcome.map(|_| check) }
+        let (call, mut check) = (self.call(inputs)?, Check::default());
+        let run = async move |executor: &mut Executor| {
+            let outcome = executor.execute(call, Delivery::Host, &mut check).await;
+            // A wrong result may well lead to a bad index or shape.
+            if check.mismatch.is_some() { Ok(check) } else { outcome.map(|_| check) }
+        };
+        self.executor.lend(run).await
     }
 }
 
@@ -75,7 +79,7 @@ impl Runner for Check {
             checker.all().await?;
         }
         let commands = checker.commands.collect();
-        run.gpu.submit(Recording { commands, ..run.recording }, receive).await
+        run.gpu.submit(Recording { commands, pace: None, ..run.recording }, receive).await
     }
 }
 
@@ -99,6 +103,9 @@ impl Checker<'_, '_> {
             self.arrays[id] = self.read(plan.places[id], node).await?;
         }
         for (id, node) in schedule.nodes.iter().enumerate().filter(|(_, node)| !matches!(node.op, Op::State { .. })) {
+            if plan.states.is_empty() {
+                ensure_wanted()?;
+            }
             self.arrays[id] = self.array(id, node).await?;
             if self.check.mismatch.is_some() {
                 return Ok(());

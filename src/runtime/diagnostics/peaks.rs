@@ -9,6 +9,7 @@ use super::DispatchProfile;
 use crate::error::Result;
 use crate::ir::{Graph, Value};
 use crate::runtime::gpu::Gpu;
+use crate::support::background::unblock;
 use crate::tensor::DType;
 
 /// A size is large enough once a dispatch of it takes this long.
@@ -81,12 +82,17 @@ impl Gpu {
     /// Measures the device, in a few seconds and up to 400 MB. It needs timestamps, as [a profile](crate::Session::profile) does.
     #[cfg(not(target_family = "wasm"))]
     pub fn peaks(&self) -> Result<Peaks> {
-        pollster::block_on(self.peaks_async())
+        crate::block_on(self.peaks_async())
     }
 
     /// The async form of [`peaks`](Self::peaks).
     pub async fn peaks_async(&self) -> Result<Peaks> {
         self.check_timestamps()?;
+        let gpu = self.clone();
+        unblock(async move || gpu.measure_peaks().await).await
+    }
+
+    async fn measure_peaks(&self) -> Result<Peaks> {
         let (product, copy): (Work, Work) = (|x| x.matmul(x), |x| -x);
         let flops = |(side, seconds): (f64, f64)| 2.0 * side.powi(3) / seconds;
         let flops_per_second = flops(self.fastest(DType::F32, 4096, product).await?);
@@ -109,7 +115,8 @@ impl Gpu {
             let ramp = maker.input("seed", DType::F32, [1]) + maker.arange(side).cast(DType::F32);
             maker.output("x", (ramp.unsqueeze(1) * ramp).sin().cast(dtype));
             let (mut session, mut maker) = (self.compile(g)?, self.compile(maker)?);
-            (session.preparer.dump, maker.preparer.dump) = (None, None);
+            session.executor.get().await.preparer.dump = None;
+            maker.executor.get().await.preparer.dump = None;
             let made = maker.run_on_device_async(&[("seed", &self.zeros_async(DType::F32, [1]).await?)]).await?;
 
             session.time_async(&[("x", &made["x"])]).await?;

@@ -110,15 +110,14 @@ impl Session {
     /// ```
     #[cfg(not(target_family = "wasm"))]
     pub fn profile(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Profile> {
-        pollster::block_on(self.profile_async(inputs))
+        crate::block_on(self.profile_async(inputs))
     }
 
     /// The async form of [`profile`](Self::profile).
     pub async fn profile_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Profile> {
         self.gpu().check_timestamps()?;
-        let mut profiler = Profiler::default();
-        self.execute(inputs, Delivery::Host, &mut profiler).await?;
-        let (spent, peak_bytes) = (&self.preparer.spent, self.gpu().usage().peak_bytes);
+        let (_, profiler) = self.execute(inputs, Delivery::Host, Profiler::default()).await?;
+        let (peak_bytes, spent) = (self.gpu().usage().peak_bytes, &self.executor.get().await.preparer.spent);
         let weights = HostTransfer { bytes: spent.weight_bytes, time: spent.on_weights };
         Ok(Profile { weights, compile_time: spent.on_shaders, peak_bytes, ..profiler.profile })
     }

@@ -40,8 +40,8 @@ impl Gpu {
                     _ = done.send(pollster::block_on(gpu.pipeline(&shader)).map(drop));
                 }
             };
-            // Compilers recurse deeply.
-            std::thread::Builder::new().name("tilewright compiler".into()).stack_size(8 << 20).spawn(work).ok()
+            let stack = crate::support::background::STACK_BYTES;
+            std::thread::Builder::new().name("tilewright compiler".into()).stack_size(stack).spawn(work).ok()
         };
         // The caller's own thread is one of them.
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);

@@ -1,5 +1,7 @@
 //! Turns what wgpu reports, or panics with, into errors.
 
+use std::time::Duration;
+
 use wgpu::ErrorFilter;
 
 use super::Gpu;
@@ -52,19 +54,28 @@ impl Gpu {
     /// Blocks until a submission, or else the last one, is done, and runs its callbacks. A browser
     /// does that by itself.
     pub(super) fn drive(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        self.poll(wgpu::PollType::Wait { submission_index, timeout: None })
+        self.poll(wgpu::PollType::Wait { submission_index, timeout: None }).map(drop)
     }
 
     /// Runs the callbacks of the submissions that are done.
     pub(super) fn look(&self) -> Result<()> {
-        self.poll(wgpu::PollType::Poll)
+        self.poll(wgpu::PollType::Poll).map(drop)
     }
 
-    fn poll(&self, how: wgpu::PollType) -> Result<()> {
+    pub(super) fn is_done(&self, submission: &wgpu::SubmissionIndex) -> Result<bool> {
+        self.poll(wgpu::PollType::Wait { submission_index: Some(submission.clone()), timeout: Some(Duration::ZERO) })
+    }
+
+    /// Says whether it ended before any timeout.
+    fn poll(&self, how: wgpu::PollType) -> Result<bool> {
         if cfg!(target_family = "wasm") {
-            return Ok(());
+            return Ok(true);
         }
-        self.surviving(|| self.0.device.poll(how))?.map(drop).map_err(|error| self.failure("waiting for a run", error))
+        match self.surviving(|| self.0.device.poll(how))? {
+            Ok(_) => Ok(true),
+            Err(wgpu::PollError::Timeout) => Ok(false),
+            Err(error) => Err(self.failure("waiting for a run", error)),
+        }
     }
 
     #[cfg(all(test, not(target_family = "wasm")))]

@@ -6,6 +6,7 @@ mod compiling;
 mod faults;
 mod info;
 mod options;
+mod pace;
 mod pipeline;
 mod record;
 mod submit;
@@ -24,6 +25,7 @@ pub use buffer::Usage;
 pub(crate) use buffer::{Buffer, Purpose, WeakBuffer};
 pub use info::{AdapterInfo, AdapterKind};
 pub use options::GpuOptions;
+pub(crate) use pace::Pace;
 pub(crate) use pipeline::{BindGroup, Pipeline};
 pub(crate) use record::{Arrival, Fence};
 pub(crate) use submit::{Awaited, Command, Recording};
@@ -33,11 +35,12 @@ pub(crate) use tuning::SORT_OF_DEVICE;
 
 use crate::error::Result;
 use crate::kernels::{Capabilities, Shader};
+use crate::support::background::unblock;
 
 /// An open device. Clones share it, with its compiled pipelines, and may go to other threads.
 ///
 /// Each call that waits for the device has a blocking form, on native targets, and an `_async`
-/// one. On native targets the async forms also block their thread while the device works.
+/// one, which works on any executor and never blocks it: see [`unblock`].
 #[derive(Clone)]
 pub struct Gpu(Arc<Shared>);
 
@@ -69,12 +72,13 @@ impl Gpu {
     /// Opens the adapter that `options` choose.
     #[cfg(not(target_family = "wasm"))]
     pub fn with_options(options: &GpuOptions) -> Result<Self> {
-        pollster::block_on(Self::with_options_async(options))
+        crate::block_on(Self::with_options_async(options))
     }
 
     /// Opens the adapter that `options` choose.
     pub async fn with_options_async(options: &GpuOptions) -> Result<Self> {
-        adapter::open(options, |capabilities| capabilities).await
+        let options = options.clone();
+        unblock(async move || adapter::open(&options, |capabilities| capabilities).await).await
     }
 
     /// Opens a device that claims other capabilities, which it must be able to honour.

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use futures_channel::oneshot;
 
-use super::{BindGroup, Buffer, Gpu, Pipeline, Purpose, lock};
+use super::{BindGroup, Buffer, Gpu, Pace, Pipeline, Purpose, lock};
 use crate::compile::MOST_WORK;
 use crate::error::Result;
+use crate::support::background::{ensure_wanted, unblock};
 
 /// A caller who never waits is held back once this many submissions are queued.
 const MOST_IN_FLIGHT: usize = 64;
@@ -28,6 +29,8 @@ pub(crate) struct Recording<'a> {
     pub reads: Vec<(&'a Buffer, &'a Buffer, u64)>,
     /// Held while it is submitted in pieces, so that another thread's run on the same state does not come between them.
     pub mutex: Option<&'a Mutex<()>>,
+    /// That of its session. Without one, it is submitted at once and cannot be cancelled.
+    pub pace: Option<&'a Pace>,
     /// A readback buffer for two timestamps, to time the commands with.
     pub timer: Option<&'a Buffer>,
 }
@@ -76,7 +79,7 @@ impl Gpu {
 
     /// The first half of [`submit`](Self::submit), which does not wait.
     pub(crate) async fn begin(&self, mut recording: Recording<'_>) -> Result<Awaited> {
-        let submission = self.scoped(|| "submitting a run".into(), || self.encode(&mut recording)).await?;
+        let submission = self.scoped(|| "submitting a run".into(), || self.encode(&mut recording)).await??;
         let map = |(readback, len): (&Buffer, u64)| {
             let (sender, receiver) = oneshot::channel();
             readback.raw().map_async(wgpu::MapMode::Read, ..padded(len), move |outcome| _ = sender.send(outcome));
@@ -126,15 +129,19 @@ impl Gpu {
     /// Waits until all that has been submitted is done.
     #[cfg(not(target_family = "wasm"))]
     pub fn wait(&self) -> Result<()> {
-        pollster::block_on(self.wait_async())
+        crate::block_on(self.wait_async())
     }
 
     /// The async form of [`wait`](Self::wait).
     pub async fn wait_async(&self) -> Result<()> {
-        let (sender, done) = oneshot::channel();
-        self.0.queue.on_submitted_work_done(move || _ = sender.send(()));
-        self.drive(None)?;
-        done.await.map_err(|error| self.failure("waiting for a run", error))
+        let gpu = self.clone();
+        unblock(async move || {
+            let (sender, done) = oneshot::channel();
+            gpu.0.queue.on_submitted_work_done(move || _ = sender.send(()));
+            gpu.drive(None)?;
+            done.await.map_err(|error| gpu.failure("waiting for a run", error))
+        })
+        .await
     }
 
     fn hold_back(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
@@ -145,19 +152,24 @@ impl Gpu {
         oldest.map_or(Ok(()), |oldest| self.drive(Some(oldest)))
     }
 
-    /// Submits in pieces, so that the device starts while the rest is encoded. A limit on the work of
-    /// each keeps the watchdog quiet.
-    fn encode(&self, recording: &mut Recording<'_>) -> Option<wgpu::SubmissionIndex> {
-        let (device, queue, _guard) = (&self.0.device, &self.0.queue, recording.mutex.map(lock));
+    /// Submits in pieces, so that the device starts while the rest is encoded, other work gets in between, and the
+    /// watchdog stays quiet.
+    fn encode(&self, recording: &mut Recording<'_>) -> Result<Option<wgpu::SubmissionIndex>> {
+        let (device, _guard) = (&self.0.device, recording.mutex.map(lock));
+        // A browser cannot block, and the gaps between pieces would count in a timing.
+        let pace = recording.pace.filter(|_| cfg!(not(target_family = "wasm")) && recording.timer.is_none());
+        let pace = pace.filter(|_| !recording.commands.is_empty());
+        pace.map_or(Ok(()), |_| ensure_wanted())?;
         recording.writes.iter().for_each(|(buffer, offset, bytes)| self.write(buffer.raw(), *offset, bytes));
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
 
         let (mut rest, mut first) = (&mut recording.commands[..], true);
-        // The gaps between pieces would count in a timing, and a caller who does not wait gains nothing.
+        // A caller who does not wait gains nothing by an early start.
         let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_COMMANDS };
-        let mut encoder = loop {
-            let count = fitting(rest.iter().map(|command| command.work)).min(piece);
+        loop {
+            let count =
+                fitting(rest.iter().map(|command| command.work), pace.map_or(MOST_WORK, Pace::slice)).min(piece);
             piece = piece.saturating_mul(GROWTH);
             let (commands, after) = rest.split_at_mut(count);
             let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
@@ -170,21 +182,35 @@ impl Gpu {
             let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
             self.launch(&mut encoder, commands, timestamp_writes);
             if after.is_empty() {
-                break encoder;
+                self.copy_back(&mut encoder, &recording.reads, timestamps.as_ref().zip(recording.timer));
             }
-            queue.submit([encoder.finish()]);
+            let encoded = encoder.finish();
+            pace.map_or(Ok(()), |pace| pace.make_room(self))?;
+            let submission = self.0.queue.submit([encoded]);
+            pace.inspect(|pace| pace.note(submission.clone(), commands.iter().map(|command| command.work).sum()));
+            if after.is_empty() {
+                return Ok(submission);
+            }
+            // A state must not be left half written.
+            pace.filter(|_| recording.mutex.is_none()).map_or(Ok(()), |_| ensure_wanted())?;
             (rest, first) = (after, false);
-        };
+        }
+    }
 
-        for &(buffer, readback, len) in &recording.reads {
+    fn copy_back(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        reads: &[(&Buffer, &Buffer, u64)],
+        timer: Option<(&wgpu::QuerySet, &Buffer)>,
+    ) {
+        for &(buffer, readback, len) in reads {
             encoder.copy_buffer_to_buffer(buffer.raw(), buffer.offset(), readback.raw(), 0, padded(len));
         }
-        if let Some((timestamps, readback)) = timestamps.zip(recording.timer) {
+        if let Some((timestamps, readback)) = timer {
             let resolved = self.create_buffer(16, Purpose::Timestamps);
-            encoder.resolve_query_set(&timestamps, 0..2, &resolved, 0);
+            encoder.resolve_query_set(timestamps, 0..2, &resolved, 0);
             encoder.copy_buffer_to_buffer(&resolved, 0, readback.raw(), 0, 16);
         }
-        queue.submit([encoder.finish()])
     }
 
     /// In one pass.
@@ -203,12 +229,12 @@ impl Gpu {
     }
 }
 
-/// How many of the first pieces of work one submission has time for: at least one, if there is any.
-pub(super) fn fitting(works: impl Iterator<Item = u64>) -> usize {
+/// How many of the first pieces of work fit in `most`: at least one, if there is any.
+pub(super) fn fitting(works: impl Iterator<Item = u64>, most: u64) -> usize {
     let mut total = 0;
     let fits = |&(index, work): &(usize, u64)| {
         total += work;
-        index == 0 || total <= MOST_WORK
+        index == 0 || total <= most
     };
     works.enumerate().take_while(fits).count()
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{Buffer, Gpu, Purpose, lock};
 use crate::error::Result;
 use crate::kernels::{Shader, Template, template};
+use crate::support::background::{MaybeSend, unblock};
 
 const SIDE: u32 = 8;
 
@@ -30,21 +31,10 @@ impl Gpu {
         size: [u32; 2],
     ) -> Result<()> {
         let known = lock(&self.0.texture_pipelines).reader.clone();
-        let prepare = || {
-            let pipeline = known.unwrap_or_else(|| {
-                self.0.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                    label: None,
-                    layout: None,
-                    module: &self.module(template!("texture_read")),
-                    entry_point: None,
-                    compilation_options: Default::default(),
-                    cache: None,
-                })
-            });
-            let (layout, view) = (pipeline.get_bind_group_layout(0), first_layer(conversion.texture));
-            (self.bind_image(&layout, &conversion, Some(&view)), pipeline)
-        };
-        let (group, pipeline) = self.scoped(|| "reading a texture".into(), prepare).await?;
+        let pipeline = self.compiled_once(known, Self::texture_reader).await?;
+        let bind =
+            || self.bind_image(&pipeline.get_bind_group_layout(0), &conversion, Some(&first_layer(conversion.texture)));
+        let group = self.scoped(|| "reading a texture".into(), bind).await?;
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
         pass.set_pipeline(&pipeline);
         pass.set_bind_group(0, &group, &[]);
@@ -61,39 +51,11 @@ impl Gpu {
     ) -> Result<()> {
         let format = conversion.texture.format();
         let known = lock(&self.0.texture_pipelines).writers.get(&format).cloned();
-        let prepare = || {
-            let pipeline = known.unwrap_or_else(|| {
-                let (module, compilation_options) =
-                    (&self.module(template!("texture_write")), wgpu::PipelineCompilationOptions::default);
-                self.0.device.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
-                    label: None,
-                    layout: None,
-                    vertex: wgpu::VertexState {
-                        module,
-                        entry_point: None,
-                        compilation_options: compilation_options(),
-                        buffers: &[],
-                    },
-                    fragment: Some(wgpu::FragmentState {
-                        module,
-                        entry_point: None,
-                        compilation_options: compilation_options(),
-                        targets: &[Some(format.into())],
-                    }),
-                    primitive: Default::default(),
-                    depth_stencil: None,
-                    multisample: Default::default(),
-                    multiview_mask: None,
-                    cache: None,
-                })
-            });
-            (
-                self.bind_image(&pipeline.get_bind_group_layout(0), &conversion, None),
-                first_layer(conversion.texture),
-                pipeline,
-            )
+        let pipeline = self.compiled_once(known, move |gpu| gpu.texture_writer(format)).await?;
+        let bind = || {
+            (self.bind_image(&pipeline.get_bind_group_layout(0), &conversion, None), first_layer(conversion.texture))
         };
-        let (group, view, pipeline) = self.scoped(|| "writing a texture".into(), prepare).await?;
+        let (group, view) = self.scoped(|| "writing a texture".into(), bind).await?;
         let target = wgpu::RenderPassColorAttachment {
             view: &view,
             depth_slice: None,
@@ -109,6 +71,54 @@ impl Gpu {
         pass.draw(0..3, 0..1);
         lock(&self.0.texture_pipelines).writers.insert(format, pipeline);
         Ok(())
+    }
+
+    async fn compiled_once<P: MaybeSend + 'static>(
+        &self,
+        known: Option<P>,
+        compile: impl FnOnce(&Self) -> P + MaybeSend + 'static,
+    ) -> Result<P> {
+        let gpu = self.clone();
+        match known {
+            Some(pipeline) => Ok(pipeline),
+            None => unblock(async move || gpu.scoped(|| "converting a texture".into(), || compile(&gpu)).await).await,
+        }
+    }
+
+    fn texture_reader(&self) -> wgpu::ComputePipeline {
+        self.0.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: None,
+            module: &self.module(template!("texture_read")),
+            entry_point: None,
+            compilation_options: Default::default(),
+            cache: None,
+        })
+    }
+
+    fn texture_writer(&self, format: wgpu::TextureFormat) -> wgpu::RenderPipeline {
+        let module = &self.module(template!("texture_write"));
+        self.0.device.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
+            label: None,
+            layout: None,
+            vertex: wgpu::VertexState {
+                module,
+                entry_point: None,
+                compilation_options: Default::default(),
+                buffers: &[],
+            },
+            fragment: Some(wgpu::FragmentState {
+                module,
+                entry_point: None,
+                compilation_options: Default::default(),
+                targets: &[Some(format.into())],
+            }),
+            primitive: Default::default(),
+            depth_stencil: None,
+            multisample: Default::default(),
+            multiview_mask: None,
+            cache: None,
+        })
     }
 
     fn module(&self, template: Template) -> wgpu::ShaderModule {

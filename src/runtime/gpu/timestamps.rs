@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::submit::fitting;
 use super::{Command, Gpu, Purpose};
+use crate::compile::MOST_WORK;
 use crate::error::{Error, Result};
 
 /// A query set holds at most 4,096 timestamps.
@@ -25,7 +26,7 @@ impl Gpu {
         let nanoseconds = |ticks: u64| ((u128::from(ticks) * period) >> 16) as u64;
         while !groups.is_empty() {
             let works = groups.iter().map(|group| group.iter().map(|command| command.work).sum());
-            let (passes, after) = groups.split_at_mut(fitting(works).min(MOST_PASSES));
+            let (passes, after) = groups.split_at_mut(fitting(works, MOST_WORK).min(MOST_PASSES));
             let (count, bytes) = (2 * passes.len() as u32, 16 * passes.len() as u64);
             let resolved = self.allocate(bytes, Purpose::Timestamps).await?;
             let submit = || {

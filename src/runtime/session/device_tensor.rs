@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::kernels::Storage;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording};
+use crate::support::background::{ensure_wanted, unblock};
 use crate::tensor::{Constant, DType, Tensor};
 
 /// A tensor in device memory, which any session of the same [`Gpu`] takes as an input without a
@@ -23,10 +24,10 @@ pub struct DeviceTensor {
 pub trait Input: sealed::Sealed {}
 
 pub(super) mod sealed {
-    #[derive(Clone, Copy)]
-    pub enum Given<'a> {
-        Host(&'a super::Tensor),
-        Device(&'a super::DeviceTensor),
+    #[derive(Clone)]
+    pub enum Given {
+        Host(super::Tensor),
+        Device(super::DeviceTensor),
     }
 
     /// Lets a run's future move between threads, where a device can.
@@ -36,22 +37,22 @@ pub(super) mod sealed {
     pub use std::any::Any as Shareable;
 
     pub trait Sealed: Shareable {
-        fn given(&self) -> Given<'_>;
+        fn given(&self) -> Given;
     }
 }
 use sealed::{Given, Sealed};
 
 impl Input for Tensor {}
 impl Sealed for Tensor {
-    fn given(&self) -> Given<'_> {
-        Given::Host(self)
+    fn given(&self) -> Given {
+        Given::Host(self.clone())
     }
 }
 
 impl Input for DeviceTensor {}
 impl Sealed for DeviceTensor {
-    fn given(&self) -> Given<'_> {
-        Given::Device(self)
+    fn given(&self) -> Given {
+        Given::Device(self.clone())
     }
 }
 
@@ -65,12 +66,12 @@ pub(crate) fn readable(input: &dyn Input) -> Result<()> {
     }
 }
 
-impl Given<'_> {
-    pub(super) fn device_bytes(self) -> u64 {
+impl Given {
+    pub(super) fn device_bytes(&self) -> u64 {
         if let Self::Device(tensor) = self { tensor.transfer.buffer_bytes().sum() } else { 0 }
     }
 
-    pub(super) fn port(self, name: &str) -> Port {
+    pub(super) fn port(&self, name: &str) -> Port {
         let (dtype, shape) = match self {
             Self::Host(tensor) => (tensor.dtype(), tensor.shape()),
             Self::Device(tensor) => (tensor.dtype(), tensor.shape()),
@@ -83,12 +84,13 @@ impl Gpu {
     /// Copies a tensor to the device.
     #[cfg(not(target_family = "wasm"))]
     pub fn upload(&self, tensor: &Tensor) -> Result<DeviceTensor> {
-        pollster::block_on(self.upload_async(tensor))
+        crate::block_on(self.upload_async(tensor))
     }
 
     /// Copies a tensor to the device.
     pub async fn upload_async(&self, tensor: &Tensor) -> Result<DeviceTensor> {
-        self.upload_constant(&tensor.into()).await
+        let (gpu, constant) = (self.clone(), tensor.into());
+        unblock(async move || gpu.upload_constant(&constant).await).await
     }
 
     /// For one that is not packed.
@@ -105,17 +107,20 @@ impl Gpu {
     /// A tensor of zeros, for which nothing is copied.
     #[cfg(not(target_family = "wasm"))]
     pub fn zeros(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<DeviceTensor> {
-        pollster::block_on(self.zeros_async(dtype, shape))
+        crate::block_on(self.zeros_async(dtype, shape))
     }
 
     /// A tensor of zeros, for which nothing is copied.
     pub async fn zeros_async(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<DeviceTensor> {
         let transfer = Transfer::unnamed(dtype, shape.as_ref(), self.capabilities())?;
-        let mut buffers = Vec::new();
-        for bytes in transfer.buffer_bytes() {
-            buffers.push(self.allocate(bytes, Purpose::Tensor).await?);
-        }
-        Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
+        let mut tensor = DeviceTensor { gpu: self.clone(), transfer, buffers: Vec::new() };
+        unblock(async move || {
+            for bytes in tensor.transfer.buffer_bytes() {
+                tensor.buffers.push(tensor.gpu.allocate(bytes, Purpose::Tensor).await?);
+            }
+            Ok(tensor)
+        })
+        .await
     }
 
     /// A new buffer that holds `constant` by the next submission. The host never holds more than a chunk of it.
@@ -130,6 +135,7 @@ impl Gpu {
         let buffer = self.allocate(storage.buffer_bytes(len), Purpose::Tensor).await?;
         let chunk = storage.elements_in((STAGED / CHUNKS) as u64);
         for start in (0..len).step_by(chunk) {
+            ensure_wanted()?;
             let bytes = constant.patiently(|| constant.bytes(start..len.min(start + chunk))).await?;
             if len <= SMALL {
                 return self.write_later(&buffer, &storage.encode(&bytes)).await.map(|()| buffer);
@@ -158,17 +164,21 @@ impl DeviceTensor {
     /// Copies the tensor to the host, after the run that makes it.
     #[cfg(not(target_family = "wasm"))]
     pub fn read(&self) -> Result<Tensor> {
-        pollster::block_on(self.read_async())
+        crate::block_on(self.read_async())
     }
 
     /// Copies the tensor to the host, after the run that makes it.
     pub async fn read_async(&self) -> Result<Tensor> {
         readable(self)?;
-        let mut arriving = Arriving::new(&self.transfer);
-        for (buffer, len) in self.buffers.iter().zip(self.transfer.data_bytes()) {
-            self.gpu.read(buffer, len, |bytes| arriving.receive(bytes)).await?;
-        }
-        arriving.finish()
+        let Self { gpu, transfer, buffers } = self.clone();
+        unblock(async move || {
+            let mut arriving = Arriving::new(&transfer);
+            for (buffer, len) in buffers.iter().zip(transfer.data_bytes()) {
+                gpu.read(buffer, len, |bytes| arriving.receive(bytes)).await?;
+            }
+            arriving.finish()
+        })
+        .await
     }
 }
 

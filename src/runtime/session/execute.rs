@@ -2,15 +2,28 @@
 
 use std::time::Duration;
 
-use super::Outputs;
 use super::device_tensor::sealed::Given;
 use super::device_tensor::{Arriving, DeviceTensor, departing};
 use super::pool::Pool;
 use super::prepare::{Prepared, Resources};
 use super::runner::{Run, Runner};
+use super::{Outputs, State};
 use crate::compile::{Dispatch, Place, Plan};
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Buffer, Command, Purpose, Recording};
+
+/// What a run is given. It borrows nothing, so it can go to another thread.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub inputs: Vec<(String, Given)>,
+    pub state: State,
+}
+
+impl Call {
+    pub fn device_bytes(&self) -> u64 {
+        self.inputs.iter().map(|(_, given)| given.device_bytes()).sum::<u64>() + self.state.bytes()
+    }
+}
 
 /// What the caller wants of a run.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +59,7 @@ pub(crate) struct Finished {
 #[derive(Default)]
 struct Bound<'a> {
     /// In the plan's order.
-    inputs: Vec<Given<'a>>,
+    inputs: Vec<&'a Given>,
     /// How many outputs go to the host.
     read: usize,
     /// The rest, which are left on the device.
@@ -85,19 +98,19 @@ impl<'a> Buffers<'a> {
     }
 }
 
-/// `inputs` must hold each of the plan's, with its dtype and shape.
+/// `call` must hold each of the plan's inputs, with its dtype and shape.
 pub(super) async fn run(
     prepared: &mut Prepared,
     pool: &mut Pool,
-    inputs: &[(&str, Given<'_>)],
+    call: &Call,
     delivery: Delivery,
     runner: &mut impl Runner,
 ) -> Result<Finished> {
     let Prepared { plan, resources, uniforms, weights, .. } = prepared;
-    pool.state.settle(delivery != Delivery::Later).await?;
+    call.state.settle(delivery != Delivery::Later).await?;
     let mut is_released = false;
     let bound = loop {
-        match bind(plan, pool, inputs, delivery, runner).await {
+        match bind(plan, pool, call, delivery, runner).await {
             // Other plans may have left the pool larger than this one needs.
             Err(error) if error.is_of_memory() => {
                 pool.release();
@@ -111,8 +124,9 @@ pub(super) async fn run(
     let (read, buffers) = (bound.read, Buffers { bound: &bound, weights, pool });
     let buffer = |place| buffers.get(place);
 
-    let mutex = (!plan.states.is_empty()).then(|| pool.state.submitting());
-    let mut recording = Recording { timer: bound.timer.as_ref(), mutex, ..Recording::default() };
+    let mutex = (!plan.states.is_empty()).then(|| call.state.submitting());
+    let mut recording =
+        Recording { timer: bound.timer.as_ref(), mutex, pace: Some(&pool.pace), ..Recording::default() };
     for (index, (transfer, given)) in plan.inputs.iter().zip(&bound.inputs).enumerate() {
         if let Given::Host(tensor) = given {
             let pieces = departing(transfer, tensor).enumerate();
@@ -142,7 +156,7 @@ pub(super) async fn run(
         Place::Output { index, .. } => arriving[index].receive(bytes),
         _ => status = reported(bytes, &plan.errors),
     };
-    let state_fault = plan.schedule.assigns_users_state().then(|| pool.state.fault());
+    let state_fault = plan.schedule.assigns_users_state().then(|| call.state.fault());
     let run = Run { gpu: &pool.gpu, plan, recording, buffers, state_fault: state_fault.clone(), delivery };
     let outcome = runner.run(run, receive).await;
     if outcome.is_ok() && delivery != Delivery::Later {
@@ -169,7 +183,7 @@ pub(crate) fn reported(word: &[u8], errors: &[Error]) -> Result<()> {
 async fn bind<'a>(
     plan: &Plan,
     pool: &mut Pool,
-    inputs: &[(&str, Given<'a>)],
+    Call { inputs, state }: &'a Call,
     delivery: Delivery,
     runner: &mut impl Runner,
 ) -> Result<Bound<'a>> {
@@ -180,7 +194,7 @@ async fn bind<'a>(
     for (index, transfer) in plan.inputs.iter().enumerate() {
         let (_, given) =
             inputs.iter().find(|(name, _)| *name == transfer.port.name).expect("the plan is for these inputs");
-        bound.inputs.push(*given);
+        bound.inputs.push(given);
         if let Given::Host(_) = given {
             for (piece, bytes) in transfer.buffer_bytes().enumerate() {
                 pool.reserve(Place::Input { index, piece }, bytes).await?;
@@ -188,7 +202,7 @@ async fn bind<'a>(
         }
     }
     for transfer in &plan.states {
-        bound.states.push(pool.state.buffers(&transfer.port).await?);
+        bound.states.push(state.buffers(&transfer.port).await?);
     }
     for (index, transfer) in plan.outputs.iter().enumerate() {
         let mut buffers = Vec::new();

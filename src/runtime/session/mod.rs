@@ -5,6 +5,7 @@ mod device_tensor;
 #[cfg(not(target_family = "wasm"))]
 mod dump;
 mod execute;
+mod executor;
 mod outputs;
 mod pool;
 mod prepare;
@@ -18,34 +19,34 @@ mod surveys;
 mod tune;
 
 use std::fmt;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub(crate) use device_tensor::readable;
 pub use device_tensor::{DeviceTensor, Input};
-pub(crate) use execute::{Buffers, Delivery, reported};
+pub(crate) use execute::{Buffers, Delivery, Finished, reported};
+pub(crate) use executor::Executor;
 pub use outputs::Outputs;
 pub use queued::Queued;
 pub use request::Request;
-pub(crate) use runner::{Run, Runner};
+pub(crate) use runner::{Run, Runner, Submit};
 pub use state::State;
 pub(crate) use state::StateFault;
 #[cfg(not(target_family = "wasm"))]
 pub use tune::{TunedProblem, Tuning};
 
-use self::cache::{Cache, Key};
 use self::device_tensor::sealed::Given;
-use self::execute::Finished;
-use self::pool::Pool;
-use self::prepare::Preparer;
-use self::runner::Submit;
-use self::source::{Source, Stage};
+use self::execute::Call;
+use self::source::Source;
 use crate::compile::Plan;
 use crate::error::{Error, Result};
 use crate::ir::{Graph, Port};
 use crate::kernels;
-use crate::runtime::gpu::Gpu;
-use crate::support::progress::Progress;
-use crate::tensor::{Tensor, TensorInfo, checked_len};
+use crate::runtime::gpu::{Gpu, lock};
+use crate::support::background::MaybeSend;
+use crate::support::lendable::Lendable;
+use crate::support::progress::{Listener, Progress};
+use crate::tensor::{TensorInfo, checked_len};
 
 /// A model that is ready to run: its weights and state on the device, and a plan for each set of
 /// input shapes that it has lately seen.
@@ -65,12 +66,11 @@ use crate::tensor::{Tensor, TensorInfo, checked_len};
 /// # Ok::<(), tilewright::Error>(())
 /// ```
 pub struct Session {
-    source: Source,
     inputs: Vec<TensorInfo>,
     outputs: Vec<TensorInfo>,
-    cache: Cache,
-    pub(crate) preparer: Preparer,
-    pub(crate) pool: Pool,
+    state: State,
+    listener: Arc<Mutex<Listener>>,
+    pub(crate) executor: Lendable<Executor>,
 }
 
 impl Gpu {
@@ -112,18 +112,18 @@ impl Gpu {
 /// The blocking calls.
 #[cfg(not(target_family = "wasm"))]
 impl Session {
-    /// Runs on named inputs, each a [`Tensor`] or a [`DeviceTensor`], and waits once for the outputs.
+    /// Runs on named inputs, each a [`Tensor`](crate::Tensor) or a [`DeviceTensor`], and waits once for the outputs.
     pub fn run(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Outputs> {
-        pollster::block_on(self.run_async(inputs))
+        crate::block_on(self.run_async(inputs))
     }
 
     /// Runs, and leaves the outputs on the device. Each is the caller's until it is dropped, and
     /// then a later run reuses its memory.
     ///
     /// This returns as soon as the work is queued, unless the graph takes indices, which it waits
-    /// to check. lavapipe queues only one run, so there it waits for the one before.
+    /// to check. A session queues about a frame's worth of work at a time.
     pub fn run_on_device(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Outputs<DeviceTensor>> {
-        pollster::block_on(self.run_on_device_async(inputs))
+        crate::block_on(self.run_on_device_async(inputs))
     }
 
     /// Compiles the pipelines and uploads the weights for inputs of these shapes, and runs nothing.
@@ -132,26 +132,28 @@ impl Session {
     /// It takes the dtypes from [`inputs`](Self::inputs). Where a shape depends on data, it gets only
     /// as far as that: run such a model once instead.
     pub fn warm_up(&mut self, shapes: &[(&str, &[usize])]) -> Result<()> {
-        pollster::block_on(self.warm_up_async(shapes))
+        crate::block_on(self.warm_up_async(shapes))
     }
 
     /// The plan for these inputs. Its pipelines are compiled and its weights uploaded. Where a shape
     /// depends on data, the run is done up to its last plan, and this is that one.
     pub fn plan(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<&Plan> {
-        pollster::block_on(self.plan_async(inputs))
+        crate::block_on(self.plan_async(inputs))
     }
 
     /// Runs, and gives the time that the dispatches took by the device's clock, without transfers.
     /// It is a whole run, so it moves any state on. It needs the `timestamps` feature of
     /// [`AdapterInfo`](crate::AdapterInfo).
     pub fn time(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Duration> {
-        pollster::block_on(self.time_async(inputs))
+        crate::block_on(self.time_async(inputs))
     }
 }
 
 impl Session {
     pub(crate) fn new(gpu: &Gpu, source: Source, inputs: Vec<TensorInfo>, outputs: Vec<TensorInfo>) -> Self {
-        Self { source, inputs, outputs, cache: Cache::default(), preparer: Preparer::new(gpu), pool: Pool::new(gpu) }
+        let executor = Box::new(Executor::new(gpu, source));
+        let listener = Arc::clone(&executor.preparer.listener);
+        Self { inputs, outputs, state: State::new(gpu), listener, executor: Lendable::Here(executor) }
     }
 
     /// The inputs that the model declares. A [source](Gpu::compile_source) declares none.
@@ -165,9 +167,9 @@ impl Session {
     }
 
     /// Calls `listener` while weights are uploaded and pipelines are compiled, which the first run or
-    /// a [warm-up](Self::warm_up) does.
+    /// a [warm-up](Self::warm_up) does. An `_async` form calls it on another thread.
     pub fn on_progress(&mut self, listener: impl FnMut(Progress) + Send + 'static) {
-        self.preparer.listener = Box::new(listener);
+        *lock(&self.listener) = Box::new(listener);
     }
 
     /// The async form of [`warm_up`](Self::warm_up).
@@ -181,39 +183,41 @@ impl Session {
         };
         let mut ports: Vec<Port> = shapes.iter().map(port).collect::<Result<_>>()?;
         ports.sort_by(|a, b| a.name.cmp(&b.name));
-        self.prepare(&Key::First(ports.clone()), self.source.clone(), &ports, None, 0).await
+        let on_device = self.state.bytes();
+        self.executor.lend(async move |executor| executor.warm_up(ports, on_device).await).await
     }
 
     /// The async form of [`run`](Self::run).
     pub async fn run_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Outputs> {
-        Ok(self.execute(inputs, Delivery::Host, &mut Submit).await?.host)
+        Ok(self.execute(inputs, Delivery::Host, Submit).await?.0.host)
     }
 
     /// The async form of [`run_on_device`](Self::run_on_device).
     pub async fn run_on_device_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Outputs<DeviceTensor>> {
-        Ok(self.execute(inputs, Delivery::Device, &mut Submit).await?.device)
+        Ok(self.execute(inputs, Delivery::Device, Submit).await?.0.device)
     }
 
     /// The async form of [`plan`](Self::plan).
     pub async fn plan_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<&Plan> {
-        let (key, _) = self.resolve(&self.named(inputs)?, &mut Submit).await?;
-        Ok(&self.cache.get(&key).prepared.plan)
+        let call = self.call(inputs)?;
+        let resolved = self.executor.lend(async |executor| executor.resolve(call, Some(&mut Submit)).await).await?;
+        Ok(&self.executor.get().await.cache.get(&resolved.key).prepared.plan)
     }
 
     /// The async form of [`time`](Self::time).
     pub async fn time_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Duration> {
         self.gpu().check_timestamps()?;
-        Ok(self.execute(inputs, Delivery::Time, &mut Submit).await?.elapsed.unwrap_or_default())
+        Ok(self.execute(inputs, Delivery::Time, Submit).await?.0.elapsed.unwrap_or_default())
     }
 
     /// Makes the next run find zeros in every state. After a run that assigns state has failed, no other starts until then.
     pub fn reset_state(&mut self) {
-        self.pool.state.reset();
+        self.state.reset();
     }
 
     /// What its graphs' [states](Graph::state) hold.
     pub fn state(&self) -> &State {
-        &self.pool.state
+        &self.state
     }
 
     /// Makes later runs use this state, which must be of the same [`Gpu`]. The old one lasts as long as a clone of it does.
@@ -221,107 +225,43 @@ impl Session {
         if !state.gpu().is(self.gpu()) {
             return Err(Error::input("state", "it lies on another `Gpu`"));
         }
-        self.pool.state = state.clone();
+        self.state = state.clone();
         Ok(())
     }
 
     pub(crate) fn gpu(&self) -> &Gpu {
-        &self.pool.gpu
+        self.state.gpu()
     }
 
-    pub(crate) async fn execute(
+    /// A whole run, off the caller's thread. It gives the runner back, with what that has gathered.
+    pub(crate) async fn execute<R: Runner + MaybeSend + 'static>(
         &mut self,
         inputs: &[(&str, &dyn Input)],
         delivery: Delivery,
-        runner: &mut impl Runner,
-    ) -> Result<Finished> {
-        let inputs = self.named(inputs)?;
-        let (key, carried) = self.resolve(&inputs, runner).await?;
-        let (prepared, inputs) = (&mut self.cache.get(&key).prepared, with(&inputs, &carried));
-        let finished = execute::run(prepared, &mut self.pool, &inputs, delivery, runner).await;
-        self.pool.trim();
-        finished
+        mut runner: R,
+    ) -> Result<(Finished, R)> {
+        let call = self.call(inputs)?;
+        self.executor
+            .lend(async move |executor| Ok((executor.execute(call, delivery, &mut runner).await?, runner)))
+            .await
     }
 
-    /// The inputs in the order of their names.
-    fn named<'a>(&self, inputs: &[(&'a str, &'a dyn Input)]) -> Result<Vec<(&'a str, Given<'a>)>> {
-        let mut named: Vec<_> = inputs.iter().map(|&(name, input)| (name, input.given())).collect();
-        named.sort_by(|a, b| a.0.cmp(b.0));
-        if let Some(twice) = named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(Error::input(twice[0].0, "it is given twice"));
+    /// The inputs in the order of their names, with the state.
+    pub(crate) fn call(&self, inputs: &[(&str, &dyn Input)]) -> Result<Call> {
+        let mut inputs = Vec::from_iter(inputs.iter().map(|&(name, input)| (name.to_owned(), input.given())));
+        inputs.sort_by(|a, b| a.0.cmp(&b.0));
+        if let Some(twice) = inputs.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return Err(Error::input(&twice[0].0, "it is given twice"));
         }
-        match named.iter().find(|(_, given)| matches!(given, Given::Device(tensor) if !tensor.gpu.is(&self.pool.gpu))) {
+        match inputs.iter().find(|(_, given)| matches!(given, Given::Device(tensor) if !tensor.gpu.is(self.gpu()))) {
             Some((name, _)) => Err(Error::input(name, "it lies on another `Gpu`")),
-            None => Ok(named),
+            None => Ok(Call { inputs, state: self.state.clone() }),
         }
     }
-
-    /// Runs every stage but the last. Gives that one's key, and what the others left for it.
-    async fn resolve<R: Runner>(&mut self, inputs: &[(&str, Given<'_>)], runner: &mut R) -> Result<(Key, Carried)> {
-        let ports: Vec<Port> = inputs.iter().map(|(name, given)| given.port(name)).collect();
-        let (mut key, mut source, mut answer, mut carried) =
-            (Key::First(ports.clone()), self.source.clone(), None, Carried::new());
-        loop {
-            let on_device = with(inputs, &carried).iter().map(|(_, given)| given.device_bytes()).sum();
-            self.prepare(&key, source, &ports, answer, on_device).await?;
-            let entry = self.cache.get(&key);
-            let Some(next) = entry.next.clone() else { return Ok((key, carried)) };
-            let found = match inputs.iter().find(|(name, _)| Some(*name) == entry.passes_on.as_deref()) {
-                Some((_, Given::Host(tensor))) => {
-                    Tensor::from_bytes(tensor.dtype(), &entry.prepared.plan.outputs[0].port.shape, tensor.as_bytes())?
-                }
-                _ if !R::WAITS => {
-                    let reason = "a shape or a branch of the model depends on a value that the device computes";
-                    return Err(Error::unsupported("recording this run", reason));
-                }
-                _ => {
-                    let (prepared, inputs) = (&mut entry.prepared, with(inputs, &carried));
-                    let mut finished =
-                        execute::run(prepared, &mut self.pool, &inputs, Delivery::Answer, runner).await?;
-                    carried.extend(finished.device);
-                    finished.host.0.remove(0).1
-                }
-            };
-            carried.retain(|(name, _)| next.needs.contains(name));
-            (key, source, answer) = (Key::After(entry.id, found.as_bytes().to_vec()), next.source, Some(found));
-        }
-    }
-
-    /// `on_device` is the bytes of the inputs that are there already.
-    async fn prepare(
-        &mut self,
-        key: &Key,
-        source: Source,
-        inputs: &[Port],
-        answer: Option<Tensor>,
-        on_device: u64,
-    ) -> Result<()> {
-        let mut is_released = false;
-        while !self.cache.contains(key) {
-            let stage: Stage = source(inputs, answer.clone())?;
-            let passes_on = stage.passes_on();
-            match self.preparer.prepare(stage.schedule, self.pool.bytes() + on_device).await {
-                Ok(prepared) => self.cache.insert(key.clone(), prepared, stage.next, passes_on),
-                Err(error) if error.is_of_memory() && !std::mem::replace(&mut is_released, true) => {
-                    self.pool.release();
-                    self.cache.keep_only_the_latest();
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
-}
-
-/// What earlier stages of a run left on the device.
-type Carried = Vec<(String, DeviceTensor)>;
-
-fn with<'a>(inputs: &[(&'a str, Given<'a>)], carried: &'a Carried) -> Vec<(&'a str, Given<'a>)> {
-    inputs.iter().copied().chain(carried.iter().map(|(name, tensor)| (name.as_str(), Given::Device(tensor)))).collect()
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").field("gpu", &self.pool.gpu).finish_non_exhaustive()
+        f.debug_struct("Session").field("gpu", self.gpu()).finish_non_exhaustive()
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::State;
 use crate::compile::Place;
 use crate::error::Result;
-use crate::runtime::gpu::{Buffer, Gpu, Purpose, lock};
+use crate::runtime::gpu::{Buffer, Gpu, Pace, Purpose, lock};
 
 pub(crate) struct Pool {
     pub gpu: Gpu,
@@ -16,7 +15,7 @@ pub(crate) struct Pool {
     /// leaves none behind that is still mapped.
     pub readbacks: HashMap<Place, Buffer>,
     pub spares: Spares,
-    pub state: State,
+    pub pace: Pace,
     /// Outputs that were left on the device. Each is free again once its owner drops it.
     lent: Vec<Buffer>,
     /// How many this run has asked for.
@@ -26,11 +25,11 @@ pub(crate) struct Pool {
 impl Pool {
     pub fn new(gpu: &Gpu) -> Self {
         let (tensors, readbacks, spares, lent) = Default::default();
-        Self { gpu: gpu.clone(), tensors, readbacks, spares, state: State::new(gpu), lent, loans: 0 }
+        Self { gpu: gpu.clone(), tensors, readbacks, spares, pace: Pace::new(gpu), lent, loans: 0 }
     }
 
     pub fn bytes(&self) -> u64 {
-        self.tensors.values().chain(self.readbacks.values()).map(Buffer::size).sum::<u64>() + self.state.bytes()
+        self.tensors.values().chain(self.readbacks.values()).map(Buffer::size).sum()
     }
 
     /// Frees all that the next run can make again.

@@ -4,19 +4,21 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use web_time::Instant;
 
-use super::execute::{self, Delivery};
+use super::State;
+use super::execute::{self, Call, Delivery};
 use super::pool::Pool;
 use super::runner::Submit;
 use super::surveys::{Survey, Surveys};
 use crate::compile::{PASSES, Pass, Plan, Recipe, Weight, passes, plan};
 use crate::error::Result;
 use crate::kernels::{Capabilities, Schedule};
-use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, WeakBuffer};
+use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, WeakBuffer, lock};
+use crate::support::background::ensure_wanted;
 use crate::support::progress::{Listener, Progress, Task};
 use crate::tensor::WeightKey;
 
@@ -51,7 +53,7 @@ pub(crate) struct Preparer {
     pub passes: Vec<Pass>,
     /// What to plan with, in place of the device's own, during a tuning.
     pub trial: Option<Capabilities>,
-    pub listener: Listener,
+    pub listener: Arc<Mutex<Listener>>,
     pub spent: Spent,
     /// Where its plans are written, if anywhere.
     #[cfg_attr(target_family = "wasm", allow(dead_code, reason = "a browser has no folders"))]
@@ -65,7 +67,16 @@ impl Preparer {
     pub(super) fn new(gpu: &Gpu) -> Self {
         let ((spent, weights, surveys), dump) = (Default::default(), gpu.dump_folder().map(PathBuf::from));
         let (gpu, passes) = (gpu.clone(), PASSES.to_vec());
-        Self { gpu, passes, trial: None, listener: Box::new(|_| {}), spent, dump, weights, surveys }
+        Self {
+            gpu,
+            passes,
+            trial: None,
+            listener: Arc::new(Mutex::new(Box::new(|_| {}))),
+            spent,
+            dump,
+            weights,
+            surveys,
+        }
     }
 
     /// `at_hand` is the device memory in use that a run can take its inputs, state and scratch from.
@@ -100,6 +111,7 @@ impl Preparer {
         let start = Instant::now();
         let mut progress = self.begin(Task::Compiling, compiling.count as u64);
         while progress.done < progress.total {
+            ensure_wanted()?;
             compiling.one_more().await?;
             self.advance(&mut progress, 1);
         }
@@ -128,7 +140,7 @@ impl Preparer {
 
     fn advance(&mut self, progress: &mut Progress, by: u64) {
         progress.done += by;
-        (self.listener)(*progress);
+        lock(&self.listener)(*progress);
     }
 
     fn resident(&self, weight: &Weight) -> Option<Buffer> {
@@ -158,8 +170,9 @@ impl Preparer {
             sources.push(self.upload(source).await?);
         }
         let mut prepared = self.compile(plan, sources).await?;
+        let call = Call { inputs: Vec::new(), state: State::new(&self.gpu) };
         let mut finished =
-            execute::run(&mut prepared, &mut Pool::new(&self.gpu), &[], Delivery::Device, &mut Submit).await?;
+            execute::run(&mut prepared, &mut Pool::new(&self.gpu), &call, Delivery::Device, &mut Submit).await?;
         let buffer = finished.device.0.remove(0).1.buffers.remove(0);
         self.weights.insert(weight.key, buffer.downgrade());
         Ok(buffer)

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use super::device_tensor::Arriving;
 use super::pool::Spares;
-use super::{Delivery, DeviceTensor, Input, Outputs, Run, Runner, Session, State, StateFault};
+use super::{Delivery, DeviceTensor, Executor, Input, Outputs, Run, Runner, Session, State, StateFault};
 use crate::compile::Place;
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Awaited, Buffer, Gpu};
+use crate::support::background::unblock;
 
 /// A run that is under way: see [`Session::queue`].
 ///
@@ -54,7 +55,7 @@ impl Session {
     /// Starts a run, and returns without waiting for it. Its outputs can go straight into the next run, which can so be
     /// queued before this one is read. The device then never waits for the host.
     ///
-    /// It does wait for any value that a shape depends on.
+    /// It does wait for any value that a shape depends on, and while the session has over a frame's worth of work queued.
     ///
     /// ```
     /// use tilewright::{DType, Gpu, Graph, Tensor};
@@ -73,16 +74,21 @@ impl Session {
     /// ```
     #[cfg(not(target_family = "wasm"))]
     pub fn queue(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Queued> {
-        pollster::block_on(self.queue_async(inputs))
+        crate::block_on(self.queue_async(inputs))
     }
 
     /// The async form of [`queue`](Self::queue).
     pub async fn queue_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Queued> {
-        let mut queue = Queue { spares: self.pool.spares.clone(), submitted: None };
-        let outputs = self.execute(inputs, Delivery::Later, &mut queue).await?.device;
-        let writing = queue.submitted.as_ref().filter(|run| run.state_fault.is_some());
-        self.state().watch(writing.and_then(|run| run.status.as_ref()));
-        Ok(Queued { outputs, submitted: queue.submitted, state: self.state().clone() })
+        let call = self.call(inputs)?;
+        let queue = async |executor: &mut Executor| {
+            let (state, mut queue) =
+                (call.state.clone(), Queue { spares: executor.pool.spares.clone(), submitted: None });
+            let outputs = executor.execute(call, Delivery::Later, &mut queue).await?.device;
+            let writing = queue.submitted.as_ref().filter(|run| run.state_fault.is_some());
+            state.watch(writing.and_then(|run| run.status.as_ref()));
+            Ok(Queued { outputs, submitted: queue.submitted, state })
+        };
+        self.executor.lend(queue).await
     }
 }
 
@@ -95,11 +101,15 @@ impl Queued {
     /// Waits for this run, and not for later ones, and gives its outputs on the host.
     #[cfg(not(target_family = "wasm"))]
     pub fn wait(self) -> Result<Outputs> {
-        pollster::block_on(self.wait_async())
+        crate::block_on(self.wait_async())
     }
 
     /// The async form of [`wait`](Self::wait).
-    pub async fn wait_async(mut self) -> Result<Outputs> {
+    pub async fn wait_async(self) -> Result<Outputs> {
+        unblock(async || self.read().await).await
+    }
+
+    async fn read(mut self) -> Result<Outputs> {
         let mut arriving = Vec::from_iter(self.outputs.iter().map(|(_, own)| Arriving::new(&own.transfer)));
         let submitted = self.submitted.take().expect("a run has a last stage");
         submitted.finish(self.state.gpu(), |index, bytes| arriving[index].receive(bytes)).await?;

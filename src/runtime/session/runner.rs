@@ -21,9 +21,6 @@ pub(crate) struct Run<'a> {
 }
 
 pub(crate) trait Runner {
-    /// Whether it can wait for a value that a shape depends on.
-    const WAITS: bool = true;
-
     /// The caller's own buffer for an output that stays on the device.
     fn buffer_for(&self, _: &Transfer) -> Result<Option<Buffer>> {
         Ok(None)
@@ -38,7 +35,7 @@ pub(crate) trait Runner {
     async fn run(&mut self, run: Run<'_>, receive: impl FnMut(usize, &[u8])) -> Result<Option<Duration>>;
 }
 
-pub(super) struct Submit;
+pub(crate) struct Submit;
 
 impl Runner for Submit {
     async fn run(&mut self, run: Run<'_>, receive: impl FnMut(usize, &[u8])) -> Result<Option<Duration>> {

@@ -10,6 +10,7 @@ use super::queued::{Status, Submitted};
 use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording, lock};
+use crate::support::background::unblock;
 use crate::tensor::{Constant, Tensor};
 
 /// The tensors that graphs declare as [state](crate::Graph::state), by name. They stay on the device, and may be
@@ -56,12 +57,12 @@ struct Contents {
 impl State {
     /// Gives a tensor the value that the next run finds, from a [`Tensor`] or a [`Constant`].
     pub fn set(&self, name: &str, value: impl Into<Constant>) -> Result<()> {
-        pollster::block_on(self.set_async(name, value))
+        crate::block_on(self.set_async(name, value))
     }
 
     /// Copies a tensor to the host, as the runs so far have left it.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        pollster::block_on(self.get_async(name))
+        crate::block_on(self.get_async(name))
     }
 }
 
@@ -88,17 +89,25 @@ impl State {
 
     /// The async form of [`set`](Self::set).
     pub async fn set_async(&self, name: &str, value: impl Into<Constant>) -> Result<()> {
-        let mut value = value.into();
-        if value.format().is_some() {
-            value = value.patiently(|| value.read()).await?.into();
-        }
-        let tensor = self.0.gpu.upload_constant(&value).await?;
+        let (gpu, mut value): (_, Constant) = (self.0.gpu.clone(), value.into());
+        let upload = async move || {
+            if value.format().is_some() {
+                value = value.patiently(|| value.read()).await?.into();
+            }
+            gpu.upload_constant(&value).await
+        };
+        let tensor = unblock(upload).await?;
         lock(&self.0.contents).tensors.insert(name.to_owned(), tensor);
         Ok(())
     }
 
     /// The async form of [`get`](Self::get).
     pub async fn get_async(&self, name: &str) -> Result<Tensor> {
+        let (state, name) = (self.clone(), name.to_owned());
+        unblock(async move || state.read(&name).await).await
+    }
+
+    async fn read(&self, name: &str) -> Result<Tensor> {
         self.settle(true).await?;
         let found = lock(&self.0.contents).tensors.get(name).cloned();
         let unknown = || Error::input(name, format!("the state has no such tensor; it has {:?}", self.names()));
@@ -126,7 +135,7 @@ impl State {
     }
 
     /// Validates, after waiting for the queued runs that were dropped and, with `all`, for those that are held.
-    pub(super) async fn settle(&self, all: bool) -> Result<()> {
+    pub(crate) async fn settle(&self, all: bool) -> Result<()> {
         let unread = std::mem::take(&mut lock(&self.0.contents).unread);
         for run in unread {
             _ = run.finish(self.gpu(), |_, _| {}).await;
@@ -193,8 +202,8 @@ pub(crate) struct StateFault(Arc<OnceLock<String>>);
 
 impl StateFault {
     pub fn record(&self, cause: &Error) {
-        // Every later run reports a lost device as that.
-        if !matches!(cause, Error::DeviceLost { .. }) {
+        // Every later run reports a lost device as that. A run with state is cancelled only before it starts.
+        if !matches!(cause, Error::DeviceLost { .. } | Error::Cancelled) {
             self.0.get_or_init(|| cause.to_string());
         }
     }

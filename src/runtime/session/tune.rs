@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::cache::Cache;
-use super::{Delivery, Input, Run, Runner, Session};
+use super::{Delivery, Executor, Input, Run, Runner, Session};
 use crate::compile::MOST_WORK;
 use crate::error::Result;
 use crate::ir::{Attention, Graph};
@@ -73,30 +73,31 @@ impl Session {
         trial: impl Fn(usize, usize) -> Option<Capabilities>,
     ) -> Result<Vec<Times>> {
         self.gpu().check_timestamps()?;
-        let run = |session: &mut Self, (capabilities, cache): &mut (Capabilities, Cache)| {
+        let (call, executor) = (self.call(inputs)?, crate::block_on(self.executor.get()));
+        let run = |executor: &mut Executor, (capabilities, cache): &mut (Capabilities, Cache)| {
             let mut timer = Timer::default();
-            session.preparer.trial = Some(capabilities.clone());
-            swap(&mut session.cache, cache);
-            let outcome = pollster::block_on(session.execute(inputs, Delivery::Device, &mut timer));
-            swap(&mut session.cache, cache);
-            session.preparer.trial = None;
+            executor.preparer.trial = Some(capabilities.clone());
+            swap(&mut executor.cache, cache);
+            let outcome = crate::block_on(executor.execute(call.clone(), Delivery::Device, &mut timer));
+            swap(&mut executor.cache, cache);
+            executor.preparer.trial = None;
             outcome.map(|_| timer)
         };
         // Everything is compiled first, because a GPU that waits for the compiler slows down.
         let (mut entrants, mut most_ways) = (Vec::new(), 0);
         while let Some(capabilities) = trial(entrants.len(), most_ways) {
-            most_ways = run(self, entrants.push_mut((capabilities, Cache::default())))?.most_ways;
+            most_ways = run(executor, entrants.push_mut((capabilities, Cache::default())))?.most_ways;
         }
         let (mut rounds, start) = (vec![Vec::new(); entrants.len()], Instant::now());
         while start.elapsed() < WARM_UP {
-            run(self, &mut entrants[0])?;
+            run(executor, &mut entrants[0])?;
         }
         for _ in (0..MOST_ROUNDS).take_while(|&round| round < FEWEST_ROUNDS || start.elapsed() < 2 * WARM_UP) {
             for (entrant, own) in entrants.iter_mut().zip(&mut rounds) {
-                own.push(run(self, entrant)?.times);
+                own.push(run(executor, entrant)?.times);
             }
         }
-        self.cache = Cache::default();
+        executor.cache = Cache::default();
         Ok(rounds.iter().map(|own| medians(own)).collect())
     }
 }

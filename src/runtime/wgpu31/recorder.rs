@@ -11,7 +11,9 @@ use crate::compile::{Place, Plan, Transfer};
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Buffer, Conversion, Fence, Gpu};
 use crate::runtime::image::ImageOptions;
-use crate::runtime::session::{Buffers, Delivery, DeviceTensor, Input, Outputs, Run, Runner, Session, readable};
+use crate::runtime::session::{
+    Buffers, Delivery, DeviceTensor, Executor, Input, Outputs, Run, Runner, Session, Submit, readable,
+};
 use crate::tensor::DType;
 
 /// Adds work to the app's command encoder, and submits and waits for nothing.
@@ -45,24 +47,24 @@ impl Recorder<'_> {
         inputs: &[(&str, &dyn Input)],
         into: &[(&str, BufferSlice<'_>)],
     ) -> Result<Outputs<DeviceTensor>> {
-        pollster::block_on(self.run_async(session, inputs, into))
+        crate::block_on(self.run_async(session, inputs, into))
     }
 
     /// Makes a tensor of a texture's first layer and mip level. It needs `TEXTURE_BINDING` usage, and one with a
     /// single channel is taken as gray.
     pub fn read_texture(&mut self, texture: &Texture, options: &ImageOptions) -> Result<DeviceTensor> {
-        pollster::block_on(self.read_texture_async(texture, options))
+        crate::block_on(self.read_texture_async(texture, options))
     }
 
     /// Draws an f32 tensor over all of a texture's first layer and mip level, which may be a window's. It needs
     /// `RENDER_ATTACHMENT` usage. The options say what the tensor holds, so this undoes their normalising.
     pub fn write_texture(&mut self, tensor: &DeviceTensor, texture: &Texture, options: &ImageOptions) -> Result<()> {
-        pollster::block_on(self.write_texture_async(tensor, texture, options))
+        crate::block_on(self.write_texture_async(tensor, texture, options))
     }
 
     /// Copies a tensor to the host, where [`Pending::poll`] gives it under `name`.
     pub fn read(&mut self, name: &str, tensor: &DeviceTensor) -> Result<()> {
-        pollster::block_on(self.read_async(name, tensor))
+        crate::block_on(self.read_async(name, tensor))
     }
 }
 
@@ -86,7 +88,14 @@ impl<'a> Recorder<'a> {
         into: &[(&str, BufferSlice<'_>)],
     ) -> Result<Outputs<DeviceTensor>> {
         self.begin("session", session.gpu()).await?;
-        Ok(session.execute(inputs, Delivery::Device, &mut Recorded { recorder: self, into }).await?.device)
+        let call = session.call(inputs)?;
+        // The encoder cannot leave this thread, so all that may take long is done before.
+        let prepare = async |executor: &mut Executor| {
+            call.state.settle(true).await?;
+            executor.resolve(call, None::<&mut Submit>).await
+        };
+        let (resolved, mut recorded) = (session.executor.lend(prepare).await?, Recorded { recorder: self, into });
+        Ok(session.executor.get().await.finish(resolved, Delivery::Device, &mut recorded).await?.device)
     }
 
     /// The async form of [`read_texture`](Self::read_texture).
@@ -185,8 +194,6 @@ fn unfit_output(name: &str, reason: impl fmt::Display) -> Error {
 }
 
 impl Runner for Recorded<'_, '_> {
-    const WAITS: bool = false;
-
     fn buffer_for(&self, output: &Transfer) -> Result<Option<Buffer>> {
         let given = self.into.iter().find(|(name, _)| *name == output.port.name);
         let adopt =
