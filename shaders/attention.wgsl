@@ -18,7 +18,7 @@ const OWN_QUADS = (VALUE_QUADS + ACROSS - 1u) / ACROSS;
 const KEYS = ACROSS * OWN_KEYS;
 const QUADS_A_TRIP = {{ quads_a_trip }}u;
 {#- A thread's share of the next tile is prefetched only if it takes few registers. #}
-#set prefetches = keys_each * (quads + value_quads) <= 16 * down
+#set prefetches = not is_rolled and keys_each * (quads + value_quads) <= 16 * down
 
 // By element of a head, then by four queries.
 var<workgroup> query_tile: array<vec4f, 4u * QUADS * DOWN>;
@@ -53,7 +53,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let across = thread % ACROSS;
     let down = thread / ACROSS;
     let rows = job.first_row + down * 4u + vec4u(0u, 1u, 2u, 3u);
-    @unroll for (var trip = 0u; trip < (QUADS * DOWN + THREADS - 1u) / THREADS; trip++) {
+    @rollable for (var trip = 0u; trip < (QUADS * DOWN + THREADS - 1u) / THREADS; trip++) {
         if has_slot(thread, trip, QUADS * DOWN) {
             store_queries(job, thread + trip * THREADS);
         }
@@ -72,7 +72,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     }
 #endif
     for (var first_key = job.first_key; first_key < job.keys_end; first_key += KEYS) {
-        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+        @rollable for (var trip = 0u; trip < keys_trips; trip++) {
             if has_slot(thread, trip, KEYS * QUADS) {
                 let slot = thread + trip * THREADS;
                 let found = {{ "next_keys[trip]" if prefetches else "fetch_keys(job, first_key, slot)" }};
@@ -88,7 +88,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 #endif
         @unroll var scored: array<vec4f, OWN_KEYS>;
         for (var first = 0u; first < QUADS; first += QUADS_A_TRIP) {
-            @unroll for (var step = 0u; step < QUADS_A_TRIP; step++) {
+            @rollable for (var step = 0u; step < QUADS_A_TRIP; step++) {
                 let quad = first + step;
                 @unroll var own_queries: array<vec4f, 4>;
                 @unroll for (var lane = 0u; lane < 4u; lane++) {
@@ -110,7 +110,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         shares[thread] = peak;
         workgroupBarrier();
 
-        @unroll for (var trip = 0u; trip < values_trips; trip++) {
+        @rollable for (var trip = 0u; trip < values_trips; trip++) {
             if has_slot(thread, trip, KEYS * VALUE_QUADS) {
                 let slot = thread + trip * THREADS;
                 let key = first_key + slot / VALUE_QUADS;
@@ -123,7 +123,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             next_keys[trip] = fetch_keys(job, first_key + KEYS, thread + trip * THREADS);
         }
 #endif
-        @unroll for (var n = 0u; n < ACROSS; n++) {
+        @rollable for (var n = 0u; n < ACROSS; n++) {
             peak = max(peak, shares[down * ACROSS + n]);
         }
         let rescale = exp(largest - peak);
@@ -142,7 +142,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         workgroupBarrier();
 
         for (var first = 0u; first < KEYS; first += ACROSS) {
-            @unroll for (var step = 0u; step < ACROSS; step++) {
+            @rollable for (var step = 0u; step < ACROSS; step++) {
                 let key = first + step;
                 let weight = weights[key * (DOWN + 1u) + down];
                 @unroll for (var n = 0u; n < OWN_QUADS; n++) {
@@ -159,13 +159,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     shares[thread] = total;
     workgroupBarrier();
     total = vec4f();
-    @unroll for (var n = 0u; n < ACROSS; n++) {
+    @rollable for (var n = 0u; n < ACROSS; n++) {
         total += shares[down * ACROSS + n];
     }
+    @rollable var by_query: array<mat4x4f, OWN_QUADS>;
     @unroll for (var n = 0u; n < OWN_QUADS; n++) {
-        let by_query = transpose(mat4x4f(sums[n][0], sums[n][1], sums[n][2], sums[n][3]));
-        @unroll for (var lane = 0u; lane < 4u; lane++) {
-            emit(job, rows[lane], across + n * ACROSS, by_query[lane], largest[lane], total[lane]);
+        by_query[n] = transpose(mat4x4f(sums[n][0], sums[n][1], sums[n][2], sums[n][3]));
+    }
+    @rollable for (var n = 0u; n < OWN_QUADS; n++) {
+        @rollable for (var lane = 0u; lane < 4u; lane++) {
+            emit(job, rows[lane], across + n * ACROSS, by_query[n][lane], largest[lane], total[lane]);
         }
     }
 }

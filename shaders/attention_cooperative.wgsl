@@ -66,7 +66,7 @@ fn store_OPERAND(job: Job, first_key: u32, thread: u32, trip: u32, found: OPERAN
         let kept = found;
     #else
         // A weight of zero would not hide an infinity.
-        let kept = select(OPERAND_Vector(), found, first_key + slot / OPERAND_in_row < job.keys_end);
+        let kept = select(OPERAND_Vector(0), found, first_key + slot / OPERAND_in_row < job.keys_end);
     #endif
     #if operand.lanes == 8
         put_OPERAND(at, bitcast<vec4<f16>>(kept.xy));

@@ -83,7 +83,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     }
     workgroupBarrier();
     var peak = largest;
-    @unroll for (var other = 0u; other < TEAMS; other++) {
+    @rollable for (var other = 0u; other < TEAMS; other++) {
         peak = max(peak, peaks[other]);
     }
     let rescale = exp(largest - peak);
@@ -96,7 +96,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         if team == 0u {
             var all_sums = vec4f();
             var all_totals = 0.0;
-            @unroll for (var other = 0u; other < TEAMS; other++) {
+            @rollable for (var other = 0u; other < TEAMS; other++) {
                 all_sums += shares[other * ACROSS + across];
                 all_totals += totals[other];
             }

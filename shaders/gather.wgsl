@@ -19,7 +19,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         report();
     }
     // This binding may hold only some of the table's rows.
-    var picked = {{ vector(epilogue.result, epilogue.lanes) }}();
+    var picked = {{ vector(epilogue.result, epilogue.lanes) }}(0);
     if row - p.first_row < p.rows {
         picked = load_table(locate_table(index) + (row - p.first_row) * p.row_stride);
     }

@@ -33,7 +33,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if group >= p.end_group {
         return;
     }
-    @unroll for (var turn = 0u; turn < TURNS; turn++) {
+    @rollable for (var turn = 0u; turn < TURNS; turn++) {
         let index = index_of((group * TURNS + turn) * THREADS + thread);
         if index < p.len {
             epilogue(index);

@@ -99,7 +99,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         workgroupBarrier();
 
 {{ prefetch.next(threads) }}
-        @unroll for (var quad = 0u; quad < QUADS; quad++) {
+        @rollable for (var quad = 0u; quad < QUADS; quad++) {
             let a_at = a_stage + quad * a_outers + a_swizzled(quad, down);
             let b_at = b_stage + quad * b_outers + b_swizzled(quad, across);
             // As the elements of an `@unroll var`, the blocks ran 7% slower on the largest tile.
@@ -119,9 +119,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         }
     }
 
-    @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
-        @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
-            emit(job, down * 4u + (row / 4u * THREADS_DOWN * 4u + row % 4u), across * 4u + j * THREADS_ACROSS * 4u, sums[row][j]);
+    @rollable var finished: array<array<Vector, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
+    @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u * BLOCKS_ACROSS; n++) {
+        finished[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS] = sums[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS];
+    }
+    @rollable for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+        @rollable for (var j = 0u; j < BLOCKS_ACROSS; j++) {
+            emit(job, down * 4u + (row / 4u * THREADS_DOWN * 4u + row % 4u), across * 4u + j * THREADS_ACROSS * 4u, finished[row][j]);
         }
     }
 }

@@ -28,7 +28,7 @@ var<workgroup> by_share: array<Vector, SLOTS * TEAMS * SHARES>;
 #endif
 
 fn total_of(slot: u32, team: u32) -> Vector {
-    var total = Vector();
+    var total = Vector(0);
 #if is_large
     @unroll for (var n = 0u; n < SHARES; n++) {
         total += by_share[(slot * TEAMS + team) * SHARES + n];
@@ -105,7 +105,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         }
 
         @unroll for (var row = 0u; row < ROWS; row++) {
-            var products = Vector();
+            var products = Vector(0);
             @unroll for (var quad = 0u; quad < QUADS; quad++) {
                 @unroll for (var n = 0u; n < 4u; n++) {
 #if b.along_k
@@ -128,7 +128,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     workgroupBarrier();
 #if is_large
     for (var at = thread; at < SLOTS * TEAMS * SHARES; at += THREADS) {
-        var share = Vector();
+        var share = Vector(0);
         @unroll for (var n = 0u; n < TEAM / SHARES; n++) {
             share += by_member[at / SHARES * STRIDE + at % SHARES + n * SHARES];
         }

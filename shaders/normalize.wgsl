@@ -64,8 +64,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     @unroll for (var n = 0u; n < CHUNKS; n++) {
         x[n] -= largest;
         if at[n] < length {
-            peaks += sum_of(Chunk(x[n] == Chunk()));
-            total += sum_of(select(exp_{{ chunk }}(x[n]), Chunk(), x[n] == Chunk()));
+            peaks += sum_of(Chunk(x[n] == Chunk(0)));
+            total += sum_of(select(exp_{{ chunk }}(x[n]), Chunk(0), x[n] == Chunk(0)));
         }
     }
     let other_peaks = team_sum(thread, peaks - f32(member_of(thread) == 0u));

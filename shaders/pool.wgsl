@@ -15,7 +15,7 @@ fn join(a: Values, b: Values) -> Values {
 #if epilogue.lanes == 1
     return {{ join }}(a, b);
 #else
-    var joined = Values();
+    var joined = Values(0);
     @unroll for (var lane = 0u; lane < LANES; lane++) {
         joined[lane] = {{ join }}(a[lane], b[lane]);
     }

@@ -21,7 +21,7 @@ fn term(at: u32, end: u32, column_start: u32) -> Values {
     let entry = load_entries(p.entries_offset + 2u * (min(at, end - 1u) - p.first_entry));
     let row = entry.x - p.first_row;
     let values = load_dense(column_start + min(row, p.rows - 1u) * p.row_stride);
-    return select(Values(), values * bitcast<f32>(entry.y), (at < end) & (row < p.rows));
+    return select(Values(0), values * bitcast<f32>(entry.y), (at < end) & (row < p.rows));
 }
 
 @compute @workgroup_size(THREADS)
@@ -31,7 +31,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         return;
     }
     let index = (group * (THREADS / p.team) + team_of(thread)) * {{ epilogue.lanes }}u;
-    var own = Values();
+    var own = Values(0);
     if index < p.len {
         let bounds = locate_bounds(index / p.width);
         let end = min(load_bounds(bounds + 1u), p.end_entry);

@@ -9,7 +9,7 @@ const THREADS = {{ threads }}u;
 alias Values = {{ vector(epilogue.result, epilogue.lanes) }};
 
 fn term(split: u32, index: u32) -> Values {
-    return select(Values(), load_partials(min(split, p.splits - 1u) * p.len + index), split < p.splits);
+    return select(Values(0), load_partials(min(split, p.splits - 1u) * p.len + index), split < p.splits);
 }
 
 @compute @workgroup_size(THREADS)
@@ -19,7 +19,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if group >= p.end_group || index >= p.len {
         return;
     }
-    var total = Values();
+    var total = Values(0);
     for (var split = 0u; split < p.splits; split += 4u) {
         total += (term(split, index) + term(split + 1u, index)) + (term(split + 2u, index) + term(split + 3u, index));
     }

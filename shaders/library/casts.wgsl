@@ -28,7 +28,7 @@ fn u32_from_f32(x: f32) -> u32 {
 
 fn long_from_f32(x: f32) -> long {
     if is_nan(x) {
-        return long();
+        return long(0);
     }
     if abs(x) >= 0x1p63f {
         return select(long(0xffffffffu, 0x7fffffffu), long(0u, 0x80000000u), x < 0.0);
@@ -56,7 +56,7 @@ fn fit_f16(x: f32) -> f32 {
     var rounded = (bits + 0xfffu + ((bits >> 13u) & 1u)) & 0xffffe000u;
     // Below the normal numbers, every f16 is a multiple of the least.
     rounded = select(rounded, bitcast<u32>(round(abs(x) * 0x1p24f) * 0x1p-24f), bits < 0x38800000u);
-    rounded = select(rounded, max(bits, 0x7f800000u), bits >= 0x477ff000u);
+    rounded = select(rounded, max(bits, p.infinity_bits), bits >= 0x477ff000u);
     return bitcast<f32>(rounded | (bitcast<u32>(x) & 0x80000000u));
 }
 

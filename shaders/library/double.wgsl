@@ -9,7 +9,7 @@ fn infinite_double(sign_bit: u32) -> double { return double(0u, 0x7ff00000u | si
 fn nan_double() -> double { return double(0u, 0x7ff80000u); }
 fn is_nan_double(x: double) -> bool { return is_below_unsigned(infinite_double(0u), abs_double(x)); }
 fn is_finite_double(x: double) -> bool { return (x.y & 0x7ff00000u) != 0x7ff00000u; }
-fn is_zero_double(x: double) -> bool { return all(abs_double(x) == double()); }
+fn is_zero_double(x: double) -> bool { return all(abs_double(x) == double(0)); }
 fn are_numbers_double(a: double, b: double) -> u32 { return u32(!is_nan_double(a) & !is_nan_double(b)); }
 
 // The magnitude `mantissa` times two to the `exponent`. The mantissa's top bit is set, unless it is zero.
@@ -47,12 +47,12 @@ fn pack_double(sign_bit: u32, mantissa: long, exponent: i32) -> double {
     let digits = shift_right_rounding(exact.mantissa, u32(11 + max(1 - biased, 0)));
     // The leading digit adds one to the exponent, and so does a carry from the rounding.
     let bits = select(digits + long(0u, u32(max(biased - 1, 0)) << 20u), infinite_double(0u), biased > 2046);
-    return select(bits, double(), all(mantissa == long())) | double(0u, sign_bit);
+    return select(bits, double(0), all(mantissa == long(0))) | double(0u, sign_bit);
 }
 
 fn neg_double(x: double) -> double { return double(x.x, x.y ^ 0x80000000u); }
 fn abs_double(x: double) -> double { return double(x.x, x.y & 0x7fffffffu); }
-fn relu_double(x: double) -> double { return select_double(less_double(x, double()), double(), x); }
+fn relu_double(x: double) -> double { return select_double(less_double(x, double(0)), double(0), x); }
 fn select_double(condition: u32, a: double, b: double) -> double { return select(b, a, condition != 0u); }
 
 // An i64 that is ordered as the numbers are. Both zeros give 0.
@@ -74,7 +74,7 @@ fn add_double(a: double, b: double) -> double {
     // Both move down a bit, to leave room for a carry.
     let aligned = shift_right_sticky(y.mantissa, u32(x.exponent - y.exponent) + 1u);
     let total = add_long(shift_right_unsigned(x.mantissa, 1u), select(aligned, neg_long(aligned), cancels));
-    let sign_bit = sign_bit_double(select(larger, a & b, all(total == long())));
+    let sign_bit = sign_bit_double(select(larger, a & b, all(total == long(0))));
     let unbounded = select(larger, nan_double(), cancels & !is_finite_double(smaller));
     return select(unbounded, pack_double(sign_bit, total, x.exponent + 1), is_finite_double(larger));
 }
@@ -104,7 +104,7 @@ struct LongDivision {
 // Divides `a`, shifted left by `places`, by `b`. Both have their top bit set and their lowest clear.
 fn divide_mantissas(a: long, b: long, places: u32) -> LongDivision {
     let divisor = shift_right_unsigned(b, 1u);
-    var quotient = long();
+    var quotient = long(0);
     var remainder = shift_right_unsigned(a, 1u);
     for (var place = 0u; place <= places; place++) {
         let fits = !is_below_unsigned(remainder, divisor);
@@ -119,7 +119,7 @@ fn div_double(a: double, b: double) -> double {
     let y = unpack_double(b);
     let sign_bit = sign_bit_double(a ^ b);
     let division = divide_mantissas(x.mantissa, y.mantissa, 56u);
-    let sticky = long(u32(any(division.remainder != long())), 0u);
+    let sticky = long(u32(any(division.remainder != long(0))), 0u);
     let quotient = pack_double(sign_bit, division.quotient | sticky, x.exponent - y.exponent - 56);
     let overflows = !is_finite_double(a) | is_zero_double(b);
     let vanishes = !is_finite_double(b) | is_zero_double(a);
@@ -178,7 +178,7 @@ fn f32_from_double(x: double) -> f32 {
     let size = unpack_double(x);
     let biased = size.exponent + 63 + 127;
     let bits = shift_right_rounding(size.mantissa, u32(40 + max(1 - biased, 0))).x + (u32(max(biased - 1, 0)) << 23u);
-    let unbounded = select(0x7f800000u, 0x7fc00000u, is_nan_double(x));
+    let unbounded = bitcast<u32>(select(infinity(), quiet_nan(), is_nan_double(x)));
     return bitcast<f32>(select(bits, unbounded, biased > 254) | sign_bit_double(x));
 }
 
@@ -187,11 +187,11 @@ fn long_from_double(x: double) -> long {
     let is_below_zero = sign_bit_double(x) != 0u;
     let whole = shift_right_unsigned(size.mantissa, u32(-size.exponent));
     let limit = select(long(0xffffffffu, 0x7fffffffu), long(0u, 0x80000000u), is_below_zero);
-    return select(select(select(whole, neg_long(whole), is_below_zero), limit, size.exponent >= 0), long(), is_nan_double(x));
+    return select(select(select(whole, neg_long(whole), is_below_zero), limit, size.exponent >= 0), long(0), is_nan_double(x));
 }
 
 fn clamped_from_double(x: double, low: long, high: long) -> u32 { return minimum_long(maximum_long(long_from_double(x), low), high).x; }
-fn u32_from_double(x: double) -> u32 { return clamped_from_double(x, long(), long(0xffffffffu, 0u)); }
+fn u32_from_double(x: double) -> u32 { return clamped_from_double(x, long(0), long(0xffffffffu, 0u)); }
 fn i32_from_double(x: double) -> i32 { return i32(clamped_from_double(x, long(0x80000000u, 0xffffffffu), long(0x7fffffffu, 0u))); }
 fn i8_from_double(x: double) -> i32 { return clamp(i32_from_double(x), -128, 127); }
 fn u8_from_double(x: double) -> i32 { return clamp(i32_from_double(x), 0, 255); }

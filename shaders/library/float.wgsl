@@ -4,6 +4,11 @@
 
 fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }
 fn is_finite(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) < 0x7f800000u; }
+// Such a compiler may also drop whatever uses a constant one, so these come from a uniform.
+fn infinity() -> f32 { return bitcast<f32>(p.infinity_bits); }
+fn minus_infinity() -> f32 { return bitcast<f32>(p.infinity_bits | 0x80000000u); }
+fn quiet_nan() -> f32 { return bitcast<f32>(p.infinity_bits | 0x400000u); }
+
 fn is_negative(x: f32) -> bool { return bitcast<i32>(x) < 0; }
 fn with_sign_of(magnitude: f32, x: f32) -> f32 { return select(magnitude, -magnitude, is_negative(x)); }
 
@@ -28,8 +33,8 @@ fn select_f32(condition: u32, a: f32, b: f32) -> f32 { return select(b, a, condi
 fn exp_f32(x: f32) -> f32 { return select(exp(x), x, is_nan(x)); }
 fn exp_vec4f(x: vec4f) -> vec4f { return vec4f(exp_f32(x.x), exp_f32(x.y), exp_f32(x.z), exp_f32(x.w)); }
 fn log_f32(x: f32) -> f32 {
-    let unbounded = select(select(bitcast<u32>(x), 0x7fc00000u, x < 0.0), 0xff800000u, equal_f32(x, 0.0) == 1u);
-    return select(f32_from_bits(unbounded, 0u), log(x), (x > 0.0) & is_finite(x));
+    let unbounded = select(select(x, quiet_nan(), x < 0.0), minus_infinity(), equal_f32(x, 0.0) == 1u);
+    return select(unbounded, log(x), (x > 0.0) & is_finite(x));
 }
 
 // A GPU's root may be a digit off, which a later floor or cast would turn into a whole unit.
@@ -60,7 +65,7 @@ fn div_f32(a: f32, b: f32) -> f32 {
 // Exact, by long division of the mantissas. The built-in loses every digit of a large quotient.
 fn rem_f32(a: f32, b: f32) -> f32 {
     if !is_finite(a) || is_nan(b) || exponent_of(b) == 0u {
-        return f32_from_bits(0x7fc00000u, 0u);
+        return quiet_nan();
     }
     if !is_finite(b) || abs(a) < abs(b) {
         return a;
@@ -89,11 +94,11 @@ fn pow_f32(base: f32, exponent: f32) -> f32 {
         return 1.0;
     }
     if is_nan(base) || is_nan(exponent) || (base < 0.0 && is_finite(base) && !whole) {
-        return f32_from_bits(0x7fc00000u, 0u);
+        return quiet_nan();
     }
     var magnitude = select(exp2(exponent * log2(abs(base))), sqrt_f32(abs(base)), exponent == 0.5);
     if base == 0.0 || !is_finite(base) || !is_finite(exponent) {
-        magnitude = select(0.0, f32_from_bits(0x7f800000u, 0u), (abs(base) > 1.0) == (exponent > 0.0));
+        magnitude = select(0.0, infinity(), (abs(base) > 1.0) == (exponent > 0.0));
     }
     magnitude = select(magnitude, 1.0, base == -1.0);
     let odd = whole && exponent * 0.5 != round(exponent * 0.5);

@@ -2,13 +2,13 @@
 
 #for type in ["i32", "u32"]
 #filter replace("INT", type)
-fn neg_INT(x: INT) -> INT { return INT() - x; }
+fn neg_INT(x: INT) -> INT { return INT(0) - x; }
 fn abs_INT(x: INT) -> INT { return abs(x); }
-fn relu_INT(x: INT) -> INT { return max(x, INT()); }
+fn relu_INT(x: INT) -> INT { return max(x, INT(0)); }
 fn add_INT(a: INT, b: INT) -> INT { return a + b; }
 fn sub_INT(a: INT, b: INT) -> INT { return a - b; }
 fn mul_INT(a: INT, b: INT) -> INT { return a * b; }
-fn rem_INT(a: INT, b: INT) -> INT { return select(a - div_INT(a, b) * b, b, b == INT()); }
+fn rem_INT(a: INT, b: INT) -> INT { return select(a - div_INT(a, b) * b, b, b == INT(0)); }
 fn and_INT(a: INT, b: INT) -> INT { return a & b; }
 fn or_INT(a: INT, b: INT) -> INT { return a | b; }
 fn xor_INT(a: INT, b: INT) -> INT { return a ^ b; }

@@ -7,12 +7,12 @@ fn is_negative_long(x: long) -> bool { return i32(x.y) < 0; }
 fn is_below_unsigned(a: long, b: long) -> bool { return select(a.y < b.y, a.x < b.x, a.y == b.y); }
 fn doubled_long(x: long) -> long { return long(x.x << 1u, (x.y << 1u) | (x.x >> 31u)); }
 
-fn neg_long(x: long) -> long { return sub_long(long(), x); }
+fn neg_long(x: long) -> long { return sub_long(long(0), x); }
 fn abs_long(x: long) -> long { return select(x, neg_long(x), is_negative_long(x)); }
-fn relu_long(x: long) -> long { return select(x, long(), is_negative_long(x)); }
+fn relu_long(x: long) -> long { return select(x, long(0), is_negative_long(x)); }
 fn add_long(a: long, b: long) -> long { return a + b + long(0u, u32(a.x + b.x < a.x)); }
 fn sub_long(a: long, b: long) -> long { return a - b - long(0u, u32(a.x < b.x)); }
-fn rem_long(a: long, b: long) -> long { return select(sub_long(a, mul_long(div_long(a, b), b)), b, all(b == long())); }
+fn rem_long(a: long, b: long) -> long { return select(sub_long(a, mul_long(div_long(a, b), b)), b, all(b == long(0))); }
 fn and_long(a: long, b: long) -> long { return a & b; }
 fn or_long(a: long, b: long) -> long { return a | b; }
 fn xor_long(a: long, b: long) -> long { return a ^ b; }
@@ -64,12 +64,12 @@ fn wide_product(a: u32, b: u32) -> long {
 fn div_long(a: long, b: long) -> long {
     let divisor = abs_long(b);
     var bits = abs_long(a);
-    if all(divisor == long()) {
-        return long();
+    if all(divisor == long(0)) {
+        return long(0);
     } else if (bits.y | divisor.y) == 0u {
         bits.x = div_u32(bits.x, divisor.x);
     } else {
-        var remainder = long();
+        var remainder = long(0);
         for (var step = 0u; step < 64u; step++) {
             remainder = doubled_long(remainder) | long(bits.y >> 31u, 0u);
             let fits = !is_below_unsigned(remainder, divisor);
@@ -84,9 +84,9 @@ fn div_long(a: long, b: long) -> long {
 fn pow_long(base: long, exponent: long) -> long {
     var power = long(1u, 0u);
     var factor = base;
-    for (var bits = exponent; any(bits != long()); bits = long((bits.x >> 1u) | (bits.y << 31u), bits.y >> 1u)) {
+    for (var bits = exponent; any(bits != long(0)); bits = long((bits.x >> 1u) | (bits.y << 31u), bits.y >> 1u)) {
         power = select(power, mul_long(power, factor), (bits.x & 1u) == 1u);
         factor = mul_long(factor, factor);
     }
-    return select(power, long(), is_negative_long(exponent) && any(abs_long(base) != long(1u, 0u)));
+    return select(power, long(0), is_negative_long(exponent) && any(abs_long(base) != long(1u, 0u)));
 }

@@ -54,5 +54,5 @@ fn unpack_e4m3(codes: u32) -> vec4f {
     let pairs = vec2u(codes << 8u, codes);
     let halves = (pairs & vec2u(0x80008000u)) | ((pairs >> vec2u(1u)) & vec2u(0x3f803f80u));
     let values = interleaved_halves(halves.x, halves.y) * 256.0;
-    return select(values, vec4f(f32_from_bits(0x7fc00000u, 0u)), abs(values) == vec4f(480.0));
+    return select(values, vec4f(quiet_nan()), abs(values) == vec4f(480.0));
 }

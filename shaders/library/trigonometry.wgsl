@@ -14,7 +14,7 @@ fn sine_after(angle: f32, quarters: u32) -> f32 {
     let quadrant = ((turns.y + 0x20000000u) >> 30u) + quarters;
     let rest = f32_from_long(long(turns.x << 2u, (turns.y << 2u) | (turns.x >> 30u))) * (1.5707963268 * 0x1p-64f);
     let sine = on_circle(quadrant, select(rest, angle, angle < 0.78)).y;
-    return select(f32_from_bits(0x7fc00000u, 0u), sine, is_finite(angle));
+    return select(quiet_nan(), sine, is_finite(angle));
 }
 
 // The cosine and the sine of some quarter turns and `x` radians, which is within an eighth of a turn.

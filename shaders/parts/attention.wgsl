@@ -108,7 +108,7 @@ fn scores(job: Job, rows: vec4u, columns: vec4u, products: vec4f) -> vec4f {
     // The age of a later key wraps around.
     seen &= u32(job.horizon) + rows - columns < vec4u(p.window);
 #endif
-    return select(vec4f(f32_from_bits(0xff800000u, 0u)), scored, seen);
+    return select(vec4f(minus_infinity()), scored, seen);
 }
 
 #if epilogue

@@ -3,8 +3,6 @@ enable wgpu_cooperative_matrix;
 // naga takes the result of any call, and the id of a subgroup, to differ between its threads.
 diagnostic(off, derivative_uniformity);
 
-{#- The tiles are f16, whatever the buffers hold. #}
-#set uses_f16 = 1
 #include "parts/bindings"
 
 #set matrix = "coop_mat" ~ size ~ "x" ~ size

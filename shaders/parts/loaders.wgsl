@@ -36,10 +36,10 @@ fn fetch_OPERAND(place: OPERAND_Place, ahead: u32) -> OPERAND_Vector {
     let at = place.base + tap.at + (k - number * p.group_channels + vec4u(0u, 1u, 2u, 3u)) * p.OPERAND_k_stride;
     let kept = select(vec4u(), at, tap.inside);
     let values = vec4(load_OPERAND(kept.x), load_OPERAND(kept.y), load_OPERAND(kept.z), load_OPERAND(kept.w));
-    return select(OPERAND_Vector(), values, tap.inside);
+    return select(OPERAND_Vector(0), values, tap.inside);
         #else
     // A select would wait for the load, which is not needed until the next step.
-    var values = OPERAND_Vector();
+    var values = OPERAND_Vector(0);
     if tap.inside {
         values = load_OPERAND(place.base + tap.at + k - number * p.group_channels);
     }
@@ -81,7 +81,7 @@ fn trimmed_OPERAND(job: Job, outer: u32, k: u32) -> OPERAND_Vector {
     #if operand.lanes == 16
     return SubBlock(found.codes, select(0.0, found.scale, k < job.k_end), select(0.0, found.offset, k < job.k_end));
     #else
-    return select(OPERAND_Vector(), found, k + OPERAND_lane_ks < vec4u(job.k_end));
+    return select(OPERAND_Vector(0), found, k + OPERAND_lane_ks < vec4u(job.k_end));
     #endif
 }
 #endfilter

@@ -1,5 +1,6 @@
 //! Elementwise expressions, of inputs that each have as many elements as the result.
 
+use super::launch::work_of;
 use super::prelude::*;
 use crate::ir::{Elementwise, Number};
 
@@ -55,7 +56,10 @@ impl Kernel for Expr {
 
 fn launch(site: &Site, expr: &Expr, inputs: &[Operand]) -> Launch {
     let (len, epilogue) = (site.node.stored_len(), site.epilogue_of(expr, inputs, site.output()));
-    let (mut summary, lanes) = (format!("{} {:?}", site.node.dtype, site.node.shape), lanes_if(len.is_multiple_of(4)));
+    // Each lane is a copy of the expression.
+    let is_too_long = site.capabilities.slow_compiler && work_of(expr) > 256;
+    let mut summary = format!("{} {:?}", site.node.dtype, site.node.shape);
+    let lanes = lanes_if(len.is_multiple_of(4) && !is_too_long);
     let patches = epilogue.inputs.iter().find_map(|input| Patches::for_reading(&input.layout, lanes));
     summary += if patches.is_some() { ", in patches" } else { "" };
     let slots = patches.map_or(len / lanes, |patches| patches.count(len) * 32);

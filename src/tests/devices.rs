@@ -20,6 +20,8 @@ pub(super) enum Profile {
     Laptop,
     /// Android's: 16 KiB and 8 bindings, with any f16 and subgroups, and no u64.
     Phone,
+    /// DX12 with its old compiler: no optional feature, and rolled loops.
+    Fxc,
 }
 
 impl Profile {
@@ -52,6 +54,13 @@ impl Profile {
                 compute_units: 8,
                 ..Capabilities::PORTABLE
             },
+            Self::Fxc => Capabilities {
+                workgroup_bytes: adapter.workgroup_bytes.min(32 << 10),
+                binding_bytes: adapter.binding_bytes,
+                storage_buffers: adapter.storage_buffers,
+                timestamps: false,
+                ..FXC
+            },
             Self::Cramped => Capabilities {
                 workgroups_per_axis: 7,
                 binding_bytes: 16 << 10,
@@ -72,7 +81,7 @@ impl Profile {
     pub fn gpu(self) -> &'static Gpu {
         use std::sync::OnceLock;
 
-        static GPUS: [OnceLock<Gpu>; 7] = [const { OnceLock::new() }; 7];
+        static GPUS: [OnceLock<Gpu>; 8] = [const { OnceLock::new() }; 8];
         GPUS[self as usize].get_or_init(|| pollster::block_on(self.open()))
     }
 }
@@ -91,10 +100,11 @@ pub(super) const NVIDIA: Capabilities = Capabilities {
     compute_units: 128,
     many_registers: true,
     lean_tiles: false,
+    slow_compiler: false,
     choices: Choices::ByRule,
 };
 
-pub(super) const AMD: Capabilities = Capabilities {
+pub(crate) const AMD: Capabilities = Capabilities {
     cooperative: Some(Cooperative { size: 16, largest_subgroup: 64, subgroup_varies: true, loads_vectors: true }),
     workgroup_bytes: 32 << 10,
     ..NVIDIA
@@ -109,4 +119,6 @@ pub(super) const APPLE: Capabilities = Capabilities {
     ..NVIDIA
 };
 
-pub(super) const DX12: Capabilities = Capabilities { cooperative: None, workgroup_bytes: 32 << 10, ..NVIDIA };
+pub(super) const DXC: Capabilities = Capabilities { cooperative: None, workgroup_bytes: 32 << 10, ..NVIDIA };
+
+pub(super) const FXC: Capabilities = Capabilities { f16: false, int64: false, subgroup: 1, slow_compiler: true, ..DXC };

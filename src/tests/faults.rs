@@ -4,7 +4,6 @@ use pollster::block_on;
 
 use super::devices::Profile;
 use super::harness::{poisoned, read};
-use crate::kernels::Capabilities;
 use crate::{DType, Error, Gpu, GpuOptions, Graph, Tensor};
 
 fn scaling(gpu: &Gpu, dtype: DType) -> impl FnMut() -> crate::Result<()> + use<> {
@@ -34,9 +33,9 @@ fn a_lost_device_is_an_error_and_a_new_one_works() {
 
 #[test]
 fn a_shader_that_the_device_rejects_is_an_error_and_others_still_run() {
-    let claiming_f16 = |own| Capabilities { f16: true, ..own };
-    let gpu = block_on(Gpu::pretending(&GpuOptions::default().portable(true), claiming_f16)).unwrap();
-    let mut rejected = scaling(&gpu, DType::F16);
+    let gpu = Gpu::with_options(&GpuOptions::default().portable(true)).unwrap();
+    gpu.tamper(|_, text| if text.contains("fit_bf16") { "broken".into() } else { text });
+    let mut rejected = scaling(&gpu, DType::BF16);
     for outcome in [rejected(), rejected()] {
         assert!(matches!(&outcome, Err(Error::Shader { kernel, .. }) if kernel == "map"), "{outcome:?}");
     }

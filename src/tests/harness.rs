@@ -191,6 +191,10 @@ impl Case {
             .tensors
             .extend(needs.iter().map(|&(place, _)| place).zip(guarded.iter().cloned()));
         let outputs = session.run_async(&inputs).await.map_err(|error| failed(error.to_string()))?;
+        // That would hide a fault of our own.
+        if let [(feature, reason), ..] = &gpu.adapter().turned_off[..] {
+            return Err(failed(format!("{feature} is turned off: {reason}")));
+        }
         for ((place, bytes), buffer) in needs.iter().zip(&guarded) {
             if read(gpu, buffer).await[*bytes as usize..].iter().any(|&byte| byte != POISON) {
                 return Err(failed(format!("{place:?} was written past its {bytes} bytes\n{plan}")));

@@ -64,6 +64,15 @@ fn a_share_as_on_a_phone() {
 }
 
 #[test]
+fn with_rolled_loops() {
+    let is_rolled = |case: &Case| {
+        let plan = plan(case.schedule(), &PASSES, Profile::Fxc.gpu().capabilities()).unwrap();
+        plan.dispatches.iter().any(|dispatch| dispatch.shader.template.text.contains("@rollable"))
+    };
+    check(share(cases::all().into_iter().filter(is_rolled), 0), Profile::Fxc);
+}
+
+#[test]
 #[ignore = "is for a lavapipe that LP_NATIVE_VECTOR_WIDTH has given another size of subgroup"]
 fn with_other_subgroups() {
     let (bits, device) = (std::env::var("LP_NATIVE_VECTOR_WIDTH").unwrap(), Profile::Wide.gpu().capabilities());

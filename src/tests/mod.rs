@@ -7,9 +7,11 @@
 #[cfg(target_family = "wasm")]
 mod browser;
 mod cases;
-mod devices;
+pub(crate) mod devices;
 #[cfg(not(target_family = "wasm"))]
 mod faults;
+#[cfg(not(target_family = "wasm"))]
+mod features;
 mod harness;
 #[cfg(not(target_family = "wasm"))]
 mod kernels;
@@ -21,5 +23,7 @@ mod plans;
 mod random_graphs;
 #[cfg(not(target_family = "wasm"))]
 mod shaders;
+#[cfg(not(target_family = "wasm"))]
+mod translations;
 #[cfg(not(target_family = "wasm"))]
 mod variants;

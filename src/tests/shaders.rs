@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use naga::back::{hlsl, msl, spv};
-use naga::{Module, valid::ModuleInfo};
+use naga::valid::ModuleInfo;
+use naga::{Expression, Module, TypeInner};
 
 use super::cases;
-use super::devices::{AMD, APPLE, DX12, NVIDIA};
+use super::devices::{APPLE, NVIDIA};
 use super::harness::Case;
 use crate::DType;
 use crate::compile::{PASSES, Plan, plan};
-use crate::kernels::{Capabilities, Schedule, Shader, template};
+use crate::kernels::{Capabilities, Schedule, Shader};
 
 /// WGSL's functions whose names a shader might well give to something of its own.
 const BUILT_IN: &str =
     "all any clamp cross degrees distance fract length mix normalize reflect saturate sign step transpose";
 
 /// The shaders for a device, planned as it is, as if it were tiny, and as a tuning may choose.
-fn shaders(device: &Capabilities) -> Vec<Shader> {
+pub(super) fn shaders(device: &Capabilities) -> Vec<Shader> {
     let schedules: Vec<Schedule> = cases::all().iter().map(Case::schedule).collect();
     let devices = [device.compute_units, 1].map(|compute_units| Capabilities { compute_units, ..device.clone() });
     let plans =
@@ -50,62 +50,28 @@ pub(super) fn validate(shader: &Shader, device: &Capabilities) -> (Module, Modul
     let mut names = variables.chain(module.functions.iter().map(|(_, own)| &own.name)).flatten();
     assert!(!names.any(hides_a_built_in), "a formula would miss a function in\n{source}");
     drop(names);
+    assert!(!has_zero_of_alias(&module), "write `Alias(0)`, not `Alias()`, in\n{source}");
     (module, info)
 }
 
-type Outcome = Result<(), Box<dyn std::error::Error>>;
+/// For `Alias()` beside `vec4f()`, naga's HLSL defines one helper twice. Firefox uses naga too, so the text must avoid it.
+fn has_zero_of_alias(module: &Module) -> bool {
+    let functions =
+        module.functions.iter().map(|(_, own)| own).chain(module.entry_points.iter().map(|own| &own.function));
+    functions.flat_map(|function| function.expressions.iter()).any(|(_, expression)| {
+        let Expression::ZeroValue(of) = *expression else { return false };
+        module.types[of].name.is_some()
+            && matches!(module.types[of].inner, TypeInner::Scalar(_) | TypeInner::Vector { .. })
+    })
+}
 
-/// Has `write` translate each of the device's shaders.
-fn translate(device: &Capabilities, write: impl Fn(&Module, &ModuleInfo) -> Outcome) {
-    for shader in shaders(device) {
-        let (module, info) = validate(&shader, device);
-        write(&module, &info).unwrap_or_else(|error| panic!("{error} in\n{}", shader.source().unwrap()));
+/// Fast math, which Metal always has, may drop whatever uses one. Their bits may only be compared with.
+#[test]
+fn no_shader_has_a_constant_infinity_or_nan() {
+    for source in shaders(&APPLE).iter().map(|shader| shader.source().unwrap()) {
+        let code = source.replace("> 0x7f800000u", "").replace("< 0x7f800000u", "");
+        assert!(["0x7f800000", "0xff800000", "0x7fc00000"].iter().all(|bits| !code.contains(bits)), "{source}");
     }
-    for template in [template!("texture_read"), template!("texture_write")] {
-        let shader = Shader { template, ..Shader::default() };
-        let (module, info) = shader.validate(&shader.source().unwrap()).unwrap_or_else(|error| panic!("{error}"));
-        write(&module, &info).unwrap_or_else(|error| panic!("{error} in {}", shader.template.name));
-    }
-}
-
-fn to_spirv(module: &Module, info: &ModuleInfo) -> Outcome {
-    let options = spv::Options { lang_version: (1, 6), ..Default::default() };
-    Ok(spv::write_vec(module, info, &options, None).map(drop)?)
-}
-
-fn to_msl(module: &Module, info: &ModuleInfo) -> Outcome {
-    let options = msl::Options { lang_version: (2, 4), ..Default::default() };
-    let (_, translation) = msl::write_string(module, info, &options, &Default::default())?;
-    Ok(translation.entry_point_names.into_iter().try_for_each(|name| name.map(drop))?)
-}
-
-fn to_hlsl(module: &Module, info: &ModuleInfo) -> Outcome {
-    let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_2, ..Default::default() };
-    let written = hlsl::Writer::new(&mut String::new(), &options, &Default::default()).write(module, info, None)?;
-    Ok(written.entry_point_names.into_iter().try_for_each(|name| name.map(drop))?)
-}
-
-#[test]
-fn vulkan_shaders_become_spirv() {
-    translate(&NVIDIA, to_spirv);
-    translate(&AMD, to_spirv);
-}
-
-#[test]
-fn metal_shaders_become_msl() {
-    translate(&APPLE, to_msl);
-}
-
-#[test]
-fn dx12_shaders_become_hlsl() {
-    translate(&DX12, to_hlsl);
-}
-
-#[test]
-fn portable_shaders_become_all_three() {
-    translate(&Capabilities::PORTABLE, |module, info| {
-        to_spirv(module, info).and(to_msl(module, info)).and(to_hlsl(module, info))
-    });
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use super::cases::FORMATS;
-use super::devices::{AMD, APPLE, DX12, NVIDIA};
+use super::devices::{AMD, APPLE, DXC, NVIDIA};
 use super::shaders::validate;
 use crate::DType::{self, BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
 use crate::compile::{PASSES, plan};
@@ -181,7 +181,7 @@ fn numerics<'g>(d: &mut Draw<'g>) -> Value<'g> {
 
 fn device(rng: &mut fastrand::Rng) -> Capabilities {
     let browser = Capabilities { f16: true, subgroup: 4, lean_tiles: rng.bool(), ..Capabilities::PORTABLE };
-    let kind = rng.choice([NVIDIA, NVIDIA, AMD, APPLE, DX12, browser, Capabilities::PORTABLE]).unwrap();
+    let kind = rng.choice([NVIDIA, NVIDIA, AMD, APPLE, DXC, browser, Capabilities::PORTABLE]).unwrap();
     Capabilities { compute_units: rng.choice([1, 128]).unwrap(), choices: Choices::Trial(rng.usize(..16)), ..kind }
 }
 

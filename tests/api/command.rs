@@ -154,3 +154,23 @@ fn a_closed_stderr_changes_no_exit_status() {
         assert_eq!(outcome(Command::new(COMMAND).args(arguments.split(' ')).stderr(closed)).0, status, "{arguments}");
     }
 }
+
+#[test]
+fn check_with_no_model_takes_every_kernel_and_ends_with_a_report() {
+    let dump = tempfile::tempdir().unwrap();
+    let (status, stdout, stderr) = tilewright(&format!("check --dump {}", dump.path().display()), &[]);
+    let report = stdout.lines().last().unwrap();
+    assert!(status == 0 && !stdout.contains("FAILED"), "{stdout}{stderr}");
+    assert!(report.starts_with("tilewright 0.") && report.contains(" samples right in "), "{report}");
+    let names = |folder: &std::path::Path| {
+        let files = folder.read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+        Vec::from_iter(files.filter_map(|name| Some(name.strip_suffix(".wgsl")?.split('-').next()?.to_owned())))
+    };
+    let (ran, has_matrices) = (names(dump.path()), report.contains(", cooperative-matrix"));
+    for kernel in names(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders").as_ref()) {
+        let is_apart = kernel.starts_with("texture") || kernel.ends_with("cooperative") && !has_matrices;
+        assert!(is_apart || ran.contains(&kernel), "no sample takes {kernel}: {ran:?}");
+    }
+    let (status, _, stderr) = tilewright("check --dim rows=3", &[]);
+    assert!(status == 2 && stderr.contains("MODEL"), "{stderr}");
+}

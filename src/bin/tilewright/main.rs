@@ -87,8 +87,8 @@ enum Command {
     Tune(tune::Tune),
     /// Show where an ONNX model's time goes, dispatch by dispatch
     Profile(profile::Profile),
-    /// Compare each dispatch of an ONNX model with the host's reference, and name the first that differs
-    Check(subject::Subject),
+    /// Compare a sample of every kernel, or each dispatch of an ONNX model, with the host's reference
+    Check(check::Check),
 }
 
 fn main() -> ExitCode {
@@ -119,7 +119,7 @@ fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments,
         Command::Inspect(inspect) => inspect.run(out),
         Command::Embed(embed) => embed.run(&open()?, out),
         Command::Info { json } => {
-            let adapters = Gpu::adapters(&options)?;
+            let adapters = info::adapters(&options)?;
             adapters.iter().filter(|adapter| adapter.selected).for_each(mention_if_software);
             if json { info::json(&adapters, portable, out) } else { info::table(&adapters, out) }
         }
@@ -127,7 +127,7 @@ fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments,
         Command::Bench(bench) => bench.run(&open()?, portable, out),
         Command::Tune(tune) => tune.run(open, portable, out),
         Command::Profile(profile) => profile.run(open, out),
-        Command::Check(subject) => check::run(&subject, open, out),
+        Command::Check(check) => check.run(open, out),
     }
 }
 

@@ -12,6 +12,7 @@ use crate::samples::{Filled, Samples};
 
 /// What `profile` and `check` take.
 #[derive(Args)]
+#[group(args = ["model"])]
 pub struct Subject {
     /// An ONNX file, a folder, or a name on the hub
     pub model: PathBuf,

@@ -46,7 +46,7 @@ impl Problem {
         let fits = |variant: &Variant| variant.bytes(self.quads) <= capabilities.workgroup_bytes;
         let mut variants: Vec<Variant> = self.on_tensor_cores(capabilities).filter(fits).collect();
         if variants.is_empty() {
-            let tiles = TILES.into_iter().map(|[down, across, keys_each]| Variant::Tiled { down, across, keys_each });
+            let tiles = TILES.into_iter().map(|tile| self.tiled(tile, capabilities));
             variants
                 .extend(tiles.filter(|variant| fits(variant) && (!capabilities.lean_tiles || variant.tile()[1] <= 16)));
         }
@@ -60,6 +60,15 @@ impl Problem {
         let first = variants.iter().position(suits).unwrap_or(variants.len() - 1);
         variants[..=first].rotate_right(1);
         variants
+    }
+
+    fn tiled(&self, [down, across, keys_each]: [usize; 3], capabilities: &Capabilities) -> Variant {
+        // Twice the threads on the same tile hold half the sums each, in half the code.
+        let is_too_long = capabilities.slow_compiler && self.quads[1] > 2 * across;
+        match is_too_long && keys_each.is_multiple_of(2) && 2 * across * down <= THREADS {
+            true => self.tiled([down, 2 * across, keys_each / 2], capabilities),
+            false => Variant::Tiled { down, across, keys_each },
+        }
     }
 
     fn on_tensor_cores(&self, capabilities: &Capabilities) -> impl Iterator<Item = Variant> {
@@ -87,6 +96,9 @@ impl Problem {
         let ([queries, keys], n) = (variant.tile(), self.keys);
         let trips = match variant {
             Variant::Row => 1,
+            Variant::Tiled { down, across, keys_each } if capabilities.slow_compiler => {
+                6 + 2 * (self.quads[0] + keys) + across + keys_each * (self.quads[0] + self.quads[1]).div_ceil(down)
+            }
             Variant::Tiled { keys_each, .. } => 3 + self.quads[0] / self.quads_a_trip() + keys_each,
             Variant::Cooperative { .. } => 2 + 2 * self.quads[1],
         };

@@ -26,6 +26,8 @@ pub(crate) struct Capabilities {
     /// Whether tiles should be small, to compile quickly. A browser's software adapter spells out the zeroing of
     /// each word of workgroup memory, and takes two seconds over 12 KiB.
     pub lean_tiles: bool,
+    /// Whether shaders go to FXC, whose time grows far faster than their length.
+    pub slow_compiler: bool,
     pub choices: Choices,
 }
 
@@ -56,6 +58,7 @@ impl Capabilities {
         compute_units: 32,
         many_registers: false,
         lean_tiles: false,
+        slow_compiler: false,
         choices: Choices::ByRule,
     };
 

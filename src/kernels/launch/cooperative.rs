@@ -4,6 +4,7 @@ use super::Launch;
 use crate::kernels::Cooperative;
 
 pub(crate) fn pass_to(launch: &mut Launch, matrices: Cooperative, subgroups: usize) {
+    launch.shader.cooperative = true;
     launch.define("subgroups", subgroups);
     launch.define("threads", subgroups * matrices.largest_subgroup);
     launch.define("size", matrices.size);

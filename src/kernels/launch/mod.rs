@@ -152,7 +152,10 @@ impl Launch {
         let shader = Shader { template, uniforms: Self::PLANNED.map(String::from).into(), ..Shader::default() };
         let work = elements as u64 * times as u64 * WORK_PER_ELEMENT;
         let (name, uniforms) = (template.name.into(), vec![0; Self::PLANNED.len()]);
-        Self { name, shader, uniforms, groups, work, summary, ..Self::default() }
+        let mut launch = Self { name, shader, uniforms, groups, work, summary, ..Self::default() };
+        // See `infinity` in `shaders/library/float.wgsl`.
+        launch.uniform("infinity_bits", f32::INFINITY.to_bits() as usize);
+        launch
     }
 
     pub(super) fn named(self, name: &str) -> Self {

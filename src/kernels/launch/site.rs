@@ -1,6 +1,6 @@
 //! What a kernel knows of the node that it computes, and of its place in the plan.
 
-use super::{BoundEpilogue, BufferView, Launches, Shift, Target};
+use super::{BoundEpilogue, BufferView, Launch, Launches, Shift, Target};
 use crate::error::{Error, Result};
 use crate::ir::NodeId;
 use crate::kernels::{Capabilities, Epilogue, Expr, Node, Op, Operand, Schedule, Storage, Term};
@@ -45,7 +45,9 @@ impl Site<'_> {
         let mut launches = kernel.launches(self)?;
         let each = node.epilogue.as_ref().map_or(0, |epilogue| epilogue.expr.functions().count());
         launches.list[0].flops = kernel.properties(node).flops + node.stored_len() as u64 * each as u64;
-        launches.list.iter_mut().for_each(|launch| launch.shader.int64 = self.capabilities.int64);
+        for Launch { shader, .. } in &mut launches.list {
+            (shader.int64, shader.is_rolled) = (self.capabilities.int64, self.capabilities.slow_compiler);
+        }
         Ok(launches)
     }
 

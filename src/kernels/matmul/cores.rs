@@ -61,7 +61,8 @@ pub(super) fn tiled(b_along_k: bool, capabilities: &Capabilities) -> Vec<Core> {
     let mut tiles = vec![tile([32, 64, 16], (1, 1), (134.0, 0.31, 4)), tile([64, 64, 16], (2, 1), (161.0, 0.17, 3))];
     if capabilities.many_registers {
         // Which way round is faster depends on how the right operand lies, by 5 to 15%.
-        tiles.push(tile([128, 128, 8], if b_along_k { (2, 4) } else { (4, 2) }, (181.0, 0.56, 2)));
+        let largest = tile([128, 128, 8], if b_along_k { (2, 4) } else { (4, 2) }, (181.0, 0.56, 2));
+        tiles.extend((!capabilities.slow_compiler).then_some(largest));
         tiles.extend((!b_along_k).then_some(tile([64, 64, 8], (2, 2), (168.0, 0.53, 6))));
     }
     tiles.into_iter().map(Core::Tiled).collect()

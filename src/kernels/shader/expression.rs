@@ -84,7 +84,7 @@ fn call(function: Function, from: &str, arguments: &[String], dtype: DType) -> S
             format!("double_from_f32({})", call(function, "f32", &narrowed, DType::F32))
         }
         (Function::Formula(formula), _) => format!("{}({list})", formula.function()),
-        (Function::Cast, DType::Bool) => format!("not_equal_{from}({list}, {from}())"),
+        (Function::Cast, DType::Bool) => format!("not_equal_{from}({list}, {from}(0))"),
         (Function::Cast, DType::I8 | DType::U8) if ["f32", "double"].contains(&from) => {
             format!("{dtype}_from_{from}({list})")
         }

@@ -16,7 +16,7 @@ fn read(int64: bool) -> Library {
     let render = |file| {
         let include = template::Template { name: "library", text: "#include file" };
         let parameters = vec![("file", format!("library/{file}").into()), ("int64", int64.into())];
-        template::render(include, parameters).expect("that is all it takes")
+        template::render(include, parameters, false).expect("that is all it takes")
     };
     let mut library = Library { items: Vec::new(), by_name: HashMap::new() };
     let mut comment = String::new();

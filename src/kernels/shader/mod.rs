@@ -11,6 +11,7 @@ pub(crate) use template::{Parameter, Template, record, template};
 
 use crate::error::{Error, Result};
 use crate::ir::custom::{CustomKernel, Formula};
+use crate::kernels::Feature;
 
 /// All that a shader's text depends on, and so the key of its pipeline.
 ///
@@ -32,8 +33,12 @@ pub(crate) struct Shader {
     pub reports: bool,
     /// How many neighbouring threads can trade values with no barrier, if the shader does that.
     pub subgroup: Option<usize>,
+    /// Whether it has cooperative matrices.
+    pub cooperative: bool,
     /// Whether the library may use u64.
     pub int64: bool,
+    /// Whether its `@rollable` loops stay loops.
+    pub is_rolled: bool,
     /// Those that its expressions call.
     pub formulas: Vec<Formula>,
     /// What it is, in place of a template.
@@ -59,6 +64,16 @@ impl Shader {
         self.custom.is_some() || !self.formulas.is_empty()
     }
 
+    pub fn uses(&self, feature: Feature) -> bool {
+        match feature {
+            Feature::Cooperative => self.cooperative,
+            Feature::Subgroups => self.cooperative || self.subgroup.is_some(),
+            // Only a few of the library's functions have it.
+            Feature::Int64 => self.int64 && self.source().is_ok_and(|source| source.contains("u64(")),
+            Feature::F16 => self.cooperative || self.bindings.iter().any(|binding| binding.stored() == "f16"),
+        }
+    }
+
     pub fn source(&self) -> Result<String> {
         if let Some(custom) = &self.custom {
             return Ok(custom.0.source.clone());
@@ -70,13 +85,14 @@ impl Shader {
             ("bindings", self.bindings.iter().map(Binding::parameters).collect()),
             ("locators", self.locators.iter().map(locator).collect()),
             ("epilogue", self.epilogue.as_ref().map(EpilogueForm::parameters).into()),
+            ("is_rolled", self.is_rolled.into()),
             ("reports", self.reports.into()),
             ("subgroup", self.subgroup.into()),
             // Browsers need the directive, and naga refuses it.
             ("enables_subgroups", (self.subgroup.is_some() && cfg!(target_family = "wasm")).into()),
-            ("uses_f16", self.bindings.iter().any(|binding| binding.stored() == "f16").into()),
+            ("uses_f16", self.uses(Feature::F16).into()),
         ]);
-        let text = template::render(self.template, parameters).map_err(|reason| self.error(reason))?;
+        let text = template::render(self.template, parameters, self.is_rolled).map_err(|reason| self.error(reason))?;
         Ok(self.formulas.iter().fold(library::link(text, self.int64), |text, formula| text + &formula.source()))
     }
 

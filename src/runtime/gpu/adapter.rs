@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use wgpu::Features;
 
+use super::features::{self, AMD, NVIDIA};
 use super::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Shared};
 use crate::error::{Error, Result};
 use crate::kernels::{Capabilities, Choices, Cooperative};
@@ -83,7 +84,9 @@ fn choose(adapters: &[wgpu::Adapter], wanted: &str) -> Result<usize> {
 pub(super) async fn list(options: &GpuOptions) -> Result<Vec<AdapterInfo>> {
     let (adapters, chosen) = find(options).await?;
     let describe = |(number, adapter): (usize, &wgpu::Adapter)| {
-        AdapterInfo::new(&adapter.get_info(), &offered(adapter, options), number == chosen)
+        let features = features::Features::new(adapter.get_info(), offered(adapter, options));
+        features.recall(folder(&options.tuning_folder, TUNING).as_deref());
+        AdapterInfo { selected: number == chosen, ..features.now().info.clone() }
     };
     Ok(adapters.iter().enumerate().map(describe).collect())
 }
@@ -92,7 +95,7 @@ pub(super) async fn open(options: &GpuOptions, change: impl FnOnce(Capabilities)
     let (adapters, chosen) = find(options).await?;
     let adapter = &adapters[chosen];
     let refused = |error: wgpu::RequestDeviceError| Error::Device {
-        doing: format!("opening {}", AdapterInfo::new(&adapter.get_info(), &offered(adapter, options), true)),
+        doing: format!("opening {}", AdapterInfo::new(&adapter.get_info(), &offered(adapter, options))),
         reason: error.to_string(),
     };
     let (device, queue) = adapter.request_device(&descriptor(adapter, options)).await.map_err(refused)?;
@@ -123,31 +126,32 @@ fn assemble(
     capabilities: Capabilities,
     options: &GpuOptions,
 ) -> Gpu {
-    let info = AdapterInfo::new(&adapter.get_info(), &capabilities, true);
-    log::info!("running on {info}");
-    let folder = |given: &Option<PathBuf>, variable| {
-        given.clone().or_else(|| std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(Into::into))
-    };
-    let dump = folder(&options.dump, "TILEWRIGHT_DUMP");
-    #[cfg(not(target_family = "wasm"))]
-    let findings =
-        folder(&options.tuning_folder, "TILEWRIGHT_TUNING").map(|folder| super::tuning::Findings::open(&folder, &info));
+    let features = features::Features::new(adapter.get_info(), capabilities);
+    log::info!("running on {}", features.now().info);
     let (pipelines, texture_pipelines, usage, in_flight, lost) = Default::default();
     Gpu(Arc::new(Shared {
         device,
         queue,
-        info,
-        capabilities,
+        #[cfg(not(target_family = "wasm"))]
+        findings: features.recall(folder(&options.tuning_folder, TUNING).as_deref()).into(),
+        features,
         pipelines,
         texture_pipelines,
         usage,
         budget: options.memory_budget,
         in_flight,
         lost,
-        dump,
-        #[cfg(not(target_family = "wasm"))]
-        findings: findings.unwrap_or_default().into(),
+        dump: folder(&options.dump, "TILEWRIGHT_DUMP"),
+        #[cfg(test)]
+        tamper: Default::default(),
     }))
+}
+
+#[cfg(not(target_family = "wasm"))]
+const TUNING: &str = "TILEWRIGHT_TUNING";
+
+fn folder(given: &Option<PathBuf>, variable: &str) -> Option<PathBuf> {
+    given.clone().or_else(|| std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(Into::into))
 }
 
 pub(crate) fn descriptor(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu::DeviceDescriptor<'static> {
@@ -166,10 +170,6 @@ pub(crate) fn descriptor(adapter: &wgpu::Adapter, options: &GpuOptions) -> wgpu:
     }
     descriptor
 }
-
-/// PCI vendor ids.
-const NVIDIA: u32 = 0x10de;
-const AMD: u32 = 0x1002;
 
 const COOPERATIVE: Features =
     Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP).union(Features::SHADER_F16);
@@ -225,6 +225,8 @@ fn capabilities(
         },
         many_registers: [NVIDIA, AMD].contains(&info.vendor),
         lean_tiles: cfg!(target_family = "wasm") && AdapterKind::of(&info) == AdapterKind::Software,
+        // wgpu does not say which compiler it found, but only DXC gives subgroups.
+        slow_compiler: info.backend == wgpu::Backend::Dx12 && !adapter.features().contains(Features::SUBGROUP),
         choices: Choices::ByRule,
     }
 }

@@ -1,4 +1,4 @@
-//! Compiles a plan's new shaders on every core, while its weights are uploaded.
+//! Compiles a plan's new shaders and proves their features, on every core, while its weights are uploaded.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, mpsc};
@@ -6,42 +6,63 @@ use std::thread::JoinHandle;
 
 use super::{Gpu, lock};
 use crate::error::Result;
-use crate::kernels::Shader;
+use crate::kernels::{Feature, Shader};
 
-type Waiting = Arc<Mutex<VecDeque<Shader>>>;
-type Done = mpsc::Sender<Result<()>>;
+enum Job {
+    Prove(Feature),
+    Compile(Box<Shader>),
+}
+
+type Waiting = Arc<Mutex<VecDeque<Job>>>;
+type Done = mpsc::Sender<Result<u64>>;
 
 pub(crate) struct Compiling {
-    pub count: usize,
+    pub shaders: u64,
+    /// The jobs whose outcome has not been taken.
+    left: usize,
     gpu: Gpu,
     waiting: Waiting,
-    done: mpsc::Receiver<Result<()>>,
+    done: mpsc::Receiver<Result<u64>>,
     workers: Vec<JoinHandle<()>>,
+}
+
+impl Job {
+    /// Gives the number of the plan's shaders that it compiled.
+    async fn run(self, gpu: &Gpu) -> Result<u64> {
+        match self {
+            Self::Prove(feature) => gpu.prove(feature).await.map(|()| 0),
+            Self::Compile(shader) => gpu.pipeline(&shader).await.map(|_| 1),
+        }
+    }
 }
 
 impl Gpu {
     pub(crate) fn start_compiling<'a>(&self, shaders: impl Iterator<Item = &'a Shader>) -> Compiling {
         let mut seen = HashSet::new();
-        let missing: VecDeque<Shader> =
-            shaders.filter(|&own| seen.insert(own) && !self.has_pipeline(own)).cloned().collect();
-        let (count, waiting, (sender, done)) = (missing.len(), Arc::new(Mutex::new(missing)), mpsc::channel());
-        let workers = self.spawn_compilers(count, &waiting, &sender);
-        Compiling { count, gpu: self.clone(), waiting, done, workers }
+        let shaders = Vec::from_iter(shaders.filter(|&own| seen.insert(own)));
+        let is_doubtful = |&feature: &Feature| self.is_unproved(feature) && shaders.iter().any(|own| own.uses(feature));
+        let mut jobs = VecDeque::from_iter(Feature::ALL.into_iter().filter(is_doubtful).map(Job::Prove));
+        let (proofs, missing) = (jobs.len(), shaders.into_iter().filter(|own| !self.has_pipeline(own)));
+        jobs.extend(missing.map(|own| Job::Compile(Box::new(own.clone()))));
+        let (left, waiting, (sender, done)) = (jobs.len(), Arc::new(Mutex::new(jobs)), mpsc::channel());
+        let workers = self.spawn_compilers(left, &waiting, &sender);
+        Compiling { shaders: (left - proofs) as u64, left, gpu: self.clone(), waiting, done, workers }
     }
 
     #[cfg(not(target_family = "wasm"))]
     fn spawn_compilers(&self, count: usize, waiting: &Waiting, done: &Done) -> Vec<JoinHandle<()>> {
+        use crate::support::background::STACK_BYTES;
+
         /// A driver's compiler can take a hundred megabytes for each.
         const MOST_THREADS: usize = 16;
         let spawn = |_| {
             let (gpu, waiting, done) = (self.clone(), Arc::clone(waiting), done.clone());
             let work = move || {
-                for shader in std::iter::from_fn(|| lock(&waiting).pop_front()) {
-                    _ = done.send(pollster::block_on(gpu.pipeline(&shader)).map(drop));
+                for job in std::iter::from_fn(|| lock(&waiting).pop_front()) {
+                    _ = done.send(crate::block_on(job.run(&gpu)));
                 }
             };
-            let stack = crate::support::background::STACK_BYTES;
-            std::thread::Builder::new().name("tilewright compiler".into()).stack_size(stack).spawn(work).ok()
+            std::thread::Builder::new().name("tilewright compiler".into()).stack_size(STACK_BYTES).spawn(work).ok()
         };
         // The caller's own thread is one of them.
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
@@ -55,17 +76,19 @@ impl Gpu {
 }
 
 impl Compiling {
-    /// Compiles one that no worker has begun, or else blocks until one of theirs is done. A browser has none.
-    pub async fn one_more(&mut self) -> Result<()> {
+    /// Does a job that no worker has begun, or else blocks until one of theirs is done. A browser has no workers.
+    /// Gives the shaders that this adds, or None after the last job.
+    pub async fn one_more(&mut self) -> Option<Result<u64>> {
+        self.left = self.left.checked_sub(1)?;
         if let Ok(outcome) = self.done.try_recv() {
-            return outcome;
+            return Some(outcome);
         }
         let own = lock(&self.waiting).pop_front();
-        match own {
-            Some(shader) => self.gpu.pipeline(&shader).await.map(drop),
+        Some(match own {
+            Some(job) => job.run(&self.gpu).await,
             // What a worker has panicked over is compiled again when it is bound.
-            None => self.done.recv().unwrap_or(Ok(())),
-        }
+            None => self.done.recv().unwrap_or(Ok(0)),
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::kernels::Capabilities;
+use crate::kernels::{Capabilities, Feature};
 
 /// An adapter, with the features and limits that tilewright uses on it.
 #[derive(Clone, Debug)]
@@ -18,8 +18,10 @@ pub struct AdapterInfo {
     pub driver: String,
     /// Whether it is the one that the options choose.
     pub selected: bool,
-    /// The optional features in use: `f16`, `subgroups`, `cooperative-matrix`, `timestamps`.
+    /// The optional features in use: `f16`, `int64`, `subgroups`, `cooperative-matrix`, `timestamps`.
     pub features: Vec<&'static str>,
+    /// Those that it offers but that are not used, each with the reason.
+    pub turned_off: Vec<(&'static str, String)>,
     /// The limits that plans keep to, by name.
     pub limits: Vec<(&'static str, u64)>,
     /// For each kind of work whose path depends on the adapter, the path that it takes here.
@@ -52,15 +54,9 @@ impl AdapterKind {
 }
 
 impl AdapterInfo {
-    pub(super) fn new(adapter: &wgpu::AdapterInfo, capabilities: &Capabilities, selected: bool) -> Self {
-        let Capabilities { f16, int64, subgroup, cooperative, timestamps, checked, .. } = *capabilities;
-        let features = [
-            ("f16", f16),
-            ("int64", int64),
-            ("subgroups", subgroup > 1),
-            ("cooperative-matrix", cooperative.is_some()),
-            ("timestamps", timestamps),
-        ];
+    pub(super) fn new(adapter: &wgpu::AdapterInfo, capabilities: &Capabilities) -> Self {
+        let Capabilities { f16, cooperative, timestamps, checked, .. } = *capabilities;
+        let features = Feature::ALL.into_iter().rev().filter(|&own| capabilities.has(own)).map(Feature::name);
         let plain = "register tiles, matrix-vector, split-K";
         let matmul_f16 = cooperative.map_or(plain.into(), |matrices| {
             format!("{0}x{0} cooperative matrices, matrix-vector, split-K", matrices.size)
@@ -70,8 +66,9 @@ impl AdapterInfo {
             backend: adapter.backend.to_str(),
             kind: AdapterKind::of(adapter),
             driver: format!("{} {}", adapter.driver, adapter.driver_info).trim().to_owned(),
-            selected,
-            features: features.into_iter().filter_map(|(name, used)| used.then_some(name)).collect(),
+            selected: true,
+            features: features.chain(timestamps.then_some("timestamps")).collect(),
+            turned_off: Vec::new(),
             limits: vec![
                 ("binding_bytes", capabilities.binding_bytes),
                 ("storage_buffers", capabilities.storage_buffers as u64),

@@ -4,6 +4,7 @@ mod adapter;
 mod buffer;
 mod compiling;
 mod faults;
+mod features;
 mod info;
 mod options;
 mod pace;
@@ -14,6 +15,7 @@ mod textures;
 mod timestamps;
 #[cfg(not(target_family = "wasm"))]
 mod tuning;
+mod waiting;
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -47,8 +49,7 @@ pub struct Gpu(Arc<Shared>);
 struct Shared {
     device: wgpu::Device,
     queue: wgpu::Queue,
-    info: AdapterInfo,
-    capabilities: Capabilities,
+    features: features::Features,
     pipelines: Mutex<HashMap<Shader, Pipeline>>,
     texture_pipelines: Mutex<textures::TexturePipelines>,
     usage: Arc<Mutex<Usage>>,
@@ -60,7 +61,13 @@ struct Shared {
     dump: Option<PathBuf>,
     #[cfg(not(target_family = "wasm"))]
     findings: Mutex<tuning::Findings>,
+    /// What a faulty driver makes of a shader.
+    #[cfg(test)]
+    tamper: OnceLock<Tamper>,
 }
+
+#[cfg(test)]
+pub(crate) type Tamper = fn(&Shader, String) -> String;
 
 impl Gpu {
     /// Opens the fastest adapter, or the one that wgpu's environment variables choose.
@@ -90,15 +97,20 @@ impl Gpu {
         adapter::open(options, change).await
     }
 
+    #[cfg(test)]
+    pub(crate) fn tamper(&self, how: Tamper) {
+        self.0.tamper.set(how).unwrap();
+    }
+
     /// Every adapter, fastest first, as it would be opened with `options`.
     #[cfg(not(target_family = "wasm"))]
     pub fn adapters(options: &GpuOptions) -> Result<Vec<AdapterInfo>> {
         pollster::block_on(adapter::list(options))
     }
 
-    /// The adapter that this device is on.
+    /// The adapter that this device is on, with the features that it has now.
     pub fn adapter(&self) -> &AdapterInfo {
-        &self.0.info
+        &self.0.features.now().info
     }
 
     /// The device memory and pipelines that this device's sessions and tensors hold.
@@ -108,7 +120,7 @@ impl Gpu {
     }
 
     pub(crate) fn capabilities(&self) -> &Capabilities {
-        &self.0.capabilities
+        &self.0.features.now().capabilities
     }
 
     /// What to plan with.

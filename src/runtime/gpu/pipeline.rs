@@ -24,21 +24,36 @@ impl Gpu {
         lock(&self.0.pipelines).contains_key(shader)
     }
 
+    /// If the shader is refused, a feature may have been turned off for that: see [`edition`](Self::edition).
     pub(crate) async fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
         if let Some(pipeline) = lock(&self.0.pipelines).get(shader) {
             return Ok(pipeline.clone());
         }
+        let compiled = self.compile_shader(shader).await;
+        match &compiled {
+            Ok(pipeline) => _ = lock(&self.0.pipelines).insert(shader.clone(), pipeline.clone()),
+            // A user's own WGSL is likelier to be at fault than any feature.
+            Err(error @ Error::Shader { .. }) if !shader.has_users_text() => {
+                log::debug!("{error}");
+                self.blame(shader).await?;
+            }
+            Err(_) => {}
+        }
+        compiled
+    }
+
+    pub(super) async fn compile_shader(&self, shader: &Shader) -> Result<Pipeline> {
         let text = shader.source()?;
+        #[cfg(test)]
+        let text = self.0.tamper.get().into_iter().fold(text, |text, tamper| tamper(shader, text));
         log::debug!("compiling {}", shader.template.name);
         log::trace!("{text}");
         let compiled =
             self.scoped(|| format!("compiling {}", shader.template.name), || self.build_pipeline(shader, &text)).await;
-        let pipeline = compiled.map_err(|error| match error {
+        compiled.map_err(|error| match error {
             Error::Device { reason, .. } => shader.error(reason),
             other => other,
-        })??;
-        lock(&self.0.pipelines).insert(shader.clone(), pipeline.clone());
-        Ok(pipeline)
+        })?
     }
 
     fn build_pipeline(&self, shader: &Shader, text: &str) -> Result<Pipeline> {

@@ -102,7 +102,10 @@ impl Gpu {
         let mut elapsed = None;
         for (index, (readback, len, arrival)) in mapped.into_iter().enumerate() {
             let failed = |reason: String| self.failure("reading a result", reason);
-            arrival.await.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))?;
+            self.awaiting(arrival)
+                .await
+                .map_err(|error| failed(error.to_string()))?
+                .map_err(|error| failed(error.to_string()))?;
             {
                 let bytes =
                     readback.raw().get_mapped_range(..padded(len)).map_err(|error| failed(error.to_string()))?;
@@ -139,7 +142,7 @@ impl Gpu {
             let (sender, done) = oneshot::channel();
             gpu.0.queue.on_submitted_work_done(move || _ = sender.send(()));
             gpu.drive(None)?;
-            done.await.map_err(|error| gpu.failure("waiting for a run", error))
+            gpu.awaiting(done).await.map_err(|error| gpu.failure("waiting for a run", error))
         })
         .await
     }

@@ -1,4 +1,4 @@
-//! What tuning has found on an adapter, and the file that keeps it.
+//! What tuning and the tests of features have found on an adapter, and the file that keeps it.
 //!
 //! The file is text: a line that names the format, the release, the adapter and its driver; then a line
 //! for each finding, as a name, a tab and a value; then `end`. Any other file counts as empty.
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::AdapterInfo;
 use crate::error::Result;
-use crate::kernels::{Capabilities, Choices};
+use crate::kernels::{Capabilities, Choices, Feature};
 use crate::support::saving::save;
 
 const FORMAT: u32 = 1;
@@ -20,6 +20,9 @@ const MOST_BYTES: u64 = 16 << 20;
 
 /// The finding that says what sort of device the rules should plan for.
 pub(crate) const SORT_OF_DEVICE: &str = "device";
+/// A feature's verdict is named by this and the feature. It is `works`, or else why not.
+const VERDICT: &str = "feature ";
+const WORKS: &str = "works";
 
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -53,6 +56,22 @@ impl Findings {
         save(path, &[heading, &lines.concat(), END].concat())
     }
 
+    pub fn verdict(&self, feature: Feature) -> Option<Result<(), &str>> {
+        self.found.get(&format!("{VERDICT}{feature}")).map(|own| if own == WORKS { Ok(()) } else { Err(own.as_str()) })
+    }
+
+    /// Any run may call this, so it replaces no tuning of another release or driver, and a folder that cannot be
+    /// written only means that the next process tests again.
+    pub fn keep_verdict(&mut self, feature: Feature, verdict: Result<(), &str>) {
+        let Some((path, heading)) = &self.file else { return };
+        let has_only_verdicts =
+            |text: String| text.lines().skip(1).all(|line| line.starts_with(VERDICT) || line == "end");
+        if !path.exists() || read(path, heading).is_some() || text(path).is_some_and(has_only_verdicts) {
+            let finding = (format!("{VERDICT}{feature}"), Some(verdict.err().unwrap_or(WORKS).to_owned()));
+            _ = self.add([finding]).inspect_err(|error| log::debug!("{error}"));
+        }
+    }
+
     pub fn path(&self) -> Option<PathBuf> {
         self.file.as_ref().map(|(path, _)| path.clone())
     }
@@ -67,8 +86,12 @@ impl Findings {
     }
 }
 
-fn read(path: &Path, heading: &str) -> Option<HashMap<String, String>> {
+fn text(path: &Path) -> Option<String> {
     fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= MOST_BYTES)?;
+    fs::read_to_string(path).ok()
+}
+
+fn read(path: &Path, heading: &str) -> Option<HashMap<String, String>> {
     let finding = |line: &str| line.split_once('\t').map(|(name, value)| (name.to_owned(), value.to_owned()));
-    fs::read_to_string(path).ok()?.strip_prefix(heading)?.strip_suffix(END)?.lines().map(finding).collect()
+    text(path)?.strip_prefix(heading)?.strip_suffix(END)?.lines().map(finding).collect()
 }

@@ -46,6 +46,10 @@ impl Cache {
         entry
     }
 
+    pub fn clear(&mut self) {
+        self.entries.clear();
+    }
+
     /// That one holds the weights that the next will most likely want.
     pub fn keep_only_the_latest(&mut self) {
         let latest = self.clock;

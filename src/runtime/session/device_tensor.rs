@@ -112,15 +112,16 @@ impl Gpu {
 
     /// A tensor of zeros, for which nothing is copied.
     pub async fn zeros_async(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<DeviceTensor> {
-        let transfer = Transfer::unnamed(dtype, shape.as_ref(), self.capabilities())?;
-        let mut tensor = DeviceTensor { gpu: self.clone(), transfer, buffers: Vec::new() };
-        unblock(async move || {
-            for bytes in tensor.transfer.buffer_bytes() {
-                tensor.buffers.push(tensor.gpu.allocate(bytes, Purpose::Tensor).await?);
-            }
-            Ok(tensor)
-        })
-        .await
+        let (gpu, transfer) = (self.clone(), Transfer::unnamed(dtype, shape.as_ref(), self.capabilities())?);
+        unblock(async move || gpu.zeros_as(transfer).await).await
+    }
+
+    pub(super) async fn zeros_as(&self, transfer: Transfer) -> Result<DeviceTensor> {
+        let mut buffers = Vec::new();
+        for bytes in transfer.buffer_bytes() {
+            buffers.push(self.allocate(bytes, Purpose::Tensor).await?);
+        }
+        Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
     }
 
     /// A new buffer that holds `constant` by the next submission. The host never holds more than a chunk of it.

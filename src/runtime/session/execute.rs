@@ -7,23 +7,10 @@ use super::device_tensor::{Arriving, DeviceTensor, departing};
 use super::pool::Pool;
 use super::prepare::{Prepared, Resources};
 use super::runner::{Run, Runner};
-use super::{Outputs, State};
+use super::{Call, Outputs};
 use crate::compile::{Dispatch, Place, Plan};
 use crate::error::{Error, Result};
 use crate::runtime::gpu::{Buffer, Command, Purpose, Recording};
-
-/// What a run is given. It borrows nothing, so it can go to another thread.
-#[derive(Clone)]
-pub(crate) struct Call {
-    pub inputs: Vec<(String, Given)>,
-    pub state: State,
-}
-
-impl Call {
-    pub fn device_bytes(&self) -> u64 {
-        self.inputs.iter().map(|(_, given)| given.device_bytes()).sum::<u64>() + self.state.bytes()
-    }
-}
 
 /// What the caller wants of a run.
 #[derive(Clone, Copy, PartialEq)]
@@ -202,7 +189,7 @@ async fn bind<'a>(
         }
     }
     for transfer in &plan.states {
-        bound.states.push(state.buffers(&transfer.port).await?);
+        bound.states.push(state.buffers(transfer).await?);
     }
     for (index, transfer) in plan.outputs.iter().enumerate() {
         let mut buffers = Vec::new();

@@ -1,8 +1,9 @@
 //! What a session works with: its source, plans and buffers. It goes to whichever thread does a run.
 
+use super::Call;
 use super::cache::{Cache, Key};
 use super::device_tensor::sealed::Given;
-use super::execute::{self, Call, Delivery, Finished};
+use super::execute::{self, Delivery, Finished};
 use super::pool::Pool;
 use super::prepare::Preparer;
 use super::runner::Runner;
@@ -18,6 +19,8 @@ pub(crate) struct Executor {
     pub(super) cache: Cache,
     pub preparer: Preparer,
     pub pool: Pool,
+    /// The [edition](Gpu::edition) of the device that its plans are for.
+    edition: usize,
 }
 
 /// A run whose last stage is planned. The call also has what the stages before left on the device.
@@ -28,7 +31,13 @@ pub(crate) struct Resolved {
 
 impl Executor {
     pub(super) fn new(gpu: &Gpu, source: Source) -> Self {
-        Self { source, cache: Cache::default(), preparer: Preparer::new(gpu), pool: Pool::new(gpu) }
+        Self {
+            source,
+            cache: Cache::default(),
+            preparer: Preparer::new(gpu),
+            pool: Pool::new(gpu),
+            edition: gpu.edition(),
+        }
     }
 
     pub async fn execute(&mut self, call: Call, delivery: Delivery, runner: &mut impl Runner) -> Result<Finished> {
@@ -43,6 +52,7 @@ impl Executor {
         loop {
             self.prepare(&key, source, &ports, answer, call.device_bytes()).await?;
             let entry = self.cache.get(&key);
+            call.conform(&entry.prepared.plan, runner.is_some()).await?;
             let Some(next) = entry.next.clone() else { return Ok(Resolved { key, call }) };
             let passed_on = call.inputs.iter().find(|(name, _)| Some(name) == entry.passes_on.as_ref());
             let found = match (passed_on, &mut runner) {
@@ -88,12 +98,21 @@ impl Executor {
         on_device: u64,
     ) -> Result<()> {
         let mut is_released = false;
-        while !self.cache.contains(key) {
+        loop {
+            if self.is_outdated() {
+                self.edition = self.pool.gpu.edition();
+                self.cache.clear();
+                self.preparer.forget_weights();
+            }
+            if self.cache.contains(key) {
+                return Ok(());
+            }
             ensure_wanted()?;
             let stage: Stage = source(inputs, answer.clone())?;
             let passes_on = stage.passes_on();
             match self.preparer.prepare(stage.schedule, self.pool.bytes() + on_device).await {
                 Ok(prepared) => self.cache.insert(key.clone(), prepared, stage.next, passes_on),
+                Err(Error::Shader { .. }) if self.is_outdated() => {}
                 Err(error) if error.is_of_memory() && !std::mem::replace(&mut is_released, true) => {
                     self.pool.release();
                     self.cache.keep_only_the_latest();
@@ -101,6 +120,10 @@ impl Executor {
                 Err(error) => return Err(error),
             }
         }
-        Ok(())
+    }
+
+    /// Whether the device has lost a feature since.
+    fn is_outdated(&self) -> bool {
+        self.edition != self.pool.gpu.edition()
     }
 }

@@ -1,6 +1,7 @@
 //! A source of graphs, its weights and state on the device, its cached plans, and `run`.
 
 mod cache;
+mod call;
 mod device_tensor;
 #[cfg(not(target_family = "wasm"))]
 mod dump;
@@ -35,8 +36,8 @@ pub(crate) use state::StateFault;
 #[cfg(not(target_family = "wasm"))]
 pub use tune::{TunedProblem, Tuning};
 
+use self::call::Call;
 use self::device_tensor::sealed::Given;
-use self::execute::Call;
 use self::source::Source;
 use crate::compile::Plan;
 use crate::error::{Error, Result};

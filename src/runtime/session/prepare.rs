@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-use super::State;
-use super::execute::{self, Call, Delivery};
+use super::execute::{self, Delivery};
 use super::pool::Pool;
 use super::runner::Submit;
 use super::surveys::{Survey, Surveys};
+use super::{Call, State};
 use crate::compile::{PASSES, Pass, Plan, Recipe, Weight, passes, plan};
 use crate::error::Result;
-use crate::kernels::{Capabilities, Schedule};
+use crate::kernels::{Capabilities, Feature, Schedule};
 use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, WeakBuffer, lock};
 use crate::support::background::ensure_wanted;
 use crate::support::progress::{Listener, Progress, Task};
@@ -109,19 +109,30 @@ impl Preparer {
         self.spent.on_weights += start.elapsed();
 
         let start = Instant::now();
-        let mut progress = self.begin(Task::Compiling, compiling.count as u64);
-        while progress.done < progress.total {
+        let mut progress = self.begin(Task::Compiling, compiling.shaders);
+        while let Some(shaders) = compiling.one_more().await {
+            if shaders? > 0 {
+                self.advance(&mut progress, 1);
+            }
             ensure_wanted()?;
-            compiling.one_more().await?;
-            self.advance(&mut progress, 1);
         }
         self.spent.on_shaders += start.elapsed();
         Ok(Prepared { _surveys: surveys, ..self.compile(plan, weights).await? })
     }
 
+    /// For when the device has lost a feature: a weight may have been computed with it, or lie in its form.
+    pub(super) fn forget_weights(&mut self) {
+        self.weights.clear();
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let lost = Feature::ALL.into_iter().filter(|&feature| !self.gpu.capabilities().has(feature));
+        lost.fold(self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()), |own, lost| own.without(lost))
+    }
+
     /// `kind` starts the name of its dump.
     fn plan(&self, kind: &str, schedule: Schedule, passes: &[Pass]) -> Result<Plan> {
-        let plan = plan(schedule, passes, &self.trial.clone().unwrap_or_else(|| self.gpu.tuned_capabilities()))?;
+        let plan = plan(schedule, passes, &self.capabilities())?;
         log::debug!("{kind}: {plan}");
         #[cfg(not(target_family = "wasm"))]
         if let Some(folder) = &self.dump {

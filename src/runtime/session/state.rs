@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use super::device_tensor::{Arriving, DeviceTensor};
 use super::execute::reported;
 use super::queued::{Status, Submitted};
+use crate::compile::Transfer;
 use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording, lock};
@@ -109,9 +110,8 @@ impl State {
 
     async fn read(&self, name: &str) -> Result<Tensor> {
         self.settle(true).await?;
-        let found = lock(&self.0.contents).tensors.get(name).cloned();
         let unknown = || Error::input(name, format!("the state has no such tensor; it has {:?}", self.names()));
-        let DeviceTensor { gpu, transfer, buffers } = found.ok_or_else(unknown)?;
+        let DeviceTensor { gpu, transfer, buffers } = self.tensor(name).ok_or_else(unknown)?;
         let mut readbacks = Vec::new();
         for bytes in transfer.buffer_bytes() {
             readbacks.push(gpu.allocate(bytes, Purpose::Readback).await?);
@@ -122,6 +122,10 @@ impl State {
         let mut arriving = Arriving::new(&transfer);
         gpu.submit(recording, |_, bytes| arriving.receive(bytes)).await?;
         arriving.finish()
+    }
+
+    pub(super) fn tensor(&self, name: &str) -> Option<DeviceTensor> {
+        lock(&self.0.contents).tensors.get(name).cloned()
     }
 
     pub(super) fn leave_unread(&self, run: Option<Submitted>) {
@@ -149,16 +153,16 @@ impl State {
     }
 
     /// The buffers of a tensor that a plan declares.
-    pub(super) async fn buffers(&self, Port { name, dtype, shape }: &Port) -> Result<Vec<Buffer>> {
-        let found = lock(&self.0.contents).tensors.get(name).cloned();
-        let held = match found {
+    pub(super) async fn buffers(&self, declared: &Transfer) -> Result<Vec<Buffer>> {
+        let Port { name, dtype, shape } = &declared.port;
+        let held = match self.tensor(name) {
             Some(held) => held,
             None => {
-                let zeros = self.0.gpu.zeros_async(*dtype, shape).await?;
+                let zeros = self.0.gpu.zeros_as(declared.clone()).await?;
                 lock(&self.0.contents).tensors.entry(name.clone()).or_insert(zeros).clone()
             }
         };
-        if (held.dtype(), held.shape()) == (*dtype, shape) {
+        if (held.transfer.storage, held.shape()) == (declared.storage, shape) {
             return Ok(held.buffers);
         }
         let reason =

@@ -61,11 +61,14 @@ impl Hash for Template {
 pub(super) fn render(
     Template { name, text }: Template,
     values: Vec<(&'static str, Parameter)>,
+    is_rolled: bool,
 ) -> Result<String, String> {
     let filled = ENVIRONMENT
         .template_from_named_str(name, text)
         .and_then(|template| template.render(&Parameter::Record(values.into())));
-    filled.and_then(|text| unroll::unroll(&text)).map_err(|error| innermost(&error).to_string())
+    filled
+        .and_then(|text| unroll::unroll(&text.replace("@rollable ", if is_rolled { "" } else { "@unroll " })))
+        .map_err(|error| innermost(&error).to_string())
 }
 
 /// The one that names the file and the line, within any includes.
@@ -75,6 +78,6 @@ fn innermost(error: &Error) -> &Error {
 
 #[test]
 fn an_error_names_its_file_and_line() {
-    let error = render(template!("sort"), Vec::new()).unwrap_err();
+    let error = render(template!("sort"), Vec::new(), false).unwrap_err();
     assert!(error.ends_with("(in parts/bindings:1)"), "{error}");
 }

@@ -10,8 +10,14 @@ use minijinja::{Error, ErrorKind};
 use super::ENVIRONMENT;
 
 pub(super) fn unroll(source: &str) -> Result<String, Error> {
-    let constant = |line| str::trim_start(line).strip_prefix("const ")?.strip_suffix(';')?.split_once(" = ");
-    let mut unroller = Unroller { constants: source.lines().filter_map(constant).collect(), known: HashMap::new() };
+    let definitions = |keyword| {
+        source
+            .lines()
+            .filter_map(|line| line.trim_start().strip_prefix(keyword)?.strip_suffix(';')?.split_once(" = "))
+            .collect()
+    };
+    let mut unroller =
+        Unroller { constants: definitions("const "), aliases: definitions("alias "), known: HashMap::new() };
     let mut flat = String::new();
     unroller.write_loops(source, &mut flat)?;
     // An array's name holds until the end of its function.
@@ -65,6 +71,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 struct Unroller<'a> {
     /// The definition of each, by its name.
     constants: HashMap<&'a str, &'a str>,
+    aliases: HashMap<&'a str, &'a str>,
     /// The value of each expression that has been seen.
     known: HashMap<String, u32>,
 }
@@ -119,7 +126,8 @@ impl Unroller<'_> {
     fn declare(&mut self, start: &str, kind: &str, out: &mut String) -> Result<usize, Error> {
         let Some((element, len)) = kind.strip_prefix("array<").and_then(|own| own.strip_suffix('>')?.rsplit_once(", "))
         else {
-            *out += &format!("{start} = {kind}();\n");
+            // naga's HLSL defines a helper twice for `Alias()` beside `vec4f()`.
+            *out += &format!("{start} = {}();\n", self.aliases.get(kind).unwrap_or(&kind));
             return Ok(0);
         };
         (0..self.value(len)?).try_fold(0, |_, index| Ok(1 + self.declare(&format!("{start}_{index}"), element, out)?))

@@ -1,13 +1,36 @@
 //! `tilewright check`.
 
+mod device;
+mod samples;
+
 use std::io::Write;
 
+use clap::Args;
 use tilewright::{Gpu, Mismatch};
 
 use crate::subject::Subject;
 use crate::{Result, tensors};
 
-pub fn run(subject: &Subject, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+#[derive(Args)]
+#[command(mut_arg("model", |model| model.required(false).help(MODEL)))]
+#[command(mut_args(|own| if own.is_positional() { own } else { own.requires("model") }))]
+pub struct Check {
+    #[command(flatten)]
+    subject: Option<Subject>,
+}
+
+const MODEL: &str = "An ONNX file, a folder, or a name on the hub [default: check a sample of every kernel]";
+
+impl Check {
+    pub fn run(&self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+        match &self.subject {
+            Some(subject) => model(subject, open, out),
+            None => device::run(&open()?, out),
+        }
+    }
+}
+
+fn model(subject: &Subject, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
     let (gpu, mut session, filled) = subject.load(open)?;
     let adapter = gpu.adapter();
     writeln!(out, "tilewright {}, {}", env!("CARGO_PKG_VERSION"), subject.model.display())?;

@@ -1,0 +1,56 @@
+//! The optional features, each of which a device can do without.
+
+use std::fmt;
+
+use super::Capabilities;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Feature {
+    Cooperative,
+    Subgroups,
+    Int64,
+    F16,
+}
+
+impl Feature {
+    /// From the likeliest to be at fault when a shader does not compile.
+    pub const ALL: [Self; 4] = [Self::Cooperative, Self::Subgroups, Self::Int64, Self::F16];
+
+    /// As in [`AdapterInfo::features`](crate::AdapterInfo::features).
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cooperative => "cooperative-matrix",
+            Self::Subgroups => "subgroups",
+            Self::Int64 => "int64",
+            Self::F16 => "f16",
+        }
+    }
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Capabilities {
+    pub fn has(&self, feature: Feature) -> bool {
+        match feature {
+            Feature::Cooperative => self.cooperative.is_some(),
+            Feature::Subgroups => self.subgroup > 1,
+            Feature::Int64 => self.int64,
+            Feature::F16 => self.f16,
+        }
+    }
+
+    /// Cooperative matrices go with f16 or subgroups, which they need.
+    pub fn without(&self, feature: Feature) -> Self {
+        let own = self.clone();
+        match feature {
+            Feature::Cooperative => Self { cooperative: None, ..own },
+            Feature::Subgroups => Self { subgroup: 1, cooperative: None, ..own },
+            Feature::Int64 => Self { int64: false, ..own },
+            Feature::F16 => Self { f16: false, cooperative: None, ..own },
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Tiny kernels with known answers, which prove a feature before it is trusted.
+
+use super::launch::cooperative;
+use super::shader::Binding;
+use super::{Capabilities, Feature, Launch, Storage, Template, template};
+use crate::tensor::{DType, Scalar, Tensor};
+
+const THREADS: usize = 256;
+
+/// One workgroup, which must turn the input into exactly what is expected.
+pub(crate) struct Probe {
+    pub launch: Launch,
+    pub input: Tensor,
+    pub expected: Tensor,
+}
+
+impl Probe {
+    /// The features that have one.
+    pub const FEATURES: [Feature; 3] = [Feature::F16, Feature::Subgroups, Feature::Cooperative];
+
+    /// None where the device lacks the feature.
+    pub fn of(feature: Feature, device: &Capabilities) -> Option<Self> {
+        let new = |template: Template, lanes, input: Tensor, expected| {
+            let (mut launch, storage) =
+                (Launch::new(template, String::new(), 1, 0, 0), Storage::of(input.dtype(), device));
+            let binding = |(name, writes): (&str, bool)| Binding { name: name.into(), storage, lanes, writes };
+            launch.shader.bindings = [("input", false), ("output", true)].map(binding).into();
+            Self { launch, input, expected }
+        };
+        match (feature, device.cooperative) {
+            (Feature::F16, _) if device.f16 => {
+                let input = vector(DType::F16, THREADS, |at| at as f64 + 0.25);
+                let expected = vector(DType::F16, THREADS, |at| input.get(at ^ 1).float() * -0.5);
+                Some(new(template!("probes/f16"), 1, input, expected))
+            }
+            (Feature::Subgroups, _) if device.subgroup > 1 => {
+                let len = THREADS * device.subgroup.ilog2() as usize;
+                let expected = vector(DType::F32, len, |at| ((at % THREADS) ^ (1 << (at / THREADS))) as f64);
+                let mut probe =
+                    new(template!("probes/subgroups"), 1, vector(DType::F32, THREADS, |at| at as f64), expected);
+                probe.launch.shader.subgroup = Some(device.subgroup);
+                Some(probe)
+            }
+            (Feature::Cooperative, Some(matrices)) => {
+                // Whole numbers that f16 holds, whose sums only f32 does.
+                let (size, x) = (matrices.size, |row: usize, column: usize| ((row * 37 + column * 11) % 101) as f64);
+                let sum = |row, column| (0..size).map(|k| x(row, k) * (x(column, k) + x(k, column))).sum();
+                let input = vector(DType::F32, size * size, |at| x(at / size, at % size));
+                let expected = vector(DType::F32, size * size, |at| sum(at / size, at % size));
+                let mut probe = new(template!("probes/cooperative"), 4, input, expected);
+                cooperative::pass_to(&mut probe.launch, matrices, 1);
+                Some(probe)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn vector(dtype: DType, len: usize, element: impl Fn(usize) -> f64) -> Tensor {
+    Tensor::from_scalars(dtype, &[len], (0..len).map(|at| Scalar::Float(element(at))))
+}
