@@ -182,6 +182,25 @@ need_web_tools() {
     PATH=$PWD/web/node_modules/.bin:$PATH
 }
 
+need_mingw() {
+    has x86_64-w64-mingw32-gcc || install_packages gcc-mingw-w64-x86-64-win32 mingw64-gcc mingw-w64-gcc
+}
+
+# usage: copy_microsofts_compilers FOLDER NAMES...
+# npm's `webgpu`, which is Dawn, comes with FXC and DXC.
+copy_microsofts_compilers() {
+    need_web_tools
+    (cd web/node_modules/webgpu/dist/win32-x64 && cp "${@:2}" "$1")
+}
+
+# Sets FIREFOX unless it is set, and the driver that it and Dawn run on.
+need_firefox() {
+    [ -n "${FIREFOX:-}" ] || has firefox-esr || has firefox || install_packages firefox-esr firefox firefox
+    FIREFOX=${FIREFOX:-$(command -v firefox-esr || command -v firefox)}
+    TILEWRIGHT_NEW_LAVAPIPE=$(on_new_lavapipe printenv VK_DRIVER_FILES)
+    export FIREFOX TILEWRIGHT_NEW_LAVAPIPE
+}
+
 # Sets CHROMIUM to a browser with WebGPU, unless it is set.
 need_chromium() {
     [ -n "${CHROMIUM:-}" ] || has google-chrome || has chromium || install_packages chromium chromium chromium

@@ -2,10 +2,26 @@ import { defineConfig } from "@playwright/test";
 
 const PORT = 4731;
 
-export default defineConfig({
+/** Firefox and Dawn get the tests of running. In CI, they get only those with this tag. */
+const others = {
+  testDir: "tests",
+  fullyParallel: true,
+  grep: Number(process.env.TILEWRIGHT_ONE_IN ?? 1) > 1 ? /@everywhere/ : undefined,
+  grepInvert: /@chromium|@slow/,
+};
+
+export default defineConfig<{ inFirefox: boolean }>({
   projects: [
-    { name: "tests", testDir: "tests", fullyParallel: true },
+    { name: "chromium", testDir: "tests", testIgnore: "node.spec.ts", fullyParallel: true },
+    {
+      name: "firefox",
+      ...others,
+      testMatch: /(kernels|operations|running|text)\.spec/,
+      use: { inFirefox: true },
+    },
+    { name: "dawn", ...others, testMatch: "node.spec.ts" },
     { name: "bench", testDir: "bench", testMatch: "minilm.ts", timeout: 0 },
+    { name: "waits", testDir: "bench", testMatch: "waits.ts", use: { inFirefox: true } },
   ],
   timeout: 600_000,
   expect: { timeout: 300_000 },

@@ -1,6 +1,7 @@
 // Asks the browser for its GPU.
 
 import { reasonOf, refuseUnknown, TilewrightError } from "./errors.js";
+import { dawn, isNode } from "./node.js";
 
 /** How to open the GPU. */
 export interface GpuOptions {
@@ -37,20 +38,23 @@ export async function isSupported(): Promise<boolean> {
   );
 }
 
-async function requestAdapter({ powerPreference = "high-performance" }: GpuOptions): Promise<GPUAdapter> {
-  const gpu: GPU | undefined = globalThis.navigator?.gpu;
+async function requestAdapter({ powerPreference = "high-performance" }: GpuOptions): Promise<[GPU, GPUAdapter]> {
+  const gpu: GPU | undefined = globalThis.navigator?.gpu ?? (isNode ? dawn() : undefined);
   const adapter = await gpu?.requestAdapter({ powerPreference });
-  if (adapter) return adapter;
+  if (gpu && adapter) return [gpu, adapter];
   let reason = "this browser has WebGPU, but no GPU that it will use";
+  if (isNode) reason = "Dawn found no GPU that it will use";
   if (!gpu) reason = "this browser does not have WebGPU";
   if (!gpu && globalThis.isSecureContext === false) reason = "WebGPU needs a page from https or localhost";
   throw new TilewrightError("NoAdapter", `no GPU adapter: ${reason}`);
 }
 
 /** @internal */
-export async function requestDevice(options: GpuOptions): Promise<[GPUAdapter, GPUDevice, AdapterInfo]> {
+export async function requestDevice(
+  options: GpuOptions,
+): Promise<{ gpu: GPU; adapter: GPUAdapter; device: GPUDevice; info: AdapterInfo }> {
   refuseUnknown(options, "powerPreference portable memoryBudget");
-  const adapter = await requestAdapter(options);
+  const [gpu, adapter] = await requestAdapter(options);
   const requiredLimits: Record<string, number> = {};
   // The limits are getters of a prototype, which only `for in` lists.
   for (const name in adapter.limits) requiredLimits[name] = adapter.limits[name as keyof GPUSupportedLimits];
@@ -62,5 +66,5 @@ export async function requestDevice(options: GpuOptions): Promise<[GPUAdapter, G
     });
   const { vendor, architecture, description, isFallbackAdapter: software = false } = adapter.info;
   const [f16, subgroups] = [device.features.has("shader-f16"), device.features.has("subgroups")];
-  return [adapter, device, { vendor, architecture, description, software, f16, subgroups }];
+  return { gpu, adapter, device, info: { vendor, architecture, description, software, f16, subgroups } };
 }

@@ -21,13 +21,16 @@ export type ErrorKind =
 /** Every failure of the package, but for an abort, which gives the signal's own reason. */
 export class TilewrightError extends Error {
   override name = "TilewrightError";
+  /** For a `"Download"`, the file that did not come. `cause` then says why. */
+  readonly url: string | undefined;
 
   constructor(
     readonly kind: ErrorKind,
     message: string,
-    options?: { cause?: unknown },
+    options?: { cause?: unknown; url?: string | URL },
   ) {
     super(message, options);
+    this.url = options?.url?.toString();
   }
 }
 

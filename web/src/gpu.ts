@@ -20,6 +20,12 @@ export interface Usage {
   pipelines: number;
 }
 
+/** A GPU, as one wasm module holds it. */
+interface Held {
+  usage(): Usage;
+  wait(): Promise<unknown>;
+}
+
 /** An open GPU. */
 export class Gpu extends Handle {
   readonly adapter: AdapterInfo;
@@ -27,7 +33,7 @@ export class Gpu extends Handle {
   readonly device: GPUDevice;
   #opened: Opened;
   #opening = new Map<object, Promise<unknown>>();
-  #devices: { usage(): Usage }[] = [];
+  #devices: Held[] = [];
 
   private constructor(opened: Opened, adapter: AdapterInfo) {
     super("GPU", () => opened.device.destroy());
@@ -38,8 +44,8 @@ export class Gpu extends Handle {
 
   /** Opens the GPU, with all the limits that it has. The wasm is fetched later, beside the first model. */
   static async open(options: GpuOptions = {}): Promise<Gpu> {
-    const [adapter, device, info] = await requestDevice(options);
-    return new Gpu({ adapter, device, options: { ...options } }, info);
+    const { info, ...opened } = await requestDevice(options);
+    return new Gpu({ ...opened, options: { ...options } }, info);
   }
 
   /** Loads an ONNX model. Its first run, or a warm-up, uploads the weights. */
@@ -92,7 +98,8 @@ export class Gpu extends Handle {
   /** Waits until the GPU has done all the runs that have returned. */
   async wait(): Promise<void> {
     this.assertLive();
-    await this.device.queue.onSubmittedWorkDone();
+    // The wasm's own wait is quick in Firefox too.
+    await (this.#devices[0]?.wait() ?? this.device.queue.onSubmittedWorkDone());
   }
 
   usage(): Usage {
@@ -108,12 +115,12 @@ export class Gpu extends Handle {
   }
 
   /** @internal This GPU, as one wasm module holds it. */
-  async deviceFor<D extends { usage(): Usage }>(runtime: Runtime<D>): Promise<D> {
+  async deviceFor<D extends Held>(runtime: Runtime<D>): Promise<D> {
     this.assertLive();
     await runtime.start();
     if (!this.#opening.has(runtime)) {
       const kept = (device: D) => {
-        this.#devices.push(device);
+        this.#devices.push({ usage: () => device.usage(), wait: () => runtime.call(() => device.wait()) });
         return device;
       };
       this.#opening.set(runtime, runtime.open(this.#opened).then(kept));

@@ -2,6 +2,8 @@
 
 import type { GpuOptions } from "./adapter.js";
 import { reasonOf, TilewrightError } from "./errors.js";
+import { isFile, openFile } from "./node.js";
+import { absolute } from "./urls.js";
 
 /** What both modules have. */
 export interface Bindings<D> {
@@ -10,6 +12,7 @@ export interface Bindings<D> {
 }
 
 export interface Opened {
+  gpu: GPU;
   adapter: GPUAdapter;
   device: GPUDevice;
   options: GpuOptions;
@@ -35,7 +38,7 @@ export class Runtime<D> {
     this.#started ??= this.#instantiate().catch((cause) => {
       this.#started = undefined;
       const message = `${this.url()} did not load: ${reasonOf(cause)}. configure() can say where it is`;
-      throw new TilewrightError("Download", message, { cause });
+      throw new TilewrightError("Download", message, { cause, url: this.url() });
     });
     return this.#started;
   }
@@ -45,7 +48,9 @@ export class Runtime<D> {
     await this.start();
     const device = this.#opening.then(() => {
       this.#offered = opened;
-      return this.call(() => this.bindings.Device.open(opened.options));
+      return this.call(() => this.bindings.Device.open(opened.options)).finally(() => {
+        this.#offered = undefined;
+      });
     });
     this.#opening = device.catch(() => {});
     return device;
@@ -76,13 +81,7 @@ export class Runtime<D> {
   }
 
   async #instantiate(): Promise<void> {
-    const response = await fetch(this.url());
-    if (!response.ok) throw new Error(`status ${response.status}`);
-    // Not every server knows the type, and compiling while it downloads needs it.
-    const headers = { "content-type": "application/wasm" };
-    const isTyped = response.headers.get("content-type") === headers["content-type"];
-    const module = await WebAssembly.compileStreaming(isTyped ? response : new Response(response.body, { headers }));
-
+    const module = await compiled(absolute(this.url()));
     const glue = this.bindings as unknown as Record<string, Callable>;
     const imports: Record<string, WebAssembly.ModuleImports> = {};
     for (const { module: from, name } of WebAssembly.Module.imports(module)) {
@@ -101,8 +100,12 @@ export class Runtime<D> {
     });
   }
 
-  /** wgpu cannot adopt a device, so its requests for one are answered with the one that is open. */
+  /** wgpu cannot adopt a device, so its search for one, which starts from a window, finds the one that is open. */
   #standIn(name: string): Callable | undefined {
+    if (name.startsWith("__wbg_Window_")) return () => true;
+    if (name.startsWith("__wbg_navigator_")) return () => ({ gpu: this.#offered?.gpu });
+    // Dawn's sets of features can be iterated, but have no such method.
+    if (name.startsWith("__wbg_values_")) return (set) => Array.from(set as Iterable<unknown>).values();
     if (name.startsWith("__wbg_requestAdapter_")) return async () => this.#offered?.adapter;
     if (name.startsWith("__wbg_requestDevice_")) return async () => this.#offered?.device;
     return undefined;
@@ -122,6 +125,16 @@ export class Runtime<D> {
       }
     };
   }
+}
+
+async function compiled(url: URL): Promise<WebAssembly.Module> {
+  if (isFile(url)) return WebAssembly.compile(await ((await openFile(url, true)) as Blob).arrayBuffer());
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`status ${response.status}`);
+  // Not every server knows the type, and compiling while it downloads needs it.
+  const headers = { "content-type": "application/wasm" };
+  const isTyped = response.headers.get("content-type") === headers["content-type"];
+  return WebAssembly.compileStreaming(isTyped ? response : new Response(response.body, { headers }));
 }
 
 function typed(thrown: unknown): unknown {

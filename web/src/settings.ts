@@ -1,4 +1,4 @@
-/** Where the package fetches from. A relative URL starts from the page. */
+/** Where the package fetches from. A relative URL starts from the page, and in Node it is a path. */
 export interface Settings {
   /** The core's wasm. By default, `core.wasm` beside the package's scripts. */
   wasm?: string | URL;

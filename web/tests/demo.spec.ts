@@ -33,7 +33,7 @@ test("a digit is drawn with a pointer or the keys", async ({ page }) => {
   await expect(digit.locator("output")).toHaveText("7");
 });
 
-test("sentences are searched by meaning, and shown as text", async ({ page }) => {
+test("sentences are searched by meaning, shown as text, and searched offline", async ({ page }) => {
   const search = part(page, "Search by meaning");
   await search.getByText("Edit the sentences").press("Enter");
   await search.locator("textarea").fill("Rates rose.\nA <i>kitten</i> naps.");
@@ -41,12 +41,70 @@ test("sentences are searched by meaning, and shown as text", async ({ page }) =>
   await page.keyboard.press("Enter");
   await expect(search.getByRole("status")).toContainText("The query took");
   await expect(search.locator(".label")).toHaveText(["A <i>kitten</i> naps.", "Rates rose."]);
+
+  // And again with no network, after a reload.
+  await page.evaluate(() => navigator.serviceWorker.ready.then(() => {}));
+  await page.context().setOffline(true);
+  await page.context().route("**", (route) => route.abort());
+  await page.reload();
+  await search.getByRole("button", { name: "Search" }).click();
+  await expect(search.getByRole("status")).toContainText(/The query took|download/);
+  await expect(search.locator(".label").first()).toHaveText(/bread|soup/);
+  expect(await search.getByRole("status").textContent()).toContain("The query took");
 });
 
-test("a model that does not download shows its error", async ({ page }) => {
+test("a failed download names its file, and can be tried again or stopped", async ({ page }) => {
+  const search = part(page, "Search by meaning");
   await page.route("**/hub/**", (route) => route.fulfill({ status: 503 }));
-  await page.getByRole("button", { name: "Search" }).click();
-  await expect(part(page, "Search by meaning").getByRole("status")).toContainText("status 503");
+  await search.getByRole("button", { name: "Search" }).click();
+  await expect(search.getByRole("status")).toContainText(/The file model.onnx did not download.*status 503/);
+  await page.route("**/hub/**", () => {});
+  await search.getByRole("button", { name: "Try again" }).click();
+  await search.getByRole("button", { name: "Stop" }).click();
+  await expect(search.getByRole("status")).toHaveText("Stopped.");
+  await expect(search.getByRole("button", { name: "Search" })).toBeVisible();
+});
+
+test("the chat keeps a question that it could not send, and sends one right after New chat", async ({ page }) => {
+  const chat = part(page, "Chat");
+  await page.route("**/hub/**", (route) => route.abort());
+  await chat.getByRole("textbox").fill("First");
+  await page.keyboard.press("Enter");
+  await expect(chat.getByRole("status")).toContainText("Check your connection");
+  await expect(chat.getByRole("textbox")).toHaveValue("First");
+
+  await page.route("**/hub/**", () => {});
+  await chat.getByRole("button", { name: "Try again" }).click();
+  await expect(chat.locator(".user")).toHaveText(["First"]);
+  await chat.locator("form").evaluate((form: HTMLFormElement) => {
+    form.reset();
+    form.message.value = "Second";
+    form.requestSubmit();
+  });
+  await expect(chat.getByRole("status")).toHaveText("Reading…");
+  await expect(chat.locator(".user")).toHaveText(["Second"]);
+});
+
+test("the pad stands out in light and in dark", async ({ page }) => {
+  for (const colorScheme of ["light", "dark"] as const) {
+    await page.emulateMedia({ colorScheme });
+    const [pad, card] = await page.locator("#digit canvas").evaluate((canvas) => {
+      const green = (own) => Number(getComputedStyle(own).backgroundColor.match(/\d+/g)[1]);
+      return [canvas, canvas.closest("section")].map(green);
+    });
+    expect(Math.abs(pad - card)).toBeGreaterThan(150);
+  }
+});
+
+test("progress is in a unit that suits the file", async ({ page }) => {
+  await page.addInitScript(() => {
+    globalThis.said = new Set();
+    const note = () => said.add(document.querySelector("#digit .status")?.textContent);
+    new MutationObserver(note).observe(document, { childList: true, subtree: true });
+  });
+  await page.reload();
+  await expect(part(page, "Draw a digit").getByText("Ready.")).toBeVisible();
+  expect(await page.evaluate(() => [...said].join())).toMatch(/GPU: \d+ of [1-9]\d* kB/);
 });
 
 test("the chat shows its loading, answers and stops", { tag: "@slow" }, async ({ page }) => {
@@ -77,7 +135,11 @@ test("an ONNX file is described and timed, or refused", async ({ page }) => {
     },
     Array.from(readFileSync(`${ROOT}/models/unknown.onnx`)),
   );
-  await own.dispatchEvent("drop", { dataTransfer });
+  // It is dropped while the first is being timed.
+  await own.evaluate((section, dataTransfer) => {
+    section.querySelector("form").requestSubmit();
+    section.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+  }, dataTransfer);
   await expect(own.getByRole("status")).toContainText("Mystery");
   await expect(own.getByRole("heading", { level: 3 })).toHaveText("<img src=x>.onnx");
   await expect(own.locator(".inputs dt")).toHaveText("<b>x</b>");
@@ -98,4 +160,14 @@ test("without WebGPU, the page says so", async ({ page }) => {
   await page.reload();
   await expect(page.locator("#adapter")).toContainText("this browser does not have WebGPU");
   await expect(page.getByRole("button", { name: "Send" })).toBeDisabled();
+});
+
+test.describe("a Firefox without WebGPU", () => {
+  test.use({ userAgent: "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0" });
+  test("is not told to try Firefox", async ({ page }) => {
+    await page.addInitScript(() => delete Navigator.prototype.gpu);
+    await page.reload();
+    await expect(page.locator("#adapter")).toContainText("about:config");
+    await expect(page.locator("#adapter")).not.toContainText("Firefox");
+  });
 });

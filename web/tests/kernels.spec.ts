@@ -1,34 +1,16 @@
-// The crate's table of cases, built to wasm: see `src/tests/browser.rs`.
+import { expectRight, FAMILIES } from "./families.js";
+import { BRIEFLY, test } from "./setup.js";
 
-import { readFileSync } from "node:fs";
-import { pathToFileURL } from "node:url";
-import { expect } from "@playwright/test";
-import { ROOT, test } from "./setup.js";
-
-const table = await import(pathToFileURL(`${ROOT}/table/table.js`).href);
-table.initSync({ module: readFileSync(`${ROOT}/table/table_bg.wasm`) });
-
-const briefly = Number(process.env.TILEWRIGHT_ONE_IN ?? 1) > 1;
-
-for (const [family, name] of table.families().entries()) {
-  test(`the cases of ${name} agree with the reference`, async ({ page }) => {
-    const { count, failures, features } = await page.evaluate(
+for (const { number, title, details } of FAMILIES) {
+  test(title, details, async ({ page, inFirefox }) => {
+    const outcome = await page.evaluate(
       async ([family, briefly]) => {
-        // The package asks for subgroups, which wgpu does not.
-        const { requestDevice } = GPUAdapter.prototype;
-        GPUAdapter.prototype.requestDevice = function (wanted) {
-          return requestDevice.call(this, { ...wanted, requiredFeatures: [...wanted.requiredFeatures, "subgroups"] });
-        };
         const table = await import("/table/table.js");
         await table.default();
-        const outcomes = [];
-        const features = await table.check(family, briefly, (_, failure) => outcomes.push(failure));
-        return { count: outcomes.length, failures: outcomes.filter(Boolean), features };
+        return (await import("/tests/table.js")).checkFamily(table, family, briefly);
       },
-      [family, briefly],
+      [number, BRIEFLY],
     );
-    expect(failures).toEqual([]);
-    expect(count).toBeGreaterThan(0);
-    expect(features).toContain("subgroups");
+    expectRight(outcome, inFirefox ? ["f16"] : ["subgroups"]);
   });
 }

@@ -26,7 +26,7 @@ test.beforeAll(() => {
 });
 test.afterAll(() => rmSync(root, { recursive: true }));
 
-test("Node imports it, and it says that there is no GPU", () => {
+test("Node imports it, and without `webgpu` it says that there is no GPU", () => {
   const script = 'await import("tilewright/text"); console.log(await (await import("tilewright")).isSupported())';
   expect(run("node", "--input-type=module", "--eval", script)).toMatch(/false/);
 });

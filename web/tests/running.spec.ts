@@ -1,7 +1,7 @@
 import { expect } from "@playwright/test";
 import { test } from "./setup.js";
 
-test("an f16 model runs, with or without optional features", async ({ page }) => {
+test("an f16 model runs, with or without optional features", { tag: "@everywhere" }, async ({ page }) => {
   for (const portable of [false, true]) {
     const error = await page.evaluate(
       async (portable) => errorOf(await (await Gpu.open({ portable })).load("/models/half.onnx"), "half"),
@@ -11,12 +11,14 @@ test("an f16 model runs, with or without optional features", async ({ page }) =>
   }
 });
 
-test("the device has the adapter's own limits, and its subgroups are used", async ({ page }) => {
+test("the device has the adapter's own limits, and its subgroups are used", { tag: "@chromium" }, async ({ page }) => {
   const { limits, sources } = await page.evaluate(async () => {
     const [{ createShaderModule }, sources, limits] = [GPUDevice.prototype, [], []];
     GPUDevice.prototype.createShaderModule = function (descriptor) {
-      sources.push(descriptor.code);
-      limits.push(this.limits.maxStorageBufferBindingSize);
+      if (descriptor.label === "normalize") {
+        sources.push(descriptor.code);
+        limits.push(this.limits.maxStorageBufferBindingSize);
+      }
       return createShaderModule.call(this, descriptor);
     };
     for (const portable of [false, true]) {
@@ -140,7 +142,7 @@ test("a mistake in a graph is thrown with its operation and shapes", async ({ pa
   expect(failures[3]).toMatch(/^SyntaxError/);
 });
 
-test("tensors stay on the GPU between runs, and are freed", async ({ page }) => {
+test("tensors stay on the GPU between runs, and are freed", { tag: "@everywhere" }, async ({ page }) => {
   const outcome = await page.evaluate(async () => {
     const gpu = await Gpu.open();
     const model = await gpu.compile({ x: { dtype: "i32", shape: [2] } }, (_, { x }) => ({ y: x.mul(2) }));
@@ -190,6 +192,28 @@ test("a crash of the wasm fails each call with its own error", async ({ page }) 
   });
   const crash = expect.stringMatching(/^Internal: tilewright has crashed/);
   expect(failures).toEqual([crash, crash, "no failure"]);
+});
+
+test("a wait asks for finished work, which Firefox looks for only ten times a second", async ({ page }) => {
+  const submissions = await page.evaluate(async () => {
+    const model = await (await Gpu.open()).load("/models/dense.onnx");
+    await errorOf(model, "dense");
+    // This device answers only at the third empty submission.
+    const [{ submit }, { mapAsync }, asked] = [GPUQueue.prototype, GPUBuffer.prototype, Promise.withResolvers()];
+    let empty = 0;
+    GPUQueue.prototype.submit = function (buffers) {
+      if (buffers.length === 0 && ++empty === 3) asked.resolve();
+      return submit.call(this, buffers);
+    };
+    GPUBuffer.prototype.mapAsync = function (...given) {
+      return Promise.all([mapAsync.apply(this, given), asked.promise]).then(() => {});
+    };
+    await errorOf(model, "dense");
+    const during = empty;
+    await new Promise((resolve) => setTimeout(resolve, 50));
+    return [during >= 3, empty - during];
+  });
+  expect(submissions).toEqual([true, 0]);
 });
 
 test("it runs in a worker", async ({ page }) => {

@@ -1,12 +1,8 @@
 import { expect } from "@playwright/test";
-import { native, ROOT, test } from "./setup.js";
+import { greedy, native, ROOT, test } from "./setup.js";
 
 const [MINILM, SMOLLM] = ["Xenova/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
 const TEXTS = ["A cat sleeps.", "Déjà vu in 東京 🙂, for the second time this week."];
-
-function greedy(model: string, prompt: string, count: number) {
-  return native("generate", model, "--raw", "--prompt", prompt, "--temperature", "0", "--max-tokens", `${count}`);
-}
 
 test("MiniLM agrees with the native result, on the core's device and tensors", async ({ page }) => {
   const { vectors, products, devices } = await page.evaluate(
@@ -50,7 +46,9 @@ test("SmolLM2 generates the native tokens, in little wasm memory", { tag: "@slow
 });
 
 for (const path of ["wide/q4_k_m.gguf", "llama3/", "llama3/f32-00001-of-00002.gguf", "fp8-rows/"]) {
-  test(`${path} generates the native tokens`, async ({ page }) => {
+  test(`${path} generates the native tokens`, async ({
+    page,
+  }) => {
     const ids = await page.evaluate(async (path) => {
       const model = await LanguageModel.load(await Gpu.open(), `/references/${path}`);
       const generation = model.generate(model.tokenizer.encode("A cat"), { temperature: 0, maxTokens: 8 });

@@ -22,6 +22,7 @@ export function setUpBench(gpu: Gpu, panel: Panel): void {
   }
 
   panel.find("button").onclick = () =>
+    panel.isBusy ||
     panel.run(async () => {
       rates.clear();
       for (const kernel of all) {

@@ -1,29 +1,25 @@
 import type { Gpu } from "tilewright";
 import { LanguageModel, type Message } from "tilewright/text";
 import { element, rounded } from "./elements.js";
+import { keepForOffline } from "./offline.js";
 import type { Panel } from "./panel.js";
 
 const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const ENDINGS: Record<string, string> = {
-  cancelled: "Stopped. ",
   max_tokens: "The answer was cut short. ",
   context_full: "The conversation is full, so start a new chat. ",
 };
 
 export function setUpChat(gpu: Gpu, panel: Panel): void {
-  const [input, turns, button] = [
-    panel.find<HTMLInputElement>("input"),
-    panel.find(".turns"),
-    panel.find<HTMLButtonElement>("button"),
-  ];
+  const [input, turns] = [panel.find<HTMLInputElement>("input"), panel.find(".turns")];
   let model: LanguageModel | undefined;
   let messages: Message[] = [];
-  let stop: AbortController | undefined;
 
   async function answer(question: string, bubble: HTMLElement, signal: AbortSignal): Promise<string> {
     const [conversation, asked] = [messages, { role: "user", content: question }];
     panel.say("Reading…");
     model ??= await LanguageModel.load(gpu, MODEL, { context: 2048, signal, onProgress: panel.onProgress });
+    void keepForOffline();
     const generation = model.generate([...conversation, asked], { temperature: 0.3, maxTokens: 400, signal });
     let [count, start, rate] = [0, 0, ""];
     for await (const { text } of generation) {
@@ -33,40 +29,31 @@ export function setUpChat(gpu: Gpu, panel: Panel): void {
       else rate = `${count} tokens, ${rounded((1000 * (count - 1)) / (performance.now() - start))} a second.`;
       panel.say(rate);
     }
-    conversation.push(asked, { role: "assistant", content: bubble.textContent });
+    if (bubble.textContent) conversation.push(asked, { role: "assistant", content: bubble.textContent });
     return (ENDINGS[generation.stopReason ?? ""] ?? "") + rate;
   }
 
-  async function send(): Promise<string> {
-    const [question, bubble] = [input.value, element("p", "assistant")];
-    input.value = "";
-    turns.append(element("p", "user", question), bubble);
+  async function send(question: string): Promise<void> {
+    const [own, bubble] = [element("p", "user", question), element("p", "assistant")];
+    if (input.value === question) input.value = "";
+    turns.append(own, bubble);
     turns.scrollTop = turns.scrollHeight;
-    answering(new AbortController());
-    const { signal } = stop as AbortController;
-    try {
-      return await answer(question, bubble, signal);
-    } catch (error) {
-      if (signal.aborted) return "Stopped.";
-      throw error;
-    } finally {
-      if (!bubble.textContent) bubble.remove();
-      answering(undefined);
-    }
+    await panel.run(
+      (signal) => answer(question, bubble, signal),
+      () => send(question),
+    );
+    // A question with no answer goes back to where it was typed, unless a new chat has begun.
+    if (bubble.textContent || !bubble.isConnected) return;
+    bubble.remove();
+    if (input.value) return;
+    own.remove();
+    input.value = question;
   }
 
-  function answering(controller: AbortController | undefined): void {
-    stop = controller;
-    Object.assign(button, {
-      textContent: stop ? "Stop" : "Send",
-      className: stop ? "stops" : "",
-      formNoValidate: !!stop,
-    });
-  }
-
-  panel.onSubmit(() => (stop ? stop.abort() : panel.run(send)));
+  panel.onSubmitOrStop(() => send(input.value));
   panel.find("form").onreset = () => {
-    stop?.abort();
+    panel.stop();
+    panel.show();
     messages = [];
     turns.replaceChildren();
   };

@@ -9,7 +9,6 @@ const NO_CHANCES = new Float32Array(10);
 
 export function setUpDigit(gpu: Gpu, panel: Panel): void {
   let model: Model | undefined;
-  let isStale = false;
 
   function show(chances: Float32Array): void {
     const rows = Array.from(chances, (chance, digit) => bar(`${digit}`, chance, `${Math.round(100 * chance)}%`));
@@ -21,7 +20,6 @@ export function setUpDigit(gpu: Gpu, panel: Panel): void {
     const ready = model ?? (await gpu.load(network, { onProgress: panel.onProgress }));
     if (!model) await ready.warmUp();
     model = ready;
-    isStale = false;
     const image = pad.image();
     if (!image) {
       show(NO_CHANCES);
@@ -33,13 +31,7 @@ export function setUpDigit(gpu: Gpu, panel: Panel): void {
   }
 
   // The pen does not wait for the GPU, so drawings that are already old are skipped.
-  async function update(): Promise<void> {
-    isStale = true;
-    if (panel.isBusy) return;
-    do await panel.run(classify);
-    while (isStale && model);
-  }
-
+  const update = () => panel.run(classify);
   const pad = new Pad(panel.find("canvas"), update);
   panel.find("button").onclick = () => pad.clear();
   show(NO_CHANCES);

@@ -12,7 +12,7 @@ export function setUpInspect(gpu: Gpu, panel: Panel): void {
   const sizes = new Map<string, HTMLInputElement>();
   let model: Model | undefined;
 
-  async function open(files: File[]): Promise<string> {
+  async function open(files: File[], signal: AbortSignal): Promise<string> {
     model?.dispose();
     model = undefined;
     report.hidden = true;
@@ -21,7 +21,7 @@ export function setUpInspect(gpu: Gpu, panel: Panel): void {
     const info = await inspect(files, { file });
     describe(file, info);
     model = await gpu.load(files, { file, onProgress: panel.onProgress });
-    return time();
+    return time(signal);
   }
 
   function describe(file: string, { inputs, outputs, operators }: ModelInfo): void {
@@ -57,20 +57,26 @@ export function setUpInspect(gpu: Gpu, panel: Panel): void {
     return [input.name, { data, shape }];
   }
 
-  async function time(): Promise<string> {
+  async function time(signal: AbortSignal): Promise<string> {
     const ready = model;
     if (!ready) throw new Error("This model cannot run.");
     panel.say("Running…");
     const inputs = Object.fromEntries(ready.inputs.map(madeUp));
-    const [, first] = await timed(() => ready.run(inputs));
-    const later = await medianTime(() => ready.run(inputs));
+    const run = () => {
+      signal.throwIfAborted();
+      return ready.run(inputs);
+    };
+    const [, first] = await timed(run);
+    const later = await medianTime(run);
     return `${rounded(later)} ms a run on made-up inputs, after ${rounded(first)} ms for the first.`;
   }
 
   function take(files: FileList | null | undefined): void {
     const chosen = Array.from(files ?? []);
     picker.value = "";
-    if (chosen.length > 0) void panel.run(() => open(chosen));
+    if (chosen.length === 0) return;
+    if (panel.isBusy) panel.show(`Stopping the last model, to open ${chosen[0]?.name}…`);
+    void panel.run((signal) => open(chosen, signal));
   }
 
   picker.onchange = () => take(picker.files);
@@ -85,7 +91,7 @@ export function setUpInspect(gpu: Gpu, panel: Panel): void {
       take(event.dataTransfer.files);
     });
   }
-  panel.onSubmit(() => panel.run(time));
+  panel.onSubmit(() => panel.isBusy || panel.run(time));
 }
 
 /** With a name for each size that is open. */

@@ -4,6 +4,7 @@ import { setUpChat } from "./chat.js";
 import { setUpDigit } from "./digit.js";
 import { find, messageOf } from "./elements.js";
 import { setUpInspect } from "./inspect.js";
+import { remedy } from "./messages.js";
 import { Panel } from "./panel.js";
 import { setUpSearch } from "./search.js";
 
@@ -20,5 +21,5 @@ try {
   for (const [id, setUp] of Object.entries(PARTS)) setUp(gpu, new Panel(id));
 } catch (error) {
   line.className = "error";
-  line.textContent = `This page cannot run here: ${messageOf(error)}. Try a current Chrome, Edge, Safari or Firefox.`;
+  line.textContent = `This page cannot run here: ${messageOf(error)}. ${remedy()}`;
 }

@@ -28,6 +28,7 @@ export class Pad {
     };
     canvas.onpointermove = (event) => canvas.hasPointerCapture(event.pointerId) && this.#move(under(event), true);
     canvas.onlostpointercapture = canvas.onblur = canvas.onfocus = () => this.#move(this.#pen, false);
+    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.#show();
     canvas.onkeydown = (event) => {
       const [move, [x, y]] = [MOVES[event.key], this.#pen];
       if (move) this.#move([x + move[0] * STEP, y + move[1] * STEP], this.#isDown);
@@ -72,9 +73,9 @@ export class Pad {
     if (!context) return;
     context.reset();
     context.scale(this.canvas.width, this.canvas.height);
-    paint(context, this.#strokes, 0.065, "white");
+    paint(context, this.#strokes, 0.065, getComputedStyle(this.canvas).color);
     if (this.canvas.matches(":focus-visible"))
-      paint(context, [[this.#pen, this.#pen]], this.#isDown ? 0.065 : 0.04, "orange");
+      paint(context, [[this.#pen, this.#pen]], this.#isDown ? 0.065 : 0.04, "orangered");
   }
 }
 

@@ -1,6 +1,7 @@
 import type { Gpu } from "tilewright";
 import { Embedder, type Embeddings } from "tilewright/text";
 import { bar, rounded } from "./elements.js";
+import { keepForOffline } from "./offline.js";
 import type { Panel } from "./panel.js";
 import { timed } from "./timing.js";
 
@@ -14,14 +15,17 @@ export function setUpSearch(gpu: Gpu, panel: Panel): void {
   let embedder: Embedder | undefined;
   let index: { texts: string[]; vectors: Embeddings } | undefined;
 
-  async function search(): Promise<string> {
+  async function search(signal: AbortSignal): Promise<string> {
     const texts = sentences();
     if (texts.length === 0) throw new Error("There are no sentences to search.");
     panel.say("Searching…");
-    embedder ??= await Embedder.load(gpu, MODEL, { onProgress: panel.onProgress });
+    embedder ??= await Embedder.load(gpu, MODEL, { signal, onProgress: panel.onProgress });
+    void keepForOffline();
     const ready = embedder;
     if (texts.join("\n") !== index?.texts.join("\n")) index = { texts, vectors: await ready.embed(texts) };
+    signal.throwIfAborted();
     const [{ data: wanted }, time] = await timed(() => ready.embed(query.value));
+    signal.throwIfAborted();
     const all = index.vectors.data;
     const scored = texts.map((text, row) => {
       return { text, score: wanted.reduce((sum, own, at) => sum + own * (all[row * wanted.length + at] as number), 0) };
@@ -30,6 +34,6 @@ export function setUpSearch(gpu: Gpu, panel: Panel): void {
     return `The query took ${rounded(time)} ms.`;
   }
 
-  panel.onSubmit(() => panel.run(search));
+  panel.onSubmitOrStop(() => panel.run(search));
   show(sentences().map((text) => bar(text, 0, "")));
 }

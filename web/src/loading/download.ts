@@ -1,6 +1,7 @@
 // Fetches files into blobs, which a browser keeps outside the page's memory, and caches them.
 
 import { reasonOf, TilewrightError } from "../errors.js";
+import { isFile, openFile } from "../node.js";
 import type { FetchOptions } from "./options.js";
 
 const CACHE = "tilewright-v1";
@@ -26,6 +27,7 @@ export class Downloads {
 
   /** Undefined if there is no such file. `folder` is where the model's weights are. */
   async get(url: URL, expectation: Expectation, folder?: URL): Promise<Blob | undefined> {
+    if (isFile(url)) return openFile(url, expectation === "required");
     try {
       return await this.#get(url, expectation);
     } catch (cause) {
@@ -33,7 +35,7 @@ export class Downloads {
       // A model that is in the cache loads with no server. Settings that are not there are ones that it never had.
       if (folder && SETTINGS.test(url.pathname) && (await this.#hasWeightsOf(folder)) && !this.#isServed)
         return undefined;
-      throw new TilewrightError("Download", `downloading ${url}: ${reasonOf(cause)}`, { cause });
+      throw new TilewrightError("Download", `downloading ${url}: ${reasonOf(cause)}`, { cause, url });
     }
   }
 

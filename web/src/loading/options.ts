@@ -1,4 +1,4 @@
-/** One file: a URL, a `File` or other blob, or bytes. */
+/** One file: a URL or in Node a path, a `File` or other blob, or bytes. */
 export type FileSource = string | URL | Blob | ArrayBuffer | ArrayBufferView;
 
 /**

@@ -2,6 +2,7 @@
 
 import { refuseUnknown, TilewrightError } from "../errors.js";
 import { settings } from "../settings.js";
+import { absolute } from "../urls.js";
 import { Downloads } from "./download.js";
 import type { FetchOptions, FileSource, Source } from "./options.js";
 
@@ -63,8 +64,8 @@ function placeOf(
     if (url.pathname.endsWith("/") || !isFile(url.pathname)) {
       return { name: url.pathname, file, get: (path) => downloads.get(within(url, path), "optional", url) };
     }
-    const isWeb = url.protocol.startsWith("http");
-    const [folder, own] = isWeb ? [new URL(".", url), url.pathname.split("/").pop()] : [undefined, "model"];
+    const hasFolder = /^(https?|file):/.test(url.protocol);
+    const [folder, own] = hasFolder ? [new URL(".", url), url.pathname.split("/").pop()] : [undefined, "model"];
     const get = async (path: string) => {
       if (path === own) return downloads.get(url, "required");
       return folder && downloads.get(within(folder, path), "optional", folder);
@@ -95,12 +96,6 @@ function isUrl(source: unknown): source is string | URL {
 
 function isList(source: unknown): source is ArrayLike<File> {
   return Array.isArray(source) || (typeof FileList !== "undefined" && source instanceof FileList);
-}
-
-function absolute(url: string | URL): URL {
-  const base = globalThis.document?.baseURI ?? globalThis.location?.href;
-  if (URL.canParse(url, base)) return new URL(url, base);
-  throw new TilewrightError("Input", `${JSON.stringify(url)} is not a URL`);
 }
 
 /** The folder's query is kept, as it may hold a signature. */

@@ -36,9 +36,15 @@ pub struct Device(Gpu);
 #[wasm_bindgen]
 impl Device {
     pub async fn open(options: JsValue) -> Outcome<Self> {
+        // The second device finds a logger there already.
+        _ = console_log::init_with_level(log::Level::Warn);
         let portable = GpuOptions::default().portable(field(&options, "portable").is_some_and(|own| own.is_truthy()));
         let budget = number(&options, "memoryBudget")?.map_or(u64::MAX, |bytes| bytes as u64);
         Ok(Self(Gpu::with_options_async(&portable.memory_budget(budget)).await?))
+    }
+
+    pub async fn wait(&self) -> Outcome<()> {
+        Ok(self.0.wait_async().await?)
     }
 
     pub fn usage(&self) -> JsValue {
