@@ -54,13 +54,25 @@ side_by_side() {
     return $status
 }
 
+# Commands that run side by side must not install at once. macOS has no flock, and there only one of them installs.
+alone() (
+    mkdir -p "$tools"
+    exec 9>"$tools/$1.lock"
+    ! has flock || flock 9
+    "$@" 9>&-
+)
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
 # usage: install_packages "NAMES FOR APT" "NAMES FOR DNF" "NAMES FOR PACMAN"
-# shellcheck disable=SC2086 # Each argument is a list.
 install_packages() {
+    alone call_package_manager "$@"
+}
+
+# shellcheck disable=SC2086 # Each argument is a list.
+call_package_manager() {
     if has apt-get; then
         as_root apt-get update -qq
         as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $1
@@ -107,6 +119,10 @@ need_python_tools() {
 
 # usage: need_conda_packages FOLDER PACKAGES...
 need_conda_packages() {
+    [ "$(cat "$tools/$1/wanted" 2>/dev/null)" = "$*" ] || alone call_conda "$@"
+}
+
+call_conda() {
     local conda prefix=$tools/$1
     if [ "$(cat "$prefix/wanted" 2>/dev/null)" != "$*" ]; then
         conda=$(command -v micromamba || command -v mamba || command -v conda) ||

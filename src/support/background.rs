@@ -38,7 +38,8 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 /// Does `work`, which may block, on a thread of its own, and wakes its task afterwards. It needs no particular
 /// executor. Under [`block_on`], and in a browser, the work is done in place.
 ///
-/// If the future is dropped, this crate's calls in `work` end early with [`Error::Cancelled`].
+/// If the future is dropped, this crate's calls in `work` end early with [`Error::Cancelled`]. The thread that dropped
+/// it waits for that before it exits.
 pub async fn unblock<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + 'static) -> T {
     if BLOCKING.with_borrow(Option::is_some) {
         return pollster::block_on(work());

@@ -100,6 +100,15 @@ fn a_feature_that_the_driver_refuses_is_given_up() {
 }
 
 #[test]
+fn a_shader_that_is_refused_in_any_form_costs_no_feature() {
+    let (folder, g) = (tempfile::tempdir().unwrap(), Graph::new());
+    let gpu = faulty(folder.path(), |own, text| if own.template.name == "reduce" { "?".into() } else { text });
+    g.output("y", g.state("x", DType::F16, [64]).sum(0));
+    assert!(matches!(gpu.compile(g).unwrap().run(&[]), Err(crate::Error::Shader { .. })));
+    assert_eq!(gpu.adapter().turned_off, []);
+}
+
+#[test]
 fn tensors_and_state_outlive_the_loss_of_f16() {
     let folder = tempfile::tempdir().unwrap();
     let gpu =
@@ -114,7 +123,9 @@ fn tensors_and_state_outlive_the_loss_of_f16() {
     let (mut session, x) = (gpu.compile(g).unwrap(), gpu.upload(&half([1.0, 2.0, 3.0])).unwrap());
     session.run(&[("x", &x)]).unwrap();
     sums_rightly(&gpu);
-    assert!(!gpu.capabilities().f16);
+    assert_eq!(turned_off(&gpu), ["f16: the reduce shader did not compile with it"]);
+    let widened = gpu.upload(&half([1.0, 2.0, 3.0])).unwrap();
+    assert!(crate::wgpu31::buffer(&widened).is_err(), "an app would read it as f16");
     session.run(&[("x", &x)]).unwrap();
     assert_eq!(session.state().get("total").unwrap(), half([2.0, 4.0, 6.0]));
 }

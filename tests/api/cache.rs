@@ -238,4 +238,9 @@ fn a_repository_has_its_own_cache_token_and_cancel() {
         }
     });
     assert!(matches!(stalled.file(ONNX), Err(Error::Cancelled { .. })));
+
+    let ((ending, outcome), mut stalled) = (std::sync::mpsc::channel(), repository(false));
+    let download = Box::pin(tilewright::unblock(async move || ending.send(stalled.file(ONNX))));
+    assert!(crate::responsive::is_pending({ download }.as_mut()));
+    assert!(matches!(outcome.recv().unwrap(), Err(Error::Cancelled { .. })), "dropping a future cancels too");
 }

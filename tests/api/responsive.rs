@@ -15,7 +15,7 @@ use crate::{GPU, fresh_gpu};
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-fn is_pending(future: std::pin::Pin<&mut impl Future>) -> bool {
+pub fn is_pending(future: std::pin::Pin<&mut impl Future>) -> bool {
     future.poll(&mut Context::from_waker(Waker::noop())).is_pending()
 }
 
@@ -97,6 +97,21 @@ fn a_dropped_run_moves_its_state_on_wholly_or_not_at_all() {
     session.run(&[]).unwrap();
     let [count, x] = ["count", "x"].map(|name| session.state().get(name).unwrap().as_slice::<f32>().unwrap()[0]);
     assert!(count >= 2.0 && x == 300.0 * count, "{count} runs gave {x}");
+}
+
+#[test]
+fn a_run_without_state_stops_where_it_is_dropped() {
+    let (gpu, g, (ending, outcome)) = (fresh_gpu(), Graph::new(), mpsc::channel());
+    g.output("y", long_chain(long_chain(g.input("x", DType::F32, square(&gpu)))).max(..));
+    let (mut session, zeros) = (gpu.compile(g).unwrap(), gpu.zeros(DType::F32, square(&gpu)).unwrap());
+    session.run(&[("x", &zeros)]).unwrap();
+    let mut run = Box::pin(unblock(async move || ending.send((session.run(&[("x", &zeros)]), session, zeros)).is_ok()));
+    assert!(is_pending(run.as_mut()));
+    thread::sleep(Duration::from_millis(30));
+    drop(run);
+    let (dropped, mut session, zeros) = outcome.recv().unwrap();
+    assert!(matches!(dropped, Err(tilewright::Error::Cancelled { .. })), "{dropped:?}");
+    assert_eq!(session.run(&[("x", &zeros)]).unwrap()["y"], Tensor::scalar(600.0_f32));
 }
 
 /// With the long run queued all at once, one wait would be most of its time, on an adapter of any speed.

@@ -9,6 +9,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::environment;
+use crate::support::background::ensure_wanted;
 use crate::support::cancel::Cancel;
 
 /// Before each further try.
@@ -54,6 +55,10 @@ impl Client {
         origin(url) == origin(&self.endpoint)
     }
 
+    fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled() || ensure_wanted().is_err()
+    }
+
     pub fn persistently<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
         let mut pauses = PAUSES.into_iter().filter(|_| !self.is_hasty);
         loop {
@@ -78,7 +83,7 @@ impl Client {
 
     fn receive_within<T>(&self, receiver: &Receiver<T>, time: Duration) -> Result<Option<T>, Failure> {
         let start = Instant::now();
-        while !self.cancel.is_cancelled() {
+        while !self.is_cancelled() {
             match receiver.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Timeout) if start.elapsed() < time => {}
                 received => return Ok(received.ok()),
@@ -105,7 +110,7 @@ impl Client {
         if from > 0 {
             request = request.header("Range", format!("bytes={from}-"));
         }
-        if self.cancel.is_cancelled() {
+        if self.is_cancelled() {
             return Err(Failure::Cancelled);
         }
         // ureq cannot be interrupted, so it waits on a thread that can be left behind.

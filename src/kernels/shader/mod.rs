@@ -11,7 +11,7 @@ pub(crate) use template::{Parameter, Template, record, template};
 
 use crate::error::{Error, Result};
 use crate::ir::custom::{CustomKernel, Formula};
-use crate::kernels::Feature;
+use crate::kernels::{Feature, Form};
 
 /// All that a shader's text depends on, and so the key of its pipeline.
 ///
@@ -72,6 +72,20 @@ impl Shader {
             Feature::Int64 => self.int64 && self.source().is_ok_and(|source| source.contains("u64(")),
             Feature::F16 => self.cooperative || self.bindings.iter().any(|binding| binding.stored() == "f16"),
         }
+    }
+
+    /// As a device without that feature would get it. Cooperative matrices have no such form.
+    pub fn without(mut self, feature: Feature) -> Self {
+        match feature {
+            Feature::Cooperative => {}
+            Feature::Subgroups => self.subgroup = None,
+            Feature::Int64 => self.int64 = false,
+            Feature::F16 => {
+                let halves = self.bindings.iter_mut().filter(|binding| binding.stored() == "f16");
+                halves.for_each(|binding| binding.storage.form = Form::Wide);
+            }
+        }
+        self
     }
 
     pub fn source(&self) -> Result<String> {

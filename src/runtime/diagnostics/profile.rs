@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::kernels::Dtypes;
 use crate::runtime::gpu::Recording;
 use crate::runtime::session::{Delivery, Input, Run, Runner, Session};
+use crate::support::background::ensure_wanted;
 use crate::tensor::DType;
 
 /// Where one run's time went.
@@ -134,6 +135,7 @@ impl Runner for Profiler {
     async fn run(&mut self, run: Run<'_>, receive: impl FnMut(usize, &[u8])) -> Result<Option<Duration>> {
         let (Run { gpu, plan, mut recording, .. }, profile) = (run, &mut self.profile);
         gpu.wait_async().await?;
+        ensure_wanted()?;
         let (writes, start) = (take(&mut recording.writes), Instant::now());
         profile.inputs.bytes += writes.iter().map(|(.., bytes)| bytes.len() as u64).sum::<u64>();
         gpu.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;

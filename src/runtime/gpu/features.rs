@@ -123,8 +123,10 @@ impl Gpu {
             Ok(true) => Ok(()),
             Ok(false) => Err("its test gave a wrong answer"),
             Err(error @ Error::Shader { .. }) => {
+                // That may pass, and is quick to find out again, so it is not kept.
                 log::debug!("{error}");
-                Err("its test did not compile")
+                self.give_up(feature, "its test did not compile");
+                return Ok(());
             }
             Err(error) => return Err(error),
         };
@@ -132,19 +134,37 @@ impl Gpu {
             Ok(()) => _ = lock(&self.0.features.proved).insert(feature),
             Err(reason) => self.give_up(feature, reason),
         }
+        // Metal tells no version, so nothing would end a verdict.
         #[cfg(not(target_family = "wasm"))]
-        self.findings().keep_verdict(feature, verdict);
+        if !self.adapter().driver.is_empty() {
+            self.findings().keep_verdict(feature, verdict);
+        }
         Ok(())
     }
 
-    /// Turns off the feature that is most likely why the device has refused a shader, if it has any.
+    /// For a shader that the device has refused: turns off the fewest features without which it takes it, if there are any.
     pub(super) async fn blame(&self, shader: &Shader) -> Result<()> {
         let used = Vec::from_iter(Feature::ALL.into_iter().filter(|&feature| shader.uses(feature)));
         for &feature in &used {
             self.prove(feature).await?;
         }
-        if !used.is_empty() && used.iter().all(|&feature| self.capabilities().has(feature)) {
-            self.give_up(used[0], &format!("the {} shader did not compile with it", shader.template.name));
+        if !used.iter().all(|&feature| self.capabilities().has(feature)) {
+            return Ok(());
+        }
+        let reason = format!("the {} shader did not compile with it", shader.template.name);
+        // Its work goes to another kernel, so there is nothing to try.
+        if shader.cooperative {
+            self.give_up(Feature::Cooperative, &reason);
+            return Ok(());
+        }
+        let subset = |bits: u32| Vec::from_iter((0..used.len()).filter(|at| bits >> at & 1 == 1).map(|at| used[at]));
+        let mut suspects = Vec::from_iter((1..1 << used.len()).map(subset));
+        suspects.sort_by_key(Vec::len);
+        for features in suspects {
+            if self.compile_shader(&features.iter().copied().fold(shader.clone(), Shader::without)).await.is_ok() {
+                features.into_iter().for_each(|feature| self.give_up(feature, &reason));
+                break;
+            }
         }
         Ok(())
     }

@@ -40,12 +40,12 @@ struct InFlight {
 
 impl Pace {
     pub fn new(gpu: &Gpu) -> Self {
-        let budget = match gpu.adapter().kind {
-            AdapterKind::Discrete => SUBMISSIONS * MOST_WORK,
-            AdapterKind::Integrated | AdapterKind::Other => 16_000_000_000,
-            AdapterKind::Software => 40_000_000,
+        let (budget, least_budget) = match gpu.adapter().kind {
+            AdapterKind::Discrete => (SUBMISSIONS * MOST_WORK, 8_000_000_000),
+            AdapterKind::Integrated | AdapterKind::Other => (16_000_000_000, 2_000_000_000),
+            AdapterKind::Software => (40_000_000, 10_000_000),
         };
-        Self(Mutex::new(Backlog { budget, least_budget: budget / 4, in_flight: VecDeque::new() }))
+        Self(Mutex::new(Backlog { budget, least_budget, in_flight: VecDeque::new() }))
     }
 
     /// The most work for the next submission.

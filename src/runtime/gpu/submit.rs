@@ -159,10 +159,10 @@ impl Gpu {
     /// watchdog stays quiet.
     fn encode(&self, recording: &mut Recording<'_>) -> Result<Option<wgpu::SubmissionIndex>> {
         let (device, _guard) = (&self.0.device, recording.mutex.map(lock));
-        // A browser cannot block, and the gaps between pieces would count in a timing.
-        let pace = recording.pace.filter(|_| cfg!(not(target_family = "wasm")) && recording.timer.is_none());
-        let pace = pace.filter(|_| !recording.commands.is_empty());
+        let pace = recording.pace.filter(|_| !recording.commands.is_empty());
         pace.map_or(Ok(()), |_| ensure_wanted())?;
+        // A browser cannot block, and the gaps between pieces would count in a timing.
+        let pace = pace.filter(|_| cfg!(not(target_family = "wasm")) && recording.timer.is_none());
         recording.writes.iter().for_each(|(buffer, offset, bytes)| self.write(buffer.raw(), *offset, bytes));
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));

@@ -32,6 +32,8 @@ pub(super) struct Entry {
 pub(super) struct Cache {
     entries: HashMap<Key, Entry>,
     clock: u64,
+    /// The [edition](crate::Gpu::edition) of the device that they are for.
+    pub edition: usize,
 }
 
 impl Cache {

@@ -23,7 +23,7 @@ impl Call {
         }
         let differs = |own: &DeviceTensor, wanted: &Transfer| {
             let differs = own.dtype() == wanted.port.dtype && own.transfer.storage != wanted.storage;
-            let reason = "it is from before the device's f16 was turned off, which only a plain run can mend";
+            let reason = "it is from before the device's f16 was turned off: read it, and upload or set it again";
             if differs && !can_wait { Err(Error::input(&wanted.port.name, reason)) } else { Ok(differs) }
         };
         for wanted in &plan.inputs {

@@ -19,8 +19,6 @@ pub(crate) struct Executor {
     pub(super) cache: Cache,
     pub preparer: Preparer,
     pub pool: Pool,
-    /// The [edition](Gpu::edition) of the device that its plans are for.
-    edition: usize,
 }
 
 /// A run whose last stage is planned. The call also has what the stages before left on the device.
@@ -31,13 +29,7 @@ pub(crate) struct Resolved {
 
 impl Executor {
     pub(super) fn new(gpu: &Gpu, source: Source) -> Self {
-        Self {
-            source,
-            cache: Cache::default(),
-            preparer: Preparer::new(gpu),
-            pool: Pool::new(gpu),
-            edition: gpu.edition(),
-        }
+        Self { source, cache: Cache::default(), preparer: Preparer::new(gpu), pool: Pool::new(gpu) }
     }
 
     pub async fn execute(&mut self, call: Call, delivery: Delivery, runner: &mut impl Runner) -> Result<Finished> {
@@ -100,9 +92,8 @@ impl Executor {
         let mut is_released = false;
         loop {
             if self.is_outdated() {
-                self.edition = self.pool.gpu.edition();
+                self.cache.edition = self.pool.gpu.edition();
                 self.cache.clear();
-                self.preparer.forget_weights();
             }
             if self.cache.contains(key) {
                 return Ok(());
@@ -124,6 +115,6 @@ impl Executor {
 
     /// Whether the device has lost a feature since.
     fn is_outdated(&self) -> bool {
-        self.edition != self.pool.gpu.edition()
+        self.cache.edition != self.pool.gpu.edition()
     }
 }

@@ -60,6 +60,9 @@ pub(crate) struct Preparer {
     pub dump: Option<PathBuf>,
     /// A weight stays on the device for as long as a cached plan holds it.
     weights: HashMap<WeightKey, WeakBuffer>,
+    /// The [edition](Gpu::edition) of the device that they are for. A weight may have been computed with a feature that
+    /// is lost since, or lie in its form.
+    edition: usize,
     surveys: Surveys,
 }
 
@@ -75,6 +78,7 @@ impl Preparer {
             spent,
             dump,
             weights,
+            edition: 0,
             surveys,
         }
     }
@@ -82,7 +86,8 @@ impl Preparer {
     /// `at_hand` is the device memory in use that a run can take its inputs, state and scratch from.
     pub(super) async fn prepare(&mut self, mut schedule: Schedule, at_hand: u64) -> Result<Prepared> {
         let surveys = self.surveys.apply(&mut schedule, self.gpu.capabilities()).await?;
-        self.weights.retain(|_, weight| weight.upgrade().is_some());
+        let are_current = std::mem::replace(&mut self.edition, self.gpu.edition()) == self.edition;
+        self.weights.retain(|_, weight| are_current && weight.upgrade().is_some());
         let (plan, start) = (self.plan("plan", schedule, &self.passes)?, Instant::now());
         let missing = plan.weights.iter().filter(|weight| self.resident(weight).is_none());
         let missing: u64 = missing.map(|weight| weight.bytes).sum();
@@ -118,11 +123,6 @@ impl Preparer {
         }
         self.spent.on_shaders += start.elapsed();
         Ok(Prepared { _surveys: surveys, ..self.compile(plan, weights).await? })
-    }
-
-    /// For when the device has lost a feature: a weight may have been computed with it, or lie in its form.
-    pub(super) fn forget_weights(&mut self) {
-        self.weights.clear();
     }
 
     fn capabilities(&self) -> Capabilities {

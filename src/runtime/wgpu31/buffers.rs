@@ -3,7 +3,7 @@
 use crate::compile::Transfer;
 use crate::error::{Error, Result};
 use crate::ir::Port;
-use crate::kernels::Form;
+use crate::kernels::{Feature, Form};
 use crate::runtime::gpu::{Buffer, Gpu};
 use crate::runtime::session::DeviceTensor;
 use crate::tensor::DType;
@@ -12,7 +12,7 @@ use crate::tensor::DType;
 /// holds when the device gets to it.
 ///
 /// The buffer must be of this device and have `STORAGE` usage, and `COPY_SRC` for the host to read it. The dtype is
-/// f32, i32, u32 or i64, or f16 if the device has `SHADER_F16`.
+/// f32, i32, u32 or i64, or f16 if that is among the [features](crate::AdapterInfo::features) in use.
 pub fn tensor(
     gpu: &Gpu,
     slice: wgpu::BufferSlice<'_>,
@@ -28,8 +28,14 @@ pub fn tensor(
 /// as the tensor lives, so keep it until that work is submitted.
 ///
 /// A dtype that WGSL lacks takes 32 bits an element: bf16, and f16 without `SHADER_F16`, as f32, and the others as
-/// integers. A tensor that is larger than one binding is an error.
+/// integers. A tensor that is larger than one binding is an error, and so is one of f16 once that is
+/// [turned off](crate::AdapterInfo::turned_off).
 pub fn buffer(tensor: &DeviceTensor) -> Result<wgpu::BufferSlice<'_>> {
+    let lost = tensor.gpu.adapter().turned_off.iter().find(|(feature, _)| *feature == Feature::F16.name());
+    if let Some((_, why)) = lost.filter(|_| tensor.dtype() == DType::F16 && tensor.transfer.storage.form == Form::Wide)
+    {
+        return Err(Error::Tensor { reason: format!("f16 is turned off, as {why}: cast it to f32 in the graph") });
+    }
     let bytes = whole_bytes(&tensor.gpu, &tensor.transfer).map_err(|reason| Error::Tensor { reason })?;
     let buffer = &tensor.buffers[0];
     Ok(buffer.raw().slice(buffer.offset()..buffer.offset() + bytes))

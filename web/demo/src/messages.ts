@@ -13,12 +13,12 @@ export function sizes(done: number, total: number): string {
 export function explained(error: unknown): { text: string; canRetry: boolean } {
   if (!(error instanceof TilewrightError && error.url)) return { text: messageOf(error), canRetry: false };
   const { host, pathname } = new URL(error.url, location.href);
+  const [failed, answer] = [`The file ${pathname.split("/").pop()} did not download: ${host}`, messageOf(error.cause)];
   // That is all that a browser tells of a connection that failed.
-  const why =
-    error.cause instanceof TypeError
-      ? `${host} could not be reached. Check your connection`
-      : `${host} answered with ${messageOf(error.cause)}. Wait a little`;
-  return { text: `The file ${pathname.split("/").pop()} did not download: ${why}, then try again.`, canRetry: true };
+  if (error.cause instanceof TypeError)
+    return { text: `${failed} could not be reached. Check your connection, then try again.`, canRetry: true };
+  const advice = /^status (408|429|5)/.test(answer) ? "Wait a little, then try again" : "Waiting may not mend that";
+  return { text: `${failed} answered with ${answer}. ${advice}.`, canRetry: true };
 }
 
 /** What to do in a browser that gives no GPU. */

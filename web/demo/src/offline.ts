@@ -2,7 +2,9 @@
 
 import worker from "./service-worker.ts?worker&url";
 
-const CACHE = "tilewright-demo";
+const PREFIX = `tilewright-demo ${new URL(".", location.href).href} `;
+// This script's name has a hash of the build.
+const CACHE = PREFIX + import.meta.url;
 let kept: Promise<unknown> | undefined;
 
 async function keep(): Promise<void> {
@@ -10,9 +12,7 @@ async function keep(): Promise<void> {
   const own = [location.href, ...loaded.filter((url) => url.startsWith(new URL("assets/", location.href).href))];
   const cache = await caches.open(CACHE);
   await cache.addAll([...new Set(own)]);
-  // What is left is from an earlier build of the page.
-  for (const old of await cache.keys())
-    if (!own.includes(old.url) && old.url.includes("/assets/")) await cache.delete(old);
+  for (const name of await caches.keys()) if (name.startsWith(PREFIX) && name !== CACHE) await caches.delete(name);
   await navigator.serviceWorker.register(worker);
 }
 
