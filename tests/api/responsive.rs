@@ -68,17 +68,16 @@ fn a_dropped_future_submits_nothing_and_leaves_the_session_whole() {
 /// 300 matmuls in a row, each of which adds one to every element.
 fn long_chain(mut x: Value<'_>) -> Value<'_> {
     let side = x.dim(0);
-    let identity = Vec::from_iter((0..side * side).map(|at| f32::from(at % (side + 1) == 0)));
-    let identity = x.graph().constant(Tensor::new([side, side], identity).unwrap());
+    let mean = x.graph().constant(Tensor::new([side, side], vec![1.0 / side as f32; side * side]).unwrap());
     for _ in 0..300 {
-        x = x.matmul(identity) + 1.0;
+        x = x.matmul(mean) + 1.0;
     }
     x
 }
 
 /// A square that keeps the adapter busy with [`long_chain`] for about a second.
 fn square(gpu: &Gpu) -> [usize; 2] {
-    [if gpu.adapter().kind == tilewright::AdapterKind::Software { 96 } else { 4096 }; 2]
+    [if gpu.adapter().kind == tilewright::AdapterKind::Software { 128 } else { 4096 }; 2]
 }
 
 #[test]
