@@ -89,9 +89,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var STAGE_points: array<array<vec2f, STAGE_radix>, STAGE_trips>;
     #if loop.first
     let start = locate_transforms(min(group * SLOTS + STAGE_seat.slot, p.transforms - 1u));
-    @unroll for (var trip = 0u; trip < STAGE_trips; trip++) {
+    @rollable for (var trip = 0u; trip < STAGE_trips; trip++) {
         let butterfly = butterfly_of(STAGE_seat, trip, STAGE_butterflies);
-        @unroll for (var t = 0u; t < STAGE_radix; t++) {
+        @rollable for (var t = 0u; t < STAGE_radix; t++) {
             STAGE_points[trip][t] = fetch(start, butterfly + t * STAGE_butterflies);
         }
         STAGE_points[trip] = dft_RADIX(STAGE_points[trip]);
@@ -102,24 +102,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         if part > 0u || BEFORE_span > 1u {
             workgroupBarrier();
         }
-        @unroll for (var trip = 0u; trip < BEFORE_trips; trip++) {
+        @rollable for (var trip = 0u; trip < BEFORE_trips; trip++) {
             if has_butterfly(BEFORE_seat, trip, BEFORE_butterflies) {
                 let butterfly = butterfly_of(BEFORE_seat, trip, BEFORE_butterflies);
                 let first = butterfly / BEFORE_span * STAGE_span + butterfly % BEFORE_span;
-                @unroll for (var t = 0u; t < BEFORE_radix; t++) {
+                @rollable for (var t = 0u; t < BEFORE_radix; t++) {
                     traded[place(BEFORE_seat.slot, first + t * BEFORE_span)] = BEFORE_points[trip][t][part];
                 }
             }
         }
         workgroupBarrier();
-        @unroll for (var trip = 0u; trip < STAGE_trips; trip++) {
+        @rollable for (var trip = 0u; trip < STAGE_trips; trip++) {
             let butterfly = butterfly_of(STAGE_seat, trip, STAGE_butterflies);
-            @unroll for (var t = 0u; t < STAGE_radix; t++) {
+            @rollable for (var t = 0u; t < STAGE_radix; t++) {
                 STAGE_points[trip][t][part] = traded[place(STAGE_seat.slot, butterfly + t * STAGE_butterflies)];
             }
         }
     }
-    @unroll for (var trip = 0u; trip < STAGE_trips; trip++) {
+    @rollable for (var trip = 0u; trip < STAGE_trips; trip++) {
         let power = butterfly_of(STAGE_seat, trip, STAGE_butterflies) % STAGE_span;
         STAGE_points[trip] = dft_RADIX(twiddled_RADIX(STAGE_points[trip], power, STAGE_span * STAGE_radix));
     }
@@ -132,10 +132,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let first = transform / p.inner * p.bins * p.inner + transform % p.inner;
     let column = {{ "u32(load_columns(locate_columns(transform)))" if is_part else "0u" }};
-    @unroll for (var trip = 0u; trip < STAGE_trips; trip++) {
+    @rollable for (var trip = 0u; trip < STAGE_trips; trip++) {
         if has_butterfly(STAGE_seat, trip, STAGE_butterflies) {
             let butterfly = butterfly_of(STAGE_seat, trip, STAGE_butterflies);
-            @unroll for (var t = 0u; t < STAGE_radix; t++) {
+            @rollable for (var t = 0u; t < STAGE_radix; t++) {
                 emit(first, column, butterfly + t * STAGE_span, STAGE_points[trip][t]);
             }
         }

@@ -37,23 +37,23 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     // A team past the last row holds nothing, but still meets the barriers.
     let length = select(0u, p.length, row < p.rows);
     let start = locate_rows(min(row, p.rows - 1u));
-    @unroll var at: array<u32, CHUNKS>;
-    @unroll var x: array<Chunk, CHUNKS>;
-    @unroll for (var n = 0u; n < CHUNKS; n++) {
+    @rollable var at: array<u32, CHUNKS>;
+    @rollable var x: array<Chunk, CHUNKS>;
+    @rollable for (var n = 0u; n < CHUNKS; n++) {
         at[n] = (member_of(thread) + n * p.team) * LANES;
         if at[n] < length { x[n] = load_input(start + at[n] * p.stride); }
     }
 
 #if exponential
     var largest = first_of(load_input(start));
-    @unroll for (var n = 0u; n < CHUNKS; n++) {
+    @rollable for (var n = 0u; n < CHUNKS; n++) {
         if at[n] < length { largest = max(largest, max_of(x[n])); }
     }
     largest = team_max(thread, largest);
 
     var total = 0.0;
     #if kind == "softmax"
-    @unroll for (var n = 0u; n < CHUNKS; n++) {
+    @rollable for (var n = 0u; n < CHUNKS; n++) {
         x[n] = exp_{{ chunk }}(x[n] - largest);
         if at[n] < length { total += sum_of(x[n]); }
     }
@@ -61,7 +61,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     #else
     // The largest element's 1 is kept out of the sum, where it would round small shares away.
     var peaks = 0.0;
-    @unroll for (var n = 0u; n < CHUNKS; n++) {
+    @rollable for (var n = 0u; n < CHUNKS; n++) {
         x[n] -= largest;
         if at[n] < length {
             peaks += sum_of(Chunk(x[n] == Chunk(0)));
@@ -76,24 +76,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     // Taking the first element off keeps the digits of a row that is far from zero.
     let first = first_of(load_input(start));
     var total = 0.0;
-    @unroll for (var n = 0u; n < CHUNKS; n++) {
+    @rollable for (var n = 0u; n < CHUNKS; n++) {
         x[n] -= first;
         if at[n] < length { total += sum_of(x[n]); }
     }
     let mean = team_sum(thread, total) / f32(p.length);
-    @unroll for (var n = 0u; n < CHUNKS; n++) {
+    @rollable for (var n = 0u; n < CHUNKS; n++) {
         x[n] -= mean;
     }
 
     #endif
     var squares = 0.0;
-    @unroll for (var n = 0u; n < CHUNKS; n++) {
+    @rollable for (var n = 0u; n < CHUNKS; n++) {
         if at[n] < length { squares += sum_of(x[n] * x[n]); }
     }
     let scale = inverseSqrt(team_sum(thread, squares) / f32(p.length) + bitcast<f32>(p.epsilon));
 #endif
 
-    @unroll for (var n = 0u; n < CHUNKS; n++) {
+    @rollable for (var n = 0u; n < CHUNKS; n++) {
         if at[n] < length { epilogue(row * p.length + at[n], x[n] {{ "- log_total" if kind == "log_softmax" else "* scale" }}); }
     }
 }

@@ -193,7 +193,7 @@ impl Preparer {
         let (mut resources, mut bytes) = (Vec::new(), Vec::<u8>::new());
         for dispatch in &plan.dispatches {
             let start = bytes.len() as u64;
-            bytes.extend(bytemuck::cast_slice(&dispatch.uniforms));
+            bytes.extend_from_slice(bytemuck::cast_slice(&dispatch.uniforms));
             bytes.resize(bytes.len().next_multiple_of(UNIFORM_ALIGNMENT), 0);
             let pipeline = self.gpu.pipeline(&dispatch.shader).await?;
             let uniforms = start..bytes.len() as u64;
