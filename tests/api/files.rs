@@ -155,7 +155,8 @@ fn a_wrong_file_is_named_with_its_cause() {
         "chat|latin",
     ];
     let messages = failures.map(|arguments| among(folder.path(), &files, arguments).unwrap_err()).join("\n");
-    // The system has its own words for a missing file.
+    // The system has its own words for a missing file, and its own way to join a path.
+    let messages = messages.replace("\\m.data", "/m.data").replace("\\config", "/config");
     insta::assert_snapshot!(messages.replace(&std::io::Error::from_raw_os_error(2).to_string(), "no such file"));
 }
 
