@@ -8,8 +8,6 @@
 
 #include "parts/attention"
 
-#include "parts/attention_prefetch"
-
 const DOWN = {{ down }}u;
 const ROWS = SUBGROUPS * DOWN * SIZE;
 const KEYS = {{ tile_keys }}u;
@@ -54,8 +52,22 @@ fn sum_of_sharers(own: f32) -> f32 {
     }
     return sum;
 }
+
+// The threads share the loads of a tile of `KEYS` keys or values. Each carries its own to registers well
+// before they are used, and does not touch one on the way, which would make it wait for the load.
+
+// Whether a thread has one of `count` slots on this trip. That folds to true on every trip but the last.
+fn has_slot(thread: u32, trip: u32, count: u32) -> bool {
+    return ((trip + 1u) * THREADS <= count) | (thread + trip * THREADS < count);
+}
 #for operand in [keys, values]
 #filter replace("OPERAND", operand.name)
+
+const OPERAND_trips = (KEYS * OPERAND_in_row + THREADS - 1u) / THREADS;
+
+fn fetch_OPERAND(job: Job, first_key: u32, slot: u32) -> OPERAND_Vector {
+    return nearest_of_OPERAND(job, first_key + slot / OPERAND_in_row, slot % OPERAND_in_row * OPERAND_span);
+}
 
 fn store_OPERAND(job: Job, first_key: u32, thread: u32, trip: u32, found: OPERAND_Vector) {
     if has_slot(thread, trip, KEYS * OPERAND_in_row) {

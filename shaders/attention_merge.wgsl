@@ -7,7 +7,9 @@
 
 #include "parts/ragged"
 
-const THREADS = 256u;
+const THREADS = 64u;
+// The records that a thread waits for at once.
+const AT_ONCE = 8u;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -20,14 +22,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var largest = -0x1.fffffep127f;
     var total = 0.0;
     var sums = vec4f();
-    for (var split = 0u; split < p.splits; split++) {
-        let record = (query * p.splits + split) * (p.quads + 1u);
-        let own = load_records((record + p.quads) * 4u);
-        let peak = max(largest, own.x);
-        let weights = exp(vec2f(largest, own.x) - peak);
-        sums = sums * weights.x + load_records((record + quad) * 4u) * weights.y;
-        total = total * weights.x + own.y * weights.y;
-        largest = peak;
+    for (var first = 0u; first < p.splits; first += AT_ONCE) {
+        @unroll for (var n = 0u; n < AT_ONCE; n++) {
+            let record = (query * p.splits + min(first + n, p.splits - 1u)) * (p.quads + 1u);
+            let own = load_records((record + p.quads) * 4u);
+            let own_sums = load_records((record + quad) * 4u);
+            let peak = max(largest, own.x);
+            let weights = exp(vec2f(largest, own.x) - peak);
+            sums = select(sums, sums * weights.x + own_sums * weights.y, first + n < p.splits);
+            total = select(total, total * weights.x + own.y * weights.y, first + n < p.splits);
+            largest = peak;
+        }
     }
     epilogue_some(query * p.value_dim + quad * 4u, 1u, p.value_dim - quad * 4u, averaged(sums, total));
 }

@@ -1,4 +1,5 @@
-// Flash decoding: attention for one query. Each key is read once, so it goes straight to registers.
+// Flash decoding: attention for a few queries, such as those of one token that share their keys and values (GQA).
+// Each key is read once, so it goes straight to registers.
 //
 // A team of `ACROSS` threads takes four keys at a time, as the lanes of its vectors, and each member
 // holds a few of their quads. Each team keeps its own online softmax, and they are joined at the end.
@@ -7,15 +8,44 @@
 
 #include "parts/attention"
 
+const ROWS = {{ rows }}u;
 const ACROSS = {{ across }}u;
-const THREADS = 256u;
+const THREADS = {{ threads }}u;
 const TEAMS = THREADS / ACROSS;
-const OWN_QUADS = (QUADS + ACROSS - 1u) / ACROSS;
-const OWN_VALUE_QUADS = (VALUE_QUADS + ACROSS - 1u) / ACROSS;
+#for operand in [keys, values]
+#filter replace("OPERAND", operand.name)
 
-var<workgroup> shares: array<vec4f, THREADS>;
-var<workgroup> peaks: array<f32, TEAMS>;
-var<workgroup> totals: array<f32, TEAMS>;
+// The quads that one member holds.
+const own_OPERAND_quads = (OPERAND_in_row + ACROSS - 1u) / ACROSS * OPERAND_span;
+
+// Which quad a member's `n`th is.
+fn OPERAND_quad(across: u32, n: u32) -> u32 {
+    return (across + n / OPERAND_span * ACROSS) * OPERAND_span + n % OPERAND_span;
+}
+
+// A member's `n`th quad of four rows.
+fn four_OPERAND(job: Job, rows: vec4u, across: u32, n: u32) -> mat4x4f {
+    let first = min(across + n / OPERAND_span * ACROSS, OPERAND_in_row - 1u) * OPERAND_span;
+    var quads = mat4x4f();
+    @unroll for (var lane = 0u; lane < 4u; lane++) {
+    #if operand.name == "keys"
+        // A key that does not exist is hidden anyway.
+        let found = nearest_of_OPERAND(job, rows[lane], first);
+    #else
+        // A weight of zero would not hide an infinity.
+        let found = select(OPERAND_Vector(0), nearest_of_OPERAND(job, rows[lane], first), rows[lane] < job.keys_end);
+    #endif
+        quads[lane] = {{ "four_f16(select(found.xy, found.zw, n % 2u == 1u))" if operand.lanes == 8 else "found" }};
+    }
+    return quads;
+}
+#endfilter
+#endfor
+
+var<workgroup> shares: array<vec4f, ROWS * THREADS>;
+// For each team, with a lane for each query.
+var<workgroup> peaks: array<vec4f, TEAMS>;
+var<workgroup> totals: array<vec4f, TEAMS>;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
@@ -23,58 +53,65 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     if group >= p.end_group {
         return;
     }
-    let job = job_of(group, 1u, TEAMS * 4u);
+    let job = job_of(group, ROWS, TEAMS * 4u);
     // The remainder changes nothing, but lets the compiler prove the indices in bounds.
     let thread = local % THREADS;
     let across = thread % ACROSS;
     let team = thread / ACROSS;
-    var query: array<vec4f, OWN_QUADS>;
-    @unroll for (var n = 0u; n < OWN_QUADS; n++) {
-        let quad = across + n * ACROSS;
-        query[n] = select(vec4f(), quad_of_queries(job, job.first_row, min(quad, QUADS - 1u)), quad < QUADS);
+    @unroll var query: array<array<vec4f, own_keys_quads>, ROWS>;
+    @unroll for (var row = 0u; row < ROWS; row++) {
+        @unroll for (var n = 0u; n < own_keys_quads; n++) {
+            let quad = keys_quad(across, n);
+            query[row][n] = select(vec4f(), quad_of_queries(job, job.first_row + row, min(quad, QUADS - 1u)), quad < QUADS);
+        }
     }
 
-    var largest = LOWEST;
-    var total = 0.0;
-    var sums: array<vec4f, OWN_VALUE_QUADS>;
+    var largest = vec4f(LOWEST);
+    var total = vec4f();
+    @unroll var sums: array<array<vec4f, own_values_quads>, ROWS>;
     for (var first_key = job.first_key; first_key < job.keys_end; first_key += TEAMS * 4u) {
         let own = first_key + team + vec4u(0u, 1u, 2u, 3u) * TEAMS;
-        var products = vec4f();
-        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
-            var own_keys = mat4x4f();
-            @unroll for (var key = 0u; key < 4u; key++) {
-                own_keys[key] = quad_of_keys(job, own[key], min(across + n * ACROSS, QUADS - 1u));
+        @unroll var products: array<vec4f, ROWS>;
+        @unroll for (var n = 0u; n < own_keys_quads; n++) {
+            let own_keys = four_keys(job, own, across, n);
+            @unroll for (var row = 0u; row < ROWS; row++) {
+                products[row] += query[row][n] * own_keys;
             }
-            products += query[n] * own_keys;
         }
-        var own_values: array<mat4x4f, OWN_VALUE_QUADS>;
-        @unroll for (var n = 0u; n < OWN_VALUE_QUADS; n++) {
-            @unroll for (var key = 0u; key < 4u; key++) {
-                own_values[n][key] = quad_of_values(job, own[key], min(across + n * ACROSS, VALUE_QUADS - 1u));
-            }
+        @unroll var own_values: array<mat4x4f, own_values_quads>;
+        @unroll for (var n = 0u; n < own_values_quads; n++) {
+            own_values[n] = four_values(job, own, across, n);
         }
 #if subgroup
-        for (var apart = 1u; apart < ACROSS; apart *= 2u) {
-            products += subgroupShuffleXor(products, apart);
+        @unroll for (var bit = 0u; bit < select(3u, 4u, ACROSS == 16u); bit++) {
+            @unroll for (var row = 0u; row < ROWS; row++) {
+                products[row] += subgroupShuffleXor(products[row], 1u << bit);
+            }
         }
 #else
-        shares[thread] = products;
+        @unroll for (var row = 0u; row < ROWS; row++) {
+            shares[row * THREADS + thread] = products[row];
+        }
         workgroupBarrier();
-        products = vec4f();
-        @unroll for (var member = 0u; member < ACROSS; member++) {
-            products += shares[team * ACROSS + member];
+        @unroll for (var row = 0u; row < ROWS; row++) {
+            products[row] = vec4f();
+            @rollable for (var member = 0u; member < ACROSS; member++) {
+                products[row] += shares[row * THREADS + team * ACROSS + member];
+            }
         }
         workgroupBarrier();
 #endif
 
-        let scored = scores(job, vec4u(job.first_row), own, products);
-        let peak = max(largest, max(max(scored.x, scored.y), max(scored.z, scored.w)));
-        let rescale = exp(largest - peak);
-        let weights = exp_vec4f(scored - peak);
-        largest = peak;
-        total = total * rescale + dot(weights, vec4f(1.0));
-        @unroll for (var n = 0u; n < OWN_VALUE_QUADS; n++) {
-            sums[n] = sums[n] * rescale + own_values[n] * weights;
+        @unroll for (var row = 0u; row < ROWS; row++) {
+            let scored = scores(job, vec4u(job.first_row + row), own, products[row]);
+            let peak = max(largest[row], max(max(scored.x, scored.y), max(scored.z, scored.w)));
+            let rescale = exp(largest[row] - peak);
+            let weights = exp_vec4f(scored - peak);
+            largest[row] = peak;
+            total[row] = total[row] * rescale + dot(weights, vec4f(1.0));
+            @unroll for (var n = 0u; n < own_values_quads; n++) {
+                sums[row][n] = sums[row][n] * rescale + own_values[n] * weights;
+            }
         }
     }
 
@@ -90,17 +127,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     if across == 0u {
         totals[team] = total * rescale;
     }
-    @unroll for (var n = 0u; n < OWN_VALUE_QUADS; n++) {
-        shares[thread] = sums[n] * rescale;
+    @unroll for (var n = 0u; n < own_values_quads; n++) {
+        @unroll for (var row = 0u; row < ROWS; row++) {
+            shares[row * THREADS + thread] = sums[row][n] * rescale[row];
+        }
         workgroupBarrier();
-        if team == 0u {
+        // The first teams add up one query each.
+        if team < ROWS {
             var all_sums = vec4f();
-            var all_totals = 0.0;
+            var all_totals = vec4f();
             @rollable for (var other = 0u; other < TEAMS; other++) {
-                all_sums += shares[other * ACROSS + across];
+                all_sums += shares[team * THREADS + other * ACROSS + across];
                 all_totals += totals[other];
             }
-            emit(job, job.first_row, across + n * ACROSS, all_sums, peak, all_totals);
+            emit(job, job.first_row + team, values_quad(across, n), all_sums, peak[team], all_totals[team]);
         }
         workgroupBarrier();
     }

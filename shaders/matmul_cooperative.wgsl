@@ -34,7 +34,17 @@ fn OPERAND_source(slot: u32) -> vec2u {
 }
 
 fn OPERAND_store(at: u32, found: OPERAND_Vector) {
-    #if operand.lanes == 16
+    #if operand.lanes == 16 and operand.has_integer_codes
+    // From the middle code the offset is small, so rounding it costs little.
+    let offset = f16(fma(f32(OPERAND_codes.middle - OPERAND_codes.zero), found.scale, found.offset));
+    @unroll for (var word = 0u; word < 4u; word++) {
+        // Under these bits a code is an f16 of 1024 more.
+        let codes = vec2u(found.codes[word], found.codes[word] >> 16u);
+        let biased = bitcast<vec4<f16>>((codes & vec2u(0xffu)) | ((codes & vec2u(0xff00u)) << vec2u(8u)) | vec2u(0x64006400u));
+        let levels = biased - f16(1024u + OPERAND_codes.middle);
+        put_OPERAND(at + word * 4u / PACK, fma(levels, vec4(f16(found.scale)), vec4(offset)));
+    }
+    #elif operand.lanes == 16
     @unroll for (var word = 0u; word < 4u; word++) {
         put_OPERAND(at + word * 4u / PACK, vec4<f16>(OPERAND_widened(found, found.codes[word])));
     }

@@ -7,56 +7,20 @@
 
 #include "parts/matmul"
 
+const TERM = 1u;
+#include "parts/register_tile"
+
 alias Vector = vec4<{{ type }}>;
 alias Block = array<Vector, 4>;
-const TILE_K = {{ tile_k }}u;
-// A quad is four steps of k.
-const QUADS = TILE_K / 4u;
-// One thread's blocks.
-const BLOCKS_DOWN = {{ blocks_down }}u;
-const BLOCKS_ACROSS = {{ blocks_across }}u;
-const THREADS_DOWN = a_blocks / BLOCKS_DOWN;
-const THREADS_ACROSS = b_blocks / BLOCKS_ACROSS;
-const THREADS = THREADS_DOWN * THREADS_ACROSS;
 #for operand in [a, b]
 #filter replace("OPERAND", operand.name)
 
-const OPERAND_outers = {{ operand.tile }}u;
-const OPERAND_blocks = OPERAND_outers / 4u;
-
-// Two stages, so that one barrier a step is enough. Each is by quad, then by line of a block, then
-// by block. A line runs along k or along outer, as it is fetched.
+// Two stages, so that one barrier a step is enough.
 var<workgroup> OPERAND_tile: array<Vector, 2u * QUADS * OPERAND_outers>;
 
-    #if operand.along_k
-// Neighbouring threads fetch neighbouring quads, and the xor keeps their stores in different banks.
-fn OPERAND_swizzled(quad: u32, at: u32) -> u32 {
-    return at ^ (quad * (8u / QUADS));
-}
-
-// The outer and k of the vector that a slot fetches.
 fn OPERAND_source(slot: u32) -> vec2u {
-    let line = slot / QUADS;
-    return vec2u(line % OPERAND_blocks * 4u + line / OPERAND_blocks, slot % QUADS * 4u);
+    return OPERAND_start(slot);
 }
-
-fn OPERAND_target(slot: u32) -> u32 {
-    return slot % QUADS * OPERAND_outers + OPERAND_swizzled(slot % QUADS, slot / QUADS);
-}
-    #else
-fn OPERAND_swizzled(quad: u32, at: u32) -> u32 {
-    return at;
-}
-
-// The outer and k of the vector that a slot fetches.
-fn OPERAND_source(slot: u32) -> vec2u {
-    return vec2u(slot % OPERAND_blocks * 4u, slot / OPERAND_blocks);
-}
-
-fn OPERAND_target(slot: u32) -> u32 {
-    return slot;
-}
-    #endif
 
 // One block, with a vector for each step of k.
 fn OPERAND_block(at: u32) -> Block {
@@ -111,9 +75,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 #endfor
             @unroll for (var k = 0u; k < 4u; k++) {
 #for row in range(blocks_down * 4)
-    #for j in range(blocks_across)
+    #if blocks_down * blocks_across < 8
+        #for j in range(blocks_across)
                 sums[{{ row }}][{{ j }}] += a{{ row // 4 }}[k][{{ row % 4 }}] * b{{ j }}[k];
-    #endfor
+        #endfor
+    #else
+        {#- To and fro, so that each product shares a factor with the last. That gains 2% on the largest tile. #}
+        #for n in range(4 * blocks_across)
+            #set column = n if row % 2 == 0 else 4 * blocks_across - 1 - n
+                sums[{{ row }}][{{ column // 4 }}][{{ column % 4 }}] += a{{ row // 4 }}[k][{{ row % 4 }}] * b{{ column // 4 }}[k][{{ column % 4 }}];
+        #endfor
+    #endif
 #endfor
             }
         }

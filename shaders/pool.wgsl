@@ -9,6 +9,8 @@
 
 const THREADS = 256u;
 const LANES = {{ epilogue.lanes }}u;
+// Taps along the innermost axis, which are found together and whose loads are in flight together.
+const RUN = {{ run }}u;
 alias Values = {{ vector(type, epilogue.lanes) }};
 
 fn join(a: Values, b: Values) -> Values {
@@ -34,14 +36,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let channel = index % p.group_channels;
     let identity = Values({{ type }}_from_bits(p.identity_low, p.identity_high));
     var total = identity;
-    for (var number = 0u; number < p.taps; number++) {
-        let tap = tap_of(window, number);
-        // A tap in the padding loads the first element, since a branch would make each load wait for the last.
-        var values = load_image(select(0u, tap.at + channel * p.channel_step, tap.inside));
+    for (var first = 0u; first < p.taps; first += RUN) {
+        let tap = tap_of(window, first);
+        @unroll for (var n = 0u; n < RUN; n++) {
+            let inside = tap.is_line_inside & (tap.innermost + n * p.dilation0 < p.image_size0);
+            // A tap in the padding loads the first element, since a branch would make each load wait for the last.
+            var values = load_image(select(0u, tap.at + n * p.dilation0 * p.image_step0 + channel * p.channel_step, inside));
 #if weighted
-        values *= load_weight(p.weight_start + number * p.weight_tap_step + channel * p.weight_channel_step);
+            values *= load_weight(p.weight_start + (first + n) * p.weight_tap_step + channel * p.weight_channel_step);
 #endif
-        total = join(total, select(identity, values, tap.inside));
+            total = join(total, select(identity, values, inside));
+        }
     }
     epilogue(index, total);
 }

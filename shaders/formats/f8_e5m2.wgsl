@@ -4,3 +4,4 @@ fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
 }
 
 fn BUFFER_levels(codes: u32) -> vec4f { return interleaved_halves((codes << 8u) & 0xff00ff00u, codes & 0xff00ff00u); }
+const BUFFER_pair_gap = 1u;

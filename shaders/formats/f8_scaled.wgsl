@@ -4,3 +4,4 @@ fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
 }
 
 fn BUFFER_levels(codes: u32) -> vec4f { return unpack_e4m3(codes); }
+const BUFFER_pair_gap = 1u;

@@ -4,4 +4,5 @@ fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
     return SubBlock(looked_up(bits_of(BUFFER_vector(at.codes), sub_block * 4u, 15u), levels), first_half(BUFFER_word(at.scale)), 0.0);
 }
 
-fn BUFFER_levels(codes: u32) -> vec4f { return levels_from(codes, 128.0); }
+const BUFFER_codes = Codes(128u, 128u, true, false);
+const BUFFER_pair_gap = 1u;

@@ -6,4 +6,5 @@ fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
     return SubBlock(codes, factors.x * f32(scales & 15u), -factors.y * f32((scales >> 4u) & 15u));
 }
 
-fn BUFFER_levels(codes: u32) -> vec4f { return levels_from(codes, 0.0); }
+const BUFFER_codes = Codes(0u, 2u, false, true);
+const BUFFER_pair_gap = 2u;

@@ -8,4 +8,5 @@ fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
     return SubBlock(low | (high << vec4u(2u)), first_half(BUFFER_word(at.scale)) * scale, 0.0);
 }
 
-fn BUFFER_levels(codes: u32) -> vec4f { return levels_from(codes, 4.0); }
+const BUFFER_codes = Codes(4u, 4u, false, false);
+const BUFFER_pair_gap = 2u;

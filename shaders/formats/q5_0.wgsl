@@ -4,4 +4,5 @@ fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
     return SubBlock(bits_of(BUFFER_vector(at.codes), sub_block * 4u, 15u) | high, first_half(BUFFER_word(at.scale)), 0.0);
 }
 
-fn BUFFER_levels(codes: u32) -> vec4f { return levels_from(codes, 16.0); }
+const BUFFER_codes = Codes(16u, 16u, true, false);
+const BUFFER_pair_gap = 1u;

@@ -5,4 +5,5 @@ fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
     return SubBlock(bits_of(BUFFER_vector(at.codes), sub_block * 4u, 15u) | high, factors.x, factors.y);
 }
 
-fn BUFFER_levels(codes: u32) -> vec4f { return levels_from(codes, 0.0); }
+const BUFFER_codes = Codes(0u, 16u, true, true);
+const BUFFER_pair_gap = 1u;

@@ -6,4 +6,5 @@ fn BUFFER_decode(at: BUFFER_Fields, sub_block: u32) -> SubBlock {
     return SubBlock(low | (high << vec4u(4u)), factors.x, factors.y);
 }
 
-fn BUFFER_levels(codes: u32) -> vec4f { return levels_from(codes, 0.0); }
+const BUFFER_codes = Codes(0u, 16u, true, true);
+const BUFFER_pair_gap = 2u;

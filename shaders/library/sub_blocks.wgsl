@@ -7,6 +7,36 @@ struct SubBlock {
     offset: f32,
 }
 
+// What kernels must know of a format whose levels are whole numbers.
+struct Codes {
+    // The code whose level is zero.
+    zero: u32,
+    // The one in the middle of their range.
+    middle: u32,
+    // Whether a scale and an offset serve 32 elements, and not 16.
+    shares_factors: bool,
+    has_offset: bool,
+}
+
+// The levels of a sub-block as signed bytes.
+fn signed_levels(codes: vec4u, zero: u32) -> vec4u { return (codes + (128u - zero) * 0x01010101u) ^ vec4u(0x80808080u); }
+
+// `sum`, plus the dot product of 16 signed bytes.
+fn add_dot16(sum: i32, a: vec4u, b: vec4u) -> i32 {
+    return sum + dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
+}
+
+// Numbers from -1 to 1, as signed bytes.
+fn pack16(x: mat4x4f) -> vec4u { return vec4u(pack4x8snorm(x[0]), pack4x8snorm(x[1]), pack4x8snorm(x[2]), pack4x8snorm(x[3])); }
+
+// The bits of the largest size, which can be divided by. A NaN counts as largest, so a scale made of it passes that on.
+fn peak_bits(x: mat4x4f) -> u32 {
+    let bits = max(max(size_bits(x[0]), size_bits(x[1])), max(size_bits(x[2]), size_bits(x[3])));
+    return max(max(max(bits.x, bits.y), max(bits.z, bits.w)), bitcast<u32>(1e-35f));
+}
+
+fn size_bits(x: vec4f) -> vec4u { return bitcast<vec4u>(x) & vec4u(0x7fffffffu); }
+
 // Each byte, less `zero`. Under these bits it is an f16 of 1024 more, which widens faster than an integer.
 fn levels_from(codes: u32, zero: f32) -> vec4f {
     let halves = (vec2u(codes, codes >> 8u) & vec2u(0x00ff00ffu)) | vec2u(0x64006400u);

@@ -19,6 +19,9 @@ struct Job {
     values_end: u32,
 }
 
+// How far a row's query is after the first. The rows may also be several heads of one query.
+const ROW_STEP = {{ 0 if rows_are_heads else 1 }}u;
+
 // A split is a whole number of `tile_keys`.
 fn job_of(group: u32, tile_rows: u32, tile_keys: u32) -> Job {
     var job = Job();
@@ -32,8 +35,8 @@ fn job_of(group: u32, tile_rows: u32, tile_keys: u32) -> Job {
     #if position
     job.horizon += clamp(index_from_{{ position }}(load_first_position(p.first_position_offset)), -0x20000000, 0x20000000);
     #endif
-    end = min(end, u32(max(job.horizon + i32(min(job.first_row + tile_rows, p.queries_rows)), 0)));
-    job.first_key = min(end, u32(max(job.horizon + i32(job.first_row) + 1 - i32(p.window), 0)));
+    end = min(end, u32(max(job.horizon + i32((min(job.first_row + tile_rows, p.queries_rows) - 1u) * ROW_STEP) + 1, 0)));
+    job.first_key = min(end, u32(max(job.horizon + i32(job.first_row * ROW_STEP) + 1 - i32(p.window), 0)));
 #endif
     let share = (end - job.first_key + p.splits * tile_keys - 1u) / (p.splits * tile_keys) * tile_keys;
     job.first_key += job.split * share;
@@ -50,6 +53,9 @@ fn job_of(group: u32, tile_rows: u32, tile_keys: u32) -> Job {
 
 // A quad of a row, or the bits of two.
 alias OPERAND_Vector = {{ "vec4u" if operand.lanes == 8 else "vec4f" }};
+// The quads in a vector, and the vectors in a row.
+const OPERAND_span = {{ 2 if operand.lanes == 8 else 1 }}u;
+const OPERAND_in_row = {{ "VALUE_QUADS" if loop.last else "QUADS" }} / OPERAND_span;
 
 // Past the job's last row it is that row's, and past the last number zeros.
 fn nearest_of_OPERAND(job: Job, row: u32, quad: u32) -> OPERAND_Vector {
@@ -106,7 +112,7 @@ fn scores(job: Job, rows: vec4u, columns: vec4u, products: vec4f) -> vec4f {
     var seen = columns < vec4u(job.keys_end);
 #if causal
     // The age of a later key wraps around.
-    seen &= u32(job.horizon) + rows - columns < vec4u(p.window);
+    seen &= u32(job.horizon) + rows * ROW_STEP - columns < vec4u(p.window);
 #endif
     return select(vec4f(minus_infinity()), scored, seen);
 }

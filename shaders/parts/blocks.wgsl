@@ -1,5 +1,6 @@
 {#- A packed weight is read in sub-blocks of 16 elements. Its blocks lie in bundles, field by field, so that
-    no load straddles a vector. A file of `shaders/formats` says what the fields mean. -#}
+    no load straddles a vector. A file of `shaders/formats` says what the fields mean, and in `pair_gap`
+    how far apart two sub-blocks are that share their loads. -#}
 
 // The byte at which each field of a block starts.
 struct BUFFER_Fields {
@@ -19,16 +20,29 @@ fn BUFFER_word(byte: u32) -> u32 {
 
 #include "formats/" ~ b.format.name
 
-fn BUFFER_sub_block(at: u32) -> SubBlock {
-    let block = at / 16u * 16u / {{ b.format.len }}u;
+// The elements that are decoded from one set of fields.
+const BUFFER_span = max({{ b.format.len }}u, 16u);
+
+// Those of the `n`th span.
+fn BUFFER_fields(n: u32) -> BUFFER_Fields {
+    let block = n * (BUFFER_span / {{ b.format.len }}u);
     let bundle = block / {{ b.format.bundle }}u * {{ b.format.bundle_bytes }}u;
-    let fields = BUFFER_Fields(
+    return BUFFER_Fields(
 #for field in b.format.fields
         bundle + {{ field.start }}u + block % {{ b.format.bundle }}u * {{ field.bytes }}u,
 #endfor
     );
-    return BUFFER_decode(fields, at % {{ b.format.len }}u / 16u);
 }
+
+fn BUFFER_sub_block(at: u32) -> SubBlock {
+    return BUFFER_decode(BUFFER_fields(at / BUFFER_span), at % BUFFER_span / 16u);
+}
+#if b.format.has_integer_codes
+
+fn BUFFER_levels(codes: u32) -> vec4f {
+    return levels_from(codes, f32(BUFFER_codes.zero));
+}
+#endif
 
 // The four elements that one word of a sub-block's codes stands for.
 fn BUFFER_widened(sub_block: SubBlock, codes: u32) -> vec4f {

@@ -21,11 +21,13 @@ fn job_of(group: u32) -> Job {
     let tile = group % p.tiles;
     let batch = slice % p.batches;
     let k_begin = slice / p.batches * p.k_per_split;
+    let place = vec2u(tile / p.tiles_in_line, tile % p.tiles_in_line);
+    let corner = select(place, place.yx, p.goes_down == 1u);
     return Job(
         locate_a(batch),
-        tile / p.tiles_across * p.tile_rows,
+        corner.x * p.tile_rows,
         locate_b(batch),
-        tile % p.tiles_across * p.tile_columns,
+        corner.y * p.tile_columns,
         k_begin,
         min(k_begin + p.k_per_split, p.k),
         slice / p.batches * p.split_step + batch * p.batch_step,

@@ -11,6 +11,9 @@ struct Window {
 struct Tap {
     at: u32,
     inside: bool,
+    // Its coordinate on axis 0, and whether all the others are inside.
+    innermost: u32,
+    is_line_inside: bool,
 }
 
 // Exact up to two million, and far quicker than a division.
@@ -31,7 +34,7 @@ fn window_at(number: u32) -> Window {
 }
 
 fn tap_of(window: Window, number: u32) -> Tap {
-    var tap = Tap(window.at, true);
+    var tap = Tap(window.at, true, 0u, true);
     let rest0 = number;
 #for axis in range(axes)
     #if loop.last
@@ -41,7 +44,11 @@ fn tap_of(window: Window, number: u32) -> Tap {
     let along{{ axis }} = (rest{{ axis }} - rest{{ axis + 1 }} * p.taps{{ axis }}) * p.dilation{{ axis }};
     #endif
     tap.at += along{{ axis }} * p.image_step{{ axis }};
-    tap.inside &= window.start{{ axis }} + along{{ axis }} < p.image_size{{ axis }};
+    #if not loop.first
+    tap.is_line_inside &= window.start{{ axis }} + along{{ axis }} < p.image_size{{ axis }};
+    #endif
 #endfor
+    tap.innermost = window.start0 + along0;
+    tap.inside = tap.is_line_inside & (tap.innermost < p.image_size0);
     return tap;
 }

@@ -19,6 +19,7 @@ mod normalize;
 mod philox;
 mod pooling;
 mod program;
+mod recurrence;
 mod reduce;
 mod rope;
 mod sorting;
@@ -44,6 +45,7 @@ pub(crate) use matmul::{MatMul, SparseMatMul, sparse_matmul};
 pub(crate) use normalize::{Normalize, Normalizer};
 pub(crate) use pooling::{Pool, Scan, pool};
 pub(crate) use program::{Labels, Node, NodeId, Origin, Port, Program, ValueId};
+pub(crate) use recurrence::{Cell, Recurrence, Step};
 pub(crate) use reduce::{Reduce, Reduction};
 pub(crate) use rope::Rope;
 pub(crate) use sorting::{TopK, sorted_order};
@@ -99,5 +101,5 @@ macro_rules! operations {
 
 operations! {
     View, Number, Elementwise, MatMul, SparseMatMul, Conv, ConvTranspose, Pool, Scan, ScaledDotProduct, Rope, Dft,
-    Reduce, Normalize, Gather, GatherElements, Scatter, TopK, Concat, Update, Custom,
+    Recurrence, Reduce, Normalize, Gather, GatherElements, Scatter, TopK, Concat, Update, Custom,
 }

@@ -90,8 +90,8 @@ pub(crate) enum Dtypes {
     NoF64,
     /// As `NoF64`, and it is faster with operands of f16.
     TensorCores,
-    /// Its result keeps the dtype of its target.
-    OfTarget,
+    /// Its result must keep its dtype, as an update keeps its target's.
+    Fixed,
     /// It has no loaders. It reads only plain arrays of the dtypes that it declares, so views are copied first.
     Declared,
 }

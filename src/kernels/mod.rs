@@ -18,6 +18,7 @@ pub(crate) mod normalize;
 mod pool;
 mod prelude;
 mod probe;
+pub(crate) mod recurrence;
 mod reduce;
 mod rope;
 mod scatter;
@@ -85,6 +86,7 @@ kernels! {
     Attention(FlashAttention),
     Sparse(sparse::Spmm),
     Fft(fft::Fft),
+    Recurrence(ir::Recurrence),
     Reduce(ir::Reduction),
     Normalize(ir::Normalizer),
     Gather(gather::TableGather),
@@ -114,6 +116,7 @@ fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &Tenso
         ir::Op::ScaledDotProduct(op) => attention::lower(cx, op, x, result)?,
         ir::Op::Rope(op) => rope::lower(cx, op, x)?,
         ir::Op::Dft(op) => fft::lower(cx, *op, &x[0], result)?,
+        ir::Op::Recurrence(op) => cx.push(op.clone(), x, result),
         ir::Op::Reduce(op) => reduce::lower(cx, op, &x[0], result),
         ir::Op::Normalize(op) => normalize::lower(cx, op, &x[0])?,
         ir::Op::Gather(op) => gather::lower(cx, op, x),

@@ -5,6 +5,8 @@ use crate::ir::{Pool, Reduce, Reduction, Scan, WindowAxis, convolve};
 
 /// The taps in each round of a running total.
 const RADIX: usize = 16;
+/// See `RUN` in the shader.
+const LONGEST_RUN: usize = 8;
 
 pub(super) fn lower(cx: &mut Lowering, op: &Pool, x: &Operand, result: &TensorType) -> Result<Operand> {
     let (shape, reduction) = (x.shape(), op.reduction);
@@ -77,6 +79,9 @@ impl Kernel for Pooling {
         launch.define("type", register(dtype));
         launch.define("join", format!("{}_{}", reduction.function().name(), register(dtype)));
         launch.define("weighted", weight.is_some());
+        let is_lean = site.capabilities.lean_tiles || site.capabilities.slow_compiler || dtype.size() == 8;
+        let line = self.window[self.window.len() - 1].taps;
+        launch.define("run", (2..=LONGEST_RUN).rfind(|&run| line.is_multiple_of(run) && !is_lean).unwrap_or(1));
         launch.uniform("len", len);
         launch.uniform("taps", taps);
         launch.stride("channel_step", windows.channels().1);

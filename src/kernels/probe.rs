@@ -16,7 +16,8 @@ pub(crate) struct Probe {
 
 impl Probe {
     /// The features that have one.
-    pub const FEATURES: [Feature; 3] = [Feature::F16, Feature::Subgroups, Feature::Cooperative];
+    pub const FEATURES: [Feature; 5] =
+        [Feature::F16, Feature::Subgroups, Feature::Cooperative, Feature::IntegerDots, Feature::F16Arithmetic];
 
     /// None where the device lacks the feature.
     pub fn of(feature: Feature, device: &Capabilities) -> Option<Self> {
@@ -49,6 +50,24 @@ impl Probe {
                 let expected = vector(DType::F32, size * size, |at| sum(at / size, at % size));
                 let mut probe = new(template!("probes/cooperative"), 4, input, expected);
                 cooperative::pass_to(&mut probe.launch, matrices, 1);
+                Some(probe)
+            }
+            (Feature::IntegerDots, _) if device.integer_dots => {
+                let word = |at: usize| (at as u32).wrapping_mul(0x9e37_79b9) as i32;
+                let bytes = |at| word(at).to_le_bytes().map(|byte| f64::from(byte as i8));
+                let dot = |at: usize| bytes(at).iter().zip(bytes(at ^ 1)).map(|(a, b)| a * b).sum();
+                let (input, expected) =
+                    (vector(DType::I32, THREADS, |at| word(at).into()), vector(DType::I32, THREADS, dot));
+                let mut probe = new(template!("probes/integer_dots"), 1, input, expected);
+                probe.launch.shader.needs = Some(feature);
+                Some(probe)
+            }
+            (Feature::F16Arithmetic, _) if device.f16_arithmetic => {
+                let x = |at: usize| 2_f64.powi(at as i32 % 20 - 11);
+                let sum = |at| if x(at) < 256.0 { 2.0 * x(at) * x(at) } else { -1.0 };
+                let (input, expected) = (vector(DType::F32, THREADS, x), vector(DType::F32, THREADS, sum));
+                let mut probe = new(template!("probes/f16_arithmetic"), 1, input, expected);
+                probe.launch.shader.needs = Some(feature);
                 Some(probe)
             }
             _ => None,

@@ -54,7 +54,7 @@ impl Kernel for Reduction {
             second = Stage { input, rows, along, candidates: Some(second.input), ..second };
         }
         let list = vec![launch, second.launch(site, site.epilogue())];
-        Ok(Launches { list, partial_bytes: Some(partials.bytes()), decision: None })
+        Ok(Launches { list, scratch: vec![partials], decision: None })
     }
 
     fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {

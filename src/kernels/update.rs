@@ -29,7 +29,7 @@ impl Kernel for BlockUpdate {
             fusion: Fusion::None,
             stores_into_state: false,
             extra_bindings: 1,
-            dtypes: Dtypes::OfTarget,
+            dtypes: Dtypes::Fixed,
             summed_terms: 0,
             range_fault: Some(Update(self.axis).misfit(node.inputs[2].shape(), &whole)),
         }

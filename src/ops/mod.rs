@@ -21,6 +21,6 @@ pub use resampling::{Border, Interpolation};
 #[cfg(feature = "onnx")]
 pub(crate) use {
     generators::check_table,
-    recurrent::{Activation, Cell},
+    recurrent::{Activation, Layers},
     resampling::Filter,
 };

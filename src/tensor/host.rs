@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bytemuck::NoUninit;
 use bytemuck::checked::pod_read_unaligned as read;
-use bytemuck::pod_collect_to_vec as collect;
+use bytemuck::{NoUninit, Pod};
 use half::{bf16, f16};
 
 use super::{DType, Element, Scalar, checked_len};
@@ -44,6 +43,11 @@ impl<T: NoUninit + Send + Sync> Data for Vec<T> {
 pub(super) fn fresh_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Aligned bytes, as a mapped buffer's are, are copied with no zeroing first.
+fn collect<T: Pod>(bytes: &[u8]) -> Vec<T> {
+    bytemuck::try_cast_slice(bytes).map_or_else(|_| bytemuck::pod_collect_to_vec(bytes), <[T]>::to_vec)
 }
 
 fn invalid(reason: String) -> Error {

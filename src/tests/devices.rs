@@ -26,6 +26,8 @@ pub(super) enum Profile {
 
 impl Profile {
     pub fn capabilities(self, adapter: Capabilities) -> Capabilities {
+        // Any adapter can run these, if slowly.
+        let adapter = Capabilities { integer_dots: !adapter.slow_compiler, f16_arithmetic: adapter.f16, ..adapter };
         match self {
             Self::Wide => Capabilities { compute_units: 128, ..adapter },
             Self::Narrow => Capabilities { compute_units: 1, many_registers: true, ..adapter },
@@ -88,7 +90,9 @@ impl Profile {
 
 pub(super) const NVIDIA: Capabilities = Capabilities {
     f16: true,
+    f16_arithmetic: true,
     int64: true,
+    integer_dots: true,
     subgroup: 32,
     cooperative: Some(Cooperative { size: 16, largest_subgroup: 32, subgroup_varies: false, loads_vectors: true }),
     timestamps: true,
@@ -111,6 +115,8 @@ pub(crate) const AMD: Capabilities = Capabilities {
 };
 
 pub(super) const APPLE: Capabilities = Capabilities {
+    f16_arithmetic: false,
+    integer_dots: false,
     subgroup: 4,
     cooperative: Some(Cooperative { size: 8, largest_subgroup: 64, subgroup_varies: true, loads_vectors: false }),
     workgroup_bytes: 32 << 10,
@@ -121,4 +127,12 @@ pub(super) const APPLE: Capabilities = Capabilities {
 
 pub(super) const DXC: Capabilities = Capabilities { cooperative: None, workgroup_bytes: 32 << 10, ..NVIDIA };
 
-pub(super) const FXC: Capabilities = Capabilities { f16: false, int64: false, subgroup: 1, slow_compiler: true, ..DXC };
+pub(super) const FXC: Capabilities = Capabilities {
+    f16: false,
+    f16_arithmetic: false,
+    int64: false,
+    integer_dots: false,
+    subgroup: 1,
+    slow_compiler: true,
+    ..DXC
+};

@@ -23,7 +23,7 @@ fn faulty(folder: &Path, tamper: Tamper) -> Gpu {
 
 /// Those that are off only because they need another are left out.
 fn turned_off(gpu: &Gpu) -> Vec<String> {
-    let own = gpu.adapter().turned_off.iter().filter(|(_, reason)| !reason.starts_with("they need"));
+    let own = gpu.adapter().turned_off.iter().filter(|(_, reason)| !reason.starts_with("it needs"));
     own.map(|(feature, reason)| format!("{feature}: {reason}")).collect()
 }
 
@@ -68,6 +68,31 @@ fn wrong_f16_is_found_out() {
         false => text,
     };
     is_found_out(Feature::F16, tamper, sums_rightly);
+}
+
+#[test]
+fn f16_arithmetic_that_hides_an_overflow_is_found_out() {
+    let gpu = open(&GpuOptions::default(), |own| Capabilities { f16_arithmetic: true, cooperative: None, ..own });
+    gpu.tamper(|_, text| text.replace("f32(pair.x + pair.y)", "min(65504.0, f32(pair.x + pair.y))"));
+    let sums = run(&gpu, &Tensor::new([64, 64], vec![300.0_f32; 4096]).unwrap(), |x| {
+        x.graph().set_precision(crate::Precision::F16);
+        x.matmul(x)
+    });
+    assert_eq!(sums.as_slice::<f32>().unwrap(), [300.0 * 300.0 * 64.0; 4096]);
+    assert_eq!(turned_off(&gpu), ["f16-arithmetic: its test gave a wrong answer"]);
+}
+
+#[test]
+fn wrong_integer_dots_are_found_out() {
+    let gpu = open(&GpuOptions::default(), |own| Capabilities { integer_dots: true, ..own });
+    gpu.tamper(|_, text| text.replace("dot4I8Packed(", "1 + dot4I8Packed("));
+    let sums = run(&gpu, &Tensor::new([1, 32], vec![2.0_f32; 32]).unwrap(), |x| {
+        let weight = crate::Constant::from(Tensor::new([8, 32], vec![127.0_f32; 256]).unwrap());
+        x.graph().set_precision(crate::Precision::F16);
+        x.matmul(x.graph().constant(weight.pack(crate::Format::Q8_0).unwrap()).transpose(0, 1))
+    });
+    assert_eq!(sums.as_slice::<f32>().unwrap(), [2.0 * 127.0 * 32.0; 8]);
+    assert_eq!(turned_off(&gpu), ["integer-dots: its test gave a wrong answer"]);
 }
 
 #[test]

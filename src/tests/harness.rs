@@ -86,6 +86,8 @@ pub(super) struct Case {
     build: Box<Build>,
     /// The error allowed in an f32, as a share of its size plus the floor.
     tolerance: f64,
+    /// The same, if it is more, on a device with cooperative matrices.
+    tolerance_on_tensor_cores: f64,
     /// None for the root mean square of the output, which is what a sum's rounding follows.
     floor: Option<f64>,
     /// Whether it is too large to run with bindings of a few kilobytes.
@@ -100,7 +102,15 @@ impl Case {
     ) -> Self {
         let (name, arguments) = (name.into(), arguments.into());
         let is_large = arguments.iter().any(|argument| argument.shape.iter().product::<usize>() > 120_000);
-        Self { name, arguments, build: Box::new(build), tolerance: 1e-5, floor: None, is_large }
+        Self {
+            name,
+            arguments,
+            build: Box::new(build),
+            tolerance: 1e-5,
+            tolerance_on_tensor_cores: 0.0,
+            floor: None,
+            is_large,
+        }
     }
 
     /// Holds each element to its own size, down to `floor`.
@@ -114,6 +124,10 @@ impl Case {
 
     pub fn within(self, tolerance: f64) -> Self {
         Self { tolerance, ..self }
+    }
+
+    pub fn within_on_tensor_cores(self, tolerance_on_tensor_cores: f64) -> Self {
+        Self { tolerance_on_tensor_cores, ..self }
     }
 
     pub fn exact(self) -> Self {
@@ -207,7 +221,8 @@ impl Case {
             let tolerance = [(DType::BF16, 1e-2), (DType::F16, 3e-3)]
                 .into_iter()
                 .find(|(dtype, _)| has(*dtype))
-                .map_or(self.tolerance, |(_, own)| own);
+                .map_or(self.tolerance, |(_, own)| own)
+                .max(gpu.capabilities().cooperative.map_or(0.0, |_| self.tolerance_on_tensor_cores));
             compare(got, &want, tolerance, self.floor).map_err(|reason| failed(format!("{name}: {reason}\n{plan}")))?;
         }
         Ok(())

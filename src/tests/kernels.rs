@@ -64,6 +64,11 @@ fn a_share_as_on_a_phone() {
 }
 
 #[test]
+fn f16_without_tensor_cores() {
+    check(share(cases::matmul_f16().into_iter().chain(cases::conv_f16()), 0), Profile::Laptop);
+}
+
+#[test]
 fn with_rolled_loops() {
     let is_rolled = |case: &Case| {
         let plan = plan(case.schedule(), &PASSES, Profile::Fxc.gpu().capabilities()).unwrap();

@@ -17,6 +17,8 @@ mod harness;
 mod kernels;
 #[cfg(not(target_family = "wasm"))]
 mod layouts;
+#[cfg(all(feature = "llm", feature = "hub", not(target_family = "wasm")))]
+mod perplexity;
 #[cfg(not(target_family = "wasm"))]
 mod plans;
 #[cfg(not(target_family = "wasm"))]

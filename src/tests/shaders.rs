@@ -6,7 +6,7 @@ use naga::valid::ModuleInfo;
 use naga::{Expression, Module, TypeInner};
 
 use super::cases;
-use super::devices::{APPLE, NVIDIA};
+use super::devices::{APPLE, DXC, NVIDIA};
 use super::harness::Case;
 use crate::DType;
 use crate::compile::{PASSES, Plan, plan};
@@ -80,15 +80,15 @@ fn the_tunable_cases_reach_every_tile() {
     let tile = |way: &str| way.split(',').next().unwrap().to_owned();
     let tiles: BTreeSet<String> =
         decisions.filter(|own| !own.way.contains("teams")).map(|own| tile(&own.way)).collect();
-    // Four register tiles and five cooperative ones for matmuls. For attention, seven and two more.
-    assert_eq!(tiles.len(), 4 + 5 + 7 + 2, "{tiles:?}");
+    // For matmuls, five register tiles and six cooperative ones. For attention, four and three, but some share a name.
+    assert_eq!(tiles.len(), 5 + 6 + 4 + 3 - 1, "{tiles:?}");
 }
 
 #[test]
 fn one_of_each_family_reads_well() {
-    let mut shown = HashSet::new();
-    let mut sources: Vec<(&str, String)> =
-        shaders(&APPLE).iter().map(|shader| (shader.template.name, shader.source().unwrap())).collect();
+    let (mut shown, special) = (HashSet::new(), shaders(&DXC).into_iter().filter(|shader| shader.needs.is_some()));
+    let all = shaders(&APPLE).into_iter().chain(special);
+    let mut sources = Vec::from_iter(all.map(|shader| (shader.template.name, shader.source().unwrap())));
     sources.sort_by_key(|(_, source)| source.len());
     for (family, source) in sources.into_iter().filter(|(family, _)| shown.insert(*family)) {
         // Rewording a comment should not fail a test.

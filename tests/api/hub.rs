@@ -115,7 +115,10 @@ fn a_download_outlasts_a_new_name_a_busy_hub_and_a_shaky_line() {
     let hub = Hub::serve();
     for model in ["renamed", "busy", "shaky", "deaf"] {
         hub.inspect(&format!("team/{model}")).unwrap();
-        assert_eq!(std::fs::read(hub.cache(model).join(format!("snapshots/{COMMIT}/onnx/model.onnx"))).unwrap(), layer(|w| weight("w", w)));
+        assert_eq!(
+            std::fs::read(hub.cache(model).join(format!("snapshots/{COMMIT}/onnx/model.onnx"))).unwrap(),
+            layer(|w| weight("w", w))
+        );
     }
 }
 

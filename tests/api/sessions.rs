@@ -236,3 +236,33 @@ fn eight_threads_on_one_device_get_the_same_bits_as_one_alone() {
         }
     });
 }
+
+#[test]
+fn only_a_few_very_large_plans_are_kept() {
+    let built = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&built);
+    let mut session = GPU.compile_source(move |request| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        let g = Graph::new();
+        g.output("y", (0..8000).fold(g.input("x", F32, request.shape("x")?), |x, _| x.softmax(0)));
+        Ok(g)
+    });
+    let mut builds_after = |len: usize| {
+        session.plan(&[("x", &vector(vec![0.0_f32; len]))]).unwrap();
+        built.load(Ordering::Relaxed)
+    };
+    assert_eq!([2, 3, 5, 6, 5, 3, 2].map(&mut builds_after), [1, 2, 3, 4, 4, 4, 5]);
+}
+
+#[test]
+fn a_recurrent_layers_plan_does_not_grow_with_its_length() {
+    for size in [16, 160] {
+        let dispatches = |steps: usize| {
+            let (g, x) = (Graph::new(), Tensor::new([steps, 1, 4 * size], vec![0.5_f32; steps * 4 * size]).unwrap());
+            let (weight, zeros) = (g.zeros(F32, [4 * size, size]), g.zeros(F32, [1, size]));
+            g.output("y", g.input("x", F32, x.shape()).lstm(weight, zeros, zeros).0);
+            GPU.compile(g).unwrap().plan(&[("x", &x)]).unwrap().dispatch_count()
+        };
+        assert_eq!(dispatches(5000), dispatches(5));
+    }
+}

@@ -49,7 +49,7 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
         }
         if is_factor[id]
             && node.dtype == DType::F32
-            && !matches!(node.dtypes(), None | Some(Dtypes::OfTarget | Dtypes::Declared))
+            && !matches!(node.dtypes(), None | Some(Dtypes::Fixed | Dtypes::Declared))
         {
             node.dtype = DType::F16;
         }

@@ -6,6 +6,7 @@ mod epilogues;
 mod fold;
 mod gelu;
 mod half_precision;
+mod integer_dots;
 mod long_rows;
 mod norms;
 mod pattern;
@@ -20,6 +21,7 @@ mod siblings;
 pub(crate) mod sparse;
 mod split;
 mod through_f32;
+mod unroll;
 
 use crate::error::Result;
 use crate::kernels::{Capabilities, Schedule};
@@ -36,7 +38,8 @@ pub(crate) struct Pass {
 }
 
 /// Every pass, in order.
-pub(crate) const PASSES: [Pass; 17] = [
+pub(crate) const PASSES: [Pass; 19] = [
+    Pass { name: "unroll", optional: false, run: unroll::run },
     Pass { name: "fold", optional: true, run: fold::run },
     Pass { name: "norms", optional: true, run: norms::run },
     Pass { name: "gelu", optional: true, run: gelu::run },
@@ -51,6 +54,7 @@ pub(crate) const PASSES: [Pass; 17] = [
     Pass { name: "plain inputs", optional: false, run: plain_inputs::run },
     Pass { name: "precompute", optional: true, run: precompute::run },
     Pass { name: "prologues", optional: true, run: prologues::run },
+    Pass { name: "integer dots", optional: false, run: integer_dots::run },
     Pass { name: "results", optional: false, run: results::run },
     Pass { name: "chains", optional: true, run: chains::run },
     Pass { name: "epilogues", optional: true, run: epilogues::run },

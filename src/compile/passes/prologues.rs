@@ -31,6 +31,6 @@ fn with_norm(schedule: &Schedule, matmul: &Node) -> Option<Node> {
         let is_vector = channels(weight) == Layout::contiguous(&[k]) && weight.layout.distinct_len() == k;
         let x = norm.inputs[0].viewed(norm.inputs[0].layout.reshaped(rows.shape())?);
         let inputs = vec![x, matmul.inputs[1].clone(), weight.viewed(channels(weight))];
-        is_vector.then(|| Node { op: Gemm { norm: Some(epsilon) }.into(), inputs, ..matmul.clone() })
+        is_vector.then(|| Node { op: Gemm { norm: Some(epsilon), ..Gemm::default() }.into(), inputs, ..matmul.clone() })
     })
 }

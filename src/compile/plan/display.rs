@@ -8,11 +8,12 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "dispatches: {}", self.dispatch_count())?;
         for (index, dispatch) in self.dispatches.iter().enumerate() {
-            let Dispatch { shader, summary, grid: [width, height, depth], .. } = dispatch;
+            let Dispatch { shader, summary, grid: [width, height, depth], repeats, .. } = dispatch;
             let (reads, writes) = (self.names(dispatch, false), self.names(dispatch, true));
             writeln!(f, "{index:>4}  {} {summary}", shader.template.name)?;
             let depth = if *depth == 1 { String::new() } else { format!("x{depth}") };
-            writeln!(f, "        {reads} -> {writes}, grid {width}x{height}{depth}")?;
+            let times = if *repeats == 1 { String::new() } else { format!(", {repeats} times") };
+            writeln!(f, "        {reads} -> {writes}, grid {width}x{height}{depth}{times}")?;
         }
         write!(f, "memory: {}", Bytes(self.device_bytes()))?;
         for (purpose, sizes) in self.memory().iter().filter(|(_, sizes)| !sizes.is_empty()) {

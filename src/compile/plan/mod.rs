@@ -45,6 +45,8 @@ pub(crate) struct Dispatch {
     /// How many bytes of each it sees, unless it sees all.
     pub bound_bytes: Vec<u64>,
     pub grid: [u32; 3],
+    /// See [`Launch::repeats`](crate::kernels::Launch::repeats).
+    pub repeats: usize,
     /// See [`Launch::work`](crate::kernels::Launch::work).
     pub work: u64,
     pub summary: String,
@@ -101,7 +103,7 @@ pub(crate) enum Recipe {
 pub(crate) const MOST_WORK: u64 = 80_000_000_000;
 
 impl Plan {
-    /// The number of dispatches in a run.
+    /// The number of dispatches in a run. One that is repeated, for each step of a recurrent layer, counts once.
     pub fn dispatch_count(&self) -> usize {
         self.dispatches.len()
     }

@@ -101,10 +101,11 @@ impl Planner<'_> {
             self.places[id] = Some(self.place_for(id, node));
         }
         let launches = self.site(id, self.destinations[id]).launches()?;
-        let partials = launches.partial_bytes.map(|bytes| self.scratch.add(bytes, id..=id));
+        let scratch =
+            Vec::from_iter(launches.scratch.iter().map(|own| (own.target, self.scratch.add(own.bytes(), id..=id))));
         let first = self.plan.dispatches.len();
         for launch in launches.list {
-            self.dispatch(&launch, Job::Compute(id), partials);
+            self.dispatch(&launch, Job::Compute(id), &scratch);
         }
         self.plan.dispatches[first..].iter_mut().for_each(|dispatch| dispatch.decision.clone_from(&launches.decision));
         if let Some(reason) = range_fault(node) {
@@ -131,10 +132,12 @@ impl Planner<'_> {
     }
 
     /// Runs a launch in as many dispatches as the grid's limits and the watchdog ask for.
-    fn dispatch(&mut self, launch: &Launch, job: Job, partials: Option<usize>) {
+    fn dispatch(&mut self, launch: &Launch, job: Job, scratch: &[(Target, usize)]) {
         let place = |target: &Target| match *target {
             Target::Node(id) => self.places[id].expect("a node is placed before it is read"),
-            Target::Partials => Place::Scratch(partials.expect("the kernel asked for room")),
+            Target::Partials | Target::Rounded => {
+                Place::Scratch(scratch.iter().find(|own| own.0 == *target).expect("the kernel asked for room").1)
+            }
             Target::State(index, piece) => Place::State { index, piece },
         };
         let places: Vec<Place> =
@@ -142,11 +145,13 @@ impl Planner<'_> {
         let side = self.capabilities.workgroups_per_axis;
         let work_per_group = launch.work.div_ceil(launch.groups as u64).max(LEAST_WORK);
         let most = (MOST_WORK / work_per_group).clamp(1, side as u64 * side as u64).min(launch.groups as u64) as usize;
-        for first in (0..launch.groups).step_by(most) {
+        // All of a launch must be done before any of it is repeated.
+        let (rounds, repeats) = if most < launch.groups { (launch.repeats, 1) } else { (1, launch.repeats) };
+        for first in (0..rounds).flat_map(|_| (0..launch.groups).step_by(most)) {
             let groups = first..launch.groups.min(first + most);
             let height = groups.len().div_ceil(side);
             let width = groups.len().div_ceil(height);
-            let share = |total: u64| (total as f64 * groups.len() as f64 / launch.groups as f64) as u64;
+            let share = |total: u64| (total as f64 * groups.len() as f64 / (rounds * launch.groups) as f64) as u64;
             let (grid, bound_bytes, uniforms) = match &launch.exact {
                 Some(Exact { grid, bytes }) => (*grid, bytes.clone(), launch.uniforms.clone()),
                 None => {
@@ -160,6 +165,7 @@ impl Planner<'_> {
                 places: places.clone(),
                 bound_bytes,
                 grid,
+                repeats,
                 work: work_per_group * groups.len() as u64,
                 uniforms,
                 summary: launch.summary.clone(),
@@ -178,7 +184,7 @@ impl Planner<'_> {
                 let mut copy =
                     Launch { name: "assign".into(), ..map::copy(&self.site(value.node, Destination::Own), value) };
                 *copy.targets.last_mut().expect("the output is bound last") = Target::State(index, piece);
-                self.dispatch(&copy, Job::Assign(number), None);
+                self.dispatch(&copy, Job::Assign(number), &[]);
             }
         }
         let (sizes, moved) = self.scratch.assign();

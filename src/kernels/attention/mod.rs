@@ -9,6 +9,7 @@ use crate::ir::{Causal, ScaledDotProduct, attend};
 
 /// An offset or a window past this sees the same keys, and would overflow in the shader.
 const FURTHEST: isize = 1 << 29;
+const MERGE_THREADS: usize = 64;
 
 pub(super) fn lower(cx: &mut Lowering, op: &ScaledDotProduct, x: &[Operand], result: &TensorType) -> Result<Operand> {
     let ([m, n], [head_dim, value_dim]) =
@@ -115,13 +116,17 @@ impl Kernel for FlashAttention {
 }
 
 fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launches> {
-    let (&[ref batch @ .., m, value_dim], &[.., n, head_dim]) = (&site.node.shape[..], site.node.inputs[1].shape())
+    let mut views: Vec<BufferView> = site.node.inputs.iter().map(|input| site.view(input)).collect();
+    let rows_are_heads = fold_heads(&mut views);
+    let (&[ref batch @ .., m, head_dim], &[.., n, value_dim]) =
+        (&views[0].layout.shape[..], &views[2].layout.shape[..])
     else {
         unreachable!("attention takes matrices")
     };
     let (batches, quads) = (batch.iter().product::<usize>(), [head_dim, value_dim].map(|size| size.div_ceil(4)));
     let is_half = site.schedule.half_precision || (0..3).all(|input| site.input(input).dtype() == DType::F16);
-    let (problem, dtype) = (Problem { batches, queries: m, keys: n, quads, is_half }, site.input(0).dtype());
+    let (problem, dtype) =
+        (Problem { batches, queries: m, keys: n, quads, is_half, rows_are_heads }, site.input(0).dtype());
     let (kind, precision) = (if causal.is_some() { ", causal" } else { "" }, if is_half { DType::F16 } else { dtype });
     let name = format!("{precision} attention, {} of {}x{}x{head_dim}{kind}", rounded(batches), rounded(m), rounded(n));
     let (variant, decision) = site.capabilities.choices.pick(name, problem.variants(site.capabilities));
@@ -137,17 +142,19 @@ fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launche
     variant.pass_to(&mut launch, &problem, site.capabilities);
     launch.uniform("tiles", tiles);
     launch.uniform("splits", splits);
-    read_inputs(&mut launch, site, variant, score, causal);
+    launch.define("rows_are_heads", rows_are_heads);
+    read_inputs(&mut launch, views, variant, score, causal);
     let (lanes, decision) = (lanes_if(value_dim.is_multiple_of(4)), Some(decision));
     if splits == 1 {
         launch.epilogue(site.epilogue(), lanes);
-        return Ok(Launches { list: vec![launch], partial_bytes: None, decision });
+        return Ok(Launches { list: vec![launch], scratch: Vec::new(), decision });
     }
 
     let partials = site.partials_of([splits, records], DType::F32)?;
     launch.summary += &format!(", keys split in {splits}");
     launch.write(&partials, 4);
-    let (summary, groups) = (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(THREADS));
+    let (summary, groups) =
+        (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(MERGE_THREADS));
     let mut merge = Launch::new(template!("attention_merge"), summary, groups, partials.layout.len(), 1);
     merge.uniform("queries", batches * m);
     merge.uniform("quads", quads[1]);
@@ -155,12 +162,33 @@ fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launche
     merge.uniform("splits", splits);
     merge.read("records", &partials, 4);
     merge.epilogue(site.epilogue(), lanes);
-    Ok(Launches { list: vec![launch, merge], partial_bytes: Some(partials.bytes()), decision })
+    Ok(Launches { list: vec![launch, merge], scratch: vec![partials], decision })
+}
+
+/// For a single query, makes rows of the heads that share their keys and values, so that those are read once. The
+/// result's order stays. Says whether it did.
+fn fold_heads(views: &mut [BufferView]) -> bool {
+    let &[.., (2..), 1, _] = &views[0].layout.shape[..] else { return false };
+    let heads = views[0].layout.rank() - 3;
+    if views[1..3].iter().any(|view| view.layout.strides[heads] != 0) {
+        return false;
+    }
+    for (index, BufferView { layout, .. }) in views.iter_mut().enumerate() {
+        let dropped = if (1..3).contains(&index) { heads } else { heads + 1 };
+        let kept = layout.axes().enumerate().filter(|&(axis, _)| axis != dropped).map(|(_, axis)| axis);
+        *layout = Layout::from_axes(kept, layout.offset);
+    }
+    true
 }
 
 /// Binds all that `shaders/parts/attention.wgsl` reads.
-fn read_inputs(launch: &mut Launch, site: &Site, variant: Variant, score: &Expr, causal: Option<Causal>) {
-    let mut views: Vec<BufferView> = site.node.inputs.iter().map(|input| site.view(input)).collect();
+fn read_inputs(
+    launch: &mut Launch,
+    mut views: Vec<BufferView>,
+    variant: Variant,
+    score: &Expr,
+    causal: Option<Causal>,
+) {
     let position = views.pop_if(|_| causal.is_some_and(|causal| causal.has_position));
     launch.define("causal", causal.is_some());
     launch.define("position", position.as_ref().map(|position| register(position.dtype())));
@@ -173,10 +201,10 @@ fn read_inputs(launch: &mut Launch, site: &Site, variant: Variant, score: &Expr,
         launch.read("first_position", &position, 1);
     }
     for (name, view) in ["queries", "keys", "values"].into_iter().zip(&views) {
-        let is_copied =
-            matches!(variant, Variant::Cooperative { .. }) && name != "queries" && view.dtype() == DType::F16;
+        let is_half = view.dtype() == DType::F16 && view.storage.element_bytes() == 2;
+        let takes_eights = is_half && name != "queries" && !matches!(variant, Variant::Tiled { .. });
         let lanes =
-            if is_copied && view.layout.has_vector_rows(8) { 8 } else { lanes_if(view.layout.has_vector_rows(4)) };
+            if takes_eights && view.layout.has_vector_rows(8) { 8 } else { lanes_if(view.layout.has_vector_rows(4)) };
         launch.define(name, record! { name, lanes });
         read_matrices(launch, name, view, lanes);
     }

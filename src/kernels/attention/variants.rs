@@ -5,15 +5,17 @@ use std::fmt;
 use crate::kernels::prelude::*;
 use crate::kernels::{Cooperative, FEW_ROWS};
 
-/// For one query, the threads that share four keys.
-const ACROSS: usize = 8;
-/// Splitting this many keys or fewer saves less than the second dispatch costs.
+/// Splitting fewer keys than about this saves less than the second dispatch costs.
 const FEW_KEYS: usize = 512;
 /// More splits than this make the second dispatch slow.
 const MOST_USEFUL_SPLITS: usize = 32;
 
-/// Down, across and keys each, from the fastest on a busy H100 to one that fits anywhere.
-const TILES: [[usize; 3]; 7] = [[16, 8, 6], [16, 8, 4], [8, 16, 2], [4, 8, 4], [4, 8, 2], [2, 8, 2], [1, 8, 1]];
+/// Up to this many keys, it is quicker to give each query a workgroup than to read the keys once for all.
+const CACHED_KEYS: usize = 2048;
+
+/// Fours, down and across, from the fastest on a busy H100 to one that fits anywhere.
+const TILES: [[usize; 3]; 4] = [[2, 8, 16], [1, 16, 8], [1, 8, 16], [1, 4, 16]];
+const TILE_KEYS: usize = 64;
 /// Subgroups, the queries of each, and keys, in the same order.
 const COOPERATIVE_TILES: [[usize; 3]; 3] = [[4, 32, 16], [8, 16, 32], [4, 16, 32]];
 
@@ -25,14 +27,16 @@ pub(super) struct Problem {
     pub quads: [usize; 2],
     /// Whether its operands may be multiplied as f16.
     pub is_half: bool,
+    /// Whether the queries are the heads of one.
+    pub rows_are_heads: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Variant {
-    /// A workgroup for each query.
-    Row,
-    /// `down` fours of queries. `across` threads share each four, and each scores `keys_each` at a time.
-    Tiled { down: usize, across: usize, keys_each: usize },
+    /// A few queries. `across` threads share each four keys.
+    Row { rows: usize, across: usize, threads: usize },
+    /// Each thread has `fours` of queries, which `across` threads share. The chunks are as in `shaders/attention.wgsl`.
+    Tiled { fours: usize, down: usize, across: usize, chunk_quads: usize, chunk_keys: usize },
     /// Each subgroup has `rows` queries.
     Cooperative { matrices: Cooperative, subgroups: usize, rows: usize, keys: usize },
 }
@@ -40,35 +44,62 @@ pub(super) enum Variant {
 impl Problem {
     /// Those that fit, with the likely fastest first: the largest that leaves enough workgroups to fill the device.
     pub fn variants(&self, capabilities: &Capabilities) -> Vec<Variant> {
-        if self.queries <= FEW_ROWS {
-            return vec![Variant::Row];
+        if self.queries <= FEW_ROWS || self.rows_are_heads {
+            return vec![self.row(capabilities)];
         }
         let fits = |variant: &Variant| variant.bytes(self.quads) <= capabilities.workgroup_bytes;
         let mut variants: Vec<Variant> = self.on_tensor_cores(capabilities).filter(fits).collect();
         if variants.is_empty() {
-            let tiles = TILES.into_iter().map(|tile| self.tiled(tile, capabilities));
-            variants
-                .extend(tiles.filter(|variant| fits(variant) && (!capabilities.lean_tiles || variant.tile()[1] <= 16)));
+            let skipped = if capabilities.lean_tiles { TILES.len() - 1 } else { 0 };
+            variants.extend(TILES.into_iter().skip(skipped).filter_map(|tile| self.tiled(tile, capabilities)));
         }
         let suits = |variant: &Variant| {
-            let [queries, keys] = variant.tile();
-            let groups = self.batches * self.queries.div_ceil(queries);
-            let fills = queries <= 16 || 2 * self.queries > queries && groups >= capabilities.compute_units;
-            // The largest tiles pay only over many keys.
-            fills && (keys <= 32 || self.keys >= 10 * keys) && (queries <= 64 || self.keys >= 1024)
+            let queries = variant.tile()[0];
+            let waves = (self.batches * self.queries.div_ceil(queries)) as f64 / capabilities.compute_units as f64;
+            2 * self.queries > queries
+                && match *variant {
+                    Variant::Tiled { fours: 2, .. } => waves >= 4.0 && self.quads[1] > 8,
+                    Variant::Tiled { down: ..=8, .. } => waves >= 0.6,
+                    // The largest tiles pay only over many keys.
+                    _ => waves >= 0.9 && (queries <= 64 || self.keys >= 1024),
+                }
         };
         let first = variants.iter().position(suits).unwrap_or(variants.len() - 1);
         variants[..=first].rotate_right(1);
         variants
     }
 
-    fn tiled(&self, [down, across, keys_each]: [usize; 3], capabilities: &Capabilities) -> Variant {
-        // Twice the threads on the same tile hold half the sums each, in half the code.
-        let is_too_long = capabilities.slow_compiler && self.quads[1] > 2 * across;
-        match is_too_long && keys_each.is_multiple_of(2) && 2 * across * down <= THREADS {
-            true => self.tiled([down, 2 * across, keys_each / 2], capabilities),
-            false => Variant::Tiled { down, across, keys_each },
+    fn row(&self, capabilities: &Capabilities) -> Variant {
+        let quads = self.quads[0].max(self.quads[1]);
+        let shares_keys = self.keys > CACHED_KEYS && !capabilities.slow_compiler;
+        let most_rows = if shares_keys { (128 / quads).min(FEW_ROWS) } else { 1 };
+        let rows = self.queries.div_ceil(self.queries.div_ceil(most_rows));
+        let is_cramped = rows > 2 && (capabilities.workgroup_bytes < 32 << 10 || !capabilities.many_registers);
+        Variant::Row {
+            rows,
+            across: if quads > 16 { 16 } else { 8 },
+            threads: if is_cramped { THREADS / 2 } else { THREADS },
         }
+    }
+
+    /// None if its sums would not stay in registers. Small tiles wait for each chunk, so theirs are larger.
+    fn tiled(&self, [fours, down, across]: [usize; 3], capabilities: &Capabilities) -> Option<Variant> {
+        let is_plain = capabilities.lean_tiles || capabilities.slow_compiler;
+        let sums = 16 * fours * self.quads[1].div_ceil(across);
+        let most_sums = if capabilities.many_registers && !is_plain {
+            128
+        } else if across * fours > 16 || across < 16 {
+            32
+        } else {
+            64
+        };
+        let takes_large_chunks = fours * down <= 8 && !is_plain;
+        let chunk_quads = if takes_large_chunks && self.quads[0].is_multiple_of(8) { 8 } else { 4 };
+        let variant = |chunk_keys| Variant::Tiled { fours, down, across, chunk_quads, chunk_keys };
+        let sizes = [32, 16, 8].into_iter().skip(usize::from(!takes_large_chunks));
+        sizes
+            .map(variant)
+            .find(|own| sums <= most_sums && own.bytes(self.quads) <= Capabilities::PORTABLE.workgroup_bytes)
     }
 
     fn on_tensor_cores(&self, capabilities: &Capabilities) -> impl Iterator<Item = Variant> {
@@ -87,23 +118,25 @@ impl Problem {
         COOPERATIVE_TILES.into_iter().filter_map(variant)
     }
 
-    fn quads_a_trip(&self) -> usize {
-        (4..=8).rev().find(|&count| self.quads[0].is_multiple_of(count)).unwrap_or(self.quads[0])
-    }
-
     /// Enough to keep each thread's loops short, and to fill the device where there is `room`.
     pub fn splits(&self, variant: Variant, room: usize, capabilities: &Capabilities) -> usize {
         let ([queries, keys], n) = (variant.tile(), self.keys);
         let trips = match variant {
-            Variant::Row => 1,
-            Variant::Tiled { down, across, keys_each } if capabilities.slow_compiler => {
-                6 + 2 * (self.quads[0] + keys) + across + keys_each * (self.quads[0] + self.quads[1]).div_ceil(down)
+            Variant::Row { .. } => 1,
+            Variant::Tiled { fours, across, .. } if capabilities.slow_compiler => {
+                2 * (self.quads[0] + keys + fours * across)
             }
-            Variant::Tiled { keys_each, .. } => 3 + self.quads[0] / self.quads_a_trip() + keys_each,
+            Variant::Tiled { chunk_quads, chunk_keys, .. } => 4 + self.quads[0] / chunk_quads + keys / chunk_keys,
             Variant::Cooperative { .. } => 2 + 2 * self.quads[1],
         };
-        let useful = if n > FEW_KEYS { (n / keys.max(128)).min(MOST_USEFUL_SPLITS) } else { 1 };
-        let wanted = 4 * capabilities.compute_units / (self.batches * self.queries.div_ceil(queries));
+        let (at_once, has_few_keys) = match variant {
+            Variant::Row { .. } => (4, n <= FEW_KEYS),
+            Variant::Tiled { .. } => (4, n < FEW_KEYS),
+            // The workgroups on a compute unit share 64 KiB.
+            Variant::Cooperative { .. } => ((64 << 10) / variant.bytes(self.quads), n <= FEW_KEYS),
+        };
+        let useful = if has_few_keys { 1 } else { (n / keys.max(128)).min(MOST_USEFUL_SPLITS) };
+        let wanted = at_once * capabilities.compute_units / (self.batches * self.queries.div_ceil(queries));
         wanted.min(useful).min(room).max(n.div_ceil(MOST_TRIPS / trips * keys))
     }
 }
@@ -111,7 +144,7 @@ impl Problem {
 impl Variant {
     pub fn template(self) -> Template {
         match self {
-            Self::Row => template!("attention_row"),
+            Self::Row { .. } => template!("attention_row"),
             Self::Tiled { .. } => template!("attention"),
             Self::Cooperative { .. } => template!("attention_cooperative"),
         }
@@ -120,8 +153,8 @@ impl Variant {
     /// The queries of a workgroup, and the keys that it takes at a time.
     pub fn tile(self) -> [usize; 2] {
         match self {
-            Self::Row => [1, THREADS / ACROSS * 4],
-            Self::Tiled { down, across, keys_each } => [4 * down, across * keys_each],
+            Self::Row { rows, across, threads } => [rows, threads / across * 4],
+            Self::Tiled { fours, down, .. } => [4 * fours * down, TILE_KEYS],
             Self::Cooperative { subgroups, rows, keys, .. } => [subgroups * rows, keys],
         }
     }
@@ -130,10 +163,11 @@ impl Variant {
     fn bytes(self, [quads, value_quads]: [usize; 2]) -> usize {
         let [queries, keys] = self.tile();
         match self {
-            Self::Row => 0,
-            Self::Tiled { down, across, .. } => {
-                let shared = usize::max(quads * (keys + 1), keys * value_quads);
-                16 * (quads * queries + shared + keys * (down + 1) + across * down)
+            Self::Row { .. } => 0,
+            Self::Tiled { down, across, chunk_quads, chunk_keys, .. } => {
+                let second =
+                    chunk_keys * (queries / 4 + 1) + (chunk_keys * value_quads).next_multiple_of(down * across);
+                16 * second.max(chunk_quads * (queries + keys) + 8)
             }
             Self::Cooperative { .. } => keys * (8 * (quads + value_quads) + 32) + queries * (6 * keys + 32) + 16,
         }
@@ -143,15 +177,19 @@ impl Variant {
         launch.define("quads", problem.quads[0]);
         launch.define("value_quads", problem.quads[1]);
         match self {
-            Self::Row => {
-                launch.define("across", ACROSS);
-                launch.shader.subgroup = (capabilities.subgroup >= ACROSS).then_some(ACROSS);
-            }
-            Self::Tiled { down, across, keys_each } => {
+            Self::Row { rows, across, threads } => {
+                launch.define("rows", rows);
                 launch.define("across", across);
+                launch.define("threads", threads);
+                launch.shader.subgroup = (capabilities.subgroup >= across).then_some(across);
+            }
+            Self::Tiled { fours, down, across, chunk_quads, chunk_keys } => {
+                launch.define("fours", fours);
                 launch.define("down", down);
-                launch.define("keys_each", keys_each);
-                launch.define("quads_a_trip", problem.quads_a_trip());
+                launch.define("across", across);
+                launch.define("keys_each", TILE_KEYS / across);
+                launch.define("chunk_quads", chunk_quads);
+                launch.define("chunk_keys", chunk_keys);
             }
             Self::Cooperative { matrices, subgroups, rows, keys } => {
                 launch.define("down", rows / matrices.size);
@@ -166,6 +204,6 @@ impl Variant {
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [queries, keys] = self.tile();
-        write!(f, "{queries}x{keys}")
+        write!(f, "{queries}x{keys}{}", if let Self::Tiled { fours: 2, .. } = self { " deep" } else { "" })
     }
 }

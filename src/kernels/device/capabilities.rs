@@ -7,8 +7,12 @@ use crate::tensor::DType;
 pub(crate) struct Capabilities {
     /// Whether shaders may store f16.
     pub f16: bool,
+    /// Whether a pair of f16 is multiplied as fast as one f32.
+    pub f16_arithmetic: bool,
     /// Whether shaders have u64, which multiplies two words in one step.
     pub int64: bool,
+    /// Whether `dot4I8Packed` is one instruction.
+    pub integer_dots: bool,
     /// The fewest threads that a subgroup may have. It is 1 where shaders cannot use subgroups.
     pub subgroup: usize,
     pub cooperative: Option<Cooperative>,
@@ -19,7 +23,7 @@ pub(crate) struct Capabilities {
     pub storage_buffers: usize,
     pub workgroup_bytes: usize,
     pub workgroups_per_axis: usize,
-    /// About how many large workgroups run at once. No API tells, so the kind of device decides.
+    /// About how many large workgroups run at once: NVIDIA's SMs, or as many units of 128 lanes.
     pub compute_units: usize,
     /// Whether a thread may hold some 250 registers, rather than 128, before it spills.
     pub many_registers: bool,
@@ -46,7 +50,9 @@ impl Capabilities {
     /// WebGPU's default limits, no optional feature, and every check.
     pub const PORTABLE: Self = Self {
         f16: false,
+        f16_arithmetic: false,
         int64: false,
+        integer_dots: false,
         subgroup: 1,
         cooperative: None,
         timestamps: false,

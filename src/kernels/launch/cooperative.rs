@@ -1,10 +1,10 @@
 //! What `shaders/parts/cooperative.wgsl` is told.
 
 use super::Launch;
-use crate::kernels::Cooperative;
+use crate::kernels::{Cooperative, Feature};
 
 pub(crate) fn pass_to(launch: &mut Launch, matrices: Cooperative, subgroups: usize) {
-    launch.shader.cooperative = true;
+    launch.shader.needs = Some(Feature::Cooperative);
     launch.define("subgroups", subgroups);
     launch.define("threads", subgroups * matrices.largest_subgroup);
     launch.define("size", matrices.size);

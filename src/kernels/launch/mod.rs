@@ -26,6 +26,8 @@ pub(crate) enum Target {
     Node(NodeId),
     /// What a node's first launch leaves for its second.
     Partials,
+    /// A matmul's first operand, once it is rounded to 8 bits.
+    Rounded,
     /// A state, and a piece of it.
     State(usize, usize),
 }
@@ -87,8 +89,8 @@ impl BoundEpilogue {
 #[derive(Default)]
 pub(crate) struct Launches {
     pub list: Vec<Launch>,
-    /// The size of [`Target::Partials`], if they use it.
-    pub partial_bytes: Option<u64>,
+    /// The buffers that only they use.
+    pub scratch: Vec<BufferView>,
     /// Where there were several ways to run it.
     pub decision: Option<Decision>,
 }
@@ -110,13 +112,17 @@ pub(crate) struct Launch {
     /// A buffer for each of the shader's bindings.
     pub targets: Vec<Target>,
     pub groups: usize,
-    /// An estimate of its time, in the multiply-adds that would take as long.
+    /// How many times it runs in a row, with the same uniforms.
+    pub repeats: usize,
+    /// An estimate of the time that each takes, in the multiply-adds that would take as long.
     pub work: u64,
     /// What it does, for a printed plan.
     pub summary: String,
     /// For a profile: its arithmetic, and the bytes that it must read and write at least once.
     pub flops: u64,
     pub bytes: u64,
+    /// Whether the node's arithmetic is a later launch's.
+    pub only_prepares: bool,
     pub exact: Option<Exact>,
 }
 
@@ -152,7 +158,7 @@ impl Launch {
         let shader = Shader { template, uniforms: Self::PLANNED.map(String::from).into(), ..Shader::default() };
         let work = elements as u64 * times as u64 * WORK_PER_ELEMENT;
         let (name, uniforms) = (template.name.into(), vec![0; Self::PLANNED.len()]);
-        let mut launch = Self { name, shader, uniforms, groups, work, summary, ..Self::default() };
+        let mut launch = Self { name, shader, uniforms, groups, repeats: 1, work, summary, ..Self::default() };
         // See `infinity` in `shaders/library/float.wgsl`.
         launch.uniform("infinity_bits", f32::INFINITY.to_bits() as usize);
         launch
@@ -200,7 +206,7 @@ impl Launch {
         self.bind("output", view, lanes, true);
     }
 
-    fn bind(&mut self, name: &str, view: &BufferView, lanes: usize, writes: bool) {
+    pub(super) fn bind(&mut self, name: &str, view: &BufferView, lanes: usize, writes: bool) {
         self.shader.bindings.push(Binding { name: name.to_owned(), storage: view.storage, lanes, writes });
         self.targets.push(view.target);
         self.bytes += view.storage.data_bytes(view.layout.distinct_len());

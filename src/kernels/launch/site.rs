@@ -44,7 +44,9 @@ impl Site<'_> {
         let Some(kernel) = node.op.kernel().filter(|_| is_needed) else { return Ok(Launches::default()) };
         let mut launches = kernel.launches(self)?;
         let each = node.epilogue.as_ref().map_or(0, |epilogue| epilogue.expr.functions().count());
-        launches.list[0].flops = kernel.properties(node).flops + node.stored_len() as u64 * each as u64;
+        let main = launches.list.iter_mut().find(|launch| !launch.only_prepares);
+        main.expect("a launch computes the node").flops =
+            kernel.properties(node).flops + node.stored_len() as u64 * each as u64;
         for Launch { shader, .. } in &mut launches.list {
             (shader.int64, shader.is_rolled) = (self.capabilities.int64, self.capabilities.slow_compiler);
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::FEW_ROWS;
-use super::cores::{self, Core, Speed, Teams};
+use super::cores::{self, Core, Runs, Speed, Teams};
 use super::gemm::BatchedGemm;
 use crate::kernels::prelude::*;
 
@@ -38,17 +38,25 @@ pub(super) fn ways(
     most_splits: usize,
     capabilities: &Capabilities,
 ) -> Vec<Choice> {
+    let span = gemm.b.span_of_blocks().filter(|_| gemm.a.size <= FEW_ROWS);
+    let unit = span.unwrap_or(0).max(SPLIT_UNIT);
     let choice = |core, splits: usize| {
         let splits = splits.min(affordable).max(gemm.k.div_ceil(PREFERRED_SPLIT)).min(most_splits).max(1);
-        let k_per_split = gemm.k.div_ceil(splits).next_multiple_of(SPLIT_UNIT).min(LONGEST_SPLIT);
+        let k_per_split = gemm.k.div_ceil(splits).next_multiple_of(unit).min(LONGEST_SPLIT);
         Choice { core, splits: gemm.k.div_ceil(k_per_split), k_per_split }
     };
-    let mut all: Vec<Choice> = if gemm.a.size <= FEW_ROWS {
+    let mut all: Vec<Choice> = if span.is_some() {
+        packed_matvec(gemm, capabilities).into_iter().map(|core| choice(core, 1)).collect()
+    } else if gemm.a.size <= FEW_ROWS {
         matvec(gemm, capabilities).into_iter().map(|(core, splits)| choice(core, splits)).collect()
     } else {
         let cores = match capabilities.cooperative {
-            Some(matrices) if gemm.is_half() => cores::cooperative(matrices, gemm.has_blocks(), capabilities),
-            _ => cores::tiled(gemm.b.runs_along_k(), capabilities),
+            _ if gemm.is_integer => cores::integer(capabilities),
+            Some(matrices) if gemm.is_half() => cores::cooperative(matrices, gemm, capabilities),
+            None if gemm.is_half() && capabilities.f16_arithmetic => {
+                [cores::half(gemm, capabilities), cores::tiled(gemm, capabilities)].concat()
+            }
+            _ => cores::tiled(gemm, capabilities),
         };
         const SPLITS: [usize; 11] = [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128];
         cores.into_iter().flat_map(|core| SPLITS.map(|splits| choice(core, splits))).collect()
@@ -70,8 +78,7 @@ fn matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)>
     let (along_k, rows) = (gemm.b.runs_along_k(), if gemm.a.size == 1 { 1 } else { FEW_ROWS });
     // The sums of several rows take more of the workgroup's memory.
     let most_threads = if rows > 1 { THREADS / 2 } else { THREADS };
-    let quads = if along_k && gemm.has_blocks() { 4 } else { 2 };
-    let (shares, teams) = (gemm.k.div_ceil(4 * quads), gemm.b.size.div_ceil(4));
+    let (shares, teams) = (gemm.k.div_ceil(4 * cores::QUADS), gemm.b.size.div_ceil(4));
     let wanted = (8 * THREADS * capabilities.compute_units).div_ceil(gemm.batches() * teams);
     // Down columns, neighbouring teams read neighbouring memory, so a workgroup needs enough of them for 64 bytes.
     let abreast = teams.min(16 / gemm.b.view.storage.element_bytes()).next_power_of_two();
@@ -79,14 +86,35 @@ fn matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)>
     let way = |members: usize| {
         // A thread along k takes more registers, so smaller workgroups fill a compute unit better.
         let threads = if along_k { members.max(THREADS / 2) } else { most_threads };
-        let (core, turns) =
-            (Core::Matvec(Teams { rows, count: threads / members, members, quads }), shares.div_ceil(members));
+        let (core, turns) = (Core::Matvec(Teams { rows, count: threads / members, members }), shares.div_ceil(members));
         (core, if turns > 8 { (wanted / members).min(turns / 4) } else { 1 })
     };
     let members = wanted.max(fewest).min(shares).next_power_of_two().min(most);
     let others =
         [members * 2, members / 2, members * 4, members / 4].into_iter().filter(|own| (fewest..=most).contains(own));
     [members].into_iter().chain(others).map(way).collect()
+}
+
+/// More teams share the staging of a row, and fewer leave more workgroups. The likely fastest is first.
+fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core> {
+    let (is_integer, is_lean) = (gemm.is_integer, capabilities.lean_tiles || capabilities.slow_compiler);
+    let is_roomy = capabilities.workgroup_bytes >= 32 << 10;
+    let (rows, members, run, teams) = match (gemm.a.size, is_integer) {
+        (1, _) if is_lean => (1, 16, 2, [4, 8]),
+        (1, _) if gemm.k <= 1024 => (1, 32, 2, [4, 8]),
+        // With few workgroups, each must have more loads in flight.
+        (1, true) if gemm.k > 2048 && gemm.b.size <= 64 * capabilities.compute_units => (1, 64, 4, [4, 2]),
+        (1, true) => (1, 32, 4, [4, 8]),
+        (1, false) => (1, 32, 4, [8, 4]),
+        _ if is_lean => (FEW_ROWS, 8, 2, [8, 4]),
+        _ if is_roomy => (FEW_ROWS, 32, 2, [8, 4]),
+        _ => (FEW_ROWS, 16, 2, [8, 4]),
+    };
+    let loads_early = rows == 1 && capabilities.many_registers && !is_lean;
+    teams
+        .into_iter()
+        .map(|teams| Core::PackedMatvec(Runs { rows, teams, members, run, is_integer, loads_early }))
+        .collect()
 }
 
 /// Its name among the choices of a tuning.
@@ -99,7 +127,10 @@ impl fmt::Display for Choice {
 impl Choice {
     /// An estimate of the time on the busiest compute unit.
     fn microseconds(&self, gemm: &BatchedGemm, units: usize) -> f64 {
-        let (Core::Tiled(tile) | Core::Cooperative(tile, _)) = self.core else { return f64::INFINITY };
+        let (Core::Tiled(tile) | Core::Cooperative(tile, _) | Core::Integer(tile) | Core::Half(tile)) = self.core
+        else {
+            return f64::INFINITY;
+        };
         let (splits, Speed { rate, wait, resident }) = (self.splits, tile.speed);
         let share = splits as f64 * gemm.tiles(self.core.tile()) as f64 / units as f64;
         let groups_on_unit = share.ceil() as usize;
@@ -107,8 +138,8 @@ impl Choice {
         let alone = sums * tile.k as f64 / (1e3 * rate);
         let step_of = |groups: usize| if groups == 0 { 0.0 } else { f64::max(groups as f64 * alone, wait + alone) };
         let step = match groups_on_unit > 2 * resident {
-            // The number of units is a guess, so where the last of many waves ends is too.
-            true => (share + 0.5) / resident as f64 * step_of(resident),
+            // Many waves fall out of step, so the last is only a short tail.
+            true => (share + 0.3) / resident as f64 * step_of(resident),
             false => (groups_on_unit / resident) as f64 * step_of(resident) + step_of(groups_on_unit % resident),
         };
         let adding = SECOND_DISPATCH + splits as f64 * gemm.tiles((1, 1)) as f64 / (PARTIALS_RATE * units as f64);

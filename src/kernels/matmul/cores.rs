@@ -2,8 +2,12 @@
 
 use std::fmt;
 
-use crate::kernels::Cooperative;
+use super::gemm::{BatchedGemm, NARROW};
 use crate::kernels::prelude::*;
+use crate::kernels::{Cooperative, Feature};
+
+/// The fours of k that a member of a plain matvec takes on one trip.
+pub(super) const QUADS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Core {
@@ -12,6 +16,24 @@ pub(super) enum Core {
     Tiled(Tile),
     /// A tile's parts are its subgroups.
     Cooperative(Tile, Cooperative),
+    PackedMatvec(Runs),
+    /// Its parts are as `Tiled`'s.
+    Integer(Tile),
+    /// And so are these.
+    Half(Tile),
+}
+
+/// One workgroup of `shaders/matvec_packed.wgsl`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Runs {
+    pub rows: usize,
+    pub teams: usize,
+    pub members: usize,
+    /// The sub-blocks that a member takes on one trip.
+    pub run: usize,
+    pub is_integer: bool,
+    /// Whether a member holds all the weights of a trip at once, in up to 96 registers.
+    pub loads_early: bool,
 }
 
 /// One workgroup of `shaders/matvec.wgsl`.
@@ -20,8 +42,6 @@ pub(super) struct Teams {
     pub rows: usize,
     pub count: usize,
     pub members: usize,
-    /// The fours of k that a member takes on one trip.
-    pub quads: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +65,7 @@ pub(super) struct Speed {
     pub resident: usize,
 }
 
-const fn tile(
+pub(super) const fn tile(
     [rows, columns, k]: [usize; 3],
     parts: (usize, usize),
     (rate, wait, resident): (f64, f64, usize),
@@ -54,11 +74,13 @@ const fn tile(
 }
 
 /// Each takes at most WebGPU's default 16 KiB of workgroup memory.
-pub(super) fn tiled(b_along_k: bool, capabilities: &Capabilities) -> Vec<Core> {
+pub(super) fn tiled(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core> {
+    let b_along_k = gemm.b.runs_along_k();
     if capabilities.lean_tiles {
         return vec![Core::Tiled(tile([32, 64, 8], (1, 2), (134.0, 0.31, 4)))];
     }
     let mut tiles = vec![tile([32, 64, 16], (1, 1), (134.0, 0.31, 4)), tile([64, 64, 16], (2, 1), (161.0, 0.17, 3))];
+    tiles.extend(gemm.is_narrow().then_some(tile([64, NARROW, 16], (2, 1), (140.0, 0.31, 5))));
     if capabilities.many_registers {
         // Which way round is faster depends on how the right operand lies, by 5 to 15%.
         let largest = tile([128, 128, 8], if b_along_k { (2, 4) } else { (4, 2) }, (181.0, 0.56, 2));
@@ -68,21 +90,38 @@ pub(super) fn tiled(b_along_k: bool, capabilities: &Capabilities) -> Vec<Core> {
     tiles.into_iter().map(Core::Tiled).collect()
 }
 
-pub(super) fn cooperative(matrices: Cooperative, has_blocks: bool, capabilities: &Capabilities) -> Vec<Core> {
+pub(super) fn half(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core> {
+    let mut tiles = vec![tile([32, 64, 32], (1, 1), (175.0, 0.31, 4)), tile([64, 64, 32], (2, 1), (208.0, 0.2, 3))];
+    tiles.extend(gemm.is_narrow().then_some(tile([64, NARROW, 32], (1, 1), (170.0, 0.31, 4))));
+    // It takes twice as long to compile, and its epilogue is slow.
+    let is_long = capabilities.many_registers && gemm.k >= 4096;
+    tiles.extend(is_long.then_some(tile([128, 64, 32], (2, 2), (216.0, 0.3, 3))));
+    tiles.into_iter().map(Core::Half).collect()
+}
+
+pub(super) fn integer(capabilities: &Capabilities) -> Vec<Core> {
+    let mut tiles = vec![tile([32, 64, 64], (1, 1), (225.0, 0.3, 4)), tile([64, 64, 64], (1, 2), (258.0, 0.3, 3))];
+    tiles.extend(capabilities.many_registers.then_some(tile([128, 64, 32], (2, 2), (266.0, 0.3, 2))));
+    tiles.into_iter().map(Core::Integer).collect()
+}
+
+pub(super) fn cooperative(matrices: Cooperative, gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core> {
     let fits_eight_subgroups = 8 * matrices.largest_subgroup <= THREADS && capabilities.workgroup_bytes >= 48 << 10;
-    let tiles: &[Tile] = if matrices.size == 16 && fits_eight_subgroups && capabilities.many_registers {
-        &[
-            tile([32, 64, 64], (2, 2), (700.0, 0.4, 2)),
-            tile([64, 64, 64], (4, 2), (1310.0, 0.37, 1)),
-            tile([128, 64, 64], (4, 2), (1450.0, 0.37, 1)),
-            tile([128, 128, 64], (2, 4), (1440.0, 0.37, 1)),
-            tile([128, 256, 32], (2, 4), (1940.0, 0.35, 1)),
-        ]
-    } else {
+    if matrices.size != 16 || !fits_eight_subgroups || !capabilities.many_registers {
         // Each thread needs a whole run of a packed weight to fetch.
-        &[tile([64, 64, if has_blocks { 64 } else { 32 }], (2, 2), (1310.0, 0.37, 2))]
-    };
-    tiles.iter().map(|&tile| Core::Cooperative(tile, matrices)).collect()
+        let k = if gemm.has_blocks() { 64 } else { 32 };
+        return vec![Core::Cooperative(tile([64, 64, k], (2, 2), (1310.0, 0.37, 2)), matrices)];
+    }
+    let mut tiles = vec![
+        tile([32, 64, 64], (2, 2), (700.0, 0.4, 2)),
+        tile([64, 64, 64], (4, 2), (1310.0, 0.37, 1)),
+        tile([128, 64, 64], (4, 2), (1450.0, 0.37, 1)),
+        tile([128, 128, 64], (2, 4), (1440.0, 0.37, 1)),
+    ];
+    // A step of 32 uses half of each load of a packed weight, and runs a fifth slower.
+    tiles.extend((!gemm.has_blocks()).then_some(tile([128, 256, 32], (2, 4), (1940.0, 0.35, 1))));
+    tiles.extend(gemm.is_narrow().then_some(tile([64, NARROW, 64], (4, 1), (700.0, 0.4, 3))));
+    tiles.into_iter().map(|tile| Core::Cooperative(tile, matrices)).collect()
 }
 
 impl Core {
@@ -91,6 +130,9 @@ impl Core {
             Self::Matvec(_) => template!("matvec"),
             Self::Tiled(_) => template!("matmul_tiled"),
             Self::Cooperative(..) => template!("matmul_cooperative"),
+            Self::PackedMatvec(_) => template!("matvec_packed"),
+            Self::Integer(_) => template!("matmul_integer"),
+            Self::Half(_) => template!("matmul_half"),
         }
     }
 
@@ -98,19 +140,38 @@ impl Core {
     pub fn tile(&self) -> (usize, usize) {
         match self {
             Self::Matvec(teams) => (teams.rows, 4 * teams.count),
-            Self::Tiled(tile) | Self::Cooperative(tile, _) => (tile.rows, tile.columns),
+            Self::PackedMatvec(own) => (own.rows, 4 * own.teams),
+            Self::Tiled(tile) | Self::Cooperative(tile, _) | Self::Integer(tile) | Self::Half(tile) => {
+                (tile.rows, tile.columns)
+            }
         }
     }
 
     pub fn pass_to(&self, launch: &mut Launch) {
+        launch.shader.needs = match self {
+            Self::PackedMatvec(Runs { is_integer: true, .. }) | Self::Integer(_) => Some(Feature::IntegerDots),
+            Self::Half(_) => Some(Feature::F16Arithmetic),
+            Self::Cooperative(..) => Some(Feature::Cooperative),
+            Self::Matvec(_) | Self::PackedMatvec(_) | Self::Tiled(_) => None,
+        };
         match *self {
-            Self::Matvec(Teams { rows, count, members, quads }) => {
+            Self::PackedMatvec(Runs { rows, teams, members, run, is_integer, loads_early }) => {
+                launch.define("rows", rows);
+                launch.define("teams", teams);
+                launch.define("team", members);
+                launch.define("run", run);
+                launch.define("is_integer", is_integer);
+                launch.define("loads_early", loads_early);
+            }
+            Self::Matvec(Teams { rows, count, members }) => {
                 launch.define("rows", rows);
                 launch.define("teams", count);
                 launch.define("team", members);
-                launch.define("quads", quads);
+                launch.define("quads", QUADS);
             }
-            Self::Tiled(Tile { k, parts, .. }) => {
+            Self::Tiled(Tile { k, parts, .. })
+            | Self::Integer(Tile { k, parts, .. })
+            | Self::Half(Tile { k, parts, .. }) => {
                 launch.define("tile_k", k);
                 launch.define("blocks_down", parts.0);
                 launch.define("blocks_across", parts.1);
@@ -131,10 +192,14 @@ impl Core {
 impl fmt::Display for Core {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Matvec(Teams { count, members, quads, .. }) => write!(f, "{count} teams of {members}x{quads}"),
-            Self::Tiled(tile) | Self::Cooperative(tile, _) => {
+            Self::Matvec(Teams { count, members, .. }) => write!(f, "{count} teams of {members}x{QUADS}"),
+            Self::PackedMatvec(Runs { teams, members, run, .. }) => {
+                write!(f, "{teams} teams of {members} runs of {run}")
+            }
+            Self::Tiled(tile) | Self::Cooperative(tile, _) | Self::Integer(tile) => {
                 write!(f, "{}x{}x{}", tile.rows, tile.columns, tile.k)
             }
+            Self::Half(tile) => write!(f, "{}x{}x{} of f16", tile.rows, tile.columns, tile.k),
         }
     }
 }

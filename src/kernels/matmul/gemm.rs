@@ -6,12 +6,17 @@ use super::FEW_ROWS;
 use crate::kernels::prelude::*;
 use crate::kernels::rounded;
 
+/// A result with at most this many columns may have tiles as narrow.
+pub(super) const NARROW: usize = 32;
+
 pub(in crate::kernels) struct BatchedGemm {
     pub a: GemmOperand,
     pub b: GemmOperand,
     pub k: usize,
     /// How far the result's index moves from one matrix of the batch to the next.
     pub batch_step: usize,
+    /// See [`Gemm::is_integer`](super::Gemm::is_integer).
+    pub is_integer: bool,
 }
 
 /// One operand. Its *outer* axis is the one that the result keeps.
@@ -67,7 +72,7 @@ impl BatchedGemm {
         if b.size <= FEW_ROWS && b.size < a.size {
             std::mem::swap(&mut a, &mut b);
         }
-        Self { k: a.k, a, b, batch_step }
+        Self { k: a.k, a, b, batch_step, is_integer: false }
     }
 
     /// Whether one operand is f16, and the other is too or is a packed weight.
@@ -75,6 +80,10 @@ impl BatchedGemm {
         let operands = [&self.a.view, &self.b.view];
         operands.iter().any(|operand| operand.dtype() == DType::F16)
             && operands.iter().all(|operand| operand.dtype().size() == 2 || operand.storage.blocks().is_some())
+    }
+
+    pub fn is_narrow(&self) -> bool {
+        self.b.size <= NARROW && self.a.size >= 64
     }
 
     pub fn has_blocks(&self) -> bool {
@@ -101,6 +110,7 @@ impl fmt::Display for BatchedGemm {
             true => "rows",
             false => "columns",
         });
+        f.write_str(if self.is_integer { "integer dots, " } else { "" })?;
         write!(f, "{} {a_form} by {} {b_form}, ", a.view.storage, b.view.storage)?;
         write!(f, "{} of {}x{k}x{}", rounded(self.batches()), rounded(a.size), b.size)
     }
@@ -125,6 +135,12 @@ impl GemmOperand {
     /// Whether neighbours in memory are neighbours in k, rather than on the outer axis.
     pub fn runs_along_k(&self) -> bool {
         self.windows.is_some() || self.size == 1 || self.k > 1 && self.k_stride.abs() <= self.outer_stride.abs()
+    }
+
+    /// If each of its lines along k is whole blocks of a packed weight: the elements in one, or in a sub-block if more.
+    pub fn span_of_blocks(&self) -> Option<usize> {
+        let span = self.view.storage.blocks()?.block_len().max(16);
+        (self.windows.is_none() && self.has_vectors(true, span)).then_some(span)
     }
 
     pub fn has_vectors(&self, along_k: bool, width: usize) -> bool {

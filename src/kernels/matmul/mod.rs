@@ -3,6 +3,7 @@
 mod choice;
 mod cores;
 mod gemm;
+mod integer;
 mod split_k;
 
 use self::choice::Choice;
@@ -11,6 +12,7 @@ pub(super) use self::gemm::BatchedGemm;
 use self::gemm::GemmOperand;
 use super::prelude::*;
 use crate::ir::{MatMul, Normalizer};
+use crate::tensor::Format;
 
 /// With this many rows or fewer, the time of a matmul goes into reading the other operand.
 pub(crate) const FEW_ROWS: usize = 4;
@@ -30,6 +32,8 @@ pub(super) fn lower(cx: &mut Lowering, inputs: &[Operand], result: &TensorType) 
 pub(crate) struct Gemm {
     /// The epsilon of an RMS norm that the first operand still lacks. The norm's weight is then a third input.
     pub norm: Option<u32>,
+    /// Whether it runs on integer dot products. Its first operand is then rounded: to 8 bits, or for few rows to 16.
+    pub is_integer: bool,
 }
 
 impl Gemm {
@@ -43,6 +47,11 @@ impl Gemm {
     fn is_by_rows(node: &Node) -> bool {
         matches!((node.inputs[1].shape(), &node.inputs[1].layout.strides[..]), (&[.., k, n], [.., 1, _])
             if k <= choice::PREFERRED_SPLIT && n > FEW_ROWS && n.is_multiple_of(4))
+    }
+
+    /// Whether its first operand is rounded to 8 bits.
+    pub fn rounds_to_bytes(node: &Node) -> bool {
+        matches!(node.op, Op::MatMul(Self { is_integer: true, .. })) && !Self::has_few_rows(node)
     }
 
     /// Whether it can take over an RMS norm, as it reads each whole row anyway.
@@ -66,7 +75,10 @@ impl Kernel for Gemm {
     }
 
     fn launches(&self, site: &Site) -> Result<Launches> {
-        multiply(site, "matmul", BatchedGemm::new(site.input(0), site.input(1)), self.norm)
+        match self.is_integer {
+            true => integer::launches(site, self.norm),
+            false => multiply(site, "matmul", BatchedGemm::new(site.input(0), site.input(1)), self.norm),
+        }
     }
 
     fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
@@ -75,6 +87,9 @@ impl Kernel for Gemm {
             let weighted = |row| Normalizer::RmsNorm { epsilon }.of(row).into_iter().zip(inputs[2].iter());
             let rows = inputs[0].chunks(inputs[2].len()).flat_map(weighted);
             operands[0].elements = rows.map(|(x, weight)| Scalar::Float(x.float() * weight.float())).collect();
+        }
+        if self.is_integer && result.shape.iter().rev().skip(1).product::<usize>() > FEW_ROWS {
+            operands[0].elements = integer::rounded(&inputs[0]);
         }
         MatMul(result.dtype).evaluate(&operands, result).map(|[sums]| sums)
     }
@@ -95,7 +110,7 @@ impl Kernel for Gemm {
 }
 
 pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<u32>) -> Result<Launches> {
-    let sums = gemm.a.view.dtype().widened();
+    let sums = gemm.b.view.dtype().widened();
     // Splitting for speed must not cost much more memory than the run takes anyway.
     let factors: usize = site.node.inputs.iter().map(|input| input.layout.distinct_len()).sum();
     let affordable = (2 * site.largest).max(factors).max(ALWAYS_AFFORDABLE) / site.node.len();
@@ -108,12 +123,12 @@ pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<
     let (splits, decision) = (choice.splits, Some(decision));
     let first = |epilogue| launch(site, &gemm, &choice, norm, epilogue).named(name);
     if splits == 1 {
-        return Ok(Launches { list: vec![first(site.epilogue())], partial_bytes: None, decision });
+        return Ok(Launches { list: vec![first(site.epilogue())], scratch: Vec::new(), decision });
     }
     let partials = site.partials(splits, sums)?;
     let list =
         vec![first(BoundEpilogue::storing(partials.clone())), split_k::sum(site, &partials).named("split_k_sum")];
-    Ok(Launches { list, partial_bytes: Some(partials.bytes()), decision })
+    Ok(Launches { list, scratch: vec![partials], decision })
 }
 
 fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, epilogue: BoundEpilogue) -> Launch {
@@ -122,7 +137,7 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     let (tile_rows, tile_columns) = core.tile();
     let tiles = gemm.tiles(core.tile()) / batches;
 
-    let mut summary = format!("{} ", a.view.storage);
+    let mut summary = if let Core::Integer(_) = core { "i8 ".into() } else { format!("{} ", a.view.storage) };
     if a.view.dtype() != b.view.dtype() || gemm.has_blocks() {
         summary += &format!("by {} ", b.view.storage);
     }
@@ -141,13 +156,16 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     let each = if matches!(core, Core::Matvec(_)) && a.windows.is_some() | b.windows.is_some() { 8 } else { 1 };
     launch.work = launch.groups as u64 * (each * tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
 
-    launch.define("type", register(a.view.dtype()));
+    launch.define("type", register(b.view.dtype()));
     core.pass_to(&mut launch);
     launch.uniform("k", *k);
     launch.uniform("k_per_split", choice.k_per_split);
     launch.uniform("batches", batches);
     launch.uniform("tiles", tiles);
-    launch.uniform("tiles_across", b.size.div_ceil(tile_columns));
+    // Neighbouring workgroups share a tile of the larger operand, which then comes from memory once.
+    let goes_down = b.size > a.size && tiles > site.capabilities.compute_units;
+    launch.uniform("goes_down", usize::from(goes_down));
+    launch.uniform("tiles_in_line", if goes_down { a.size.div_ceil(tile_rows) } else { b.size.div_ceil(tile_columns) });
     launch.uniform("tile_rows", tile_rows);
     launch.uniform("tile_columns", tile_columns);
     launch.uniform("split_step", gemm.tiles((1, 1)));
@@ -155,7 +173,7 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     launch.uniform("row_step", a.result_step);
     launch.uniform("column_step", b.result_step);
 
-    let few_rows = matches!(core, Core::Matvec(_));
+    let few_rows = matches!(core, Core::Matvec(_) | Core::PackedMatvec(_));
     load(&mut launch, "a", a, few_rows || a.runs_along_k(), core, tile_rows);
     load(&mut launch, "b", b, b.runs_along_k(), core, tile_columns);
     launch.define("is_one_line", few_rows && splits * batches == 1);
@@ -172,23 +190,33 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
 /// Gives the shader an operand's `fetch_` function, with the widest loads that its layout allows.
 fn load(launch: &mut Launch, name: &'static str, operand: &GemmOperand, along_k: bool, core: &Core, tile: usize) {
     let takes_wide_loads = match core {
-        Core::Cooperative(..) => true,
-        Core::Matvec(_) => along_k && name == "b" && operand.windows.is_none(),
+        Core::Cooperative(..) | Core::Integer(_) => true,
+        Core::PackedMatvec(_) => name == "b",
+        Core::Matvec(_) => {
+            along_k && name == "b" && operand.windows.is_none() && operand.view.storage.blocks().is_none()
+        }
+        Core::Half(_) => along_k && operand.view.dtype() == DType::F16 && operand.view.storage.blocks().is_none(),
         Core::Tiled(_) => false,
     };
+    let is_rounded = operand.view.target == Target::Rounded;
     let widest = match operand.view.storage.blocks() {
+        None if is_rounded => 16,
         Some(_) if takes_wide_loads && operand.windows.is_none() => 16,
         None if takes_wide_loads && operand.view.storage.element_bytes() == 2 => 8,
         _ => 4,
     };
     let lanes = [widest, 4].into_iter().find(|&lanes| operand.has_vectors(along_k, lanes)).unwrap_or(1);
-    launch.define(name, record! { name, along_k, lanes, tile, dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some() });
+    let has_integer_codes = operand.view.storage.blocks().is_some_and(Format::has_integer_codes);
+    launch.define(name, record! { name, along_k, lanes, tile, has_integer_codes, dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some() });
     if let Some(windows) = &operand.windows {
         windows.pass_to(launch);
     }
     launch.uniform(format!("{name}_size"), operand.size);
     launch.stride(format!("{name}_outer_stride"), operand.outer_stride);
     launch.stride(format!("{name}_k_stride"), operand.k_stride);
-    launch.read(name, &operand.view, lanes);
+    match is_rounded {
+        true => launch.read("rounded", &operand.view, 4),
+        false => launch.read(name, &operand.view, lanes),
+    }
     launch.locate(name, &operand.batch);
 }

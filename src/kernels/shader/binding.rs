@@ -45,6 +45,7 @@ fn block_parameters(format: Format) -> Parameter {
     record! {
         name => format.to_string(),
         len => format.block_len(),
+        has_integer_codes => format.has_integer_codes(),
         bundle => BUNDLE,
         bundle_bytes => BUNDLE * format.block_bytes(),
         fields => format.fields().iter().scan(0, field).collect::<Parameter>(),

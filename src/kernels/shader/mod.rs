@@ -7,7 +7,9 @@ mod template;
 
 pub(crate) use binding::{Binding, register};
 pub(crate) use expression::{EpilogueForm, Spread, calls};
-pub(crate) use template::{Parameter, Template, record, template};
+#[cfg(target_family = "wasm")]
+pub(crate) use template::uncommented;
+pub(crate) use template::{Parameter, Template, record, template, wgsl};
 
 use crate::error::{Error, Result};
 use crate::ir::custom::{CustomKernel, Formula};
@@ -33,8 +35,8 @@ pub(crate) struct Shader {
     pub reports: bool,
     /// How many neighbouring threads can trade values with no barrier, if the shader does that.
     pub subgroup: Option<usize>,
-    /// Whether it has cooperative matrices.
-    pub cooperative: bool,
+    /// The feature that it is built around. Without that, its work goes to another kernel.
+    pub needs: Option<Feature>,
     /// Whether the library may use u64.
     pub int64: bool,
     /// Whether its `@rollable` loops stay loops.
@@ -66,18 +68,21 @@ impl Shader {
 
     pub fn uses(&self, feature: Feature) -> bool {
         match feature {
-            Feature::Cooperative => self.cooperative,
-            Feature::Subgroups => self.cooperative || self.subgroup.is_some(),
+            Feature::Cooperative | Feature::IntegerDots | Feature::F16Arithmetic => self.needs == Some(feature),
+            Feature::Subgroups => self.uses(Feature::Cooperative) || self.subgroup.is_some(),
             // Only a few of the library's functions have it.
             Feature::Int64 => self.int64 && self.source().is_ok_and(|source| source.contains("u64(")),
-            Feature::F16 => self.cooperative || self.bindings.iter().any(|binding| binding.stored() == "f16"),
+            Feature::F16 => {
+                matches!(self.needs, Some(Feature::Cooperative | Feature::F16Arithmetic))
+                    || self.bindings.iter().any(|binding| binding.stored() == "f16")
+            }
         }
     }
 
-    /// As a device without that feature would get it. Cooperative matrices have no such form.
+    /// As a device without that feature would get it, unless it [`needs`](Self::needs) that.
     pub fn without(mut self, feature: Feature) -> Self {
         match feature {
-            Feature::Cooperative => {}
+            Feature::Cooperative | Feature::IntegerDots | Feature::F16Arithmetic => {}
             Feature::Subgroups => self.subgroup = None,
             Feature::Int64 => self.int64 = false,
             Feature::F16 => {

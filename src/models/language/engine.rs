@@ -2,7 +2,7 @@
 
 use super::checkpoint::Checkpoint;
 use super::conversation::Conversation;
-use super::options::LanguageOptions;
+use super::options::{GenerateOptions, LanguageOptions};
 use super::pass::{self, Wanted};
 use crate::models::layers::CacheSize;
 use crate::models::loader::Placement;
@@ -87,6 +87,32 @@ impl Reader<'_> {
     pub async fn plan(&mut self, text: &[u32], position: usize, wanted: Wanted) -> Result<&Plan> {
         let inputs = pass::inputs(text, position, wanted, self.engine.context)?;
         self.engine.session.plan_async(&borrowed(&inputs)).await
+    }
+
+    /// Reads all but the `last` tokens of `text`, and hands `look` the run that reads those.
+    pub async fn study<T>(
+        &mut self,
+        text: &[u32],
+        last: usize,
+        look: impl AsyncFnOnce(&mut Session, &[(&str, &dyn Input)]) -> Result<T>,
+    ) -> Result<T> {
+        let most = text.len().min(self.engine.chunk);
+        if !(1..=most).contains(&last) {
+            return Err(Error::input("last", format!("it is {last}, but one run reads 1 to {most} of these tokens")));
+        }
+        self.read_up_to(text, last).await?;
+        let greedy = Wanted::Token(GenerateOptions::default().temperature(0.0).sampling(), 0);
+        let inputs = pass::inputs(text, text.len() - last, greedy, self.engine.context)?;
+        look(&mut self.engine.session, &borrowed(&inputs)).await
+    }
+
+    /// Leaves the cache with all but the `last` tokens of `text`.
+    pub async fn read_up_to(&mut self, text: &[u32], last: usize) -> Result<()> {
+        self.conversation.rewind(text, last);
+        while self.conversation.tokens.len() < text.len() - last {
+            self.read(&text[..text.len() - last], usize::MAX, Wanted::Nothing).await?;
+        }
+        Ok(())
     }
 
     #[cfg(not(target_family = "wasm"))]

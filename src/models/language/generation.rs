@@ -54,7 +54,7 @@ pub enum StopReason {
 impl LanguageModel {
     /// The tokens that follow `prompt`, which a [`Tokenizer`](crate::Tokenizer) makes of a text or a chat.
     pub fn generate(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Generation<'_>> {
-        self.check(prompt).and(options.validate())?;
+        self.validate(prompt).and(options.validate())?;
         Ok(Generation {
             options: options.clone(),
             sampling: self.sampling(options),

@@ -9,7 +9,7 @@ use super::engine::Engine;
 use super::options::{GenerateOptions, LanguageOptions, Sampling};
 use super::pass::Wanted;
 use crate::models::tokenizer::Tokenizer;
-use crate::{Error, Gpu, Plan, Progress, Result, Tensor};
+use crate::{Check, Error, Gpu, Plan, Profile, Progress, Result, Tensor};
 
 /// A row of logits is large, so fewer tokens are read at a time where each has one.
 const LOGITS_CHUNK: usize = 128;
@@ -75,7 +75,7 @@ impl LanguageModel {
 
     /// The async form of [`warm_up`](Self::warm_up).
     pub async fn warm_up_async(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
-        self.check(prompt).and(options.validate())?;
+        self.validate(prompt).and(options.validate())?;
         let (token, chunk) = (Wanted::Token(self.sampling(options), 0), self.engine.chunk);
         let mut reader = self.engine.with(&mut self.conversation)?;
         for start in (reader.conversation.reusable(prompt, 1)..prompt.len()).step_by(chunk) {
@@ -107,7 +107,7 @@ impl LanguageModel {
 
     /// The async form of [`logits`](Self::logits).
     pub async fn logits_async(&mut self, text: &[u32], last: usize) -> Result<Tensor> {
-        self.check(text)?;
+        self.validate(text)?;
         let too_many = || Error::input("last", format!("it is {last}, but the text has {} tokens", text.len()));
         let first = text.len().checked_sub(last).ok_or_else(too_many)?;
         let (vocabulary, mut logits) = (self.checkpoint.vocabulary_len(), Vec::<f32>::new());
@@ -116,10 +116,7 @@ impl LanguageModel {
             return Err(Error::input("last", reason));
         }
         let mut reader = self.engine.with(&mut self.conversation)?;
-        reader.conversation.rewind(text, last);
-        while reader.conversation.tokens.len() < first {
-            reader.read(&text[..first], usize::MAX, Wanted::Nothing).await?;
-        }
+        reader.read_up_to(text, last).await?;
         while reader.conversation.tokens.len() < text.len() {
             let outputs = reader.read(text, LOGITS_CHUNK, Wanted::Logits).await?;
             let missing = (reader.conversation.tokens.len() - first) * vocabulary - logits.len();
@@ -131,12 +128,39 @@ impl LanguageModel {
         }
     }
 
+    /// As [`Session::profile`](crate::Session::profile), for the run that reads the `last` tokens of `text` and
+    /// chooses the likeliest after them. With 1, that is a step of decoding.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn profile(&mut self, text: &[u32], last: usize) -> Result<Profile> {
+        crate::block_on(self.profile_async(text, last))
+    }
+
+    /// The async form of [`profile`](Self::profile).
+    pub async fn profile_async(&mut self, text: &[u32], last: usize) -> Result<Profile> {
+        self.validate(text)?;
+        let mut reader = self.engine.with(&mut self.conversation)?;
+        reader.study(text, last, async |session, inputs| session.profile_async(inputs).await).await
+    }
+
+    /// As [`Session::check`](crate::Session::check), for the run that [`profile`](Self::profile) times.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn check(&mut self, text: &[u32], last: usize) -> Result<Check> {
+        crate::block_on(self.check_async(text, last))
+    }
+
+    /// The async form of [`check`](Self::check).
+    pub async fn check_async(&mut self, text: &[u32], last: usize) -> Result<Check> {
+        self.validate(text)?;
+        let mut reader = self.engine.with(&mut self.conversation)?;
+        reader.study(text, last, async |session, inputs| session.check_async(inputs).await).await
+    }
+
     /// What the caller has set, or else what the model's files ask for.
     pub(super) fn sampling(&self, options: &GenerateOptions) -> Sampling {
         options.clone().or(&self.checkpoint.sampling).sampling()
     }
 
-    pub(super) fn check(&self, text: &[u32]) -> Result<()> {
+    pub(super) fn validate(&self, text: &[u32]) -> Result<()> {
         let (vocabulary, context, limit) =
             (self.checkpoint.vocabulary_len(), self.engine.context, self.checkpoint.context_limit());
         let reason = match (text.len(), text.iter().find(|&&id| id as usize >= vocabulary)) {

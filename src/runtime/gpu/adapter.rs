@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use wgpu::Features;
 
-use super::features::{self, AMD, NVIDIA};
-use super::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Shared};
+use super::chip::Chip;
+use super::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Shared, features};
 use crate::error::{Error, Result};
 use crate::kernels::{Capabilities, Choices, Cooperative};
 
@@ -180,30 +180,41 @@ fn allowed(limits: wgpu::Limits, options: &GpuOptions) -> wgpu::Limits {
 
 /// What a device would have, if it were opened with `options`.
 fn offered(adapter: &wgpu::Adapter, options: &GpuOptions) -> Capabilities {
-    capabilities(adapter, adapter.features(), adapter.limits(), options)
+    capabilities(adapter, Chip::of(adapter), adapter.features(), adapter.limits(), options)
 }
 
 fn opened_with(adapter: &wgpu::Adapter, device: &wgpu::Device, options: &GpuOptions) -> Capabilities {
     // wgpu neither reports nor asks for a browser's subgroups, but the package opens its device with them.
     #[cfg(target_family = "wasm")]
-    let in_browser = device.as_webgpu().is_some_and(|own| own.features().has("subgroups"));
-    #[cfg(not(target_family = "wasm"))]
-    let in_browser = false;
-    let features = device.features() | if in_browser { Features::SUBGROUP } else { Features::empty() };
-    capabilities(adapter, features, device.limits(), options)
+    if let Some(own) = device.as_webgpu() {
+        let subgroups = if own.features().has("subgroups") { Features::SUBGROUP } else { Features::empty() };
+        return capabilities(
+            adapter,
+            Chip::in_browser(adapter, own),
+            device.features() | subgroups,
+            device.limits(),
+            options,
+        );
+    }
+    capabilities(adapter, Chip::of(adapter), device.features(), device.limits(), options)
 }
 
 fn capabilities(
     adapter: &wgpu::Adapter,
+    chip: Chip,
     features: Features,
     limits: wgpu::Limits,
     options: &GpuOptions,
 ) -> Capabilities {
     let (info, limits) = (adapter.get_info(), allowed(limits, options));
     let features = if options.portable { Features::empty() } else { features };
+    // wgpu does not say which compiler it found, but only DXC gives subgroups.
+    let slow_compiler = info.backend == wgpu::Backend::Dx12 && !adapter.features().contains(Features::SUBGROUP);
     Capabilities {
         f16: features.contains(Features::SHADER_F16),
+        f16_arithmetic: features.contains(Features::SHADER_F16) && chip.has_packed_f16,
         int64: features.contains(Features::SHADER_INT64),
+        integer_dots: chip.has_integer_dots && !slow_compiler,
         subgroup: if features.contains(Features::SUBGROUP) { subgroup(&info) } else { 1 },
         // Their smallest tiles are past the default of 16 KiB.
         cooperative: (features.contains(COOPERATIVE) && limits.max_compute_workgroup_storage_size >= 32 << 10)
@@ -218,15 +229,10 @@ fn capabilities(
         storage_buffers: (limits.max_storage_buffers_per_shader_stage as usize).min(16),
         workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
         workgroups_per_axis: (limits.max_compute_workgroups_per_dimension as usize).min(65535),
-        compute_units: match AdapterKind::of(&info) {
-            AdapterKind::Discrete => 128,
-            AdapterKind::Software => 8,
-            AdapterKind::Integrated | AdapterKind::Other => Capabilities::PORTABLE.compute_units,
-        },
-        many_registers: [NVIDIA, AMD].contains(&info.vendor),
+        compute_units: chip.compute_units,
+        many_registers: chip.has_many_registers,
         lean_tiles: cfg!(target_family = "wasm") && AdapterKind::of(&info) == AdapterKind::Software,
-        // wgpu does not say which compiler it found, but only DXC gives subgroups.
-        slow_compiler: info.backend == wgpu::Backend::Dx12 && !adapter.features().contains(Features::SUBGROUP),
+        slow_compiler,
         choices: Choices::ByRule,
     }
 }

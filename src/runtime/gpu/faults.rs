@@ -17,7 +17,7 @@ impl Gpu {
                 (push(ErrorFilter::OutOfMemory), push(ErrorFilter::Validation), push(ErrorFilter::Internal));
             let outcome = self.surviving(work);
             let (internal, validation, memory) = (internal.pop(), validation.pop(), memory.pop());
-            (outcome, [memory, internal, validation])
+            (outcome, [memory, validation, internal])
         };
         for report in reports {
             match report.await {

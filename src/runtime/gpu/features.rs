@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, OnceLock};
 
+use super::chip::{AMD, NVIDIA};
 use super::{AdapterInfo, BindGroup, Buffer, Command, Gpu, Purpose, Recording, lock};
 use crate::error::{Error, Result};
 use crate::kernels::{Capabilities, Feature, Probe, Shader};
@@ -50,9 +51,9 @@ impl Features {
         }
         let (capabilities, mut turned_off) = (before.capabilities.without(feature), before.info.turned_off.clone());
         turned_off.push((feature.name(), reason.to_owned()));
-        if feature != Feature::Cooperative && before.capabilities.cooperative != capabilities.cooperative {
-            turned_off.push((Feature::Cooperative.name(), format!("they need {feature}")));
-        }
+        let is_lost = |&own: &Feature| own != feature && before.capabilities.has(own) && !capabilities.has(own);
+        let lost = Feature::ALL.into_iter().filter(is_lost);
+        turned_off.extend(lost.map(|own| (own.name(), format!("it needs {feature}"))));
         let info = AdapterInfo { turned_off, ..AdapterInfo::new(&self.adapter, &capabilities) };
         self.editions[self.edition() + 1].set(Edition { capabilities, info }).is_ok()
     }
@@ -73,9 +74,7 @@ impl Features {
     }
 }
 
-/// PCI vendor ids.
-pub(super) const NVIDIA: u32 = 0x10de;
-pub(super) const AMD: u32 = 0x1002;
+/// The vendor id of lavapipe.
 const MESA: u32 = 0x10005;
 
 /// wgpu also offers them on Intel and AMD Macs, and AMD's own drivers on Radeons that have no matrix units.
@@ -114,8 +113,11 @@ impl Gpu {
         if !self.is_unproved(feature) {
             return Ok(());
         }
-        // A fault in what cooperative matrices need must not be put down to them.
-        for needed in [Feature::F16, Feature::Subgroups].into_iter().filter(|_| feature == Feature::Cooperative) {
+        // A fault in what it needs must not be put down to it.
+        let needs = |&own: &Feature| own != feature && !self.capabilities().without(own).has(feature);
+        for needed in
+            Vec::from_iter(Probe::FEATURES.into_iter().filter(needs).filter(|_| self.capabilities().has(feature)))
+        {
             Box::pin(self.prove(needed)).await?;
         }
         let Some(probe) = Probe::of(feature, self.capabilities()) else { return Ok(()) };
@@ -153,8 +155,8 @@ impl Gpu {
         }
         let reason = format!("the {} shader did not compile with it", shader.template.name);
         // Its work goes to another kernel, so there is nothing to try.
-        if shader.cooperative {
-            self.give_up(Feature::Cooperative, &reason);
+        if let Some(feature) = shader.needs {
+            self.give_up(feature, &reason);
             return Ok(());
         }
         let subset = |bits: u32| Vec::from_iter((0..used.len()).filter(|at| bits >> at & 1 == 1).map(|at| used[at]));
@@ -197,6 +199,7 @@ impl Gpu {
             buffers: vec![&input, &output],
             bound_bytes: &[],
             grid: [1; 3],
+            repeats: 1,
             work: 0,
         };
         let (commands, reads, mut is_right) = (vec![command], vec![(&output, &readback, len)], false);

@@ -18,7 +18,7 @@ pub struct AdapterInfo {
     pub driver: String,
     /// Whether it is the one that the options choose.
     pub selected: bool,
-    /// The optional features in use: `f16`, `int64`, `subgroups`, `cooperative-matrix`, `timestamps`.
+    /// The optional features in use: `f16`, `int64`, `f16-arithmetic`, `integer-dots`, `subgroups`, `cooperative-matrix`, `timestamps`.
     pub features: Vec<&'static str>,
     /// Those that it offers but that are not used, each with the reason.
     pub turned_off: Vec<(&'static str, String)>,
@@ -58,7 +58,9 @@ impl AdapterInfo {
         let Capabilities { f16, cooperative, timestamps, checked, .. } = *capabilities;
         let features = Feature::ALL.into_iter().rev().filter(|&own| capabilities.has(own)).map(Feature::name);
         let plain = "register tiles, matrix-vector, split-K";
-        let matmul_f16 = cooperative.map_or(plain.into(), |matrices| {
+        let in_registers =
+            if capabilities.f16_arithmetic { format!("f16 arithmetic in {plain}") } else { plain.into() };
+        let matmul_f16 = cooperative.map_or(in_registers, |matrices| {
             format!("{0}x{0} cooperative matrices, matrix-vector, split-K", matrices.size)
         });
         Self {
@@ -74,6 +76,7 @@ impl AdapterInfo {
                 ("storage_buffers", capabilities.storage_buffers as u64),
                 ("workgroup_bytes", capabilities.workgroup_bytes as u64),
                 ("workgroups_per_axis", capabilities.workgroups_per_axis as u64),
+                ("compute_units", capabilities.compute_units as u64),
             ],
             kernels: vec![
                 ("matmul_f32", plain.into()),

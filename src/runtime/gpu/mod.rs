@@ -2,6 +2,7 @@
 
 mod adapter;
 mod buffer;
+mod chip;
 mod compiling;
 mod faults;
 mod features;

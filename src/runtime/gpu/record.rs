@@ -5,7 +5,7 @@
 
 use futures_channel::oneshot;
 
-use super::submit::{Mapping, padded};
+use super::submit::{Mapping, in_order, padded};
 use super::{Buffer, Gpu, Purpose, Recording};
 use crate::error::Result;
 
@@ -56,7 +56,8 @@ impl Gpu {
         for ((buffer, offset, _), staged) in writes.iter().zip(staged) {
             encoder.copy_buffer_to_buffer(&staged, 0, buffer.raw(), *offset, staged.size());
         }
-        self.launch(encoder, commands, None);
+        let order = in_order(commands);
+        self.launch(encoder, commands, &order, None);
         Ok(())
     }
 

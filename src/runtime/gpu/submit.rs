@@ -43,6 +43,8 @@ pub(crate) struct Command<'a> {
     /// See [`Dispatch::bound_bytes`](crate::compile::Dispatch::bound_bytes).
     pub bound_bytes: &'a [u64],
     pub grid: [u32; 3],
+    pub repeats: usize,
+    /// Of each repeat.
     pub work: u64,
 }
 
@@ -167,14 +169,14 @@ impl Gpu {
         let timestamps = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
         let timestamps = recording.timer.map(|_| device.create_query_set(&timestamps));
 
-        let (mut rest, mut first) = (&mut recording.commands[..], true);
+        let (order, commands) = (in_order(&recording.commands), &mut recording.commands);
+        let (mut rest, mut first) = (&order[..], true);
         // A caller who does not wait gains nothing by an early start.
         let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_COMMANDS };
         loop {
-            let count =
-                fitting(rest.iter().map(|command| command.work), pace.map_or(MOST_WORK, Pace::slice)).min(piece);
+            let works = rest.iter().take(piece).map(|&index| commands[index].work);
+            let (now, after) = rest.split_at(fitting(works, pace.map_or(MOST_WORK, Pace::slice)));
             piece = piece.saturating_mul(GROWTH);
-            let (commands, after) = rest.split_at_mut(count);
             let timestamp_writes = timestamps.as_ref().filter(|_| first || after.is_empty()).map(|query_set| {
                 wgpu::ComputePassTimestampWrites {
                     query_set,
@@ -183,14 +185,14 @@ impl Gpu {
                 }
             });
             let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
-            self.launch(&mut encoder, commands, timestamp_writes);
+            self.launch(&mut encoder, commands, now, timestamp_writes);
             if after.is_empty() {
                 self.copy_back(&mut encoder, &recording.reads, timestamps.as_ref().zip(recording.timer));
             }
             let encoded = encoder.finish();
             pace.map_or(Ok(()), |pace| pace.make_room(self))?;
             let submission = self.0.queue.submit([encoded]);
-            pace.inspect(|pace| pace.note(submission.clone(), commands.iter().map(|command| command.work).sum()));
+            pace.inspect(|pace| pace.note(submission.clone(), now.iter().map(|&index| commands[index].work).sum()));
             if after.is_empty() {
                 return Ok(submission);
             }
@@ -216,20 +218,27 @@ impl Gpu {
         }
     }
 
-    /// In one pass.
+    /// The commands with the numbers of `order`, in one pass.
     pub(super) fn launch(
         &self,
         encoder: &mut wgpu::CommandEncoder,
         commands: &mut [Command<'_>],
+        order: &[usize],
         timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
     ) {
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-        for command in commands {
+        for repeats in order.chunk_by(PartialEq::eq) {
+            let command = &mut commands[repeats[0]];
             pass.set_pipeline(&command.pipeline.raw);
             pass.set_bind_group(0, command.bind(self), &[]);
-            pass.dispatch_workgroups(command.grid[0], command.grid[1], command.grid[2]);
+            repeats.iter().for_each(|_| pass.dispatch_workgroups(command.grid[0], command.grid[1], command.grid[2]));
         }
     }
+}
+
+/// The number of each command, as often as it runs.
+pub(super) fn in_order(commands: &[Command<'_>]) -> Vec<usize> {
+    commands.iter().enumerate().flat_map(|(index, command)| std::iter::repeat_n(index, command.repeats)).collect()
 }
 
 /// How many of the first pieces of work fit in `most`: at least one, if there is any.

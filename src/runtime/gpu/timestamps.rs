@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::submit::fitting;
+use super::submit::{fitting, in_order};
 use super::{Command, Gpu, Purpose};
 use crate::compile::MOST_WORK;
 use crate::error::{Error, Result};
@@ -25,7 +25,7 @@ impl Gpu {
         let period = (f64::from(self.0.queue.get_timestamp_period()) * 65536.0) as u128;
         let nanoseconds = |ticks: u64| ((u128::from(ticks) * period) >> 16) as u64;
         while !groups.is_empty() {
-            let works = groups.iter().map(|group| group.iter().map(|command| command.work).sum());
+            let works = groups.iter().map(|group| group.iter().map(|own| own.work * own.repeats as u64).sum());
             let (passes, after) = groups.split_at_mut(fitting(works, MOST_WORK).min(MOST_PASSES));
             let (count, bytes) = (2 * passes.len() as u32, 16 * passes.len() as u64);
             let resolved = self.allocate(bytes, Purpose::Timestamps).await?;
@@ -39,7 +39,8 @@ impl Gpu {
                         beginning_of_pass_write_index: Some(first),
                         end_of_pass_write_index: Some(first + 1),
                     };
-                    self.launch(&mut encoder, commands, Some(stamps));
+                    let order = in_order(commands);
+                    self.launch(&mut encoder, commands, &order, Some(stamps));
                 }
                 encoder.resolve_query_set(query_set, 0..count, resolved.raw(), 0);
                 self.0.queue.submit([encoder.finish()]);

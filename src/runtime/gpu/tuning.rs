@@ -34,6 +34,9 @@ pub(crate) struct Findings {
 impl Findings {
     pub(super) fn open(folder: &Path, adapter: &AdapterInfo) -> Self {
         let AdapterInfo { name, backend, driver, features, .. } = adapter;
+        // These follow from the adapter and the other features, and the format's names and headings are without them.
+        let implied = [Feature::IntegerDots, Feature::F16Arithmetic].map(Feature::name);
+        let features = Vec::from_iter(features.iter().filter(|own| !implied.contains(own)));
         let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
         let stem: String = format!("{backend} {name:.60} {}", features.len()).chars().map(plain).collect();
         let release = env!("CARGO_PKG_VERSION");

@@ -10,6 +10,8 @@ use crate::ir::Port;
 /// holds the weights before it.
 const FIRST_STAGES: usize = 64;
 const LATER_STAGES: usize = 256;
+/// A plan takes a few kilobytes of the host's memory for each node, and one with an unrolled loop has thousands.
+const MOST_NODES: usize = 20_000;
 
 /// All that a source was told.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -68,6 +70,16 @@ impl Cache {
         if rivals().count() >= if is_first(&key) { FIRST_STAGES } else { LATER_STAGES } {
             let oldest = rivals().map(|(_, entry)| entry.last_used).min();
             self.remove(&|last_used| Some(last_used) == oldest);
+        }
+        // The stages of the run that is under way all stay, or the next would plan them again.
+        let firsts = self.entries.iter().filter(|(other, _)| is_first(other)).map(|(_, entry)| entry.last_used);
+        let run_start = if is_first(&key) { u64::MAX } else { firsts.max().unwrap_or(0) };
+        let size = |entry: &Entry| entry.prepared.plan.schedule.nodes.len();
+        while self.entries.values().map(size).sum::<usize>() > MOST_NODES
+            && let Some(oldest) =
+                self.entries.values().map(|entry| entry.last_used).min().filter(|&own| own < run_start)
+        {
+            self.remove(&|last_used| last_used == oldest);
         }
         self.clock += 1;
         self.entries.insert(key, Entry { id: self.clock, prepared, next, passes_on, last_used: self.clock });

@@ -120,8 +120,10 @@ pub(super) async fn run(
             recording.writes.extend(pieces.map(|(piece, bytes)| (buffer(Place::Input { index, piece }), 0, bytes)));
         }
     }
-    for (Dispatch { places, bound_bytes, grid, work, .. }, Resources { pipeline, uniforms: range, bind_group }) in
-        plan.dispatches.iter().zip(resources)
+    for (
+        Dispatch { places, bound_bytes, grid, repeats, work, .. },
+        Resources { pipeline, uniforms: range, bind_group },
+    ) in plan.dispatches.iter().zip(resources)
     {
         recording.commands.push(Command {
             pipeline,
@@ -130,6 +132,7 @@ pub(super) async fn run(
             buffers: places.iter().copied().map(buffer).collect(),
             bound_bytes,
             grid: *grid,
+            repeats: *repeats,
             work: *work,
         });
     }

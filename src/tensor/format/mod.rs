@@ -86,6 +86,11 @@ impl Format {
         self.block().1
     }
 
+    /// Whether an element is a whole number from -128 to 127, times a scale, plus any offset.
+    pub(crate) fn has_integer_codes(self) -> bool {
+        self.block_len() > 1 && self != Self::F8_Scaled
+    }
+
     /// The bytes of `len` elements, which are whole blocks.
     pub(crate) fn bytes(self, len: usize) -> u64 {
         (len / self.block_len()) as u64 * self.block_bytes() as u64

@@ -7,6 +7,7 @@ mod narrow;
 mod numerics;
 mod ordering;
 mod packed;
+mod recurrent;
 mod spellings;
 mod windows;
 
@@ -16,7 +17,8 @@ pub(super) use double::double;
 pub(super) use narrow::narrow;
 pub(super) use numerics::{draws, fourier, sparse};
 pub(super) use ordering::ordering;
-pub(super) use packed::{FORMATS, packed_f16, packed_weights};
+pub(super) use packed::{FORMATS, packed_f16, packed_integer, packed_weights};
+pub(super) use recurrent::recurrent;
 pub(super) use spellings::{SPELLINGS, spellings};
 pub(super) use windows::{conv_f16, convolutions, pools};
 
@@ -30,7 +32,8 @@ macro_rules! with_families {
     ($then:ident) => {
         $then! {
             matmul, matmul_f16, elementwise, narrow, double, reductions, norms, spellings, indexing, ordering,
-            convolutions, conv_f16, pools, attention, attention_f16, packed_weights, packed_f16, decoding, fourier, draws, sparse
+            convolutions, conv_f16, pools, attention, attention_f16, packed_weights, packed_f16, packed_integer, decoding,
+            recurrent, fourier, draws, sparse
         }
     };
 }
@@ -99,7 +102,15 @@ pub(super) fn matmul() -> Vec<Case> {
 }
 
 pub(super) fn matmul_f16() -> Vec<Case> {
-    matmul_sizes(F16)
+    // Sums of f16 would overflow or vanish.
+    let far_from_one = [2e-3, 30.0, 600.0, 6e4].map(|bound| {
+        let operands = [[64, 96], [96, 64]].map(|shape| random(F16, shape).between(-bound, bound));
+        Case::with_outputs(format!("operands up to {bound}"), operands, |g, x| {
+            g.set_precision(crate::Precision::F16);
+            vec![x[0].cast(F32).matmul(x[1].cast(F32))]
+        })
+    });
+    matmul_sizes(F16).into_iter().chain(far_from_one).collect()
 }
 
 /// A case for each kernel that a tuning has a choice in. Its sizes fill no tile.
@@ -113,7 +124,10 @@ pub(super) fn tunable(dtype: DType) -> Vec<Case> {
     let attention = case(format!("{dtype} attention"), [(); 3].map(|()| random(dtype, [1, 133, 32])), |x| {
         x[0].attention(x[1], x[2], &crate::Attention::default().causal(true))
     });
-    vec![product([133, 200, 264], false), product([1, 1104, 36], true), product([3, 520, 72], false), attention]
+    let plain = [product([133, 200, 264], false), product([1, 1104, 36], true), product([3, 520, 72], false)];
+    let packed = [1, 133].map(|rows| packed::unrounded(Format::Q4_0, [rows, 1120, 72]).within_on_tensor_cores(3e-3));
+    let packed = packed.into_iter().filter(|_| dtype == F32);
+    plain.into_iter().chain([product([133, 72, 24], false), attention]).chain(packed).collect()
 }
 
 fn matmul_sizes(dtype: DType) -> Vec<Case> {
@@ -122,7 +136,8 @@ fn matmul_sizes(dtype: DType) -> Vec<Case> {
     })];
     let few_rows = [[129, 100, 1], [1, 100, 129], [3, 33, 31], [4, 4100, 12], [1, 2052, 260]];
     let ragged = [[5, 1, 129], [7, 33, 3], [31, 48, 33], [65, 33, 63], [127, 17, 255], [12, 1030, 20]];
-    let aligned = [[32, 80, 64], [8, 2056, 24], [128, 192, 64], [72, 160, 64], [136, 96, 264], [248, 40, 504]];
+    let aligned =
+        [[32, 80, 64], [8, 2056, 24], [128, 192, 64], [72, 160, 64], [136, 96, 264], [120, 4128, 56], [248, 40, 504]];
     for [m, k, n] in few_rows.into_iter().chain(ragged).chain(aligned) {
         cases.push(case(format!("{m}x{k}x{n}"), [random(dtype, [m, k]), random(dtype, [k, n]).weight()], |x| {
             x[0].matmul(x[1])

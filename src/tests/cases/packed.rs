@@ -3,6 +3,7 @@
 use super::*;
 use crate::DType::F16;
 use crate::Format::{BF16, *};
+use crate::Precision;
 
 pub(in crate::tests) const FORMATS: [Format; 17] = [
     Format::F16,
@@ -96,4 +97,58 @@ pub(in crate::tests) fn packed_weights() -> Vec<Case> {
 pub(in crate::tests) fn packed_f16() -> Vec<Case> {
     let each = FORMATS.map(|format| linear(F16, format, [33, ragged_k(format), 65]));
     layouts(F16).into_iter().chain(each).collect()
+}
+
+/// In half precision, with rows that neither 8 bits nor an f16 rounds: sixteenths, and 127 of them in each 16 elements.
+pub(super) fn unrounded(format: Format, [m, k, n]: [usize; 3]) -> Case {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let level = |at: usize| if at % 16 == 5 { 127.0 } else { f64::from(rng.i8(-127..)) };
+    let rows =
+        (0..m * k).map(level).enumerate().map(|(at, level)| Scalar::Float(level / f64::from(16 << (at / 32 % 3))));
+    Case::with_outputs(
+        format!("whole bytes by {format}, {m}x{k}x{n}"),
+        [listed(F32, rows), packed(format, [n, k])],
+        move |g, x| {
+            g.set_precision(Precision::F16);
+            vec![x[0].reshape([m, k]).matmul(x[1].transpose(0, 1))]
+        },
+    )
+}
+
+/// On integer dot products. Tensor cores take those of many rows, and round the weight.
+pub(in crate::tests) fn packed_integer() -> Vec<Case> {
+    let formats = || FORMATS.into_iter().filter(|format| format.has_integer_codes());
+    let of_many = |format, sizes| unrounded(format, sizes).within_on_tensor_cores(3e-3);
+    let mut cases = Vec::from_iter(formats().map(|format| unrounded(format, [1, ragged_k(format), 21])));
+    cases.extend(formats().map(|format| of_many(format, [33, ragged_k(format), 65])));
+    cases.extend([
+        unrounded(Q4_K, [1, 2304, 8]),
+        unrounded(Q6_K, [3, 1280, 37]),
+        unrounded(Q4_0, [1, 16_416, 5]).within(3e-5),
+        of_many(Q4_K, [130, 256, 72]),
+        of_many(Q8_0, [9, 2080, 12]),
+    ]);
+    let in_half = |name: &str, rows, weight, build: for<'g> fn(Value<'g>, Value<'g>) -> Value<'g>| {
+        Case::with_outputs(name, [rows, weight], move |g, x| {
+            g.set_precision(Precision::F16);
+            vec![build(x[0], x[1].transpose(0, 1))]
+        })
+    };
+    cases.extend([
+        in_half("16 bits of a normed row", floats([1, 2304]), packed(Q4_K, [24, 2304]), |x, w| {
+            (x.rms_norm(0.1) * x.graph().arange(2304).cast(F32).cos()).matmul(w)
+        })
+        .within(3e-4),
+        in_half("8 bits of transposed rows", floats([96, 2, 7]), packed(Q5_1, [40, 96]), |x, w| {
+            x.permute([1, 2, 0]).matmul(w)
+        })
+        .within(3e-2),
+        in_half("a NaN and zeros", floats([6, 64]), packed(Q8_0, [8, 64]), |x, w| {
+            let places = x.graph().arange(6 * 64).reshape([6, 64]);
+            let x = places.equal(70).select(f32::NAN, places.less(64).select(0.0, x));
+            x.graph().concat(0, [x.matmul(w), x.slice(0, ..3).matmul(w)])
+        })
+        .within(3e-2),
+    ]);
+    cases
 }

@@ -1,7 +1,7 @@
 //! The files of `shaders/` that kernels share.
 
 macro_rules! files {
-    ($($name:literal,)*) => { [$(($name, include_str!(concat!("../../../../shaders/", $name, ".wgsl"))),)*] };
+    ($($name:literal,)*) => { [$(($name, super::wgsl!($name)),)*] };
 }
 
 const FILES: &[(&str, &str)] = &files![
@@ -30,7 +30,6 @@ const FILES: &[(&str, &str)] = &files![
     "library/sub_blocks",
     "library/trigonometry",
     "parts/attention",
-    "parts/attention_prefetch",
     "parts/bindings",
     "parts/blocks",
     "parts/butterflies",
@@ -42,6 +41,9 @@ const FILES: &[(&str, &str)] = &files![
     "parts/matmul_prefetch",
     "parts/position",
     "parts/ragged",
+    "parts/register_tile",
+    "parts/staged_bytes",
+    "parts/staged_floats",
     "parts/team",
     "parts/window",
 ];

@@ -1,5 +1,6 @@
 //! Fills the files of `shaders/`, which are Jinja templates: see `docs/architecture.md`.
 
+mod embed;
 mod files;
 mod parameter;
 mod unroll;
@@ -11,6 +12,9 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, Error, UndefinedBehavior, Value};
 
+#[cfg(target_family = "wasm")]
+pub(crate) use self::embed::uncommented;
+pub(crate) use self::embed::wgsl;
 pub(crate) use self::parameter::{Parameter, record};
 
 /// It has none of Jinja's built-in functions, which would add 70 KB to the browser package.
@@ -38,10 +42,7 @@ pub(crate) struct Template {
 /// The [`Template`] of this name.
 macro_rules! template {
     ($name:literal) => {
-        $crate::kernels::shader::Template {
-            name: $name,
-            text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $name, ".wgsl")),
-        }
+        $crate::kernels::shader::Template { name: $name, text: $crate::kernels::shader::wgsl!($name) }
     };
 }
 pub(crate) use template;

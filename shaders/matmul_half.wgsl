@@ -1,0 +1,135 @@
+// A register-tiled matmul on packed f16 arithmetic (HFMA2). A workgroup owns a tile of the result, and each thread a few
+// 4 by 4 blocks of it. Even and odd steps of k go side by side into a pair of f16 sums, which after each tile of k is
+// added to a sum of f32. So no f16 sum has more than 16 terms.
+
+#include "parts/bindings"
+
+#include "parts/epilogue"
+
+#include "parts/matmul"
+
+const TERM = 2u;
+#include "parts/register_tile"
+
+// Four pairs, as words, which drivers load together.
+alias Line = vec4u;
+
+fn pair_of(line: Line, n: u32) -> vec2<f16> {
+    return bitcast<vec2<f16>>(line[n]);
+}
+#for operand in [a, b]
+#filter replace("OPERAND", operand.name)
+
+var<workgroup> OPERAND_tile: array<Line, QUADS * OPERAND_outers>;
+// A line is fetched as one slot or two.
+const OPERAND_slots = 8u / OPERAND_width;
+
+fn OPERAND_source(slot: u32) -> vec2u {
+    let line = slot % THREADS + slot / (OPERAND_slots * THREADS) * THREADS;
+    return OPERAND_start(line) + vec2u(0u, slot / THREADS % OPERAND_slots * {{ 4 if operand.along_k else 1 }}u);
+}
+
+fn OPERAND_line(first: OPERAND_Vector, second: OPERAND_Vector, scale: f32) -> Line {
+    #if operand.lanes == 8
+    let low = bitcast<vec4<f16>>(first.xy) * f16(scale);
+    let high = bitcast<vec4<f16>>(first.zw) * f16(scale);
+    #elif operand.along_k
+    let low = vec4<f16>(first * scale);
+    let high = vec4<f16>(second * scale);
+    #else
+    let low = vec4<f16>(vec4(first.x, second.x, first.y, second.y) * scale);
+    let high = vec4<f16>(vec4(first.z, second.z, first.w, second.w) * scale);
+    #endif
+    return Line(bitcast<vec2u>(low), bitcast<vec2u>(high));
+}
+#endfilter
+#endfor
+
+// An f16 has a short range, so both operands are scaled: up at first, which keeps small products from vanishing, and
+// further down each time that a sum of the workgroup's overflows. After the last, no finite operands can.
+const ATTEMPTS = 3u;
+const SCALES = vec3f(8.0, 0.25, 0.00048828125);
+var<workgroup> failures: u32;
+
+#import "parts/matmul_prefetch" as prefetch
+#set threads = a.tile * b.tile // (16 * blocks_down * blocks_across)
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
+    let group = group_index(id);
+    if group >= p.end_group {
+        return;
+    }
+    let job = job_of(group);
+    // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
+    let thread = local % THREADS;
+    // 32 neighbouring threads cover 4 by 8 blocks, so that most of their reads are broadcasts.
+    let across = thread / 32u % (THREADS_ACROSS / 8u) * 8u + thread % 8u;
+    let down = thread / (THREADS_ACROSS * 4u) * 4u + thread % 32u / 8u;
+    @unroll var sums: array<array<vec4f, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
+    var scale = 0.0;
+    if thread == 0u {
+        failures = 0u;
+    }
+
+    for (var attempt = 0u; attempt < ATTEMPTS; attempt++) {
+        scale = SCALES[attempt];
+        @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u * BLOCKS_ACROSS; n++) {
+            sums[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS] = vec4f();
+        }
+{{ prefetch.begin(threads) }}
+        for (var step = 0u; step < steps; step++) {
+#for operand in [a, b]
+    #set slots = 1 if operand.lanes == 8 else 2
+    #for n in range(operand.tile * tile_k // 8 // threads)
+        #filter replace("OPERAND", operand.name)
+            OPERAND_tile[OPERAND_target(thread + {{ n }}u * THREADS)] = OPERAND_line(OPERAND{{ n * slots }}, OPERAND{{ n * slots + slots - 1 }}, scale);
+        #endfilter
+    #endfor
+#endfor
+            workgroupBarrier();
+
+{{ prefetch.next(threads) }}
+            @unroll var pairs: array<array<vec2<f16>, BLOCKS_ACROSS * 4u>, BLOCKS_DOWN * 4u>;
+            @unroll for (var quad = 0u; quad < QUADS; quad++) {
+                @unroll var a: array<Line, BLOCKS_DOWN * 4u>;
+                @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u; n++) {
+                    a[n] = a_tile[quad * a_outers + a_swizzled(quad, down) + n / 4u * THREADS_DOWN + n % 4u * a_blocks];
+                }
+                @unroll for (var n = 0u; n < BLOCKS_ACROSS * 4u; n++) {
+                    let b = b_tile[quad * b_outers + b_swizzled(quad, across) + n / 4u * THREADS_ACROSS + n % 4u * b_blocks];
+                    @unroll for (var term = 0u; term < 4u; term++) {
+#set k, column = ["term", "n"] if b.along_k else ["n % 4u", "n / 4u * 4u + term"]
+                        @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+                            let own = {{ "pair_of(a[row], " ~ k ~ ")" if a.along_k else "pair_of(a[row / 4u * 4u + " ~ k ~ "], row % 4u)" }};
+                            pairs[row][{{ column }}] = fma(own, pair_of(b, term), pairs[row][{{ column }}]);
+                        }
+                    }
+                }
+            }
+            @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+                @unroll for (var column = 0u; column < BLOCKS_ACROSS * 4u; column++) {
+                    sums[row][column / 4u][column % 4u] += f32(pairs[row][column].x + pairs[row][column].y);
+                }
+            }
+            workgroupBarrier();
+        }
+
+        var total = vec4f();
+        @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u * BLOCKS_ACROSS; n++) {
+            total += sums[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS];
+        }
+        if !is_finite(total.x + total.y + total.z + total.w) {
+            failures = attempt + 1u;
+        }
+        if workgroupUniformLoad(&failures) == attempt {
+            break;
+        }
+    }
+
+    @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+        @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
+            let found = sums[row][j] * (1.0 / (scale * scale));
+            emit(job, (down + row / 4u * THREADS_DOWN) * 4u + row % 4u, (across + j * THREADS_ACROSS) * 4u, found);
+        }
+    }
+}

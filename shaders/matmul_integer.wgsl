@@ -1,0 +1,114 @@
+// A register-tiled matmul on integer dot products (DP4A), of rows that are rounded to 8 bits and a packed weight. A
+// workgroup owns a tile of the result, and each thread a few 4 by 4 blocks of it. The products of 32 steps of k are
+// summed as integers, and then scaled and added to sums of f32.
+
+#include "parts/bindings"
+
+#include "parts/epilogue"
+
+// See `quantize_rows.wgsl`. In place of an offset, it has the sum that a weight's offset multiplies.
+fn load_a(at: u32) -> SubBlock {
+    let factors = bitcast<vec4f>(load_rounded(at / 32u * 12u + 8u));
+    let sum = select(select(factors.y, factors.z, at % 32u >= 16u), factors.w, b_codes.shares_factors);
+    return SubBlock(load_rounded(at / 32u * 12u + at / 16u % 2u * 4u), factors.x, sum);
+}
+
+#include "parts/matmul"
+
+const TILE_K = {{ tile_k }}u;
+const SUB_BLOCKS = TILE_K / 16u;
+// One thread's blocks.
+const BLOCKS_DOWN = {{ blocks_down }}u;
+const BLOCKS_ACROSS = {{ blocks_across }}u;
+const THREADS_DOWN = a_blocks / BLOCKS_DOWN;
+const THREADS_ACROSS = b_blocks / BLOCKS_ACROSS;
+const THREADS = THREADS_DOWN * THREADS_ACROSS;
+#for operand in [a, b]
+#filter replace("OPERAND", operand.name)
+
+const OPERAND_blocks = {{ operand.tile }}u / 4u;
+// The tiles are by sub-block, then by line of a block, then by block. The spare places spread the banks.
+const OPERAND_stride = 4u * OPERAND_blocks + 8u / SUB_BLOCKS;
+var<workgroup> OPERAND_levels_tile: array<vec4u, SUB_BLOCKS * OPERAND_stride>;
+var<workgroup> OPERAND_factors_tile: array<vec2f, SUB_BLOCKS * OPERAND_stride>;
+
+// The outer and k of the sub-block that a slot fetches.
+fn OPERAND_source(slot: u32) -> vec2u {
+    let line = slot / SUB_BLOCKS;
+    return vec2u(line % OPERAND_blocks * 4u + line / OPERAND_blocks, slot % SUB_BLOCKS * 16u);
+}
+
+fn OPERAND_store(slot: u32, found: SubBlock) {
+    let at = slot % SUB_BLOCKS * OPERAND_stride + slot / SUB_BLOCKS;
+    OPERAND_levels_tile[at] = {{ "found.codes" if loop.first else "signed_levels(found.codes, b_codes.zero)" }};
+    OPERAND_factors_tile[at] = vec2f(found.scale, found.offset);
+}
+
+fn OPERAND_stored(sub_block: u32, line: u32, block: u32) -> SubBlock {
+    let at = sub_block * OPERAND_stride + line * OPERAND_blocks + block;
+    return SubBlock(OPERAND_levels_tile[at], OPERAND_factors_tile[at].x, OPERAND_factors_tile[at].y);
+}
+#endfilter
+#endfor
+
+// `sum`, plus the dot product of 32 elements.
+fn add_dot32(sum: f32, a0: SubBlock, a1: SubBlock, b0: SubBlock, b1: SubBlock) -> f32 {
+    if b_codes.shares_factors {
+        let whole = add_dot16(add_dot16(0, a0.codes, b0.codes), a1.codes, b1.codes);
+        let scaled = fma(f32(whole) * b0.scale, a0.scale, sum);
+        return select(scaled, fma(a0.offset, b0.offset, scaled), b_codes.has_offset);
+    }
+    let first = f32(add_dot16(0, a0.codes, b0.codes)) * b0.scale;
+    let scaled = fma(fma(f32(add_dot16(0, a1.codes, b1.codes)), b1.scale, first), a0.scale, sum);
+    return select(scaled, fma(a0.offset, b0.offset, fma(a1.offset, b1.offset, scaled)), b_codes.has_offset);
+}
+
+#import "parts/matmul_prefetch" as prefetch
+#set threads = a.tile * b.tile // (16 * blocks_down * blocks_across)
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
+    let group = group_index(id);
+    if group >= p.end_group {
+        return;
+    }
+    let job = job_of(group);
+    // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
+    let thread = local % THREADS;
+    // 32 neighbouring threads cover 4 by 8 blocks, so that most of their reads are broadcasts.
+    let across = thread / 32u % (THREADS_ACROSS / 8u) * 8u + thread % 8u;
+    let down = thread / (THREADS_ACROSS * 4u) * 4u + thread % 32u / 8u;
+    @unroll var sums: array<array<vec4f, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
+
+{{ prefetch.begin(threads) }}
+    for (var step = 0u; step < steps; step++) {
+#call(operand, slot, number) prefetch.each_slot(threads)
+        {{ operand }}_store({{ number }}, {{ slot }});
+#endcall
+        workgroupBarrier();
+
+{{ prefetch.next(threads) }}
+        @unroll for (var pair = 0u; pair < SUB_BLOCKS / 2u; pair++) {
+            @unroll var rows: array<array<SubBlock, 2>, BLOCKS_DOWN * 4u>;
+            @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+                @unroll for (var half = 0u; half < 2u; half++) {
+                    rows[row][half] = a_stored(2u * pair + half, row % 4u, down + row / 4u * THREADS_DOWN);
+                }
+            }
+            @unroll for (var column = 0u; column < BLOCKS_ACROSS * 4u; column++) {
+                let first = b_stored(2u * pair, column % 4u, across + column / 4u * THREADS_ACROSS);
+                let second = b_stored(2u * pair + 1u, column % 4u, across + column / 4u * THREADS_ACROSS);
+                @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+                    let sum = sums[row][column / 4u][column % 4u];
+                    sums[row][column / 4u][column % 4u] = add_dot32(sum, rows[row][0], rows[row][1], first, second);
+                }
+            }
+        }
+        workgroupBarrier();
+    }
+
+    @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+        @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
+            emit(job, (down + row / 4u * THREADS_DOWN) * 4u + row % 4u, (across + j * THREADS_ACROSS) * 4u, sums[row][j]);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Matmuls by a packed weight on integer dot products.
+
+use super::{BatchedGemm, FEW_ROWS, Gemm, multiply};
+use crate::kernels::prelude::*;
+use crate::kernels::{Feature, Schedule, Storage};
+
+/// The elements of a row that share a scale, and the words that `shaders/quantize_rows.wgsl` leaves for them.
+const BLOCK: usize = 32;
+const WORDS: usize = 12;
+
+impl Gemm {
+    /// Whether its second operand is one matrix, whose columns are whole blocks of integer codes.
+    pub fn suits_integer_dots(node: &Node, schedule: &Schedule, capabilities: &Capabilities) -> bool {
+        let (rows, weight) = (&node.inputs[0].layout, &node.inputs[1]);
+        let Op::Constant(constant) = &schedule.nodes[weight.node].op else { return false };
+        let (batch, matrix) = weight.layout.split_at(weight.layout.rank() - 2);
+        let columns = weight.layout.permuted(&axes::moving(batch.rank(), batch.rank() + 1, batch.rank() + 2));
+        constant
+            .format()
+            .is_some_and(|format| format.has_integer_codes() && columns.has_vector_rows(format.block_len()))
+            && batch.distinct_len() == 1
+            && matrix.shape[1] > FEW_ROWS
+            && rows.len() / BLOCK * WORDS <= capabilities.binding_elements(DType::U32)
+    }
+}
+
+pub(super) fn launches(site: &Site, norm: Option<u32>) -> Result<Launches> {
+    let (rows, weight) = (site.input(0), site.input(1));
+    let multiply =
+        |rows| multiply(site, "matmul", BatchedGemm { is_integer: true, ..BatchedGemm::new(rows, weight) }, norm);
+    if Gemm::has_few_rows(site.node) {
+        return multiply(rows);
+    }
+    let (blocks, storage) = (rows.layout.len() / BLOCK, Storage::of(DType::U32, site.capabilities));
+    let words = BufferView { target: Target::Rounded, storage, layout: Layout::contiguous(&[blocks * WORDS]) };
+    let mut launches = multiply(BufferView { layout: Layout::contiguous(&rows.layout.shape), ..words })?;
+    launches.list.insert(0, quantize(&rows, &words));
+    launches.scratch.push(words);
+    Ok(launches)
+}
+
+fn quantize(rows: &BufferView, words: &BufferView) -> Launch {
+    let (len, (starts, row)) = (rows.layout.len(), rows.layout.split_at(rows.layout.rank() - 1));
+    let (summary, lanes) =
+        (format!("{} {:?} to i8", rows.storage, rows.layout.shape), lanes_if(rows.layout.has_vector_rows(4)));
+    let mut launch = Launch::new(template!("quantize_rows"), summary, (len / BLOCK).div_ceil(THREADS), len, 2);
+    (launch.shader.needs, launch.only_prepares) = (Some(Feature::IntegerDots), true);
+    launch.define("lanes", lanes);
+    launch.uniform("blocks", len / BLOCK);
+    launch.uniform("blocks_in_row", row.len() / BLOCK);
+    launch.stride("k_stride", row.strides[0]);
+    launch.read("input", rows, lanes);
+    launch.locate("row", &starts);
+    launch.write(words, 4);
+    launch
+}
+
+/// The numbers that the 8 bits of each element stand for.
+pub(super) fn rounded(rows: &Array) -> Vec<Scalar> {
+    let round = |block: &[Scalar]| {
+        let scale = block.iter().map(|x| x.float().abs()).fold(1e-35, f64::max) / 127.0;
+        Vec::from_iter(block.iter().map(|x| Scalar::Float((x.float() / scale).round() * scale)))
+    };
+    rows.chunks(BLOCK).flat_map(round).collect()
+}
