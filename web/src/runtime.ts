@@ -3,6 +3,7 @@
 import type { GpuOptions } from "./adapter.js";
 import { reasonOf, TilewrightError } from "./errors.js";
 import { isFile, openFile } from "./node.js";
+import { pipelineStandIn } from "./pipelines.js";
 import { absolute } from "./urls.js";
 
 /** What both modules have. */
@@ -108,7 +109,7 @@ export class Runtime<D> {
     if (name.startsWith("__wbg_values_")) return (set) => Array.from(set as Iterable<unknown>).values();
     if (name.startsWith("__wbg_requestAdapter_")) return async () => this.#offered?.adapter;
     if (name.startsWith("__wbg_requestDevice_")) return async () => this.#offered?.device;
-    return undefined;
+    return pipelineStandIn(name) as Callable | undefined;
   }
 
   #watched(exported: Callable): Callable {

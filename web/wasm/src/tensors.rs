@@ -1,6 +1,6 @@
 //! Tensors, between Rust and JavaScript. There, f16 and bf16 are held as f32.
 
-use js_sys::Uint8Array;
+use js_sys::{Float32Array, Uint8Array};
 use tilewright::{DType, DeviceTensor, Error, Tensor, wgpu31};
 use wasm_bindgen::prelude::*;
 
@@ -16,7 +16,7 @@ extern "C" {
     #[wasm_bindgen(method, getter)]
     fn shape(this: &Encoded) -> Vec<usize>;
     #[wasm_bindgen(method, getter)]
-    fn bytes(this: &Encoded) -> Vec<u8>;
+    fn bytes(this: &Encoded) -> Uint8Array;
 }
 
 pub fn dtype(name: &str) -> tilewright::Result<DType> {
@@ -31,8 +31,15 @@ fn held_as(dtype: DType) -> DType {
 
 impl Encoded {
     pub fn tensor(&self) -> tilewright::Result<Tensor> {
-        let dtype = dtype(&self.dtype())?;
-        Ok(Tensor::from_bytes(held_as(dtype), self.shape(), &self.bytes())?.cast(dtype))
+        let (dtype, bytes) = (dtype(&self.dtype())?, self.bytes());
+        let floats =
+            || Float32Array::new_with_byte_offset_and_length(&bytes.buffer(), bytes.byte_offset(), bytes.length() / 4);
+        let tensor = match held_as(dtype) {
+            // One copy, where bytes take two.
+            DType::F32 => Tensor::new(self.shape(), floats().to_vec()),
+            other => Tensor::from_bytes(other, self.shape(), &bytes.to_vec()),
+        };
+        Ok(tensor?.cast(dtype))
     }
 }
 
