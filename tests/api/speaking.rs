@@ -84,6 +84,22 @@ fn a_template_is_given_the_local_time() {
 }
 
 #[test]
+fn a_language_model_is_profiled_checked_and_timed_at_a_depth() {
+    let file = saved(&Llama::random(1, VOCABULARY));
+    for (flags, rows) in [("", " 1x64x"), ("--tokens 32 --depth 70", " 32x64x")] {
+        let profile: Json = succeed("profile", &file, &format!("--json {flags}")).0.parse().unwrap();
+        let summaries =
+            Vec::from_iter(profile["dispatches"].as_array().unwrap().iter().map(|own| own["summary"].to_string()));
+        assert!([rows, "attention"].iter().all(|part| summaries.iter().any(|own| own.contains(part))), "{summaries:?}");
+        assert!(succeed("check", &file, flags).0.contains("agree with the reference"));
+    }
+    let (stdout, _) = succeed("bench", &file, "--json --depth 40");
+    let lines: Vec<Json> = stdout.lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(lines.iter().map(|line| &line["tokens"]).collect::<Vec<_>>(), [40, 128]);
+    assert!(lines[1]["work"].as_str().unwrap().ends_with("decode at 40"), "{stdout}");
+}
+
+#[test]
 fn a_file_with_no_vocabulary_is_inspected_and_timed() {
     let mut llama = Llama::random(1, VOCABULARY);
     llama.metadata["tokenizer.ggml.model"] = "none".into();

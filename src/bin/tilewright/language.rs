@@ -101,6 +101,15 @@ pub fn checkpoint(model: &Path, within: &Within) -> Result<Checkpoint> {
     }?)
 }
 
+/// The same tokens each time, to measure with.
+pub fn random_text(checkpoint: &Checkpoint, len: usize) -> Result<Vec<u32>> {
+    let (limit, mut rng) = (checkpoint.context_limit(), fastrand::Rng::with_seed(0));
+    if len > limit {
+        return Err(format!("that takes {len} tokens, and the model's limit is {limit}").into());
+    }
+    Ok((0..len).map(|_| rng.u32(..checkpoint.vocabulary_len() as u32)).collect())
+}
+
 impl Loading {
     pub fn is_given(&self) -> bool {
         self.quantize.is_some() || self.context.is_some()

@@ -3,38 +3,81 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tilewright::{Gpu, Session};
+use tilewright::{Check, Gpu, LanguageModel, Profile, Session};
 
-use crate::Result;
-use crate::language::Loading;
+use crate::language::{self, Loading};
 use crate::model::{Running, Within};
 use crate::samples::{Filled, Samples};
+use crate::{Result, tensors};
+
+const USUAL_DEPTH: usize = 128;
 
 /// What `profile` and `check` take.
 #[derive(Args)]
 #[group(args = ["model"])]
 pub struct Subject {
-    /// An ONNX file, a folder, or a name on the hub
+    /// An ONNX file, a language model, a folder, or a name on the hub
     pub model: PathBuf,
     #[command(flatten)]
-    samples: Samples,
-    #[command(flatten)]
-    running: Running,
-    #[command(flatten)]
-    within: Within,
+    flags: EitherKind,
+    /// The tokens that the run reads: 1 as in decoding, or up to 512 as in a prompt [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=512))]
+    tokens: Option<u16>,
+    /// The tokens in the cache before that run [default: 128]
+    #[arg(long, value_name = "N")]
+    depth: Option<u32>,
+}
+
+/// One run of a model, which can be repeated.
+pub enum Run {
+    Onnx(Session, Filled),
+    /// It reads so many tokens at the end of the text.
+    Language(Box<LanguageModel>, Vec<u32>, usize),
 }
 
 impl Subject {
-    pub fn load(&self, open: impl FnOnce() -> tilewright::Result<Gpu>) -> Result<(Gpu, Session, Filled)> {
-        let model = self.within.open(&self.model)?;
+    pub fn load(&self, open: impl FnOnce() -> tilewright::Result<Gpu>) -> Result<(Gpu, Run)> {
+        let flags @ EitherKind { samples, running, within, loading } = &self.flags;
+        if flags.is_language(Some(&self.model))? == Some(true) {
+            let (checkpoint, tokens) = (language::checkpoint(&self.model, within)?, self.tokens.map_or(1, usize::from));
+            let usual = USUAL_DEPTH.min(checkpoint.context_limit().saturating_sub(tokens));
+            let text = language::random_text(&checkpoint, self.depth.map_or(usual, |own| own as usize) + tokens)?;
+            let gpu = open()?;
+            let model = loading.load(&gpu, &checkpoint, running.precision, Some(text.len()))?;
+            return Ok((gpu, Run::Language(Box::new(model), text, tokens)));
+        }
+        if self.tokens.is_some() || self.depth.is_some() {
+            return Err("--tokens and --depth are for language models".into());
+        }
+        let model = within.open(&self.model)?;
         model.validate()?;
-        let (filled, gpu) = (self.samples.fill(&model)?, open()?);
-        let session = self.running.load(&gpu, &model)?;
-        Ok((gpu, session, filled))
+        let (filled, gpu) = (samples.fill(&model)?, open()?);
+        let session = running.load(&gpu, &model)?;
+        Ok((gpu, Run::Onnx(session, filled)))
     }
 }
 
-/// What `bench` and `tune` take, beside a model of either kind.
+impl Run {
+    pub fn profile(&mut self) -> Result<Profile> {
+        match self {
+            Self::Onnx(session, filled) => {
+                session.profile(&tensors::borrowed(&filled.named)).map_err(|error| filled.blame(error).into())
+            }
+            Self::Language(model, text, tokens) => Ok(model.profile(text, *tokens)?),
+        }
+    }
+
+    pub fn check(&mut self) -> Result<Check> {
+        match self {
+            Self::Onnx(session, filled) => {
+                session.check(&tensors::borrowed(&filled.named)).map_err(|error| filled.blame(error).into())
+            }
+            Self::Language(model, text, tokens) => Ok(model.check(text, *tokens)?),
+        }
+    }
+}
+
+/// What those, `bench` and `tune` take, beside a model of either kind.
 #[derive(Args)]
 pub struct EitherKind {
     #[command(flatten)]

@@ -10,47 +10,60 @@ use super::host::{floats, relative_error};
 use super::timing::{Clock, median};
 use super::{Report, to_four_digits};
 use crate::Result;
-use crate::language::{self, Answer, Loading};
-use crate::model::{Precision, Within};
+use crate::language::{self, Answer};
+use crate::model::Precision;
+use crate::subject::EitherKind;
 
 const PREFILL: usize = 512;
 const DECODE: usize = 128;
 /// The most that a prefill's logits may differ from a decode's, by their norm. One of them rounds to f16.
 const TOLERANCE: f64 = 2e-2;
+/// The same where it rounds to 8 bits, whose steps are some 16 times as large. Unrelated logits differ by 1.4.
+const BYTE_TOLERANCE: f64 = 0.2;
 
 pub(super) fn run(
     report: &Report<'_>,
     path: &Path,
-    within: &Within,
-    loading: &Loading,
-    precision: Option<Precision>,
+    EitherKind { running, within, loading, .. }: &EitherKind,
+    depth: Option<usize>,
     out: &mut impl Write,
 ) -> Result {
     let checkpoint = language::checkpoint(path, within)?;
-    let mut model = loading.load(report.gpu, &checkpoint, precision, Some(PREFILL + 1))?;
+    let context = depth.map_or(PREFILL + 1, |depth| depth + DECODE);
+    let mut model = loading.load(report.gpu, &checkpoint, running.precision, Some(context))?;
     // Every prompt must leave room for the token after it.
-    let (prefill, decode) = (PREFILL.min(model.context() - 1), DECODE.min(model.context() - 1));
-    let mut rng = fastrand::Rng::with_seed(0);
-    let prompt: Vec<u32> = (0..prefill).map(|_| rng.u32(..checkpoint.vocabulary_len() as u32)).collect();
+    let prefill = depth.unwrap_or(PREFILL.min(model.context() - 1));
+    if prefill >= model.context() {
+        return Err(format!("a depth of {prefill} leaves no room in the context of {}", model.context()).into());
+    }
+    let (prompt, start) = (language::random_text(&checkpoint, prefill)?, depth.unwrap_or(1).min(prefill));
+    let decode = DECODE.min(model.context() - start);
     let greedy =
         |tokens| GenerateOptions::default().temperature(0.0).repeat_penalty(1.0).end_tokens([]).max_tokens(tokens);
-    let dispatches = language::warm_up(&mut model, &prompt[..prefill.min(1)], &greedy(1))?.dispatch_count();
-    check(&mut model, &prompt)?;
+    let dispatches = language::warm_up(&mut model, &prompt[..start], &greedy(1))?.dispatch_count();
+    let has = |feature| report.gpu.adapter().features.contains(&feature);
+    let may_round = has("integer-dots") && !has("cooperative-matrix") && running.precision != Some(Precision::F32);
+    check(&mut model, &prompt, if may_round { BYTE_TOLERANCE } else { TOLERANCE })?;
 
-    let mut rate = |prompt: &[u32], tokens: usize, counted: usize| {
+    let mut rate = |prompt: &[u32], tokens: usize, counted: usize, is_cached: bool| {
         let seconds = median(|| {
-            model.clear_cache();
+            if !is_cached {
+                model.clear_cache();
+            }
             let answer = Answer::generate(&mut model, prompt, &greedy(tokens), &mut io::sink())?;
             Ok((answer.prefill + answer.decode).as_secs_f64())
         });
         seconds.map(|seconds| counted as f64 / seconds)
     };
-    let rates =
-        [("prefill", prefill, rate(&prompt, 1, prefill)?), ("decode", decode, rate(&prompt[..1], decode, decode)?)];
+    let rates = [
+        ("prefill", prefill, rate(&prompt, 1, prefill, false)?),
+        ("decode", decode, rate(&prompt[..start], decode, decode, true)?),
+    ];
     let peak = report.gpu.usage().peak_bytes;
     if report.json {
         for (part, tokens, rate) in rates {
-            let work = format!("{} {part}", path.file_stem().unwrap_or_default().display());
+            let at = depth.map(|depth| format!(" at {depth}")).unwrap_or_default();
+            let work = format!("{} {part}{at}", path.file_stem().unwrap_or_default().display());
             let mut line = report.line(&work, rate, "tok/s", Clock::Host);
             (line["tokens"], line["dispatches_per_token"], line["peak_bytes"]) =
                 (tokens.into(), dispatches.into(), peak.into());
@@ -67,15 +80,15 @@ pub(super) fn run(
 }
 
 /// A prefill and a decode share no matmul or attention kernel, so each checks the other.
-fn check(model: &mut LanguageModel, prompt: &[u32]) -> Result {
+fn check(model: &mut LanguageModel, prompt: &[u32], tolerance: f64) -> Result {
     let mut logits = |text: &[u32], last| floats(&model.logits(text, last)?);
     let count = prompt.len().min(8);
     let (first, at_once) = (prompt.len() - count, logits(prompt, count)?);
     let one_by_one: Vec<Vec<f64>> = (1..=count).map(|len| logits(&prompt[..first + len], 1)).collect::<Result<_>>()?;
     match relative_error(&at_once, &one_by_one.concat()) {
-        error if error <= TOLERANCE => Ok(()),
+        error if error <= tolerance => Ok(()),
         error => Err(format!(
-            "prefill and decode disagree: their logits differ by {error:.1e}, and the limit is {TOLERANCE:.0e}"
+            "prefill and decode disagree: their logits differ by {error:.1e}, and the limit is {tolerance:.0e}"
         )
         .into()),
     }

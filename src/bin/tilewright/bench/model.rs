@@ -20,14 +20,18 @@ pub struct Options {
     expect: Option<PathBuf>,
     #[command(flatten)]
     flags: EitherKind,
+    /// Time a prompt of this many tokens, and the decoding after it [default: a prompt of 512, and decoding from an empty cache]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    depth: Option<u32>,
 }
 
 impl Options {
     pub(super) fn run(&self, report: &Report<'_>, path: &Path, out: &mut impl Write) -> Result {
-        let flags @ EitherKind { samples, running, within, loading } = &self.flags;
+        let flags @ EitherKind { samples, running, within, .. } = &self.flags;
         match flags.is_language(Some(path))? {
             Some(true) if self.expect.is_some() => return Err("--expect is for ONNX models".into()),
-            Some(true) => return language::run(report, path, within, loading, running.precision, out),
+            Some(true) => return language::run(report, path, flags, self.depth.map(|own| own as usize), out),
+            _ if self.depth.is_some() => return Err("--depth is for language models".into()),
             _ => {}
         }
         let (gpu, start) = (report.gpu, Instant::now());

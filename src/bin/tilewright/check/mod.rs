@@ -8,8 +8,8 @@ use std::io::Write;
 use clap::Args;
 use tilewright::{Gpu, Mismatch};
 
+use crate::Result;
 use crate::subject::Subject;
-use crate::{Result, tensors};
 
 #[derive(Args)]
 #[command(mut_arg("model", |model| model.required(false).help(MODEL)))]
@@ -19,7 +19,8 @@ pub struct Check {
     subject: Option<Subject>,
 }
 
-const MODEL: &str = "An ONNX file, a folder, or a name on the hub [default: check a sample of every kernel]";
+const MODEL: &str =
+    "An ONNX file, a language model, a folder, or a name on the hub [default: check a sample of every kernel]";
 
 impl Check {
     pub fn run(&self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
@@ -31,11 +32,11 @@ impl Check {
 }
 
 fn model(subject: &Subject, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
-    let (gpu, mut session, filled) = subject.load(open)?;
+    let (gpu, mut run) = subject.load(open)?;
     let adapter = gpu.adapter();
     writeln!(out, "tilewright {}, {}", env!("CARGO_PKG_VERSION"), subject.model.display())?;
     writeln!(out, "{adapter}, driver {:?}, with {:?}", adapter.driver, adapter.features)?;
-    let check = session.check(&tensors::borrowed(&filled.named)).map_err(|error| filled.blame(error))?;
+    let check = run.check()?;
     if check.agreed == 0 && check.mismatch.is_none() {
         return Ok(writeln!(out, "There is nothing to check: with these inputs, the model has no dispatch.")?);
     }

@@ -25,6 +25,8 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     ("matmul, split-K", |x| Ok(x.of(F32, [8, 700])?.matmul(x.of(F32, [700, 12])?))),
     ("matrix-vector", |x| Ok(x.of(F32, [1, 700])?.matmul(x.of(F32, [700, 130])?))),
     ("matrix-vector, q4_0", |x| Ok(x.of(F32, [1, 512])?.matmul(x.packed(Format::Q4_0, [70, 512])?.transpose(0, 1)))),
+    ("matrix-vector, q8_0 in half precision", |x| x.in_half_precision(1)),
+    ("matmul, q8_0 in half precision", |x| x.in_half_precision(20)),
     ("sparse matmul", |x| {
         let entries = (0..300).map(|entry| (entry % 61, entry * 7 % 97, entry as f32 / 100.0));
         Ok(SparseMatrix::from_triplets([61, 97], entries)?.matmul(x.of(F32, [97, 12])?))
@@ -36,6 +38,8 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     ("attention", |x| x.attention(F32, 45, 45)),
     ("attention, f16", |x| x.attention(F16, 45, 45)),
     ("attention, one query", |x| x.attention(F32, 1, 1100)),
+    ("lstm", |x| x.lstm(20)),
+    ("lstm, a dispatch a step", |x| x.lstm(132)),
     ("fft", |x| Ok(x.of(F32, [3, 60, 2])?.fft(1))),
     ("sort", |x| Ok(x.of(F32, [3, 700])?.argsort(1))),
     ("gather", |x| Ok(x.packed(Format::Q8_0, [50, 64])?.gather(0, x.below(50, [9])?))),
@@ -82,6 +86,17 @@ impl<'g> Inputs<'g> {
 
     fn packed(&self, format: Format, shape: [usize; 2]) -> Result<Value<'g>> {
         Ok(self.graph.constant(Constant::from(self.uniform(&shape, -1.0, 1.0)?).pack(format)?))
+    }
+
+    /// By a packed weight, which takes any integer dots.
+    fn in_half_precision(&self, rows: usize) -> Result<Value<'g>> {
+        self.graph.set_precision(tilewright::Precision::F16);
+        Ok(self.of(F32, [rows, 96])?.matmul(self.packed(Format::Q8_0, [40, 96])?.transpose(0, 1)))
+    }
+
+    fn lstm(&self, size: usize) -> Result<Value<'g>> {
+        let (weight, state) = (self.of(F32, [4 * size, size])? * 0.1, self.of(F32, [2, size])?);
+        Ok(self.of(F32, [9, 2, 4 * size])?.lstm(weight, state, state).0)
     }
 
     /// Causal, for the last of the keys' positions.

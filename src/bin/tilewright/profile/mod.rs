@@ -15,7 +15,7 @@ use tilewright::Gpu;
 use self::report::Report;
 use crate::model::MODEL_EXTENSIONS;
 use crate::subject::Subject;
-use crate::{Result, WARM_UP, files, tensors};
+use crate::{Result, WARM_UP, files};
 
 const RUNS: usize = 5;
 
@@ -42,14 +42,13 @@ impl Profile {
                 return Err(format!("{}: a report would overwrite a model, or the other report", path.display()).into());
             }
         }
-        let (gpu, mut session, filled) = self.subject.load(open)?;
-        let inputs = tensors::borrowed(&filled.named);
-        session.profile(&inputs).map_err(|error| filled.blame(error))?;
+        let (gpu, mut run) = self.subject.load(open)?;
+        run.profile()?;
         let start = Instant::now();
         while start.elapsed() < WARM_UP {
-            session.run(&inputs)?;
+            run.profile()?;
         }
-        let mut runs = (0..RUNS).map(|_| session.profile(&inputs)).collect::<tilewright::Result<Vec<_>>>()?;
+        let mut runs = (0..RUNS).map(|_| run.profile()).collect::<Result<Vec<_>>>()?;
         runs.sort_by_key(tilewright::Profile::device_time);
 
         let (model, profile) = (self.subject.model.display().to_string(), runs.swap_remove(RUNS / 2));
