@@ -3,6 +3,7 @@
 use std::ops::RangeFull;
 
 use super::Checked;
+use crate::support::order::sort_indices;
 use crate::tensor::checked_len;
 
 /// The axes of a reduction: one (`-1`), several (`[0, 2]`) or all (`..`).
@@ -44,7 +45,7 @@ impl Axes {
     pub(crate) fn resolve(&self, shape: &[usize]) -> Checked<Vec<usize>> {
         let Some(axes) = &self.0 else { return Ok((0..shape.len()).collect()) };
         let mut resolved = resolve_distinct(axes, shape)?;
-        resolved.sort_unstable();
+        sort_indices(&mut resolved, |axis| axis);
         Ok(resolved)
     }
 }

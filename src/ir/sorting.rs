@@ -1,6 +1,7 @@
 //! Sorting.
 
 use super::{Array, Checked, Operation, TensorType, Value, axes};
+use crate::support::order::sort_indices_by;
 use crate::tensor::{DType, Scalar};
 
 /// # Sorting
@@ -65,6 +66,8 @@ impl Operation<2> for TopK {
 pub(crate) fn sorted_order(keys: &[Scalar], descending: bool) -> Vec<usize> {
     let ascending = |a: Scalar, b: Scalar| a.partial_cmp(&b).unwrap_or(a.float().is_nan().cmp(&b.float().is_nan()));
     let mut order: Vec<usize> = (0..keys.len()).collect();
-    order.sort_by(|&a, &b| if descending { ascending(keys[b], keys[a]) } else { ascending(keys[a], keys[b]) });
+    sort_indices_by(&mut order, &|a, b| {
+        if descending { ascending(keys[b], keys[a]) } else { ascending(keys[a], keys[b]) }
+    });
     order
 }

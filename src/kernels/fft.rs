@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use super::prelude::*;
 use crate::ir::Dft;
 use crate::ops::{Border, Fourier};
+use crate::support::order::sort_indices;
 use crate::tensor::Constant;
 
 /// The most points that one workgroup holds.
@@ -218,6 +219,6 @@ fn radices(length: usize, widest: usize) -> Vec<usize> {
         left /= radix;
     }
     // With a two last, the middle bin of a real signal comes of sums alone, and so is exactly real.
-    radices.sort_by(|a, b| b.cmp(a));
+    sort_indices(&mut radices, std::cmp::Reverse);
     radices
 }

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::ir::{Reduce, Reduction};
+use crate::support::order::sort_indices;
 
 /// The most elements that one thread joins in a row's first dispatch. It bounds the rounding of a sum.
 const LONGEST_SHARE: usize = 1024;
@@ -12,7 +13,7 @@ pub(super) fn lower(cx: &mut Lowering, op: &Reduce, x: &Operand, result: &Tensor
     // An index counts through the axes in their order. Anything else may read them as they lie.
     let mut reduced = op.axes.clone();
     if !op.reduction.finds_index() {
-        reduced.sort_by_key(|&axis| std::cmp::Reverse(x.layout.strides[axis].abs()));
+        sort_indices(&mut reduced, |axis| std::cmp::Reverse(x.layout.strides[axis].abs()));
     }
     cx.push(op.reduction, &[x.permuted(&[op.kept(x.layout.rank()), reduced].concat())], result)
 }

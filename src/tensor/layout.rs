@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use crate::support::order::sort_indices;
+
 /// Element `[i, j, ..]` lies at `offset + i * strides[0] + j * strides[1] + ..`.
 ///
 /// An element's *index* is its rank in row-major order, and its *position* is where it lies.
@@ -102,7 +104,7 @@ impl Layout {
         let mut order: Vec<usize> = (0..self.rank()).collect();
         if self.distinct_len() == self.len() {
             let mut sorted: Vec<usize> = (0..self.rank()).filter(|&axis| self.shape[axis] > 1).collect();
-            sorted.sort_by_key(|&axis| Reverse(self.strides[axis].abs()));
+            sort_indices(&mut sorted, |axis| Reverse(self.strides[axis].abs()));
             order.iter_mut().filter(|axis| self.shape[**axis] > 1).zip(sorted).for_each(|(place, axis)| *place = axis);
         }
         order
@@ -111,7 +113,7 @@ impl Layout {
     /// Undoes [`permuted`](Self::permuted).
     pub fn unpermuted(&self, order: &[usize]) -> Self {
         let mut back: Vec<usize> = (0..order.len()).collect();
-        back.sort_by_key(|&place| order[place]);
+        sort_indices(&mut back, |place| order[place]);
         self.permuted(&back)
     }
 
@@ -214,7 +216,7 @@ impl Layout {
     pub fn inverse(&self, len: usize) -> Option<Self> {
         let merged = self.merged();
         let mut order: Vec<usize> = (0..merged.rank()).collect();
-        order.sort_by_key(|&axis| Reverse(merged.strides[axis]));
+        sort_indices(&mut order, |axis| Reverse(merged.strides[axis]));
         merged.permuted(&order).is_whole(len).then(|| Self::contiguous(&merged.shape).permuted(&order))
     }
 

@@ -259,8 +259,8 @@ fn a_recurrent_layers_plan_does_not_grow_with_its_length() {
     for size in [16, 160] {
         let dispatches = |steps: usize| {
             let (g, x) = (Graph::new(), Tensor::new([steps, 1, 4 * size], vec![0.5_f32; steps * 4 * size]).unwrap());
-            let (weight, zeros) = (g.zeros(F32, [4 * size, size]), g.zeros(F32, [1, size]));
-            g.output("y", g.input("x", F32, x.shape()).lstm(weight, zeros, zeros).0);
+            let zeros = |rows| g.constant(Tensor::new([rows, size], vec![0.0_f32; rows * size]).unwrap());
+            g.output("y", g.input("x", F32, x.shape()).lstm(zeros(4 * size), zeros(1), zeros(1)).0);
             GPU.compile(g).unwrap().plan(&[("x", &x)]).unwrap().dispatch_count()
         };
         assert_eq!(dispatches(5000), dispatches(5));

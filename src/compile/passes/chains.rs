@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::prelude::*;
+use crate::support::order::sort_indices;
 
 /// An expression this short is worth computing again for each element that it is broadcast to.
 const CHEAP: usize = 6;
@@ -29,7 +30,7 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
             (*expr, *inputs) = (chain.expr, chain.inputs);
 
             let mut candidates: Vec<usize> = (0..inputs.len()).filter(|&index| uses[inputs[index].node] <= 2).collect();
-            candidates.sort_by_key(|&index| Reverse(inputs[index].node));
+            sort_indices(&mut candidates, |index| Reverse(inputs[index].node));
             next = candidates.into_iter().find_map(|index| {
                 let producer = &earlier[inputs[index].node];
                 let chain = match uses[inputs[index].node] {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use crate::ir::NodeId;
+use crate::support::order::sort_indices;
 
 /// A value looks for a gap in this many of the largest buffers, and after the last value of one more.
 /// That keeps the search short where thousands are alive at once, as in an unrolled loop.
@@ -28,7 +29,7 @@ impl Scratch {
     /// the small ones fill their gaps, and so that different plans fit the same pool.
     pub fn assign(self) -> (Vec<u64>, Vec<usize>) {
         let mut order: Vec<usize> = (0..self.0.len()).collect();
-        order.sort_by_key(|&value| Reverse(self.0[value].0));
+        sort_indices(&mut order, |value| Reverse(self.0[value].0));
         let (mut sizes, mut buffers) = (Vec::new(), vec![0; order.len()]);
         // For each buffer, the end of each of its values by the start. And the buffers that are not
         // searched, by their last end.

@@ -8,6 +8,7 @@ use super::chip::{AMD, NVIDIA};
 use super::{AdapterInfo, BindGroup, Buffer, Command, Gpu, Purpose, Recording, lock};
 use crate::error::{Error, Result};
 use crate::kernels::{Capabilities, Feature, Probe, Shader};
+use crate::support::order::sort_indices;
 
 pub(super) struct Features {
     adapter: wgpu::AdapterInfo,
@@ -159,10 +160,10 @@ impl Gpu {
             self.give_up(feature, &reason);
             return Ok(());
         }
-        let subset = |bits: u32| Vec::from_iter((0..used.len()).filter(|at| bits >> at & 1 == 1).map(|at| used[at]));
-        let mut suspects = Vec::from_iter((1..1 << used.len()).map(subset));
-        suspects.sort_by_key(Vec::len);
-        for features in suspects {
+        let mut subsets = Vec::from_iter(1..1 << used.len());
+        sort_indices(&mut subsets, usize::count_ones);
+        for bits in subsets {
+            let features = Vec::from_iter((0..used.len()).filter(|at| bits >> at & 1 == 1).map(|at| used[at]));
             if self.compile_shader(&features.iter().copied().fold(shader.clone(), Shader::without)).await.is_ok() {
                 features.into_iter().for_each(|feature| self.give_up(feature, &reason));
                 break;
