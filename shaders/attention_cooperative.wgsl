@@ -66,13 +66,13 @@ fn has_slot(thread: u32, trip: u32, count: u32) -> bool {
 const OPERAND_trips = (KEYS * OPERAND_in_row + THREADS - 1u) / THREADS;
 
 fn fetch_OPERAND(job: Job, first_key: u32, slot: u32) -> OPERAND_Vector {
-    return nearest_of_OPERAND(job, first_key + slot / OPERAND_in_row, slot % OPERAND_in_row * OPERAND_span);
+    return nearest_of_OPERAND(job, first_key + slot / OPERAND_in_row, slot % OPERAND_in_row * OPERAND_per_load);
 }
 
 fn store_OPERAND(job: Job, first_key: u32, thread: u32, trip: u32, found: OPERAND_Vector) {
     if has_slot(thread, trip, KEYS * OPERAND_in_row) {
         let slot = thread + trip * THREADS;
-        let at = OPERAND_at(slot / OPERAND_in_row, slot % OPERAND_in_row * OPERAND_span * 4u);
+        let at = OPERAND_at(slot / OPERAND_in_row, slot % OPERAND_in_row * OPERAND_per_load * 4u);
     #if operand.name == "keys"
         // A key that does not exist is hidden anyway.
         let kept = found;

@@ -16,16 +16,16 @@ const TEAMS = THREADS / ACROSS;
 #filter replace("OPERAND", operand.name)
 
 // The quads that one member holds.
-const own_OPERAND_quads = (OPERAND_in_row + ACROSS - 1u) / ACROSS * OPERAND_span;
+const own_OPERAND_quads = (OPERAND_in_row + ACROSS - 1u) / ACROSS * OPERAND_per_load;
 
 // Which quad a member's `n`th is.
 fn OPERAND_quad(across: u32, n: u32) -> u32 {
-    return (across + n / OPERAND_span * ACROSS) * OPERAND_span + n % OPERAND_span;
+    return (across + n / OPERAND_per_load * ACROSS) * OPERAND_per_load + n % OPERAND_per_load;
 }
 
 // A member's `n`th quad of four rows.
 fn four_OPERAND(job: Job, rows: vec4u, across: u32, n: u32) -> mat4x4f {
-    let first = min(across + n / OPERAND_span * ACROSS, OPERAND_in_row - 1u) * OPERAND_span;
+    let first = min(across + n / OPERAND_per_load * ACROSS, OPERAND_in_row - 1u) * OPERAND_per_load;
     var quads = mat4x4f();
     @unroll for (var lane = 0u; lane < 4u; lane++) {
     #if operand.name == "keys"

@@ -1,6 +1,7 @@
 // A register-tiled matmul on packed f16 arithmetic (HFMA2). A workgroup owns a tile of the result, and each thread a few
 // 4 by 4 blocks of it. Even and odd steps of k go side by side into a pair of f16 sums, which after each tile of k is
-// added to a sum of f32. So no f16 sum has more than 16 terms.
+// added to a sum of f32. So no f16 sum has more than 32 terms. A workgroup whose sums leave f16's range starts again,
+// in f32.
 
 #include "parts/bindings"
 
@@ -45,12 +46,32 @@ fn OPERAND_line(first: OPERAND_Vector, second: OPERAND_Vector, scale: f32) -> Li
 #endfilter
 #endfor
 
-// An f16 has a short range, so both operands are scaled: up at first, which keeps small products from vanishing, and
-// further down each time that a sum of the workgroup's overflows. After the last, no finite operands can.
-const ATTEMPTS = 3u;
-const SCALES = vec3f(8.0, 0.25, 0.00048828125);
-var<workgroup> failures: u32;
+// Both operands are scaled by this for f16 arithmetic, since small products are more common than large ones.
+const SCALE = 8.0;
+// Scaled products that are smaller than this, on the whole, have lost their third digit among the subnormal numbers.
+const FAINTEST = 2e-5;
+var<workgroup> is_spoiled: u32;
 
+// One pair of terms for each of a block's four rows or columns, as the even and the odd terms.
+#for operand in [a, b]
+#filter replace("OPERAND", operand.name)
+fn OPERAND_terms(block: u32, quad: u32, term: u32) -> mat2x4f {
+    let at = quad * OPERAND_outers + block;
+    #if operand.along_k
+    var line: Line;
+    @unroll for (var n = 0u; n < 4u; n++) {
+        line[n] = OPERAND_tile[at + n * OPERAND_blocks][term];
+    }
+    #else
+    let line = OPERAND_tile[at + term * OPERAND_blocks];
+    #endif
+    let low = vec4f(bitcast<vec4<f16>>(line.xy));
+    let high = vec4f(bitcast<vec4<f16>>(line.zw));
+    return mat2x4f(vec4(low.xz, high.xz), vec4(low.yw, high.yw));
+}
+
+#endfilter
+#endfor
 #import "parts/matmul_prefetch" as prefetch
 #set threads = a.tile * b.tile // (16 * blocks_down * blocks_across)
 @compute @workgroup_size(THREADS)
@@ -68,11 +89,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     @unroll var sums: array<array<vec4f, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
     var scale = 0.0;
     if thread == 0u {
-        failures = 0u;
+        is_spoiled = 0u;
     }
 
-    for (var attempt = 0u; attempt < ATTEMPTS; attempt++) {
-        scale = SCALES[attempt];
+    for (var attempt = 0u; attempt < 2u; attempt++) {
+        let is_in_f32 = attempt == 1u;
+        scale = select(SCALE, 1.0, is_in_f32);
         @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u * BLOCKS_ACROSS; n++) {
             sums[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS] = vec4f();
         }
@@ -89,6 +111,22 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             workgroupBarrier();
 
 {{ prefetch.next(threads) }}
+            if is_in_f32 {
+                for (var term = 0u; term < QUADS * 4u; term++) {
+                    let quad = term / 4u;
+                    @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
+                        let b = b_terms(b_swizzled(quad, across) + j * THREADS_ACROSS, quad, term % 4u);
+                        @unroll for (var i = 0u; i < BLOCKS_DOWN; i++) {
+                            let a = transpose(a_terms(a_swizzled(quad, down) + i * THREADS_DOWN, quad, term % 4u));
+                            @unroll for (var row = 0u; row < 4u; row++) {
+                                sums[i * 4u + row][j] += b * a[row];
+                            }
+                        }
+                    }
+                }
+                workgroupBarrier();
+                continue;
+            }
             @unroll var pairs: array<array<vec2<f16>, BLOCKS_ACROSS * 4u>, BLOCKS_DOWN * 4u>;
             @unroll for (var quad = 0u; quad < QUADS; quad++) {
                 @unroll var a: array<Line, BLOCKS_DOWN * 4u>;
@@ -114,14 +152,18 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             workgroupBarrier();
         }
 
-        var total = vec4f();
-        @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u * BLOCKS_ACROSS; n++) {
-            total += sums[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS];
+        // Each row is judged alone, so that a large one does not hide a faint one.
+        let faint = FAINTEST * f32(4u * BLOCKS_ACROSS) * sqrt(f32(steps * TILE_K));
+        @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+            var size = 0.0;
+            @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
+                size += dot(abs(sums[row][j]), vec4f(1.0));
+            }
+            if !is_finite(size) || (size > 0.0 && size < faint) {
+                is_spoiled = 1u;
+            }
         }
-        if !is_finite(total.x + total.y + total.z + total.w) {
-            failures = attempt + 1u;
-        }
-        if workgroupUniformLoad(&failures) == attempt {
+        if workgroupUniformLoad(&is_spoiled) == 0u {
             break;
         }
     }

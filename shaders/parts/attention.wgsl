@@ -54,8 +54,8 @@ fn job_of(group: u32, tile_rows: u32, tile_keys: u32) -> Job {
 // A quad of a row, or the bits of two.
 alias OPERAND_Vector = {{ "vec4u" if operand.lanes == 8 else "vec4f" }};
 // The quads in a vector, and the vectors in a row.
-const OPERAND_span = {{ 2 if operand.lanes == 8 else 1 }}u;
-const OPERAND_in_row = {{ "VALUE_QUADS" if loop.last else "QUADS" }} / OPERAND_span;
+const OPERAND_per_load = {{ 2 if operand.lanes == 8 else 1 }}u;
+const OPERAND_in_row = {{ "VALUE_QUADS" if loop.last else "QUADS" }} / OPERAND_per_load;
 
 // Past the job's last row it is that row's, and past the last number zeros.
 fn nearest_of_OPERAND(job: Job, row: u32, quad: u32) -> OPERAND_Vector {

@@ -45,7 +45,7 @@ pub(crate) use matmul::{MatMul, SparseMatMul, sparse_matmul};
 pub(crate) use normalize::{Normalize, Normalizer};
 pub(crate) use pooling::{Pool, Scan, pool};
 pub(crate) use program::{Labels, Node, NodeId, Origin, Port, Program, ValueId};
-pub(crate) use recurrence::{Cell, Recurrence, Step};
+pub(crate) use recurrence::{Cell, CellStep, Recurrence};
 pub(crate) use reduce::{Reduce, Reduction};
 pub(crate) use rope::Rope;
 pub(crate) use sorting::{TopK, sorted_order};

@@ -17,7 +17,7 @@ pub(crate) struct Recurrence(pub Arc<Cell>);
 #[derive(Debug)]
 pub(crate) struct Cell {
     pub gates: usize,
-    /// Each is a function of the values with these numbers. The first values are the [`Step`]'s, and then come these.
+    /// Each is a function of the values with these numbers. The first values are the [`CellStep`]'s, and then come these.
     pub work: Vec<(Elementwise, Vec<usize>)>,
     /// The value that each state takes next.
     pub next: Vec<usize>,
@@ -25,7 +25,7 @@ pub(crate) struct Cell {
 
 /// What a cell is given.
 #[derive(Clone, Copy)]
-pub(crate) struct Step<'a, 'g> {
+pub(crate) struct CellStep<'a, 'g> {
     /// For each gate.
     pub inputs: &'a [Value<'g>],
     /// For each gate, the product of its weights and the hidden state.
@@ -35,11 +35,11 @@ pub(crate) struct Step<'a, 'g> {
 
 impl Cell {
     /// `rule` gives the next states, by elementwise operations alone.
-    pub fn trace(gates: usize, states: usize, rule: impl for<'g> Fn(Step<'_, 'g>) -> Vec<Value<'g>>) -> Self {
+    pub fn trace(gates: usize, states: usize, rule: impl for<'g> Fn(CellStep<'_, 'g>) -> Vec<Value<'g>>) -> Self {
         let g = Graph::new();
         let given = Vec::from_iter((0..2 * gates + states).map(|index| g.input(&index.to_string(), DType::F32, [])));
         let (inputs, recalled, states) = (&given[..gates], &given[gates..2 * gates], &given[2 * gates..]);
-        let next = rule(Step { inputs, recalled, states });
+        let next = rule(CellStep { inputs, recalled, states });
         let program = g.so_far().expect("a cell has no mistake");
         let work = program.nodes[given.len()..].iter().map(|node| match &node.op {
             Op::Elementwise(op) => (op.clone(), node.inputs.iter().map(|input| input.node).collect()),

@@ -45,9 +45,9 @@ impl Probe {
             (Feature::Cooperative, Some(matrices)) => {
                 // Whole numbers that f16 holds, whose sums only f32 does.
                 let (size, x) = (matrices.size, |row: usize, column: usize| ((row * 37 + column * 11) % 101) as f64);
-                let sum = |row, column| (0..size).map(|k| x(row, k) * (x(column, k) + x(k, column))).sum();
-                let input = vector(DType::F32, size * size, |at| x(at / size, at % size));
-                let expected = vector(DType::F32, size * size, |at| sum(at / size, at % size));
+                let sum = |row, column| (0..size).map(|k| x(row, k) * (x(column, k) + x(k, column))).sum::<f64>();
+                let input = vector(DType::F32, size * size, |at| x(at / size, at % size) / 2_f64.powi(24));
+                let expected = vector(DType::F32, size * size, |at| sum(at / size, at % size) / 2_f64.powi(28));
                 let mut probe = new(template!("probes/cooperative"), 4, input, expected);
                 cooperative::pass_to(&mut probe.launch, matrices, 1);
                 Some(probe)

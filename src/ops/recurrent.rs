@@ -1,6 +1,6 @@
 //! Recurrent layers, as cells of a [`Recurrence`].
 
-use crate::ir::{Cell, Checked, Recurrence, Step, Takes, Value};
+use crate::ir::{Cell, CellStep, Checked, Recurrence, Takes, Value};
 use crate::tensor::DType::{self, F32};
 
 /// A run has a dispatch for each step.
@@ -57,6 +57,9 @@ pub(crate) struct Layers<'g> {
 impl<'g> Layers<'g> {
     /// As PyTorch has them.
     pub fn new(x: Value<'g>, weight: Value<'g>) -> Checked<Self> {
+        if x.rank() != 4 {
+            return Err(format!("inputs {:?} are no sequence", x.shape()));
+        }
         if x.dim(0) > LONGEST {
             return Err(format!("{} steps are past the limit of {LONGEST}", x.dim(0)));
         }
@@ -91,7 +94,7 @@ impl<'g> Layers<'g> {
     ) -> Checked<[Value<'g>; 3]> {
         let [gate, content, shown] = &self.activations;
         let states = Vec::from_iter(peepholes.into_iter().flatten().chain([memory, hidden]));
-        let (all, others) = self.run(4, &states, |Step { inputs, recalled, states }| {
+        let (all, others) = self.run(4, &states, |CellStep { inputs, recalled, states }| {
             let &[ref peepholes @ .., memory, _] = states else { unreachable!() };
             let sum = |part: usize| inputs[self.parts[part]] + recalled[self.parts[part]];
             let peeping = |part, peephole: usize, memory| {
@@ -108,7 +111,7 @@ impl<'g> Layers<'g> {
         let ([gate, content, _], size) = (&self.activations, self.weight.dim(2));
         let bias = bias.broadcast_to(&self.x.shape()[1..]);
         let [reset, update, new] = [0, 1, 2].map(|n| bias.slice(2, self.parts[n] * size..(self.parts[n] + 1) * size));
-        let (all, _) = self.run(3, &[reset, update, new, hidden], |Step { inputs, recalled, states }| {
+        let (all, _) = self.run(3, &[reset, update, new, hidden], |CellStep { inputs, recalled, states }| {
             let (input, recalled) = (|n: usize| inputs[self.parts[n]], |n: usize| recalled[self.parts[n]] + states[n]);
             let [reset, update] = [0, 1].map(|n| gate(input(n) + recalled(n)));
             let content = content(input(2) + reset * recalled(2));
@@ -126,7 +129,7 @@ impl<'g> Layers<'g> {
             (twice.reshape([&[2 * shape[0]], &shape[1..]].concat()), self.span.map(|own| own.map(|x| x * 2)));
         let halves = Self { x, span, ..self };
         let [gate, content, _] = &halves.activations;
-        let (all, _) = halves.run(3, &[zero, zero, zero, hidden], |Step { inputs, recalled, states }| {
+        let (all, _) = halves.run(3, &[zero, zero, zero, hidden], |CellStep { inputs, recalled, states }| {
             let &[is_second, update, before, hidden] = states else { unreachable!() };
             let sum = |part: usize| inputs[halves.parts[part]] + recalled[halves.parts[part]];
             let content = content(sum(2));
@@ -142,7 +145,7 @@ impl<'g> Layers<'g> {
         &self,
         gates: usize,
         states: &[Value<'g>],
-        rule: impl for<'c> Fn(Step<'_, 'c>) -> Vec<Value<'c>>,
+        rule: impl for<'c> Fn(CellStep<'_, 'c>) -> Vec<Value<'c>>,
     ) -> Checked<(Value<'g>, Vec<Value<'g>>)> {
         let (x, weight, g) = (self.x, self.weight, self.x.graph());
         Takes::Floats.check(&x.of()).and(Takes::Floats.check(&weight.of()))?;
@@ -153,7 +156,7 @@ impl<'g> Layers<'g> {
         let counters = Vec::from_iter(self.span.into_iter().flat_map(|[first, len]| [-first, len]));
         let cell = Cell::trace(gates, counters.len() + states.len(), |step| {
             let (counters, states) = step.states.split_at(counters.len());
-            let next = rule(Step { states, ..step });
+            let next = rule(CellStep { states, ..step });
             let &[time, len] = counters else { return next };
             let counts = time.greater_equal(0.0) & time.less(len);
             let next = next.into_iter().zip(states).map(|(next, &now)| counts.select(next, now));

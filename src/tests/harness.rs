@@ -2,7 +2,7 @@
 
 use crate::compile::{PASSES, Pass, Place, plan};
 use crate::ir::Program;
-use crate::kernels::{Capabilities, Choices, Schedule, lower};
+use crate::kernels::{Capabilities, Choices, Feature, Schedule, lower};
 use crate::runtime::gpu::{Buffer, Purpose, Recording};
 use crate::tensor::Scalar;
 use crate::{Constant, DType, Format, Gpu, Graph, Input, Tensor, Value};
@@ -215,6 +215,7 @@ impl Case {
             }
         }
         let has = |dtype| self.tolerance > 0.0 && self.arguments.iter().any(|argument| argument.dtype == dtype);
+        let sums_in_f16 = plan.dispatches.iter().any(|dispatch| dispatch.shader.uses(Feature::F16Arithmetic));
         let input = |name: &str| tensors.iter().find(|own| own.0 == name).unwrap().1.clone();
         for ((name, got), want) in outputs.iter().zip(self.program().interpret(input).unwrap()) {
             // An f16 has eleven bits and a bf16 eight, and the reference rounds to them after every step.
@@ -222,7 +223,8 @@ impl Case {
                 .into_iter()
                 .find(|(dtype, _)| has(*dtype))
                 .map_or(self.tolerance, |(_, own)| own)
-                .max(gpu.capabilities().cooperative.map_or(0.0, |_| self.tolerance_on_tensor_cores));
+                .max(gpu.capabilities().cooperative.map_or(0.0, |_| self.tolerance_on_tensor_cores))
+                .max(if sums_in_f16 && self.tolerance > 0.0 { F16_SUMS } else { 0.0 });
             compare(got, &want, tolerance, self.floor).map_err(|reason| failed(format!("{name}: {reason}\n{plan}")))?;
         }
         Ok(())
@@ -236,6 +238,9 @@ pub(super) fn case(
 ) -> Case {
     Case::with_outputs(name, arguments, move |_, arguments| vec![build(arguments)])
 }
+
+/// Rounding each of 32 partial sums to f16 gives a standard error of 7e-4, and a table has millions of results.
+const F16_SUMS: f64 = 7.0 * 7e-4;
 
 /// Every float of these bytes is a NaN.
 const POISON: u8 = 0xff;

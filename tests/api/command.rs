@@ -166,9 +166,17 @@ fn check_with_no_model_takes_every_kernel_and_ends_with_a_report() {
         let files = folder.read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
         Vec::from_iter(files.filter_map(|name| Some(name.strip_suffix(".wgsl")?.split('-').next()?.to_owned())))
     };
-    let (ran, has_matrices) = (names(dump.path()), report.contains(", cooperative-matrix"));
+    let ran = names(dump.path());
+    let needs = [
+        ("cooperative", ", cooperative-matrix"),
+        ("quantize_rows", ", integer-dots"),
+        ("integer", ", integer-dots"),
+        ("half", ", f16-arithmetic"),
+    ];
     for kernel in names(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders").as_ref()) {
-        let is_apart = kernel.starts_with("texture") || kernel.ends_with("cooperative") && !has_matrices;
+        let lacks = needs.iter().any(|(ending, feature)| kernel.ends_with(ending) && !report.contains(feature));
+        let is_outdone = !kernel.ends_with("cooperative") && needs.iter().any(|need| kernel.ends_with(need.0));
+        let is_apart = kernel.starts_with("texture") || lacks || is_outdone && report.contains(needs[0].1);
         assert!(is_apart || ran.contains(&kernel), "no sample takes {kernel}: {ran:?}");
     }
     let (status, _, stderr) = tilewright("check --dim rows=3", &[]);

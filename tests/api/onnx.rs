@@ -175,6 +175,18 @@ fn what_is_wrong_with_a_model_is_named() {
 }
 
 #[test]
+fn a_recurrent_layer_whose_weights_do_not_suit_its_input_is_an_error() {
+    let ones = |shape: [usize; 3]| Tensor::new(shape, vec![1.0_f32; shape.iter().product()]).unwrap();
+    for (operator, gates, resets_last) in [("RNN", 1, 0), ("GRU", 3, 0), ("GRU", 3, 1), ("LSTM", 4, 0)] {
+        let weights = [weight("w", &ones([1, 4 * gates, 5])), weight("r", &ones([1, 4 * gates, 4]))];
+        let layer = node(&format!("y = {operator} x w r")).attribute("hidden_size", 4);
+        let layer = if gates == 3 { layer.attribute("linear_before_reset", resets_last) } else { layer };
+        let error = load(&GPU, model(&["x 3 1 6"], &weights, &[layer], "y 3 1 1 4")).unwrap_err().to_string();
+        assert!(error.contains("6 and 5"), "{error}");
+    }
+}
+
+#[test]
 fn a_bad_index_names_its_node() {
     let nodes = [node("at = Cast x").attribute("to", 7), node("y = Gather x at")];
     let error =

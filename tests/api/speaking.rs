@@ -86,7 +86,7 @@ fn a_template_is_given_the_local_time() {
 #[test]
 fn a_language_model_is_profiled_checked_and_timed_at_a_depth() {
     let file = saved(&Llama::random(1, VOCABULARY));
-    for (flags, rows) in [("", " 1x64x"), ("--tokens 32 --depth 70", " 32x64x")] {
+    for (flags, rows) in [("--tokens 1", " 1x64x"), ("--tokens 32 --depth 70", " 32x64x")] {
         let profile: Json = succeed("profile", &file, &format!("--json {flags}")).0.parse().unwrap();
         let summaries =
             Vec::from_iter(profile["dispatches"].as_array().unwrap().iter().map(|own| own["summary"].to_string()));

@@ -115,6 +115,13 @@ impl Loading {
         self.quantize.is_some() || self.context.is_some()
     }
 
+    /// Whether the model will have weights in blocks.
+    pub fn packs(&self, checkpoint: &Checkpoint) -> bool {
+        let weights = checkpoint.weights();
+        let mut formats = weights.names().filter_map(|name| weights.get(name).ok()?.format());
+        self.quantize.is_some() || formats.any(|format| format.block_len() > 1)
+    }
+
     /// Unless a flag says otherwise, the context is any that is `wanted`, as far as the model allows.
     pub fn load(
         &self,

@@ -1,6 +1,6 @@
 //! Where the caller allows it, stores both operands of each f32 matmul as f16, for tensor cores.
 //!
-//! Every kernel computes in f32 whatever it reads, so only the stored dtype changes. A tensor that a
+//! Each kernel picks its arithmetic by what it reads, so only the stored dtype changes. A tensor that a
 //! matmul reads whole is f16 for its other readers too, such as a residual sum. All else stays f32.
 //!
 //! A packed weight stays as it is, so its matmul has something to gain only on tensor cores.

@@ -103,14 +103,28 @@ pub(super) fn matmul() -> Vec<Case> {
 
 pub(super) fn matmul_f16() -> Vec<Case> {
     // Sums of f16 would overflow or vanish.
-    let far_from_one = [2e-3, 30.0, 600.0, 6e4].map(|bound| {
+    let far_from_one = [1e-4, 2e-3, 30.0, 600.0, 6e4].map(|bound| {
         let operands = [[64, 96], [96, 64]].map(|shape| random(F16, shape).between(-bound, bound));
         Case::with_outputs(format!("operands up to {bound}"), operands, |g, x| {
             g.set_precision(crate::Precision::F16);
             vec![x[0].cast(F32).matmul(x[1].cast(F32))]
         })
     });
-    matmul_sizes(F16).into_iter().chain(far_from_one).collect()
+    let outliers = [(f64::NAN, false), (f64::INFINITY, true), (6e4, false)].map(|(outlier, is_transposed)| {
+        let arguments = [random(F16, [96, 96]), random(F16, [96, 96]).between(-0.02, 0.02), exactly(&[outlier])];
+        Case::with_outputs(format!("a row and a column of {outlier} spoil no other"), arguments, move |g, x| {
+            let spoiled = |n: usize, axis| {
+                g.concat(axis, [x[2].cast(F16).broadcast_to([96, 96]).slice(axis, ..1), x[n].slice(axis, 1..)])
+            };
+            let (a, b) = if is_transposed {
+                (spoiled(0, 1).transpose(0, 1), spoiled(1, 0).transpose(0, 1))
+            } else {
+                (spoiled(0, 0), spoiled(1, 1))
+            };
+            vec![a.matmul(b).slice(0, 1..).slice(1, 1..)]
+        })
+    });
+    matmul_sizes(F16).into_iter().chain(far_from_one).chain(outliers).collect()
 }
 
 /// A case for each kernel that a tuning has a choice in. Its sizes fill no tile.

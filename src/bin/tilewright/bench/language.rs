@@ -42,7 +42,10 @@ pub(super) fn run(
         |tokens| GenerateOptions::default().temperature(0.0).repeat_penalty(1.0).end_tokens([]).max_tokens(tokens);
     let dispatches = language::warm_up(&mut model, &prompt[..start], &greedy(1))?.dispatch_count();
     let has = |feature| report.gpu.adapter().features.contains(&feature);
-    let may_round = has("integer-dots") && !has("cooperative-matrix") && running.precision != Some(Precision::F32);
+    let may_round = loading.packs(&checkpoint)
+        && has("integer-dots")
+        && !has("cooperative-matrix")
+        && running.precision != Some(Precision::F32);
     check(&mut model, &prompt, if may_round { BYTE_TOLERANCE } else { TOLERANCE })?;
 
     let mut rate = |prompt: &[u32], tokens: usize, counted: usize, is_cached: bool| {
