@@ -121,7 +121,8 @@ class DiffusionBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, attends: bool) -> None:
         super().__init__()
         self.first, self.second = (
-            nn.Sequential(nn.GroupNorm(32, c), nn.SiLU(), nn.Conv2d(c, outputs, 3, padding=1)) for c in (inputs, outputs)
+            nn.Sequential(nn.GroupNorm(32, c), nn.SiLU(), nn.Conv2d(c, outputs, 3, padding=1))
+            for c in (inputs, outputs)
         )
         self.time = nn.Linear(512, outputs)
         self.skip = nn.Conv2d(inputs, outputs, 1) if inputs != outputs else nn.Identity()
@@ -211,6 +212,9 @@ class Model:
     # Of one input. With one axis, that is a text.
     shape: tuple[int, ...]
     batches: tuple[int, ...] = (1,)
+    # Whether its batch norms get statistics. Without them, a deep CNN's activations may vanish or overflow in f16.
+    # With them, a random ResNet magnifies any rounding some fifty times as much.
+    is_calibrated: bool = True
 
     def input(self, batch: int) -> Any:
         rng, shape = np.random.default_rng(0), (batch, *self.shape)
@@ -219,8 +223,7 @@ class Model:
     def module(self, attention: str = "sdpa") -> nn.Module:
         torch.manual_seed(0)
         module = self.build(attention).eval()
-        # With untrained statistics, the activations of a deep CNN would vanish or overflow in f16.
-        if norms := [own for own in module.modules() if isinstance(own, nn.BatchNorm2d)]:
+        if self.is_calibrated and (norms := [own for own in module.modules() if isinstance(own, nn.BatchNorm2d)]):
             for norm in norms:
                 norm.train().momentum = None
                 nn.init.constant_(norm.weight, 0.3)
@@ -231,7 +234,7 @@ class Model:
 
 MODELS = {
     "minilm": Model(minilm, (128,), (1, 32)),
-    "resnet50": Model(from_torchvision("resnet50"), (3, 224, 224), (1, 32)),
+    "resnet50": Model(from_torchvision("resnet50"), (3, 224, 224), (1, 32), is_calibrated=False),
     "vit": Model(vit, (3, 224, 224)),
     "bert": Model(bert, (512,)),
     "whisper": Model(whisper_encoder, (80, 3000)),

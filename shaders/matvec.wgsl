@@ -7,6 +7,7 @@
 
 #include "parts/matmul"
 
+#set has_blocks = b.lanes == 16
 alias Vector = vec4<{{ type }}>;
 const ROWS = {{ rows }}u;
 const TEAM = {{ team }}u;
@@ -63,19 +64,34 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         @unroll var a: array<array<Vector, QUADS>, ROWS>;
         @unroll for (var quad = 0u; quad < QUADS; quad++) {
             @unroll for (var row = 0u; row < ROWS; row++) {
+#if has_blocks
+                a[row][quad] = fetch_a(place_a(job, row, k), quad * 4u);
+#else
                 a[row][quad] = trimmed_a(job, row, k_of(k, quad));
+#endif
 #if normed
                 // A norm scales a whole row, so it can wait for the sums.
                 sums[ROWS][row] += dot(a[row][quad], a[row][quad]);
-                a[row][quad] *= load_norm_weight(min(k_of(k, quad), p.k - 4u));
+                a[row][quad] *= load_norm_weight({{ "k_of(k, quad)" if has_blocks else "min(k_of(k, quad), p.k - 4u)" }});
 #endif
             }
         }
 
         // For each quad, four lines as the matrix lies: its columns, or else its steps of k.
         @unroll var b: array<array<Vector, 4>, QUADS>;
+#if has_blocks
+        var scales = vec4f();
+        var offsets = vec4f();
+#endif
         @unroll for (var line = 0u; line < 4u; line++) {
-#if b.lanes == 8
+#if has_blocks
+            let sub_block = fetch_b(place_b(job, column + line, k), 0u);
+            scales[line] = sub_block.scale;
+            offsets[line] = sub_block.offset;
+            @unroll for (var quad = 0u; quad < QUADS; quad++) {
+                b[quad][line] = b_levels(sub_block.codes[quad]);
+            }
+#elif b.lanes == 8
             @unroll for (var pair = 0u; pair < QUADS / 2u; pair++) {
                 let bits = trimmed_b(job, column + line, k_of(k, 2u * pair));
                 b[2u * pair][line] = four_{{ b.dtype }}(bits.xy);
@@ -99,6 +115,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 #endif
                 }
             }
+#if has_blocks
+            products = products * scales + dot(a[row][0] + a[row][1] + a[row][2] + a[row][3], vec4f(1.0)) * offsets;
+#endif
             sums[row] += products;
         }
     }

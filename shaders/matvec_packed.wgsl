@@ -1,4 +1,4 @@
-// A matrix-vector product (GEMV) of a few rows and a packed weight, which reads the weight once.
+// A matrix-vector product (GEMV) of a few rows and a large packed weight, which reads the weight once.
 //
 // The workgroup takes k a stretch at a time, and first stages that stretch of each row in workgroup memory. A team of
 // threads owns four columns, and each member takes a run of their sub-blocks.

@@ -39,7 +39,7 @@ impl Kernel for Reduction {
         let partial = if reduction.finds_index() { DType::U32 } else { first.input.dtype().widened() };
 
         let share = first.length.div_ceil(first.team.size);
-        let to_fill_device = 8 * site.capabilities.compute_units / first.groups_per_run();
+        let to_fill_device = site.capabilities.groups_to_fill() / first.groups_per_run();
         let wanted =
             if share > SHORT_SHARE { to_fill_device.min(share / 16).min(site.room_for_partials(partial)) } else { 1 };
         let runs = wanted.max(share.div_ceil(LONGEST_SHARE));
@@ -96,7 +96,7 @@ impl Stage {
         let length = along.len();
         let innermost = |layout: &Layout| layout.merged().strides.last().map(|stride| stride.abs());
         let team = if rows.len() > 1 && innermost(&rows) < innermost(&along) {
-            let to_fill_device = 8 * THREADS * site.capabilities.compute_units / rows.len();
+            let to_fill_device = THREADS * site.capabilities.groups_to_fill() / rows.len();
             let size = (length / 8).min(to_fill_device.max(length / LONGEST_SHARE));
             Team::interleaved(size, rows.len().min(32))
         } else {

@@ -74,7 +74,7 @@ impl Kernel for Spmm {
         let (bounds, entries, dense) = (site.input(0), site.input(1), site.input(2));
         let (len, width, count) = (site.node.len(), site.node.shape[1], entries.layout.shape[0]);
         let lanes = lanes_if(dense.layout.has_vector_rows(4));
-        let to_fill_device = 8 * THREADS * site.capabilities.compute_units / (len / lanes);
+        let to_fill_device = THREADS * site.capabilities.groups_to_fill() / (len / lanes);
         let most = row_length.div_ceil(IN_FLIGHT);
         let team = match width / lanes {
             // Neighbouring threads read neighbouring entries.

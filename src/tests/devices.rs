@@ -61,6 +61,7 @@ impl Profile {
                 binding_bytes: adapter.binding_bytes,
                 storage_buffers: adapter.storage_buffers,
                 timestamps: false,
+                compute_units: 8,
                 ..FXC
             },
             Self::Cramped => Capabilities {

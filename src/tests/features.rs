@@ -86,12 +86,12 @@ fn f16_arithmetic_that_hides_an_overflow_is_found_out() {
 fn wrong_integer_dots_are_found_out() {
     let gpu = open(&GpuOptions::default(), |own| Capabilities { integer_dots: true, ..own });
     gpu.tamper(|_, text| text.replace("dot4I8Packed(", "1 + dot4I8Packed("));
-    let sums = run(&gpu, &Tensor::new([1, 32], vec![2.0_f32; 32]).unwrap(), |x| {
+    let sums = run(&gpu, &Tensor::new([5, 32], vec![2.0_f32; 160]).unwrap(), |x| {
         let weight = crate::Constant::from(Tensor::new([8, 32], vec![127.0_f32; 256]).unwrap());
         x.graph().set_precision(crate::Precision::F16);
         x.matmul(x.graph().constant(weight.pack(crate::Format::Q8_0).unwrap()).transpose(0, 1))
     });
-    assert_eq!(sums.as_slice::<f32>().unwrap(), [2.0 * 127.0 * 32.0; 8]);
+    assert_eq!(sums.as_slice::<f32>().unwrap(), [2.0 * 127.0 * 32.0; 40]);
     assert_eq!(turned_off(&gpu), ["integer-dots: its test gave a wrong answer"]);
 }
 

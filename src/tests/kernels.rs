@@ -68,6 +68,18 @@ fn f16_without_tensor_cores() {
     check(share(cases::matmul_f16().into_iter().chain(cases::conv_f16()), 0), Profile::Laptop);
 }
 
+/// Only a small device takes that kernel for the table's matrices.
+#[test]
+fn packed_matvecs_that_stage_their_rows() {
+    let stages = |case: &Case| {
+        let plan = plan(case.schedule(), &PASSES, Profile::Narrow.gpu().capabilities()).unwrap();
+        plan.dispatches.iter().any(|dispatch| dispatch.shader.template.name == "matvec_packed")
+    };
+    let all = Vec::from_iter(cases::packed_weights().into_iter().chain(cases::packed_integer()).filter(stages));
+    assert!(all.len() > cases::FORMATS.len());
+    check(all, Profile::Narrow);
+}
+
 #[test]
 fn with_rolled_loops() {
     let is_rolled = |case: &Case| {

@@ -80,6 +80,11 @@ impl Capabilities {
         format!("{} units, {} tiles", self.compute_units, if self.many_registers { "large" } else { "small" })
     }
 
+    /// About how many large workgroups keep memory busy. Teams are powers of two, so this is the nearest one.
+    pub fn groups_to_fill(&self) -> usize {
+        8 * (self.compute_units * 3 / 4).next_power_of_two()
+    }
+
     /// The most elements that one binding holds, however the dtype is stored.
     pub fn binding_elements(&self, dtype: DType) -> usize {
         (self.binding_bytes / dtype.size().max(4) as u64) as usize

@@ -45,10 +45,14 @@ pub(super) fn ways(
         let k_per_split = gemm.k.div_ceil(splits).next_multiple_of(unit).min(LONGEST_SPLIT);
         Choice { core, splits: gemm.k.div_ceil(k_per_split), k_per_split }
     };
-    let mut all: Vec<Choice> = if span.is_some() {
-        packed_matvec(gemm, capabilities).into_iter().map(|core| choice(core, 1)).collect()
-    } else if gemm.a.size <= FEW_ROWS {
-        matvec(gemm, capabilities).into_iter().map(|(core, splits)| choice(core, splits)).collect()
+    let mut all: Vec<Choice> = if gemm.a.size <= FEW_ROWS {
+        let staged = span.map_or(Vec::new(), |_| packed_matvec(gemm, capabilities));
+        let mut both = [matvec(gemm, capabilities), staged];
+        // Staging the rows adds a wait, which a matrix that is small for the device does not repay.
+        if gemm.k.min(gemm.b.size) > (16 * capabilities.compute_units).min(2048) {
+            both.reverse();
+        }
+        both.into_iter().flatten().map(|(core, splits)| choice(core, splits)).collect()
     } else {
         let cores = match capabilities.cooperative {
             _ if gemm.is_integer => cores::integer(capabilities),
@@ -78,15 +82,17 @@ fn matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)>
     let (along_k, rows) = (gemm.b.runs_along_k(), if gemm.a.size == 1 { 1 } else { FEW_ROWS });
     // The sums of several rows take more of the workgroup's memory.
     let most_threads = if rows > 1 { THREADS / 2 } else { THREADS };
-    let (shares, teams) = (gemm.k.div_ceil(4 * cores::QUADS), gemm.b.size.div_ceil(4));
-    let wanted = (8 * THREADS * capabilities.compute_units).div_ceil(gemm.batches() * teams);
+    let quads = if along_k && gemm.has_blocks() { 4 } else { 2 };
+    let (shares, teams) = (gemm.k.div_ceil(4 * quads), gemm.b.size.div_ceil(4));
+    let wanted = (THREADS * capabilities.groups_to_fill()).div_ceil(gemm.batches() * teams);
     // Down columns, neighbouring teams read neighbouring memory, so a workgroup needs enough of them for 64 bytes.
     let abreast = teams.min(16 / gemm.b.view.storage.element_bytes()).next_power_of_two();
     let (fewest, most) = if along_k { (32, most_threads) } else { (8, most_threads / abreast) };
     let way = |members: usize| {
         // A thread along k takes more registers, so smaller workgroups fill a compute unit better.
         let threads = if along_k { members.max(THREADS / 2) } else { most_threads };
-        let (core, turns) = (Core::Matvec(Teams { rows, count: threads / members, members }), shares.div_ceil(members));
+        let (core, turns) =
+            (Core::Matvec(Teams { rows, count: threads / members, members, quads }), shares.div_ceil(members));
         (core, if turns > 8 { (wanted / members).min(turns / 4) } else { 1 })
     };
     let members = wanted.max(fewest).min(shares).next_power_of_two().min(most);
@@ -96,7 +102,7 @@ fn matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)>
 }
 
 /// More teams share the staging of a row, and fewer leave more workgroups. The likely fastest is first.
-fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core> {
+fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)> {
     let (is_integer, is_lean) = (gemm.is_integer, capabilities.lean_tiles || capabilities.slow_compiler);
     let is_roomy = capabilities.workgroup_bytes >= 32 << 10;
     let (rows, members, run, teams) = match (gemm.a.size, is_integer) {
@@ -111,10 +117,7 @@ fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core> {
         _ => (FEW_ROWS, 16, 2, [8, 4]),
     };
     let loads_early = rows == 1 && capabilities.many_registers && !is_lean;
-    teams
-        .into_iter()
-        .map(|teams| Core::PackedMatvec(Runs { rows, teams, members, run, is_integer, loads_early }))
-        .collect()
+    teams.map(|teams| (Core::PackedMatvec(Runs { rows, teams, members, run, is_integer, loads_early }), 1)).into()
 }
 
 /// Its name among the choices of a tuning.

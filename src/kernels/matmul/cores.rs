@@ -6,9 +6,6 @@ use super::gemm::{BatchedGemm, NARROW};
 use crate::kernels::prelude::*;
 use crate::kernels::{Cooperative, Feature};
 
-/// The fours of k that a member of a plain matvec takes on one trip.
-pub(super) const QUADS: usize = 2;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Core {
     Matvec(Teams),
@@ -42,6 +39,8 @@ pub(super) struct Teams {
     pub rows: usize,
     pub count: usize,
     pub members: usize,
+    /// The fours of k that a member takes on one trip.
+    pub quads: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -163,11 +162,11 @@ impl Core {
                 launch.define("is_integer", is_integer);
                 launch.define("loads_early", loads_early);
             }
-            Self::Matvec(Teams { rows, count, members }) => {
+            Self::Matvec(Teams { rows, count, members, quads }) => {
                 launch.define("rows", rows);
                 launch.define("teams", count);
                 launch.define("team", members);
-                launch.define("quads", QUADS);
+                launch.define("quads", quads);
             }
             Self::Tiled(Tile { k, parts, .. })
             | Self::Integer(Tile { k, parts, .. })
@@ -192,7 +191,7 @@ impl Core {
 impl fmt::Display for Core {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Matvec(Teams { count, members, .. }) => write!(f, "{count} teams of {members}x{QUADS}"),
+            Self::Matvec(Teams { count, members, quads, .. }) => write!(f, "{count} teams of {members}x{quads}"),
             Self::PackedMatvec(Runs { teams, members, run, .. }) => {
                 write!(f, "{teams} teams of {members} runs of {run}")
             }

@@ -192,9 +192,7 @@ fn load(launch: &mut Launch, name: &'static str, operand: &GemmOperand, along_k:
     let takes_wide_loads = match core {
         Core::Cooperative(..) | Core::Integer(_) => true,
         Core::PackedMatvec(_) => name == "b",
-        Core::Matvec(_) => {
-            along_k && name == "b" && operand.windows.is_none() && operand.view.storage.blocks().is_none()
-        }
+        Core::Matvec(_) => along_k && name == "b" && operand.windows.is_none(),
         Core::Half(_) => along_k && operand.view.dtype() == DType::F16 && operand.view.storage.blocks().is_none(),
         Core::Tiled(_) => false,
     };

@@ -42,8 +42,9 @@ fn layouts(dtype: DType) -> Vec<Case> {
         let k = ragged_k(format);
         [
             linear(dtype, format, [3, k, 3]),
+            linear(dtype, format, [3, k, 131]),
             linear(dtype, format, [70, k, 1]),
-            linear(dtype, format, [2, 4352, 9]),
+            linear(dtype, format, [2, 4352, 17]),
             linear(dtype, format, [130, 256, 260]),
             linear(dtype, format, [9, 2304, 12]),
             case(format!("{format} on the left"), [packed(format, [37, k]), random(dtype, [k, 24])], |x| {
@@ -122,9 +123,9 @@ pub(in crate::tests) fn packed_integer() -> Vec<Case> {
     let mut cases = Vec::from_iter(formats().map(|format| unrounded(format, [1, ragged_k(format), 21])));
     cases.extend(formats().map(|format| of_many(format, [33, ragged_k(format), 65])));
     cases.extend([
-        unrounded(Q4_K, [1, 2304, 8]),
+        unrounded(Q4_K, [1, 2304, 20]),
         unrounded(Q6_K, [3, 1280, 37]),
-        unrounded(Q4_0, [1, 16_416, 5]).within(3e-5),
+        unrounded(Q4_0, [1, 16_416, 17]).within(3e-5),
         of_many(Q4_K, [130, 256, 72]),
         of_many(Q8_0, [9, 2080, 12]),
     ]);
@@ -143,7 +144,7 @@ pub(in crate::tests) fn packed_integer() -> Vec<Case> {
             x.permute([1, 2, 0]).matmul(w)
         })
         .within(3e-2),
-        in_half("a NaN and zeros", floats([6, 64]), packed(Q8_0, [8, 64]), |x, w| {
+        in_half("a NaN and zeros", floats([6, 64]), packed(Q8_0, [20, 64]), |x, w| {
             let places = x.graph().arange(6 * 64).reshape([6, 64]);
             let x = places.equal(70).select(f32::NAN, places.less(64).select(0.0, x));
             x.graph().concat(0, [x.matmul(w), x.slice(0, ..3).matmul(w)])

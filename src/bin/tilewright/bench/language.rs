@@ -16,9 +16,9 @@ use crate::subject::EitherKind;
 
 const PREFILL: usize = 512;
 const DECODE: usize = 128;
-/// The most that a prefill's logits may differ from a decode's, by their norm. One of them rounds to f16.
+/// The most that any logit of a prefill may differ from a decode's, over their root mean square. One of them rounds to f16.
 const TOLERANCE: f64 = 2e-2;
-/// The same where it rounds to 8 bits, whose steps are some 16 times as large. Unrelated logits differ by 1.4.
+/// The same where it rounds to 8 bits, whose steps are some 16 times as large.
 const BYTE_TOLERANCE: f64 = 0.2;
 
 pub(super) fn run(

@@ -25,8 +25,8 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     ("matmul, split-K", |x| Ok(x.of(F32, [8, 700])?.matmul(x.of(F32, [700, 12])?))),
     ("matrix-vector", |x| Ok(x.of(F32, [1, 700])?.matmul(x.of(F32, [700, 130])?))),
     ("matrix-vector, q4_0", |x| Ok(x.of(F32, [1, 512])?.matmul(x.packed(Format::Q4_0, [70, 512])?.transpose(0, 1)))),
-    ("matrix-vector, q8_0 in half precision", |x| x.in_half_precision(1)),
-    ("matmul, q8_0 in half precision", |x| x.in_half_precision(20)),
+    ("matrix-vector, q8_0 in half precision", |x| x.in_half_precision([1, 2080, 2052])),
+    ("matmul, q8_0 in half precision", |x| x.in_half_precision([20, 96, 40])),
     ("sparse matmul", |x| {
         let entries = (0..300).map(|entry| (entry % 61, entry * 7 % 97, entry as f32 / 100.0));
         Ok(SparseMatrix::from_triplets([61, 97], entries)?.matmul(x.of(F32, [97, 12])?))
@@ -89,9 +89,9 @@ impl<'g> Inputs<'g> {
     }
 
     /// By a packed weight, which takes any integer dots.
-    fn in_half_precision(&self, rows: usize) -> Result<Value<'g>> {
+    fn in_half_precision(&self, [m, k, n]: [usize; 3]) -> Result<Value<'g>> {
         self.graph.set_precision(tilewright::Precision::F16);
-        Ok(self.of(F32, [rows, 96])?.matmul(self.packed(Format::Q8_0, [40, 96])?.transpose(0, 1)))
+        Ok(self.of(F32, [m, k])?.matmul(self.packed(Format::Q8_0, [n, k])?.transpose(0, 1)))
     }
 
     fn lstm(&self, size: usize) -> Result<Value<'g>> {
