@@ -48,7 +48,7 @@ impl Probe {
                 let sum = |row, column| (0..size).map(|k| x(row, k) * (x(column, k) + x(k, column))).sum::<f64>();
                 let input = vector(DType::F32, size * size, |at| x(at / size, at % size) / 2_f64.powi(24));
                 let expected = vector(DType::F32, size * size, |at| sum(at / size, at % size) / 2_f64.powi(28));
-                let mut probe = new(template!("probes/cooperative"), 4, input, expected);
+                let mut probe = new(template!(native "probes/cooperative"), 4, input, expected);
                 cooperative::pass_to(&mut probe.launch, matrices, 1);
                 Some(probe)
             }

@@ -146,7 +146,7 @@ impl Variant {
         match self {
             Self::Row { .. } => template!("attention_row"),
             Self::Tiled { .. } => template!("attention"),
-            Self::Cooperative { .. } => template!("attention_cooperative"),
+            Self::Cooperative { .. } => template!(native "attention_cooperative"),
         }
     }
 

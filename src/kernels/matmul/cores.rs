@@ -128,7 +128,7 @@ impl Core {
         match self {
             Self::Matvec(_) => template!("matvec"),
             Self::Tiled(_) => template!("matmul_tiled"),
-            Self::Cooperative(..) => template!("matmul_cooperative"),
+            Self::Cooperative(..) => template!(native "matmul_cooperative"),
             Self::PackedMatvec(_) => template!("matvec_packed"),
             Self::Integer(_) => template!("matmul_integer"),
             Self::Half(_) => template!("matmul_half"),

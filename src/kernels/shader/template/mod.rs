@@ -39,8 +39,11 @@ pub(crate) struct Template {
     pub text: &'static str,
 }
 
-/// The [`Template`] of this name.
+/// The [`Template`] of this name. The browser package leaves out the text of a `native` one, whose feature no browser has.
 macro_rules! template {
+    (native $name:literal) => {
+        if cfg!(target_family = "wasm") { $crate::kernels::shader::Template::default() } else { template!($name) }
+    };
     ($name:literal) => {
         $crate::kernels::shader::Template { name: $name, text: $crate::kernels::shader::wgsl!($name) }
     };
