@@ -8,6 +8,8 @@ use super::cases;
 use super::devices::Profile;
 use super::harness::Case;
 use crate::compile::{PASSES, plan};
+use crate::kernels::Feature;
+use crate::{Gpu, GpuOptions};
 
 type Family = (&'static str, fn() -> Vec<Case>);
 
@@ -24,8 +26,13 @@ pub fn families() -> Vec<String> {
 /// Calls `report` with each case's name and its failure, if any, and gives the features that were in use.
 /// `briefly` runs only the cases that bring a new shader template.
 #[wasm_bindgen]
-pub async fn check(family: usize, briefly: bool, report: js_sys::Function) -> Vec<String> {
-    let (gpu, mut seen) = (Profile::Narrow.open().await, HashSet::new());
+pub async fn check(family: usize, briefly: bool, in_firefox: bool, report: js_sys::Function) -> Vec<String> {
+    let pretend = |adapter| {
+        let all = Profile::Narrow.capabilities(adapter);
+        // It has no bitcast of f16 pairs. Nor does it name a vendor, so only this profile would give it them.
+        if in_firefox { all.without(Feature::F16Arithmetic) } else { all }
+    };
+    let (gpu, mut seen) = (Gpu::pretending(&GpuOptions::default(), pretend).await.unwrap(), HashSet::new());
     let mut is_new = |case: &Case| {
         let (before, plan) = (seen.len(), plan(case.schedule(), &PASSES, gpu.capabilities()).unwrap());
         seen.extend(plan.dispatches.iter().map(|dispatch| dispatch.shader.template.name));

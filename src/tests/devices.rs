@@ -74,18 +74,16 @@ impl Profile {
         }
     }
 
-    pub async fn open(self) -> Gpu {
-        let options = GpuOptions::default().portable(self == Self::Portable);
-        let gpu = Gpu::pretending(&options, |adapter| self.capabilities(adapter)).await;
-        gpu.unwrap_or_else(|error| panic!("{error}"))
-    }
-
     #[cfg(not(target_family = "wasm"))]
     pub fn gpu(self) -> &'static Gpu {
         use std::sync::OnceLock;
 
         static GPUS: [OnceLock<Gpu>; 8] = [const { OnceLock::new() }; 8];
-        GPUS[self as usize].get_or_init(|| pollster::block_on(self.open()))
+        GPUS[self as usize].get_or_init(|| {
+            let options = GpuOptions::default().portable(self == Self::Portable);
+            let gpu = pollster::block_on(Gpu::pretending(&options, |adapter| self.capabilities(adapter)));
+            gpu.unwrap_or_else(|error| panic!("{error}"))
+        })
     }
 }
 

@@ -62,8 +62,13 @@ async function timeMatmul(gpu: Gpu, dtype: Precision): Promise<void> {
     y: x.matmul(g.constant({ data: b, shape, dtype })),
   }));
   const x = await gpu.upload({ data: a, shape, dtype });
-  const sum = (column: number) => a.subarray(0, SIDE).reduce((all, own, k) => all + own * Number(b[k * SIDE + column]), 0);
-  check((await model.run({ x })).y?.data ?? [], Float32Array.from({ length: SIDE }, (_, column) => sum(column)), dtype);
+  const sum = (column: number) =>
+    a.subarray(0, SIDE).reduce((all, own, k) => all + own * Number(b[k * SIDE + column]), 0);
+  check(
+    (await model.run({ x })).y?.data ?? [],
+    Float32Array.from({ length: SIDE }, (_, column) => sum(column)),
+    dtype,
+  );
   const runs = 20;
   const time = await milliseconds(async () => {
     for (let run = 0; run < runs; run++) (await model.runOnDevice({ x })).y?.dispose();

@@ -12,7 +12,11 @@ interface Token {
 /** The pipeline of the scope that is about to be popped, as the error that it ends with. */
 let compiling: Promise<GPUError | null> | undefined;
 
-async function compile(device: GPUDevice, descriptor: GPUComputePipelineDescriptor, token: Token): Promise<GPUError | null> {
+async function compile(
+  device: GPUDevice,
+  descriptor: GPUComputePipelineDescriptor,
+  token: Token,
+): Promise<GPUError | null> {
   try {
     token.ready = await device.createComputePipelineAsync(descriptor);
     return null;

@@ -4,12 +4,12 @@ import { BRIEFLY, test } from "./setup.js";
 for (const { number, title, details } of FAMILIES) {
   test(title, details, async ({ page, inFirefox }) => {
     const outcome = await page.evaluate(
-      async ([family, briefly]) => {
+      async ([family, briefly, inFirefox]) => {
         const table = await import("/table/table.js");
         await table.default();
-        return (await import("/tests/table.js")).checkFamily(table, family, briefly);
+        return (await import("/tests/table.js")).checkFamily(table, family, briefly, inFirefox);
       },
-      [number, BRIEFLY],
+      [number, BRIEFLY, inFirefox],
     );
     expectRight(outcome, inFirefox ? ["f16"] : ["subgroups"]);
   });

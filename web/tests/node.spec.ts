@@ -111,6 +111,6 @@ for (const { number, title, details } of FAMILIES) {
       },
       [ROOT, number, BRIEFLY],
     );
-    expectRight(outcome, ["f16", "subgroups"]);
+    expectRight(outcome, ["f16", "f16-arithmetic", "subgroups"]);
   });
 }

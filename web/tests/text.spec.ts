@@ -46,9 +46,7 @@ test("SmolLM2 generates the native tokens, in little wasm memory", { tag: "@slow
 });
 
 for (const path of ["wide/q4_k_m.gguf", "llama3/", "llama3/f32-00001-of-00002.gguf", "fp8-rows/"]) {
-  test(`${path} generates the native tokens`, async ({
-    page,
-  }) => {
+  test(`${path} generates the native tokens`, async ({ page }) => {
     const ids = await page.evaluate(async (path) => {
       const model = await LanguageModel.load(await Gpu.open(), `/references/${path}`);
       const generation = model.generate(model.tokenizer.encode("A cat"), { temperature: 0, maxTokens: 8 });
