@@ -74,6 +74,14 @@ fn bench_lists_its_kernels_for_a_filter_that_finds_none() {
 }
 
 #[test]
+fn bench_takes_a_folder_before_a_kernel_of_that_name() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("round")).unwrap();
+    let (status, stdout, stderr) = outcome(Command::new(COMMAND).args(["bench", "round"]).current_dir(folder.path()));
+    assert!(status == 1 && stdout.is_empty() && stderr.contains("error: round"), "{stdout}{stderr}");
+}
+
+#[test]
 fn bench_prints_a_line_for_each_case() {
     let (status, stdout, stderr) = tilewright("bench round --json", &[]);
     let line: Value = serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("{stdout}{stderr}"));
@@ -179,6 +187,8 @@ fn check_with_no_model_takes_every_kernel_and_ends_with_a_report() {
         let is_apart = kernel.starts_with("texture") || lacks || is_outdone && report.contains(needs[0].1);
         assert!(is_apart || ran.contains(&kernel), "no sample takes {kernel}: {ran:?}");
     }
+    let (status, stdout, stderr) = tilewright("check --memory-budget 1KiB", &[]);
+    assert!(status == 1 && stderr.contains("budget") && !stdout.contains("FAILED"), "{stdout}{stderr}");
     let (status, _, stderr) = tilewright("check --dim rows=3", &[]);
     assert!(status == 2 && stderr.contains("MODEL"), "{stderr}");
 }

@@ -46,6 +46,11 @@ export function isFile(url: URL): boolean {
   return isNode && url.protocol === "file:";
 }
 
+/** For messages. */
+export function pathOf(url: URL): string {
+  return isFile(url) ? builtIn("node:url").fileURLToPath(url) : url.pathname;
+}
+
 /** A folder's URL ends in a slash. */
 export function urlOfPath(path: string): URL {
   try {
@@ -63,8 +68,8 @@ export async function openFile(url: URL, required: boolean): Promise<Blob | unde
   } catch (cause) {
     const isAbsent = ["ENOENT", "ENOTDIR"].includes(`${(cause as { code?: string }).code}`);
     if (isAbsent && !required) return undefined;
-    const reason = isAbsent ? "there is no such file" : reasonOf(cause);
-    throw new TilewrightError("File", `${builtIn("node:url").fileURLToPath(url)}: ${reason}`, { cause });
+    const reason = isAbsent ? "there is no such file or folder" : reasonOf(cause);
+    throw new TilewrightError("File", `${pathOf(url)}: ${reason}`, { cause });
   }
 }
 

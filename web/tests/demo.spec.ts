@@ -73,6 +73,13 @@ test("the chat keeps a question that it could not send, and sends one right afte
   await expect(chat.getByRole("status")).toContainText("Check your connection");
   await expect(chat.getByRole("textbox")).toHaveValue("First");
 
+  // With a draft in its place, the question stays in the log.
+  await chat.locator("form").evaluate((form: HTMLFormElement) => {
+    form.requestSubmit();
+    form.message.value = "Draft";
+  });
+  await expect(chat.getByRole("status")).toContainText("Check your connection");
+
   await page.route("**/hub/**", () => {});
   await chat.getByRole("button", { name: "Try again" }).click();
   await expect(chat.locator(".user")).toHaveText(["First"]);
@@ -83,6 +90,7 @@ test("the chat keeps a question that it could not send, and sends one right afte
   });
   await expect(chat.getByRole("status")).toHaveText("Reading…");
   await expect(chat.locator(".user")).toHaveText(["Second"]);
+  await expect(chat.getByRole("textbox")).toBeFocused();
 });
 
 test("the pad stands out in light and in dark", async ({ page }) => {

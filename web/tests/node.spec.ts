@@ -38,7 +38,7 @@ for (const [name, digits] of Object.entries({ dense: 4, half: 2, external: 4 }))
 test("a path stays a path, and its failures name it", everywhere, () => {
   const folder = mkdtempSync(`${tmpdir()}/50% #é? `);
   for (const file of ["external.onnx", "external.bin"]) cpSync(`${ROOT}/models/${file}`, `${folder}/${file}`);
-  const [loaded, missing, outside] = inNode(async (folder) => {
+  const [loaded, missing, noFolder, empty, outside] = inNode(async (folder) => {
     const gpu = await Gpu.open();
     const model = await gpu.load(`${folder}/external.onnx`);
     await model.warmUp({ x: [1, 64] });
@@ -46,11 +46,15 @@ test("a path stays a path, and its failures name it", everywhere, () => {
     return [
       model.inputs[0].name,
       await failureOf(() => gpu.load(`${folder}/none.onnx`)),
+      await failureOf(() => gpu.load(`${folder}/none/`)),
+      await failureOf(() => gpu.load(folder)),
       await failureOf(() => bad.run({ x: [5000] })),
     ];
   }, folder);
   rmSync(folder, { recursive: true });
-  expect([loaded, missing]).toEqual(["x", `File: ${folder}/none.onnx: there is no such file`]);
+  expect([loaded, missing]).toEqual(["x", `File: ${folder}/none.onnx: there is no such file or folder`]);
+  expect(noFolder).toBe(`File: ${folder}/none/: there is no such file or folder`);
+  expect(empty).toContain(folder);
   expect(outside).toMatch(/^Data: .*Gather/);
 });
 

@@ -85,9 +85,9 @@ enum Command {
     Bench(bench::Bench),
     /// Find the fastest kernels on this device, for it as a whole or for a model, and store them
     Tune(tune::Tune),
-    /// Show where an ONNX model's time goes, dispatch by dispatch
+    /// Show where a model's time goes, dispatch by dispatch
     Profile(profile::Profile),
-    /// Compare a sample of every kernel, or each dispatch of an ONNX model, with the host's reference
+    /// Compare a sample of every kernel, or each dispatch of a model, with the host's reference
     Check(check::Check),
 }
 

@@ -23,7 +23,7 @@ pub struct Subject {
     /// The tokens that the run reads: 1 as in decoding, or up to 512 as in a prompt [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=512))]
     tokens: Option<u16>,
-    /// The tokens in the cache before that run [default: 128]
+    /// The tokens in the cache before that run [default: 128, or as many as fit]
     #[arg(long, value_name = "N")]
     depth: Option<u32>,
 }

@@ -40,7 +40,10 @@ export function setUpChat(gpu: Gpu, panel: Panel): void {
     turns.scrollTop = turns.scrollHeight;
     await panel.run(
       (signal) => answer(question, bubble, signal),
-      () => send(question),
+      () => {
+        own.remove();
+        return send(question);
+      },
     );
     // A question with no answer goes back to where it was typed, unless a new chat has begun.
     if (bubble.textContent || !bubble.isConnected) return;
@@ -56,5 +59,6 @@ export function setUpChat(gpu: Gpu, panel: Panel): void {
     panel.show();
     messages = [];
     turns.replaceChildren();
+    input.focus();
   };
 }

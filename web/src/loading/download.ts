@@ -27,6 +27,7 @@ export class Downloads {
 
   /** Undefined if there is no such file. `folder` is where the model's weights are. */
   async get(url: URL, expectation: Expectation, folder?: URL): Promise<Blob | undefined> {
+    if (folder && isFile(folder)) await openFile(folder, true);
     if (isFile(url)) return openFile(url, expectation === "required");
     try {
       return await this.#get(url, expectation);

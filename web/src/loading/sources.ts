@@ -1,6 +1,7 @@
 // Says where each of a model's files is, for each way that a model can be given.
 
 import { refuseUnknown, TilewrightError } from "../errors.js";
+import { pathOf } from "../node.js";
 import { settings } from "../settings.js";
 import { absolute } from "../urls.js";
 import { Downloads } from "./download.js";
@@ -62,7 +63,7 @@ function placeOf(
   if (isUrl(source)) {
     const url = absolute(source);
     if (url.pathname.endsWith("/") || !isFile(url.pathname)) {
-      return { name: url.pathname, file, get: (path) => downloads.get(within(url, path), "optional", url) };
+      return { name: pathOf(url), file, get: (path) => downloads.get(within(url, path), "optional", url) };
     }
     const hasFolder = /^(https?|file):/.test(url.protocol);
     const [folder, own] = hasFolder ? [new URL(".", url), url.pathname.split("/").pop()] : [undefined, "model"];
@@ -70,7 +71,7 @@ function placeOf(
       if (path === own) return downloads.get(url, "required");
       return folder && downloads.get(within(folder, path), "optional", folder);
     };
-    return { name: folder?.pathname ?? "", file: own, get };
+    return { name: folder ? pathOf(folder) : "", file: own, get };
   }
   if (isList(source)) return chosen(Array.from(source), file);
   const blob = blobOf(source);

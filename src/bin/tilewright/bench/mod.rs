@@ -52,7 +52,7 @@ fn subject(text: &str) -> std::result::Result<String, String> {
 impl Bench {
     pub fn run(self, gpu: &Gpu, portable: bool, out: &mut impl Write) -> Result {
         let (subject, report) = (self.subject.unwrap_or_default(), Report { gpu, portable, json: self.json });
-        if is_kernel(&subject) {
+        if is_kernel(&subject) && !Path::new(&subject).exists() {
             kernels::run(&report, &subject, out)
         } else {
             self.model.run(&report, Path::new(&subject), out)

@@ -4,7 +4,7 @@ use std::env::consts::{ARCH, OS};
 use std::io::Write;
 use std::time::Instant;
 
-use tilewright::{Gpu, Graph, Mismatch};
+use tilewright::{Error, Gpu, Graph, Mismatch};
 
 use super::samples::{Inputs, SAMPLES, Sample};
 use crate::{Result, tensors};
@@ -15,6 +15,8 @@ pub fn run(gpu: &Gpu, out: &mut impl Write) -> Result {
     for &(name, sample) in SAMPLES {
         match check(gpu, sample) {
             Ok(()) => writeln!(out, "ok      {name}")?,
+            // That says nothing of the device.
+            Err(error) if matches!(error.downcast_ref(), Some(Error::OverBudget { .. })) => return Err(error),
             Err(error) => {
                 writeln!(out, "FAILED  {name}: {error}")?;
                 failed.push(name);
