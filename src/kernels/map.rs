@@ -57,7 +57,7 @@ impl Kernel for Expr {
 fn launch(site: &Site, expr: &Expr, inputs: &[Operand]) -> Launch {
     let (len, epilogue) = (site.node.stored_len(), site.epilogue_of(expr, inputs, site.output()));
     // Each lane is a copy of the expression.
-    let is_too_long = site.capabilities.slow_compiler && work_of(expr) > 256;
+    let is_too_long = site.capabilities.slow_compiler && (work_of(expr) > 256 || site.node.dtype == DType::F64);
     let mut summary = format!("{} {:?}", site.node.dtype, site.node.shape);
     let lanes = lanes_if(len.is_multiple_of(4) && !is_too_long);
     let patches = epilogue.inputs.iter().find_map(|input| Patches::for_reading(&input.layout, lanes));

@@ -88,7 +88,9 @@ test("a tokenizer needs no GPU, and has its model's chat template", async ({ pag
   expect(chat).toMatch(/user\nHello.*\n.*assistant\n$/);
 });
 
-test("a tokenizer loads by its own URL, and a site's page is not taken for a missing file", async ({ page }) => {
+test("a tokenizer loads by its own URL, and a site's page is not taken for a missing file", {
+  tag: "@chromium",
+}, async ({ page }) => {
   await page.route("**/chat_template.jinja", (route) => route.fulfill({ contentType: "text/html", body: "<p>Home" }));
   const chats = await page.evaluate(async (name) => {
     const tokenizers = [await Tokenizer.load(name), await Tokenizer.load(`/hub/${name}/resolve/main/tokenizer.json`)];
@@ -107,9 +109,9 @@ test("a message that spells a special token stays text", async ({ page }) => {
   expect(counts).toEqual([3, 3]);
 });
 
-test("an export takes its origin's settings, keeps them for a hub that is away, and never guesses", async ({
-  page,
-}) => {
+test("an export takes its origin's settings, keeps them for a hub that is away, and never guesses", {
+  tag: "@chromium",
+}, async ({ page }) => {
   const load = (options) =>
     page.evaluate(
       async ([name, options]) => {
