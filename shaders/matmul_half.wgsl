@@ -83,9 +83,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let job = job_of(group);
     // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
     let thread = local % THREADS;
-    // 32 neighbouring threads cover 4 by 8 blocks, so that most of their reads are broadcasts.
-    let across = thread / 32u % (THREADS_ACROSS / 8u) * 8u + thread % 8u;
-    let down = thread / (THREADS_ACROSS * 4u) * 4u + thread % 32u / 8u;
+    let across = across_of(thread);
+    let down = down_of(thread);
     @unroll var sums: array<array<vec4f, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
     var scale = 0.0;
     if thread == 0u {

@@ -17,12 +17,8 @@ fn load_a(at: u32) -> SubBlock {
 
 const TILE_K = {{ tile_k }}u;
 const SUB_BLOCKS = TILE_K / 16u;
-// One thread's blocks.
-const BLOCKS_DOWN = {{ blocks_down }}u;
-const BLOCKS_ACROSS = {{ blocks_across }}u;
-const THREADS_DOWN = a_blocks / BLOCKS_DOWN;
-const THREADS_ACROSS = b_blocks / BLOCKS_ACROSS;
-const THREADS = THREADS_DOWN * THREADS_ACROSS;
+
+#include "parts/thread_blocks"
 #for operand in [a, b]
 #filter replace("OPERAND", operand.name)
 
@@ -74,9 +70,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let job = job_of(group);
     // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
     let thread = local % THREADS;
-    // 32 neighbouring threads cover 4 by 8 blocks, so that most of their reads are broadcasts.
-    let across = thread / 32u % (THREADS_ACROSS / 8u) * 8u + thread % 8u;
-    let down = thread / (THREADS_ACROSS * 4u) * 4u + thread % 32u / 8u;
+    let across = across_of(thread);
+    let down = down_of(thread);
     @unroll var sums: array<array<vec4f, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
 
 {{ prefetch.begin(threads) }}

@@ -4,12 +4,8 @@
 
 const TILE_K = {{ tile_k }}u;
 const QUADS = TILE_K / TERM / 4u;
-// One thread's blocks of sums.
-const BLOCKS_DOWN = {{ blocks_down }}u;
-const BLOCKS_ACROSS = {{ blocks_across }}u;
-const THREADS_DOWN = a_blocks / BLOCKS_DOWN;
-const THREADS_ACROSS = b_blocks / BLOCKS_ACROSS;
-const THREADS = THREADS_DOWN * THREADS_ACROSS;
+
+#include "parts/thread_blocks"
 #for operand in [a, b]
 #filter replace("OPERAND", operand.name)
 

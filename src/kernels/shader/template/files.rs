@@ -45,6 +45,7 @@ const FILES: &[(&str, &str)] = &files![
     "parts/staged_bytes",
     "parts/staged_floats",
     "parts/team",
+    "parts/thread_blocks",
     "parts/window",
 ];
 
