@@ -79,7 +79,7 @@ impl Kernel for Pooling {
         launch.define("type", register(dtype));
         launch.define("join", format!("{}_{}", reduction.function().name(), register(dtype)));
         launch.define("weighted", weight.is_some());
-        let is_lean = site.capabilities.lean_tiles || site.capabilities.slow_compiler || dtype.size() == 8;
+        let is_lean = site.capabilities.compiles_slowly() || dtype.size() == 8;
         let line = self.window[self.window.len() - 1].taps;
         launch.define("run", (2..=LONGEST_RUN).rfind(|&run| line.is_multiple_of(run) && !is_lean).unwrap_or(1));
         launch.uniform("len", len);

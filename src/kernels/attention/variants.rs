@@ -84,7 +84,7 @@ impl Problem {
 
     /// None if its sums would not stay in registers. Small tiles wait for each chunk, so theirs are larger.
     fn tiled(&self, [fours, down, across]: [usize; 3], capabilities: &Capabilities) -> Option<Variant> {
-        let is_plain = capabilities.lean_tiles || capabilities.slow_compiler;
+        let is_plain = capabilities.compiles_slowly();
         let sums = 16 * fours * self.quads[1].div_ceil(across);
         let most_sums = if capabilities.many_registers && !is_plain {
             128

@@ -80,6 +80,11 @@ impl Capabilities {
         format!("{} units, {} tiles", self.compute_units, if self.many_registers { "large" } else { "small" })
     }
 
+    /// Whether a short shader is worth more than a fast one.
+    pub fn compiles_slowly(&self) -> bool {
+        self.lean_tiles || self.slow_compiler
+    }
+
     /// About how many large workgroups keep memory busy. Teams are powers of two, so this is the nearest one.
     pub fn groups_to_fill(&self) -> usize {
         8 * (self.compute_units * 3 / 4).next_power_of_two()

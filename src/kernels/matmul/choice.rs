@@ -103,7 +103,7 @@ fn matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)>
 
 /// More teams share the staging of a row, and fewer leave more workgroups. The likely fastest is first.
 fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)> {
-    let (is_integer, is_lean) = (gemm.is_integer, capabilities.lean_tiles || capabilities.slow_compiler);
+    let (is_integer, is_lean) = (gemm.is_integer, capabilities.compiles_slowly());
     let is_roomy = capabilities.workgroup_bytes >= 32 << 10;
     let (rows, members, run, teams) = match (gemm.a.size, is_integer) {
         (1, _) if is_lean => (1, 16, 2, [4, 8]),

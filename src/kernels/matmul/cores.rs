@@ -64,7 +64,7 @@ pub(super) struct Speed {
     pub resident: usize,
 }
 
-pub(super) const fn tile(
+const fn tile(
     [rows, columns, k]: [usize; 3],
     parts: (usize, usize),
     (rate, wait, resident): (f64, f64, usize),

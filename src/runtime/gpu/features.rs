@@ -115,10 +115,9 @@ impl Gpu {
             return Ok(());
         }
         // A fault in what it needs must not be put down to it.
-        let needs = |&own: &Feature| own != feature && !self.capabilities().without(own).has(feature);
-        for needed in
-            Vec::from_iter(Probe::FEATURES.into_iter().filter(needs).filter(|_| self.capabilities().has(feature)))
-        {
+        let device = self.capabilities();
+        let needs = |&own: &Feature| own != feature && device.has(feature) && !device.without(own).has(feature);
+        for needed in Probe::FEATURES.into_iter().filter(needs) {
             Box::pin(self.prove(needed)).await?;
         }
         let Some(probe) = Probe::of(feature, self.capabilities()) else { return Ok(()) };
