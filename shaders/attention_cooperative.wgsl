@@ -1,42 +1,87 @@
-// Flash attention on tensor cores. A workgroup takes a tile of queries through the keys, a tile at a time, and each
-// subgroup owns `DOWN` cooperative matrices of those queries.
+// Flash attention on tensor cores. A workgroup takes a tile of queries through the keys, a tile at a time. `ACROSS`
+// subgroups own the same `DOWN` cooperative matrices of those queries, and take those of keys and of values in turn.
 //
-// A cooperative matrix hides which thread holds which sum. So the scores go to workgroup memory, where each
-// query has a thread or a few, and come back as weights. Rescaling the sums takes the same way round, so the online
-// softmax puts it off until a weight would grow large.
+// A cooperative matrix hides which thread holds which sum. So the products go to workgroup memory, where each query has
+// a few threads, and come back as weights. Rescaling the sums takes the same way round, so the online softmax puts it off
+// until a weight would grow large.
+//
+// The loop is a software pipeline. A step multiplies the queries by one tile of keys, turns the tile before it into
+// weights, and multiplies the weights before those by their values. None of the three waits for another.
 #include "parts/cooperative"
 
 #include "parts/attention"
 
 const DOWN = {{ down }}u;
-const ROWS = SUBGROUPS * DOWN * SIZE;
+const ACROSS = {{ across }}u;
+const ROWS = SUBGROUPS / ACROSS * DOWN * SIZE;
 const KEYS = {{ tile_keys }}u;
 // The cooperative matrices along a tile of keys, along a query, and along a value.
 const KEY_BLOCKS = KEYS / SIZE;
 const QUERY_BLOCKS = QUADS * 4u / SIZE;
 const VALUE_BLOCKS = VALUE_QUADS * 4u / SIZE;
+// Those that are one subgroup's.
+const OWN_KEY_BLOCKS = KEY_BLOCKS / ACROSS;
+const OWN_VALUE_BLOCKS = VALUE_BLOCKS / ACROSS;
 // The sums pass through their tile a chunk of columns at a time.
 const CHUNKS = (VALUE_BLOCKS + KEY_BLOCKS - 1u) / KEY_BLOCKS;
-// The threads of one query, and the quads of a line of scores that each has.
-const SHARERS = THREADS / ROWS;
+// A query's threads share its scores, quad by quad in turn. A thread has that share of one query, or of two.
+const SHARERS = select(THREADS / ROWS, 2u, THREADS == ROWS);
+const OWN_ROWS = ROWS * SHARERS / THREADS;
 const OWN_QUADS = KEYS / 4u / SHARERS;
 // The logarithm of the largest weight.
 const HEADROOM = 6.0;
+const LOG2_E = 1.442695041;
 
 {{ tile("keys", "f16", "KEYS", "QUADS * 4u") }}
 {{ tile("values", "f16", "KEYS", "VALUE_QUADS * 4u") }}
-{{ tile("weights", "f16", "ROWS", "KEYS") }}
-{{ tile("sums", "f32", "ROWS", "KEYS") }}
-// One more than the first key of the last tile that needed the sums rescaled. The spare words keep a tile that
-// the driver puts after this on the 16 bytes that a cooperative load needs.
+// In these two, the matrices of all queries lie side by side, which takes the least padding.
+{{ tile("weights", "f16", "SIZE", "ROWS / SIZE * KEYS") }}
+{{ tile("sums", "f32", "SIZE", "ROWS / SIZE * KEYS", 32) }}
+// The end of the last tile of keys that needed the sums rescaled. The spare words keep a tile that the driver puts
+// after this on the 16 bytes that a cooperative load needs.
 var<workgroup> rescaled_at: array<atomic<u32>, 4>;
+
+fn weight_at(row: u32, column: u32) -> u32 {
+    return weights_at(row % SIZE, row / SIZE * KEYS + column);
+}
+
+fn sum_at(row: u32, column: u32) -> u32 {
+    return sums_at(row % SIZE, row / SIZE * KEYS + column);
+}
+
+// Where a subgroup's `n`th matrix starts, along the keys or along a value.
+fn block_start(subgroup: u32, n: u32) -> u32 {
+    return (subgroup % ACROSS + n * ACROSS) * SIZE;
+}
+
+fn row_of(thread: u32, own_row: u32) -> u32 {
+    return thread / SHARERS + own_row * (THREADS / SHARERS);
+}
+
+fn column_of(thread: u32, own_quad: u32) -> u32 {
+    return (thread % SHARERS + own_quad * SHARERS) * 4u;
+}
+
+fn keys_of(first_key: u32, thread: u32, own_quad: u32) -> vec4u {
+    return first_key + column_of(thread, own_quad) + vec4u(0u, 1u, 2u, 3u);
+}
+
+// Whether every query of the workgroup sees the whole of a tile of keys.
+fn sees_all(job: Job, first_key: u32) -> bool {
+#if causal
+    let least_age = job.horizon + i32(job.first_row) - i32(first_key + KEYS - 1u);
+    return (first_key + KEYS <= job.keys_end) & (least_age >= 0) & (u32(least_age) + ROWS + KEYS <= p.window);
+#else
+    return first_key + KEYS <= job.keys_end;
+#endif
+}
 
 // Where the driver picks smaller subgroups there are more of them, and the spare ones only move data.
 fn is_working(subgroup: u32) -> bool {
     return {{ "subgroup < SUBGROUPS" if subgroup_varies else "true" }};
 }
 
-// A query has one sharer, two or four.
+// A query has two sharers or four.
 fn max_of_sharers(own: f32) -> f32 {
     var largest = own;
     @unroll for (var bit = 0u; bit < SHARERS / 2u; bit++) {
@@ -91,18 +136,6 @@ fn store_OPERAND(job: Job, first_key: u32, thread: u32, trip: u32, found: OPERAN
 #endfilter
 #endfor
 
-{#- It is indented for the deeper of its two uses, since an unrolled loop ends at the brace with its own indent. #}
-#macro store_chunk_of_sums()
-                if is_working(subgroup) {
-                    @unroll for (var i = 0u; i < DOWN; i++) {
-                        @unroll for (var j = 0u; j < min(KEY_BLOCKS, VALUE_BLOCKS - chunk * KEY_BLOCKS); j++) {
-                            let at = sums_at(first_line + i * SIZE, j * SIZE);
-                            coopStoreT(sums[i][chunk * KEY_BLOCKS + j], &sums_tile[at], sums_stride);
-                        }
-                    }
-                }
-                workgroupBarrier();
-#endmacro
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,
@@ -116,24 +149,11 @@ fn main(
     let job = job_of(group, ROWS, KEYS);
     // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
-    let row = thread / SHARERS;
-    let first_quad = thread % SHARERS * OWN_QUADS;
-    let first_line = subgroup * DOWN * SIZE;
+    let first_line = subgroup / ACROSS * DOWN * SIZE;
     @unroll var next_keys: array<keys_Vector, keys_trips>;
     @unroll var next_values: array<values_Vector, values_trips>;
-    if job.first_key < job.keys_end {
-        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
-            next_keys[trip] = fetch_keys(job, job.first_key, thread + trip * THREADS);
-        }
-        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
-            store_keys(job, job.first_key, thread, trip, next_keys[trip]);
-        }
-        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
-            next_keys[trip] = fetch_keys(job, job.first_key + KEYS, thread + trip * THREADS);
-        }
-        @unroll for (var trip = 0u; trip < values_trips; trip++) {
-            next_values[trip] = fetch_values(job, job.first_key, thread + trip * THREADS);
-        }
+    @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+        next_keys[trip] = fetch_keys(job, job.first_key, thread + trip * THREADS);
     }
     if thread == 0u {
         atomicStore(&rescaled_at[0], 0u);
@@ -143,17 +163,17 @@ fn main(
     // line because naga cannot take an index that is computed inside a cooperative load or store.
     @unroll var own_queries: array<array<MatrixA, QUERY_BLOCKS>, DOWN>;
     @unroll for (var chunk = 0u; chunk < (QUERY_BLOCKS + KEY_BLOCKS - 1u) / KEY_BLOCKS; chunk++) {
-        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
-            let slot = thread + n * THREADS;
-            let quad = min(chunk * KEYS / 4u + slot % (KEYS / 4u), QUADS - 1u);
-            let found = quad_of_queries(job, job.first_row + slot / (KEYS / 4u), quad);
-            put_weights(weights_at(slot / (KEYS / 4u), slot % (KEYS / 4u) * 4u), vec4<f16>(found));
+        @unroll for (var n = 0u; n < OWN_ROWS * OWN_QUADS; n++) {
+            let row = row_of(thread, n / OWN_QUADS);
+            let column = column_of(thread, n % OWN_QUADS);
+            let found = nearest_of_queries(job, job.first_row + row, min((chunk * KEYS + column) / 4u, QUADS - 1u));
+            put_weights(weight_at(row, column), vec4<f16>(found));
         }
         workgroupBarrier();
         if is_working(subgroup) {
             @unroll for (var i = 0u; i < DOWN; i++) {
                 @unroll for (var j = 0u; j < min(KEY_BLOCKS, QUERY_BLOCKS - chunk * KEY_BLOCKS); j++) {
-                    let at = weights_at(first_line + i * SIZE, j * SIZE);
+                    let at = weight_at(first_line + i * SIZE, j * SIZE);
                     own_queries[i][chunk * KEY_BLOCKS + j] = coopLoadT<MatrixA>(&weights_tile[at], weights_stride);
                 }
             }
@@ -161,110 +181,160 @@ fn main(
         workgroupBarrier();
     }
 
-    var largest = LOWEST;
-    var total = 0.0;
-    @unroll var sums: array<array<Sums, VALUE_BLOCKS>, DOWN>;
-    for (var first_key = job.first_key; first_key < job.keys_end; first_key += KEYS) {
-        @unroll for (var j = 0u; j < KEY_BLOCKS; j++) {
+    // The first key of the tile in each stage. Until the pipeline has filled, the later ones have keys that no query sees.
+    var multiplied_key = job.first_key;
+    var scored_key = job.keys_end;
+    var weighted_key = job.keys_end;
+    @unroll var products: array<array<Sums, OWN_KEY_BLOCKS>, DOWN>;
+    @unroll var weights: array<array<vec4<f16>, OWN_QUADS>, OWN_ROWS>;
+    @unroll var sums: array<array<Sums, OWN_VALUE_BLOCKS>, DOWN>;
+    @unroll var largest: array<f32, OWN_ROWS>;
+    @unroll var total: array<f32, OWN_ROWS>;
+    @unroll var rescale: array<f32, OWN_ROWS>;
+    @unroll for (var r = 0u; r < OWN_ROWS; r++) {
+        largest[r] = LOWEST;
+    }
+    loop {
+        // It is left for each rescaling. As a branch in here, that would have the driver copy the sums in every step.
+        loop {
+            // All that the step reads goes to its place, and the next keys and values start for the registers.
             if is_working(subgroup) {
-                @unroll var products: array<Sums, DOWN>;
-                @unroll for (var k = 0u; k < QUERY_BLOCKS; k++) {
-                    let at = keys_at(j * SIZE, k * SIZE);
-                    let block = coopLoad<MatrixB>(&keys_tile[at], keys_stride);
-                    @unroll for (var i = 0u; i < DOWN; i++) {
-                        products[i] = coopMultiplyAdd(own_queries[i][k], block, products[i]);
+                @unroll for (var i = 0u; i < DOWN; i++) {
+                    @unroll for (var j = 0u; j < OWN_KEY_BLOCKS; j++) {
+                        let at = sum_at(first_line + i * SIZE, block_start(subgroup, j));
+                        coopStoreT(products[i][j], &sums_tile[at], sums_stride);
                     }
                 }
-                @unroll for (var i = 0u; i < DOWN; i++) {
-                    let at = sums_at(first_line + i * SIZE, j * SIZE);
-                    coopStoreT(products[i], &sums_tile[at], sums_stride);
+            }
+            @unroll for (var r = 0u; r < OWN_ROWS; r++) {
+                @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+                    put_weights(weight_at(row_of(thread, r), column_of(thread, n)), weights[r][n]);
                 }
             }
-        }
-        workgroupBarrier();
-
-        // This tile's values and the next one's keys go to their places, and those after them to registers.
-        @unroll for (var trip = 0u; trip < values_trips; trip++) {
-            store_values(job, first_key, thread, trip, next_values[trip]);
-        }
-        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
-            store_keys(job, first_key + KEYS, thread, trip, next_keys[trip]);
-        }
-        @unroll for (var trip = 0u; trip < values_trips; trip++) {
-            next_values[trip] = fetch_values(job, first_key + KEYS, thread + trip * THREADS);
-        }
-        @unroll for (var trip = 0u; trip < keys_trips; trip++) {
-            next_keys[trip] = fetch_keys(job, first_key + 2u * KEYS, thread + trip * THREADS);
-        }
-
-        @unroll var scored: array<vec4f, OWN_QUADS>;
-        var peaks = vec4f(LOWEST);
-        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
-            let column = (first_quad + n) * 4u;
-            let columns = first_key + column + vec4u(0u, 1u, 2u, 3u);
-            scored[n] = scores(job, vec4u(job.first_row + row), columns, get_sums(sums_at(row, column)));
-            peaks = max(peaks, scored[n]);
-        }
-        let peak = max_of_sharers(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
-        var rescale = 1.0;
-        if peak - HEADROOM > largest {
-            rescale = exp(largest - peak);
-            largest = peak;
-            if total > 0.0 {
-                atomicMax(&rescaled_at[0], first_key + 1u);
+            @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+                store_keys(job, multiplied_key, thread, trip, next_keys[trip]);
+                next_keys[trip] = fetch_keys(job, multiplied_key + KEYS, thread + trip * THREADS);
             }
-        }
-        var totals = vec4f();
-        @unroll for (var n = 0u; n < OWN_QUADS; n++) {
-            let own = exp(scored[n] - largest);
-            totals += own;
-            put_weights(weights_at(row, (first_quad + n) * 4u), vec4<f16>(own));
-        }
-        total = total * rescale + dot(totals, vec4f(1.0));
-        workgroupBarrier();
+            @unroll for (var trip = 0u; trip < values_trips; trip++) {
+                store_values(job, weighted_key, thread, trip, next_values[trip]);
+                next_values[trip] = fetch_values(job, scored_key, thread + trip * THREADS);
+            }
+            workgroupBarrier();
 
-        if atomicLoad(&rescaled_at[0]) == first_key + 1u {
-            @unroll for (var chunk = 0u; chunk < CHUNKS; chunk++) {
-{{ store_chunk_of_sums() }}
-                for (var quad = first_quad; quad < first_quad + OWN_QUADS; quad++) {
-                    put_sums(sums_at(row, quad * 4u), get_sums(sums_at(row, quad * 4u)) * rescale);
+            @unroll var scored: array<array<vec4f, OWN_QUADS>, OWN_ROWS>;
+            @unroll for (var r = 0u; r < OWN_ROWS; r++) {
+                @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+                    let row = row_of(thread, r);
+                    let found = get_sums(sum_at(row, column_of(thread, n)));
+                    scored[r][n] = all_scores(job, vec4(job.first_row + row), keys_of(scored_key, thread, n), found);
                 }
-                workgroupBarrier();
-                if is_working(subgroup) {
-                    @unroll for (var i = 0u; i < DOWN; i++) {
-                        @unroll for (var j = 0u; j < min(KEY_BLOCKS, VALUE_BLOCKS - chunk * KEY_BLOCKS); j++) {
-                            let at = sums_at(first_line + i * SIZE, j * SIZE);
-                            sums[i][chunk * KEY_BLOCKS + j] = coopLoadT<Sums>(&sums_tile[at], sums_stride);
+            }
+            if !sees_all(job, scored_key) {
+                @unroll for (var r = 0u; r < OWN_ROWS; r++) {
+                    @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+                        let rows = vec4(job.first_row + row_of(thread, r));
+                        scored[r][n] = seen_scores(job, rows, keys_of(scored_key, thread, n), scored[r][n]);
+                    }
+                }
+            }
+
+            if is_working(subgroup) {
+                @unroll for (var n = 0u; n < DOWN * OWN_KEY_BLOCKS; n++) {
+                    products[n / OWN_KEY_BLOCKS][n % OWN_KEY_BLOCKS] = Sums();
+                }
+                @unroll for (var k = 0u; k < QUERY_BLOCKS; k++) {
+                    @unroll for (var j = 0u; j < OWN_KEY_BLOCKS; j++) {
+                        let at = keys_at(block_start(subgroup, j), k * SIZE);
+                        let block = coopLoad<MatrixB>(&keys_tile[at], keys_stride);
+                        @unroll for (var i = 0u; i < DOWN; i++) {
+                            products[i][j] = coopMultiplyAdd(own_queries[i][k], block, products[i][j]);
                         }
                     }
                 }
-                workgroupBarrier();
-            }
-        }
-        @unroll for (var k = 0u; k < KEY_BLOCKS; k++) {
-            if is_working(subgroup) {
-                @unroll var weights: array<MatrixA, DOWN>;
-                @unroll for (var i = 0u; i < DOWN; i++) {
-                    let at = weights_at(first_line + i * SIZE, k * SIZE);
-                    weights[i] = coopLoadT<MatrixA>(&weights_tile[at], weights_stride);
-                }
-                @unroll for (var j = 0u; j < VALUE_BLOCKS; j++) {
-                    let at = values_at(k * SIZE, j * SIZE);
-                    let block = coopLoadT<MatrixB>(&values_tile[at], values_stride);
+                @unroll for (var k = 0u; k < KEY_BLOCKS; k++) {
+                    @unroll var own_weights: array<MatrixA, DOWN>;
                     @unroll for (var i = 0u; i < DOWN; i++) {
-                        sums[i][j] = coopMultiplyAdd(weights[i], block, sums[i][j]);
+                        let at = weight_at(first_line + i * SIZE, k * SIZE);
+                        own_weights[i] = coopLoadT<MatrixA>(&weights_tile[at], weights_stride);
+                    }
+                    @unroll for (var j = 0u; j < OWN_VALUE_BLOCKS; j++) {
+                        let at = values_at(k * SIZE, block_start(subgroup, j));
+                        let block = coopLoadT<MatrixB>(&values_tile[at], values_stride);
+                        @unroll for (var i = 0u; i < DOWN; i++) {
+                            sums[i][j] = coopMultiplyAdd(own_weights[i], block, sums[i][j]);
+                        }
                     }
                 }
             }
-        }
-    }
 
-    total = sum_of_sharers(total);
-    @unroll for (var chunk = 0u; chunk < CHUNKS; chunk++) {
-{{ store_chunk_of_sums() }}
-        for (var quad = first_quad; quad < first_quad + OWN_QUADS; quad++) {
-            emit(job, job.first_row + row, chunk * KEYS / 4u + quad, get_sums(sums_at(row, quad * 4u)), largest, total);
+            var needs_rescaling = false;
+            @unroll for (var r = 0u; r < OWN_ROWS; r++) {
+                var peaks = scored[r][0];
+                @unroll for (var n = 1u; n < OWN_QUADS; n++) {
+                    peaks = max(peaks, scored[r][n]);
+                }
+                let peak = max_of_sharers(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
+                let grows = peak - HEADROOM > largest[r];
+                needs_rescaling |= grows & (total[r] > 0.0);
+                rescale[r] = select(1.0, exp2((largest[r] - peak) * LOG2_E), grows);
+                largest[r] = select(largest[r], peak, grows);
+                total[r] *= rescale[r];
+                @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+                    let own = exp2((scored[r][n] - largest[r]) * LOG2_E);
+                    total[r] += (own.x + own.y) + (own.z + own.w);
+                    weights[r][n] = vec4<f16>(own);
+                }
+            }
+            weighted_key = scored_key;
+            scored_key = multiplied_key;
+            multiplied_key += KEYS;
+            if needs_rescaling {
+                atomicStore(&rescaled_at[0], multiplied_key);
+            }
+            workgroupBarrier();
+
+            continuing {
+                break if (scored_key >= job.keys_end + KEYS) | (atomicLoad(&rescaled_at[0]) == multiplied_key);
+            }
         }
-        workgroupBarrier();
+
+        let is_done = scored_key >= job.keys_end + KEYS;
+        @unroll for (var chunk = 0u; chunk < CHUNKS; chunk++) {
+            if is_working(subgroup) {
+                @unroll for (var i = 0u; i < DOWN; i++) {
+                    @unroll for (var j = 0u; j < min(OWN_KEY_BLOCKS, OWN_VALUE_BLOCKS - chunk * OWN_KEY_BLOCKS); j++) {
+                        let at = sum_at(first_line + i * SIZE, block_start(subgroup, j));
+                        coopStoreT(sums[i][chunk * OWN_KEY_BLOCKS + j], &sums_tile[at], sums_stride);
+                    }
+                }
+            }
+            workgroupBarrier();
+            @unroll for (var r = 0u; r < OWN_ROWS; r++) {
+                let whole = sum_of_sharers(total[r]);
+                for (var n = 0u; n < OWN_QUADS; n++) {
+                    let row = row_of(thread, r);
+                    let column = column_of(thread, n);
+                    let own = get_sums(sum_at(row, column));
+                    if is_done {
+                        emit(job, job.first_row + row, (chunk * KEYS + column) / 4u, own, largest[r], whole);
+                    } else {
+                        put_sums(sum_at(row, column), own * rescale[r]);
+                    }
+                }
+            }
+            workgroupBarrier();
+            if is_working(subgroup) {
+                @unroll for (var i = 0u; i < DOWN; i++) {
+                    @unroll for (var j = 0u; j < min(OWN_KEY_BLOCKS, OWN_VALUE_BLOCKS - chunk * OWN_KEY_BLOCKS); j++) {
+                        let at = sum_at(first_line + i * SIZE, block_start(subgroup, j));
+                        sums[i][chunk * OWN_KEY_BLOCKS + j] = coopLoadT<Sums>(&sums_tile[at], sums_stride);
+                    }
+                }
+            }
+            workgroupBarrier();
+        }
+        if is_done {
+            return;
+        }
     }
 }

@@ -59,7 +59,7 @@ const OPERAND_in_row = {{ "VALUE_QUADS" if loop.last else "QUADS" }} / OPERAND_p
 
 // Past the job's last row it is that row's, and past the last number zeros.
 fn nearest_of_OPERAND(job: Job, row: u32, quad: u32) -> OPERAND_Vector {
-    let at = job.OPERAND_start + min(row, job.OPERAND_end - 1u) * p.OPERAND_row_step;
+    let at = job.OPERAND_start + min(row, max(job.OPERAND_end, 1u) - 1u) * p.OPERAND_row_step;
     #if operand.lanes > 1
     return load_OPERAND(at + quad * 4u);
     #else
@@ -93,28 +93,48 @@ fn score(
 #endfor
 }
 
-// The scores of four queries, each with its key. A hidden key's is minus infinity.
-fn scores(job: Job, rows: vec4u, columns: vec4u, products: vec4f) -> vec4f {
+// The scores of four queries, each with its key, whether they see it or not.
+fn all_scores(job: Job, rows: vec4u, columns: vec4u, products: vec4f) -> vec4f {
 #for mask in masks
-    let {{ mask.name }}_at = locate_{{ mask.name }}(job.batch) + min(columns, vec4u(p.keys_rows - 1u)) * p.{{ mask.name }}_column_step
-        {{- " + min(rows, vec4u(p.queries_rows - 1u)) * p." ~ mask.name ~ "_row_step" if mask.by_query else "" }};
+#filter replace("MASK", mask.name)
+    var MASK_at = vec4(locate_MASK(job.batch));
+    #if mask.by_query
+    MASK_at += min(rows, vec4u(p.queries_rows - 1u)) * p.MASK_row_step;
+    #endif
+    #if mask.lanes == 4
+    let MASK_own = load_MASK(MASK_at.x + min(columns.x, p.keys_rows - 4u));
+    #else
+        #if mask.by_key
+    MASK_at += min(columns, vec4u(p.keys_rows - 1u)) * p.MASK_column_step;
+        #endif
+    let MASK_own = array(load_MASK(MASK_at.x), load_MASK(MASK_at.y), load_MASK(MASK_at.z), load_MASK(MASK_at.w));
+    #endif
+#endfilter
 #endfor
-    let scored = vec4f(
-#for lane in ["x", "y", "z", "w"]
+    return vec4f(
+#for lane in range(4)
         score(
-            products.{{ lane }},
+            products[{{ lane }}],
     #for mask in masks
-            load_{{ mask.name }}({{ mask.name }}_at.{{ lane }}),
+            {{ mask.name }}_own[{{ lane }}],
     #endfor
         ),
 #endfor
     );
+}
+
+// A hidden key's score becomes minus infinity.
+fn seen_scores(job: Job, rows: vec4u, columns: vec4u, scored: vec4f) -> vec4f {
     var seen = columns < vec4u(job.keys_end);
 #if causal
     // The age of a later key wraps around.
     seen &= u32(job.horizon) + rows * ROW_STEP - columns < vec4u(p.window);
 #endif
     return select(vec4f(minus_infinity()), scored, seen);
+}
+
+fn scores(job: Job, rows: vec4u, columns: vec4u, products: vec4f) -> vec4f {
+    return seen_scores(job, rows, columns, all_scores(job, rows, columns, products));
 }
 
 #if epilogue

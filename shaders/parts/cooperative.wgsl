@@ -14,10 +14,10 @@ const THREADS = {{ threads }}u;
 const SUBGROUPS = {{ subgroups }}u;
 // The numbers in one element of a workgroup array.
 const PACK = {{ pack }}u;
-#macro tile(name, type, lines, line)
+#macro tile(name, type, lines, line, padding=16)
 #filter replace("MATRIX", name)
-// A matrix in workgroup memory. Sixteen bytes after each line keep the lines in different banks.
-const MATRIX_stride = ({{ line }} + {{ 8 if type == "f16" else 4 }}u) / PACK;
+// A matrix in workgroup memory. Some bytes after each line keep the lines in different banks.
+const MATRIX_stride = ({{ line }} + {{ padding // (2 if type == "f16" else 4) }}u) / PACK;
 var<workgroup> MATRIX_tile: array<{{ vector(type, pack) }}, {{ lines }} * MATRIX_stride>;
 
 fn MATRIX_at(line: u32, along: u32) -> u32 {

@@ -26,6 +26,15 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
             is_factor[input.node] |= input.layout.distinct_len() == schedule.nodes[input.node].len();
         }
     }
+    // On tensor cores, attention rounds its operands in any case. Those may be parts of one matmul's result.
+    let mut other_uses = schedule.use_counts();
+    let is_tiled = |node: &&Node| matches!(node.op, Op::Attention(_)) && node.inputs[0].dim_from_last(1) > FEW_ROWS;
+    for node in schedule.nodes.iter().filter(is_tiled).filter(|_| capabilities.cooperative.is_some()) {
+        for input in &node.inputs[..3] {
+            other_uses[input.node] -= 1;
+            is_factor[input.node] |= other_uses[input.node] == 0;
+        }
+    }
     // A kernel that has no loaders reads only the dtypes that it declares.
     let is_plain = |node: &Node| node.dtypes() == Some(Dtypes::Declared);
     let plain = schedule.nodes.iter().filter(|node| is_plain(node));

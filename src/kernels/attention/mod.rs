@@ -208,10 +208,13 @@ fn read_inputs(
         launch.define(name, record! { name, lanes });
         read_matrices(launch, name, view, lanes);
     }
+    // Only on tensor cores does a thread hold a query's scores for four neighbouring keys. A window starts at any key.
+    let holds_quads = matches!(variant, Variant::Cooperative { .. }) && causal.is_none_or(|own| own.window.is_none());
     let mask = |(index, view): (usize, &BufferView)| {
-        let (name, (size, stride)) = (format!("mask{index}"), view.layout.axes().nth_back(1).expect("it has queries"));
-        read_matrices(launch, &name, view, 1);
-        record! { name, type => register(view.dtype()), by_query => size > 1 && stride != 0 }
+        let (name, matrix) = (format!("mask{index}"), view.layout.split_at(view.layout.rank() - 2).1.distinct());
+        let lanes = lanes_if(holds_quads && view.has_vectors(4) && view.layout.has_vector_rows(4));
+        read_matrices(launch, &name, view, lanes);
+        record! { name, lanes, type => register(view.dtype()), by_query => matrix.shape[0] > 1, by_key => matrix.shape[1] > 1 }
     };
     let masks: Parameter = views[3..].iter().enumerate().map(mask).collect();
     launch.define("masks", masks);

@@ -37,8 +37,8 @@ pub(super) enum Variant {
     Row { rows: usize, across: usize, threads: usize },
     /// Each thread has `fours` of queries, which `across` threads share. The chunks are as in `shaders/attention.wgsl`.
     Tiled { fours: usize, down: usize, across: usize, chunk_quads: usize, chunk_keys: usize },
-    /// Each subgroup has `rows` queries.
-    Cooperative { matrices: Cooperative, subgroups: usize, rows: usize, keys: usize },
+    /// There are `rows` queries for each subgroup, and `across` subgroups pool theirs.
+    Cooperative { matrices: Cooperative, subgroups: usize, rows: usize, keys: usize, across: usize },
 }
 
 impl Problem {
@@ -110,10 +110,17 @@ impl Problem {
             let (matrices, threads) = matrices.map(|own| (own, own.largest_subgroup))?;
             // A query needs a thread, and the few that share one trade values within a subgroup.
             let rows = (rows * threads / 32).min(rows).max(matrices.size);
-            let registers = rows * (2 * self.quads[0] + 4 * self.quads[1]) / threads.min(32);
-            let fits = registers <= if capabilities.many_registers { 128 } else { 96 };
-            (fits && subgroups * threads <= THREADS && (1..=capabilities.subgroup.min(4)).contains(&(threads / rows)))
-                .then_some(Variant::Cooperative { matrices, subgroups, rows, keys })
+            let has_room = |across: usize| {
+                let registers = rows * (2 * across * self.quads[0] + 4 * self.quads[1]) / threads.min(32);
+                registers <= if capabilities.many_registers { 128 } else { 96 }
+            };
+            // Two that pool their queries each load half of the keys and values.
+            let halves_evenly = [keys, 4 * self.quads[1]].iter().all(|size| size.is_multiple_of(2 * matrices.size));
+            let across = if rows == matrices.size && halves_evenly && has_room(2) { 2 } else { 1 };
+            (has_room(across)
+                && subgroups * threads <= THREADS
+                && (1..=capabilities.subgroup.min(4)).contains(&(threads / rows)))
+            .then_some(Variant::Cooperative { matrices, subgroups, rows, keys, across })
         };
         COOPERATIVE_TILES.into_iter().filter_map(variant)
     }
@@ -169,7 +176,9 @@ impl Variant {
                     chunk_keys * (queries / 4 + 1) + (chunk_keys * value_quads).next_multiple_of(down * across);
                 16 * second.max(chunk_quads * (queries + keys) + 8)
             }
-            Self::Cooperative { .. } => keys * (8 * (quads + value_quads) + 32) + queries * (6 * keys + 32) + 16,
+            Self::Cooperative { matrices, .. } => {
+                keys * (8 * (quads + value_quads) + 32) + 6 * queries * keys + 48 * matrices.size + 16
+            }
         }
     }
 
@@ -191,8 +200,9 @@ impl Variant {
                 launch.define("chunk_quads", chunk_quads);
                 launch.define("chunk_keys", chunk_keys);
             }
-            Self::Cooperative { matrices, subgroups, rows, keys } => {
-                launch.define("down", rows / matrices.size);
+            Self::Cooperative { matrices, subgroups, rows, keys, across } => {
+                launch.define("down", across * rows / matrices.size);
+                launch.define("across", across);
                 launch.define("tile_keys", keys);
                 cooperative::pass_to(launch, matrices, subgroups);
             }

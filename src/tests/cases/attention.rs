@@ -90,6 +90,19 @@ pub(in crate::tests) fn attention_f16() -> Vec<Case> {
             g.set_precision(crate::Precision::F16);
             vec![q.matmul(k.transpose(1, 2)).softmax(-1).matmul(v)]
         }),
+        Case::with_outputs("a bias for each score", [&three(44)[..], &[random(F16, [44, 44])]].concat(), |_, x| {
+            let biased = Attention::default().mask(x[3]);
+            [biased, biased.window(30)].map(|options| x[0].attention(x[1], x[2], &options)).into()
+        }),
+        case("a mask of whole queries", [&three(37)[..], &[random(Bool, [37, 1])]].concat(), |x| {
+            x[0].attention(x[1], x[2], &Attention::default().mask(x[3]))
+        }),
+        // Some tiles of keys lie wholly inside the window, and others on each of its edges.
+        case("a wide window", [(); 3].map(|()| random(F16, [400, 16])), |x| {
+            x[0].attention(x[1], x[2], &Attention::default().window(230))
+        }),
+        plain(F16, [1, 1, 1, 20, 70, 16, 24], false),
+        plain(F16, [1, 2, 1, 130, 200, 128, 128], true).large(),
         plain(F16, [1, 4, 2, 130, 97, 64, 48], true).large(),
         plain(F16, [1, 1, 1, 17, 33, 128, 128], false).large(),
         plain(F16, [1, 1, 1, 9, 1100, 16, 16], false).large(),
