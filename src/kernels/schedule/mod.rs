@@ -107,7 +107,8 @@ impl Schedule {
     /// Applies `function` to arguments of one shape, and gives a result of `dtype`.
     ///
     /// The result lies in memory as its largest argument does. So an image that a convolution has
-    /// left with its channels last stays so until the next one.
+    /// left with its channels last stays so until the next one. Along an axis where every argument is broadcast, so is the
+    /// result, as an attention mask often is.
     pub fn apply(&mut self, function: Function, args: &[Argument<Operand>], dtype: DType, origin: Origin) -> Operand {
         let (mut expr, mut inputs) = (Expr::default(), Vec::new());
         let steps = args.iter().map(|argument| match argument {
@@ -119,11 +120,16 @@ impl Schedule {
         });
         let steps = steps.collect();
         expr.push(Term::Apply(function, steps), dtype);
+        let shape = inputs.first().map_or(Vec::new(), |input| input.shape().to_vec());
+        for axis in (0..shape.len()).filter(|&axis| shape[axis] > 1) {
+            if inputs.iter().all(|input| input.layout.strides[axis] == 0) {
+                inputs.iter_mut().for_each(|input| input.layout.shape[axis] = 1);
+            }
+        }
         let order = memory_order(&inputs);
         inputs.iter_mut().for_each(|input| input.layout = input.layout.permuted(&order));
-        let shape = inputs.first().map_or(Vec::new(), |input| input.shape().to_vec());
-        let result = self.push(Node::new(Op::Map(expr), inputs, dtype, &shape, origin));
-        result.viewed(result.layout.unpermuted(&order))
+        let computed = inputs.first().map_or(Vec::new(), |input| input.shape().to_vec());
+        self.push(Node::new(Op::Map(expr), inputs, dtype, &computed, origin)).unpermuted(&order).broadcast(&shape)
     }
 
     pub fn cast(&mut self, operand: Operand, dtype: DType, origin: Origin) -> Operand {
