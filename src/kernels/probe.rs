@@ -31,8 +31,10 @@ impl Probe {
         match (feature, device.cooperative) {
             (Feature::F16, _) if device.f16 => {
                 let input = vector(DType::F16, THREADS, |at| at as f64 + 0.25);
-                let expected = vector(DType::F16, THREADS, |at| input.get(at ^ 1).float() * -0.5);
-                Some(new(template!("probes/f16"), 1, input, expected))
+                let expected = vector(DType::F16, THREADS, |at| input.get(at ^ 1).float() * -300.25);
+                let mut probe = new(template!("probes/f16"), 1, input, expected);
+                probe.launch.shader.rounds_to_f16 = device.rounds_to_f16;
+                Some(probe)
             }
             (Feature::Subgroups, _) if device.subgroup > 1 => {
                 let len = THREADS * device.subgroup.ilog2() as usize;

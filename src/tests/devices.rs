@@ -90,6 +90,7 @@ impl Profile {
 pub(super) const NVIDIA: Capabilities = Capabilities {
     f16: true,
     f16_arithmetic: true,
+    rounds_to_f16: true,
     int64: true,
     integer_dots: true,
     subgroup: 32,
@@ -108,6 +109,7 @@ pub(super) const NVIDIA: Capabilities = Capabilities {
 };
 
 pub(crate) const AMD: Capabilities = Capabilities {
+    rounds_to_f16: false,
     cooperative: Some(Cooperative { size: 16, largest_subgroup: 64, subgroup_varies: true, loads_vectors: true }),
     workgroup_bytes: 32 << 10,
     ..NVIDIA
@@ -115,6 +117,7 @@ pub(crate) const AMD: Capabilities = Capabilities {
 
 pub(super) const APPLE: Capabilities = Capabilities {
     f16_arithmetic: false,
+    rounds_to_f16: false,
     integer_dots: false,
     subgroup: 4,
     cooperative: Some(Cooperative { size: 8, largest_subgroup: 64, subgroup_varies: true, loads_vectors: false }),
@@ -124,7 +127,7 @@ pub(super) const APPLE: Capabilities = Capabilities {
     ..NVIDIA
 };
 
-pub(super) const DXC: Capabilities = Capabilities { cooperative: None, workgroup_bytes: 32 << 10, ..NVIDIA };
+pub(super) const DXC: Capabilities = Capabilities { cooperative: None, ..AMD };
 
 pub(super) const FXC: Capabilities = Capabilities {
     f16: false,

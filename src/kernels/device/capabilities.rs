@@ -9,6 +9,8 @@ pub(crate) struct Capabilities {
     pub f16: bool,
     /// Whether a pair of f16 is multiplied as fast as one f32.
     pub f16_arithmetic: bool,
+    /// Whether its own conversion to f16 rounds to the nearest, and overflows to infinity. WGSL promises neither.
+    pub rounds_to_f16: bool,
     /// Whether shaders have u64, which multiplies two words in one step.
     pub int64: bool,
     /// Whether `dot4I8Packed` is one instruction.
@@ -51,6 +53,7 @@ impl Capabilities {
     pub const PORTABLE: Self = Self {
         f16: false,
         f16_arithmetic: false,
+        rounds_to_f16: false,
         int64: false,
         integer_dots: false,
         subgroup: 1,

@@ -49,6 +49,7 @@ impl Site<'_> {
             kernel.properties(node).flops + node.stored_len() as u64 * each as u64;
         for Launch { shader, .. } in &mut launches.list {
             (shader.int64, shader.is_rolled) = (self.capabilities.int64, self.capabilities.slow_compiler);
+            shader.rounds_to_f16 = self.capabilities.rounds_to_f16;
         }
         Ok(launches)
     }

@@ -23,7 +23,7 @@ impl Binding {
         }
     }
 
-    pub(super) fn parameters(&self) -> Parameter {
+    pub(super) fn parameters(&self, rounds_to_f16: bool) -> Parameter {
         let Self { name, storage, lanes, writes } = self;
         record! {
             name => name.as_str(), lanes => *lanes, writes => *writes,
@@ -33,7 +33,7 @@ impl Binding {
             per_word => if storage.form == Form::Packed { 4 / storage.element_bytes() } else { 1 },
             format => storage.blocks().map(block_parameters),
             counts => storage.form == Form::Count,
-            narrow => storage.dtype() != storage.dtype().widened(),
+            narrow => storage.dtype() != storage.dtype().widened() && !(rounds_to_f16 && self.stored() == "f16"),
         }
     }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Shader {
     pub needs: Option<Feature>,
     /// Whether the library may use u64.
     pub int64: bool,
+    /// Whether a store leaves the rounding to f16 to the device.
+    pub rounds_to_f16: bool,
     /// Whether its `@rollable` loops stay loops.
     pub is_rolled: bool,
     /// Those that its expressions call.
@@ -101,7 +103,7 @@ impl Shader {
         let mut parameters = self.parameters.clone();
         parameters.extend([
             ("uniforms", self.uniforms.iter().map(String::as_str).collect()),
-            ("bindings", self.bindings.iter().map(Binding::parameters).collect()),
+            ("bindings", self.bindings.iter().map(|own| own.parameters(self.rounds_to_f16)).collect()),
             ("locators", self.locators.iter().map(locator).collect()),
             ("epilogue", self.epilogue.as_ref().map(EpilogueForm::parameters).into()),
             ("is_rolled", self.is_rolled.into()),

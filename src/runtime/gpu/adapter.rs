@@ -213,6 +213,7 @@ fn capabilities(
     Capabilities {
         f16: features.contains(Features::SHADER_F16),
         f16_arithmetic: features.contains(Features::SHADER_F16) && chip.has_packed_f16,
+        rounds_to_f16: chip.rounds_to_f16,
         int64: features.contains(Features::SHADER_INT64),
         integer_dots: chip.has_integer_dots && !slow_compiler,
         subgroup: if features.contains(Features::SUBGROUP) { subgroup(&info) } else { 1 },

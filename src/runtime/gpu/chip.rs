@@ -18,6 +18,8 @@ pub(super) struct Chip {
     /// Whether any f16 arithmetic that it offers takes two at a time. Apple's takes one.
     pub has_packed_f16: bool,
     pub has_many_registers: bool,
+    /// See [`Capabilities::rounds_to_f16`](crate::kernels::Capabilities::rounds_to_f16).
+    pub rounds_to_f16: bool,
 }
 
 impl Chip {
@@ -52,6 +54,7 @@ impl Chip {
             has_integer_dots: info.backend != wgpu::Backend::Metal && [NVIDIA, AMD, INTEL].contains(&info.vendor),
             has_packed_f16: [NVIDIA, AMD, INTEL, ARM, QUALCOMM].contains(&info.vendor),
             has_many_registers: [NVIDIA, AMD].contains(&info.vendor),
+            rounds_to_f16: info.vendor == NVIDIA && info.backend == wgpu::Backend::Vulkan,
         }
     }
 
