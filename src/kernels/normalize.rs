@@ -1,5 +1,6 @@
 //! Softmax and norms along the last axis, on rows that fit in a workgroup's registers.
 
+use super::FEW_ROWS;
 use super::prelude::*;
 use crate::ir::{Normalize, Normalizer};
 
@@ -17,19 +18,41 @@ pub(super) fn lower(cx: &mut Lowering, op: &Normalize, x: &Operand) -> Result<Op
             .push(normalizer, std::slice::from_ref(&rows), &TensorType::new(dtype, rows.shape()))
             .permuted(&order));
     }
-    let rows = [&shape[..axes.start], &[shape[axes.clone()].iter().product()]].concat();
-    if let Some(layout) = x.layout.reshaped(&rows).filter(|rows| rows.strides[axes.start] <= 1) {
-        let normalized = cx.push(normalizer, &[x.viewed(layout)], &TensorType::new(dtype, rows));
-        return Ok(cx.reshape(&normalized, shape));
-    }
-    // A group norm of an image whose channels come last. Reductions read that where it lies.
-    let (all, kept) =
-        (Vec::from_iter(axes.start as isize..axes.end as isize), [&shape[..axes.start], &vec![1; axes.len()]].concat());
-    cx.expand(std::slice::from_ref(x), &|x| {
-        let wide = x[0].widened();
-        let centred = wide - wide.mean(&all[..]).reshape(&kept);
-        Ok((centred * ((centred * centred).mean(&all[..]).reshape(&kept) + normalizer.epsilon()).rsqrt()).cast(dtype))
-    })
+    let (outer, length) = (&shape[..axes.start], shape[axes.clone()].iter().product::<usize>());
+    let rows = TensorType::new(dtype, [outer, &[length]].concat());
+    let normalized = match by_channel(cx, x, outer, length) {
+        // Reductions read a long group where it lies.
+        Some(groups) if length > LONGEST_ROW => cx.expand(&[groups], &|x| {
+            let (wide, kept) = (x[0].widened(), [outer, &[1, 1]].concat());
+            let centred = wide - wide.mean([-2, -1]).reshape(&kept);
+            let variance = (centred * centred).mean([-2, -1]).reshape(&kept);
+            Ok((centred * (variance + normalizer.epsilon()).rsqrt()).cast(dtype))
+        })?,
+        // A row's order does not matter, so a pixel's channels stay side by side, and are moved as vectors.
+        Some(groups) => {
+            let order = axes::swapping(outer.len(), outer.len() + 1, outer.len() + 2);
+            let by_pixel = groups.permuted(&order);
+            let input = cx.reshape(&by_pixel, &rows.shape);
+            let normalized = cx.push(normalizer, &[input], &rows);
+            cx.reshape(&normalized, by_pixel.shape()).permuted(&order)
+        }
+        None => {
+            let input = cx.reshape(x, &rows.shape);
+            cx.push(normalizer, &[input], &rows)
+        }
+    };
+    Ok(cx.reshape(&normalized, shape))
+}
+
+/// For a group norm of an image whose channels come last: its groups, as `[outer.., channels, pixels]`. An exporter
+/// flattens those first, so this looks through the copy that that takes.
+fn by_channel(cx: &Lowering, x: &Operand, outer: &[usize], length: usize) -> Option<Operand> {
+    let node = &cx.schedule.nodes[x.node];
+    let is_copy = matches!(&node.op, Op::Map(expr) if *expr == Expr::of(Term::Input(0), node.dtype));
+    let image = if is_copy && cx.schedule.is_whole(x) { &node.inputs[0] } else { x };
+    let (pixels, stride) = image.layout.merged().axes().next_back()?;
+    let channels = Some(length).filter(|length| stride > 1 && length.is_multiple_of(pixels))? / pixels;
+    Some(image.viewed(image.layout.reshaped(&[outer, &[channels, pixels]].concat())?))
 }
 
 /// Whether the kernel can compute a node, and is the fastest way to.
@@ -44,9 +67,16 @@ pub(crate) fn suits(node: &Node, capabilities: &Capabilities) -> bool {
 
 impl Kernel for Normalizer {
     fn properties(&self, node: &Node) -> Properties {
+        // A few long rows leave most of the device idle, so what follows is faster in a dispatch of its own.
+        let length = node.inputs[0].dim_from_last(0);
+        let has_few_groups = length > HELD * THREADS && (FEW_ROWS + 1..=64).contains(&(node.len() / length));
         Properties {
             flops: 5 * node.len() as u64,
-            fusion: Fusion::pairs_if(node.inputs[0].layout.has_vector_rows(4)),
+            fusion: if has_few_groups {
+                Fusion::None
+            } else {
+                Fusion::pairs_if(node.inputs[0].layout.has_vector_rows(4))
+            },
             stores_into_state: true,
             extra_bindings: 0,
             dtypes: Dtypes::Any,

@@ -42,6 +42,7 @@ pub(in crate::tests) fn convolutions() -> Vec<Case> {
         conv(F32, &[2, 6, 7, 5], &[9, 2, 3, 3], padded(1)),
         conv(F32, &[2, 12, 9, 8], &[12, 1, 3, 3], padded(1).stride([2])),
         conv(F16, &[1, 3, 9, 8], &[6, 1, 5, 1], padded(2)),
+        conv(F32, &[2, 96, 7, 5], &[96, 1, 7, 7], padded(3)),
         conv(F32, &[0, 4, 5, 5], &[6, 4, 3, 3], padded(1)),
         conv(F32, &[1, 8, 40, 37], &[8, 8, 3, 3], padded(1).stride([1, 2])),
         case(
@@ -90,6 +91,14 @@ pub(in crate::tests) fn pools() -> Vec<Case> {
         case("a long running sum", [random(I32, [70_001])], |x| x[0].cumsum(0)).large(),
         case("running i64", [random(I64, [4, 17]).between(-4e18, 4e18)], |x| x[0].cumsum(-1)),
         case("group norm", [floats([2, 6, 5, 4])], |x| x[0].group_norm(3, 1e-5)),
+        case("group norm with channels last", [floats([2, 5, 4, 8]), floats([8, 1, 1])], |x| {
+            turned(x[0]).group_norm(2, 1e-5) * x[1]
+        }),
+        case("group norm as exporters write it", [floats([2, 5, 4, 6]), floats([2, 1])], |x| {
+            (turned(x[0]).reshape([2, 2, 60]).instance_norm(1e-5) * x[1]).reshape([2, 6, 5, 4])
+        }),
+        case("a few long groups", [floats([1, 33, 32, 24])], |x| turned(x[0]).group_norm(6, 1e-5).silu()).large(),
+        case("groups past a workgroup", [floats([1, 70, 60, 8])], |x| turned(x[0]).group_norm(2, 1e-5)).large(),
         case("instance norm with channels last", [floats([2, 5, 4, 6])], |x| turned(x[0]).instance_norm(1e-5)),
         case("pad and resize", [floats([2, 5, 4, 8])], |x| {
             turned(x[0]).pad(2, 2, 7, Border::Reflect).resize(3, 9, Interpolation::Cubic).pad(3, 1, 0, Border::Zeros)
