@@ -65,7 +65,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         return;
     }
     let job = job_of(group, ROWS, KEYS);
-    // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
+    // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
     let across = thread % ACROSS;
     let down = thread / ACROSS;

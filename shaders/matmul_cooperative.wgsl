@@ -1,5 +1,6 @@
 // A matmul of f16 on tensor cores, with f32 sums. A workgroup owns a tile of the result, and walks along k through
-// tiles in workgroup memory. Each subgroup owns a block of cooperative matrices of sums.
+// tiles in workgroup memory. Each subgroup owns a grid of cooperative matrices of sums. Along a row, the subgroups take
+// those in turn, so that the epilogue stores long runs.
 #include "parts/cooperative"
 
 #include "parts/epilogue"
@@ -8,8 +9,9 @@
 
 const TILE_K = {{ tile_k }}u;
 const SUBGROUPS_ACROSS = {{ subgroups_across }}u;
-// The matrices in one subgroup's block.
-const DOWN = a_outers / (SUBGROUPS / SUBGROUPS_ACROSS) / SIZE;
+const SUBGROUPS_DOWN = SUBGROUPS / SUBGROUPS_ACROSS;
+// The matrices of one subgroup.
+const DOWN = a_outers / SUBGROUPS_DOWN / SIZE;
 const ACROSS = b_outers / SUBGROUPS_ACROSS / SIZE;
 #for operand in [a, b]
 #filter replace("OPERAND", operand.name)
@@ -22,15 +24,15 @@ fn OPERAND_element(outer: u32, k: u32) -> u32 {
     return OPERAND_at({{ "outer, k" if operand.along_k else "k, outer" }});
 }
 
-// The outer and k of the vector that a slot fetches.
-fn OPERAND_source(slot: u32) -> vec2u {
+// The outer and k of the vector that a thread fetches into its `n`th slot.
+fn OPERAND_source(thread: u32, n: u32) -> vec2u {
     const IN_LINE = OPERAND_line / OPERAND_width;
-    var line = slot / IN_LINE;
+    var line = thread / IN_LINE + n * (THREADS / IN_LINE);
     #if (tile_k if operand.along_k else operand.tile) == 32
     // Two short lines are stored at once, and those that are four apart share no bank.
     line = (line & ~7u) | ((line & 1u) << 2u) | ((line >> 1u) & 3u);
     #endif
-    return vec2u(line, slot % IN_LINE * OPERAND_width){{ "" if operand.along_k else ".yx" }};
+    return vec2u(line, thread % IN_LINE * OPERAND_width){{ "" if operand.along_k else ".yx" }};
 }
 
 fn OPERAND_store(at: u32, found: OPERAND_Vector) {
@@ -64,20 +66,22 @@ fn OPERAND_store(at: u32, found: OPERAND_Vector) {
 // A cooperative matrix hides which thread holds which sum, so the sums pass through here on their
 // way to the epilogue: a strip of matrices from each subgroup at a time.
 const IN_STRIP = {{ strip }}u;
-const STRIP = IN_STRIP * SIZE;
-{{ tile("strips", "f32", "SUBGROUPS * SIZE", "STRIP") }}
-// The first row and column of a subgroup's block.
-fn corner_of(subgroup: u32) -> vec2u {
-    return vec2u(subgroup / SUBGROUPS_ACROSS * DOWN, subgroup % SUBGROUPS_ACROSS * ACROSS) * SIZE;
+const STRIP = IN_STRIP * SUBGROUPS_ACROSS * SIZE;
+{{ tile("strips", "f32", "SUBGROUPS_DOWN * SIZE", "STRIP", 32) }}
+// Where a subgroup's `i`th row of matrices starts in the tile, and its `j`th column.
+fn row_of(subgroup: u32, i: u32) -> u32 {
+    return (subgroup / SUBGROUPS_ACROSS * DOWN + i) * SIZE;
+}
+
+fn column_of(subgroup: u32, j: u32) -> u32 {
+    return (subgroup % SUBGROUPS_ACROSS + j * SUBGROUPS_ACROSS) * SIZE;
 }
 
 fn emit_strips(job: Job, thread: u32, row: u32, column: u32) {
     workgroupBarrier();
-    for (var slot = thread; slot < SUBGROUPS * SIZE * STRIP / 4u; slot += THREADS) {
-        let line = slot / (STRIP / 4u);
-        let along = slot % (STRIP / 4u) * 4u;
-        let corner = corner_of(line / SIZE);
-        emit(job, corner.x + row + line % SIZE, corner.y + column + along, get_strips(strips_at(line, along)));
+    let along = thread % (STRIP / 4u) * 4u;
+    for (var line = thread / (STRIP / 4u); line < SUBGROUPS_DOWN * SIZE; line += THREADS / (STRIP / 4u)) {
+        emit(job, line / SIZE * DOWN * SIZE + row + line % SIZE, column + along, get_strips(strips_at(line, along)));
     }
     workgroupBarrier();
 }
@@ -104,7 +108,6 @@ fn main(
     let job = job_of(group);
     // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
-    let corner = corner_of(subgroup);
     @unroll var sums: array<array<Sums, ACROSS>, DOWN>;
     // A step has some parts, each one matrix deep, and there are registers for two of them. Its last part is multiplied
     // in the next step, while that one's tiles are written and first read. The tensor cores would otherwise be idle then.
@@ -132,11 +135,11 @@ fn main(
             {{ if_working }}{
                 // naga cannot take an index that is computed inside the arguments of a cooperative load or store.
                 @unroll for (var j = 0u; j < ACROSS; j++) {
-                    let at = b_element(corner.y + j * SIZE, part * SIZE);
+                    let at = b_element(column_of(subgroup, j), part * SIZE);
                     b[part % 2u][j] = {{ "coopLoad" if b.along_k else "coopLoadT" }}<MatrixB>(&b_tile[at], b_stride);
                 }
                 @unroll for (var i = 0u; i < DOWN; i++) {
-                    let at = a_element(corner.x + i * SIZE, part * SIZE);
+                    let at = a_element(row_of(subgroup, i), part * SIZE);
                     a[part % 2u][i] = {{ "coopLoadT" if a.along_k else "coopLoad" }}<MatrixA>(&a_tile[at], a_stride);
                 }
                 @unroll for (var i = select(0u, EARLY, part == 0u); i < DOWN; i++) {
@@ -160,7 +163,7 @@ fn main(
         @unroll for (var strip = 0u; strip < ACROSS / IN_STRIP; strip++) {
             {{ if_working }}{
                 @unroll for (var n = 0u; n < IN_STRIP; n++) {
-                    let at = strips_at(subgroup * SIZE, n * SIZE);
+                    let at = strips_at(subgroup / SUBGROUPS_ACROSS * SIZE, column_of(subgroup, n));
                     coopStoreT(sums[i][strip * IN_STRIP + n], &strips_tile[at], strips_stride);
                 }
             }

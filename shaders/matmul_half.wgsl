@@ -21,16 +21,15 @@ fn pair_of(line: Line, n: u32) -> vec2<f16> {
 #for operand in [a, b]
 #filter replace("OPERAND", operand.name)
 
-var<workgroup> OPERAND_tile: array<Line, QUADS * OPERAND_outers>;
+var<workgroup> OPERAND_tile: array<array<Line, OPERAND_threads>, OPERAND_rows>;
 // A line is fetched as one slot or two.
 const OPERAND_slots = 8u / OPERAND_width;
 
-fn OPERAND_source(slot: u32) -> vec2u {
-    let line = slot % THREADS + slot / (OPERAND_slots * THREADS) * THREADS;
-    return OPERAND_start(line) + vec2u(0u, slot / THREADS % OPERAND_slots * {{ 4 if operand.along_k else 1 }}u);
+fn OPERAND_source(thread: u32, n: u32) -> vec2u {
+    return OPERAND_start(thread, n / OPERAND_slots) + vec2u(0u, n % OPERAND_slots * {{ 4 if operand.along_k else 1 }}u);
 }
 
-fn OPERAND_line(first: OPERAND_Vector, second: OPERAND_Vector, scale: f32) -> Line {
+fn OPERAND_store(at: vec2u, first: OPERAND_Vector, second: OPERAND_Vector, scale: f32) {
     #if operand.lanes == 8
     let low = bitcast<vec4<f16>>(first.xy) * f16(scale);
     let high = bitcast<vec4<f16>>(first.zw) * f16(scale);
@@ -41,7 +40,7 @@ fn OPERAND_line(first: OPERAND_Vector, second: OPERAND_Vector, scale: f32) -> Li
     let low = vec4<f16>(vec4(first.x, second.x, first.y, second.y) * scale);
     let high = vec4<f16>(vec4(first.z, second.z, first.w, second.w) * scale);
     #endif
-    return Line(bitcast<vec2u>(low), bitcast<vec2u>(high));
+    OPERAND_tile[at.x][at.y] = Line(bitcast<vec2u>(low), bitcast<vec2u>(high));
 }
 #endfilter
 #endfor
@@ -55,15 +54,15 @@ var<workgroup> is_spoiled: u32;
 // One pair of terms for each of a block's four rows or columns, as the even and the odd terms.
 #for operand in [a, b]
 #filter replace("OPERAND", operand.name)
-fn OPERAND_terms(block: u32, quad: u32, term: u32) -> mat2x4f {
-    let at = quad * OPERAND_outers + block;
+fn OPERAND_terms(quad: u32, thread: u32, own_block: u32, term: u32) -> mat2x4f {
+    let column = OPERAND_column(quad, thread);
     #if operand.along_k
     var line: Line;
     @unroll for (var n = 0u; n < 4u; n++) {
-        line[n] = OPERAND_tile[at + n * OPERAND_blocks][term];
+        line[n] = OPERAND_tile[OPERAND_row(quad, n, own_block)][column][term];
     }
     #else
-    let line = OPERAND_tile[at + term * OPERAND_blocks];
+    let line = OPERAND_tile[OPERAND_row(quad, term, own_block)][column];
     #endif
     let low = vec4f(bitcast<vec4<f16>>(line.xy));
     let high = vec4f(bitcast<vec4<f16>>(line.zw));
@@ -81,7 +80,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         return;
     }
     let job = job_of(group);
-    // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
+    // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
     let across = across_of(thread);
     let down = down_of(thread);
@@ -103,7 +102,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     #set slots = 1 if operand.lanes == 8 else 2
     #for n in range(operand.tile * tile_k // 8 // threads)
         #filter replace("OPERAND", operand.name)
-            OPERAND_tile[OPERAND_target(thread + {{ n }}u * THREADS)] = OPERAND_line(OPERAND{{ n * slots }}, OPERAND{{ n * slots + slots - 1 }}, scale);
+            OPERAND_store(OPERAND_target(thread, {{ n }}u), OPERAND{{ n * slots }}, OPERAND{{ n * slots + slots - 1 }}, scale);
         #endfilter
     #endfor
 #endfor
@@ -114,9 +113,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
                 for (var term = 0u; term < QUADS * 4u; term++) {
                     let quad = term / 4u;
                     @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
-                        let b = b_terms(b_swizzled(quad, across) + j * THREADS_ACROSS, quad, term % 4u);
+                        let b = b_terms(quad, across, j, term % 4u);
                         @unroll for (var i = 0u; i < BLOCKS_DOWN; i++) {
-                            let a = transpose(a_terms(a_swizzled(quad, down) + i * THREADS_DOWN, quad, term % 4u));
+                            let a = transpose(a_terms(quad, down, i, term % 4u));
                             @unroll for (var row = 0u; row < 4u; row++) {
                                 sums[i * 4u + row][j] += b * a[row];
                             }
@@ -130,10 +129,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             @unroll for (var quad = 0u; quad < QUADS; quad++) {
                 @unroll var a: array<Line, BLOCKS_DOWN * 4u>;
                 @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u; n++) {
-                    a[n] = a_tile[quad * a_outers + a_swizzled(quad, down) + n / 4u * THREADS_DOWN + n % 4u * a_blocks];
+                    a[n] = a_tile[a_row(quad, n % 4u, n / 4u)][a_column(quad, down)];
                 }
                 @unroll for (var n = 0u; n < BLOCKS_ACROSS * 4u; n++) {
-                    let b = b_tile[quad * b_outers + b_swizzled(quad, across) + n / 4u * THREADS_ACROSS + n % 4u * b_blocks];
+                    let b = b_tile[b_row(quad, n % 4u, n / 4u)][b_column(quad, across)];
                     @unroll for (var term = 0u; term < 4u; term++) {
 #set k, column = ["term", "n"] if b.along_k else ["n % 4u", "n / 4u * 4u + term"]
                         @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
@@ -167,10 +166,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         }
     }
 
-    @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
-        @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
-            let found = sums[row][j] * (1.0 / (scale * scale));
-            emit(job, (down + row / 4u * THREADS_DOWN) * 4u + row % 4u, (across + j * THREADS_ACROSS) * 4u, found);
-        }
+    @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u * BLOCKS_ACROSS; n++) {
+        sums[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS] *= 1.0 / (scale * scale);
     }
+#include "parts/register_epilogue"
 }

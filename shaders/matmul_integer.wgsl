@@ -15,34 +15,30 @@ fn load_a(at: u32) -> SubBlock {
 
 #include "parts/matmul"
 
-const TILE_K = {{ tile_k }}u;
-const SUB_BLOCKS = TILE_K / 16u;
-
-#include "parts/thread_blocks"
+// So a vector is a sub-block.
+const TERM = 4u;
+#include "parts/register_tile"
 #for operand in [a, b]
 #filter replace("OPERAND", operand.name)
 
-const OPERAND_blocks = {{ operand.tile }}u / 4u;
-// The tiles are by sub-block, then by line of a block, then by block. The spare places spread the banks.
-const OPERAND_stride = 4u * OPERAND_blocks + 8u / SUB_BLOCKS;
-var<workgroup> OPERAND_levels_tile: array<vec4u, SUB_BLOCKS * OPERAND_stride>;
-var<workgroup> OPERAND_factors_tile: array<vec2f, SUB_BLOCKS * OPERAND_stride>;
+var<workgroup> OPERAND_levels_tile: array<array<vec4u, OPERAND_threads>, OPERAND_rows>;
+var<workgroup> OPERAND_factors_tile: array<array<vec2f, OPERAND_threads>, OPERAND_rows>;
 
-// The outer and k of the sub-block that a slot fetches.
-fn OPERAND_source(slot: u32) -> vec2u {
-    let line = slot / SUB_BLOCKS;
-    return vec2u(line % OPERAND_blocks * 4u + line / OPERAND_blocks, slot % SUB_BLOCKS * 16u);
+fn OPERAND_source(thread: u32, n: u32) -> vec2u {
+    return OPERAND_start(thread, n);
 }
 
-fn OPERAND_store(slot: u32, found: SubBlock) {
-    let at = slot % SUB_BLOCKS * OPERAND_stride + slot / SUB_BLOCKS;
-    OPERAND_levels_tile[at] = {{ "found.codes" if loop.first else "signed_levels(found.codes, b_codes.zero)" }};
-    OPERAND_factors_tile[at] = vec2f(found.scale, found.offset);
+fn OPERAND_store(at: vec2u, found: SubBlock) {
+    OPERAND_levels_tile[at.x][at.y] = {{ "found.codes" if loop.first else "signed_levels(found.codes, b_codes.zero)" }};
+    OPERAND_factors_tile[at.x][at.y] = vec2f(found.scale, found.offset);
 }
 
-fn OPERAND_stored(sub_block: u32, line: u32, block: u32) -> SubBlock {
-    let at = sub_block * OPERAND_stride + line * OPERAND_blocks + block;
-    return SubBlock(OPERAND_levels_tile[at], OPERAND_factors_tile[at].x, OPERAND_factors_tile[at].y);
+// Of the `line`th of a thread's rows or columns.
+fn OPERAND_stored(sub_block: u32, thread: u32, line: u32) -> SubBlock {
+    let row = OPERAND_row(sub_block, line % 4u, line / 4u);
+    let column = OPERAND_column(sub_block, thread);
+    let factors = OPERAND_factors_tile[row][column];
+    return SubBlock(OPERAND_levels_tile[row][column], factors.x, factors.y);
 }
 #endfilter
 #endfor
@@ -68,7 +64,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         return;
     }
     let job = job_of(group);
-    // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
+    // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
     let across = across_of(thread);
     let down = down_of(thread);
@@ -77,21 +73,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 {{ prefetch.begin(threads) }}
     for (var step = 0u; step < steps; step++) {
 #call(operand, slot, number) prefetch.each_slot(threads)
-        {{ operand }}_store({{ number }}, {{ slot }});
+        {{ operand }}_store({{ operand }}_target(thread, {{ number }}), {{ slot }});
 #endcall
         workgroupBarrier();
 
 {{ prefetch.next(threads) }}
-        @unroll for (var pair = 0u; pair < SUB_BLOCKS / 2u; pair++) {
+        @unroll for (var pair = 0u; pair < QUADS / 2u; pair++) {
             @unroll var rows: array<array<SubBlock, 2>, BLOCKS_DOWN * 4u>;
             @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
                 @unroll for (var half = 0u; half < 2u; half++) {
-                    rows[row][half] = a_stored(2u * pair + half, row % 4u, down + row / 4u * THREADS_DOWN);
+                    rows[row][half] = a_stored(2u * pair + half, down, row);
                 }
             }
             @unroll for (var column = 0u; column < BLOCKS_ACROSS * 4u; column++) {
-                let first = b_stored(2u * pair, column % 4u, across + column / 4u * THREADS_ACROSS);
-                let second = b_stored(2u * pair + 1u, column % 4u, across + column / 4u * THREADS_ACROSS);
+                let first = b_stored(2u * pair, across, column);
+                let second = b_stored(2u * pair + 1u, across, column);
                 @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
                     let sum = sums[row][column / 4u][column % 4u];
                     sums[row][column / 4u][column % 4u] = add_dot32(sum, rows[row][0], rows[row][1], first, second);
@@ -101,9 +97,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         workgroupBarrier();
     }
 
-    @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
-        @unroll for (var j = 0u; j < BLOCKS_ACROSS; j++) {
-            emit(job, (down + row / 4u * THREADS_DOWN) * 4u + row % 4u, (across + j * THREADS_ACROSS) * 4u, sums[row][j]);
-        }
-    }
+#include "parts/register_epilogue"
 }

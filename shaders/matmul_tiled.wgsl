@@ -16,18 +16,23 @@ alias Block = array<Vector, 4>;
 #filter replace("OPERAND", operand.name)
 
 // Two stages, so that one barrier a step is enough.
-var<workgroup> OPERAND_tile: array<Vector, 2u * QUADS * OPERAND_outers>;
+var<workgroup> OPERAND_tile: array<array<array<Vector, OPERAND_threads>, OPERAND_rows>, 2>;
 
-fn OPERAND_source(slot: u32) -> vec2u {
-    return OPERAND_start(slot);
+fn OPERAND_source(thread: u32, n: u32) -> vec2u {
+    return OPERAND_start(thread, n);
 }
 
-// One block, with a vector for each step of k.
-fn OPERAND_block(at: u32) -> Block {
-    let a = OPERAND_tile[at];
-    let b = OPERAND_tile[at + OPERAND_blocks];
-    let c = OPERAND_tile[at + 2u * OPERAND_blocks];
-    let d = OPERAND_tile[at + 3u * OPERAND_blocks];
+fn OPERAND_store(stage: u32, at: vec2u, found: Vector) {
+    OPERAND_tile[stage][at.x][at.y] = found;
+}
+
+// One of a thread's blocks, with a vector for each step of k.
+fn OPERAND_block(stage: u32, quad: u32, thread: u32, own_block: u32) -> Block {
+    let column = OPERAND_column(quad, thread);
+    let a = OPERAND_tile[stage][OPERAND_row(quad, 0u, own_block)][column];
+    let b = OPERAND_tile[stage][OPERAND_row(quad, 1u, own_block)][column];
+    let c = OPERAND_tile[stage][OPERAND_row(quad, 2u, own_block)][column];
+    let d = OPERAND_tile[stage][OPERAND_row(quad, 3u, own_block)][column];
     #if operand.along_k
     return Block(vec4(a.x, b.x, c.x, d.x), vec4(a.y, b.y, c.y, d.y), vec4(a.z, b.z, c.z, d.z), vec4(a.w, b.w, c.w, d.w));
     #else
@@ -46,7 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         return;
     }
     let job = job_of(group);
-    // The remainder changes nothing, but lets the compiler prove the tile indices in bounds.
+    // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
     let across = across_of(thread);
     let down = down_of(thread);
@@ -54,23 +59,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 
 {{ prefetch.begin(threads) }}
     for (var step = 0u; step < steps; step++) {
-        let a_stage = step % 2u * (QUADS * a_outers);
-        let b_stage = step % 2u * (QUADS * b_outers);
+        let stage = step % 2u;
 #call(operand, slot, number) prefetch.each_slot(threads)
-        {{ operand }}_tile[{{ operand }}_stage + {{ operand }}_target({{ number }})] = {{ slot }};
+        {{ operand }}_store(stage, {{ operand }}_target(thread, {{ number }}), {{ slot }});
 #endcall
         workgroupBarrier();
 
 {{ prefetch.next(threads) }}
         @rollable for (var quad = 0u; quad < QUADS; quad++) {
-            let a_at = a_stage + quad * a_outers + a_swizzled(quad, down);
-            let b_at = b_stage + quad * b_outers + b_swizzled(quad, across);
             // As the elements of an `@unroll var`, the blocks ran 7% slower on the largest tile.
 #for i in range(blocks_down)
-            let a{{ i }} = a_block(a_at + {{ i }}u * THREADS_DOWN);
+            let a{{ i }} = a_block(stage, quad, down, {{ i }}u);
 #endfor
 #for j in range(blocks_across)
-            let b{{ j }} = b_block(b_at + {{ j }}u * THREADS_ACROSS);
+            let b{{ j }} = b_block(stage, quad, across, {{ j }}u);
 #endfor
             @unroll for (var k = 0u; k < 4u; k++) {
 #for row in range(blocks_down * 4)
@@ -90,13 +92,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         }
     }
 
-    @rollable var finished: array<array<Vector, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;
-    @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u * BLOCKS_ACROSS; n++) {
-        finished[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS] = sums[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS];
-    }
-    @rollable for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
-        @rollable for (var j = 0u; j < BLOCKS_ACROSS; j++) {
-            emit(job, down * 4u + (row / 4u * THREADS_DOWN * 4u + row % 4u), across * 4u + j * THREADS_ACROSS * 4u, finished[row][j]);
-        }
-    }
+#include "parts/register_epilogue"
 }

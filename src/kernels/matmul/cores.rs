@@ -146,7 +146,7 @@ impl Core {
         }
     }
 
-    pub fn pass_to(&self, launch: &mut Launch) {
+    pub fn pass_to(&self, launch: &mut Launch, capabilities: &Capabilities) {
         launch.shader.needs = match self {
             Self::PackedMatvec(Runs { is_integer: true, .. }) | Self::Integer(_) => Some(Feature::IntegerDots),
             Self::Half(_) => Some(Feature::F16Arithmetic),
@@ -174,6 +174,8 @@ impl Core {
                 launch.define("tile_k", k);
                 launch.define("blocks_down", parts.0);
                 launch.define("blocks_across", parts.1);
+                // A browser compiles at each visit, until its cache has the page.
+                launch.define("rolls_epilogue", capabilities.checked || capabilities.slow_compiler);
             }
             Self::Cooperative(Tile { rows, columns, k, parts, .. }, matrices) => {
                 launch.define("tile_k", k);

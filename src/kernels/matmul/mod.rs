@@ -157,7 +157,7 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     launch.work = launch.groups as u64 * (each * tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
 
     launch.define("type", register(b.view.dtype()));
-    core.pass_to(&mut launch);
+    core.pass_to(&mut launch, site.capabilities);
     launch.uniform("k", *k);
     launch.uniform("k_per_split", choice.k_per_split);
     launch.uniform("batches", batches);

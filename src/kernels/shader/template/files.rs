@@ -41,11 +41,11 @@ const FILES: &[(&str, &str)] = &files![
     "parts/matmul_prefetch",
     "parts/position",
     "parts/ragged",
+    "parts/register_epilogue",
     "parts/register_tile",
     "parts/staged_bytes",
     "parts/staged_floats",
     "parts/team",
-    "parts/thread_blocks",
     "parts/window",
 ];
 
