@@ -28,14 +28,12 @@ fn join(a: Values, b: Values) -> Values {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_index(id);
-    let slot = (group * THREADS + thread) * LANES;
-    if group >= p.end_group || slot >= p.len {
+    let index = (group * THREADS + thread) * LANES;
+    if group >= p.end_group || index >= p.len {
         return;
     }
-    // A band of the channels goes through all windows before the next.
-    let number = slot / p.band % p.windows;
-    let channel = slot / p.band / p.windows * p.band + slot % p.band;
-    let window = window_at(number);
+    let window = window_at(index / p.group_channels);
+    let channel = index % p.group_channels;
     let identity = Values({{ type }}_from_bits(p.identity_low, p.identity_high));
     var total = identity;
     for (var first = 0u; first < p.taps; first += RUN) {
@@ -50,5 +48,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             total = join(total, select(identity, values, inside));
         }
     }
-    epilogue(number * p.group_channels + channel, total);
+    epilogue(index, total);
 }

@@ -5,8 +5,6 @@ use crate::ir::{Pool, Reduce, Reduction, Scan, WindowAxis, convolve};
 
 /// The taps in each round of a running total.
 const RADIX: usize = 16;
-/// The channels of f32 in a line of the cache.
-const BAND: usize = 32;
 /// See `RUN` in the shader.
 const LONGEST_RUN: usize = 8;
 
@@ -85,10 +83,6 @@ impl Kernel for Pooling {
         let line = self.window[self.window.len() - 1].taps;
         launch.define("run", (2..=LONGEST_RUN).rfind(|&run| line.is_multiple_of(run) && !is_lean).unwrap_or(1));
         launch.uniform("len", len);
-        // In a narrow band, a workgroup's threads share their weights, and most of their pixels.
-        let has_bands = weight.is_some() && windows.group_channels.is_multiple_of(BAND);
-        launch.uniform("band", if has_bands { BAND } else { windows.group_channels });
-        launch.uniform("windows", windows.count());
         launch.uniform("taps", taps);
         launch.stride("channel_step", windows.channels().1);
         launch.bits("identity", reduction.identity(dtype).to_bits(dtype));

@@ -42,7 +42,6 @@ pub(in crate::tests) fn convolutions() -> Vec<Case> {
         conv(F32, &[2, 6, 7, 5], &[9, 2, 3, 3], padded(1)),
         conv(F32, &[2, 12, 9, 8], &[12, 1, 3, 3], padded(1).stride([2])),
         conv(F16, &[1, 3, 9, 8], &[6, 1, 5, 1], padded(2)),
-        conv(F32, &[2, 96, 7, 5], &[96, 1, 7, 7], padded(3)),
         conv(F32, &[0, 4, 5, 5], &[6, 4, 3, 3], padded(1)),
         conv(F32, &[1, 8, 40, 37], &[8, 8, 3, 3], padded(1).stride([1, 2])),
         case(
