@@ -1,5 +1,6 @@
 // Joins attention over the splits of its keys. For each query, each split has left a record: its
-// quads of sums, then its largest score and its total weight. A thread takes one quad of one query.
+// quads of sums, then its largest score and its total weight. `SHARERS` threads take one quad of one query, and
+// each a few of its records, since a thread waits for each in turn.
 
 #include "parts/bindings"
 
@@ -7,32 +8,60 @@
 
 #include "parts/ragged"
 
-const THREADS = 64u;
-// The records that a thread waits for at once.
-const AT_ONCE = 8u;
+const SHARERS = {{ sharers }}u;
+const QUADS = {{ quads_in_group }}u;
+const THREADS = SHARERS * QUADS;
+
+// `sums` are weighted by exponentials that `largest` was taken off, and that add up to `total`.
+struct Record {
+    sums: vec4f,
+    largest: f32,
+    total: f32,
+}
+
+fn joined(a: Record, b: Record) -> Record {
+    let peak = max(a.largest, b.largest);
+    let weights = exp(vec2f(a.largest, b.largest) - peak);
+    return Record(a.sums * weights.x + b.sums * weights.y, peak, a.total * weights.x + b.total * weights.y);
+}
+#if sharers > 1
+
+var<workgroup> shares: array<array<Record, QUADS>, SHARERS>;
+#endif
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = group_index(id);
-    let query = (group * THREADS + thread) / p.quads;
-    let quad = (group * THREADS + thread) % p.quads;
-    if group >= p.end_group || query >= p.queries {
+    if group >= p.end_group {
         return;
     }
-    var largest = -0x1.fffffep127f;
-    var total = 0.0;
-    var sums = vec4f();
-    for (var first = 0u; first < p.splits; first += AT_ONCE) {
-        @unroll for (var n = 0u; n < AT_ONCE; n++) {
-            let record = (query * p.splits + min(first + n, p.splits - 1u)) * (p.quads + 1u);
-            let own = load_records((record + p.quads) * 4u);
-            let own_sums = load_records((record + quad) * 4u);
-            let peak = max(largest, own.x);
-            let weights = exp(vec2f(largest, own.x) - peak);
-            sums = select(sums, sums * weights.x + own_sums * weights.y, first + n < p.splits);
-            total = select(total, total * weights.x + own.y * weights.y, first + n < p.splits);
-            largest = peak;
+    let sharer = thread / QUADS;
+    let query = (group * QUADS + thread % QUADS) / p.quads;
+    let quad = (group * QUADS + thread % QUADS) % p.quads;
+    var whole = Record(vec4f(), -0x1.fffffep127f, 0.0);
+    for (var split = sharer; split < p.splits; split += SHARERS) {
+        let at = (min(query, p.queries - 1u) * p.splits + split) * (p.quads + 1u);
+        let own = load_records((at + p.quads) * 4u);
+        whole = joined(whole, Record(load_records((at + quad) * 4u), own.x, own.y));
+    }
+#if sharers > 1
+    shares[sharer][thread % QUADS] = whole;
+    workgroupBarrier();
+    // All that follows the largest score is independent, where a chain of joins would wait for each exponential.
+    if sharer == 0u {
+        var peak = whole.largest;
+        @unroll for (var other = 1u; other < SHARERS; other++) {
+            peak = max(peak, shares[other][thread].largest);
+        }
+        whole = Record(vec4f(), peak, 0.0);
+        @unroll for (var other = 0u; other < SHARERS; other++) {
+            let own = shares[other][thread];
+            whole.sums += own.sums * exp(own.largest - peak);
+            whole.total += own.total * exp(own.largest - peak);
         }
     }
-    epilogue_some(query * p.value_dim + quad * 4u, 1u, p.value_dim - quad * 4u, averaged(sums, total));
+#endif
+    if sharer == 0u && query < p.queries {
+        epilogue_some(query * p.value_dim + quad * 4u, 1u, p.value_dim - quad * 4u, averaged(whole.sums, whole.total));
+    }
 }

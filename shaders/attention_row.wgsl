@@ -47,6 +47,12 @@ var<workgroup> shares: array<vec4f, ROWS * THREADS>;
 var<workgroup> peaks: array<vec4f, TEAMS>;
 var<workgroup> totals: array<vec4f, TEAMS>;
 
+// An index that varies would put the vector in memory.
+fn lane_of(x: vec4f, lane: u32) -> f32 {
+    let pair = select(x.xy, x.zw, lane >= 2u);
+    return select(pair.x, pair.y, lane % 2u == 1u);
+}
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
@@ -54,7 +60,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         return;
     }
     let job = job_of(group, ROWS, TEAMS * 4u);
-    // The remainder changes nothing, but lets the compiler prove the indices in bounds.
+    // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
     let across = thread % ACROSS;
     let team = thread / ACROSS;
@@ -140,7 +146,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
                 all_sums += shares[team * THREADS + other * ACROSS + across];
                 all_totals += totals[other];
             }
-            emit(job, job.first_row + team, values_quad(across, n), all_sums, peak[team], all_totals[team]);
+            emit(job, job.first_row + team, values_quad(across, n), all_sums, lane_of(peak, team), lane_of(all_totals, team));
         }
         workgroupBarrier();
     }

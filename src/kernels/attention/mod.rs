@@ -9,7 +9,6 @@ use crate::ir::{Causal, ScaledDotProduct, attend};
 
 /// An offset or a window past this sees the same keys, and would overflow in the shader.
 const FURTHEST: isize = 1 << 29;
-const MERGE_THREADS: usize = 64;
 
 pub(super) fn lower(cx: &mut Lowering, op: &ScaledDotProduct, x: &[Operand], result: &TensorType) -> Result<Operand> {
     let ([m, n], [head_dim, value_dim]) =
@@ -153,9 +152,12 @@ fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launche
     let partials = site.partials_of([splits, records], DType::F32)?;
     launch.summary += &format!(", keys split in {splits}");
     launch.write(&partials, 4);
+    let (sharers, quads_in_group) = if splits > 4 { (16, 8) } else { (1, 64) };
     let (summary, groups) =
-        (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(MERGE_THREADS));
+        (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(quads_in_group));
     let mut merge = Launch::new(template!("attention_merge"), summary, groups, partials.layout.len(), 1);
+    merge.define("sharers", sharers);
+    merge.define("quads_in_group", quads_in_group);
     merge.uniform("queries", batches * m);
     merge.uniform("quads", quads[1]);
     merge.uniform("value_dim", value_dim);
