@@ -10,6 +10,8 @@ use crate::{DType, Error, Format, Gpu, Input, Outputs, Plan, Precision, Queued, 
 
 const USUAL_CONTEXT: usize = 4096;
 const USUAL_CHUNK: usize = 512;
+/// Their largest tiles need this many rows to fill a device.
+const CHUNK_ON_TENSOR_CORES: usize = 1024;
 
 pub(super) struct Engine {
     pub session: Session,
@@ -43,7 +45,9 @@ impl Engine {
             checkpoint.load(Placement { quantize: options.quantize, half_precision, cache_width: width })?;
         let size = CacheSize { capacity, width, dtype: if half_precision { DType::F16 } else { DType::F32 } };
         let session = gpu.compile_source(move |request| pass::graph(&*model, size, request));
-        Ok(Self { session, context, chunk: options.chunk.unwrap_or(USUAL_CHUNK).clamp(1, context) })
+        let on_tensor_cores = half_precision && gpu.adapter().features.contains(&"cooperative-matrix");
+        let chunk = options.chunk.unwrap_or(if on_tensor_cores { CHUNK_ON_TENSOR_CORES } else { USUAL_CHUNK });
+        Ok(Self { session, context, chunk: chunk.clamp(1, context) })
     }
 
     /// Gives the session a conversation's cache.

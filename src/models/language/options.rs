@@ -19,8 +19,8 @@ impl LanguageOptions {
         Self { context: Some(tokens), ..self }
     }
 
-    /// The most tokens of a prompt that are read in one run, by default 512. Fewer take less memory, and
-    /// can be cancelled sooner.
+    /// The most tokens of a prompt that are read in one run, by default 512, or 1,024 on tensor cores. Fewer take
+    /// less memory, and can be cancelled sooner.
     #[must_use]
     pub fn chunk(self, tokens: usize) -> Self {
         Self { chunk: Some(tokens), ..self }
