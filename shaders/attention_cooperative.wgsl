@@ -98,8 +98,8 @@ fn sum_of_sharers(own: f32) -> f32 {
     return sum;
 }
 
-// The threads share the loads of a tile of `KEYS` keys or values. Each carries its own to registers well
-// before they are used, and does not touch one on the way, which would make it wait for the load.
+// The threads share the loads of a tile of `KEYS` keys or values. Each fetches its own as a step begins, and
+// does not touch them until it ends, which would make it wait for the load.
 
 // Whether a thread has one of `count` slots on this trip. That folds to true on every trip but the last.
 fn has_slot(thread: u32, trip: u32, count: u32) -> bool {
@@ -136,6 +136,30 @@ fn store_OPERAND(job: Job, first_key: u32, thread: u32, trip: u32, found: OPERAN
 #endfilter
 #endfor
 
+{#- It is indented for the deeper of its two uses, since an unrolled loop ends at the brace with its own indent. #}
+#macro fill_tiles()
+            // All that the next step reads goes from registers to its place.
+            if is_working(subgroup) {
+                @unroll for (var i = 0u; i < DOWN; i++) {
+                    @unroll for (var j = 0u; j < OWN_KEY_BLOCKS; j++) {
+                        let at = sum_at(first_line + i * SIZE, block_start(subgroup, j));
+                        coopStoreT(products[i][j], &sums_tile[at], sums_stride);
+                    }
+                }
+            }
+            @unroll for (var r = 0u; r < OWN_ROWS; r++) {
+                @unroll for (var n = 0u; n < OWN_QUADS; n++) {
+                    put_weights(weight_at(row_of(thread, r), column_of(thread, n)), weights[r][n]);
+                }
+            }
+            @unroll for (var trip = 0u; trip < keys_trips; trip++) {
+                store_keys(job, multiplied_key, thread, trip, next_keys[trip]);
+            }
+            @unroll for (var trip = 0u; trip < values_trips; trip++) {
+                store_values(job, weighted_key, thread, trip, next_values[trip]);
+            }
+            workgroupBarrier();
+#endmacro
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,
@@ -195,32 +219,15 @@ fn main(
         largest[r] = LOWEST;
     }
     loop {
+{{ fill_tiles() }}
         // It is left for each rescaling. As a branch in here, that would have the driver copy the sums in every step.
         loop {
-            // All that the step reads goes to its place, and the next keys and values start for the registers.
-            if is_working(subgroup) {
-                @unroll for (var i = 0u; i < DOWN; i++) {
-                    @unroll for (var j = 0u; j < OWN_KEY_BLOCKS; j++) {
-                        let at = sum_at(first_line + i * SIZE, block_start(subgroup, j));
-                        coopStoreT(products[i][j], &sums_tile[at], sums_stride);
-                    }
-                }
-            }
-            @unroll for (var r = 0u; r < OWN_ROWS; r++) {
-                @unroll for (var n = 0u; n < OWN_QUADS; n++) {
-                    put_weights(weight_at(row_of(thread, r), column_of(thread, n)), weights[r][n]);
-                }
-            }
             @unroll for (var trip = 0u; trip < keys_trips; trip++) {
-                store_keys(job, multiplied_key, thread, trip, next_keys[trip]);
                 next_keys[trip] = fetch_keys(job, multiplied_key + KEYS, thread + trip * THREADS);
             }
             @unroll for (var trip = 0u; trip < values_trips; trip++) {
-                store_values(job, weighted_key, thread, trip, next_values[trip]);
                 next_values[trip] = fetch_values(job, scored_key, thread + trip * THREADS);
             }
-            workgroupBarrier();
-
             @unroll var scored: array<array<vec4f, OWN_QUADS>, OWN_ROWS>;
             @unroll for (var r = 0u; r < OWN_ROWS; r++) {
                 @unroll for (var n = 0u; n < OWN_QUADS; n++) {
@@ -293,8 +300,10 @@ fn main(
             }
             workgroupBarrier();
 
+            let stops = (scored_key >= job.keys_end + KEYS) | (atomicLoad(&rescaled_at[0]) == multiplied_key);
+{{ fill_tiles() }}
             continuing {
-                break if (scored_key >= job.keys_end + KEYS) | (atomicLoad(&rescaled_at[0]) == multiplied_key);
+                break if stops;
             }
         }
 

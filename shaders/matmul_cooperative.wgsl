@@ -35,30 +35,39 @@ fn OPERAND_source(thread: u32, n: u32) -> vec2u {
     return vec2u(line, thread % IN_LINE * OPERAND_width){{ "" if operand.along_k else ".yx" }};
 }
 
-fn OPERAND_store(at: u32, found: OPERAND_Vector) {
-    #if operand.lanes == 16 and operand.has_integer_codes
+alias OPERAND_Halves = array<vec4<f16>, OPERAND_width / 4u>;
+
+fn OPERAND_halves(found: OPERAND_Vector) -> OPERAND_Halves {
+    #if operand.lanes == 16
+    var halves: OPERAND_Halves;
+        #if operand.has_integer_codes
     // From the middle code the offset is small, so rounding it costs little.
     let offset = f16(fma(f32(OPERAND_codes.middle - OPERAND_codes.zero), found.scale, found.offset));
     @unroll for (var word = 0u; word < 4u; word++) {
         // Under these bits a code is an f16 of 1024 more.
-        let codes = vec2u(found.codes[word], found.codes[word] >> 16u);
-        let biased = bitcast<vec4<f16>>((codes & vec2u(0xffu)) | ((codes & vec2u(0xff00u)) << vec2u(8u)) | vec2u(0x64006400u));
-        let levels = biased - f16(1024u + OPERAND_codes.middle);
-        put_OPERAND(at + word * 4u / PACK, fma(levels, vec4(f16(found.scale)), vec4(offset)));
+        let codes = vec2u(found.codes[word], found.codes[word] >> 8u) & vec2u(0x00ff00ffu);
+        let levels = bitcast<vec4<f16>>(codes | vec2u(0x64006400u)).xzyw - f16(1024u + OPERAND_codes.middle);
+        halves[word] = fma(levels, vec4(f16(found.scale)), vec4(offset));
     }
-    #elif operand.lanes == 16
+        #else
     @unroll for (var word = 0u; word < 4u; word++) {
-        put_OPERAND(at + word * 4u / PACK, vec4<f16>(OPERAND_widened(found, found.codes[word])));
+        halves[word] = vec4<f16>(OPERAND_widened(found, found.codes[word]));
     }
+        #endif
+    return halves;
     #elif operand.lanes == 8 and operand.dtype == "bf16"
-    put_OPERAND(at, vec4<f16>(four_bf16(found.xy)));
-    put_OPERAND(at + 4u / PACK, vec4<f16>(four_bf16(found.zw)));
+    return OPERAND_Halves(vec4<f16>(four_bf16(found.xy)), vec4<f16>(four_bf16(found.zw)));
     #elif operand.lanes == 8
-    put_OPERAND(at, bitcast<vec4<f16>>(found.xy));
-    put_OPERAND(at + 4u / PACK, bitcast<vec4<f16>>(found.zw));
+    return OPERAND_Halves(bitcast<vec4<f16>>(found.xy), bitcast<vec4<f16>>(found.zw));
     #else
-    put_OPERAND(at, vec4<f16>(found));
+    return OPERAND_Halves(vec4<f16>(found));
     #endif
+}
+
+fn OPERAND_store(source: vec2u, halves: OPERAND_Halves) {
+    @unroll for (var quad = 0u; quad < OPERAND_width / 4u; quad++) {
+        put_OPERAND(OPERAND_element(source.x, source.y) + quad * 4u / PACK, halves[quad]);
+    }
 }
 #endfilter
 #endfor
@@ -86,15 +95,13 @@ fn emit_strips(job: Job, thread: u32, row: u32, column: u32) {
     workgroupBarrier();
 }
 
-// Where the driver picks smaller subgroups there are more of them, and the spare ones only move data.
+// Where the driver picks smaller subgroups there are more of them, and the spare ones only move data. Even where it is
+// always true, this branch keeps NVIDIA's compiler from unrolling the loop eight times, which spills registers.
 fn is_working(subgroup: u32) -> bool {
     return {{ "subgroup < SUBGROUPS" if subgroup_varies else "true" }};
 }
 
 #import "parts/matmul_prefetch" as prefetch
-// A branch around each part, even one that is always taken, keeps NVIDIA's compiler from mixing them. That gains 3 to
-// 14% on small tiles and on packed weights, and loses as much on large plain ones.
-#set if_working = "if is_working(subgroup) " if subgroup_varies or is_small or b.lanes == 16 else ""
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,
@@ -110,29 +117,21 @@ fn main(
     let thread = local % THREADS;
     @unroll var sums: array<array<Sums, ACROSS>, DOWN>;
     // A step has some parts, each one matrix deep, and there are registers for two of them. Its last part is multiplied
-    // in the next step, while that one's tiles are written and first read. The tensor cores would otherwise be idle then.
+    // in the next step, while that one's first is read. The tensor cores would otherwise be idle then.
     const PARTS = TILE_K / SIZE;
-    const EARLY = DOWN / 4u;
     @unroll var a: array<array<MatrixA, DOWN>, 2>;
     @unroll var b: array<array<MatrixB, ACROSS>, 2>;
 
 {{ prefetch.begin(threads) }}
-    for (var step = 0u; step < steps; step++) {
 #call(operand, slot, number) prefetch.each_slot(threads)
-        {{ operand }}_store({{ operand }}_element({{ slot }}_from.x, {{ slot }}_from.y), {{ slot }});
+    {{ operand }}_store({{ slot }}_from, {{ operand }}_halves({{ slot }}));
 #endcall
-        {{ if_working }}{
-            @unroll for (var i = 0u; i < EARLY; i++) {
-                @unroll for (var j = 0u; j < ACROSS; j++) {
-                    sums[i][j] = coopMultiplyAdd(a[1][i], b[1][j], sums[i][j]);
-                }
-            }
-        }
-        workgroupBarrier();
-
+    workgroupBarrier();
+    // A step begins with its loads. The driver puts them first in any case, and their addresses would hold up the stores.
+    for (var step = 0u; step < steps; step++) {
 {{ prefetch.next(threads) }}
         @unroll for (var part = 0u; part < PARTS; part++) {
-            {{ if_working }}{
+            if is_working(subgroup) {
                 // naga cannot take an index that is computed inside the arguments of a cooperative load or store.
                 @unroll for (var j = 0u; j < ACROSS; j++) {
                     let at = b_element(column_of(subgroup, j), part * SIZE);
@@ -142,16 +141,24 @@ fn main(
                     let at = a_element(row_of(subgroup, i), part * SIZE);
                     a[part % 2u][i] = {{ "coopLoadT" if a.along_k else "coopLoad" }}<MatrixA>(&a_tile[at], a_stride);
                 }
-                @unroll for (var i = select(0u, EARLY, part == 0u); i < DOWN; i++) {
+                @unroll for (var i = 0u; i < DOWN; i++) {
                     @unroll for (var j = 0u; j < ACROSS; j++) {
                         sums[i][j] = coopMultiplyAdd(a[(part + 1u) % 2u][i], b[(part + 1u) % 2u][j], sums[i][j]);
                     }
                 }
             }
         }
+#call(operand, slot, number) prefetch.each_slot(threads)
+        let {{ slot }}_halves = {{ operand }}_halves({{ slot }});
+#endcall
+        workgroupBarrier();
+
+#call(operand, slot, number) prefetch.each_slot(threads)
+        {{ operand }}_store({{ slot }}_from, {{ slot }}_halves);
+#endcall
         workgroupBarrier();
     }
-    {{ if_working }}{
+    if is_working(subgroup) {
         @unroll for (var i = 0u; i < DOWN; i++) {
             @unroll for (var j = 0u; j < ACROSS; j++) {
                 sums[i][j] = coopMultiplyAdd(a[1][i], b[1][j], sums[i][j]);
@@ -161,7 +168,7 @@ fn main(
 
     @unroll for (var i = 0u; i < DOWN; i++) {
         @unroll for (var strip = 0u; strip < ACROSS / IN_STRIP; strip++) {
-            {{ if_working }}{
+            if is_working(subgroup) {
                 @unroll for (var n = 0u; n < IN_STRIP; n++) {
                     let at = strips_at(subgroup / SUBGROUPS_ACROSS * SIZE, column_of(subgroup, n));
                     coopStoreT(sums[i][strip * IN_STRIP + n], &strips_tile[at], strips_stride);

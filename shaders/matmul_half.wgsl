@@ -73,6 +73,17 @@ fn OPERAND_terms(quad: u32, thread: u32, own_block: u32, term: u32) -> mat2x4f {
 #endfor
 #import "parts/matmul_prefetch" as prefetch
 #set threads = a.tile * b.tile // (16 * blocks_down * blocks_across)
+#macro fill_tiles()
+    #for operand in [a, b]
+        #set slots = 1 if operand.lanes == 8 else 2
+        #for n in range(operand.tile * tile_k // 8 // threads)
+            #filter replace("OPERAND", operand.name)
+            OPERAND_store(OPERAND_target(thread, {{ n }}u), OPERAND{{ n * slots }}, OPERAND{{ n * slots + slots - 1 }}, scale);
+            #endfilter
+        #endfor
+    #endfor
+            workgroupBarrier();
+#endmacro
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
@@ -97,17 +108,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             sums[n / BLOCKS_ACROSS][n % BLOCKS_ACROSS] = vec4f();
         }
 {{ prefetch.begin(threads) }}
+{{ fill_tiles() }}
         for (var step = 0u; step < steps; step++) {
-#for operand in [a, b]
-    #set slots = 1 if operand.lanes == 8 else 2
-    #for n in range(operand.tile * tile_k // 8 // threads)
-        #filter replace("OPERAND", operand.name)
-            OPERAND_store(OPERAND_target(thread, {{ n }}u), OPERAND{{ n * slots }}, OPERAND{{ n * slots + slots - 1 }}, scale);
-        #endfilter
-    #endfor
-#endfor
-            workgroupBarrier();
-
 {{ prefetch.next(threads) }}
             if is_in_f32 {
                 for (var term = 0u; term < QUADS * 4u; term++) {
@@ -122,32 +124,32 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
                         }
                     }
                 }
-                workgroupBarrier();
-                continue;
-            }
-            @unroll var pairs: array<array<vec2<f16>, BLOCKS_ACROSS * 4u>, BLOCKS_DOWN * 4u>;
-            @unroll for (var quad = 0u; quad < QUADS; quad++) {
-                @unroll var a: array<Line, BLOCKS_DOWN * 4u>;
-                @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u; n++) {
-                    a[n] = a_tile[a_row(quad, n % 4u, n / 4u)][a_column(quad, down)];
-                }
-                @unroll for (var n = 0u; n < BLOCKS_ACROSS * 4u; n++) {
-                    let b = b_tile[b_row(quad, n % 4u, n / 4u)][b_column(quad, across)];
-                    @unroll for (var term = 0u; term < 4u; term++) {
+            } else {
+                @unroll var pairs: array<array<vec2<f16>, BLOCKS_ACROSS * 4u>, BLOCKS_DOWN * 4u>;
+                @unroll for (var quad = 0u; quad < QUADS; quad++) {
+                    @unroll var a: array<Line, BLOCKS_DOWN * 4u>;
+                    @unroll for (var n = 0u; n < BLOCKS_DOWN * 4u; n++) {
+                        a[n] = a_tile[a_row(quad, n % 4u, n / 4u)][a_column(quad, down)];
+                    }
+                    @unroll for (var n = 0u; n < BLOCKS_ACROSS * 4u; n++) {
+                        let b = b_tile[b_row(quad, n % 4u, n / 4u)][b_column(quad, across)];
+                        @unroll for (var term = 0u; term < 4u; term++) {
 #set k, column = ["term", "n"] if b.along_k else ["n % 4u", "n / 4u * 4u + term"]
-                        @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
-                            let own = {{ "pair_of(a[row], " ~ k ~ ")" if a.along_k else "pair_of(a[row / 4u * 4u + " ~ k ~ "], row % 4u)" }};
-                            pairs[row][{{ column }}] = fma(own, pair_of(b, term), pairs[row][{{ column }}]);
+                            @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+                                let own = {{ "pair_of(a[row], " ~ k ~ ")" if a.along_k else "pair_of(a[row / 4u * 4u + " ~ k ~ "], row % 4u)" }};
+                                pairs[row][{{ column }}] = fma(own, pair_of(b, term), pairs[row][{{ column }}]);
+                            }
                         }
                     }
                 }
-            }
-            @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
-                @unroll for (var column = 0u; column < BLOCKS_ACROSS * 4u; column++) {
-                    sums[row][column / 4u][column % 4u] += f32(pairs[row][column].x + pairs[row][column].y);
+                @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {
+                    @unroll for (var column = 0u; column < BLOCKS_ACROSS * 4u; column++) {
+                        sums[row][column / 4u][column % 4u] += f32(pairs[row][column].x + pairs[row][column].y);
+                    }
                 }
             }
             workgroupBarrier();
+{{ fill_tiles() }}
         }
 
         // Each row is judged alone, so that a large one does not hide a faint one.

@@ -94,7 +94,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         return;
     }
     let job = job_of(group);
-    // The remainder changes nothing, but lets the compiler prove the indices in bounds.
+    // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
     let member = thread % TEAM;
     let team = thread / TEAM;

@@ -50,7 +50,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     if group >= p.end_group {
         return;
     }
-    // The remainder changes nothing, but lets the compiler prove the indices in bounds.
+    // The remainder changes nothing, but tells the compiler the range.
     let thread = local % THREADS;
     let member = thread % TEAM;
     let tiles = (vec2u(p.size, p.batch) + vec2u(UNITS, ROWS) - 1u) / vec2u(UNITS, ROWS);

@@ -58,7 +58,7 @@ pub(super) fn ways(
             _ if gemm.is_integer => cores::integer(capabilities),
             Some(matrices) if gemm.is_half() => cores::cooperative(matrices, gemm, capabilities),
             None if gemm.is_half() && capabilities.f16_arithmetic => {
-                [cores::half(gemm, capabilities), cores::tiled(gemm, capabilities)].concat()
+                [cores::half(gemm), cores::tiled(gemm, capabilities)].concat()
             }
             _ => cores::tiled(gemm, capabilities),
         };

@@ -89,12 +89,9 @@ pub(super) fn tiled(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core
     tiles.into_iter().map(Core::Tiled).collect()
 }
 
-pub(super) fn half(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core> {
+pub(super) fn half(gemm: &BatchedGemm) -> Vec<Core> {
     let mut tiles = vec![tile([32, 64, 32], (1, 1), (175.0, 0.31, 4)), tile([64, 64, 32], (2, 1), (208.0, 0.2, 3))];
     tiles.extend(gemm.is_narrow().then_some(tile([64, NARROW, 32], (1, 1), (170.0, 0.31, 4))));
-    // It takes twice as long to compile, and its epilogue is slow.
-    let is_long = capabilities.many_registers && gemm.k >= 4096;
-    tiles.extend(is_long.then_some(tile([128, 64, 32], (2, 2), (216.0, 0.3, 3))));
     tiles.into_iter().map(Core::Half).collect()
 }
 
@@ -116,8 +113,9 @@ pub(super) fn cooperative(matrices: Cooperative, gemm: &BatchedGemm, capabilitie
         tile([64, 64, 64], (4, 2), (1310.0, 0.37, 1)),
         tile([128, 64, 64], (4, 2), (1450.0, 0.37, 1)),
         tile([128, 128, 64], (2, 4), (1440.0, 0.37, 1)),
+        tile([256, 128, 32], (4, 2), (1850.0, 0.35, 1)),
     ];
-    // A step of 32 uses half of each load of a packed weight, and runs a fifth slower.
+    // The more rows a tile has, the fewer times a packed weight is widened.
     tiles.extend((!gemm.has_blocks()).then_some(tile([128, 256, 32], (2, 4), (1940.0, 0.35, 1))));
     tiles.extend(gemm.is_narrow().then_some(tile([64, NARROW, 64], (4, 1), (700.0, 0.4, 3))));
     tiles.into_iter().map(|tile| Core::Cooperative(tile, matrices)).collect()
@@ -182,7 +180,6 @@ impl Core {
                 launch.define("subgroups_across", parts.1);
                 // The longest tiles leave room for only a narrow strip.
                 launch.define("strip", if (rows + columns) * k >= 256 * 64 { 1 } else { 2 });
-                launch.define("is_small", rows * columns < 128 * 128);
                 cooperative::pass_to(launch, matrices, parts.0 * parts.1);
             }
         }
