@@ -38,7 +38,9 @@ def open_session(model: Path | bytes, **settings: str) -> Any:
 def captured(path: Path, x: Any, expected: Any) -> Callable[[], Any]:
     """A run from the host to the host. A captured graph reads and writes buffers that never change."""
     session = open_session(path, enableGraphCapture="1")
-    given, result = (session.create_ortvalue_from_shape_and_type(own.shape, own.dtype, "webgpu") for own in (x, expected))
+    given, result = (
+        session.create_ortvalue_from_shape_and_type(own.shape, own.dtype, "webgpu") for own in (x, expected)
+    )
     binding = session.io_binding()
     binding.bind_ortvalue_input("x", given)
     binding.bind_ortvalue_output(session.get_outputs()[0].name, result)

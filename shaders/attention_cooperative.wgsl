@@ -1,5 +1,5 @@
 // Flash attention on tensor cores. A workgroup takes a tile of queries through the keys, a tile at a time. `ACROSS`
-// subgroups own the same `DOWN` cooperative matrices of those queries, and take those of keys and of values in turn.
+// subgroups own the same `DOWN` cooperative matrices of those queries, and each takes every `ACROSS`th of the keys and values.
 //
 // A cooperative matrix hides which thread holds which sum. So the products go to workgroup memory, where each query has
 // a few threads, and come back as weights. Rescaling the sums takes the same way round, so the online softmax puts it off
@@ -219,8 +219,9 @@ fn main(
         largest[r] = LOWEST;
     }
     loop {
+        // After a rescaling this is done again, as that has written over the products.
 {{ fill_tiles() }}
-        // It is left for each rescaling. As a branch in here, that would have the driver copy the sums in every step.
+        // This loop ends whenever the sums need rescaling. A branch inside it would have the driver copy the sums in every step.
         loop {
             @unroll for (var trip = 0u; trip < keys_trips; trip++) {
                 next_keys[trip] = fetch_keys(job, multiplied_key + KEYS, thread + trip * THREADS);

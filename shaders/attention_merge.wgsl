@@ -1,6 +1,6 @@
 // Joins attention over the splits of its keys. For each query, each split has left a record: its
 // quads of sums, then its largest score and its total weight. `SHARERS` threads take one quad of one query, and
-// each a few of its records, since a thread waits for each in turn.
+// each a few of its records, since a thread waits for each load in turn.
 
 #include "parts/bindings"
 
@@ -9,8 +9,9 @@
 #include "parts/ragged"
 
 const SHARERS = {{ sharers }}u;
-const QUADS = {{ quads_in_group }}u;
-const THREADS = SHARERS * QUADS;
+// The quads that a workgroup gives.
+const OUTPUTS = {{ outputs }}u;
+const THREADS = SHARERS * OUTPUTS;
 
 // `sums` are weighted by exponentials that `largest` was taken off, and that add up to `total`.
 struct Record {
@@ -26,7 +27,7 @@ fn joined(a: Record, b: Record) -> Record {
 }
 #if sharers > 1
 
-var<workgroup> shares: array<array<Record, QUADS>, SHARERS>;
+var<workgroup> shares: array<array<Record, OUTPUTS>, SHARERS>;
 #endif
 
 @compute @workgroup_size(THREADS)
@@ -35,9 +36,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if group >= p.end_group {
         return;
     }
-    let sharer = thread / QUADS;
-    let query = (group * QUADS + thread % QUADS) / p.quads;
-    let quad = (group * QUADS + thread % QUADS) % p.quads;
+    let sharer = thread / OUTPUTS;
+    let query = (group * OUTPUTS + thread % OUTPUTS) / p.quads;
+    let quad = (group * OUTPUTS + thread % OUTPUTS) % p.quads;
     var whole = Record(vec4f(), -0x1.fffffep127f, 0.0);
     for (var split = sharer; split < p.splits; split += SHARERS) {
         let at = (min(query, p.queries - 1u) * p.splits + split) * (p.quads + 1u);
@@ -45,7 +46,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         whole = joined(whole, Record(load_records((at + quad) * 4u), own.x, own.y));
     }
 #if sharers > 1
-    shares[sharer][thread % QUADS] = whole;
+    shares[sharer][thread % OUTPUTS] = whole;
     workgroupBarrier();
     // All that follows the largest score is independent, where a chain of joins would wait for each exponential.
     if sharer == 0u {

@@ -134,7 +134,7 @@ macro_rules! binary {
 
 /// # Elementwise operations
 ///
-/// A chain of these is one dispatch, or none when it follows a matmul, norm, reduction or gather.
+/// A chain of these is one dispatch, and usually none when it follows a matmul, norm, reduction or gather.
 impl<'g> Value<'g> {
     unary! {
         /// The absolute value.

@@ -21,7 +21,7 @@ impl Value<'_> {
 
     /// `(x - mean) / sqrt(variance + epsilon)` along the last axis.
     ///
-    /// Write a scale and a bias as `x.layer_norm(1e-5) * scale + bias`: it is still one dispatch.
+    /// Write a scale and a bias as `x.layer_norm(1e-5) * scale + bias`: they fuse into it.
     #[track_caller]
     pub fn layer_norm(self, epsilon: f32) -> Self {
         self.normalize(Normalizer::LayerNorm { epsilon: epsilon.to_bits() }, -1)

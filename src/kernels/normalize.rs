@@ -24,7 +24,9 @@ pub(super) fn lower(cx: &mut Lowering, op: &Normalize, x: &Operand) -> Result<Op
         // Reductions read a long group where it lies.
         Some(groups) if length > LONGEST_ROW => cx.expand(&[groups], &|x| {
             let (wide, kept) = (x[0].widened(), [outer, &[1, 1]].concat());
-            let centred = wide - wide.mean([-2, -1]).reshape(&kept);
+            // Taking the first element off keeps the digits of a group that is far from zero.
+            let shifted = wide - wide.slice(-2, ..1).slice(-1, ..1);
+            let centred = shifted - shifted.mean([-2, -1]).reshape(&kept);
             let variance = (centred * centred).mean([-2, -1]).reshape(&kept);
             Ok((centred * (variance + normalizer.epsilon()).rsqrt()).cast(dtype))
         })?,
@@ -67,9 +69,11 @@ pub(crate) fn suits(node: &Node, capabilities: &Capabilities) -> bool {
 
 impl Kernel for Normalizer {
     fn properties(&self, node: &Node) -> Properties {
-        // A few long rows leave most of the device idle, so what follows is faster in a dispatch of its own.
+        // A few long rows, as a group norm has, leave most of the device idle. What follows is faster on its own.
         let length = node.inputs[0].dim_from_last(0);
-        let has_few_groups = length > HELD * THREADS && (FEW_ROWS + 1..=64).contains(&(node.len() / length));
+        let has_few_groups = matches!(self, Self::LayerNorm { .. })
+            && length > HELD * THREADS
+            && (FEW_ROWS + 1..=64).contains(&(node.len() / length));
         Properties {
             flops: 5 * node.len() as u64,
             fusion: if has_few_groups {

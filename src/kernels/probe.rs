@@ -30,8 +30,14 @@ impl Probe {
         };
         match (feature, device.cooperative) {
             (Feature::F16, _) if device.f16 => {
-                let input = vector(DType::F16, THREADS, |at| at as f64 + 0.25);
-                let expected = vector(DType::F16, THREADS, |at| input.get(at ^ 1).float() * -300.25);
+                // A device that is left to round also gets subnormal numbers, and some that overflow.
+                let x = |at: usize| match at / 32 {
+                    0 if device.rounds_to_f16 => at as f64 / 2_f64.powi(24),
+                    1 if device.rounds_to_f16 => at as f64 * 1024.0,
+                    _ => at as f64 + 1024.0,
+                };
+                let input = vector(DType::F16, THREADS, x);
+                let expected = vector(DType::F16, THREADS, |at| x(at ^ 1) * -1.5);
                 let mut probe = new(template!("probes/f16"), 1, input, expected);
                 probe.launch.shader.rounds_to_f16 = device.rounds_to_f16;
                 Some(probe)

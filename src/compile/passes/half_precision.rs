@@ -1,7 +1,8 @@
 //! Where the caller allows it, stores both operands of each f32 matmul as f16, for tensor cores.
 //!
 //! Each kernel picks its arithmetic by what it reads, so only the stored dtype changes. A tensor that a
-//! matmul reads whole is f16 for its other readers too, such as a residual sum. All else stays f32.
+//! matmul reads whole is f16 for its other readers too, such as a residual sum. So is one that only
+//! attention on tensor cores reads. All else stays f32.
 //!
 //! A packed weight stays as it is, so its matmul has something to gain only on tensor cores.
 
@@ -28,8 +29,8 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
     }
     // On tensor cores, attention rounds its operands in any case. Those may be parts of one matmul's result.
     let mut other_uses = schedule.use_counts();
-    let is_tiled = |node: &&Node| matches!(node.op, Op::Attention(_)) && node.inputs[0].dim_from_last(1) > FEW_ROWS;
-    for node in schedule.nodes.iter().filter(is_tiled).filter(|_| capabilities.cooperative.is_some()) {
+    let attentions = schedule.nodes.iter().filter(|node| matches!(node.op, Op::Attention(_)));
+    for node in attentions.filter(|node| FlashAttention::suits_tensor_cores(node, capabilities)) {
         for input in &node.inputs[..3] {
             other_uses[input.node] -= 1;
             is_factor[input.node] |= other_uses[input.node] == 0;

@@ -69,6 +69,14 @@ pub(crate) struct FlashAttention {
 impl FlashAttention {
     /// The longest query or value for which a tile of each fits in any device's workgroup memory.
     pub const LONGEST_HEAD: usize = 256;
+
+    /// Whether a node of attention runs on tensor cores in half precision.
+    pub fn suits_tensor_cores(node: &Node, capabilities: &Capabilities) -> bool {
+        let [queries, keys] = [0, 1].map(|x| node.inputs[x].dim_from_last(1));
+        let quads = [0, 2].map(|x| node.inputs[x].dim_from_last(0).div_ceil(4));
+        let problem = Problem { batches: 1, queries, keys, quads, is_half: true, rows_are_heads: false };
+        matches!(problem.variants(capabilities)[..], [Variant::Cooperative { .. }, ..])
+    }
 }
 
 impl Kernel for FlashAttention {
@@ -152,12 +160,11 @@ fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launche
     let partials = site.partials_of([splits, records], DType::F32)?;
     launch.summary += &format!(", keys split in {splits}");
     launch.write(&partials, 4);
-    let (sharers, quads_in_group) = if splits > 4 { (16, 8) } else { (1, 64) };
-    let (summary, groups) =
-        (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(quads_in_group));
+    let (sharers, outputs) = if splits > 4 { (16, 8) } else { (1, 64) };
+    let (summary, groups) = (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(outputs));
     let mut merge = Launch::new(template!("attention_merge"), summary, groups, partials.layout.len(), 1);
     merge.define("sharers", sharers);
-    merge.define("quads_in_group", quads_in_group);
+    merge.define("outputs", outputs);
     merge.uniform("queries", batches * m);
     merge.uniform("quads", quads[1]);
     merge.uniform("value_dim", value_dim);

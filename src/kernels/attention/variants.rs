@@ -108,7 +108,7 @@ impl Problem {
         let matrices = capabilities.cooperative.filter(|matrices| self.is_half && is_whole(matrices));
         let variant = move |[subgroups, rows, keys]: [usize; 3]| {
             let (matrices, threads) = matrices.map(|own| (own, own.largest_subgroup))?;
-            // A query needs a thread, and the few that share one trade values within a subgroup.
+            // No thread takes more than two queries, and the few that share one trade values within a subgroup.
             let rows = (rows * threads / 32).min(rows).max(matrices.size);
             let has_room = |across: usize| {
                 let registers = rows * (2 * across * self.quads[0] + 4 * self.quads[1]) / threads.min(32);
@@ -134,7 +134,7 @@ impl Problem {
                 2 * (self.quads[0] + keys + fours * across)
             }
             Variant::Tiled { chunk_quads, chunk_keys, .. } => 4 + self.quads[0] / chunk_quads + keys / chunk_keys,
-            Variant::Cooperative { .. } => 2 + 2 * self.quads[1],
+            Variant::Cooperative { .. } => 2 + 2 * self.quads[1].next_multiple_of(8),
         };
         let (at_once, has_few_keys) = match variant {
             Variant::Row { .. } => (4, n <= FEW_KEYS),

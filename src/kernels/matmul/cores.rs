@@ -113,9 +113,9 @@ pub(super) fn cooperative(matrices: Cooperative, gemm: &BatchedGemm, capabilitie
         tile([64, 64, 64], (4, 2), (1310.0, 0.37, 1)),
         tile([128, 64, 64], (4, 2), (1450.0, 0.37, 1)),
         tile([128, 128, 64], (2, 4), (1440.0, 0.37, 1)),
+        // The more rows, the fewer times a packed weight is widened. It takes all of the 48 KiB.
         tile([256, 128, 32], (4, 2), (1850.0, 0.35, 1)),
     ];
-    // The more rows a tile has, the fewer times a packed weight is widened.
     tiles.extend((!gemm.has_blocks()).then_some(tile([128, 256, 32], (2, 4), (1940.0, 0.35, 1))));
     tiles.extend(gemm.is_narrow().then_some(tile([64, NARROW, 64], (4, 1), (700.0, 0.4, 3))));
     tiles.into_iter().map(|tile| Core::Cooperative(tile, matrices)).collect()
@@ -172,7 +172,7 @@ impl Core {
                 launch.define("tile_k", k);
                 launch.define("blocks_down", parts.0);
                 launch.define("blocks_across", parts.1);
-                // A browser compiles at each visit, until its cache has the page.
+                // It costs up to 2%, so it is for where compiling is slow: browsers, which `--portable` mimics, and FXC.
                 launch.define("rolls_epilogue", capabilities.checked || capabilities.slow_compiler);
             }
             Self::Cooperative(Tile { rows, columns, k, parts, .. }, matrices) => {

@@ -100,8 +100,17 @@ pub(in crate::tests) fn attention_f16() -> Vec<Case> {
         // Some tiles of keys lie wholly inside the window, and others on each of its edges.
         case("a wide window", [(); 3].map(|()| random(F16, [400, 16])), |x| {
             x[0].attention(x[1], x[2], &Attention::default().window(230))
-        }),
+        })
+        .large(),
         plain(F16, [1, 1, 1, 20, 70, 16, 24], false),
+        Case::with_outputs(
+            "values past f16, in heads that no tensor core takes",
+            [(); 3].map(|()| floats([9, 12])),
+            |g, x| {
+                g.set_precision(crate::Precision::F16);
+                vec![x[0].attention(x[1], x[2] * 1e6, &Attention::default())]
+            },
+        ),
         plain(F16, [1, 2, 1, 130, 200, 128, 128], true).large(),
         plain(F16, [1, 4, 2, 130, 97, 64, 48], true).large(),
         plain(F16, [1, 1, 1, 17, 33, 128, 128], false).large(),

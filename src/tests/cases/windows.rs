@@ -97,7 +97,10 @@ pub(in crate::tests) fn pools() -> Vec<Case> {
             (turned(x[0]).reshape([2, 2, 60]).instance_norm(1e-5) * x[1]).reshape([2, 6, 5, 4])
         }),
         case("a few long groups", [floats([1, 33, 32, 24])], |x| turned(x[0]).group_norm(6, 1e-5).silu()).large(),
-        case("groups past a workgroup", [floats([1, 70, 60, 8])], |x| turned(x[0]).group_norm(2, 1e-5)).large(),
+        case("groups past a workgroup", [floats([1, 70, 60, 8]).between(9999.0, 10001.0)], |x| {
+            turned(x[0]).group_norm(2, 1e-5)
+        })
+        .large(),
         case("instance norm with channels last", [floats([2, 5, 4, 6])], |x| turned(x[0]).instance_norm(1e-5)),
         case("pad and resize", [floats([2, 5, 4, 8])], |x| {
             turned(x[0]).pad(2, 2, 7, Border::Reflect).resize(3, 9, Interpolation::Cubic).pad(3, 1, 0, Border::Zeros)
