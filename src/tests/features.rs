@@ -84,7 +84,7 @@ fn f16_arithmetic_that_hides_an_overflow_is_found_out() {
 
 #[test]
 fn wrong_integer_dots_are_found_out() {
-    let gpu = open(&GpuOptions::default(), |own| Capabilities { integer_dots: true, ..own });
+    let gpu = open(&GpuOptions::default(), |own| Capabilities { integer_dots: true, cooperative: None, ..own });
     gpu.tamper(|_, text| text.replace("dot4I8Packed(", "1 + dot4I8Packed("));
     let sums = run(&gpu, &Tensor::new([5, 32], vec![2.0_f32; 160]).unwrap(), |x| {
         let weight = crate::Constant::from(Tensor::new([8, 32], vec![127.0_f32; 256]).unwrap());

@@ -4,7 +4,7 @@ use super::cases;
 use super::devices::Profile;
 use super::harness::Case;
 use crate::compile::{PASSES, plan};
-use crate::{DType, Graph, Random, Tensor};
+use crate::{Attention, DType, Graph, Precision, Random, Tensor};
 
 fn check(cases: Vec<Case>, profile: Profile) {
     let fitting = cases.iter().filter(|case| !(case.is_large && profile == Profile::Cramped));
@@ -133,6 +133,28 @@ fn checking_raises_no_false_alarm() {
         let (check, count) = (session.check(&inputs).unwrap(), session.plan(&inputs).unwrap().dispatch_count());
         assert!(check.mismatch.is_none() && check.agreed == count, "{}: {check:?}", case.name);
     }
+}
+
+/// Of f32 inputs that f16 does not hold, with a first query that a large additive mask hides all keys from.
+fn check_attention_in(precision: Precision) {
+    let g = Graph::new();
+    g.set_precision(precision);
+    let (x, mask) = (g.input("x", DType::F32, [40, 16]), g.arange(40).unsqueeze(1).equal(0).cast(DType::F32) * -1e9);
+    g.output("y", x.attention(x, x, &Attention::default().mask(mask).scale(3.0)));
+    let x = Tensor::new([40, 16], Vec::from_iter((0..640_u32).map(|at| ((at * at) as f32).sin() * 2.0))).unwrap();
+    let check = Profile::Wide.gpu().compile(g).unwrap().check(&[("x", &x)]).unwrap();
+    assert!(check.mismatch.is_none(), "{check:?}");
+}
+
+#[test]
+fn checking_allows_for_a_mask_that_swallows_the_scores() {
+    check_attention_in(Precision::F32);
+}
+
+#[test]
+#[ignore = "needs an adapter with cooperative matrices"]
+fn checking_allows_for_the_rounding_of_cooperative_matrices() {
+    check_attention_in(Precision::F16);
 }
 
 #[test]

@@ -155,6 +155,18 @@ fn a_model_is_inspected_run_and_timed() {
 }
 
 #[test]
+fn an_input_that_is_made_up_takes_its_sizes_from_those_given() {
+    use crate::writer::{model, node};
+
+    let folder = tempfile::tempdir().unwrap();
+    let [path, x] = ["model.onnx", "x.npy"].map(|name| folder.path().join(name).display().to_string());
+    std::fs::write(&path, model(&["x rows 128", "z 128 rows"], &[], &[node("y = MatMul z x")], "y 128 128")).unwrap();
+    std::fs::write(&x, crate::files::ones_and_twos()).unwrap();
+    let (status, _, stderr) = tilewright(&format!("check {path} --input x={x}"), &[]);
+    assert!(status == 0 && stderr.contains("\"z\", as f32 [128, 2]"), "{stderr}");
+}
+
+#[test]
 fn a_closed_stderr_changes_no_exit_status() {
     for (arguments, status) in [("inspect missing.onnx", 1), ("info", 0), ("demo", 0), ("nonesuch", 2)] {
         let (reader, closed) = std::io::pipe().unwrap();

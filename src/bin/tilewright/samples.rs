@@ -1,5 +1,7 @@
 //! Inputs for the commands that measure a model: those that are given, and others that are made up.
 
+use std::collections::HashMap;
+
 use clap::Args;
 use tilewright::{Dim, Error, OnnxModel, Tensor, TensorInfo};
 
@@ -10,7 +12,7 @@ use crate::tensors::{Inputs, Named, assignment, is_float};
 pub struct Samples {
     #[command(flatten)]
     inputs: Inputs,
-    /// The size of a named axis of the inputs that are made up [default: 1 for a first axis, else 128]
+    /// The size of a named axis of the inputs that are made up [default: that in a given input, or 1 for a first axis, else 128]
     #[arg(long, value_name = "NAME=SIZE", value_parser = assignment::<usize>)]
     dim: Vec<(String, usize)>,
 }
@@ -32,10 +34,13 @@ impl Samples {
             return Err(format!("no input has an axis called {name:?}: `tilewright inspect` lists them").into());
         }
         let mut named = self.inputs.read(model.inputs())?;
-        let given = named.len();
+        let (given, sizes) = (named.len(), self.sizes(model, &named));
+        if given == model.inputs().len() && !self.dim.is_empty() {
+            note!("note: every input is given, so --dim changes nothing");
+        }
         for input in model.inputs() {
             if named.iter().all(|(name, _)| *name != input.name) {
-                let tensor = self.make_up(input)?;
+                let tensor = make_up(input, &sizes)?;
                 note!("note: made up the input {:?}, as {} {:?}", input.name, tensor.dtype(), tensor.shape());
                 named.push((input.name.clone(), tensor));
             }
@@ -43,22 +48,35 @@ impl Samples {
         Ok(Filled { any_is_made_up: named.len() > given, named })
     }
 
-    /// Floats are standard normal. Integers are 1, which is a valid token, mask and type.
-    fn make_up(&self, input: &TensorInfo) -> Result<Tensor> {
-        let unknown = || format!("the model does not declare the type of {:?}: give it with --input", input.name);
-        let (dtype, dims) = input.dtype.zip(input.shape.as_ref()).ok_or_else(unknown)?;
-        let size = |(axis, dim): (usize, &Dim)| match (
-            dim,
-            self.dim.iter().rfind(|(name, _)| *dim == Dim::Named(name.clone())),
-        ) {
-            (Dim::Fixed(size), _) | (_, Some((_, size))) => *size,
-            _ if axis == 0 => 1,
-            _ => 128,
-        };
-        let random = normal(&dims.iter().enumerate().map(size).collect::<Vec<_>>(), 1)?;
-        let ones = || Tensor::new(random.shape(), vec![1; random.shape().iter().product()]);
-        Ok(if is_float(dtype) { random.clone() } else { ones()? }.cast(dtype))
+    /// Of the named axes that the flags or the `given` inputs fix.
+    fn sizes(&self, model: &OnnxModel, given: &Named) -> HashMap<String, usize> {
+        let mut sizes = HashMap::new();
+        for (name, tensor) in given {
+            let dims = model.inputs().iter().filter(|input| input.name == *name).flat_map(|input| &input.shape);
+            for (dim, &size) in dims.flatten().zip(tensor.shape()) {
+                if let Dim::Named(axis) = dim {
+                    sizes.insert(axis.clone(), size);
+                }
+            }
+        }
+        sizes.extend(self.dim.iter().cloned());
+        sizes
     }
+}
+
+/// Floats are standard normal. Integers are 1, which is a valid token, mask and type.
+fn make_up(input: &TensorInfo, sizes: &HashMap<String, usize>) -> Result<Tensor> {
+    let unknown = || format!("the model does not declare the type of {:?}: give it with --input", input.name);
+    let (dtype, dims) = input.dtype.zip(input.shape.as_ref()).ok_or_else(unknown)?;
+    let size = |(axis, dim): (usize, &Dim)| match dim {
+        Dim::Fixed(size) => *size,
+        Dim::Named(name) if let Some(size) = sizes.get(name) => *size,
+        _ if axis == 0 => 1,
+        _ => 128,
+    };
+    let random = normal(&dims.iter().enumerate().map(size).collect::<Vec<_>>(), 1)?;
+    let ones = || Tensor::new(random.shape(), vec![1; random.shape().iter().product()]);
+    Ok(if is_float(dtype) { random.clone() } else { ones()? }.cast(dtype))
 }
 
 impl Filled {

@@ -103,7 +103,8 @@ impl Kernel for FlashAttention {
 
     fn reference(&self, inputs: &[Array], _: &TensorType) -> Checked<Vec<Scalar>> {
         let score = |index, product| self.score.evaluate([Scalar::Float(product); 2], |input| inputs[3 + input][index]);
-        Ok(attend(inputs, self.causal, |index, product| score(index, product).float()))
+        // A score is an f32, so a mask such as -1e9 leaves nothing of the product.
+        Ok(attend(inputs, self.causal, |index, product| f64::from(score(index, product).float() as f32)))
     }
 
     fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut {

@@ -7,7 +7,7 @@ use super::compare;
 use crate::compile::{DispatchInfo, Job, Place};
 use crate::error::Result;
 use crate::ir::NodeId;
-use crate::kernels::{Node, Op, storage};
+use crate::kernels::{FlashAttention, Gemm, Node, Op, storage};
 use crate::runtime::gpu::{Command, Recording};
 use crate::runtime::session::{Delivery, Executor, Input, Run, Runner, Session, readable};
 use crate::support::background::ensure_wanted;
@@ -177,7 +177,10 @@ impl Checker<'_, '_> {
             return;
         }
         let Some(expected) = expected else { return check.skipped += count };
-        let wrong = got.map(|got| (got, compare::wrong(node, operands, got, expected)));
+        let is_half_attention = plan.schedule.half_precision && matches!(node.op, Op::Attention(_));
+        let rounds = Gemm::rounds_to_bytes(node)
+            || is_half_attention && FlashAttention::suits_tensor_cores(node, self.run.gpu.capabilities());
+        let wrong = got.map(|got| (got, compare::wrong(node, operands, rounds, got, expected)));
         let Some((got, wrong)) = wrong.filter(|(_, wrong)| !wrong.is_empty()) else { return check.agreed += count };
         let (back, element) = (usize::from(count == 0), wrong[0]);
         check.agreed = check.agreed.saturating_sub(back);

@@ -1,7 +1,7 @@
 //! How near a device's result must be to the reference's.
 
 use crate::ir::Function;
-use crate::kernels::{Gemm, Node, Term};
+use crate::kernels::{Node, Term};
 use crate::tensor::{DType, Scalar, Tensor};
 
 /// Each is a share of an element's size plus the tensor's typical one. They find faults, not lost digits.
@@ -11,10 +11,10 @@ const NARROW_TOLERANCE: f64 = 2e-2;
 const ELEMENTS_FOR_EACH_STEP: usize = 2000;
 const NARROW_ELEMENTS_FOR_EACH_STEP: usize = 100;
 
-/// The elements that differ by more than rounding explains. `operands` are the arrays that the node read.
-pub(super) fn wrong(node: &Node, operands: &[Tensor], got: &Tensor, expected: &Tensor) -> Vec<usize> {
-    let is_narrow = Gemm::rounds_to_bytes(node)
-        || operands.iter().chain([got]).any(|own| matches!(own.dtype(), DType::F16 | DType::BF16));
+/// The elements that differ by more than rounding explains. `operands` are the arrays that the node read, and `rounds`
+/// is whether its kernel rounds those to fewer bits.
+pub(super) fn wrong(node: &Node, operands: &[Tensor], rounds: bool, got: &Tensor, expected: &Tensor) -> Vec<usize> {
+    let is_narrow = rounds || operands.iter().chain([got]).any(|own| matches!(own.dtype(), DType::F16 | DType::BF16));
     let tolerance = if is_narrow { NARROW_TOLERANCE } else { TOLERANCE };
     let floor = tolerance * typical(expected) + rounding_of_sums(node, operands);
     let agrees = |&index: &usize| match (got.get(index), expected.get(index)) {

@@ -75,9 +75,12 @@ impl Options {
             return Ok(());
         };
         for (name, expected) in tensors::read_named(path)? {
-            let got = outputs.get(&name).filter(|got| got.shape() == expected.shape());
-            let got =
-                got.ok_or_else(|| format!("the model gives no output {name:?} of shape {:?}", expected.shape()))?;
+            let got = outputs.get(&name).ok_or_else(|| format!("the model gives no output {name:?}"))?;
+            if got.shape() != expected.shape() {
+                return Err(
+                    format!("the output {name:?} has the shape {:?}, not {:?}", got.shape(), expected.shape()).into()
+                );
+            }
             let is_half = self.flags.running.precision() == Precision::F16 || got.dtype() != DType::F32;
             let (error, limit) =
                 (relative_error(&floats(got)?, &floats(&expected)?), if is_half { 2e-2 } else { 1e-4 });
