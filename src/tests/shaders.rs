@@ -80,8 +80,8 @@ fn the_tunable_cases_reach_every_tile() {
     let tile = |way: &str| way.split(',').next().unwrap().to_owned();
     let tiles: BTreeSet<String> =
         decisions.filter(|own| !own.way.contains("teams")).map(|own| tile(&own.way)).collect();
-    // For matmuls, five register tiles and seven cooperative ones. For attention, four and three.
-    assert_eq!(tiles.len(), 5 + 7 + 4 + 3, "{tiles:?}");
+    // For matmuls, five register tiles and nine cooperative ones. For attention, four and three.
+    assert_eq!(tiles.len(), 5 + 9 + 4 + 3, "{tiles:?}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::kernels::prelude::*;
 pub(super) const PREFERRED_SPLIT: usize = 16384;
 /// The longest in any case. A thread takes at least four of k in each trip.
 const LONGEST_SPLIT: usize = 4 << MOST_TRIPS.ilog2();
-/// Every split but the last is a whole number of any core's steps.
+/// Every split but the last is a whole number of most cores' steps.
 const SPLIT_UNIT: usize = 64;
 
 /// The sums that a compute unit takes through the epilogue in a microsecond.

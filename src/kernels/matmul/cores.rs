@@ -116,7 +116,11 @@ pub(super) fn cooperative(matrices: Cooperative, gemm: &BatchedGemm, capabilitie
         // The more rows, the fewer times a packed weight is widened. It takes all of the 48 KiB.
         tile([256, 128, 32], (4, 2), (1850.0, 0.35, 1)),
     ];
-    tiles.extend((!gemm.has_blocks()).then_some(tile([128, 256, 32], (2, 4), (1940.0, 0.35, 1))));
+    if !gemm.has_blocks() {
+        tiles.push(tile([128, 256, 32], (2, 4), (1940.0, 0.35, 1)));
+        // With one workgroup on a compute unit, each step waits for memory, so these take fewer.
+        tiles.extend([tile([32, 64, 128], (2, 4), (700.0, 0.5, 1)), tile([64, 64, 128], (4, 2), (1310.0, 0.55, 1))]);
+    }
     tiles.extend(gemm.is_narrow().then_some(tile([64, NARROW, 64], (4, 1), (700.0, 0.4, 3))));
     tiles.into_iter().map(|tile| Core::Cooperative(tile, matrices)).collect()
 }
@@ -174,12 +178,13 @@ impl Core {
                 launch.define("blocks_across", parts.1);
                 // It costs up to 2%, so it is for where compiling is slow: browsers, which `--portable` mimics, and FXC.
                 launch.define("rolls_epilogue", capabilities.checked || capabilities.slow_compiler);
+                launch.define("is_checked", capabilities.checked);
             }
             Self::Cooperative(Tile { rows, columns, k, parts, .. }, matrices) => {
                 launch.define("tile_k", k);
                 launch.define("subgroups_across", parts.1);
                 // The longest tiles leave room for only a narrow strip.
-                launch.define("strip", if (rows + columns) * k >= 256 * 64 { 1 } else { 2 });
+                launch.define("strip", if (rows + columns) * k >= 256 * 64 || k > 64 { 1 } else { 2 });
                 cooperative::pass_to(launch, matrices, parts.0 * parts.1);
             }
         }
