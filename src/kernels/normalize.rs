@@ -8,6 +8,8 @@ use crate::ir::{Normalize, Normalizer};
 const HELD: usize = 16;
 /// The longest row that one workgroup holds.
 const LONGEST_ROW: usize = 16384;
+/// Up to this many rows, a workgroup for each leaves most of a device idle.
+const FEW_GROUPS: usize = 64;
 
 pub(super) fn lower(cx: &mut Lowering, op: &Normalize, x: &Operand) -> Result<Operand> {
     let (normalizer, axes, shape, dtype) = (op.normalizer, &op.axes, x.shape(), cx.dtype(x));
@@ -69,11 +71,11 @@ pub(crate) fn suits(node: &Node, capabilities: &Capabilities) -> bool {
 
 impl Kernel for Normalizer {
     fn properties(&self, node: &Node) -> Properties {
-        // A few long rows, as a group norm has, leave most of the device idle. What follows is faster on its own.
+        // What follows a few long rows, as a group norm has, is faster in a dispatch of its own.
         let length = node.inputs[0].dim_from_last(0);
         let has_few_groups = matches!(self, Self::LayerNorm { .. })
             && length > HELD * THREADS
-            && (FEW_ROWS + 1..=64).contains(&(node.len() / length));
+            && (FEW_ROWS + 1..=FEW_GROUPS).contains(&(node.len() / length));
         Properties {
             flops: 5 * node.len() as u64,
             fusion: if has_few_groups {

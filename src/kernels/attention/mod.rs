@@ -72,9 +72,7 @@ impl FlashAttention {
 
     /// Whether a node of attention runs on tensor cores in half precision.
     pub fn suits_tensor_cores(node: &Node, capabilities: &Capabilities) -> bool {
-        let [queries, keys] = [0, 1].map(|x| node.inputs[x].dim_from_last(1));
-        let quads = [0, 2].map(|x| node.inputs[x].dim_from_last(0).div_ceil(4));
-        let problem = Problem { batches: 1, queries, keys, quads, is_half: true, rows_are_heads: false };
+        let problem = Problem::new(node.inputs[0].shape(), node.inputs[2].shape(), true, false);
         matches!(problem.variants(capabilities)[..], [Variant::Cooperative { .. }, ..])
     }
 }
@@ -126,15 +124,10 @@ impl Kernel for FlashAttention {
 fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launches> {
     let mut views: Vec<BufferView> = site.node.inputs.iter().map(|input| site.view(input)).collect();
     let rows_are_heads = fold_heads(&mut views);
-    let (&[ref batch @ .., m, head_dim], &[.., n, value_dim]) =
-        (&views[0].layout.shape[..], &views[2].layout.shape[..])
-    else {
-        unreachable!("attention takes matrices")
-    };
-    let (batches, quads) = (batch.iter().product::<usize>(), [head_dim, value_dim].map(|size| size.div_ceil(4)));
     let is_half = site.schedule.half_precision || (0..3).all(|input| site.input(input).dtype() == DType::F16);
-    let (problem, dtype) =
-        (Problem { batches, queries: m, keys: n, quads, is_half, rows_are_heads }, site.input(0).dtype());
+    let problem = Problem::new(&views[0].layout.shape, &views[2].layout.shape, is_half, rows_are_heads);
+    let Problem { batches, queries: m, keys: n, quads, .. } = problem;
+    let ([head_dim, value_dim], dtype) = ([0, 2].map(|x| site.node.inputs[x].dim_from_last(0)), site.input(0).dtype());
     let (kind, precision) = (if causal.is_some() { ", causal" } else { "" }, if is_half { DType::F16 } else { dtype });
     let name = format!("{precision} attention, {} of {}x{}x{head_dim}{kind}", rounded(batches), rounded(m), rounded(n));
     let (variant, decision) = site.capabilities.choices.pick(name, problem.variants(site.capabilities));

@@ -42,6 +42,15 @@ pub(super) enum Variant {
 }
 
 impl Problem {
+    /// From the shapes of the queries and of the values.
+    pub fn new(queries: &[usize], values: &[usize], is_half: bool, rows_are_heads: bool) -> Self {
+        let (&[ref batch @ .., queries, head_dim], &[.., keys, value_dim]) = (queries, values) else {
+            unreachable!("attention takes matrices")
+        };
+        let quads = [head_dim, value_dim].map(|size| size.div_ceil(4));
+        Self { batches: batch.iter().product(), queries, keys, quads, is_half, rows_are_heads }
+    }
+
     /// Those that fit, with the likely fastest first: the largest that leaves enough workgroups to fill the device.
     pub fn variants(&self, capabilities: &Capabilities) -> Vec<Variant> {
         if self.queries <= FEW_ROWS || self.rows_are_heads {
