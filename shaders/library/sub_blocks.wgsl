@@ -64,6 +64,44 @@ fn looked_up(codes: vec4u, table: vec4u) -> vec4u {
     return found;
 }
 
+// Levels from -127 to 113 that are closer near zero, counted from 128.
+fn uneven_levels(codes: vec4u) -> vec4u { return looked_up(codes, vec4u(0x3f2d1801u, 0x766a5d4fu, 0xa6998d81u, 0xf1d9c5b5u)); }
+
+// Twice 0, 0.5, 1, 1.5, 2, 3, 4, 6 and their negatives, counted from 128.
+fn four_bit_floats(codes: vec4u) -> vec4u { return looked_up(codes, vec4u(0x83828180u, 0x8c888684u, 0x7d7e7f80u, 0x74787a7cu)); }
+
+// A byte for each half of a byte, with the low halves of each word first.
+fn nibbles_of(a: u32, b: u32) -> vec4u { return vec4u(a, a >> 4u, b, b >> 4u) & vec4u(0x0f0f0f0fu); }
+
+// Two points of an IQ2 codebook, whose digits stand for 8, 25 and 43.
+fn iq2_sizes(a: u32, b: u32) -> vec4u { return nibbles_of(a, b) * 17u + bits_of(nibbles_of(a, b), 1u, 1u) + 0x08080808u; }
+
+// Two points of the IQ1 codebook, in eighths and counted from 9. Each is moved up by one, or down where `is_down` is 1.
+fn iq1_levels(a: u32, b: u32, is_down: vec2u) -> vec4u { return nibbles_of(a, b) * 8u + (1u - is_down.xxyy) * 0x02020202u; }
+
+// 16 sizes above zero, each with a bit of `signs`, counted from 128.
+fn with_signs(sizes: vec4u, signs: u32) -> vec4u {
+    let is_negative = spread_bits(signs);
+    return ((sizes ^ (is_negative * 255u)) + is_negative) ^ vec4u(0x80808080u);
+}
+
+// 16 signs, from the low seven bits of each. Of eight elements an even number are negative.
+fn even_signs(a: u32, b: u32) -> u32 {
+    let sevens = vec2u(a, b) & vec2u(127u);
+    return dot(sevens | (countOneBits(sevens) % 2u * 128u), vec2u(1u, 256u));
+}
+
+// The odd number that some low bits count up to.
+fn odd_scale(bits: u32, mask: u32) -> f32 { return f32((bits & mask) * 2u + 1u); }
+
+// Each byte is a fraction in base 3. This gives the digit that `powers` of 3 bring to the front.
+fn ternary_digits(bytes: vec4u, powers: vec4u) -> vec4u {
+    let mask = vec4u(0x00ff00ffu);
+    let even = (((bytes & mask) * powers) & mask) * 3u;
+    let odd = ((((bytes >> vec4u(8u)) & mask) * powers) & mask) * 3u;
+    return ((even >> vec4u(8u)) & mask) | (odd & ~mask);
+}
+
 fn byte_of(table: vec4u, numbers: vec4u) -> vec4u {
     let is_odd = numbers % 8u >= vec4u(4u);
     let words = select(select(table.xxxx, table.yyyy, is_odd), select(table.zzzz, table.wwww, is_odd), numbers >= vec4u(8u));

@@ -17,6 +17,13 @@ fn BUFFER_vector(byte: u32) -> vec4u {
 fn BUFFER_word(byte: u32) -> u32 {
     return BUFFER[byte / 16u][byte / 4u % 4u] >> (byte % 4u * 8u);
 }
+#if b.format.has_codebook
+
+// The buffer starts with a word for each point of the codebook.
+fn BUFFER_point(number: u32) -> u32 {
+    return BUFFER[number / 4u][number % 4u];
+}
+#endif
 
 #include "formats/" ~ b.format.name
 

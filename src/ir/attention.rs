@@ -14,7 +14,6 @@ pub struct Attention<'g> {
     window: Option<usize>,
     /// The last key that the first query sees, if the last query is not to see the last key.
     pub(crate) causal_offset: Option<isize>,
-    /// Scores become `softcap * tanh(score / softcap)`, before the mask.
     pub(crate) softcap: Option<f32>,
 }
 
@@ -23,6 +22,12 @@ impl<'g> Attention<'g> {
     #[must_use]
     pub fn scale(self, scale: f32) -> Self {
         Self { scale: Some(scale), ..self }
+    }
+
+    /// Keeps the scores within a positive `cap`, as `cap * tanh(score / cap)`. The mask comes after that.
+    #[must_use]
+    pub fn softcap(self, cap: f32) -> Self {
+        Self { softcap: Some(cap), ..self }
     }
 
     /// Bools that say which keys each query sees, or floats to add to the scores. It broadcasts to
@@ -117,6 +122,9 @@ impl Operation for ScaledDotProduct {
         // The mask is not broadcast by a node, because the scores may be more than a tensor can hold.
         let scores = [batch, &[m, n]].concat();
         match self.mask_and_position(inputs) {
+            _ if self.softcap.is_some_and(|cap| !cap.is_normal() || cap < 0.0) => {
+                Err("the soft cap must be a positive number".into())
+            }
             (_, Some(odd)) if !odd.dtype.is_integer() || odd.len() != 1 => {
                 Err(format!("the position must be one integer, not {odd}"))
             }

@@ -9,7 +9,11 @@ use crate::{Constant, DType, Error, Format, Result, Weights};
 pub(super) type Names = [&'static str; 2];
 
 /// What files hold beside the model: tables that are computed anew, and scales for 8-bit activations.
-const IGNORED: [&str; 6] = [".inv_freq", ".input_scale", ".input_scale_ub", ".k_scale", ".v_scale", ".kv_scale"];
+const IGNORED: [&str; 7] =
+    [".inv_freq", ".activation_scale", ".input_scale", ".input_scale_ub", ".k_scale", ".v_scale", ".kv_scale"];
+
+/// The parts of a model that see or hear.
+const TOWERS: [&str; 2] = ["vision_tower.", "multi_modal_projector."];
 
 /// How the weights are to lie on a device. By default they stay as they are.
 #[derive(Clone, Copy, Default)]
@@ -18,6 +22,8 @@ pub(super) struct Placement {
     pub half_precision: bool,
     /// How many numbers for each token of a KV cache fit in one binding.
     pub cache_width: usize,
+    /// The most tokens that it will read.
+    pub context: usize,
 }
 
 /// What one load finds out, and the next need not read again.
@@ -45,7 +51,10 @@ pub(super) struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(weights: &'a Weights, config: &'a Config, placement: Placement, earlier: &Findings) -> Self {
-        let unread = weights.names().filter(|name| !IGNORED.iter().any(|end| name.ends_with(end))).collect();
+        let is_in_tower = |name: &str| TOWERS.iter().any(|own| name.trim_start_matches("model.").starts_with(own));
+        let is_ignored =
+            |name: &str| IGNORED.iter().any(|end| name.ends_with(end)) || config.has_towers && is_in_tower(name);
+        let unread = weights.names().filter(|name| !is_ignored(name)).collect();
         let findings = Findings { vectors: earlier.vectors.clone(), ..Findings::default() };
         Self { weights, config, placement, prefix: String::new(), unread, findings, failure: None }
     }
@@ -117,7 +126,10 @@ impl<'a> Loader<'a> {
     }
 
     fn name(&self, [gguf, transformers]: Names, part: &str) -> String {
-        format!("{}{}.{part}", self.prefix, if self.config.is_gguf { gguf } else { transformers })
+        let name = format!("{}{}.{part}", self.prefix, if self.config.is_gguf { gguf } else { transformers });
+        // Beside towers, transformers has saved the language model in two ways.
+        let moved = || [format!("language_model.{name}"), name.replacen("model.", "model.language_model.", 1)];
+        self.config.has_towers.then(moved).into_iter().flatten().find(|own| self.holds(own)).unwrap_or(name)
     }
 
     /// For messages.
@@ -179,4 +191,9 @@ impl<'a> Loader<'a> {
             None => Ok(matrix),
         }
     }
+}
+
+/// The numbers of a [vector](Loader::vector). If they cannot be read, its loader says so in the end.
+pub(super) fn on_host(vector: &Constant) -> Option<Vec<f32>> {
+    vector.read().and_then(|own| own.to_vec()).ok()
 }

@@ -14,11 +14,13 @@ pub(super) struct Settings<'a> {
     /// What every key starts with.
     prefix: String,
     pub is_gguf: bool,
+    /// For the text part of a model that has other towers too: all of its `config.json`.
+    whole: Option<&'a Map<String, Json>>,
 }
 
 impl<'a> Settings<'a> {
     pub fn new(path: &'a Path, values: Option<&'a Map<String, Json>>) -> Self {
-        Self { path, values, prefix: String::new(), is_gguf: false }
+        Self { path, values, prefix: String::new(), is_gguf: false, whole: None }
     }
 
     pub fn of_gguf(weights: &'a Weights) -> Self {
@@ -33,6 +35,21 @@ impl<'a> Settings<'a> {
     /// The object at `key`, or an empty one.
     pub fn within(&self, key: &str) -> Self {
         Self::new(self.path, self.get(key).and_then(Json::as_object))
+    }
+
+    /// Those of the language model, in one that also sees or hears.
+    pub fn text_part(&self) -> Self {
+        Self { whole: self.values, ..self.within("text_config") }
+    }
+
+    /// What this is the [text part](Self::text_part) of, if it is one.
+    pub fn whole(&self) -> Option<Self> {
+        self.whole.map(|whole| Self::new(self.path, Some(whole)))
+    }
+
+    /// Of a setting's names in GGUF and in transformers, the one that this kind of file has.
+    pub fn key<'k>(&self, [gguf, transformers]: [&'k str; 2]) -> &'k str {
+        if self.is_gguf { gguf } else { transformers }
     }
 
     /// Whether the key is there, even with a null.

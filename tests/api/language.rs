@@ -227,7 +227,7 @@ fn a_model_that_cannot_run_is_refused_with_its_cause() {
         model.generate(&prompt, &greedy(1))?.next().unwrap()
     };
     let settings = [
-        ("general.architecture", json!("gemma3")),
+        ("general.architecture", json!("mamba")),
         ("llama.expert_count", json!(8)),
         ("llama.attention.causal", json!(false)),
         ("general.sampling.top_p", json!(2)),
@@ -237,7 +237,7 @@ fn a_model_that_cannot_run_is_refused_with_its_cause() {
         ("llama.attention.head_count_kv", json!(3)),
         ("llama.feed_forward_length", json!(128)),
         ("llama.context_length", json!("long")),
-        ("llama.rope.scaling.type", json!("longrope")),
+        ("llama.rope.scaling.type", json!("spiral")),
         ("general.alignment", json!(1 << 20)),
         ("tokenizer.ggml.model", json!("none")),
         ("tokenizer.ggml.model", json!("gpt2")),

@@ -52,7 +52,7 @@ fn each_format_reads_as_in_gguf_and_ml_dtypes() {
             checked += 1;
         }
     }
-    assert_eq!(checked, 16);
+    assert_eq!(checked, 27);
 }
 
 #[test]

@@ -147,24 +147,8 @@ impl Reader<'_> {
 }
 
 fn stored(number: u32) -> Stored {
-    use Stored::{Packed, Plain};
+    use Stored::{Other, Packed, Plain};
 
-    const OTHERS: [(u32, &str); 14] = [
-        (9, "q8_1"),
-        (15, "q8_k"),
-        (16, "iq2_xxs"),
-        (17, "iq2_xs"),
-        (18, "iq3_xxs"),
-        (19, "iq1_s"),
-        (21, "iq3_s"),
-        (22, "iq2_s"),
-        (23, "iq4_xs"),
-        (25, "i16"),
-        (29, "iq1_m"),
-        (34, "tq1_0"),
-        (35, "tq2_0"),
-        (40, "nvfp4"),
-    ];
     match number {
         0 => Plain(DType::F32),
         1 => Plain(DType::F16),
@@ -178,16 +162,27 @@ fn stored(number: u32) -> Stored {
         12 => Packed(Format::Q4_K),
         13 => Packed(Format::Q5_K),
         14 => Packed(Format::Q6_K),
+        16 => Packed(Format::IQ2_XXS),
+        17 => Packed(Format::IQ2_XS),
+        18 => Packed(Format::IQ3_XXS),
+        19 => Packed(Format::IQ1_S),
         20 => Packed(Format::IQ4_NL),
+        21 => Packed(Format::IQ3_S),
+        22 => Packed(Format::IQ2_S),
+        23 => Packed(Format::IQ4_XS),
         24 => Plain(DType::I8),
         26 => Plain(DType::I32),
         27 => Plain(DType::I64),
         28 => Plain(DType::F64),
+        29 => Packed(Format::IQ1_M),
         30 => Plain(DType::BF16),
+        34 => Packed(Format::TQ1_0),
+        35 => Packed(Format::TQ2_0),
         39 => Packed(Format::MXFP4),
-        _ => {
-            let name = OTHERS.iter().find(|(own, _)| *own == number);
-            Stored::Other(name.map_or(format!("number {number}"), |(_, name)| (*name).to_owned()))
-        }
+        40 => Packed(Format::NVFP4),
+        9 => Other("q8_1".into()),
+        15 => Other("q8_k".into()),
+        25 => Other("i16".into()),
+        _ => Other(format!("number {number}")),
     }
 }

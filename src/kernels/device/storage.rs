@@ -24,7 +24,7 @@ pub(crate) enum Form {
     Packed,
     /// A word for each element, holding a value that the dtype can hold.
     Wide,
-    /// Bundles of blocks, which can only be read: see `shaders/parts/blocks.wgsl`.
+    /// Any codebook and then bundles of blocks, which can only be read: see `shaders/parts/blocks.wgsl`.
     Blocks(Format),
     /// No bytes: a load gives its own position.
     Count,
@@ -85,8 +85,18 @@ impl Storage {
         }
     }
 
+    /// What comes before the elements.
+    pub fn codebook(self) -> Vec<u8> {
+        self.blocks().and_then(Format::codebook).into_iter().flat_map(|own| own.words()).collect()
+    }
+
+    pub fn codebook_bytes(self) -> u64 {
+        self.blocks().and_then(Format::codebook).map_or(0, |own| 4 * own.len() as u64)
+    }
+
+    /// Where the first `len` elements end.
     pub fn data_bytes(self, len: usize) -> u64 {
-        len.div_ceil(self.unit().0) as u64 * self.unit().1
+        self.codebook_bytes() + len.div_ceil(self.unit().0) as u64 * self.unit().1
     }
 
     /// The size of a buffer for `len` elements: whole vectors, and never none.
@@ -96,7 +106,8 @@ impl Storage {
 
     /// The most elements that `bytes` hold.
     pub fn elements_in(self, bytes: u64) -> usize {
-        usize::try_from(bytes / self.unit().1).map_or(usize::MAX, |units| units.saturating_mul(self.unit().0))
+        let units = (bytes - self.codebook_bytes()) / self.unit().1;
+        usize::try_from(units).map_or(usize::MAX, |units| units.saturating_mul(self.unit().0))
     }
 
     /// A host tensor's bytes as a buffer holds them.

@@ -31,21 +31,22 @@ impl Binding {
             type => register(storage.dtype()),
             dtype => storage.dtype().to_string(),
             per_word => if storage.form == Form::Packed { 4 / storage.element_bytes() } else { 1 },
-            format => storage.blocks().map(block_parameters),
+            format => storage.blocks().map(|format| block_parameters(format, storage.codebook_bytes() as usize)),
             counts => storage.form == Form::Count,
             narrow => storage.dtype() != storage.dtype().widened() && !(rounds_to_f16 && self.stored() == "f16"),
         }
     }
 }
 
-fn block_parameters(format: Format) -> Parameter {
+fn block_parameters(format: Format, codebook_bytes: usize) -> Parameter {
     let field = |start: &mut usize, &(name, bytes): &(&str, usize)| {
-        Some(record! { name, bytes, start => BUNDLE * std::mem::replace(start, *start + bytes) })
+        Some(record! { name, bytes, start => codebook_bytes + BUNDLE * std::mem::replace(start, *start + bytes) })
     };
     record! {
         name => format.to_string(),
         len => format.block_len(),
         has_integer_codes => format.has_integer_codes(),
+        has_codebook => codebook_bytes > 0,
         bundle => BUNDLE,
         bundle_bytes => BUNDLE * format.block_bytes(),
         fields => format.fields().iter().scan(0, field).collect::<Parameter>(),

@@ -1,4 +1,4 @@
-//! Mistral: a Llama with no biases, and a sliding window.
+//! Mistral and the first Ministral: a Llama with no biases, and a sliding window.
 
 use super::llama::Llama;
 use super::*;

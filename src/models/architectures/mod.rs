@@ -1,7 +1,12 @@
 //! One file for each architecture, and the table that finds them by name.
 
+mod gemma2;
+mod gemma3;
+mod granite;
 mod llama;
+mod ministral3;
 mod mistral;
+mod phi3;
 mod qwen2;
 mod qwen3;
 mod smollm3;
@@ -26,17 +31,29 @@ type Configure = fn(&Settings) -> Result<Arc<dyn Architecture>>;
 
 /// Each one's `model_type` in transformers, and its name in GGUF, if it has its own.
 const ARCHITECTURES: &[(&str, Option<&str>, Configure)] = &[
+    ("gemma2", Some("gemma2"), gemma2::configure),
+    ("gemma3_text", Some("gemma3"), gemma3::configure),
+    ("granite", Some("granite"), granite::configure),
     ("llama", Some("llama"), llama::configure),
+    ("ministral", None, mistral::configure),
+    ("ministral3", Some("mistral3"), ministral3::configure),
     ("mistral", None, mistral::configure),
+    ("phi3", Some("phi3"), phi3::configure),
     ("qwen2", Some("qwen2"), qwen2::configure),
     ("qwen3", Some("qwen3"), qwen3::configure),
     ("smollm3", Some("smollm3"), smollm3::configure),
 ];
 
+/// Those that have towers beside a language model, and the `model_type` of that, unless their file names one.
+const WITH_TOWERS: &[(&str, &str)] = &[("gemma3", "gemma3_text"), ("mistral3", "mistral")];
+
 /// The architecture that a `config.json` or a GGUF file's metadata names, with that name.
 pub(super) fn configure(settings: &Settings) -> Result<(&'static str, Arc<dyn Architecture>)> {
-    let wanted =
-        settings.required(if settings.is_gguf { "general.architecture" } else { "model_type" }, Settings::text)?;
+    let wanted = settings.required(settings.key(["general.architecture", "model_type"]), Settings::text)?;
+    let (settings, wanted) = match WITH_TOWERS.iter().find(|own| own.0 == wanted && !settings.is_gguf) {
+        Some((_, usual)) => (&settings.text_part(), settings.text_part().text("model_type")?.unwrap_or(usual)),
+        None => (settings, wanted),
+    };
     let known = ARCHITECTURES
         .iter()
         .filter_map(|&(own, gguf, configure)| Some((if settings.is_gguf { gguf? } else { own }, configure)));
@@ -47,4 +64,11 @@ pub(super) fn configure(settings: &Settings) -> Result<(&'static str, Arc<dyn Ar
         );
     };
     Ok((name, if settings.is_gguf { configure(&settings.under(name)) } else { configure(settings) }?))
+}
+
+/// Refuses an activation that is none of `names`.
+fn expect_activation(settings: &Settings, key: &str, names: &[&str]) -> Result<()> {
+    let refusal =
+        |other| settings.unsupported(format!("the activation {other:?}"), &format!("this family uses {}", names[0]));
+    settings.text(key)?.filter(|name| !names.contains(name)).map_or(Ok(()), |other| Err(refusal(other)))
 }

@@ -11,6 +11,10 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
     let (hidden_size, heads) = (any("embedding_length", None)?, any("attention.head_count", None)?);
     let head_dim = settings.size("attention.key_length", Some(hidden_size / heads), LONGEST_HEAD)?;
     let context = any("context_length", None)?;
+    let local_rope = |usual| {
+        let base = settings.number("rope.freq_base_swa")?.unwrap_or(usual);
+        Result::Ok(RopeConfig::new(base, head_dim, defaults.gguf_interleaves, context as f64))
+    };
     Ok(Config {
         is_gguf: true,
         layers: settings.size("block_count", None, MOST_LAYERS)?,
@@ -21,14 +25,13 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
         head_dim,
         context: stretched_context(&settings.under("rope").under("scaling"), context)?,
         epsilon: settings.required("attention.layer_norm_rms_epsilon", Settings::number)? as f32,
-        rope: rope(&settings.under("rope"), head_dim, context, defaults.gguf_interleaves)?,
+        rope: rope(&settings.under("rope"), head_dim, context, defaults)?,
+        local_rope: defaults.local_rope_theta.map(local_rope).transpose()?,
+        norms_lack_one: false,
+        has_towers: false,
         may_be_tied: true,
         scale_tile: None,
     })
-}
-
-fn original_context(scaling: &Settings, context: usize) -> Result<f64> {
-    Ok(scaling.number("original_context_length")?.filter(|&tokens| tokens > 0.0).unwrap_or(context as f64))
 }
 
 /// A file may give the context from before YaRN.
@@ -38,30 +41,32 @@ fn stretched_context(scaling: &Settings, context: usize) -> Result<usize> {
     Ok(context.max(reach.min(i32::MAX.into()) as usize))
 }
 
-/// Llama 3's scaling is not here, but in a tensor of factors.
-fn rope(settings: &Settings, head_dim: usize, context: usize, is_interleaved: bool) -> Result<RopeConfig> {
+/// Llama 3's scaling and LongRoPE are not here, but in tensors of factors.
+fn rope(settings: &Settings, head_dim: usize, context: usize, defaults: &Defaults) -> Result<RopeConfig> {
     let (scaling, rotated) =
         (settings.under("scaling"), settings.size("dimension_count", Some(head_dim), LONGEST_HEAD)?);
-    let mut rope = RopeConfig::new(settings.number("freq_base")?.unwrap_or(1e4), rotated, is_interleaved);
+    let original_context =
+        scaling.number("original_context_length")?.filter(|&own| own > 0.0).unwrap_or(context as f64);
+    let base = settings.number("freq_base")?.unwrap_or(1e4);
+    let mut rope = RopeConfig::new(base, rotated, defaults.gguf_interleaves, original_context);
     let factor =
         scaling.number("factor")?.or(settings.number("scale_linear")?).filter(|&factor| factor > 0.0).unwrap_or(1.0);
     match scaling.text("type")?.unwrap_or("linear") {
         "none" => {}
-        "linear" => rope.scale_linearly(factor),
+        "linear" | "longrope" => rope.scale_linearly(factor),
         "yarn" => {
-            let yarn = Yarn {
-                factor,
-                original_context: original_context(&scaling, context)?,
-                // llama.cpp does not read `yarn_beta_fast` and its kin for these architectures.
-                turns: [32.0, 1.0],
-                rounds_bounds: true,
+            let finer = |key, usual| {
+                Result::Ok(scaling.number(key)?.filter(|_| defaults.gguf_has_all_of_yarn).unwrap_or(usual))
             };
-            rope.scale_as_yarn(&yarn, yarn.amplitude(1.0));
+            let turns = [finer("yarn_beta_fast", 32.0)?, finer("yarn_beta_slow", 1.0)?];
+            let yarn = Yarn { factor, turns, rounds_bounds: true };
+            rope.scale_as_yarn(&yarn, yarn.amplitude(1.0) / yarn.amplitude(finer("yarn_log_multiplier", 0.0)?));
         }
         other => {
-            return Err(
-                settings.unsupported(format!("the rotary scaling {other:?}"), "the kinds that run are linear and yarn")
-            );
+            return Err(settings.unsupported(
+                format!("the rotary scaling {other:?}"),
+                "the kinds that run are linear, yarn and longrope",
+            ));
         }
     }
     rope.amplitude *= scaling.number("attn_factor")?.unwrap_or(1.0);

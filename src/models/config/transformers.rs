@@ -7,10 +7,15 @@ use crate::models::settings::Settings;
 
 pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
     let any = |key, default| settings.size(key, default, usize::MAX);
-    let (hidden_size, heads) = (any("hidden_size", None)?, any("num_attention_heads", None)?);
+    let (hidden_size, heads) = (any("hidden_size", None)?, any("num_attention_heads", defaults.heads)?);
     let head_dim = settings.size("head_dim", defaults.head_dim.or(Some(hidden_size / heads)), LONGEST_HEAD)?;
-    let (rope, context) =
-        rope(settings, head_dim, any("max_position_embeddings", Some(defaults.context))?, defaults.rope_theta)?;
+    let context = any("max_position_embeddings", Some(defaults.context))?;
+    let rope = |kind, base| rope(settings, &rope_settings(settings, kind)?, base, head_dim, context, defaults);
+    let base = settings.number("rope_theta")?.unwrap_or(defaults.rope_theta);
+    let local_rope = |usual| rope(Some("sliding_attention"), settings.number("rope_local_base_freq")?.unwrap_or(usual));
+    let local_rope = defaults.local_rope_theta.map(local_rope).transpose()?.map(|(rope, _)| rope);
+    let (rope, context) = rope(local_rope.is_some().then_some("full_attention"), base)?;
+    let (has_towers, whole) = (settings.whole().is_some(), settings.whole().unwrap_or(settings.clone()));
     // A null stands for as many as there are heads.
     let kv_heads = defaults.kv_heads.filter(|_| !settings.has("num_key_value_heads")).unwrap_or(heads);
     Ok(Config {
@@ -22,31 +27,54 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
         kv_heads: any("num_key_value_heads", Some(kv_heads))?,
         head_dim,
         context,
-        epsilon: settings.number("rms_norm_eps")?.unwrap_or(1e-6) as f32,
+        epsilon: settings.number("rms_norm_eps")?.unwrap_or(defaults.epsilon) as f32,
         rope,
-        may_be_tied: settings.flag("tie_word_embeddings")?.unwrap_or(defaults.is_tied),
-        scale_tile: scale_tile(&settings.within("quantization_config"))?,
+        local_rope,
+        norms_lack_one: defaults.norms_lack_one,
+        has_towers,
+        may_be_tied: whole.flag("tie_word_embeddings")?.unwrap_or(defaults.is_tied || has_towers),
+        scale_tile: scale_tile(&whole.within("quantization_config"))?,
     })
 }
 
-/// RoPE's settings, and the context that its scaling is for.
-fn rope(settings: &Settings, head_dim: usize, context: usize, base: f64) -> Result<(RopeConfig, usize)> {
+/// The object that describes the RoPE of one `kind` of layer, or of all. Older files have only `rope_scaling`, which is not
+/// for sliding layers.
+pub(in crate::models) fn rope_settings<'a>(settings: &Settings<'a>, kind: Option<&str>) -> Result<Settings<'a>> {
     let is_older = settings.get("rope_scaling").and_then(|own| own.as_object()).is_some_and(|own| !own.is_empty());
-    let own = settings.within(if is_older { "rope_scaling" } else { "rope_parameters" });
-    if own.has("full_attention") || own.has("sliding_attention") {
-        return Err(settings.unsupported("RoPE settings for each kind of layer", "these architectures have one set"));
+    let own = settings.within("rope_parameters");
+    match kind {
+        None | Some("full_attention") if is_older => Ok(settings.within("rope_scaling")),
+        Some(kind) => Ok(own.within(kind)),
+        None if own.has("full_attention") || own.has("sliding_attention") => {
+            Err(settings.unsupported("RoPE settings for each kind of layer", "this architecture has one set"))
+        }
+        None => Ok(own),
     }
-    let either = |key| Result::Ok(own.number(key)?.or(settings.number(key)?));
+}
+
+/// What `own` describes, and the context that its scaling is for.
+fn rope(
+    settings: &Settings,
+    own: &Settings,
+    base: f64,
+    head_dim: usize,
+    context: usize,
+    defaults: &Defaults,
+) -> Result<(RopeConfig, usize)> {
     let kind = own.text("rope_type")?.or(own.text("type")?).unwrap_or("default");
-    // In transformers, these architectures rotate all of a head. They ignore this factor, or with scaling, fail on it.
-    if kind != "default" && either("partial_rotary_factor")?.is_some_and(|share| share != 1.0) {
-        return Err(
-            settings.unsupported("a partial_rotary_factor with RoPE scaling", "transformers cannot run it either")
-        );
-    }
-    let mut rope = RopeConfig::new(either("rope_theta")?.unwrap_or(base), head_dim, false);
+    let rotated = match own.number("partial_rotary_factor")?.or(settings.number("partial_rotary_factor")?) {
+        Some(share) if defaults.rotates_part => (head_dim as f64 * share.min(2.0)) as usize,
+        // In transformers, the others rotate all of a head. They ignore this factor, or with scaling, fail on it.
+        Some(share) if share != 1.0 && kind != "default" => {
+            let what = "a partial_rotary_factor with RoPE scaling";
+            return Err(settings.unsupported(what, "transformers cannot run it either"));
+        }
+        _ => head_dim,
+    };
     let original = |own: &Settings| own.number("original_max_position_embeddings");
-    let original_context = original(settings)?.or(original(&own)?).unwrap_or(context as f64);
+    let original_context = original(settings)?.or(original(own)?).unwrap_or(context as f64);
+    let mut rope = RopeConfig::new(own.number("rope_theta")?.unwrap_or(base), rotated, false, original_context);
+    let factor = own.number("factor")?.unwrap_or(context as f64 / original_context);
     let unless_zero = |key, usual| Result::Ok(own.number(key)?.filter(|&number| number > 0.0).unwrap_or(usual));
     let needed = |key| own.required(key, Settings::number);
     let reach = match kind {
@@ -57,20 +85,20 @@ fn rope(settings: &Settings, head_dim: usize, context: usize, base: f64) -> Resu
             0.0
         }
         "llama3" => {
-            rope.scale_as_llama3(
-                needed("factor")?,
-                original_context,
-                [needed("low_freq_factor")?, needed("high_freq_factor")?],
-            );
+            rope.scale_as_llama3(needed("factor")?, [needed("low_freq_factor")?, needed("high_freq_factor")?]);
+            0.0
+        }
+        // Phi-3's first files have other names for it.
+        "longrope" | "su" | "yarn" if kind != "yarn" || own.has("long_factor") => {
+            let divisors = |key| own.required(key, Settings::numbers);
+            let usual = (1.0 + factor.max(1.0).log(original_context)).sqrt();
+            rope.divisors = Some([divisors("short_factor")?, divisors("long_factor")?]);
+            rope.amplitude = own.number("attention_factor")?.unwrap_or(usual);
             0.0
         }
         "yarn" => {
-            let yarn = Yarn {
-                factor: own.number("factor")?.unwrap_or(context as f64 / original_context),
-                original_context,
-                turns: [unless_zero("beta_fast", 32.0)?, unless_zero("beta_slow", 1.0)?],
-                rounds_bounds: own.flag("truncate")?.unwrap_or(true),
-            };
+            let turns = [unless_zero("beta_fast", 32.0)?, unless_zero("beta_slow", 1.0)?];
+            let yarn = Yarn { factor, turns, rounds_bounds: own.flag("truncate")?.unwrap_or(true) };
             let slopes = own.number("mscale")?.zip(own.number("mscale_all_dim")?).filter(|(a, b)| a * b > 0.0);
             let (above, below) = slopes.unwrap_or((1.0, 0.0));
             let amplitude = own.number("attention_factor")?.unwrap_or(yarn.amplitude(above) / yarn.amplitude(below));
@@ -78,7 +106,7 @@ fn rope(settings: &Settings, head_dim: usize, context: usize, base: f64) -> Resu
             yarn.factor * original_context
         }
         other => {
-            let known = "the kinds that run are linear, dynamic, llama3 and yarn";
+            let known = "the kinds that run are linear, dynamic, llama3, yarn and longrope";
             return Err(settings.unsupported(format!("the rotary scaling {other:?}"), known));
         }
     };

@@ -53,7 +53,7 @@ impl Checkpoint {
         // Older models have these settings in `config.json`.
         let generation =
             generation.as_object().map_or(settings.clone(), |own| Settings::new(&generation_path, Some(own)));
-        for settings in [&settings, &generation] {
+        for settings in [&settings, &settings.text_part(), &generation] {
             end_tokens.extend(
                 settings.numbers("eos_token_id")?.into_iter().flatten().filter(|&id| id >= 0.0).map(|id| id as u32),
             );

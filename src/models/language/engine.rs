@@ -42,7 +42,7 @@ impl Engine {
             return Err(Error::unsupported(format!("a context of {context} tokens"), reason));
         }
         let (model, _) =
-            checkpoint.load(Placement { quantize: options.quantize, half_precision, cache_width: width })?;
+            checkpoint.load(Placement { quantize: options.quantize, half_precision, cache_width: width, context })?;
         let size = CacheSize { capacity, width, dtype: if half_precision { DType::F16 } else { DType::F32 } };
         let session = gpu.compile_source(move |request| pass::graph(&*model, size, request));
         let on_tensor_cores = half_precision && gpu.adapter().features.contains(&"cooperative-matrix");

@@ -23,11 +23,13 @@ pub(in crate::models) struct KvCache<'g> {
     tensors: usize,
     /// The cosines and sines for the run's tokens, by the address of each [`Rope`](super::Rope)'s table.
     pub(super) angles: HashMap<usize, [Value<'g>; 2]>,
+    /// What their queries are multiplied by, once a layer with a [temperature](super::Temperature) has asked.
+    pub(super) temperatures: Option<Value<'g>>,
 }
 
 impl<'g> KvCache<'g> {
     pub fn new(size: CacheSize, position: Value<'g>, keys: usize) -> Self {
-        Self { size, position, keys, tensors: 0, angles: HashMap::new() }
+        Self { size, position, keys, tensors: 0, angles: HashMap::new(), temperatures: None }
     }
 
     /// Stores `[tokens, parts, heads, head_dim]` in the next tensor. Gives all that it then holds, as

@@ -16,6 +16,25 @@ impl Linear {
         Ok(Self { weight: loader.matrix(names, shape)?, bias: loader.bias(names, shape[0], adds_bias)? })
     }
 
+    /// Layers of these numbers of outputs, which the file has as one matrix with no bias.
+    pub fn load_joined<const N: usize>(
+        loader: &mut Loader,
+        names: Names,
+        outputs: [usize; N],
+        inputs: usize,
+    ) -> Result<[Self; N]> {
+        let joined = loader.matrix(names, [outputs.into_iter().fold(0, usize::saturating_add), inputs])?;
+        let part = |index: usize| {
+            let first: usize = outputs[..index].iter().sum();
+            Ok(Self {
+                weight: Constant::from_rows(&[&joined], outputs[index], move |row| (0, first + row))?,
+                bias: None,
+            })
+        };
+        let parts = (0..N).map(part).collect::<Result<Vec<_>>>()?;
+        Ok(std::array::from_fn(|index| parts[index].clone()))
+    }
+
     pub fn forward<'g>(&self, x: Value<'g>) -> Value<'g> {
         let y = x.matmul(x.graph().constant(&self.weight).transpose(0, 1));
         self.bias.as_ref().map_or(y, |bias| y + x.graph().constant(bias))

@@ -10,10 +10,10 @@ mod mlp;
 mod norm;
 mod rope;
 
-pub(super) use attention::{AttentionParts, SelfAttention};
+pub(super) use attention::{AttentionParts, Scores, SelfAttention, Temperature};
 pub(super) use decoder::{Decoder, Layer, Model};
 pub(super) use kv_cache::{CacheSize, KvCache};
 pub(super) use linear::Linear;
-pub(super) use mlp::GatedMlp;
+pub(super) use mlp::{Activation, GatedMlp};
 pub(super) use norm::RmsNorm;
 pub(super) use rope::Rope;

@@ -1,7 +1,7 @@
 //! Norms with their weights.
 
-use crate::models::loader::{Loader, Names};
-use crate::{Constant, Result, Value};
+use crate::models::loader::{Loader, Names, on_host};
+use crate::{Constant, Result, Tensor, Value};
 
 pub(in crate::models) struct RmsNorm {
     pub weight: Constant,
@@ -10,7 +10,13 @@ pub(in crate::models) struct RmsNorm {
 
 impl RmsNorm {
     pub fn load(loader: &mut Loader, names: Names, len: usize) -> Result<Self> {
-        Ok(Self { weight: loader.vector(names, len)?, epsilon: loader.config.epsilon })
+        let mut weight = loader.vector(names, len)?;
+        if loader.config.norms_lack_one
+            && let Some(stored) = on_host(&weight)
+        {
+            weight = Tensor::new([len], Vec::from_iter(stored.iter().map(|own| own + 1.0)))?.into();
+        }
+        Ok(Self { weight, epsilon: loader.config.epsilon })
     }
 
     pub fn forward<'g>(&self, x: Value<'g>) -> Value<'g> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::KvCache;
 use crate::models::config::RopeConfig;
-use crate::models::loader::Loader;
+use crate::models::loader::{Loader, on_host};
 use crate::{Constant, DType, Result, Tensor, Value};
 
 /// Clones share the angles of a run's tokens, which are computed once.
@@ -18,19 +18,15 @@ pub(in crate::models) struct Rope {
 }
 
 impl Rope {
-    /// A GGUF file may hold a factor for each frequency, which is how it has Llama 3's scaling.
     pub fn load(loader: &mut Loader, config: &RopeConfig) -> Result<Self> {
-        let (names, head_dim, rotated) = (["rope_freqs"; 2], loader.config.head_dim, config.frequencies.len());
-        let factors = loader.has(names).then(|| loader.vector(names, rotated)).transpose()?;
-        // If they cannot be read, the loader says so in the end.
-        let factors =
-            factors.and_then(|own| own.read().and_then(|own| own.to_vec::<f32>()).ok()).unwrap_or(vec![1.0; rotated]);
-        if !factors.iter().all(|&factor| factor > 0.0) {
-            return Err(loader.invalid("its rope_freqs are not all positive"));
+        let (head_dim, rotated, factors) =
+            (loader.config.head_dim, config.frequencies.len(), divisors(loader, config)?);
+        if factors.len() != rotated || !factors.iter().all(|&factor| factor > 0.0) {
+            return Err(loader.invalid(&format!("its RoPE needs {rotated} positive factors")));
         }
         let mut table = [vec![0.0; head_dim], vec![1.0; head_dim]].concat();
         for (pair, (frequency, factor)) in config.frequencies.iter().zip(factors).enumerate() {
-            (table[pair], table[head_dim + pair]) = ((frequency / f64::from(factor)) as f32, config.amplitude as f32);
+            (table[pair], table[head_dim + pair]) = ((frequency / factor) as f32, config.amplitude as f32);
         }
         let table = Arc::new(Tensor::new([2, 2, 1, head_dim / 2], table)?.into());
         Ok(Self { table, head_dim, gap: (!config.is_interleaved).then_some(rotated) })
@@ -58,4 +54,18 @@ impl Rope {
         let [cos, sin] = tables.map(|table| table.slice(1, ..x.dim(1)));
         x.rope(cos, sin, true)
     }
+}
+
+/// One for each frequency. A GGUF file has Llama 3's scaling, and LongRoPE's two, as tensors of them.
+///
+/// As in llama.cpp, LongRoPE goes by the context that the model is loaded with, so that a cache stays valid as it grows.
+fn divisors(loader: &mut Loader, config: &RopeConfig) -> Result<Vec<f64>> {
+    let (rotated, is_long) = (config.frequencies.len(), loader.placement.context as f64 > config.original_context);
+    let mut found = config.divisors.as_ref().map(|both| both[usize::from(is_long)].clone());
+    for (name, applies) in [("rope_factors_short", !is_long), ("rope_factors_long", is_long), ("rope_freqs", true)] {
+        let stored = loader.has([name; 2]).then(|| loader.vector([name; 2], rotated)).transpose()?;
+        let numbers = stored.filter(|_| applies).as_ref().and_then(on_host);
+        found = numbers.map(|own| own.into_iter().map(f64::from).collect()).or(found);
+    }
+    Ok(found.unwrap_or(vec![1.0; rotated]))
 }

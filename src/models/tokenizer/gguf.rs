@@ -46,16 +46,20 @@ const NAMED_TOKENS: [(&str, &str, Option<usize>); 6] = [
 const LONGEST_MERGED: usize = 256;
 
 const GPT2_WORDS: &str = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
-const TEKKEN_WORDS: &str = concat!(
-    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|",
-    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|",
-    r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-);
+const CONTRACTION: &str = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+
+/// The words of Tekken and of GPT-4o, which end where a capital follows a small letter. Each may take an `ending`.
+fn cased_words_with(digits: usize, ending: &str) -> String {
+    let (lead, upper, lower) =
+        (r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]");
+    let rest = r" ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+    format!(r"{lead}{upper}*{lower}+{ending}|{lead}{upper}+{lower}*{ending}|\p{{N}}{{1,{digits}}}|{rest}")
+}
 
 /// The words of Llama 3 and of Qwen, which differ in how many digits stay together.
 fn words_with(digits: usize) -> String {
     let rest = r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-    format!(r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}{{1,{digits}}}|{rest}")
+    format!(r"{CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}{{1,{digits}}}|{rest}")
 }
 
 impl Tokenizer {
@@ -75,7 +79,10 @@ impl Tokenizer {
         };
         description["model"]["type"] = "BPE".into();
         let kinds = kinds(&own, &tokens)?;
-        let vocabulary = vocabulary(description, &tokens, &kinds);
+        // The file does not say which added tokens swallow the space after them. llama.cpp goes by its name.
+        let name = metadata.text("general.name")?.unwrap_or_default().to_lowercase();
+        let strips = ["phi-3", "phi3"].iter().any(|own| name.contains(own));
+        let vocabulary = vocabulary(description, &tokens, &kinds, strips);
         let vocabulary = vocabulary.map_err(|error| own.invalid(format!("its tokenizer: {error}")))?;
         let plain = (0..tokens.len()).filter(|&id| kind == "gpt2" && kinds[id] == USER_DEFINED);
         let plain = plain.map(|id| (id as u32, tokens[id].to_owned())).collect();
@@ -125,7 +132,12 @@ fn kinds(own: &Settings, tokens: &[&str]) -> Result<Vec<f64>> {
 
 /// An added token may be spelled as an ordinary one is: `é` is also how a byte-level vocabulary writes the byte 0xE9. The
 /// library would give the two one id, so the added tokens get theirs from a model that has nothing else.
-fn vocabulary(mut description: Json, tokens: &[&str], kinds: &[f64]) -> Result<tokenizers::Tokenizer, String> {
+fn vocabulary(
+    mut description: Json,
+    tokens: &[&str],
+    kinds: &[f64],
+    strips: bool,
+) -> Result<tokenizers::Tokenizer, String> {
     let is_added = |&id: &usize| [UNKNOWN, CONTROL, USER_DEFINED].contains(&kinds[id]);
     let is_padding = |&id: &usize| kinds[id] == UNUSED && tokens[id].starts_with("[PAD");
     let (added, ordinary): (Vec<usize>, Vec<usize>) =
@@ -136,9 +148,10 @@ fn vocabulary(mut description: Json, tokens: &[&str], kinds: &[f64]) -> Result<t
 
     description["model"] = json!({ "type": "BPE", "vocab": added.iter().map(entry).collect::<Json>(), "merges": [] });
     let described = |&id: &usize| {
+        let strips = strips && !["<unk>", "<s>", "<|endoftext|>"].contains(&tokens[id]);
         json!({
             "id": id, "content": tokens[id], "special": kinds[id] != USER_DEFINED,
-            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+            "single_word": false, "lstrip": false, "rstrip": strips, "normalized": false,
         })
     };
     description["added_tokens"] = added.iter().map(described).collect();
@@ -155,11 +168,12 @@ fn of_bytes(own: &Settings) -> Result<(Json, bool)> {
         "llama-bpe" | "llama3" | "llama-v3" | "falcon3" => (vec![words_with(3)], true, true),
         "smaug-bpe" | "dbrx" => (vec![words_with(3)], false, false),
         "qwen2" | "deepseek-r1-qwen" => (vec![words_with(1)], false, false),
-        "smollm" | "starcoder" => (vec![r"\p{N}".into(), GPT2_WORDS.into()], false, false),
-        "tekken" | "pixtral" => (vec![TEKKEN_WORDS.into()], true, true),
+        "smollm" | "starcoder" | "refact" => (vec![r"\p{N}".into(), GPT2_WORDS.into()], false, false),
+        "tekken" | "pixtral" => (vec![cased_words_with(1, "")], true, true),
+        "gpt-4o" => (vec![cased_words_with(3, &format!("{CONTRACTION}?"))], false, false),
         "gpt-2" => (vec![GPT2_WORDS.into()], false, false),
         other => {
-            let known = "the kinds that run are llama-bpe, qwen2, smollm, tekken, smaug-bpe and gpt-2";
+            let known = "the kinds that run are llama-bpe, qwen2, smollm, tekken, gpt-4o, refact, dbrx and gpt-2";
             return Err(own.unsupported(format!("the pre-tokenizer {other:?}"), known));
         }
     };

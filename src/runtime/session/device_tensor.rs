@@ -139,9 +139,12 @@ impl Gpu {
             ensure_wanted()?;
             let bytes = constant.patiently(|| constant.bytes(start..len.min(start + chunk))).await?;
             if len <= SMALL {
-                return self.write_later(&buffer, &storage.encode(&bytes)).await.map(|()| buffer);
+                let all = [&storage.codebook(), &*storage.encode(&bytes)].concat();
+                return self.write_later(&buffer, &all).await.map(|()| buffer);
             }
-            let writes = vec![(&buffer, storage.data_bytes(start), storage.encode(&bytes))];
+            let mut writes = vec![(&buffer, storage.data_bytes(start), storage.encode(&bytes))];
+            writes
+                .extend((start == 0 && storage.codebook_bytes() > 0).then(|| (&buffer, 0, storage.codebook().into())));
             self.submit(Recording { writes, ..Recording::default() }, |_, _| {}).await?;
             if (start / chunk + 1).is_multiple_of(CHUNKS) && len > chunk {
                 self.wait_async().await?;

@@ -1,5 +1,6 @@
 //! The formats that weights are packed in.
 
+mod codebooks;
 mod decode;
 mod encode;
 
@@ -46,6 +47,28 @@ pub enum Format {
     IQ4_NL,
     /// 32 floats of four bits, and a power of two.
     MXFP4,
+    /// 64 floats of four bits, with an 8-bit float for a scale of each 16.
+    NVFP4,
+    /// 256 codes for the levels of [`IQ4_NL`](Self::IQ4_NL), with a scale for each 32.
+    IQ4_XS,
+    /// 256 elements, four from each of a codebook's 512 points, with their signs and a scale for each 32.
+    IQ3_S,
+    /// As [`IQ3_S`](Self::IQ3_S), with 256 points and seven signs for eight elements.
+    IQ3_XXS,
+    /// 256 elements, eight from each of a codebook's 1,024 points, with their signs and a scale for each 16.
+    IQ2_S,
+    /// As [`IQ2_S`](Self::IQ2_S), with 512 points and seven signs for eight elements.
+    IQ2_XS,
+    /// As [`IQ2_XS`](Self::IQ2_XS), with 256 points and a scale for each 32.
+    IQ2_XXS,
+    /// 256 elements, eight from each of a codebook's 2,048 ternary points, with a scale and a shift for each 32.
+    IQ1_S,
+    /// As [`IQ1_S`](Self::IQ1_S), with a scale for each 16 and a shift for each eight.
+    IQ1_M,
+    /// 256 codes for -1, 0 and 1, five to a byte, and a scale.
+    TQ1_0,
+    /// 256 codes for -1, 0 and 1, four to a byte, and a scale.
+    TQ2_0,
 }
 
 /// The name and the bytes of each part of a block, in order.
@@ -69,6 +92,17 @@ impl Format {
             Self::Q5_K => (256, &[("scales", 16), ("high", 32), ("codes", 128)]),
             Self::Q6_K => (256, &[("codes", 128), ("high", 64), ("scales", 16), ("scale", 2)]),
             Self::MXFP4 => (32, &[("scale", 1), ("codes", 16)]),
+            Self::NVFP4 => (64, &[("scales", 4), ("codes", 32)]),
+            Self::IQ4_XS => (256, &[("scale", 2), ("high", 2), ("scales", 4), ("codes", 128)]),
+            Self::IQ3_S => (256, &[("scale", 2), ("codes", 64), ("high", 8), ("signs", 32), ("scales", 4)]),
+            Self::IQ3_XXS => (256, &[("scale", 2), ("codes", 64), ("signs", 32)]),
+            Self::IQ2_S => (256, &[("scale", 2), ("codes", 32), ("signs", 32), ("high", 8), ("scales", 8)]),
+            Self::IQ2_XS => (256, &[("scale", 2), ("codes", 64), ("scales", 8)]),
+            Self::IQ2_XXS => (256, &[("scale", 2), ("codes", 64)]),
+            Self::IQ1_S => (256, &[("scale", 2), ("codes", 32), ("high", 16)]),
+            Self::IQ1_M => (256, &[("codes", 32), ("high", 16), ("scales", 8)]),
+            Self::TQ1_0 => (256, &[("codes", 48), ("last", 4), ("scale", 2)]),
+            Self::TQ2_0 => (256, &[("codes", 64), ("scale", 2)]),
         }
     }
 

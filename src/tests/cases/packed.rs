@@ -5,7 +5,7 @@ use crate::DType::F16;
 use crate::Format::{BF16, *};
 use crate::Precision;
 
-pub(in crate::tests) const FORMATS: [Format; 17] = [
+pub(in crate::tests) const FORMATS: [Format; 28] = [
     Format::F16,
     BF16,
     F8_E4M3,
@@ -23,6 +23,17 @@ pub(in crate::tests) const FORMATS: [Format; 17] = [
     Q6_K,
     IQ4_NL,
     MXFP4,
+    NVFP4,
+    IQ4_XS,
+    IQ3_S,
+    IQ3_XXS,
+    IQ2_S,
+    IQ2_XS,
+    IQ2_XXS,
+    IQ1_S,
+    IQ1_M,
+    TQ1_0,
+    TQ2_0,
 ];
 
 fn linear(dtype: DType, format: Format, [m, k, n]: [usize; 3]) -> Case {
@@ -83,6 +94,7 @@ pub(in crate::tests) fn packed_weights() -> Vec<Case> {
         case("a table past one binding", [packed(Q4_0, [700, 96]), indices(I32, &[40], 700.0), floats([1, 96])], |x| {
             (x[0].gather(0, x[1]) * x[2]).sum(0).matmul(x[0].transpose(0, 1))
         }),
+        case("a codebook in each piece", [packed(IQ2_S, [200, 512]), floats([512])], |x| x[0].matmul(x[1])),
         case("a row past one binding", [packed(Q5_K, [2, 40960]), floats([1])], |x| (x[0] * x[1]).sum(1)),
         case("scaled and transposed", [packed(Q5_0, [9, 32]), floats([32, 9])], |x| x[0].transpose(0, 1) * x[1]),
         case(

@@ -28,6 +28,28 @@ LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_fr
 YARN = {"rope_type": "yarn", "factor": 4.0}
 SCALED = {"original_max_position_embeddings": 64, "rope_theta": 5e3}
 WINDOW = {"sliding_window": 9, "use_sliding_window": True, "max_window_layers": 1}
+# The caps are low enough to matter. Only the plain form of transformers' attention has one.
+GEMMA = {"head_dim": 32, "sliding_window": 7, "query_pre_attn_scalar": 24}
+CAPS = {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0, "attn_implementation": "eager"}
+TWO_ROPES = {
+    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 5e3},
+    "sliding_attention": {"rope_type": "default", "rope_theta": 300.0},
+}
+MULTIPLIERS = {
+    "embedding_multiplier": 12.0,
+    "attention_multiplier": 0.1,
+    "residual_multiplier": 0.4,
+    "logits_scaling": 2.0,
+}
+LONG_ROPE = {"rope_type": "longrope", "partial_rotary_factor": 0.75, "rope_theta": 5e3}
+LONG_ROPE |= {"short_factor": [1, 1.1, 1.2, 1.5, 2, 3], "long_factor": [1.2, 2, 3, 5, 9, 20]}
+MINISTRAL = YARN | SCALED | {"llama_4_scaling_beta": 0.5, "mscale": 1.0, "mscale_all_dim": 0.5}
+MINISTRAL |= {"original_max_position_embeddings": 32, "factor": 8.0}
+
+
+def phi(original, **settings):
+    return {"pad_token_id": None, "original_max_position_embeddings": original, **settings}
+
 
 # name: (kind of model, kind of tokenizer, settings, whether llama.cpp computes the same)
 TINY = {
@@ -47,6 +69,14 @@ TINY = {
     "qwen3": ("qwen3", "qwen2", {"head_dim": 32}, True),
     "qwen3-yarn": ("qwen3", "qwen2", {"head_dim": 32, "rope_parameters": YARN | SCALED}, True),
     "smollm3": ("smollm3", "llama-bpe", {"num_hidden_layers": 4, "pad_token_id": None}, True),
+    "gemma2": ("gemma2", "gemma", GEMMA | CAPS, True),
+    "gemma3": ("gemma3_text", "gemma", GEMMA | {"num_hidden_layers": 7, "rope_parameters": TWO_ROPES}, True),
+    "granite": ("granite", "refact", MULTIPLIERS | {"tie_word_embeddings": True}, True),
+    "phi3": ("phi3", "phi", phi(256, sliding_window=9), True),
+    "phi4-long": ("phi3", "gpt-4o", phi(16, rope_parameters=dict(LONG_ROPE)), True),
+    "phi4-short": ("phi3", "gpt-4o", phi(256, rope_parameters=LONG_ROPE | {"factor": 4.0}), False),
+    "ministral": ("ministral", "tekken", {"head_dim": 16, "sliding_window": 7}, False),
+    "ministral3": ("ministral3", "tekken", {"head_dim": 32, "rope_parameters": MINISTRAL}, True),
 }
 LEFT_OUT = object()
 ALTERNATING = {"sliding_window": 7, "layer_types": ["full_attention", "sliding_attention"]}
@@ -60,6 +90,13 @@ EDITED = {
         {"partial_rotary_factor": 0.5, "attention_bias": False, "use_sliding_window": True, "max_window_layers": 0},
     ),
     "smollm3-layer-types": ("smollm3", "llama-bpe", {"pad_token_id": None}, ALTERNATING),
+    "gemma3-older": (
+        "gemma3_text",
+        "gemma",
+        GEMMA,
+        {"rope_parameters": LEFT_OUT, "layer_types": LEFT_OUT, "sliding_window_pattern": 2, "rope_theta": 5e3}
+        | {"rope_local_base_freq": 300.0, "rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+    ),
     "qwen2-older-rope": (
         "qwen2",
         "qwen2",
@@ -93,6 +130,16 @@ def tiny_model(folder, kind, pre, settings):
     return model
 
 
+def with_tower(text, kind):
+    """A model that also sees, whose language model is `text`."""
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    is_tied = text.config.tie_word_embeddings
+    config = hf.AutoConfig.for_model(kind, text_config=text.config, vision_config=vision, tie_word_embeddings=is_tied)
+    whole = hf.AutoModelForImageTextToText.from_config(config).eval()
+    whole.model.language_model, whole.lm_head = text.model, text.lm_head
+    return whole
+
+
 def save_as_fp8(model, folder, tile):
     """Gives the model the values that are saved. A tile of None is a row."""
     tensors = {}
@@ -120,6 +167,10 @@ def tiny_cases(root):
             write_gguf(model, root / name, pre, root / name / "f32.gguf", **shards)
             first = min((root / name).glob("f32*.gguf"))
             yield first, by_llama_cpp(first, PROMPT)
+    for name, kind, as_released in (("gemma3", "gemma3", True), ("ministral3", "mistral3", False)):
+        model = with_tower(tiny_model(folder := root / f"{name}-tower", *TINY[name][:3]), kind)
+        model.save_pretrained(folder, save_original_format=as_released)
+        yield folder, by_transformers(model, folder, PROMPT)
     # Those tiles have as many scales as rows would.
     for name, tile in (("fp8-rows", None), ("fp8-tiles", [2, 32])):
         model = tiny_model(root / name, "qwen3", "qwen2", {"head_dim": 32})

@@ -1,4 +1,4 @@
-"""Small tokenizers of each kind that the Llama family has, and texts that tell them apart."""
+"""Small tokenizers of each kind that language models have, and texts that tell them apart."""
 
 import json
 from pathlib import Path
@@ -29,7 +29,14 @@ UPPER, LOWER, LEAD = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p
 CASED = (
     rf"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*|" + r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-PATTERNS = {"llama-bpe": WORDS.replace("DIGITS", "{1,3}"), "qwen2": WORDS.replace("DIGITS", ""), "tekken": CASED}
+ENDING = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+PATTERNS = {
+    "llama-bpe": [WORDS.replace("DIGITS", "{1,3}")],
+    "qwen2": [WORDS.replace("DIGITS", "")],
+    "tekken": [CASED],
+    "gpt-4o": [CASED.replace("+|[", f"+{ENDING}|[").replace(r"*|\p{N}", rf"*{ENDING}|\p{{N}}{{1,3}}")],
+    "refact": [r"\p{N}", r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"],
+}
 
 # It uses what real templates do: trimmed blocks, a namespace, slices, filters and Python's methods.
 TEMPLATE = """{{- bos_token }}
@@ -53,19 +60,19 @@ def corpus():
 
 
 def of_bytes(pre):
-    tokenizer = Tokenizer(models.BPE(ignore_merges=pre != "qwen2"))
+    tokenizer = Tokenizer(models.BPE(ignore_merges=pre in ("llama-bpe", "tekken")))
     # Trained on whole lines, so that a wrong cut into words gives other tokens.
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     options = {"vocab_size": SIZE, "initial_alphabet": alphabet, "max_token_length": 6, "show_progress": False}
     tokenizer.train_from_iterator(corpus(), trainers.BpeTrainer(special_tokens=["<s>", "</s>", "<|turn|>"], **options))
-    words = pre_tokenizers.Split(Regex(PATTERNS[pre]), "isolated")
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([words, tokenizer.pre_tokenizer])
+    words = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in PATTERNS[pre]]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*words, tokenizer.pre_tokenizer])
     tokenizer.decoder = decoders.ByteLevel()
     return tokenizer
 
 
-def of_pieces():
+def of_pieces(style):
     trained = Tokenizer(models.BPE())
     trained.pre_tokenizer = pre_tokenizers.Metaspace()
     first = ["<unk>", "<s>", "</s>", "<|turn|>", *(f"<0x{byte:02X}>" for byte in range(256))]
@@ -78,12 +85,17 @@ def of_pieces():
     tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
     tokenizer.decoder = decoders.Sequence(steps)
+    if style == "gemma":
+        tokenizer.normalizer, tokenizer.decoder = normalizers.Replace(" ", "▁"), decoders.Sequence(steps[:-1])
+    elif style == "phi":
+        marks = [AddedToken(mark, rstrip=True, normalized=False) for mark in ("</s>", "<|turn|>")]
+        tokenizer.add_special_tokens([*marks, "<|endoftext|>"])
     return tokenizer
 
 
 def small_tokenizer(pre):
-    """`pre` is llama.cpp's name for a kind of byte-level tokenizer, or None for SentencePiece's kind."""
-    tokenizer = of_bytes(pre) if pre else of_pieces()
+    """`pre` is llama.cpp's name for a kind of byte-level tokenizer, or else SentencePiece's kind: None, gemma or phi."""
+    tokenizer = of_bytes(pre) if pre in PATTERNS else of_pieces(pre)
     tokenizer.add_tokens([AddedToken("<think>", normalized=False)])
     if pre != "qwen2":
         begin = [("<s>", tokenizer.token_to_id("<s>"))]
