@@ -4,9 +4,7 @@
 
 #include "parts/bindings"
 
-#include "parts/epilogue"
-
-#include "parts/ragged"
+#include "parts/attended"
 
 const SHARERS = {{ sharers }}u;
 // The quads that a workgroup gives.
@@ -63,6 +61,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
 #endif
     if sharer == 0u && query < p.queries {
-        epilogue_some(query * p.value_dim + quad * 4u, 1u, p.value_dim - quad * 4u, averaged(whole.sums, whole.total));
+        finish(query, quad, whole.sums, whole.largest, whole.total);
     }
 }

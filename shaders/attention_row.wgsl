@@ -47,12 +47,6 @@ var<workgroup> shares: array<vec4f, ROWS * THREADS>;
 var<workgroup> peaks: array<vec4f, TEAMS>;
 var<workgroup> totals: array<vec4f, TEAMS>;
 
-// An index that varies would put the vector in memory.
-fn lane_of(x: vec4f, lane: u32) -> f32 {
-    let pair = select(x.xy, x.zw, lane >= 2u);
-    return select(pair.x, pair.y, lane % 2u == 1u);
-}
-
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
@@ -89,7 +83,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             own_values[n] = four_values(job, own, across, n);
         }
 #if subgroup
-        @unroll for (var bit = 0u; bit < select(3u, 4u, ACROSS == 16u); bit++) {
+        @unroll for (var bit = 0u; bit < 3u + ACROSS / 16u; bit++) {
             @unroll for (var row = 0u; row < ROWS; row++) {
                 products[row] += subgroupShuffleXor(products[row], 1u << bit);
             }

@@ -109,7 +109,7 @@ fn main(
     @builtin(subgroup_id) subgroup: u32,
 ) {
     let group = group_index(id);
-    if group >= p.end_group {
+    if !has_job(group) {
         return;
     }
     let job = job_of(group);

@@ -60,7 +60,7 @@ fn add_dot32(sum: f32, a0: SubBlock, a1: SubBlock, b0: SubBlock, b1: SubBlock) -
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
-    if group >= p.end_group {
+    if !has_job(group) {
         return;
     }
     let job = job_of(group);

@@ -60,7 +60,7 @@ fn OPERAND_block(stage: u32, quad: u32, thread: u32, own_block: u32) -> Block {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
-    if group >= p.end_group {
+    if !has_job(group) {
         return;
     }
     let job = job_of(group);

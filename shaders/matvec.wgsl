@@ -49,7 +49,7 @@ fn k_of(k: u32, quad: u32) -> u32 {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
-    if group >= p.end_group {
+    if !has_job(group) {
         return;
     }
     let job = job_of(group);

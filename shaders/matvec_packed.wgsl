@@ -90,7 +90,7 @@ fn total_of(slot: u32, team: u32) -> vec4f {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = group_index(id);
-    if group >= p.end_group {
+    if !has_job(group) {
         return;
     }
     let job = job_of(group);

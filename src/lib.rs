@@ -98,7 +98,9 @@ pub use ir::{Attention, Axes, Graph, Value, ValueOrNumber, Window};
 pub use models::embedding::{EmbedOptions, Embedder, Embedding, Pooling};
 #[cfg(feature = "llm")]
 pub use models::{
-    language::{Checkpoint, GenerateOptions, Generation, LanguageModel, LanguageOptions, StopReason, Token},
+    language::{
+        Checkpoint, GenerateOptions, Generation, LanguageMemory, LanguageModel, LanguageOptions, StopReason, Token,
+    },
     tokenizer::{Message, Tokenizer},
 };
 pub use ops::{Border, Interpolation, Mel, Random, Taper};

@@ -33,6 +33,3 @@ fn mish_f32(x: f32) -> f32 {
     let n = e * (e + 2.0);
     return x * (n / (n + 2.0));
 }
-
-// The end of attention's softmax. A query that saw no key gives zeros.
-fn averaged(sums: vec4f, total: f32) -> vec4f { return sums * select(1.0 / total, 0.0, total == 0.0); }

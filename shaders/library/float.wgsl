@@ -133,3 +133,9 @@ fn log1p_of_small(x: f32) -> f32 {
 }
 
 fn log1p_f32(x: f32) -> f32 { return select(log_f32(1.0 + x), log1p_of_small(x), abs(x - 0.25) < 0.75); }
+
+// An index that varies would put the vector in memory.
+fn lane_of(x: vec4f, lane: u32) -> f32 {
+    let pair = select(x.xy, x.zw, lane >= 2u);
+    return select(pair.x, pair.y, lane % 2u == 1u);
+}

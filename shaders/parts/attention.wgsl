@@ -1,12 +1,16 @@
 // A quad is four numbers of one query, key or value.
 const QUADS = {{ quads }}u;
+// Those of one slice of a value.
 const VALUE_QUADS = {{ value_quads }}u;
+const SLICES = {{ slices }}u;
 const LOWEST = -0x1.fffffep127f;
 
 // One workgroup's share: some queries of one head, and one split of the keys that they see.
 struct Job {
     batch: u32,
     split: u32,
+    // Where its slice of the values starts.
+    first_quad: u32,
     first_row: u32,
     first_key: u32,
     // The last key that query 0 sees.
@@ -23,8 +27,10 @@ struct Job {
 const ROW_STEP = {{ 0 if rows_are_heads else 1 }}u;
 
 // A split is a whole number of `tile_keys`.
-fn job_of(group: u32, tile_rows: u32, tile_keys: u32) -> Job {
+fn job_of(number: u32, tile_rows: u32, tile_keys: u32) -> Job {
     var job = Job();
+    let group = number / SLICES;
+    job.first_quad = number % SLICES * VALUE_QUADS;
     job.split = group % p.splits;
     job.batch = group / p.splits / p.tiles;
     // Later queries see more keys, so they start first.
@@ -58,9 +64,15 @@ const OPERAND_per_load = {{ 2 if operand.lanes == 8 else 1 }}u;
 const OPERAND_in_row = {{ "VALUE_QUADS" if loop.last else "QUADS" }} / OPERAND_per_load;
 
 // Past the job's last row it is that row's, and past the last number zeros.
-fn nearest_of_OPERAND(job: Job, row: u32, quad: u32) -> OPERAND_Vector {
+fn nearest_of_OPERAND(job: Job, row: u32, own_quad: u32) -> OPERAND_Vector {
     let at = job.OPERAND_start + min(row, max(job.OPERAND_end, 1u) - 1u) * p.OPERAND_row_step;
-    #if operand.lanes > 1
+    let quad = own_quad{{ " + job.first_quad" if loop.last else "" }};
+    #if operand.is_packed
+    // See pack_rows.wgsl.
+    let scales = load_OPERAND(at + ({{ "SLICES * VALUE_QUADS" if loop.last else "QUADS" }} + quad / 16u) * p.OPERAND_column_step);
+    let scale = bitcast<f32>((scales >> (quad / 8u % 2u * 16u)) << 16u);
+    return levels_from(load_OPERAND(at + quad * p.OPERAND_column_step) ^ 0x80808080u, 128.0) * scale;
+    #elif operand.lanes > 1
     return load_OPERAND(at + quad * 4u);
     #else
     let columns = quad * 4u + vec4u(0u, 1u, 2u, 3u);
@@ -138,9 +150,7 @@ fn scores(job: Job, rows: vec4u, columns: vec4u, products: vec4f) -> vec4f {
 }
 
 #if epilogue
-    #include "parts/epilogue"
-
-    #include "parts/ragged"
+    #include "parts/attended"
 
 #endif
 // `sums` are weighted by exponentials that `largest` was taken off, and that add up to `total`.
@@ -150,13 +160,13 @@ fn emit(job: Job, row: u32, quad: u32, sums: vec4f, largest: f32, total: f32) {
     }
     let query = job.batch * p.queries_rows + row;
 #if epilogue
-    epilogue_some(query * p.values_columns + quad * 4u, 1u, p.values_columns - quad * 4u, averaged(sums, total));
+    finish(query, job.first_quad + quad, sums, largest, total);
 #else
     // See attention_merge.wgsl.
-    let record = (query * p.splits + job.split) * (VALUE_QUADS + 1u);
-    store_output((record + quad) * 4u, sums);
-    if quad == 0u {
-        store_output((record + VALUE_QUADS) * 4u, vec4f(largest, total, 0.0, 0.0));
+    let record = (query * p.splits + job.split) * (SLICES * VALUE_QUADS + 1u);
+    store_output((record + job.first_quad + quad) * 4u, sums);
+    if job.first_quad + quad == 0u {
+        store_output((record + SLICES * VALUE_QUADS) * 4u, vec4f(largest, total, 0.0, 0.0));
     }
 #endif
 }

@@ -5,6 +5,7 @@
 // the end of k must be trimmed to zero before it is multiplied.
 #for operand in [a, b]
 #filter replace("OPERAND", operand.name)
+    #set base = "locate_a(pair_at(job, outer))" if operand.is_grouped else "job.OPERAND_base"
 
 alias OPERAND_Vector = {{ "SubBlock" if operand.lanes == 16 else "vec4u" if operand.lanes == 8 else vector(type, 4) }};
 // The elements in a vector, and whether they lie along k or along outer.
@@ -54,7 +55,7 @@ fn place_OPERAND(job: Job, outer: u32, k: u32) -> OPERAND_Place {
     let lane_outers = vec4u(0u, 1u, 2u, 3u) - OPERAND_lane_ks;
     let outers = min(job.OPERAND_outer + outer + lane_outers, vec4u(p.OPERAND_size - 1u));
     let ks = min(k + OPERAND_lane_ks, vec4u(job.k_end - 1u));
-    return job.OPERAND_base + outers * p.OPERAND_outer_stride + ks * p.OPERAND_k_stride;
+    return {{ base }} + outers * p.OPERAND_outer_stride + ks * p.OPERAND_k_stride;
 }
 
 fn fetch_OPERAND(place: OPERAND_Place, ahead: u32) -> OPERAND_Vector {
@@ -68,7 +69,7 @@ alias OPERAND_Place = u32;
 fn place_OPERAND(job: Job, outer: u32, k: u32) -> OPERAND_Place {
     let kept_outer = min(job.OPERAND_outer + outer, p.OPERAND_size - select(OPERAND_width, 1u, OPERAND_along_k == 1u));
     let kept_k = min(k, job.k_end - select(1u, OPERAND_width, OPERAND_along_k == 1u));
-    return (job.OPERAND_base + kept_outer * p.OPERAND_outer_stride + kept_k * p.OPERAND_k_stride) / OPERAND_width;
+    return ({{ base }} + kept_outer * p.OPERAND_outer_stride + kept_k * p.OPERAND_k_stride) / OPERAND_width;
 }
 
 fn fetch_OPERAND(place: OPERAND_Place, ahead: u32) -> OPERAND_Vector {

@@ -10,9 +10,14 @@ struct Job {
     k_begin: u32,
     k_end: u32,
     output_base: u32,
+#if picks
+    // The end of the rows that share its matrix, and whether that matrix is in another binding.
+    a_end: u32,
+    is_elsewhere: bool,
+#endif
 }
 
-fn job_of(group: u32) -> Job {
+fn tile_job(group: u32) -> Job {
 #if is_one_line
     // A division is slow beside the little that such a workgroup does.
     return Job(locate_a(0u), 0u, locate_b(0u), group * p.tile_columns, 0u, p.k, 0u);
@@ -31,9 +36,25 @@ fn job_of(group: u32) -> Job {
         k_begin,
         min(k_begin + p.k_per_split, p.k),
         slice / p.batches * p.split_step + batch * p.batch_step,
+    #if picks
+        p.a_size,
+        false,
+    #endif
     );
 #endif
 }
+
+#if picks
+    #include "parts/picked_job"
+#else
+fn has_job(group: u32) -> bool {
+    return group < p.end_group;
+}
+
+fn job_of(group: u32) -> Job {
+    return tile_job(group);
+}
+#endif
 
 #include "parts/loaders"
 
@@ -41,10 +62,11 @@ fn job_of(group: u32) -> Job {
 
 // Gives the epilogue four neighbouring columns of one row, as far as they exist.
 fn emit(job: Job, row_in_tile: u32, column_in_tile: u32, sums: vec4<{{ type }}>) {
-    let row = job.a_outer + row_in_tile;
     let column = job.b_outer + column_in_tile;
-    if row >= p.a_size || column >= p.b_size {
+    if job.a_outer + row_in_tile >= {{ "job.a_end" if picks else "p.a_size" }} || column >= p.b_size {
         return;
     }
-    epilogue_some(job.output_base + row * p.row_step + column * p.column_step, p.column_step, p.b_size - column, sums);
+    let row = {{ "pair_at(job, row_in_tile)" if a.is_grouped else "job.a_outer + row_in_tile" }};
+    let kept = {{ "select(sums, vec4f(), job.is_elsewhere)" if picks else "sums" }};
+    epilogue_some(job.output_base + row * p.row_step + column * p.column_step, p.column_step, p.b_size - column, kept);
 }

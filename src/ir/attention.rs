@@ -1,7 +1,7 @@
 //! Attention.
 
 use super::host::dot;
-use super::{Array, Checked, Normalizer, Operation, Takes, TensorType, Value, axes};
+use super::{Array, Checked, Normalizer, Operation, PackRows, Takes, TensorType, Value, axes};
 use crate::tensor::{DType, Layout, Scalar};
 
 /// The options of [`Value::attention`]. By default each query sees every key.
@@ -12,6 +12,7 @@ pub struct Attention<'g> {
     causal: bool,
     position: Option<Value<'g>>,
     window: Option<usize>,
+    sinks: Option<Value<'g>>,
     /// The last key that the first query sees, if the last query is not to see the last key.
     pub(crate) causal_offset: Option<isize>,
     pub(crate) softcap: Option<f32>,
@@ -57,6 +58,13 @@ impl<'g> Attention<'g> {
         Self { window: Some(keys), ..self }
     }
 
+    /// Gives each query one more score, for a value of zeros, so that it may attend to nothing. They are floats that
+    /// broadcast to `[.., heads]`.
+    #[must_use]
+    pub fn sinks(self, scores: Value<'g>) -> Self {
+        Self { sinks: Some(scores), ..self }
+    }
+
     /// The operation, and its inputs.
     pub(crate) fn on(&self, [queries, keys, values]: [Value<'g>; 3]) -> (ScaledDotProduct, Vec<Value<'g>>) {
         let from_last = |x: Value<'g>, axis: usize| x.shape().into_iter().nth_back(axis).unwrap_or(0);
@@ -68,6 +76,7 @@ impl<'g> Attention<'g> {
             scale: self.scale.unwrap_or(1.0 / (from_last(queries, 0).max(1) as f32).sqrt()),
             softcap: self.softcap,
             has_mask: self.mask.is_some(),
+            gives_log_total: self.sinks.is_some(),
             causal: is_causal.then_some(Causal { offset, has_position, window }),
         };
         (op, [&[queries, keys, values], self.mask.as_slice(), self.position.as_slice()].concat())
@@ -80,15 +89,30 @@ impl<'g> Value<'g> {
     ///
     /// These queries are `[.., heads, queries, head_dim]`, the keys `[.., kv_heads, keys, head_dim]` and the
     /// values `[.., kv_heads, keys, any size]`. Neighbouring heads share a head of keys and values.
-    /// They may be of another float dtype than the queries, as a cache often is.
+    /// They may be of another float dtype than the queries, as a cache often is, or both [packed](Self::pack_rows).
     ///
-    /// A query that sees no key gives zeros. Past a `head_dim` of 256, the scores are stored.
+    /// A query that sees no key gives zeros. Past a `head_dim` of 512, the scores are stored.
     #[track_caller]
     pub fn attention(self, keys: Self, values: Self, options: &Attention<'g>) -> Self {
         let (op, inputs) = options.on([self, keys, values]);
-        self.compose("attention", &inputs, || self.apply(op, &inputs[1..]))
+        self.compose("attention", &[&inputs, options.sinks.as_slice()].concat(), || {
+            let attended = self.apply(op, &inputs[1..])?;
+            let Some(sinks) = options.sinks else { return Ok(attended) };
+            let ([means, log_total], shape) = (attended.means_and_log_total(), attended.shape());
+            let sinks = sinks.broadcast_to(&shape[..shape.len() - 2]).unsqueeze(-1).unsqueeze(-1);
+            Ok((means * (log_total - sinks.cast(DType::F32)).sigmoid()).cast(self.dtype()))
+        })
+    }
+
+    /// The two parts of a result that [gives its log total](ScaledDotProduct::gives_log_total).
+    pub(crate) fn means_and_log_total(self) -> [Self; 2] {
+        let value_dim = self.dim(-1) - LOG_TOTALS;
+        [self.slice(-1, ..value_dim), self.slice(-1, value_dim..=value_dim)]
     }
 }
+
+/// A whole vector, so that the rows stay aligned.
+pub(crate) const LOG_TOTALS: usize = 4;
 
 /// Scaled dot-product attention. Its inputs are the queries, keys and values, and then any mask and any position.
 #[derive(Clone, Debug)]
@@ -96,6 +120,9 @@ pub(crate) struct ScaledDotProduct {
     pub scale: f32,
     pub softcap: Option<f32>,
     pub has_mask: bool,
+    /// Whether the result is f32, and each row ends in [`LOG_TOTALS`] copies of the log-sum-exp of its scores. With no
+    /// score, that is the lowest f32.
+    pub gives_log_total: bool,
     pub causal: Option<Causal>,
 }
 
@@ -117,8 +144,9 @@ impl ScaledDotProduct {
 
 impl Operation for ScaledDotProduct {
     fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
-        let (batch, [m, n, value_dim]) = sizes(&inputs[0].shape, &inputs[1].shape, &inputs[2].shape)?;
-        inputs[..3].iter().try_for_each(|x| Takes::Floats.check(x))?;
+        let [keys, values] = unpacked(inputs)?;
+        let (batch, [m, n, value_dim]) = sizes(&inputs[0].shape, &keys.shape, &values.shape)?;
+        [inputs[0], &keys, &values].into_iter().try_for_each(|x| Takes::Floats.check(x))?;
         // The mask is not broadcast by a node, because the scores may be more than a tensor can hold.
         let scores = [batch, &[m, n]].concat();
         match self.mask_and_position(inputs) {
@@ -133,6 +161,9 @@ impl Operation for ScaledDotProduct {
             }
             (Some(mask), _) if Layout::contiguous(&mask.shape).broadcast(&scores).is_none() => {
                 Err(format!("the mask {:?} does not broadcast to {scores:?}", mask.shape))
+            }
+            _ if self.gives_log_total => {
+                Ok([TensorType::new(DType::F32, [batch, &[m, value_dim + LOG_TOTALS]].concat())])
             }
             _ => Ok([TensorType::new(inputs[0].dtype, [batch, &[m, value_dim]].concat())]),
         }
@@ -152,13 +183,19 @@ impl Operation for ScaledDotProduct {
                 _ => capped,
             }
         };
-        Ok([attend(inputs, self.causal, score)])
+        Ok([attend(inputs, self.causal, self.gives_log_total, score)])
     }
 }
 
 /// `score` is given the index of a score, and the dot product of its query and key.
-pub(crate) fn attend(inputs: &[Array], causal: Option<Causal>, score: impl Fn(usize, f64) -> f64) -> Vec<Scalar> {
-    let (queries, keys, values, axis) = (&inputs[0], &inputs[1], &inputs[2], inputs[0].shape.len() - 2);
+pub(crate) fn attend(
+    inputs: &[Array],
+    causal: Option<Causal>,
+    gives_log_total: bool,
+    score: impl Fn(usize, f64) -> f64,
+) -> Vec<Scalar> {
+    let [keys, values] = &[1, 2].map(|own| PackRows::unpacked(&inputs[own]));
+    let (queries, axis) = (&inputs[0], inputs[0].shape.len() - 2);
     let ([heads, m, head_dim], [kv_heads, n, value_dim]) = (queries.around(axis), values.around(axis));
     let mut attended = Vec::new();
     for row in 0..heads * m {
@@ -180,8 +217,35 @@ pub(crate) fn attend(inputs: &[Array], causal: Option<Causal>, score: impl Fn(us
         let weights = Normalizer::Softmax.of(&scores);
         let column = |column| seen.clone().map(move |key| values[(first_key + key) * value_dim + column]);
         attended.extend((0..value_dim).map(|own| dot(weights.iter().copied().zip(column(own)), DType::F32)));
+        if gives_log_total {
+            let peak = scores.iter().map(|score| score.float()).fold(f32::MIN.into(), f64::max);
+            let total: f64 = scores.iter().map(|score| (score.float() - peak).exp()).sum();
+            attended.extend([Scalar::Float(if scores.is_empty() { peak } else { peak + total.ln() }); LOG_TOTALS]);
+        }
     }
     attended
+}
+
+/// The types of the keys and the values, as floats if both are packed.
+fn unpacked(inputs: &[&TensorType]) -> Checked<[TensorType; 2]> {
+    let unpacked = |x: &TensorType| match x.shape[..] {
+        [.., (1..), words]
+            if PackRows::words(PackRows::len_of(words)) == words
+                && fits_flash_attention([PackRows::len_of(words); 2]) =>
+        {
+            Ok(TensorType::new(DType::F32, axes::resized(&x.shape, x.shape.len() - 1, PackRows::len_of(words))))
+        }
+        _ => Err(format!("{x} is no packed keys or values, of heads of up to 256 or of a multiple of 16 up to 512")),
+    };
+    match [inputs[1], inputs[2]] {
+        [keys, values] if [keys.dtype, values.dtype] == [DType::U32; 2] => Ok([unpacked(keys)?, unpacked(values)?]),
+        both => Ok(both.map(Clone::clone)),
+    }
+}
+
+/// Whether a tile of queries and of values of these lengths fits any device. Long values are taken in slices.
+pub(crate) fn fits_flash_attention([head_dim, value_dim]: [usize; 2]) -> bool {
+    (1..=512).contains(&head_dim) && (value_dim <= 256 || value_dim <= 512 && value_dim.is_multiple_of(16))
 }
 
 /// The leading axes of the queries, the numbers of queries and keys, and the size of a value.

@@ -8,14 +8,17 @@ mod concat;
 mod convolution;
 pub(crate) mod custom;
 mod cut;
+mod delta_rule;
 mod elementwise;
 mod fourier;
 mod function;
+mod gather_matmul;
 mod graph;
 mod host;
 mod indexing;
 mod matmul;
 mod normalize;
+mod packed_rows;
 mod philox;
 mod pooling;
 mod program;
@@ -29,20 +32,23 @@ mod view;
 mod window;
 
 pub use attention::Attention;
-pub(crate) use attention::{Causal, ScaledDotProduct, attend};
+pub(crate) use attention::{Causal, LOG_TOTALS, ScaledDotProduct, attend, fits_flash_attention};
 pub use axes::Axes;
 pub(crate) use concat::Concat;
 pub(crate) use convolution::{Conv, ConvTranspose, convolve};
 pub(crate) use custom::Custom;
+pub(crate) use delta_rule::DeltaRule;
 pub use elementwise::ValueOrNumber;
 pub(crate) use elementwise::{Argument, Elementwise, Number};
 pub(crate) use fourier::Dft;
 pub(crate) use function::Function;
+pub(crate) use gather_matmul::GatherMatMul;
 pub use graph::{Graph, Value};
 pub(crate) use host::Array;
 pub(crate) use indexing::{Gather, GatherElements, Scatter, out_of_range, within};
 pub(crate) use matmul::{MatMul, SparseMatMul, sparse_matmul};
 pub(crate) use normalize::{Normalize, Normalizer};
+pub(crate) use packed_rows::PackRows;
 pub(crate) use pooling::{Pool, Scan, pool};
 pub(crate) use program::{Labels, Node, NodeId, Origin, Port, Program, ValueId};
 pub(crate) use recurrence::{Cell, CellStep, Recurrence};
@@ -101,5 +107,6 @@ macro_rules! operations {
 
 operations! {
     View, Number, Elementwise, MatMul, SparseMatMul, Conv, ConvTranspose, Pool, Scan, ScaledDotProduct, Rope, Dft,
-    Recurrence, Reduce, Normalize, Gather, GatherElements, Scatter, TopK, Concat, Update, Custom,
+    Recurrence, Reduce, Normalize, Gather, GatherElements, Scatter, TopK, Concat, Update, Custom, GatherMatMul, DeltaRule,
+    PackRows,
 }

@@ -5,7 +5,7 @@ use crate::ir::{Gather, GatherElements, out_of_range, within};
 
 pub(super) fn lower(cx: &mut Lowering, &Gather(named_axis): &Gather, inputs: &[Operand]) -> Operand {
     // A list of indices leaves the axes as they are, so the result can lie as the table does.
-    let (table, indices, is_list) = (&inputs[0], &inputs[1], inputs[1].layout.rank() == 1);
+    let (table, indices, is_list) = (&inputs[0], &cx.indices(&inputs[1]), inputs[1].layout.rank() == 1);
     let order = if is_list { table.layout.memory_order() } else { (0..table.layout.rank()).collect() };
     let (table, axis) = (table.permuted(&order), axes::place_in(&order, named_axis));
     let shape = [&table.shape()[..axis], indices.shape(), &table.shape()[axis + 1..]].concat();

@@ -33,6 +33,8 @@ pub(crate) enum Cut {
     Along(usize),
     /// It is summed over or picked from. Each range gives a whole result, and this function joins those.
     Joined(Function),
+    /// It counts attention's keys. See [`FlashAttention::joined`](super::FlashAttention::joined).
+    Keys,
     /// All of it is needed at once, or only [`Kernel::part`] knows which of it.
     Never,
 }
@@ -46,7 +48,7 @@ impl Cut {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Axis {
     Result(usize),
-    /// An input, and an axis of it that is [joined](Cut::Joined).
+    /// An input, and an axis of it that is [joined](Cut::Joined) or counts [keys](Cut::Keys).
     Input(usize, usize),
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::schedule::{Assignment, Node, Operand, Output, Schedule};
 use super::{Op, lower_operation};
 use crate::error::Result;
-use crate::ir::{Checked, Graph, NodeId, Origin, Program, TensorType, Value, ValueId, View};
+use crate::ir::{Checked, Function, Graph, NodeId, Origin, Program, TensorType, Value, ValueId, View};
 use crate::tensor::DType;
 
 pub(crate) fn lower(program: &Program) -> Result<Schedule> {
@@ -103,6 +103,19 @@ impl Lowering<'_> {
     pub fn precomputed(&mut self, weight: &Operand) -> Operand {
         let weight = self.contiguous(weight);
         self.view(&weight, &View::Precomputed)
+    }
+
+    /// The i32s that some indices were widened from, as those of `top_k` are. That saves the cast's dispatch.
+    pub fn indices(&self, x: &Operand) -> Operand {
+        let narrow = || {
+            let Node { op: Op::Map(expr), inputs, dtype: DType::I64, .. } = &self.schedule.nodes[x.node] else {
+                return None;
+            };
+            let is_cast = expr.steps.len() == 2 && expr.functions().eq([Function::Cast]);
+            let given = inputs.first().filter(|given| is_cast && self.dtype(given) == DType::I32)?;
+            Some(given.viewed(x.layout.through(&given.layout)?.reshaped(x.shape())?))
+        };
+        narrow().unwrap_or_else(|| x.clone())
     }
 
     pub fn dtype(&self, x: &Operand) -> DType {

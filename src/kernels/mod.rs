@@ -6,6 +6,7 @@ mod attention;
 mod concat;
 mod conv;
 mod custom;
+mod delta_rule;
 mod device;
 mod fft;
 mod gather;
@@ -15,6 +16,7 @@ mod lowering;
 pub(crate) mod map;
 mod matmul;
 pub(crate) mod normalize;
+mod pack_rows;
 mod pool;
 mod prelude;
 mod probe;
@@ -26,6 +28,7 @@ mod schedule;
 pub(crate) mod shader;
 mod sort;
 mod sparse;
+mod top_k;
 mod update;
 
 use std::sync::Arc;
@@ -81,18 +84,22 @@ macro_rules! kernels {
 kernels! {
     Map(Expr),
     MatMul(Gemm),
+    IndexedMatMul(matmul::indexed::IndexedGemm),
     Conv(conv::ImplicitGemm),
     Pool(pool::Pooling),
     Attention(FlashAttention),
     Sparse(sparse::Spmm),
     Fft(fft::Fft),
     Recurrence(ir::Recurrence),
+    DeltaRule(ir::DeltaRule),
+    PackRows(ir::PackRows),
     Reduce(ir::Reduction),
     Normalize(ir::Normalizer),
     Gather(gather::TableGather),
     GatherElements(ir::GatherElements),
     Scatter(scatter::SortedScatter),
     Sort(sort::MergeSort),
+    TopK(top_k::ShortTopK),
     Concat(ir::Concat),
     Update(BlockUpdate),
     Custom(ir::Custom),
@@ -108,6 +115,7 @@ fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &Tenso
         ir::Op::Number(number) => map::lower_number(cx, number, result),
         ir::Op::Elementwise(op) => map::lower(cx, op, x),
         ir::Op::MatMul(_) => matmul::lower(cx, x, result),
+        ir::Op::GatherMatMul(_) => matmul::indexed::lower(cx, x, result),
         ir::Op::SparseMatMul(op) => sparse::lower(cx, op, &x[0])?,
         ir::Op::Conv(op) => conv::lower(cx, op, x, result)?,
         ir::Op::ConvTranspose(op) => conv::lower_transposed(cx, op, x)?,
@@ -117,12 +125,14 @@ fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &Tenso
         ir::Op::Rope(op) => rope::lower(cx, op, x)?,
         ir::Op::Dft(op) => fft::lower(cx, *op, &x[0], result)?,
         ir::Op::Recurrence(op) => cx.push(op.clone(), x, result),
+        ir::Op::DeltaRule(_) => return Ok(delta_rule::lower(cx, x, result)),
+        ir::Op::PackRows(op) => cx.push(*op, x, result),
         ir::Op::Reduce(op) => reduce::lower(cx, op, &x[0], result),
         ir::Op::Normalize(op) => normalize::lower(cx, op, &x[0])?,
         ir::Op::Gather(op) => gather::lower(cx, op, x),
         ir::Op::GatherElements(op) => gather::lower_elements(cx, op.0, &x[0], &x[1]),
         ir::Op::Scatter(op) => scatter::lower(cx, op, x, result)?,
-        ir::Op::TopK(op) => return Ok(sort::lower(cx, op, &x[0]).into()),
+        ir::Op::TopK(op) => return Ok(top_k::lower(cx, op, &x[0]).into()),
         ir::Op::Concat(op) => concat::lower(cx, op, x, result),
         ir::Op::Update(op) => update::lower(cx, op, x, result),
         ir::Op::Custom(op) => cx.push(op.clone(), x, result),

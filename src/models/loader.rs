@@ -3,25 +3,31 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::config::Config;
-use crate::{Constant, DType, Error, Format, Result, Weights};
+use crate::{Constant, DType, Error, Format, Result, Tensor, Weights};
 
-/// A name in GGUF, and in transformers.
-pub(super) type Names = [&'static str; 2];
+/// A name in GGUF, and in transformers. A tensor is called so, with or without `.weight` after that.
+pub(super) type Names<'a> = [&'a str; 2];
 
 /// What files hold beside the model: tables that are computed anew, and scales for 8-bit activations.
 const IGNORED: [&str; 7] =
     [".inv_freq", ".activation_scale", ".input_scale", ".input_scale_ub", ".k_scale", ".v_scale", ".kv_scale"];
 
 /// The parts of a model that see or hear.
-const TOWERS: [&str; 2] = ["vision_tower.", "multi_modal_projector."];
+const TOWERS: [&str; 7] = [
+    "vision_tower.",
+    "multi_modal_projector.",
+    "visual.",
+    "audio_tower.",
+    "embed_vision.",
+    "embed_audio.",
+    "vision_embedder.",
+];
 
 /// How the weights are to lie on a device. By default they stay as they are.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Placement {
     pub quantize: Option<Format>,
     pub half_precision: bool,
-    /// How many numbers for each token of a KV cache fit in one binding.
-    pub cache_width: usize,
     /// The most tokens that it will read.
     pub context: usize,
 }
@@ -35,6 +41,16 @@ pub(super) struct Findings {
     pub formats: Vec<Option<Format>>,
     /// The rows of the embedding table.
     pub vocabulary: usize,
+    /// What the weights take on a device.
+    pub bytes: u64,
+    /// The most numbers that a layer computes for one token at once.
+    pub widest: usize,
+    /// The longest sliding window.
+    pub window: Option<usize>,
+    /// Whether a layer has a state in place of keys and values.
+    pub is_recurrent: bool,
+    /// How many experts each token picks, and from how many.
+    pub experts: Option<[usize; 2]>,
 }
 
 pub(super) struct Loader<'a> {
@@ -44,7 +60,7 @@ pub(super) struct Loader<'a> {
     /// What the names in the current layer start with.
     prefix: String,
     unread: BTreeSet<&'a str>,
-    findings: Findings,
+    pub findings: Findings,
     /// The first vector that could not be read. All are asked for first, so that a browser fetches their bytes together.
     failure: Option<Error>,
 }
@@ -52,8 +68,14 @@ pub(super) struct Loader<'a> {
 impl<'a> Loader<'a> {
     pub fn new(weights: &'a Weights, config: &'a Config, placement: Placement, earlier: &Findings) -> Self {
         let is_in_tower = |name: &str| TOWERS.iter().any(|own| name.trim_start_matches("model.").starts_with(own));
-        let is_ignored =
-            |name: &str| IGNORED.iter().any(|end| name.ends_with(end)) || config.has_towers && is_in_tower(name);
+        let is_draft = |name: &str| {
+            let layer = name.strip_prefix("blk.").and_then(|rest| rest.split('.').next()?.parse().ok());
+            name.starts_with("mtp.")
+                || layer.is_some_and(|own| (config.layers..config.layers + config.draft_layers).contains(&own))
+        };
+        let is_ignored = |name: &str| {
+            IGNORED.iter().any(|end| name.ends_with(end)) || config.has_towers && is_in_tower(name) || is_draft(name)
+        };
         let unread = weights.names().filter(|name| !is_ignored(name)).collect();
         let findings = Findings { vectors: earlier.vectors.clone(), ..Findings::default() };
         Self { weights, config, placement, prefix: String::new(), unread, findings, failure: None }
@@ -84,52 +106,95 @@ impl<'a> Loader<'a> {
 
     /// Whether the file has a weight of this name.
     pub fn has(&self, names: Names) -> bool {
-        self.holds(&self.name(names, "weight"))
+        self.holds(&self.weight_name(names))
     }
 
     fn holds(&self, name: &str) -> bool {
         self.unread.contains(name) || self.weights.get(name).is_ok()
     }
 
+    /// Lets the file have a weight that the model's own code does not use either.
+    pub fn pass_over(&mut self, names: Names) {
+        for name in [self.weight_name(names), self.name(names, ".scale"), self.name(names, ".bias")] {
+            self.unread.remove(name.as_str());
+        }
+    }
+
     /// A weight that is a vector, such as a norm's.
     pub fn vector(&mut self, names: Names, len: usize) -> Result<Constant> {
-        self.named_vector(self.name(names, "weight"), len)
+        self.small(names, &[len])
+    }
+
+    /// Any weight that is small enough to keep on the host.
+    pub fn small(&mut self, names: Names, shape: &[usize]) -> Result<Constant> {
+        self.named_small(self.weight_name(names), shape)
     }
 
     /// A matrix's bias, if the file has it. transformers passes over one unless the architecture `adds` it, and
     /// llama.cpp adds any.
-    pub fn bias(&mut self, names: Names, len: usize, adds: bool) -> Result<Option<Constant>> {
-        let name = self.name(names, "bias");
-        let bias = self.holds(&name).then(|| self.named_vector(name, len)).transpose()?;
+    pub fn bias(&mut self, names: Names, shape: &[usize], adds: bool) -> Result<Option<Constant>> {
+        let name = [".bias", "_bias"].map(|end| self.name(names, end)).into_iter().find(|name| self.holds(name));
+        let bias = name.map(|name| self.named_small(name, shape)).transpose()?;
         Ok(bias.filter(|_| adds || self.config.is_gguf))
     }
 
-    /// One of a layer's matrices. It reads as f32.
-    pub fn matrix(&mut self, names: Names, shape: [usize; 2]) -> Result<Constant> {
-        let matrix = self.stored_matrix(&self.name(names, "weight"), shape)?;
+    /// A factor for each of `count` matrices, if a GGUF file has those. NVFP4 needs them.
+    pub fn factors(&mut self, names: Names, count: usize) -> Result<Option<Constant>> {
+        let name = Some(self.name(names, ".scale")).filter(|name| self.config.is_gguf && self.holds(name));
+        name.map(|name| self.named_small(name, &[count])).transpose()
+    }
+
+    /// One of a layer's matrices, or a stack of them as one matrix with all of their rows. It reads as f32.
+    pub fn matrix(&mut self, names: Names, shape: &[usize]) -> Result<Constant> {
+        let matrix = self.stored_matrix(&self.weight_name(names), shape)?;
         self.findings.formats.push(matrix.format());
         self.packed(matrix, self.placement.quantize)
     }
 
+    /// One that is never quantised, because it is small and its errors count for much, as a router's do.
+    pub fn fine_matrix(&mut self, names: Names, shape: [usize; 2]) -> Result<Constant> {
+        let matrix = self.stored_matrix(&self.weight_name(names), &shape)?;
+        self.packed(matrix, None)
+    }
+
     /// A matrix with a row for each token: the embedding table, or the head. Those lose too much at four bits.
     pub fn vocabulary_matrix(&mut self, names: Names) -> Result<Constant> {
-        let name = self.name(names, "weight");
+        let name = self.weight_name(names);
         if self.findings.vocabulary == 0 {
             self.findings.vocabulary = self.weights.get(&name)?.shape().first().copied().unwrap_or(0).max(1);
         }
-        let matrix = self.stored_matrix(&name, [self.findings.vocabulary, self.config.hidden_size])?;
+        let matrix = self.stored_matrix(&name, &[self.findings.vocabulary, self.config.hidden_size])?;
         self.packed(matrix, self.placement.quantize.map(|_| Format::Q8_0))
+    }
+
+    /// Another with a row for each token, in as many ranges of its rows as a graph needs for one so large.
+    pub fn vocabulary_parts(&mut self, names: Names, width: usize) -> Result<Vec<Constant>> {
+        let (name, len) = (self.weight_name(names), self.findings.vocabulary);
+        let step = len.div_ceil(len.div_ceil((i32::MAX as usize / width).max(1)));
+        let part = |first: usize| {
+            let part = self.weights.rows(&name, first..len.min(first + step))?;
+            let part = half_as_f32(self.checked(&name, part, &[step.min(len - first), width])?)?;
+            self.packed(part, self.placement.quantize.map(|_| Format::Q8_0))
+        };
+        (0..len).step_by(step).map(part).collect()
     }
 
     pub fn invalid(&self, reason: &str) -> Error {
         Error::file(self.weights.path(), reason)
     }
 
-    fn name(&self, [gguf, transformers]: Names, part: &str) -> String {
-        let name = format!("{}{}.{part}", self.prefix, if self.config.is_gguf { gguf } else { transformers });
-        // Beside towers, transformers has saved the language model in two ways.
+    fn weight_name(&self, names: Names) -> String {
+        let bare = self.name(names, "");
+        // MXFP4 is a tensor of codes, and one of exponents.
+        let found = [bare, self.name(names, "_blocks")].into_iter().find(|name| self.holds(name));
+        found.unwrap_or_else(|| self.name(names, ".weight"))
+    }
+
+    fn name(&self, [gguf, transformers]: Names, end: &str) -> String {
+        let name = format!("{}{}{end}", self.prefix, if self.config.is_gguf { gguf } else { transformers });
+        // transformers has saved the language model of one with towers in two ways.
         let moved = || [format!("language_model.{name}"), name.replacen("model.", "model.language_model.", 1)];
-        self.config.has_towers.then(moved).into_iter().flatten().find(|own| self.holds(own)).unwrap_or(name)
+        (!self.config.is_gguf).then(moved).into_iter().flatten().find(|own| self.holds(own)).unwrap_or(name)
     }
 
     /// For messages.
@@ -137,21 +202,25 @@ impl<'a> Loader<'a> {
         format!("{}: the tensor {name:?}", self.weights.path().display())
     }
 
-    fn floats(&mut self, name: &str, shape: &[usize]) -> Result<Constant> {
-        let constant = self.weights.get(name)?;
+    /// Gives it `shape`, which it must have but for axes of one.
+    fn checked(&mut self, name: &str, constant: Constant, shape: &[usize]) -> Result<Constant> {
         self.unread.remove(name);
         if !matches!(constant.dtype(), DType::F32 | DType::F16 | DType::BF16) {
             let what = format!("{}: the {} tensor {name:?}", self.weights.path().display(), constant.dtype());
             let reason = "a model's weights must be floats of up to 32 bits, or GGUF's blocks";
             return Err(Error::unsupported(what, reason));
         }
-        let reason = || format!("its shape is {:?}, but the configuration makes it {shape:?}", constant.shape());
-        if constant.shape() == shape { Ok(constant) } else { Err(Error::invalid_model(self.tensor(name), reason())) }
+        if !constant.shape().iter().filter(|&&size| size != 1).eq(shape.iter().filter(|&&size| size != 1)) {
+            let reason = format!("its shape is {:?}, but the configuration makes it {shape:?}", constant.shape());
+            return Err(Error::invalid_model(self.tensor(name), reason));
+        }
+        constant.reshape(shape)
     }
 
-    fn named_vector(&mut self, name: String, len: usize) -> Result<Constant> {
-        let stored = self.floats(&name, &[len])?;
-        if !self.findings.vectors.contains_key(&name) {
+    fn named_small(&mut self, name: String, shape: &[usize]) -> Result<Constant> {
+        let stored = self.checked(&name, self.weights.get(&name)?, shape)?;
+        self.findings.bytes += 4 * shape.iter().product::<usize>() as u64;
+        if !self.findings.vectors.contains_key(&name) && self.weights.has_bytes() {
             match stored.read() {
                 Ok(vector) => _ = self.findings.vectors.insert(name.clone(), vector.cast(DType::F32).into()),
                 Err(error) => _ = self.failure.get_or_insert(error),
@@ -161,15 +230,18 @@ impl<'a> Loader<'a> {
     }
 
     /// It has taken in any scales.
-    fn stored_matrix(&mut self, name: &str, shape @ [rows, columns]: [usize; 2]) -> Result<Constant> {
-        let matrix = self.floats(name, &shape)?;
+    fn stored_matrix(&mut self, name: &str, shape: &[usize]) -> Result<Constant> {
+        let mut stored = self.weights.get(name)?;
+        if let Some(exponents) = name.strip_suffix("_blocks").map(|stem| format!("{stem}_scales")) {
+            self.unread.remove(exponents.as_str());
+            stored = self.blaming(name, Constant::from_mxfp4(&stored, &self.weights.get(&exponents)?))?;
+        }
+        let (matrix, columns) = (self.checked(name, stored, shape)?, shape[shape.len() - 1]);
+        let rows = shape[..shape.len() - 1].iter().product();
+        let matrix = matrix.reshape([rows, columns])?;
         let scales = ["scale", "scale_inv"].map(|end| format!("{name}_{end}"));
         let Some(scales) = scales.iter().find(|name| self.unread.remove(name.as_str())) else {
-            return match matrix.dtype() {
-                DType::F16 => matrix.pack(Format::F16),
-                DType::BF16 => matrix.pack(Format::BF16),
-                _ => Ok(matrix),
-            };
+            return half_as_f32(matrix);
         };
         let scales = self.weights.get(scales)?;
         let tile = match *scales.shape() {
@@ -177,20 +249,41 @@ impl<'a> Loader<'a> {
             [len] | [len, 1] if len == rows => [1, columns],
             _ => self.config.scale_tile.unwrap_or([1, columns]),
         };
-        matrix.with_scales(&scales, tile).map_err(|error| match error {
+        self.blaming(name, matrix.with_scales(&scales, tile))
+    }
+
+    fn blaming(&self, name: &str, made: Result<Constant>) -> Result<Constant> {
+        made.map_err(|error| match error {
             Error::Tensor { reason, .. } => Error::invalid_model(self.tensor(name), reason),
             other => other,
         })
     }
 
     /// A matrix whose rows do not fill the blocks of `quantize` is not quantised.
-    fn packed(&self, matrix: Constant, quantize: Option<Format>) -> Result<Constant> {
-        match quantize.and_then(|format| matrix.pack(format).ok()) {
-            Some(quantised) => Ok(quantised),
-            None if self.placement.half_precision && matrix.format().is_none() => matrix.pack(Format::F16),
-            None => Ok(matrix),
-        }
+    fn packed(&mut self, matrix: Constant, quantize: Option<Format>) -> Result<Constant> {
+        let packed = match quantize.and_then(|format| matrix.pack(format).ok()) {
+            Some(quantised) => quantised,
+            None if self.placement.half_precision && matrix.format().is_none() => matrix.pack(Format::F16)?,
+            None => matrix,
+        };
+        let (len, bytes) = packed.format().map_or((1, 4), |format| (format.block_len(), format.block_bytes()));
+        self.findings.bytes += (packed.shape().iter().product::<usize>() / len) as u64 * bytes as u64;
+        Ok(packed)
     }
+}
+
+fn half_as_f32(matrix: Constant) -> Result<Constant> {
+    match matrix.dtype() {
+        DType::F16 => matrix.pack(Format::F16),
+        DType::BF16 => matrix.pack(Format::BF16),
+        _ => Ok(matrix),
+    }
+}
+
+/// What `change` makes of each number of a [vector](Loader::vector).
+pub(super) fn mapped(vector: Constant, change: impl Fn(f32) -> f32) -> Result<Constant> {
+    let Some(numbers) = on_host(&vector) else { return Ok(vector) };
+    Ok(Tensor::new(vector.shape(), Vec::from_iter(numbers.into_iter().map(change)))?.into())
 }
 
 /// The numbers of a [vector](Loader::vector). If they cannot be read, its loader says so in the end.

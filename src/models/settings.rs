@@ -52,6 +52,11 @@ impl<'a> Settings<'a> {
         if self.is_gguf { gguf } else { transformers }
     }
 
+    /// Those of an object.
+    pub fn keys(&self) -> impl Iterator<Item = &'a str> {
+        self.values.into_iter().flat_map(Map::keys).map(String::as_str)
+    }
+
     /// Whether the key is there, even with a null.
     pub fn has(&self, key: &str) -> bool {
         self.values.is_some_and(|values| values.contains_key(&format!("{}{key}", self.prefix)))
@@ -82,9 +87,7 @@ impl<'a> Settings<'a> {
     }
 
     pub fn count(&self, key: &str) -> Result<Option<usize>> {
-        let whole =
-            |value: &Json| value.as_f64().filter(|x| x.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(x));
-        self.read(key, "a whole number below 2^31", |value| whole(value).map(|x| x as usize))
+        self.read(key, "a whole number below 2^31", whole)
     }
 
     /// A count from 1 to `most`, by default `default`.
@@ -94,6 +97,23 @@ impl<'a> Settings<'a> {
             size if size > most => Err(self.unsupported(format!("a {key} of {size}"), &format!("the limit is {most}"))),
             size => Ok(size),
         }
+    }
+
+    /// A [`size`](Self::size) for each layer. A GGUF file may list them, with a 0 for a layer that has no such part.
+    pub fn sizes(&self, key: &str, default: Option<usize>, layers: usize) -> Result<Vec<usize>> {
+        if !(self.is_gguf && self.get(key).is_some_and(Json::is_array)) {
+            return Ok(vec![self.size(key, default, usize::MAX)?; layers]);
+        }
+        let list = |value: &Json| value.as_array()?.get(..layers)?.iter().map(whole).collect();
+        self.required(key, |settings, key| settings.read(key, "a whole number for each layer", list))
+    }
+
+    /// One for each layer.
+    pub fn flags(&self, key: &str, layers: usize) -> Result<Option<Vec<bool>>> {
+        let flag = |value: &Json| value.as_bool().or(whole(value).map(|own| own > 0));
+        self.read(key, "true or false for each layer", |value| {
+            value.as_array()?.get(..layers)?.iter().map(flag).collect()
+        })
     }
 
     /// False unless it is given.
@@ -122,4 +142,8 @@ impl<'a> Settings<'a> {
         let list = |value: &'a Json| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         self.read(key, "a list of numbers", |value| list(value).iter().map(Json::as_f64).collect())
     }
+}
+
+fn whole(value: &Json) -> Option<usize> {
+    value.as_f64().filter(|x| x.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(x)).map(|x| x as usize)
 }

@@ -123,6 +123,17 @@ impl Constant {
         &self.shape
     }
 
+    /// The same weight, in another shape. A packed one's rows must still be whole blocks.
+    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        let shape = shape.as_ref().to_vec();
+        let len = self.format.map_or(Ok(()), |format| format.check_rows(&shape)).and(checked_len(&shape));
+        let reason = match len {
+            Ok(len) if len == self.len() => return Ok(Self { shape, ..self.clone() }),
+            other => other.err().unwrap_or("their sizes differ".into()),
+        };
+        Err(Error::Tensor { reason: format!("cannot reshape {self:?} to {shape:?}: {reason}") })
+    }
+
     /// Reads the values into host memory.
     pub fn read(&self) -> Result<Tensor> {
         match self.format {

@@ -90,7 +90,8 @@ impl Constant {
             for (index, source) in sources.iter().enumerate() {
                 let own = || wanted.iter().filter(|(of, _)| *of == index).map(|&(_, row)| row);
                 let (start, end) = (own().min().unwrap_or(0), own().max().map_or(0, |last| last + 1));
-                spans.push((start, source.bytes(start * width..end * width)?));
+                spans
+                    .push((start, if start < end { source.bytes(start * width..end * width)? } else { [][..].into() }));
             }
             for (source, row) in wanted {
                 let (start, span) = &spans[source];
@@ -114,6 +115,32 @@ impl Constant {
             Ok(())
         };
         Self::stored(Arc::new(Records { sources: vec![values], size: size as u64, make }), 0, dtype, shape)
+    }
+
+    /// An `MXFP4` weight `[.., 32 × blocks]`, as safetensors files have it: the u8 `codes` are `[.., blocks, 16]`, with the
+    /// earlier of two in the low bits, and the u8 `exponents` are `[.., blocks]`.
+    pub fn from_mxfp4(codes: &Self, exponents: &Self) -> Result<Self> {
+        const FORMAT: Format = Format::MXFP4;
+        let fits = codes.shape().split_last() == Some((&16, exponents.shape()));
+        let are_bytes = [codes, exponents].iter().all(|own| own.dtype() == DType::U8);
+        let Some((blocks, rows)) = exponents.shape().split_last().filter(|_| fits && are_bytes) else {
+            return Err(Error::Tensor { reason: format!("{codes:?} is not 16 bytes for each byte of {exponents:?}") });
+        };
+        let shape = [rows, &[blocks.saturating_mul(FORMAT.block_len())]].concat();
+        super::checked_len(&shape).map_err(|reason| Error::Tensor { reason })?;
+        let make = |sources: &[Self], blocks: Range<usize>, bytes: &mut Vec<u8>| {
+            let codes = sources[0].bytes(blocks.start * 16..blocks.end * 16)?;
+            for (&exponent, block) in sources[1].bytes(blocks)?.iter().zip(codes.chunks(16)) {
+                // Here a byte has a code from each half of the block.
+                let code = |at: usize| block[at / 2] >> (at % 2 * 4) & 15;
+                bytes.push(exponent);
+                bytes.extend((0..16).map(|at| code(at) | code(at + 16) << 4));
+            }
+            Ok(())
+        };
+        let store =
+            Records { sources: vec![codes.clone(), exponents.clone()], size: FORMAT.block_bytes() as u64, make };
+        Ok(Self::stored(Arc::new(store), 0, DType::F32, shape).in_format(Some(FORMAT)))
     }
 
     /// This matrix of `F8_E4M3` with its scales, as `F8_Scaled`. Each scale is for a tile of so many rows and columns.

@@ -244,3 +244,23 @@ fn a_repository_has_its_own_cache_token_and_cancel() {
     assert!(crate::responsive::is_pending({ download }.as_mut()));
     assert!(matches!(outcome.recv().unwrap(), Err(Error::Cancelled { .. })), "dropping a future cancels too");
 }
+
+#[test]
+fn a_language_model_is_inspected_from_its_header() {
+    let file = crate::llama::Llama::random(2, 20_000).gguf();
+    let hub = hub_with([("tiny.gguf".to_owned(), file.clone())].into());
+    hub.set_mood(Mood::Stalling(file.len() / 2));
+    let cache_bytes = |flags: &[&str]| {
+        let (status, stdout, stderr) =
+            outcome(hub.client().args(["inspect", NAME, "--file", "tiny.gguf", "--json"]).args(flags));
+        assert_eq!(status, 0, "{stderr}");
+        let document: serde_json::Value = stdout.parse().unwrap();
+        let weights = document["memory"]["weights_bytes"].as_u64().unwrap() as usize;
+        assert!(document["can_run"] == true && (file.len() - 16_000..file.len()).contains(&weights), "{document}");
+        document["memory"]["cache_bytes"].as_u64().unwrap()
+    };
+    // Two layers, each with 64 numbers for a token and 32 rows of padding.
+    assert_eq!(cache_bytes(&["--context", "968"]), 2 * 64 * 1000 * 4);
+    assert_eq!(cache_bytes(&["--context", "968", "--cache-format", "q8_0"]), 2 * (64 + 16) * 1000);
+    assert_eq!(hub.cache(NAME).join("blobs").read_dir().into_iter().flatten().count(), 0);
+}

@@ -69,16 +69,15 @@ fn an_embedding_table_may_be_past_one_binding() {
 }
 
 #[test]
-fn a_kv_cache_may_be_past_one_binding() {
-    let (mut llama, text, context) = (Llama::random(1, VOCABULARY), text(40), 1_100_000);
-    llama.metadata["llama.context_length"] = json!(2 * context);
-    let with_context = |tokens| LanguageOptions::default().context(tokens);
-    let refusal = LanguageModel::new(&PORTABLE, &llama.checkpoint().unwrap(), &with_context(2 * context)).unwrap_err();
-    assert!(refusal.to_string().contains("one head's keys"), "{refusal}");
-    let mut model = load(&PORTABLE, &llama, &with_context(context));
-    for (len, last) in [(39, 39), (40, 1)] {
+fn a_kv_cache_grows_with_its_text() {
+    let (mut llama, text, gpu) = (Llama::random(1, VOCABULARY), text(1100), crate::fresh_gpu());
+    llama.metadata["llama.context_length"] = json!(100_000_000);
+    let mut model = load(&gpu, &llama, &LanguageOptions::default());
+    assert_eq!(model.context(), 100_000_000);
+    for (len, last) in [(500, 1), (513, 1), (1100, 3), (40, 1)] {
         assert!(error_of(&mut model, &llama, &text[..len], last) < 1e-4);
     }
+    assert!(gpu.usage().peak_bytes < 64 << 20);
 }
 
 #[test]
@@ -265,6 +264,7 @@ fn a_bad_request_is_refused_with_its_cause() {
         LanguageModel::new(&GPU, &llama.checkpoint().unwrap(), &LanguageOptions::default().context(1025)).unwrap_err(),
         LanguageModel::new(&GPU, &llama.checkpoint().unwrap(), &LanguageOptions::default().quantize(Format::Q6_K))
             .unwrap_err(),
+        llama.checkpoint().unwrap().memory(&LanguageOptions::default().cache_format(Format::Q4_0)).unwrap_err(),
         model.generate(&[], &greedy(1)).unwrap_err(),
         model.generate(&text(9), &greedy(1)).unwrap_err(),
         model.generate(&[260], &greedy(1)).unwrap_err(),

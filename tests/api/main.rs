@@ -8,6 +8,8 @@ mod cache;
 mod chat;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod conversations;
 mod custom;
 #[cfg(feature = "cli")]
 mod diagnostics;

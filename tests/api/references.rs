@@ -11,7 +11,7 @@ use tilewright::{
 use crate::llama::{Llama, VOCABULARY};
 use crate::{GPU, PORTABLE, evaluate, relative_error, vector};
 
-fn folder() -> PathBuf {
+pub fn folder() -> PathBuf {
     std::env::var_os("TILEWRIGHT_REFERENCES").expect("scripts/test --ci writes the references").into()
 }
 
@@ -157,7 +157,7 @@ fn sampling_starts_from_generation_config() {
 fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
     let cases = read(&format!("{group}.json"));
     let all_logits = Weights::open(folder().join(format!("{group}.safetensors"))).unwrap();
-    assert!(!cases[0].is_null());
+    let mut wrong = Vec::from_iter(cases[0].is_null().then(|| "there are no cases".to_owned()));
     for (turn, case) in cases.as_array().unwrap().iter().enumerate() {
         let name = case["model"].as_str().unwrap();
         let checkpoint =
@@ -167,18 +167,20 @@ fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
         let (rows, expected) = (expected.shape()[0], floats(&expected));
         let step = std::env::var("TILEWRIGHT_ONE_IN").map_or(1, |step| (2 * runs.len()).min(step.parse().unwrap()));
         for &(gpu, half) in runs.iter().skip(turn % step).step_by(step) {
-            let mut model = LanguageModel::new(
-                gpu,
-                &checkpoint,
-                &LanguageOptions::default().precision(if half { Precision::F16 } else { Precision::F32 }),
-            )
-            .unwrap();
+            // The prompt is longer than a chunk, and than all that a sliding layer holds.
+            let options = LanguageOptions::default().chunk(if group == "tiny" { 20 } else { 512 });
+            let options = options.precision(if half { Precision::F16 } else { Precision::F32 });
+            let mut model = LanguageModel::new(gpu, &checkpoint, &options).unwrap();
             let mut logits = |last| model.logits(&prompt, last).unwrap().to_vec::<f32>().unwrap();
             let (prefill, decode) = (logits(prompt.len()), logits(1));
             let end = |logits: &'_ [f32], rows: usize| logits[logits.len() - rows * decode.len()..].to_vec();
             let errors = [relative_error(&end(&prefill, rows), &expected), relative_error(&decode, &end(&expected, 1))];
             println!("{name}, half: {half}: prefill {:.1e}, decode {:.1e}", errors[0], errors[1]);
-            assert!(errors.iter().all(|&error| error < if half { 1e-2 } else { 1e-4 }), "{name} on {gpu:?}");
+            // llama.cpp looks GELU up in a table of f16.
+            let peers_own = if name.starts_with("gemma") && name.ends_with(".gguf") { 5e-3 } else { 1e-4 };
+            if !errors.iter().all(|&error| error < if half { 1e-2 } else { peers_own }) {
+                wrong.push(format!("{name} on {gpu:?}, half: {half}, is off by {errors:?}"));
+            }
 
             // A random model's likeliest tokens are so close that half precision may swap them.
             if !half || group == "smollm" {
@@ -186,10 +188,11 @@ fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
                 let options = GenerateOptions::default().temperature(0.0).end_tokens([]).max_tokens(greedy.len());
                 let tokens: Vec<u32> =
                     model.generate(&prompt, &options).unwrap().map(|token| token.unwrap().id).collect();
-                assert_eq!(tokens, greedy, "{name} on {gpu:?}");
+                wrong.extend((tokens != greedy).then(|| format!("{name} on {gpu:?} says {tokens:?}, not {greedy:?}")));
             }
         }
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]

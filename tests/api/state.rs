@@ -35,6 +35,19 @@ fn a_state_is_set_read_and_reset() {
 }
 
 #[test]
+fn a_growing_state_keeps_its_rows() {
+    let state = State::growing(&GPU);
+    let run = |rows: usize| {
+        let g = Graph::new();
+        g.assign("total", g.state("total", I32, [rows]) + 1);
+        let mut session = GPU.compile(g).unwrap();
+        session.set_state(&state).and_then(|()| session.run(&[])).map(|_| total(&state))
+    };
+    assert_eq!([run(2).unwrap(), run(3).unwrap()], [vec![1, 1], vec![2, 2, 1]]);
+    assert!(run(2).unwrap_err().to_string().contains("holds i32 [3]"));
+}
+
+#[test]
 fn a_first_value_may_be_narrow_or_packed() {
     let packed = Constant::from(vector([0.5_f32; 32])).pack(Format::F16).unwrap();
     for gpu in [&*GPU, &*PORTABLE] {

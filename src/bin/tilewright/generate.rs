@@ -11,9 +11,8 @@ use crate::Result;
 use crate::console::piped_lines;
 use crate::language::{self, Answer, Speaker};
 
-/// The context that is left for an answer of no stated length, and the most that a stated one adds.
-const USUAL_ROOM: usize = 2048;
-const MOST_ROOM: usize = 8192;
+/// The least context that is left for an answer of no stated length.
+const USUAL_ROOM: usize = 1024;
 
 #[derive(Args)]
 pub struct Generate {
@@ -48,8 +47,8 @@ impl Generate {
                 tokenizer.chat(&Vec::from_iter(system.map(Message::system).into_iter().chain([Message::user(said)])))?
             }
         };
-        let wanted = prompt.len() + sampling.max_tokens.unwrap_or(USUAL_ROOM).min(MOST_ROOM);
-        let mut model = loading.load(&open()?, &checkpoint, precision, Some(wanted))?;
+        let needed = prompt.len().saturating_add(sampling.max_tokens.unwrap_or(USUAL_ROOM));
+        let mut model = loading.load(&open()?, &checkpoint, precision, Some(needed.max(checkpoint.usual_context())))?;
         language::warm_up(&mut model, &prompt, &options)?;
         let loaded = start.elapsed();
 

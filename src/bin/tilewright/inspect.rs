@@ -5,15 +5,18 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use indicatif::HumanCount;
+use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
 use tilewright::{Checkpoint, Dim, Message, OnnxModel, TensorInfo, Weights};
 
-use crate::model::{Within, is_repository};
-use crate::{Result, language};
+use crate::Result;
+use crate::language::{self, Loading};
+use crate::model::{Running, Within, is_repository};
 
 /// The characters of a metadata value that are shown. A vocabulary is such a value.
 const SHOWN: usize = 80;
+/// What memory is given for, if no context is.
+const USUAL_CONTEXT: usize = 4096;
 
 #[derive(Args)]
 pub struct Inspect {
@@ -24,13 +27,18 @@ pub struct Inspect {
     json: bool,
     #[command(flatten)]
     within: Within,
+    #[command(flatten, next_help_heading = "For a language model's memory, by default at a context of 4096")]
+    loading: Loading,
+    #[command(flatten)]
+    running: Running,
 }
 
 /// A title, its rows for people, and the same as JSON.
 type Section = (&'static str, Vec<(String, String)>, Value);
 
 impl Inspect {
-    pub fn run(self, out: &mut impl Write) -> Result {
+    pub fn run(mut self, out: &mut impl Write) -> Result {
+        self.within.headers_only = true;
         let (sections, problem) = if self.within.is_weights(&self.model) {
             self.weights()?
         } else {
@@ -65,10 +73,21 @@ impl Inspect {
         };
         let tensors: Vec<TensorInfo> = weights.tensors().cloned().collect();
         let sections = [metadata(&weights), listed("tensors", &tensors), totals(&tensors)];
-        Ok((
-            sections.into_iter().chain(checkpoint.iter().map(summary)).collect(),
-            checkpoint.err().map(|error| error.to_string()),
-        ))
+        Ok(match checkpoint {
+            Ok(own) => (sections.into_iter().chain([summary(&own), self.memory(&own)?]).collect(), None),
+            Err(error) => (sections.into(), Some(error.to_string())),
+        })
+    }
+
+    fn memory(&self, checkpoint: &Checkpoint) -> Result<Section> {
+        let context = self.loading.context.unwrap_or(USUAL_CONTEXT.min(checkpoint.context_limit()));
+        let own = checkpoint.memory(&self.loading.options(checkpoint, self.running.precision, Some(context)))?;
+        let parts =
+            [("weights", own.weights), ("cache", own.cache), ("activations", own.activations), ("total", own.total())];
+        let mut rows = vec![("context".to_owned(), format!("{context} tokens"))];
+        rows.extend(parts.map(|(name, bytes)| (name.to_owned(), HumanBytes(bytes).to_string())));
+        let json = parts.map(|(name, bytes)| (format!("{name}_bytes"), bytes));
+        Ok(("memory", rows, json.into_iter().chain([("context".into(), context as u64)]).collect()))
     }
 }
 
@@ -118,6 +137,8 @@ fn summary(checkpoint: &Checkpoint) -> Section {
         ("architecture", json!(checkpoint.architecture())),
         ("context_limit", json!(checkpoint.context_limit())),
         ("vocabulary_len", json!(checkpoint.vocabulary_len())),
+        ("experts", json!(checkpoint.experts().map(|[_, all]| all))),
+        ("experts_per_token", json!(checkpoint.experts().map(|[picks, _]| picks))),
         ("has_chat_template", json!(tokenizer.as_ref().is_ok_and(|tokenizer| tokenizer.has_chat_template()))),
         ("tokenizer_problem", json!(tokenizer.err().map(|error| error.to_string()))),
     ];

@@ -34,9 +34,20 @@ pub struct Loading {
     /// Pack a float model's weights as they load
     #[arg(long, value_enum, value_name = "FORMAT")]
     quantize: Option<Quantize>,
-    /// The most tokens in the prompt and the answer [default: what they need, or for a chat 4096]
+    /// The most tokens in the prompt and the answer, which the cache may grow to [default: the model's limit]
     #[arg(long, value_name = "N")]
-    context: Option<usize>,
+    pub context: Option<usize>,
+    /// How keys and values are kept. q8_0 takes about half the memory of f16 [default: as the precision]
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    cache_format: Option<CacheFormat>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum CacheFormat {
+    #[value(alias = "F16")]
+    F16,
+    #[value(name = "q8_0", alias = "Q8_0")]
+    Eight,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -112,7 +123,7 @@ pub fn random_text(checkpoint: &Checkpoint, len: usize) -> Result<Vec<u32>> {
 
 impl Loading {
     pub fn is_given(&self) -> bool {
-        self.quantize.is_some() || self.context.is_some()
+        self.quantize.is_some() || self.context.is_some() || self.cache_format.is_some()
     }
 
     /// Whether the model will have weights in blocks.
@@ -123,6 +134,16 @@ impl Loading {
     }
 
     /// Unless a flag says otherwise, the context is any that is `wanted`, as far as the model allows.
+    pub fn options(&self, checkpoint: &Checkpoint, precision: Option<Precision>, wanted: Option<usize>) -> LanguageOptions {
+        let context = self.context.or(wanted.map(|wanted| wanted.min(checkpoint.context_limit())));
+        let weights = |own| if let Quantize::Eight = own { Format::Q8_0 } else { Format::Q4_0 };
+        let cache = |own| if let CacheFormat::Eight = own { Format::Q8_0 } else { Format::F16 };
+        let mut options = with(LanguageOptions::default(), context, LanguageOptions::context);
+        options = with(options, precision.map(Into::into), LanguageOptions::precision);
+        options = with(options, self.cache_format.map(cache), LanguageOptions::cache_format);
+        with(options, self.quantize.map(weights), LanguageOptions::quantize)
+    }
+
     pub fn load(
         &self,
         gpu: &Gpu,
@@ -130,11 +151,7 @@ impl Loading {
         precision: Option<Precision>,
         wanted: Option<usize>,
     ) -> Result<LanguageModel> {
-        let context = self.context.or(wanted.map(|wanted| wanted.min(checkpoint.context_limit())));
-        let mut options = with(LanguageOptions::default(), context, LanguageOptions::context);
-        options = with(options, precision.map(Into::into), LanguageOptions::precision);
-        let format = |quantize| if let Quantize::Eight = quantize { Format::Q8_0 } else { Format::Q4_0 };
-        Ok(LanguageModel::new(gpu, checkpoint, &with(options, self.quantize.map(format), LanguageOptions::quantize))?)
+        Ok(LanguageModel::new(gpu, checkpoint, &self.options(checkpoint, precision, wanted))?)
     }
 }
 

@@ -21,6 +21,9 @@ pub struct Within {
     /// Ask the hub for a newer version of a model that is in the cache
     #[arg(long)]
     refresh: bool,
+    /// See [`Repository::headers_only`].
+    #[arg(skip)]
+    pub headers_only: bool,
 }
 
 #[derive(Args)]
@@ -48,7 +51,7 @@ impl From<Precision> for tilewright::Precision {
 impl Within {
     pub fn repository(&self, model: &Path) -> Repository {
         let repository = Repository::new(model).on_progress(progress_bar()).refresh(self.refresh);
-        with(repository, self.revision.as_ref(), Repository::revision)
+        with(repository.headers_only(self.headers_only), self.revision.as_ref(), Repository::revision)
     }
 
     /// Whether it is a file of weights or a language model, rather than ONNX.
@@ -61,7 +64,7 @@ impl Within {
         }
         // A language model may have an ONNX export beside it. One that is damaged is known by having none.
         let lacks = |error: Option<Error>| matches!(error, Some(Error::File { path, .. }) if path == model);
-        let error = Checkpoint::from_repository(&mut self.repository(model)).err();
+        let error = Checkpoint::from_repository(&mut self.repository(model).headers_only(true)).err();
         let is_described = || self.repository(model).file("config.json").is_ok();
         error.is_none()
             || (!lacks(error) && model.is_dir() || is_described()) && lacks(self.repository(model).onnx().err())

@@ -98,7 +98,7 @@ impl EitherKind {
                 Err("--input, --inputs and --dim are for ONNX models".into())
             }
             None | Some(false) if self.loading.is_given() => {
-                Err("--quantize and --context are for language models".into())
+                Err("--quantize, --context and --cache-format are for language models".into())
             }
             kind => Ok(kind),
         }

@@ -1,6 +1,7 @@
 //! Recovers attention: a matmul, any elementwise work on it, a softmax, and a second matmul.
 
 use super::prelude::*;
+use crate::ir::fits_flash_attention;
 
 const MOST_MAPS: usize = 8;
 
@@ -26,7 +27,7 @@ impl<'p> Matcher<'p> {
         let (product, maps) = self.path(&softmax.inputs[0], MOST_MAPS)?;
         let (scores, rank) = (weights.shape(), node.shape.len());
         let (head_dim, matrix) = (*product.inputs[0].shape().last()?, &scores[rank - 2..]);
-        let fits = head_dim.max(node.shape[rank - 1]) <= FlashAttention::LONGEST_HEAD && node.len() > 0;
+        let fits = fits_flash_attention([head_dim, node.shape[rank - 1]]) && node.len() > 0;
         if !fits || !product.shape.ends_with(matrix) || softmax.shape.last() != matrix.last() {
             return None;
         }
@@ -52,8 +53,13 @@ impl<'p> Matcher<'p> {
                 false => score.push(Term::Input(first + index - usize::from(index > along)), dtype),
             });
         }
-        let fused =
-            Node::new(FlashAttention { score, causal: None }.into(), inputs, node.dtype, &node.shape, node.origin);
+        let fused = Node::new(
+            FlashAttention { score, causal: None, gives_log_total: false }.into(),
+            inputs,
+            node.dtype,
+            &node.shape,
+            node.origin,
+        );
         // It is recovered alike on every device.
         Some(fused).filter(|fused| fused.bindings() <= Capabilities::PORTABLE.storage_buffers)
     }

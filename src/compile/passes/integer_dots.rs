@@ -8,11 +8,11 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
     }
     for id in 0..schedule.nodes.len() {
         let node = &schedule.nodes[id];
-        if let Op::MatMul(gemm) = node.op
+        let suits = matches!(node.op, Op::MatMul(_) | Op::IndexedMatMul(_))
             && (capabilities.cooperative.is_none() || Gemm::has_few_rows(node))
-            && Gemm::suits_integer_dots(node, schedule, capabilities)
-        {
-            schedule.nodes[id].op = Gemm { is_integer: true, ..gemm }.into();
+            && Gemm::suits_integer_dots(node, schedule, capabilities);
+        if let Some(gemm) = Gemm::of(&mut schedule.nodes[id].op) {
+            gemm.is_integer = suits;
         }
     }
     Ok(())

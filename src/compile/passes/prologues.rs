@@ -20,17 +20,21 @@ pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
 }
 
 fn with_norm(schedule: &Schedule, matmul: &Node) -> Option<Node> {
-    if !matches!(matmul.op, Op::MatMul(_)) || !Gemm::takes_norm(matmul) {
+    if !matches!(matmul.op, Op::MatMul(_) | Op::IndexedMatMul(_)) || !Gemm::takes_norm(matmul) {
         return None;
     }
-    let (rows, k) = (&matmul.inputs[0], *matmul.inputs[0].shape().last()?);
+    let (all, k) = (&matmul.inputs[0], *matmul.inputs[0].shape().last()?);
+    let rows = &all.viewed(all.layout.distinct());
     let [Arg::Tensor(a), Arg::Tensor(b)] = arguments(whole(schedule, rows)?, Function::Mul)? else { return None };
     [(a, b), (b, a)].into_iter().find_map(|(normed, weight): (&Operand, &Operand)| {
-        let norm = whole(schedule, normed).filter(|norm| norm.dtype == DType::F32 && norm.shape.last() == Some(&k))?;
+        let norm = whole(schedule, normed)
+            .filter(|norm| norm.dtype == DType::F32 && norm.shape.last() == Some(&k) && rows.dim_from_last(0) == k)?;
         let Op::Normalize(Normalizer::RmsNorm { epsilon }) = norm.op else { return None };
         let is_vector = channels(weight) == Layout::contiguous(&[k]) && weight.layout.distinct_len() == k;
-        let x = norm.inputs[0].viewed(norm.inputs[0].layout.reshaped(rows.shape())?);
-        let inputs = vec![x, matmul.inputs[1].clone(), weight.viewed(channels(weight))];
-        is_vector.then(|| Node { op: Gemm { norm: Some(epsilon), ..Gemm::default() }.into(), inputs, ..matmul.clone() })
+        let mut fused = is_vector.then(|| matmul.clone())?;
+        fused.inputs[0] = norm.inputs[0].viewed(norm.inputs[0].layout.reshaped(rows.shape())?).broadcast(all.shape());
+        fused.inputs.push(weight.viewed(channels(weight)));
+        Gemm::of(&mut fused.op)?.norm = Some(epsilon);
+        Some(fused)
     })
 }

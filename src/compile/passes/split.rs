@@ -112,6 +112,7 @@ impl Splitter<'_> {
                 return self.side_by_side(node, axis, runs);
             }
             Cut::Along(_) | Cut::Never => return self.with_input_copied(node, input),
+            Cut::Keys => return self.by_keys(node, Axis::Input(input, axis), runs),
             Cut::Joined(join) => join,
         };
         let (dtype, mut total) = (node.dtype.widened(), None);
@@ -153,6 +154,20 @@ impl Splitter<'_> {
         let parts = parts.collect::<Result<_>>()?;
         let joined = Node::new(Concat(axis).into(), parts, node.dtype, &node.shape, node.origin);
         Ok(self.schedule.push(Node { is_precomputed: node.is_precomputed, ..joined }))
+    }
+
+    /// For attention whose keys or values lie in several pieces.
+    fn by_keys(&mut self, node: &Node, keys: Axis, runs: Vec<Range<usize>>) -> Result<Operand> {
+        let parts = Vec::from_iter(runs.into_iter().filter_map(|run| node.kernel().part(node, keys, run)));
+        // Each gives a little more than the node does.
+        if parts[0].len() > self.capabilities.binding_elements(DType::F32)
+            && let Some((axis, &size)) = node.shape.iter().enumerate().find(|(_, size)| **size > 1)
+        {
+            return self.side_by_side(node, axis, vec![0..size / 2, size / 2..size]);
+        }
+        let inputs = parts.iter().map(|part| self.compute(part)).collect::<Result<_>>()?;
+        let joined = expand(self.schedule, &Node { inputs, ..node.clone() }, &|x| Ok(FlashAttention::joined(node, x)))?;
+        Ok(if self.schedule.is_whole(&joined) { joined } else { self.schedule.copy(&joined, node.origin) })
     }
 
     /// For an axis that cannot be cut: brings the input into one buffer first.

@@ -135,7 +135,7 @@ impl Planner<'_> {
     fn dispatch(&mut self, launch: &Launch, job: Job, scratch: &[(Target, usize)]) {
         let place = |target: &Target| match *target {
             Target::Node(id) => self.places[id].expect("a node is placed before it is read"),
-            Target::Partials | Target::Rounded => {
+            Target::Partials | Target::Rounded | Target::Groups => {
                 Place::Scratch(scratch.iter().find(|own| own.0 == *target).expect("the kernel asked for room").1)
             }
             Target::State(index, piece) => Place::State { index, piece },

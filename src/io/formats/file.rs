@@ -46,6 +46,8 @@ pub struct File {
     /// Unless it is on disk, this is only for messages.
     pub(crate) path: PathBuf,
     pub(crate) is_on_disk: bool,
+    /// Whether each read is a request to the hub, which suits only a header.
+    pub(crate) is_remote: bool,
     contents: Arc<dyn Contents>,
 }
 
@@ -60,7 +62,23 @@ impl File {
     }
 
     pub(crate) fn of(path: impl Into<PathBuf>, contents: Arc<dyn Contents>) -> Self {
-        Self { path: path.into(), is_on_disk: false, contents }
+        Self { path: path.into(), is_on_disk: false, is_remote: false, contents }
+    }
+
+    /// What stands for a remote file's tensors.
+    #[cfg(feature = "weights")]
+    pub(crate) fn unreadable(&self) -> Self {
+        struct Unread;
+        impl Contents for Unread {
+            fn size(&self) -> u64 {
+                0
+            }
+
+            fn read(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
+                Err(io::Error::other("only its header was downloaded"))
+            }
+        }
+        Self::of(&self.path, Arc::new(Unread))
     }
 
     pub(crate) fn in_memory(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {

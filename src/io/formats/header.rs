@@ -14,6 +14,8 @@ pub(super) struct Header {
     /// A tensor that cannot be used is an error only for whoever asks for it.
     pub tensors: BTreeMap<String, (TensorInfo, Result<Constant, String>)>,
     pub metadata: Map<String, Json>,
+    /// Whether a file [is not to be read](File::is_remote) any further.
+    pub lacks_bytes: bool,
 }
 
 /// How a tensor's elements are stored.
@@ -35,7 +37,9 @@ impl File {
         offset: u64,
     ) -> Result<()> {
         let info = |dtype| TensorInfo::fixed(name, dtype, &shape);
-        let handle = |dtype| Constant::stored(Arc::new(self.clone()), offset, dtype, shape.clone());
+        header.lacks_bytes |= self.is_remote;
+        let store = Arc::new(if self.is_remote { self.unreadable() } else { self.clone() });
+        let handle = |dtype| Constant::stored(store.clone(), offset, dtype, shape.clone());
         let (info, constant) = match stored {
             Stored::Plain(dtype) => (info(dtype), Ok(handle(dtype))),
             Stored::Packed(format) => (
@@ -47,7 +51,9 @@ impl File {
                 (TensorInfo { dtype: None, other_type, ..info(DType::F32) }, Err(reason))
             }
         };
-        let constant = checked_len(&shape).and(constant);
+        // One that is too large as a whole can still be taken by its rows.
+        let len = shape.iter().try_fold(1_u32, |len, &size| len.checked_mul(u32::try_from(size.max(1)).ok()?));
+        let constant = if len.is_some() { constant } else { checked_len(&shape).and(constant) };
         if let Ok(constant) = &constant {
             self.reaches(offset.saturating_add(constant.bytes_of(constant.len())))?;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::header::Header;
 use super::{File, gguf, safetensors};
 use crate::error::{Error, Result};
 use crate::support::paths::stays_inside;
-use crate::tensor::{Constant, Store, TensorInfo};
+use crate::tensor::{Constant, Store, TensorInfo, checked_len};
 
 /// The tensors of a safetensors or GGUF file, as handles. Their bytes are read when they are uploaded.
 ///
@@ -54,6 +55,33 @@ impl Weights {
 
     /// The tensor called `name`. Each call gives the same weight.
     pub fn get(&self, name: &str) -> Result<Constant> {
+        let constant = self.handle(name)?;
+        checked_len(constant.shape())
+            .map_err(|reason| Error::file(&self.path, format!("tensor {name:?}: {reason}")))?;
+        Ok(constant)
+    }
+
+    /// A range of a tensor's first axis. The whole may have up to 2³² elements, which is twice what a graph takes.
+    pub fn rows(&self, name: &str, rows: Range<usize>) -> Result<Constant> {
+        let whole = self.handle(name)?;
+        let Some((_, row)) = whole.shape().split_first().filter(|(len, _)| rows.start <= rows.end && rows.end <= **len)
+        else {
+            return Err(Error::file(&self.path, format!("tensor {name:?}: {whole:?} has no rows {rows:?}")));
+        };
+        let width: usize = row.iter().product();
+        whole
+            .format()
+            .map_or(Ok(()), |format| format.check_rows(&[width]))
+            .map_err(|reason| Error::Tensor { reason })?;
+        whole.part(rows.start * width..rows.end * width).reshape([&[rows.len()], row].concat())
+    }
+
+    /// False if [only headers](crate::Repository::headers_only) were downloaded. Its tensors can then not be read.
+    pub fn has_bytes(&self) -> bool {
+        !self.header.lacks_bytes
+    }
+
+    fn handle(&self, name: &str) -> Result<Constant> {
         let tensors = &self.header.tensors;
         match tensors.get(name) {
             Some((_, Ok(constant))) => Ok(constant.clone()),

@@ -60,7 +60,7 @@ pub(super) fn into_memory(client: &Client, remote: &Remote) -> Result<Vec<u8>, F
 }
 
 /// Asks for the bytes from `from` on, wherever they are.
-fn get(client: &Client, remote: &Remote, from: u64) -> Result<Response<Body>, Failure> {
+pub(super) fn get(client: &Client, remote: &Remote, from: u64) -> Result<Response<Body>, Failure> {
     let mut url = remote.location.clone();
     for _ in 0..MOST_REDIRECTS {
         let response = client.ask(Method::GET, &url, from)?;
@@ -70,7 +70,7 @@ fn get(client: &Client, remote: &Remote, from: u64) -> Result<Response<Body>, Fa
     Err(too_many_redirects())
 }
 
-fn unexpected(response: &Response<Body>) -> Failure {
+pub(super) fn unexpected(response: &Response<Body>) -> Failure {
     refusal(response).unwrap_or(Failure::Lasting(response.status().to_string()))
 }
 
@@ -181,7 +181,7 @@ impl<'a> Download<'a> {
 }
 
 /// ureq can limit only the time of a whole body, so a stall is noticed from another thread. An empty piece is the end.
-fn pieces(body: Body) -> mpsc::Receiver<io::Result<Vec<u8>>> {
+pub(super) fn pieces(body: Body) -> mpsc::Receiver<io::Result<Vec<u8>>> {
     let (sender, pieces) = mpsc::sync_channel(16);
     std::thread::spawn(move || {
         let (mut body, mut buffer) = (body.into_reader(), vec![0; 1 << 18]);

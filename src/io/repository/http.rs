@@ -9,6 +9,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::environment;
+use crate::error::Error;
 use crate::support::background::ensure_wanted;
 use crate::support::cancel::Cancel;
 
@@ -37,6 +38,17 @@ pub(super) enum Failure {
 impl Failure {
     pub fn passing(reason: impl ToString) -> Self {
         Self::Passing(reason.to_string(), Duration::ZERO)
+    }
+
+    pub fn into_error(self, url: String) -> Error {
+        match self {
+            Self::Cancelled => Error::Cancelled,
+            Self::Passing(reason, _)
+            | Self::Unreachable(reason)
+            | Self::Refused(reason)
+            | Self::Disk(reason)
+            | Self::Lasting(reason) => Error::Download { url, reason },
+        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! One model on the hub: when to believe the cache, and when to ask.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::cache::{Cache, Entry, is_hash};
 use super::download::into_memory;
 use super::http::{Client, Failure};
+use super::ranges::Ranges;
 use super::remote::{self, Remote};
 use super::{HubOptions, Need, environment};
 use crate::error::{Error, Result};
@@ -116,14 +118,7 @@ impl Hub {
             Err(failure) => Err(failure),
         };
         self.record();
-        found.map_err(|failure| match failure {
-            Failure::Cancelled => Error::Cancelled,
-            Failure::Passing(reason, _)
-            | Failure::Unreachable(reason)
-            | Failure::Refused(reason)
-            | Failure::Disk(reason)
-            | Failure::Lasting(reason) => Error::Download { url, reason },
-        })
+        found.map_err(|failure| failure.into_error(url))
     }
 
     fn url(&self, name: &str) -> String {
@@ -164,6 +159,13 @@ impl Hub {
             return Ok(None);
         };
         self.record_new_revision(commit);
+        let is_weights = [".safetensors", ".gguf"].iter().any(|end| name.to_lowercase().ends_with(end));
+        if let Some(size) = remote.size.filter(|_| self.options.headers_only && is_weights) {
+            let ranges = Ranges { client: self.client.clone(), remote: remote.clone(), size };
+            let mut file = File::of(format!("{}/{name}", self.model), Arc::new(ranges));
+            file.is_remote = true;
+            return Ok(Some(file));
+        }
         match self.cache.store(&self.client, remote, [commit, name], listener) {
             Ok(path) => File::open(&path).map(Some).map_err(|error| Failure::Disk(error.to_string())),
             // A model in a read-only cache still gets the settings that are not there.

@@ -11,6 +11,8 @@ mod http;
 #[cfg(feature = "hub")]
 mod hub;
 #[cfg(feature = "hub")]
+mod ranges;
+#[cfg(feature = "hub")]
 mod remote;
 
 use std::path::{Path, PathBuf};
@@ -59,6 +61,7 @@ struct HubOptions {
     cache_folder: Option<PathBuf>,
     token: Option<String>,
     refresh: bool,
+    headers_only: bool,
     cancel: Cancel,
 }
 
@@ -126,6 +129,13 @@ impl Repository {
     #[must_use]
     pub fn refresh(self, refresh: bool) -> Self {
         self.changed(|options| options.refresh = refresh)
+    }
+
+    /// Whether to download only the header of a safetensors or GGUF file that is not in the cache. That is enough for a
+    /// [`Checkpoint`](crate::Checkpoint) to say whether the model runs and what memory it needs, but not to run it.
+    #[must_use]
+    pub fn headers_only(self, headers_only: bool) -> Self {
+        self.changed(|options| options.headers_only = headers_only)
     }
 
     /// Where the cache is, in place of `HF_HUB_CACHE` or `~/.cache/huggingface/hub`.

@@ -8,7 +8,7 @@ use super::http::{Client, Failure, header, redirect};
 pub(super) const MOST_REDIRECTS: usize = 8;
 
 /// What the hub says of a file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Remote {
     /// Its last address on the hub. That may lead on to another host, by a link that soon expires.
     pub location: String,

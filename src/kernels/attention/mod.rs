@@ -5,15 +5,14 @@ mod variants;
 use self::variants::{Problem, Variant};
 use super::prelude::*;
 use super::rounded;
-use crate::ir::{Causal, ScaledDotProduct, attend};
+use crate::ir::{Causal, LOG_TOTALS, ScaledDotProduct, attend, fits_flash_attention};
 
 /// An offset or a window past this sees the same keys, and would overflow in the shader.
 const FURTHEST: isize = 1 << 29;
 
 pub(super) fn lower(cx: &mut Lowering, op: &ScaledDotProduct, x: &[Operand], result: &TensorType) -> Result<Operand> {
-    let ([m, n], [head_dim, value_dim]) =
-        ([0, 1].map(|i| x[i].dim_from_last(1)), [0, 2].map(|i| x[i].dim_from_last(0)));
-    if n == 0 || head_dim == 0 || head_dim.max(value_dim) > FlashAttention::LONGEST_HEAD {
+    let ([m, n], head_dim) = ([0, 1].map(|i| x[i].dim_from_last(1)), x[0].dim_from_last(0));
+    if n == 0 || !fits_flash_attention([head_dim, value_dim(&result.shape, op.gives_log_total)]) {
         return cx.expand(x, &|x| Ok(op.unfused(x)));
     }
     // The heads become two axes: those of the keys, and the queries' that share each.
@@ -22,7 +21,8 @@ pub(super) fn lower(cx: &mut Lowering, op: &ScaledDotProduct, x: &[Operand], res
     let shaped = |matrix: [usize; 2]| [kv_batch, group.as_slice(), &matrix].concat();
     let split = |x: &Operand, matrix| x.viewed(x.layout.reshaped(&shaped(matrix)).expect("an axis can be split"));
     let mut inputs = vec![split(&x[0], [m, head_dim])];
-    for (shared, matrix) in x[1..].iter().zip([[n, head_dim], [n, value_dim]]) {
+    for shared in &x[1..3] {
+        let matrix = [n, shared.dim_from_last(0)];
         cx.check(checked_len(&shaped(matrix)))?;
         let once = group.map(|_| cx.reshape(shared, &[kv_batch, &[1], &matrix].concat()));
         inputs.push(once.map_or(shared.clone(), |once| once.broadcast(&shaped(matrix))));
@@ -30,9 +30,15 @@ pub(super) fn lower(cx: &mut Lowering, op: &ScaledDotProduct, x: &[Operand], res
     let (mask, position) = op.mask_and_position(x);
     let for_each_score = mask.cloned().into_iter().chain(position.map(|position| cx.reshape(position, &[])));
     inputs.extend(for_each_score.map(|x| split(&x.broadcast(&[batch, &[m, n]].concat()), [m, n])));
-    let kernel = FlashAttention { score: score(op, mask.map(|mask| cx.dtype(mask))), causal: op.causal };
-    let attended = cx.push(kernel, &inputs, &TensorType::new(result.dtype, shaped([m, value_dim])));
+    let score = score(op, mask.map(|mask| cx.dtype(mask)));
+    let kernel = FlashAttention { score, causal: op.causal, gives_log_total: op.gives_log_total };
+    let attended = cx.push(kernel, &inputs, &TensorType::new(result.dtype, shaped([m, result.shape[batch.len() + 1]])));
     Ok(cx.reshape(&attended, &result.shape))
+}
+
+/// From the shape of the result.
+fn value_dim(result: &[usize], gives_log_total: bool) -> usize {
+    result[result.len() - 1] - if gives_log_total { LOG_TOTALS } else { 0 }
 }
 
 fn score(op: &ScaledDotProduct, mask: Option<DType>) -> Expr {
@@ -58,29 +64,62 @@ fn score(op: &ScaledDotProduct, mask: Option<DType>) -> Expr {
     expr
 }
 
-/// Queries `[.., m, d]`, keys `[.., n, d]` and values `[.., n, e]`, with equal leading axes.
+/// Queries `[.., m, d]`, keys `[.., n, d]` and values `[.., n, e]`, with equal leading axes. Keys and values of u32 are packed.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct FlashAttention {
     /// From the dot product of a query and a key to their score. Its inputs follow the values, and are `[.., m, n]`.
     pub score: Expr,
     pub causal: Option<Causal>,
+    /// See [`ScaledDotProduct::gives_log_total`].
+    pub gives_log_total: bool,
 }
 
 impl FlashAttention {
-    /// The longest query or value for which a tile of each fits in any device's workgroup memory.
-    pub const LONGEST_HEAD: usize = 256;
-
     /// Whether a node of attention runs on tensor cores in half precision.
     pub fn suits_tensor_cores(node: &Node, capabilities: &Capabilities) -> bool {
-        let problem = Problem::new(node.inputs[0].shape(), node.inputs[2].shape(), true, false);
+        let Op::Attention(own) = &node.op else { return false };
+        let problem = own.problem(node, node.inputs[0].shape(), true, false, capabilities);
         matches!(problem.variants(capabilities)[..], [Variant::Cooperative { .. }, ..])
+    }
+
+    /// A node's result, from those of its [parts](Kernel::part) for ranges of the keys.
+    pub fn joined<'g>(node: &Node, parts: &[Value<'g>]) -> Value<'g> {
+        let join = |[a, a_log]: [Value<'g>; 2], [b, b_log]: [Value<'g>; 2]| {
+            let log_total = a_log.maximum(b_log) + (-(a_log - b_log).abs()).exp().log1p();
+            [a * (a_log - b_log).sigmoid() + b * (b_log - a_log).sigmoid(), log_total]
+        };
+        let [means, log_total] =
+            parts.iter().map(|own| own.means_and_log_total()).reduce(join).expect("there are keys");
+        match node.op {
+            Op::Attention(Self { gives_log_total: false, .. }) => means.cast(node.dtype),
+            _ => means.graph().concat(-1, [means].into_iter().chain([log_total; LOG_TOTALS])),
+        }
+    }
+
+    fn problem(
+        &self,
+        node: &Node,
+        queries: &[usize],
+        is_half: bool,
+        rows_are_heads: bool,
+        capabilities: &Capabilities,
+    ) -> Problem {
+        let (&[ref batch @ .., queries, head_dim], keys) = (queries, node.inputs[1].dim_from_last(1)) else {
+            unreachable!("attention takes matrices")
+        };
+        let keys = self.causal.and_then(|own| own.window).map_or(keys, |window| keys.min(window + queries));
+        let quads = [head_dim, value_dim(&node.shape, self.gives_log_total)].map(|size| size.div_ceil(4));
+        let batches = batch.iter().product();
+        Problem { batches, queries, keys, quads, slices: 1, is_half, rows_are_heads }.sliced(capabilities)
     }
 }
 
 impl Kernel for FlashAttention {
     fn properties(&self, node: &Node) -> Properties {
-        let ([queries, keys], [head_dim, value_dim]) =
-            ([0, 1].map(|x| node.inputs[x].dim_from_last(1)), [0, 2].map(|x| node.inputs[x].dim_from_last(0)));
+        let ([queries, keys], [head_dim, value_dim]) = (
+            [0, 1].map(|x| node.inputs[x].dim_from_last(1)),
+            [node.inputs[0].dim_from_last(0), value_dim(&node.shape, false)],
+        );
         // Where a position is data, every key that was planned for counts.
         let hidden = self.causal.filter(|causal| !causal.has_position).map_or(0, |_| queries.min(keys) / 2);
         let rows = node.len() / value_dim.max(1);
@@ -96,58 +135,86 @@ impl Kernel for FlashAttention {
     }
 
     fn launches(&self, site: &Site) -> Result<Launches> {
-        launches(site, &self.score, self.causal)
+        launches(site, self)
     }
 
     fn reference(&self, inputs: &[Array], _: &TensorType) -> Checked<Vec<Scalar>> {
         let score = |index, product| self.score.evaluate([Scalar::Float(product); 2], |input| inputs[3 + input][index]);
         // A score is an f32, so a mask such as -1e9 leaves nothing of the product.
-        Ok(attend(inputs, self.causal, |index, product| f64::from(score(index, product).float() as f32)))
+        Ok(attend(inputs, self.causal, self.gives_log_total, |index, product| {
+            f64::from(score(index, product).float() as f32)
+        }))
     }
 
     fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut {
         let rank = node.shape.len();
         match input {
+            1 | 2 if axis == rank - 2 => Cut::Keys,
             1 => Cut::along_if(axis < rank - 2, axis),
-            2 => Cut::along_if(axis != rank - 2, axis),
+            2 => Cut::Along(axis),
             _ => Cut::along_if(axis < rank - 1, axis),
         }
     }
 
     fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
-        let skipped = if axis == Axis::Result(node.shape.len() - 2) { range.start as isize } else { 0 };
-        let causal = self.causal.map(|causal| Causal { offset: causal.offset + skipped, ..causal });
-        Some(Node { op: Self { causal, ..self.clone() }.into(), ..node.narrowed(axis, range) })
+        let last = node.shape.len() - 1;
+        let shifted = |by: isize| Self {
+            causal: self.causal.map(|own| Causal { offset: own.offset + by, ..own }),
+            ..self.clone()
+        };
+        match axis {
+            Axis::Result(own) if own == last && node.inputs[2].dim_from_last(0) != node.shape[last] => None,
+            Axis::Result(own) => {
+                let op = shifted(if own == last - 1 { range.start as isize } else { 0 }).into();
+                Some(Node { op, ..node.narrowed(axis, range) })
+            }
+            Axis::Input(..) => {
+                let op = Self { gives_log_total: true, ..shifted(-(range.start as isize)) }.into();
+                let shape = axes::resized(&node.shape, last, value_dim(&node.shape, self.gives_log_total) + LOG_TOTALS);
+                let narrow =
+                    |part: Node, input| part.narrowed(Axis::Input(input, last - usize::from(input < 3)), range.clone());
+                Some(Node { op, shape, dtype: DType::F32, ..(1..node.inputs.len()).fold(node.clone(), narrow) })
+            }
+        }
     }
 }
 
-fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launches> {
+fn launches(site: &Site, kernel: &FlashAttention) -> Result<Launches> {
+    let FlashAttention { ref score, causal, gives_log_total } = *kernel;
     let mut views: Vec<BufferView> = site.node.inputs.iter().map(|input| site.view(input)).collect();
     let rows_are_heads = fold_heads(&mut views);
     let is_half = site.schedule.half_precision || (0..3).all(|input| site.input(input).dtype() == DType::F16);
-    let problem = Problem::new(&views[0].layout.shape, &views[2].layout.shape, is_half, rows_are_heads);
-    let Problem { batches, queries: m, keys: n, quads, .. } = problem;
-    let ([head_dim, value_dim], dtype) = ([0, 2].map(|x| site.node.inputs[x].dim_from_last(0)), site.input(0).dtype());
+    let problem = kernel.problem(site.node, &views[0].layout.shape, is_half, rows_are_heads, site.capabilities);
+    let Problem { batches, queries: m, keys: n, quads, slices, .. } = problem;
+    let (head_dim, dtype) = (site.node.inputs[0].dim_from_last(0), site.input(0).dtype());
+    let value_dim = value_dim(&site.node.shape, gives_log_total);
     let (kind, precision) = (if causal.is_some() { ", causal" } else { "" }, if is_half { DType::F16 } else { dtype });
     let name = format!("{precision} attention, {} of {}x{}x{head_dim}{kind}", rounded(batches), rounded(m), rounded(n));
     let (variant, decision) = site.capabilities.choices.pick(name, problem.variants(site.capabilities));
-    let (tiles, records) = (m.div_ceil(variant.tile()[0]), batches * m * 4 * (quads[1] + 1));
+    let (tiles, all_quads) = (m.div_ceil(variant.tile()[0]), slices * quads[1]);
+    let records = batches * m * 4 * (all_quads + 1);
     let splits = problem.splits(variant, site.capabilities.binding_elements(DType::F32) / records, site.capabilities);
 
     let summary = format!("{dtype} {batches} of {m}x{n}x{head_dim} in {variant} tiles{kind}");
-    let mut launch = Launch::new(variant.template(), summary, batches * tiles * splits, 0, 0).named("attention");
+    let mut launch =
+        Launch::new(variant.template(), summary, batches * tiles * splits * slices, 0, 0).named("attention");
     // A whole tile is computed, and a single row waits for its loads.
     let ([rows, keys], each) = (variant.tile(), 4 * (quads[0] + quads[1].max(8)) as u64 + 32 + work_of(score));
-    launch.work =
-        ((batches * tiles) as u64 * rows.max(32) as u64).saturating_mul(n.next_multiple_of(keys) as u64 * each);
+    launch.work = ((batches * tiles * slices) as u64 * rows.max(32) as u64)
+        .saturating_mul(n.next_multiple_of(keys) as u64 * each);
     variant.pass_to(&mut launch, &problem, site.capabilities);
     launch.uniform("tiles", tiles);
     launch.uniform("splits", splits);
     launch.define("rows_are_heads", rows_are_heads);
     read_inputs(&mut launch, views, variant, score, causal);
-    let (lanes, decision) = (lanes_if(value_dim.is_multiple_of(4)), Some(decision));
+    let end_with_epilogue = |launch: &mut Launch| {
+        launch.define("gives_log_total", gives_log_total);
+        launch.uniform("value_dim", value_dim);
+        launch.epilogue(site.epilogue(), lanes_if(value_dim.is_multiple_of(4)));
+    };
+    let decision = Some(decision);
     if splits == 1 {
-        launch.epilogue(site.epilogue(), lanes);
+        end_with_epilogue(&mut launch);
         return Ok(Launches { list: vec![launch], scratch: Vec::new(), decision });
     }
 
@@ -155,16 +222,15 @@ fn launches(site: &Site, score: &Expr, causal: Option<Causal>) -> Result<Launche
     launch.summary += &format!(", keys split in {splits}");
     launch.write(&partials, 4);
     let (sharers, outputs) = if splits > 4 { (16, 8) } else { (1, 64) };
-    let (summary, groups) = (format!("{dtype} {:?}", site.node.shape), (batches * m * quads[1]).div_ceil(outputs));
+    let (summary, groups) = (format!("{dtype} {:?}", site.node.shape), (batches * m * all_quads).div_ceil(outputs));
     let mut merge = Launch::new(template!("attention_merge"), summary, groups, partials.layout.len(), 1);
     merge.define("sharers", sharers);
     merge.define("outputs", outputs);
     merge.uniform("queries", batches * m);
-    merge.uniform("quads", quads[1]);
-    merge.uniform("value_dim", value_dim);
+    merge.uniform("quads", all_quads);
     merge.uniform("splits", splits);
     merge.read("records", &partials, 4);
-    merge.epilogue(site.epilogue(), lanes);
+    end_with_epilogue(&mut merge);
     Ok(Launches { list: vec![launch, merge], scratch: vec![partials], decision })
 }
 
@@ -208,8 +274,9 @@ fn read_inputs(
         let takes_eights = is_half && name != "queries" && !matches!(variant, Variant::Tiled { .. });
         let lanes =
             if takes_eights && view.layout.has_vector_rows(8) { 8 } else { lanes_if(view.layout.has_vector_rows(4)) };
-        launch.define(name, record! { name, lanes });
-        read_matrices(launch, name, view, lanes);
+        let is_packed = view.dtype() == DType::U32;
+        launch.define(name, record! { name, is_packed, lanes => if is_packed { 4 } else { lanes } });
+        read_matrices(launch, name, view, if is_packed { 1 } else { lanes });
     }
     // Only on tensor cores does a thread hold a query's scores for four neighbouring keys. A window starts at any key.
     let holds_quads = matches!(variant, Variant::Cooperative { .. }) && causal.is_none_or(|own| own.window.is_none());

@@ -19,12 +19,16 @@ const TILE_KEYS: usize = 64;
 /// Subgroups, the queries of each, and keys, in the same order.
 const COOPERATIVE_TILES: [[usize; 3]; 3] = [[4, 32, 16], [8, 16, 32], [4, 16, 32]];
 
+#[derive(Clone, Copy)]
 pub(super) struct Problem {
     pub batches: usize,
     pub queries: usize,
+    /// The most that the queries see.
     pub keys: usize,
-    /// The fours of numbers in a key, and in a value.
+    /// The fours of numbers in a key, and in a slice of a value.
     pub quads: [usize; 2],
+    /// Each has its own workgroups, which compute the same scores.
+    pub slices: usize,
     /// Whether its operands may be multiplied as f16.
     pub is_half: bool,
     /// Whether the queries are the heads of one.
@@ -42,29 +46,33 @@ pub(super) enum Variant {
 }
 
 impl Problem {
-    /// From the shapes of the queries and of the values.
-    pub fn new(queries: &[usize], values: &[usize], is_half: bool, rows_are_heads: bool) -> Self {
-        let (&[ref batch @ .., queries, head_dim], &[.., keys, value_dim]) = (queries, values) else {
-            unreachable!("attention takes matrices")
-        };
-        let quads = [head_dim, value_dim].map(|size| size.div_ceil(4));
-        Self { batches: batch.iter().product(), queries, keys, quads, is_half, rows_are_heads }
+    /// With its values in two slices, where the sums of whole ones would not stay in registers.
+    pub fn sliced(self, capabilities: &Capabilities) -> Self {
+        let halved = Self { quads: [self.quads[0], self.quads[1] / 2], slices: 2, ..self };
+        let is_cooperative = |own: Self| own.on_tensor_cores(capabilities).next().is_some();
+        let gains =
+            self.quads[1] > 64 || self.quads[1].is_multiple_of(4) && is_cooperative(halved) && !is_cooperative(self);
+        if gains && !self.has_few_queries() { halved } else { self }
+    }
+
+    fn has_few_queries(&self) -> bool {
+        self.queries <= FEW_ROWS || self.rows_are_heads
     }
 
     /// Those that fit, with the likely fastest first: the largest that leaves enough workgroups to fill the device.
     pub fn variants(&self, capabilities: &Capabilities) -> Vec<Variant> {
-        if self.queries <= FEW_ROWS || self.rows_are_heads {
+        if self.has_few_queries() {
             return vec![self.row(capabilities)];
         }
-        let fits = |variant: &Variant| variant.bytes(self.quads) <= capabilities.workgroup_bytes;
-        let mut variants: Vec<Variant> = self.on_tensor_cores(capabilities).filter(fits).collect();
+        let mut variants: Vec<Variant> = self.on_tensor_cores(capabilities).collect();
         if variants.is_empty() {
             let skipped = if capabilities.lean_tiles { TILES.len() - 1 } else { 0 };
             variants.extend(TILES.into_iter().skip(skipped).filter_map(|tile| self.tiled(tile, capabilities)));
         }
         let suits = |variant: &Variant| {
             let queries = variant.tile()[0];
-            let waves = (self.batches * self.queries.div_ceil(queries)) as f64 / capabilities.compute_units as f64;
+            let waves = (self.slices * self.batches * self.queries.div_ceil(queries)) as f64
+                / capabilities.compute_units as f64;
             2 * self.queries > queries
                 && match *variant {
                     Variant::Tiled { fours: 2, .. } => waves >= 4.0 && self.quads[1] > 8,
@@ -86,7 +94,13 @@ impl Problem {
         let is_cramped = rows > 2 && (capabilities.workgroup_bytes < 32 << 10 || !capabilities.many_registers);
         Variant::Row {
             rows,
-            across: if quads > 16 { 16 } else { 8 },
+            across: if quads > 64 {
+                32
+            } else if quads > 16 {
+                16
+            } else {
+                8
+            },
             threads: if is_cramped { THREADS / 2 } else { THREADS },
         }
     }
@@ -131,7 +145,10 @@ impl Problem {
                 && (1..=capabilities.subgroup.min(4)).contains(&(threads / rows)))
             .then_some(Variant::Cooperative { matrices, subgroups, rows, keys, across })
         };
-        COOPERATIVE_TILES.into_iter().filter_map(variant)
+        COOPERATIVE_TILES
+            .into_iter()
+            .filter_map(variant)
+            .filter(|own| own.bytes(self.quads) <= capabilities.workgroup_bytes)
     }
 
     /// Enough to keep each thread's loops short, and to fill the device where there is `room`.
@@ -152,7 +169,8 @@ impl Problem {
             Variant::Cooperative { .. } => ((64 << 10) / variant.bytes(self.quads), n <= FEW_KEYS),
         };
         let useful = if has_few_keys { 1 } else { (n / keys.max(128)).min(MOST_USEFUL_SPLITS) };
-        let wanted = at_once * capabilities.compute_units / (self.batches * self.queries.div_ceil(queries));
+        let wanted =
+            at_once * capabilities.compute_units / (self.slices * self.batches * self.queries.div_ceil(queries));
         wanted.min(useful).min(room).max(n.div_ceil(MOST_TRIPS / trips * keys))
     }
 }
@@ -194,6 +212,7 @@ impl Variant {
     pub fn pass_to(self, launch: &mut Launch, problem: &Problem, capabilities: &Capabilities) {
         launch.define("quads", problem.quads[0]);
         launch.define("value_quads", problem.quads[1]);
+        launch.define("slices", problem.slices);
         match self {
             Self::Row { rows, across, threads } => {
                 launch.define("rows", rows);

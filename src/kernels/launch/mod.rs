@@ -28,6 +28,8 @@ pub(crate) enum Target {
     Partials,
     /// A matmul's first operand, once it is rounded to 8 bits.
     Rounded,
+    /// The order of a grouped GEMM's rows.
+    Groups,
     /// A state, and a piece of it.
     State(usize, usize),
 }

@@ -57,7 +57,8 @@ pub(super) fn ways(
         let cores = match capabilities.cooperative {
             _ if gemm.is_integer => cores::integer(capabilities),
             Some(matrices) if gemm.is_half() => cores::cooperative(matrices, gemm, capabilities),
-            None if gemm.is_half() && capabilities.f16_arithmetic => {
+            // Whether a tile is summed in f16 depends on all of its rows, which in a group come together by chance.
+            None if gemm.is_half() && capabilities.f16_arithmetic && !gemm.a.is_grouped => {
                 [cores::half(gemm), cores::tiled(gemm, capabilities)].concat()
             }
             _ => cores::tiled(gemm, capabilities),
@@ -135,7 +136,7 @@ impl Choice {
             return f64::INFINITY;
         };
         let (splits, Speed { rate, wait, resident }) = (self.splits, tile.speed);
-        let share = splits as f64 * gemm.tiles(self.core.tile()) as f64 / units as f64;
+        let share = splits as f64 * gemm.busy_tiles(self.core.tile()) as f64 / units as f64;
         let groups_on_unit = share.ceil() as usize;
         let (sums, steps) = ((tile.rows * tile.columns) as f64, self.k_per_split.min(gemm.k).div_ceil(tile.k) as f64);
         let alone = sums * tile.k as f64 / (1e3 * rate);

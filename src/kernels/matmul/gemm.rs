@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::FEW_ROWS;
+use super::indexed::Picks;
 use crate::kernels::prelude::*;
 use crate::kernels::rounded;
 
@@ -17,6 +18,8 @@ pub(in crate::kernels) struct BatchedGemm {
     pub batch_step: usize,
     /// See [`Gemm::is_integer`](super::Gemm::is_integer).
     pub is_integer: bool,
+    /// Where the first operand's batch is of single rows, which each pick one of the second's.
+    pub picks: Option<Picks>,
 }
 
 /// One operand. Its *outer* axis is the one that the result keeps.
@@ -32,6 +35,8 @@ pub(in crate::kernels) struct GemmOperand {
     pub result_step: usize,
     /// For a convolution's image: the outer axis counts its windows, and k their taps and channels.
     pub windows: Option<Windows>,
+    /// For the rows of a grouped GEMM: the outer axis counts the whole batch, in the order of its groups.
+    pub is_grouped: bool,
 }
 
 impl BatchedGemm {
@@ -49,6 +54,15 @@ impl BatchedGemm {
         Self::of(a, b, batch_step)
     }
 
+    pub fn indexed(rows: BufferView, matrices: BufferView, picks: Picks) -> Self {
+        let (batch, row) = rows.layout.split_at(rows.layout.rank() - 1);
+        let layout = Layout::from_axes(batch.axes().chain([(1, 0)]).chain(row.axes()), batch.offset);
+        let (a, b) = (GemmOperand::new(BufferView { layout, ..rows }, 0), GemmOperand::new(matrices, 1));
+        let size = if picks.is_grouped { batch.len() } else { 1 };
+        let a = GemmOperand { size, result_step: b.size, is_grouped: picks.is_grouped, ..a };
+        Self { k: a.k, batch_step: b.size, a, b, is_integer: false, picks: Some(picks) }
+    }
+
     /// The groups are the batch.
     pub fn conv(windows: Windows, weight: BufferView) -> Self {
         let (b, image) = (GemmOperand::new(weight, 1), windows.image.clone());
@@ -62,6 +76,7 @@ impl BatchedGemm {
             k_stride: channel_stride,
             result_step: groups * b.size,
             windows: Some(windows),
+            is_grouped: false,
         };
         let batch_step = b.size;
         Self::of(a, b, batch_step)
@@ -72,7 +87,7 @@ impl BatchedGemm {
         if b.size <= FEW_ROWS && b.size < a.size {
             std::mem::swap(&mut a, &mut b);
         }
-        Self { k: a.k, a, b, batch_step, is_integer: false }
+        Self { k: a.k, a, b, batch_step, is_integer: false, picks: None }
     }
 
     /// Whether one operand is f16, and the other is too or is a packed weight.
@@ -91,12 +106,23 @@ impl BatchedGemm {
     }
 
     pub fn batches(&self) -> usize {
-        self.a.batch.len()
+        if self.a.is_grouped { 1 } else { self.a.batch.len() }
     }
 
-    /// The tiles that cover the whole batch.
+    /// The tiles that cover the whole batch, however its rows fall into groups.
     pub fn tiles(&self, (rows, columns): (usize, usize)) -> usize {
-        self.batches() * self.a.size.div_ceil(rows) * self.b.size.div_ceil(columns)
+        let down = self.grouping().map_or(self.a.size.div_ceil(rows), |picks| picks.most_tiles(rows));
+        self.batches() * down * self.b.size.div_ceil(columns)
+    }
+
+    /// About how many of those have work. A group's last tile is half empty on average.
+    pub fn busy_tiles(&self, (rows, columns): (usize, usize)) -> usize {
+        let Some(groups) = self.grouping().map(Picks::groups) else { return self.tiles((rows, columns)) };
+        (self.a.size / rows + groups / 2).max(groups) * self.b.size.div_ceil(columns)
+    }
+
+    fn grouping(&self) -> Option<&Picks> {
+        self.picks.as_ref().filter(|picks| picks.is_grouped)
     }
 }
 
@@ -111,6 +137,7 @@ impl fmt::Display for BatchedGemm {
             false => "columns",
         });
         f.write_str(if self.is_integer { "integer dots, " } else { "" })?;
+        self.grouping().map_or(Ok(()), |picks| write!(f, "{} groups, ", picks.groups()))?;
         write!(f, "{} {a_form} by {} {b_form}, ", a.view.storage, b.view.storage)?;
         write!(f, "{} of {}x{k}x{}", rounded(self.batches()), rounded(a.size), b.size)
     }
@@ -129,12 +156,14 @@ impl GemmOperand {
             k_stride: strides[1 - outer],
             result_step: 1,
             windows: None,
+            is_grouped: false,
         }
     }
 
     /// Whether neighbours in memory are neighbours in k, rather than on the outer axis.
     pub fn runs_along_k(&self) -> bool {
-        self.windows.is_some() || self.size == 1 || self.k > 1 && self.k_stride.abs() <= self.outer_stride.abs()
+        let is_by_rows = self.windows.is_some() || self.is_grouped || self.size == 1;
+        is_by_rows || self.k > 1 && self.k_stride.abs() <= self.outer_stride.abs()
     }
 
     /// If each of its lines along k is whole blocks of a packed weight: the elements in one, or in a sub-block if more.

@@ -1,6 +1,6 @@
 //! Matmuls by a packed weight on integer dot products.
 
-use super::{BatchedGemm, FEW_ROWS, Gemm, multiply};
+use super::{FEW_ROWS, Gemm};
 use crate::kernels::prelude::*;
 use crate::kernels::{Feature, Schedule, Storage};
 
@@ -9,7 +9,7 @@ const BLOCK: usize = 32;
 const WORDS: usize = 12;
 
 impl Gemm {
-    /// Whether its second operand is one matrix, whose columns are whole blocks of integer codes.
+    /// Whether its second operand is one matrix or is picked from, and its columns are whole blocks of integer codes.
     pub fn suits_integer_dots(node: &Node, schedule: &Schedule, capabilities: &Capabilities) -> bool {
         let (rows, weight) = (&node.inputs[0].layout, &node.inputs[1]);
         let Op::Constant(constant) = &schedule.nodes[weight.node].op else { return false };
@@ -18,22 +18,22 @@ impl Gemm {
         constant
             .format()
             .is_some_and(|format| format.has_integer_codes() && columns.has_vector_rows(format.block_len()))
-            && batch.distinct_len() == 1
+            && (batch.distinct_len() == 1 || matches!(node.op, Op::IndexedMatMul(_)))
             && matrix.shape[1] > FEW_ROWS
             && rows.len() / BLOCK * WORDS <= capabilities.binding_elements(DType::U32)
     }
 }
 
-pub(super) fn launches(site: &Site, norm: Option<u32>) -> Result<Launches> {
-    let (rows, weight) = (site.input(0), site.input(1));
-    let multiply =
-        |rows| multiply(site, "matmul", BatchedGemm { is_integer: true, ..BatchedGemm::new(rows, weight) }, norm);
-    if Gemm::has_few_rows(site.node) {
-        return multiply(rows);
-    }
+/// The launches of `multiply`, on a first operand that an earlier one rounds. A row that is broadcast is rounded once.
+pub(super) fn rounding_first(site: &Site, multiply: impl FnOnce(BufferView) -> Result<Launches>) -> Result<Launches> {
+    let all = site.input(0);
+    let (starts, row) = all.layout.split_at(all.layout.rank() - 1);
+    let rows =
+        BufferView { layout: Layout::from_axes(starts.distinct().axes().chain(row.axes()), starts.offset), ..all };
     let (blocks, storage) = (rows.layout.len() / BLOCK, Storage::of(DType::U32, site.capabilities));
     let words = BufferView { target: Target::Rounded, storage, layout: Layout::contiguous(&[blocks * WORDS]) };
-    let mut launches = multiply(BufferView { layout: Layout::contiguous(&rows.layout.shape), ..words })?;
+    let layout = Layout::contiguous(&rows.layout.shape).broadcast(&all.layout.shape).expect("it did so before");
+    let mut launches = multiply(BufferView { layout, ..words })?;
     launches.list.insert(0, quantize(&rows, &words));
     launches.scratch.push(words);
     Ok(launches)

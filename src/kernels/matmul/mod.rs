@@ -3,6 +3,7 @@
 mod choice;
 mod cores;
 mod gemm;
+pub(super) mod indexed;
 mod integer;
 mod split_k;
 
@@ -10,6 +11,7 @@ use self::choice::Choice;
 use self::cores::Core;
 pub(super) use self::gemm::BatchedGemm;
 use self::gemm::GemmOperand;
+use self::indexed::IndexedGemm;
 use super::prelude::*;
 use crate::ir::{MatMul, Normalizer};
 use crate::tensor::Format;
@@ -30,16 +32,25 @@ pub(super) fn lower(cx: &mut Lowering, inputs: &[Operand], result: &TensorType) 
 /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
 #[derive(Clone, Copy, Debug, Default, Hash)]
 pub(crate) struct Gemm {
-    /// The epsilon of an RMS norm that the first operand still lacks. The norm's weight is then a third input.
+    /// The epsilon of an RMS norm that the first operand still lacks. The norm's weight is then the last input.
     pub norm: Option<u32>,
     /// Whether it runs on integer dot products. Its first operand is then rounded: to 8 bits, or for few rows to 16.
     pub is_integer: bool,
 }
 
 impl Gemm {
+    /// That of a node which is a matmul, plain or indexed.
+    pub fn of(op: &mut Op) -> Option<&mut Self> {
+        match op {
+            Op::MatMul(gemm) | Op::IndexedMatMul(IndexedGemm { gemm, .. }) => Some(gemm),
+            _ => None,
+        }
+    }
+
     /// Whether the node's time goes into reading its second operand.
     pub fn has_few_rows(node: &Node) -> bool {
-        node.shape[..node.shape.len() - 1].iter().product::<usize>() <= FEW_ROWS
+        let rows = node.shape[..node.shape.len() - 1].iter().product();
+        if let Op::IndexedMatMul(indexed) = node.op { !indexed.groups(rows) } else { rows <= FEW_ROWS }
     }
 
     /// Whether it needs no split-K to be fast, and gives fours of columns. Each column of the second operand is then a
@@ -51,12 +62,33 @@ impl Gemm {
 
     /// Whether its first operand is rounded to 8 bits.
     pub fn rounds_to_bytes(node: &Node) -> bool {
-        matches!(node.op, Op::MatMul(Self { is_integer: true, .. })) && !Self::has_few_rows(node)
+        Self::of(&mut node.op.clone()).is_some_and(|gemm| gemm.is_integer) && !Self::has_few_rows(node)
     }
 
     /// Whether it can take over an RMS norm, as it reads each whole row anyway.
     pub fn takes_norm(node: &Node) -> bool {
         Self::is_by_rows(node) && Self::has_few_rows(node) && node.inputs[0].dim_from_last(0).is_multiple_of(4)
+    }
+
+    /// `with_rows` gives the matmul, of a view of its first operand.
+    fn launches_of(self, site: &Site, with_rows: impl FnOnce(BufferView) -> BatchedGemm) -> Result<Launches> {
+        let Self { norm, is_integer } = self;
+        let multiply = |rows| multiply(site, "matmul", BatchedGemm { is_integer, ..with_rows(rows) }, norm);
+        if Self::rounds_to_bytes(site.node) { integer::rounding_first(site, multiply) } else { multiply(site.input(0)) }
+    }
+
+    /// The operands on the host, with all that is done to the first before it is multiplied.
+    fn prepared(self, inputs: &[Array], has_many_rows: bool) -> Vec<Array> {
+        let mut operands = inputs.to_vec();
+        if let Some((epsilon, weight)) = self.norm.zip(inputs.last()) {
+            let weighted = |row| Normalizer::RmsNorm { epsilon }.of(row).into_iter().zip(weight.iter());
+            let rows = inputs[0].chunks(weight.len()).flat_map(weighted);
+            operands[0].elements = rows.map(|(x, weight)| Scalar::Float(x.float() * weight.float())).collect();
+        }
+        if self.is_integer && has_many_rows {
+            operands[0].elements = integer::rounded(&inputs[0]);
+        }
+        operands
     }
 }
 
@@ -75,22 +107,11 @@ impl Kernel for Gemm {
     }
 
     fn launches(&self, site: &Site) -> Result<Launches> {
-        match self.is_integer {
-            true => integer::launches(site, self.norm),
-            false => multiply(site, "matmul", BatchedGemm::new(site.input(0), site.input(1)), self.norm),
-        }
+        self.launches_of(site, |rows| BatchedGemm::new(rows, site.input(1)))
     }
 
     fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
-        let mut operands = inputs[..2].to_vec();
-        if let Some(epsilon) = self.norm {
-            let weighted = |row| Normalizer::RmsNorm { epsilon }.of(row).into_iter().zip(inputs[2].iter());
-            let rows = inputs[0].chunks(inputs[2].len()).flat_map(weighted);
-            operands[0].elements = rows.map(|(x, weight)| Scalar::Float(x.float() * weight.float())).collect();
-        }
-        if self.is_integer && result.shape.iter().rev().skip(1).product::<usize>() > FEW_ROWS {
-            operands[0].elements = integer::rounded(&inputs[0]);
-        }
+        let operands = self.prepared(inputs, result.shape.iter().rev().skip(1).product::<usize>() > FEW_ROWS);
         MatMul(result.dtype).evaluate(&operands, result).map(|[sums]| sums)
     }
 
@@ -122,13 +143,15 @@ pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<
     let (choice, decision) = site.capabilities.choices.pick(gemm.to_string(), ways);
     let (splits, decision) = (choice.splits, Some(decision));
     let first = |epilogue| launch(site, &gemm, &choice, norm, epilogue).named(name);
-    if splits == 1 {
-        return Ok(Launches { list: vec![first(site.epilogue())], scratch: Vec::new(), decision });
-    }
-    let partials = site.partials(splits, sums)?;
-    let list =
-        vec![first(BoundEpilogue::storing(partials.clone())), split_k::sum(site, &partials).named("split_k_sum")];
-    Ok(Launches { list, scratch: vec![partials], decision })
+    let mut launches = if splits == 1 {
+        Launches { list: vec![first(site.epilogue())], scratch: Vec::new(), decision }
+    } else {
+        let partials = site.partials(splits, sums)?;
+        let sum = split_k::sum(site, &partials).named("split_k_sum");
+        Launches { list: vec![first(BoundEpilogue::storing(partials.clone())), sum], scratch: vec![partials], decision }
+    };
+    gemm.picks.iter().for_each(|picks| picks.pass_to(&mut launches, site, choice.core.tile().0));
+    Ok(launches)
 }
 
 fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, epilogue: BoundEpilogue) -> Launch {
@@ -163,7 +186,7 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     launch.uniform("batches", batches);
     launch.uniform("tiles", tiles);
     // Neighbouring workgroups share a tile of the larger operand, which then comes from memory once.
-    let goes_down = b.size > a.size && tiles > site.capabilities.compute_units;
+    let goes_down = b.size > a.size && !a.is_grouped && tiles > site.capabilities.compute_units;
     launch.uniform("goes_down", usize::from(goes_down));
     launch.uniform("tiles_in_line", if goes_down { a.size.div_ceil(tile_rows) } else { b.size.div_ceil(tile_columns) });
     launch.uniform("tile_rows", tile_rows);
@@ -176,12 +199,13 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     let few_rows = matches!(core, Core::Matvec(_) | Core::PackedMatvec(_));
     load(&mut launch, "a", a, few_rows || a.runs_along_k(), core, tile_rows);
     load(&mut launch, "b", b, b.runs_along_k(), core, tile_columns);
-    launch.define("is_one_line", few_rows && splits * batches == 1);
+    launch.define("picks", gemm.picks.is_some());
+    launch.define("is_one_line", few_rows && splits * batches == 1 && gemm.picks.is_none());
     launch.define("normed", norm.is_some());
     if let Some(epsilon) = norm {
         launch.summary += ", rms_norm first";
         launch.uniform("epsilon", epsilon as usize);
-        launch.read("norm_weight", &site.input(2), 4);
+        launch.read("norm_weight", &site.input(site.node.inputs.len() - 1), 4);
     }
     launch.epilogue(epilogue, lanes_if(b.result_step == 1 && b.size.is_multiple_of(4)));
     launch
@@ -205,7 +229,7 @@ fn load(launch: &mut Launch, name: &'static str, operand: &GemmOperand, along_k:
     };
     let lanes = [widest, 4].into_iter().find(|&lanes| operand.has_vectors(along_k, lanes)).unwrap_or(1);
     let has_integer_codes = operand.view.storage.blocks().is_some_and(Format::has_integer_codes);
-    launch.define(name, record! { name, along_k, lanes, tile, has_integer_codes, dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some() });
+    launch.define(name, record! { name, along_k, lanes, tile, has_integer_codes, dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some(), is_grouped => operand.is_grouped });
     if let Some(windows) = &operand.windows {
         windows.pass_to(launch);
     }

@@ -26,6 +26,10 @@ pub(super) fn softcap(settings: &Settings, key: &str, usual: f64) -> Result<Opti
     Ok(cap.filter(|&cap| cap > 0.0).map(|cap| cap as f32))
 }
 
+pub(super) fn capped(logits: Value<'_>, softcap: Option<f32>) -> Value<'_> {
+    softcap.map_or(logits, |cap| (logits / cap).tanh() * cap)
+}
+
 /// What the files of Gemma 2 and of Gemma 3 leave unsaid.
 pub(super) struct Generation {
     /// The last layer of each so many is global.
@@ -45,32 +49,15 @@ impl Gemma {
     pub fn read(settings: &Settings, defaults: &Defaults, generation: Generation) -> Result<Self> {
         expect_activation(settings, "hidden_activation", &["gelu_pytorch_tanh"])?;
         let llama = Llama::read_all_but_activation(settings, defaults)?;
-        let Config { layers, hidden_size, heads, head_dim, .. } = llama.config;
-        let pattern = settings.key(["attention.sliding_window_pattern", "sliding_window_pattern"]);
-        let period = settings.size(pattern, Some(generation.period), usize::MAX)?;
-        let is_local = |layer: usize| !(layer + 1).is_multiple_of(period);
-        let (windows, scalar) = if settings.is_gguf {
-            let window = settings.count("attention.sliding_window")?.unwrap_or(generation.gguf_window);
-            let windows = (0..layers).map(|layer| (window > 0 && is_local(layer)).then_some(window)).collect();
-            (windows, if layers == generation.layers_in_27b { hidden_size / heads } else { head_dim })
-        } else {
-            let windows = llama.config.windows(settings, Some(4096), |layer, listed| listed.unwrap_or(is_local(layer)));
-            (windows?, settings.size("query_pre_attn_scalar", Some(256), usize::MAX)?)
+        let Config { layers, hidden_size, heads, ref rope, .. } = llama.config;
+        let windows = llama.config.alternating_windows(settings, generation.period, [generation.gguf_window, 4096])?;
+        let scalar = match settings.is_gguf {
+            true if layers == generation.layers_in_27b => hidden_size / heads,
+            true => rope.head_dim,
+            false => settings.size("query_pre_attn_scalar", Some(256), usize::MAX)?,
         };
         let scores = Scores { scale: Some((scalar as f32).powf(-0.5)), ..llama.scores };
         Ok(Self { llama: Llama { mlp_bias: false, scores, windows, ..llama }, softcap: None })
-    }
-
-    fn layer(&self, loader: &mut Loader, index: usize, rope: &Rope) -> Result<GemmaLayer> {
-        let mut norm = |names| RmsNorm::load(loader, names, self.llama.config.hidden_size);
-        Ok(GemmaLayer {
-            before_attention: norm(["attn_norm", "input_layernorm"])?,
-            after_attention: norm(["post_attention_norm", "post_attention_layernorm"])?,
-            before_mlp: norm(["ffn_norm", "pre_feedforward_layernorm"])?,
-            after_mlp: norm(["post_ffw_norm", "post_feedforward_layernorm"])?,
-            attention: self.llama.attention(loader, index, rope)?,
-            mlp: self.llama.mlp(loader, |x| x.gelu_tanh())?,
-        })
     }
 }
 
@@ -80,10 +67,12 @@ impl Architecture for Gemma {
     }
 
     fn load(&self, loader: &mut Loader) -> Result<Box<dyn Model>> {
-        let global = Rope::load(loader, &self.config().rope)?;
-        let local = self.config().local_rope.as_ref().map(|own| Rope::load(loader, own)).transpose()?;
-        let rope = |index: usize| self.llama.windows[index].and(local.as_ref()).unwrap_or(&global);
-        let decoder = Decoder::load(loader, |loader, index| self.layer(loader, index, rope(index)))?;
+        let (llama, ropes) = (&self.llama, Rope::load_both(loader)?);
+        let decoder = Decoder::load(loader, |loader, index| {
+            let attention = llama.attention(loader, index, &ropes[usize::from(llama.windows[index].is_none())])?;
+            let mlp = llama.mlp(loader, index, geglu)?;
+            GemmaLayer::new(loader, attention, mlp)
+        })?;
         Ok(Box::new(GemmaModel { decoder, softcap: self.softcap }))
     }
 }
@@ -94,25 +83,52 @@ struct GemmaModel {
 }
 
 impl Model for GemmaModel {
-    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut KvCache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
+    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
         let x = self.decoder.embed(tokens);
-        let logits = self.decoder.forward(x * (x.dim(1) as f32).sqrt(), cache, wanted);
-        self.softcap.map_or(logits, |cap| (logits / cap).tanh() * cap)
+        capped(self.decoder.forward(x * (x.dim(1) as f32).sqrt(), cache, wanted), self.softcap)
     }
 }
 
-struct GemmaLayer {
+pub(super) struct GemmaLayer {
     before_attention: RmsNorm,
     attention: SelfAttention,
     after_attention: RmsNorm,
-    before_mlp: RmsNorm,
-    mlp: GatedMlp,
-    after_mlp: RmsNorm,
+    pub before_mlp: RmsNorm,
+    pub mlp: GatedMlp,
+    pub after_mlp: RmsNorm,
+}
+
+impl GemmaLayer {
+    pub fn new(loader: &mut Loader, attention: AttentionParts, mlp: GatedMlp) -> Result<Self> {
+        let attention = SelfAttention::new(loader, attention)?;
+        let mut norm = |names| RmsNorm::load(loader, names, loader.config.hidden_size);
+        Ok(Self {
+            before_attention: norm(["attn_norm", "input_layernorm"])?,
+            attention,
+            after_attention: norm(["post_attention_norm", "post_attention_layernorm"])?,
+            before_mlp: norm(["ffn_norm", "pre_feedforward_layernorm"])?,
+            mlp,
+            after_mlp: norm(["post_ffw_norm", "post_feedforward_layernorm"])?,
+        })
+    }
+
+    pub fn attend_sharing<'g>(
+        &self,
+        x: Value<'g>,
+        cache: &mut Cache<'g>,
+        shared: &mut Option<KeysAndValues<'g>>,
+    ) -> Value<'g> {
+        x + self.after_attention.forward(self.attention.forward_sharing(
+            self.before_attention.forward(x),
+            cache,
+            shared,
+        ))
+    }
 }
 
 impl Layer for GemmaLayer {
-    fn attend<'g>(&self, x: Value<'g>, cache: &mut KvCache<'g>) -> Value<'g> {
-        x + self.after_attention.forward(self.attention.forward(self.before_attention.forward(x), cache))
+    fn attend<'g>(&self, x: Value<'g>, cache: &mut Cache<'g>) -> Value<'g> {
+        self.attend_sharing(x, cache, &mut None)
     }
 
     fn feed_forward<'g>(&self, x: Value<'g>) -> Value<'g> {

@@ -3,7 +3,7 @@
 use super::gemma2::{Gemma, Generation, softcap};
 use super::*;
 
-const DEFAULTS: Defaults =
+pub(super) const DEFAULTS: Defaults =
     Defaults { context: 131_072, rope_theta: 1e6, local_rope_theta: Some(1e4), ..gemma2::DEFAULTS };
 
 pub(super) fn configure(settings: &Settings) -> Result<Arc<dyn Architecture>> {

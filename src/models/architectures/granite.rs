@@ -1,10 +1,18 @@
-//! Granite: a Llama with multipliers on its embeddings, its scores, what it adds to the residual, and its logits.
+//! Granite, dense or with experts: a Llama with multipliers on its embeddings, its scores, what it adds to the residual, and its logits.
 
-use super::llama::{Llama, LlamaLayer};
+use super::llama::Llama;
 use super::*;
 
 pub(super) fn configure(settings: &Settings) -> Result<Arc<dyn Architecture>> {
-    let mut llama = Llama::read(settings, &llama::DEFAULTS)?;
+    with_multipliers(settings, Llama::read(settings, &llama::DEFAULTS)?)
+}
+
+pub(super) fn configure_moe(settings: &Settings) -> Result<Arc<dyn Architecture>> {
+    with_multipliers(settings, Llama::read(settings, &llama::DEFAULTS)?.with_experts(settings, 8, 2)?)
+}
+
+fn with_multipliers(settings: &Settings, mut llama: Llama) -> Result<Arc<dyn Architecture>> {
+    llama.windows = llama.config.windows(settings, None, |_, _| false)?;
     // In GGUF, a zero stands for none.
     let number = |names| {
         let given = settings.number(settings.key(names))?;
@@ -36,7 +44,7 @@ impl Architecture for Granite<Llama> {
     }
 
     fn load(&self, loader: &mut Loader) -> Result<Box<dyn Model>> {
-        let (Self(llama, multipliers), rope) = (self, Rope::load(loader, &self.config().rope)?);
+        let (Self(llama, multipliers), rope) = (self, Rope::load(loader)?);
         let decoder =
             Decoder::load(loader, |loader, index| Ok(Granite(llama.layer(loader, index, &rope)?, *multipliers)));
         Ok(Box::new(Granite(decoder?, *multipliers)))
@@ -44,16 +52,16 @@ impl Architecture for Granite<Llama> {
 }
 
 impl<L: Layer> Model for Granite<Decoder<L>> {
-    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut KvCache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
+    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
         let Self(decoder, multipliers) = self;
         decoder.forward(decoder.embed(tokens) * multipliers.embeddings, cache, wanted) * multipliers.logits
     }
 }
 
-impl Layer for Granite<LlamaLayer> {
-    fn attend<'g>(&self, x: Value<'g>, cache: &mut KvCache<'g>) -> Value<'g> {
+impl Layer for Granite<PreNormLayer> {
+    fn attend<'g>(&self, x: Value<'g>, cache: &mut Cache<'g>) -> Value<'g> {
         let Self(layer, multipliers) = self;
-        x + layer.attention.forward(layer.attention_norm.forward(x), cache) * multipliers.residual
+        x + layer.mixer.forward(layer.mixer_norm.forward(x), cache) * multipliers.residual
     }
 
     fn feed_forward<'g>(&self, x: Value<'g>) -> Value<'g> {

@@ -6,19 +6,26 @@ pub(super) const DEFAULTS: Defaults = Defaults {
     heads: None,
     kv_heads: None,
     head_dim: None,
+    intermediate_size: None,
     context: 2048,
     epsilon: 1e-6,
     rope_theta: 1e4,
     local_rope_theta: None,
-    rotates_part: false,
+    rotated_share: None,
     is_tied: false,
     norms_lack_one: false,
     gguf_has_all_of_yarn: false,
     gguf_interleaves: true,
 };
 
+pub(super) const QUERIES: Names = ["attn_q", "self_attn.q_proj"];
+pub(super) const KEYS: Names = ["attn_k", "self_attn.k_proj"];
+pub(super) const VALUES: Names = ["attn_v", "self_attn.v_proj"];
+pub(super) const KEY_NORM: Names = ["attn_k_norm", "self_attn.k_norm"];
+
 pub(super) fn configure(settings: &Settings) -> Result<Arc<dyn Architecture>> {
-    Ok(Arc::new(Llama::read(settings, &DEFAULTS)?))
+    let llama = Llama::read(settings, &DEFAULTS)?;
+    Ok(Arc::new(Llama { windows: llama.config.windows(settings, None, |_, _| false)?, ..llama }))
 }
 
 pub(super) struct Llama {
@@ -31,6 +38,8 @@ pub(super) struct Llama {
     /// For each layer: its sliding window, and whether it has RoPE.
     pub windows: Vec<Option<usize>>,
     pub has_rope: Vec<bool>,
+    /// And its experts, if it has those in place of an MLP.
+    pub mixtures: Vec<Option<Mixture>>,
 }
 
 impl Llama {
@@ -40,55 +49,81 @@ impl Llama {
     }
 
     pub fn read_all_but_activation(settings: &Settings, defaults: &Defaults) -> Result<Self> {
-        if let Some(experts) = settings.count("expert_count")?.filter(|&experts| experts > 0) {
-            return Err(settings.unsupported(format!("a mixture of {experts} experts"), "only dense models run"));
-        }
         let (config, bias, mlp_bias) =
             (Config::read(settings, defaults)?, settings.is_on("attention_bias")?, settings.is_on("mlp_bias")?);
-        let (windows, has_rope) = (config.windows(settings, None, |_, _| false)?, vec![true; config.layers]);
+        let (windows, has_rope, mixtures) =
+            (vec![None; config.layers], vec![true; config.layers], vec![None; config.layers]);
         let scores = Scores::default();
-        Ok(Self { config, qkv_bias: bias, output_bias: bias, mlp_bias, has_qk_norm: false, scores, windows, has_rope })
-    }
-
-    pub fn layer(&self, loader: &mut Loader, index: usize, rope: &Rope) -> Result<LlamaLayer> {
-        let hidden_size = self.config.hidden_size;
-        Ok(LlamaLayer {
-            attention_norm: RmsNorm::load(loader, ["attn_norm", "input_layernorm"], hidden_size)?,
-            attention: self.attention(loader, index, rope)?,
-            mlp_norm: RmsNorm::load(loader, ["ffn_norm", "post_attention_layernorm"], hidden_size)?,
-            mlp: self.mlp(loader, |x| x.silu())?,
-        })
-    }
-
-    pub fn attention(&self, loader: &mut Loader, index: usize, rope: &Rope) -> Result<SelfAttention> {
-        let Config { hidden_size, head_dim, .. } = self.config;
-        let [q_size, kv_size] = self.config.q_and_kv_sizes();
-        let mut norm = |names| RmsNorm::load(loader, names, head_dim);
-        let qk_norms = match self.has_qk_norm {
-            true => Some([norm(["attn_q_norm", "self_attn.q_norm"])?, norm(["attn_k_norm", "self_attn.k_norm"])?]),
-            false => None,
+        let llama = Self {
+            config,
+            qkv_bias: bias,
+            output_bias: bias,
+            mlp_bias,
+            has_qk_norm: false,
+            scores,
+            windows,
+            has_rope,
+            mixtures,
         };
-        let mut linear = |names, shape, adds_bias| Linear::load(loader, names, shape, adds_bias);
-        let parts = AttentionParts {
-            queries: linear(["attn_q", "self_attn.q_proj"], [q_size, hidden_size], self.qkv_bias)?,
-            keys: linear(["attn_k", "self_attn.k_proj"], [kv_size, hidden_size], self.qkv_bias)?,
-            values: linear(["attn_v", "self_attn.v_proj"], [kv_size, hidden_size], self.qkv_bias)?,
-            output: linear(["attn_output", "self_attn.o_proj"], [hidden_size, q_size], self.output_bias)?,
-            qk_norms,
+        // GGUF has no other name for a Mixtral.
+        if settings.count("expert_count")? > Some(0) { llama.with_experts(settings, 8, 2) } else { Ok(llama) }
+    }
+
+    /// Gives each layer experts, by default so many of its MLP's size.
+    pub fn with_experts(self, settings: &Settings, experts: usize, picks: usize) -> Result<Self> {
+        let usual = Mixture { experts, picks, intermediate_size: self.config.intermediate_sizes[0], normalizes: true };
+        Ok(Self { mixtures: vec![Some(usual.read(settings)?); self.config.layers], ..self })
+    }
+
+    pub fn layer(&self, loader: &mut Loader, index: usize, rope: &Rope) -> Result<PreNormLayer> {
+        let parts = self.attention(loader, index, rope)?;
+        let (attention, mlp) = (SelfAttention::new(loader, parts)?, self.feed_forward(loader, index)?);
+        PreNormLayer::new(loader, Box::new(attention), mlp)
+    }
+
+    pub fn attention(&self, loader: &mut Loader, index: usize, rope: &Rope) -> Result<AttentionParts> {
+        let [q_size, _] = self.config.q_and_kv_sizes(index, rope.head_dim);
+        let queries = Linear::load(loader, QUERIES, [q_size, self.config.hidden_size], self.qkv_bias)?;
+        self.attention_of(loader, index, rope, queries, Some(VALUES))
+    }
+
+    /// `values` names their projection, unless the layer has no keys and values of its own.
+    pub fn attention_of(
+        &self,
+        loader: &mut Loader,
+        index: usize,
+        rope: &Rope,
+        queries: Linear,
+        values: Option<Names>,
+    ) -> Result<AttentionParts> {
+        let (hidden_size, [q_size, kv_size]) =
+            (self.config.hidden_size, self.config.q_and_kv_sizes(index, rope.head_dim));
+        let mut linear = |names| Linear::load(loader, names, [kv_size, hidden_size], self.qkv_bias);
+        let keys_and_values = values.map(|values| Result::Ok([linear(KEYS)?, linear(values)?])).transpose()?;
+        let output =
+            Linear::load(loader, ["attn_output", "self_attn.o_proj"], [hidden_size, q_size], self.output_bias)?;
+        let mut norm = |names, exists: bool| exists.then(|| RmsNorm::load(loader, names, rope.head_dim)).transpose();
+        Ok(AttentionParts {
+            qk_norms: [
+                norm(["attn_q_norm", "self_attn.q_norm"], self.has_qk_norm)?,
+                norm(KEY_NORM, self.has_qk_norm && values.is_some())?,
+            ],
             rope: self.has_rope[index].then(|| rope.clone()),
             window: self.windows[index],
             scores: self.scores,
-        };
-        SelfAttention::new(loader, parts)
+            ..AttentionParts::new(rope, queries, keys_and_values, output)
+        })
     }
 
-    pub fn mlp(&self, loader: &mut Loader, activation: Activation) -> Result<GatedMlp> {
-        let Config { hidden_size, intermediate_size, .. } = self.config;
-        let mut linear = |names, shape| Linear::load(loader, names, shape, self.mlp_bias);
-        let gate = linear(["ffn_gate", "mlp.gate_proj"], [intermediate_size, hidden_size])?;
-        let up = linear(["ffn_up", "mlp.up_proj"], [intermediate_size, hidden_size])?;
-        let down = linear(["ffn_down", "mlp.down_proj"], [hidden_size, intermediate_size])?;
-        Ok(GatedMlp::new(gate, up, down, activation))
+    pub fn feed_forward(&self, loader: &mut Loader, index: usize) -> Result<Box<dyn FeedForward>> {
+        Ok(match self.mixtures[index] {
+            Some(mixture) => Box::new(Experts::load(loader, mixture, swiglu)?),
+            None => Box::new(self.mlp(loader, index, swiglu)?),
+        })
+    }
+
+    pub fn mlp(&self, loader: &mut Loader, index: usize, gate: Gate) -> Result<GatedMlp> {
+        GatedMlp::load(loader, GatedMlp::USUAL_NAMES, self.config.intermediate_sizes[index], gate, self.mlp_bias)
     }
 }
 
@@ -98,24 +133,7 @@ impl Architecture for Llama {
     }
 
     fn load(&self, loader: &mut Loader) -> Result<Box<dyn Model>> {
-        let rope = Rope::load(loader, &self.config.rope)?;
+        let rope = Rope::load(loader)?;
         Ok(Box::new(Decoder::load(loader, |loader, index| self.layer(loader, index, &rope))?))
-    }
-}
-
-pub(super) struct LlamaLayer {
-    pub attention_norm: RmsNorm,
-    pub attention: SelfAttention,
-    pub mlp_norm: RmsNorm,
-    pub mlp: GatedMlp,
-}
-
-impl Layer for LlamaLayer {
-    fn attend<'g>(&self, x: Value<'g>, cache: &mut KvCache<'g>) -> Value<'g> {
-        x + self.attention.forward(self.attention_norm.forward(x), cache)
-    }
-
-    fn feed_forward<'g>(&self, x: Value<'g>) -> Value<'g> {
-        x + self.mlp.forward(self.mlp_norm.forward(x))
     }
 }

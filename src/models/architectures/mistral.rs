@@ -3,7 +3,7 @@
 use super::llama::Llama;
 use super::*;
 
-const DEFAULTS: Defaults = Defaults { kv_heads: Some(8), context: 131_072, ..llama::DEFAULTS };
+pub(super) const DEFAULTS: Defaults = Defaults { kv_heads: Some(8), context: 131_072, ..llama::DEFAULTS };
 
 pub(super) fn configure(settings: &Settings) -> Result<Arc<dyn Architecture>> {
     let llama = Llama::read(settings, &DEFAULTS)?;

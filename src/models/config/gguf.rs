@@ -13,22 +13,27 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
     let context = any("context_length", None)?;
     let local_rope = |usual| {
         let base = settings.number("rope.freq_base_swa")?.unwrap_or(usual);
-        Result::Ok(RopeConfig::new(base, head_dim, defaults.gguf_interleaves, context as f64))
+        let head_dim = settings.size("attention.key_length_swa", Some(head_dim), LONGEST_HEAD)?;
+        let rotated = settings.size("rope.dimension_count_swa", Some(head_dim), LONGEST_HEAD)?;
+        Result::Ok(RopeConfig::new(base, [head_dim, rotated], defaults.gguf_interleaves, context as f64))
     };
+    let all_layers = settings.size("block_count", None, MOST_LAYERS)?;
+    let draft_layers = settings.count("nextn_predict_layers")?.unwrap_or(0).min(all_layers - 1);
+    let layers = all_layers - draft_layers;
     Ok(Config {
         is_gguf: true,
-        layers: settings.size("block_count", None, MOST_LAYERS)?,
+        layers,
         hidden_size,
-        intermediate_size: any("feed_forward_length", None)?,
         heads,
-        kv_heads: any("attention.head_count_kv", Some(heads))?,
-        head_dim,
+        intermediate_sizes: settings.sizes("feed_forward_length", defaults.intermediate_size, layers)?,
+        kv_heads: settings.sizes("attention.head_count_kv", Some(heads), layers)?,
         context: stretched_context(&settings.under("rope").under("scaling"), context)?,
         epsilon: settings.required("attention.layer_norm_rms_epsilon", Settings::number)? as f32,
         rope: rope(&settings.under("rope"), head_dim, context, defaults)?,
         local_rope: defaults.local_rope_theta.map(local_rope).transpose()?,
         norms_lack_one: false,
         has_towers: false,
+        draft_layers,
         may_be_tied: true,
         scale_tile: None,
     })
@@ -48,7 +53,7 @@ fn rope(settings: &Settings, head_dim: usize, context: usize, defaults: &Default
     let original_context =
         scaling.number("original_context_length")?.filter(|&own| own > 0.0).unwrap_or(context as f64);
     let base = settings.number("freq_base")?.unwrap_or(1e4);
-    let mut rope = RopeConfig::new(base, rotated, defaults.gguf_interleaves, original_context);
+    let mut rope = RopeConfig::new(base, [head_dim, rotated], defaults.gguf_interleaves, original_context);
     let factor =
         scaling.number("factor")?.or(settings.number("scale_linear")?).filter(|&factor| factor > 0.0).unwrap_or(1.0);
     match scaling.text("type")?.unwrap_or("linear") {

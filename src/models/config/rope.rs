@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 #[derive(Clone, Debug)]
 pub(in crate::models) struct RopeConfig {
+    pub head_dim: usize,
     /// In radians. Pairs past the last do not rotate.
     pub frequencies: Vec<f64>,
     /// What each rotated pair is multiplied by.
@@ -33,9 +34,9 @@ impl Yarn {
 }
 
 impl RopeConfig {
-    pub(super) fn new(base: f64, rotated: usize, is_interleaved: bool, original_context: f64) -> Self {
+    pub(super) fn new(base: f64, [head_dim, rotated]: [usize; 2], is_interleaved: bool, original_context: f64) -> Self {
         let frequencies = (0..rotated / 2).map(|pair| base.powf(-2.0 * pair as f64 / rotated as f64)).collect();
-        Self { frequencies, amplitude: 1.0, is_interleaved, original_context, divisors: None, base }
+        Self { head_dim, frequencies, amplitude: 1.0, is_interleaved, original_context, divisors: None, base }
     }
 
     pub(super) fn is_finite(&self) -> bool {

@@ -18,23 +18,30 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
     let (has_towers, whole) = (settings.whole().is_some(), settings.whole().unwrap_or(settings.clone()));
     // A null stands for as many as there are heads.
     let kv_heads = defaults.kv_heads.filter(|_| !settings.has("num_key_value_heads")).unwrap_or(heads);
+    let layers = settings.size("num_hidden_layers", None, MOST_LAYERS)?;
     Ok(Config {
         is_gguf: false,
-        layers: settings.size("num_hidden_layers", None, MOST_LAYERS)?,
+        layers,
         hidden_size,
-        intermediate_size: any("intermediate_size", None)?,
         heads,
-        kv_heads: any("num_key_value_heads", Some(kv_heads))?,
-        head_dim,
+        intermediate_sizes: settings.sizes("intermediate_size", defaults.intermediate_size, layers)?,
+        kv_heads: settings.sizes("num_key_value_heads", Some(kv_heads), layers)?,
         context,
         epsilon: settings.number("rms_norm_eps")?.unwrap_or(defaults.epsilon) as f32,
         rope,
         local_rope,
         norms_lack_one: defaults.norms_lack_one,
         has_towers,
+        draft_layers: 0,
         may_be_tied: whole.flag("tie_word_embeddings")?.unwrap_or(defaults.is_tied || has_towers),
         scale_tile: scale_tile(&whole.within("quantization_config"))?,
     })
+}
+
+/// The RoPE of the layers with full attention, where their heads have another size.
+pub(in crate::models) fn global_rope(settings: &Settings, head_dim: usize, defaults: &Defaults) -> Result<RopeConfig> {
+    let own = rope_settings(settings, Some("full_attention"))?;
+    Ok(rope(settings, &own, own.required("rope_theta", Settings::number)?, head_dim, defaults.context, defaults)?.0)
 }
 
 /// The object that describes the RoPE of one `kind` of layer, or of all. Older files have only `rope_scaling`, which is not
@@ -62,8 +69,10 @@ fn rope(
     defaults: &Defaults,
 ) -> Result<(RopeConfig, usize)> {
     let kind = own.text("rope_type")?.or(own.text("type")?).unwrap_or("default");
-    let rotated = match own.number("partial_rotary_factor")?.or(settings.number("partial_rotary_factor")?) {
-        Some(share) if defaults.rotates_part => (head_dim as f64 * share.min(2.0)) as usize,
+    let share = own.number("partial_rotary_factor")?.or(settings.number("partial_rotary_factor")?);
+    let rotated = match share.or(defaults.rotated_share) {
+        _ if kind == "proportional" => head_dim,
+        Some(share) if defaults.rotated_share.is_some() => (head_dim as f64 * share.min(2.0)) as usize,
         // In transformers, the others rotate all of a head. They ignore this factor, or with scaling, fail on it.
         Some(share) if share != 1.0 && kind != "default" => {
             let what = "a partial_rotary_factor with RoPE scaling";
@@ -73,7 +82,8 @@ fn rope(
     };
     let original = |own: &Settings| own.number("original_max_position_embeddings");
     let original_context = original(settings)?.or(original(own)?).unwrap_or(context as f64);
-    let mut rope = RopeConfig::new(own.number("rope_theta")?.unwrap_or(base), rotated, false, original_context);
+    let mut rope =
+        RopeConfig::new(own.number("rope_theta")?.unwrap_or(base), [head_dim, rotated], false, original_context);
     let factor = own.number("factor")?.unwrap_or(context as f64 / original_context);
     let unless_zero = |key, usual| Result::Ok(own.number(key)?.filter(|&number| number > 0.0).unwrap_or(usual));
     let needed = |key| own.required(key, Settings::number);
@@ -82,6 +92,13 @@ fn rope(
         "default" | "dynamic" => 0.0,
         "linear" => {
             rope.scale_linearly(needed("factor")?);
+            0.0
+        }
+        // The pairs lie as in a whole head, and only the fastest of them rotate.
+        "proportional" => {
+            let turning = (head_dim as f64 * share.unwrap_or(1.0) / 2.0) as usize;
+            rope.frequencies.iter_mut().skip(turning).for_each(|frequency| *frequency = 0.0);
+            rope.scale_linearly(own.number("factor")?.unwrap_or(1.0));
             0.0
         }
         "llama3" => {
@@ -106,16 +123,16 @@ fn rope(
             yarn.factor * original_context
         }
         other => {
-            let known = "the kinds that run are linear, dynamic, llama3, yarn and longrope";
+            let known = "the kinds that run are linear, dynamic, proportional, llama3, yarn and longrope";
             return Err(settings.unsupported(format!("the rotary scaling {other:?}"), known));
         }
     };
     Ok((rope, context.max(reach.min(i32::MAX.into()) as usize)))
 }
 
-/// Of the ways to quantise that transformers knows, 8-bit floats run. Others are refused by their tensors.
+/// Of the ways to quantise that transformers knows, 8-bit floats and MXFP4 run. Others are refused by their tensors.
 fn scale_tile(quantization: &Settings) -> Result<Option<[usize; 2]>> {
-    let is_float = |method: &&str| ["fp8", "fbgemm_fp8", "compressed-tensors"].contains(method);
+    let is_float = |method: &&str| ["fp8", "fbgemm_fp8", "compressed-tensors", "mxfp4"].contains(method);
     if let Some(method) = quantization.text("quant_method")?.filter(|method| !is_float(method)) {
         let advice = "use the model's float weights, or a GGUF file of it";
         return Err(quantization.unsupported(format!("quantisation by {method:?}"), advice));

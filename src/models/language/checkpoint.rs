@@ -107,6 +107,23 @@ impl Checkpoint {
         self.architecture.config().context
     }
 
+    /// That limit, unless it has LongRoPE, which is worse on short texts once it is set up for long ones. It is then the
+    /// original context.
+    pub fn usual_context(&self) -> usize {
+        let rope = &self.architecture.config().rope;
+        let has_long_rope = rope.divisors.is_some() || self.weights.get("rope_factors_long.weight").is_ok();
+        if has_long_rope {
+            (rope.original_context as usize).clamp(1, self.context_limit())
+        } else {
+            self.context_limit()
+        }
+    }
+
+    /// For a mixture of experts: how many of them each token goes to, and how many there are.
+    pub fn experts(&self) -> Option<[usize; 2]> {
+        self.findings.experts
+    }
+
     /// The number of tokens that it has logits for.
     pub fn vocabulary_len(&self) -> usize {
         self.findings.vocabulary

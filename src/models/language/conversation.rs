@@ -1,31 +1,79 @@
-//! A text that has been read, with its KV cache.
+//! A text that has been read, with its cache.
 
+use super::cursor::{CacheRules, Cursor, FEW_TOKENS, Step};
 use crate::{Error, Gpu, State};
 
+/// A clone has the same cache, so it is only for finding which runs would follow.
+#[derive(Clone)]
 pub(super) struct Conversation {
     pub cache: State,
-    /// The tokens whose keys and values are in the cache.
+    rules: CacheRules,
+    pub cursor: Cursor,
+    /// The tokens that are known to be in the cache.
     pub tokens: Vec<u32>,
+    /// How many of a prompt's last tokens get a run of their own.
+    tail: usize,
+}
+
+/// One run of a model, before it is made.
+pub(super) struct Run {
+    pub step: Step,
+    /// The tokens that the cache holds after it, and its cursor.
+    pub end: usize,
+    pub next: Cursor,
 }
 
 impl Conversation {
-    pub fn new(gpu: &Gpu) -> Self {
-        Self { cache: State::new(gpu), tokens: Vec::new() }
+    pub fn new(gpu: &Gpu, rules: CacheRules) -> Self {
+        Self { cache: State::growing(gpu), rules, cursor: Cursor::default(), tokens: Vec::new(), tail: 0 }
     }
 
-    /// How many tokens of `text` are in the cache, short of the `last` that must be read again.
-    pub fn reusable(&self, text: &[u32], last: usize) -> usize {
-        self.tokens.iter().zip(&text[..text.len() - last]).take_while(|(own, other)| own == other).count()
+    /// Makes the next call read all of its text.
+    pub fn forget(&mut self) {
+        self.tokens.clear();
+        self.resume();
     }
 
-    /// Forgets all but the [reusable](Self::reusable) tokens, and gives their number.
-    pub fn rewind(&mut self, text: &[u32], last: usize) -> usize {
+    /// Frees the cache if a run has failed while it wrote that.
+    pub fn recover(&mut self) {
         if self.cache.validate().is_err() {
-            self.cache.reset();
-            self.tokens.clear();
+            self.free();
         }
-        self.tokens.truncate(self.reusable(text, last));
+    }
+
+    pub fn free(&mut self) {
+        self.cache.reset();
+        (self.cursor, self.tokens) = Default::default();
+    }
+
+    /// Keeps as much of the start of `text` as it can, short of the `last` tokens, and gives the number of those kept.
+    pub fn rewind(&mut self, text: &[u32], last: usize) -> usize {
+        self.recover();
+        let shared = self.tokens.iter().zip(&text[..text.len() - last]).take_while(|(own, other)| own == other).count();
+        // A chat's template may rewrite the end of the last prompt, so the checkpoint is best taken just before that.
+        self.tail = if self.rules.is_recurrent && shared > 0 { FEW_TOKENS } else { 0 };
+        self.tokens.truncate(shared);
+        self.resume();
         self.tokens.len()
+    }
+
+    /// Goes back to the last of its tokens that reading can go on from.
+    pub fn resume(&mut self) {
+        self.tokens.truncate(self.cursor.rewind(self.rules, self.tokens.len()));
+    }
+
+    /// The run that reads on from `position`, up to `most` tokens of a text of `len`.
+    pub fn run(&self, position: usize, len: usize, most: usize, saves: bool) -> Run {
+        let end = len.min(position + most.min(self.rules.chunk));
+        let (step, next) = self.cursor.step(self.rules, position..end, len, saves);
+        Run { step, end, next }
+    }
+
+    /// The next run of a prompt of `len` tokens. The last one takes a checkpoint.
+    pub fn run_of_prompt(&self, len: usize) -> Run {
+        let (position, left) = (self.tokens.len(), len - self.tokens.len());
+        let most = if left > self.tail { left - self.tail } else { left };
+        self.run(position, len, most, most.min(self.rules.chunk) == left)
     }
 
     /// Notes that all of `text` has been read.
@@ -36,7 +84,8 @@ impl Conversation {
     /// The error for logits that are not finite. One token's overflow spoils the keys of those that were read with it, so
     /// none is kept.
     pub fn overflow(&mut self) -> Error {
-        let node = format!("the logits after {} tokens", std::mem::take(&mut self.tokens).len());
+        let node = format!("the logits after {} tokens", self.tokens.len());
+        self.forget();
         Error::data(node, "they are not finite. The weights are damaged, or the model needs f32 precision")
     }
 }

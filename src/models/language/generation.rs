@@ -112,7 +112,7 @@ impl Generation<'_> {
         let (context, mut reader) = (self.model.context(), self.model.engine.with(&mut self.model.conversation)?);
         let token = Wanted::Token(self.sampling, self.seed);
         let queued = match self.ahead.take() {
-            None => reader.advance(text, token).await?,
+            None => reader.advance(text, token, made == 0).await?,
             ahead => ahead,
         };
         let Some(queued) = queued else { return Ok(None) };
@@ -126,6 +126,7 @@ impl Generation<'_> {
         let id = queued.wait_async().await?["token"].as_slice::<i32>()?[0];
         reader.conversation.reach(text);
         let id = u32::try_from(id).map_err(|_| reader.conversation.overflow())?;
+        reader.conversation.tokens.extend(ahead.is_some().then_some(id));
         self.ahead = ahead;
         Ok(Some(id))
     }

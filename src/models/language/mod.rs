@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod conversation;
+mod cursor;
 mod engine;
 mod generation;
 mod model;
@@ -12,8 +13,10 @@ mod options;
 mod pass;
 mod sampling;
 mod sampling_defaults;
+mod setup;
 
 pub use checkpoint::Checkpoint;
 pub use generation::{Generation, StopReason, Token};
 pub use model::LanguageModel;
 pub use options::{GenerateOptions, LanguageOptions};
+pub use setup::LanguageMemory;

@@ -14,7 +14,7 @@ use crate::{Check, Error, Gpu, Plan, Profile, Progress, Result, Tensor};
 /// A row of logits is large, so fewer tokens are read at a time where each has one.
 const LOGITS_CHUNK: usize = 128;
 
-/// A language model, with its KV cache.
+/// A language model, with its cache.
 ///
 /// Each call is given the whole text. The start that it shares with the last call's is not read again.
 ///
@@ -43,7 +43,7 @@ impl LanguageModel {
     /// Loads a checkpoint. Its weights are uploaded by the first run, or by a [warm-up](Self::warm_up).
     pub fn new(gpu: &Gpu, checkpoint: &Checkpoint, options: &LanguageOptions) -> Result<Self> {
         let engine = Engine::new(gpu, checkpoint, options)?;
-        Ok(Self { checkpoint: checkpoint.clone(), engine, conversation: Conversation::new(gpu) })
+        Ok(Self { checkpoint: checkpoint.clone(), conversation: Conversation::new(gpu, engine.rules), engine })
     }
 
     /// The checkpoint's tokenizer, or why it has none.
@@ -53,7 +53,7 @@ impl LanguageModel {
 
     /// The most tokens in a prompt and its answer.
     pub fn context(&self) -> usize {
-        self.engine.context
+        self.engine.rules.context
     }
 
     /// Calls `listener` while weights are uploaded and pipelines are compiled.
@@ -63,7 +63,7 @@ impl LanguageModel {
 
     /// Makes the next call read all of its text.
     pub fn clear_cache(&mut self) {
-        self.conversation.tokens.clear();
+        self.conversation.forget();
     }
 
     /// Uploads the weights and compiles the pipelines that a generation would start with, and runs nothing.
@@ -76,24 +76,19 @@ impl LanguageModel {
     /// The async form of [`warm_up`](Self::warm_up).
     pub async fn warm_up_async(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
         self.validate(prompt).and(options.validate())?;
-        let (token, chunk) = (Wanted::Token(self.sampling(options), 0), self.engine.chunk);
-        let mut reader = self.engine.with(&mut self.conversation)?;
-        for start in (reader.conversation.reusable(prompt, 1)..prompt.len()).step_by(chunk) {
-            let end = prompt.len().min(start + chunk);
-            reader.plan(&prompt[..end], start, if end < prompt.len() { Wanted::Nothing } else { token }).await?;
-        }
-        reader.plan(&[prompt, &[0]].concat(), prompt.len(), token).await.cloned()
+        let token = Wanted::Token(self.sampling(options), 0);
+        self.engine.with(&mut self.conversation)?.plan(prompt, token).await.cloned()
     }
 
     /// As [`Session::tune`](crate::Session::tune), for reading a chunk of a prompt and for each token after it. It clears the cache.
     #[cfg(not(target_family = "wasm"))]
     pub fn tune(&mut self) -> Result<crate::Tuning> {
-        self.conversation.tokens.clear();
-        let sampling = GenerateOptions::default().temperature(0.0).sampling();
         let text: Vec<u32> =
-            (0..self.engine.chunk).map(|place| (place % self.checkpoint.vocabulary_len()) as u32).collect();
-        let (mut reader, token) = (self.engine.with(&mut self.conversation)?, Wanted::Token(sampling, 0));
-        let (mut prefill, decode) = (reader.tune(&text, 0, token)?, reader.tune(&text, text.len() - 1, token)?);
+            (0..self.engine.rules.chunk).map(|place| (place % self.checkpoint.vocabulary_len()) as u32).collect();
+        let mut reader = self.engine.with(&mut self.conversation)?;
+        let mut tune = |last| crate::block_on(reader.study(&text, last, async |session, inputs| session.tune(inputs)));
+        let (mut prefill, decode) = (tune(text.len())?, tune(1)?);
+        self.conversation.forget();
         prefill.problems.retain(|problem| decode.problems.iter().all(|later| later.name != problem.name));
         prefill.problems.extend(decode.problems);
         Ok(prefill)
@@ -162,7 +157,7 @@ impl LanguageModel {
 
     pub(super) fn validate(&self, text: &[u32]) -> Result<()> {
         let (vocabulary, context, limit) =
-            (self.checkpoint.vocabulary_len(), self.engine.context, self.checkpoint.context_limit());
+            (self.checkpoint.vocabulary_len(), self.engine.rules.context, self.checkpoint.context_limit());
         let reason = match (text.len(), text.iter().find(|&&id| id as usize >= vocabulary)) {
             (0, _) => "it is empty".to_owned(),
             (len, _) if len > limit => format!("its {len} tokens are past the model's limit of {limit}"),
@@ -180,7 +175,7 @@ impl fmt::Debug for LanguageModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LanguageModel")
             .field("checkpoint", &self.checkpoint)
-            .field("context", &self.engine.context)
+            .field("context", &self.engine.rules.context)
             .finish_non_exhaustive()
     }
 }

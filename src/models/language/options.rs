@@ -8,12 +8,13 @@ pub struct LanguageOptions {
     pub(super) context: Option<usize>,
     pub(super) chunk: Option<usize>,
     pub(super) quantize: Option<Format>,
+    pub(super) cache_format: Option<Format>,
     pub(super) precision: Option<Precision>,
 }
 
 impl LanguageOptions {
-    /// The most tokens in a prompt and its answer, which the cache is allocated for. By default it is
-    /// 4,096, or the model's limit if that is less.
+    /// The most tokens in a prompt and its answer, which the cache may grow to. The default is
+    /// [`Checkpoint::usual_context`](crate::Checkpoint::usual_context).
     #[must_use]
     pub fn context(self, tokens: usize) -> Self {
         Self { context: Some(tokens), ..self }
@@ -30,6 +31,12 @@ impl LanguageOptions {
     #[must_use]
     pub fn quantize(self, format: Format) -> Self {
         Self { quantize: Some(format), ..self }
+    }
+
+    /// Keeps keys and values as `F16`, or as `Q8_0` in about half of that. By default they have the precision's type.
+    #[must_use]
+    pub fn cache_format(self, format: Format) -> Self {
+        Self { cache_format: Some(format), ..self }
     }
 
     /// With f16, the cache is f16 too, and prompts are read on tensor cores. That is the default, except for a

@@ -1,16 +1,11 @@
 //! One run of a model: what the host gives it, and the graph that is built for that.
 
+use super::cursor::{Step, padded_len};
 use super::options::Sampling;
 use super::sampling::Sampler;
-use crate::models::layers::{CacheSize, KvCache, Model};
+use super::setup::Setup;
+use crate::models::layers::{Cache, CacheForm, Model, Positions, Recall};
 use crate::{DType, Graph, Precision, Random, Request, Result, Tensor, Value};
-
-/// A matmul of this many rows takes about as long as that of one.
-const FEW_TOKENS: usize = 4;
-/// More than a few tokens are padded to a multiple of this, so that a few plans serve every length.
-const PADDING: usize = 32;
-/// A plan's attention is made for at most this many keys, or four times as many, and so on.
-const FEWEST_KEYS: usize = 512;
 
 /// What a pass gives, beside filling the cache.
 #[derive(Clone, Copy)]
@@ -28,32 +23,29 @@ const NOTHING: i32 = 0;
 const LOGITS: i32 = 1;
 const TOKEN: i32 = 2;
 
-/// The rows of a cache, which also takes the padding.
-pub(super) fn capacity(context: usize) -> usize {
-    context + PADDING
-}
+const RECALLS: [Recall; 3] = [Recall::Latest, Recall::Checkpoint, Recall::Nothing];
 
-/// The inputs for reading `text` from `position` on.
-pub(super) fn inputs(text: &[u32], position: usize, wanted: Wanted, context: usize) -> Result<Inputs> {
-    let (new, capacity) = (&text[position..], capacity(context));
-    let count = match new.len() {
-        1 => 1,
-        ..=FEW_TOKENS => FEW_TOKENS,
-        len => len.next_multiple_of(PADDING),
-    };
-    let sizes = std::iter::successors(Some(FEWEST_KEYS), |keys| keys.checked_mul(4));
-    let keys = sizes.take_while(|&keys| keys < capacity).find(|&keys| keys >= position + count).unwrap_or(capacity);
-    let mut inputs = vec![("tokens", padded(new, count)?), ("position", Tensor::scalar(position as i32))];
+/// The inputs for the step that reads the end of `text`.
+pub(super) fn inputs(text: &[u32], step: Step, wanted: Wanted) -> Result<Inputs> {
+    let Step { position, capacity, keys, recall, saves, in_window, shift } = step;
+    let (new, number) = (&text[position..], |own: usize| Tensor::scalar(own as i32));
+    let mut inputs = vec![
+        ("tokens", padded(new, padded_len(new.len()))?),
+        ("position", number(position)),
+        ("in_window", number(in_window)),
+    ];
+    inputs.extend((new.len() > 1).then(|| ("last", number(new.len() - 1))));
+    inputs.extend((shift > 0).then(|| ("shift", number(shift))));
     let (output, top_k) = match wanted {
         Wanted::Nothing => (NOTHING, 0),
         Wanted::Logits => (LOGITS, 0),
         Wanted::Token(sampling, seed) => {
-            inputs.extend((count > 1).then(|| ("last", Tensor::scalar(new.len() as i32 - 1))));
             inputs.extend(sampling_inputs(text, sampling, seed, keys)?);
             (TOKEN, sampling.top_k.min(i32::MAX as usize) as i32)
         }
     };
-    inputs.push(("form", Tensor::new([3], [keys as i32, output, top_k])?));
+    inputs
+        .push(("form", Tensor::new([6], [capacity as i32, keys as i32, recall as i32, saves.into(), output, top_k])?));
     Ok(inputs)
 }
 
@@ -86,17 +78,22 @@ fn sampling_inputs(text: &[u32], sampling: Sampling, seed: u64, keys: usize) -> 
 }
 
 /// The graph for [`inputs`].
-pub(super) fn graph(model: &dyn Model, size: CacheSize, request: &mut Request) -> Result<Graph> {
+pub(super) fn graph(model: &dyn Model, setup: Setup, request: &mut Request) -> Result<Graph> {
     let g = Graph::new();
-    g.set_precision(if size.dtype == DType::F16 { Precision::F16 } else { Precision::F32 });
-    let form = request.read(g.input("form", DType::I32, [3]))?;
-    let &[keys, output, top_k] = form.as_slice::<i32>()? else { unreachable!("its shape is declared") };
+    g.set_precision(if setup.placement.half_precision { Precision::F16 } else { Precision::F32 });
+    let form = request.read(g.input("form", DType::I32, [6]))?;
+    let &[capacity, keys, recall, saves, output, top_k] = form.as_slice::<i32>()? else {
+        unreachable!("its shape is declared")
+    };
+    let (capacity, keys, recall) = (capacity as usize, keys as usize, RECALLS[recall as usize]);
     let given = |name| Result::Ok(g.input(name, request.dtype(name)?, request.shape(name)?));
     let optional = |name| given(name).ok();
 
-    let last = optional("last").map(|row| row.unsqueeze(0));
-    let tokens = given("tokens")?;
-    let logits = model.logits(tokens, &mut KvCache::new(size, given("position")?, keys as usize), last);
+    let (tokens, last) = (given("tokens")?, optional("last"));
+    let positions =
+        Positions { first: given("position")?, last, in_window: given("in_window")?, shift: optional("shift") };
+    let mut cache = Cache::new(CacheForm { capacity, keys, recall, saves: saves > 0, ..setup.form }, positions);
+    let logits = model.logits(tokens, &mut cache, last.filter(|_| output == TOKEN).map(|row| row.unsqueeze(0)));
     if output == LOGITS {
         g.output("logits", logits);
     } else if output == TOKEN {

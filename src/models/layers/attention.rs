@@ -1,23 +1,51 @@
 //! Causal self-attention with grouped queries, over a KV cache.
 
 use super::linear::{Linear, Pair};
-use super::{KvCache, RmsNorm, Rope};
+use super::{Cache, Mixer, RmsNorm, Rope};
 use crate::models::loader::Loader;
-use crate::{Attention, DType, Result, Value};
+use crate::{Attention, Constant, DType, Result, Value};
 
 /// What an architecture gives [`SelfAttention::new`].
 pub(in crate::models) struct AttentionParts {
+    pub head_dim: usize,
     pub queries: Linear,
-    pub keys: Linear,
-    pub values: Linear,
+    /// None if it reads those of an earlier layer.
+    pub keys_and_values: Option<[Linear; 2]>,
     pub output: Linear,
     /// For each head of the queries, and of the keys.
-    pub qk_norms: Option<[RmsNorm; 2]>,
+    pub qk_norms: [Option<RmsNorm>; 2],
+    /// Whether each head of the values has an RMS norm, with no weight.
+    pub has_value_norm: bool,
     pub rope: Option<Rope>,
     /// How many keys a query sees, if not all before it.
     pub window: Option<usize>,
     pub scores: Scores,
+    /// A score for each head, which no key has.
+    pub sinks: Option<Constant>,
+    /// The sigmoid of this multiplies what the heads give.
+    pub gate: Option<Linear>,
 }
+
+impl AttentionParts {
+    pub fn new(rope: &Rope, queries: Linear, keys_and_values: Option<[Linear; 2]>, output: Linear) -> Self {
+        Self {
+            head_dim: rope.head_dim,
+            queries,
+            keys_and_values,
+            output,
+            qk_norms: [None, None],
+            has_value_norm: false,
+            rope: Some(rope.clone()),
+            window: None,
+            scores: Scores::default(),
+            sinks: None,
+            gate: None,
+        }
+    }
+}
+
+/// As the cache holds them.
+pub(in crate::models) type KeysAndValues<'g> = [Value<'g>; 2];
 
 /// What is done to the dot product of a query and a key. By default it is divided by the root of `head_dim`.
 #[derive(Clone, Copy, Default)]
@@ -35,8 +63,8 @@ pub(in crate::models) struct Temperature {
 }
 
 impl Temperature {
-    fn apply<'g>(self, queries: Value<'g>, cache: &mut KvCache<'g>) -> Value<'g> {
-        let (tokens, position) = (queries.dim(0), cache.position);
+    fn apply<'g>(self, queries: Value<'g>, cache: &mut Cache<'g>) -> Value<'g> {
+        let (tokens, position) = (queries.dim(0), cache.positions.first);
         let factors = cache.temperatures.get_or_insert_with(|| {
             let spans = (queries.graph().arange(tokens) + position) / self.span as i32;
             (spans.cast(DType::F32).log1p() * self.slope + 1.0).reshape([tokens, 1, 1, 1])
@@ -46,62 +74,79 @@ impl Temperature {
 }
 
 pub(in crate::models) struct SelfAttention {
-    queries: Linear,
+    parts: AttentionParts,
     /// Joined, one matmul stores both straight into one tensor of the cache.
-    keys_and_values: Pair,
-    output: Linear,
-    qk_norms: Option<[RmsNorm; 2]>,
-    rope: Option<Rope>,
-    window: Option<usize>,
-    scores: Scores,
-    head_dim: usize,
+    keys_and_values: Option<Pair>,
+    epsilon: f32,
 }
 
 impl SelfAttention {
-    pub fn new(loader: &Loader, parts: AttentionParts) -> Result<Self> {
-        let AttentionParts { mut queries, mut keys, values, output, mut qk_norms, rope, window, mut scores } = parts;
-        scores.temperature.take_if(|own| loader.placement.context <= own.span);
-        if let Some(rope) = &rope {
+    pub fn new(loader: &mut Loader, mut parts: AttentionParts) -> Result<Self> {
+        loader.findings.window = loader.findings.window.max(parts.window);
+        parts.scores.temperature.take_if(|own| loader.placement.context <= own.span);
+        if let Some(rope) = &parts.rope {
             let linears =
-                [&mut queries, &mut keys].into_iter().flat_map(|own| own.bias.iter_mut().chain([&mut own.weight]));
-            for rows in linears.chain(qk_norms.iter_mut().flatten().map(|norm| &mut norm.weight)) {
-                *rows = rope.interleave(rows)?;
-            }
+                [&mut parts.queries].into_iter().chain(parts.keys_and_values.iter_mut().map(|[keys, _]| keys));
+            linears.zip(&mut parts.qk_norms).try_for_each(|(linear, norm)| rope.interleave(linear, norm.as_mut()))?;
         }
-        let kv_size = keys.weight.shape()[0];
-        let keys_and_values = match qk_norms.is_none() && 2 * kv_size <= loader.placement.cache_width {
-            true => Pair::join([keys, values], kv_size),
-            false => Pair::Apart([keys, values]),
-        };
-        Ok(Self { queries, keys_and_values, output, qk_norms, rope, window, scores, head_dim: loader.config.head_dim })
+        let has_norms = parts.qk_norms[1].is_some() || parts.has_value_norm;
+        let keys_and_values = parts.keys_and_values.take().map(|both| {
+            let kv_size = both[0].outputs();
+            if has_norms { Pair::Apart(both) } else { Pair::join(both, kv_size) }
+        });
+        Ok(Self { parts, keys_and_values, epsilon: loader.config.epsilon })
     }
 
-    pub fn forward<'g>(&self, x: Value<'g>, cache: &mut KvCache<'g>) -> Value<'g> {
+    /// A layer with keys and values of its own leaves them in `shared`, and any other reads them there.
+    pub fn forward_sharing<'g>(
+        &self,
+        x: Value<'g>,
+        cache: &mut Cache<'g>,
+        shared: &mut Option<KeysAndValues<'g>>,
+    ) -> Value<'g> {
+        let AttentionParts { head_dim, qk_norms, rope, window, scores, sinks, .. } = &self.parts;
         let heads = |linear: &Linear, parts: usize| {
-            let heads = linear.weight.shape()[0] / parts / self.head_dim;
-            linear.forward(x).reshape([x.dim(0), parts, heads, self.head_dim])
+            linear.forward(x).reshape([x.dim(0), parts, linear.outputs() / parts / head_dim, *head_dim])
         };
-        let placed = |heads: Value<'g>, which: usize, cache: &mut KvCache<'g>| {
-            let normed = self.qk_norms.as_ref().map_or(heads, |norms| norms[which].forward(heads));
-            self.rope.as_ref().map_or(normed, |rope| rope.apply(normed, cache))
+        let placed = |heads: Value<'g>, which: usize, cache: &mut Cache<'g>| {
+            let normed = qk_norms[which].as_ref().map_or(heads, |norm| norm.forward(heads));
+            rope.as_ref().map_or(normed, |rope| rope.apply(normed, cache))
         };
-        let queries = placed(heads(&self.queries, 1), 0, cache);
-        let queries = self.scores.temperature.map_or(queries, |own| own.apply(queries, cache));
-        let [keys, values] = match &self.keys_and_values {
-            Pair::Joined(both) => {
+        let (queries, slides) = (placed(heads(&self.parts.queries, 1), 0, cache), window.is_some());
+        let queries = scores.temperature.map_or(queries, |own| own.apply(queries, cache));
+        let earlier = *shared;
+        let [keys, values] = *shared.insert(match &self.keys_and_values {
+            None => earlier.expect("an earlier layer has left its own"),
+            Some(Pair::Joined(both)) => {
                 let both = placed(heads(both, 2), 1, cache);
-                let both = cache.append(both);
+                let both = cache.append(both, slides);
                 [both.slice(0, ..1), both.slice(0, 1..)]
             }
-            Pair::Apart([keys, values]) => {
+            Some(Pair::Apart([keys, values])) => {
                 let keys = placed(heads(keys, 1), 1, cache);
-                [cache.append(keys), cache.append(heads(values, 1))]
+                let (keys, values) = (cache.append(keys, slides), heads(values, 1));
+                [
+                    keys,
+                    cache
+                        .append(if self.parts.has_value_norm { values.rms_norm(self.epsilon) } else { values }, slides),
+                ]
             }
-        };
-        let options = self.window.into_iter().fold(Attention::default().position(cache.position), Attention::window);
-        let options = self.scores.scale.into_iter().fold(options, Attention::scale);
-        let options = self.scores.softcap.into_iter().fold(options, Attention::softcap);
-        let attended = queries.permute([1, 2, 0, 3]).attention(keys, values, &options);
-        self.output.forward(attended.permute([2, 0, 1, 3]).reshape([x.dim(0), self.output.weight.shape()[1]]))
+        });
+        let options =
+            window.iter().copied().fold(Attention::default().position(cache.first_row(slides)), Attention::window);
+        let options = scores.scale.into_iter().fold(options, Attention::scale);
+        let options = scores.softcap.into_iter().fold(options, Attention::softcap);
+        let options = sinks.iter().map(|own| x.graph().constant(own)).fold(options, Attention::sinks);
+        let gate = self.parts.gate.as_ref().map(|gate| heads(gate, 1).sigmoid());
+        let attended = queries.permute([1, 2, 0, 3]).attention(keys, values, &options).permute([2, 0, 1, 3]);
+        self.parts
+            .output
+            .forward(gate.map_or(attended, |gate| gate * attended).reshape([x.dim(0), self.parts.queries.outputs()]))
+    }
+}
+
+impl Mixer for SelfAttention {
+    fn forward<'g>(&self, x: Value<'g>, cache: &mut Cache<'g>) -> Value<'g> {
+        self.forward_sharing(x, cache, &mut None)
     }
 }

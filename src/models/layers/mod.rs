@@ -3,17 +3,23 @@
 //! They join and reorder weights where that saves a dispatch, so an architecture need not think of it.
 
 mod attention;
+mod cache;
 mod decoder;
-mod kv_cache;
+mod delta_net;
+mod experts;
 mod linear;
 mod mlp;
 mod norm;
 mod rope;
+mod short_conv;
 
-pub(super) use attention::{AttentionParts, Scores, SelfAttention, Temperature};
-pub(super) use decoder::{Decoder, Layer, Model};
-pub(super) use kv_cache::{CacheSize, KvCache};
-pub(super) use linear::Linear;
-pub(super) use mlp::{Activation, GatedMlp};
+pub(super) use attention::{AttentionParts, KeysAndValues, Scores, SelfAttention, Temperature};
+pub(super) use cache::{Cache, CacheForm, Positions, Recall};
+pub(super) use decoder::{Decoder, FeedForward, Layer, Mixer, Model, PreNormLayer};
+pub(super) use delta_net::{DeltaNet, DeltaNetSizes};
+pub(super) use experts::Experts;
+pub(super) use linear::{Linear, Pair};
+pub(super) use mlp::{Gate, GatedMlp, geglu, swiglu};
 pub(super) use norm::RmsNorm;
 pub(super) use rope::Rope;
+pub(super) use short_conv::ShortConv;

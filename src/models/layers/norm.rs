@@ -1,8 +1,9 @@
 //! Norms with their weights.
 
-use crate::models::loader::{Loader, Names, on_host};
-use crate::{Constant, Result, Tensor, Value};
+use crate::models::loader::{Loader, Names, mapped};
+use crate::{Constant, Result, Value};
 
+#[derive(Clone)]
 pub(in crate::models) struct RmsNorm {
     pub weight: Constant,
     pub epsilon: f32,
@@ -10,12 +11,8 @@ pub(in crate::models) struct RmsNorm {
 
 impl RmsNorm {
     pub fn load(loader: &mut Loader, names: Names, len: usize) -> Result<Self> {
-        let mut weight = loader.vector(names, len)?;
-        if loader.config.norms_lack_one
-            && let Some(stored) = on_host(&weight)
-        {
-            weight = Tensor::new([len], Vec::from_iter(stored.iter().map(|own| own + 1.0)))?.into();
-        }
+        let stored = loader.vector(names, len)?;
+        let weight = if loader.config.norms_lack_one { mapped(stored, |own| own + 1.0)? } else { stored };
         Ok(Self { weight, epsilon: loader.config.epsilon })
     }
 

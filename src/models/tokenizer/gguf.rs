@@ -56,10 +56,10 @@ fn cased_words_with(digits: usize, ending: &str) -> String {
     format!(r"{lead}{upper}*{lower}+{ending}|{lead}{upper}+{lower}*{ending}|\p{{N}}{{1,{digits}}}|{rest}")
 }
 
-/// The words of Llama 3 and of Qwen, which differ in how many digits stay together.
-fn words_with(digits: usize) -> String {
-    let rest = r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-    format!(r"{CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}{{1,{digits}}}|{rest}")
+/// The words of Llama 3 and of Qwen, which differ in how many digits stay together, and in which `marks` count as letters.
+fn words_with(digits: usize, marks: &str) -> String {
+    let rest = format!(r" ?[^\s\p{{L}}{marks}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+");
+    format!(r"{CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?[\p{{L}}{marks}]+|\p{{N}}{{1,{digits}}}|{rest}")
 }
 
 impl Tokenizer {
@@ -71,10 +71,10 @@ impl Tokenizer {
         let (mut description, usually_begins) = match kind {
             "gpt2" => of_bytes(&own)?,
             "llama" => (of_pieces(&own, &tokens)?, true),
+            "gemma4" => (of_characters(&own)?, true),
             other => {
-                return Err(
-                    own.unsupported(format!("the tokenizer {other:?}"), "the kinds that run are gpt2 and llama")
-                );
+                return Err(own
+                    .unsupported(format!("the tokenizer {other:?}"), "the kinds that run are gpt2, llama and gemma4"));
             }
         };
         description["model"]["type"] = "BPE".into();
@@ -94,7 +94,8 @@ impl Tokenizer {
             let mut places = own.count(key).ok().flatten().into_iter().chain(usual.filter(|_| kind == "llama"));
             let Some(id) = places.find(|&id| id < tokens.len()) else { continue };
             named_tokens.insert(name.into(), tokens[id].into());
-            if name == "bos_token" && own.flag("add_bos_token")?.unwrap_or(usually_begins) {
+            // The first files of Gemma 4 say that they need no such mark, and llama.cpp knows better.
+            if name == "bos_token" && (own.flag("add_bos_token")?.unwrap_or(usually_begins) || kind == "gemma4") {
                 first = Some(id as u32);
             }
         }
@@ -118,7 +119,13 @@ pub(in crate::models) fn end_tokens(metadata: &Settings) -> Vec<u32> {
 /// Those that it knows by their spelling.
 fn spelled_ends(own: &Settings, tokens: &[&str]) -> Vec<usize> {
     let unnamed = NAMED_ENDS.iter().filter(|(key, _)| own.get(key).is_none()).map(|(_, spellings)| *spellings);
-    let spellings: HashSet<&str> = unnamed.chain([USUAL_ENDS]).flat_map(str::split_whitespace).collect();
+    let mut spellings: HashSet<&str> = unnamed.chain([USUAL_ENDS]).flat_map(str::split_whitespace).collect();
+    // In gpt-oss this ends only the reasoning, and in Gemma 4 that is a tag of HTML.
+    for (end, other) in [("<|end|>", "<|return|>"), ("</s>", "<|tool_response>")] {
+        if tokens.contains(&other) {
+            spellings.remove(end);
+        }
+    }
     (0..tokens.len()).filter(|&id| spellings.contains(tokens[id])).collect()
 }
 
@@ -165,15 +172,17 @@ fn of_bytes(own: &Settings) -> Result<(Json, bool)> {
     let unnamed = || own.invalid("it does not name its pre-tokenizer, as early files did not. Convert the model again");
     // A word that is a token may be taken whole, whatever its merges would make of it.
     let (patterns, takes_words, begins) = match own.text("pre")?.ok_or_else(unnamed)? {
-        "llama-bpe" | "llama3" | "llama-v3" | "falcon3" => (vec![words_with(3)], true, true),
-        "smaug-bpe" | "dbrx" => (vec![words_with(3)], false, false),
-        "qwen2" | "deepseek-r1-qwen" => (vec![words_with(1)], false, false),
+        "llama-bpe" | "llama3" | "llama-v3" | "falcon3" | "lfm2" => (vec![words_with(3, "")], true, true),
+        "smaug-bpe" | "dbrx" => (vec![words_with(3, "")], false, false),
+        "qwen2" | "deepseek-r1-qwen" => (vec![words_with(1, "")], false, false),
+        "qwen35" => (vec![words_with(1, r"\p{M}")], false, false),
         "smollm" | "starcoder" | "refact" => (vec![r"\p{N}".into(), GPT2_WORDS.into()], false, false),
         "tekken" | "pixtral" => (vec![cased_words_with(1, "")], true, true),
         "gpt-4o" => (vec![cased_words_with(3, &format!("{CONTRACTION}?"))], false, false),
         "gpt-2" => (vec![GPT2_WORDS.into()], false, false),
         other => {
-            let known = "the kinds that run are llama-bpe, qwen2, smollm, tekken, gpt-4o, refact, dbrx and gpt-2";
+            let known =
+                "the kinds that run are llama-bpe, qwen2, qwen35, lfm2, smollm, tekken, gpt-4o, refact, dbrx and gpt-2";
             return Err(own.unsupported(format!("the pre-tokenizer {other:?}"), known));
         }
     };
@@ -187,6 +196,16 @@ fn of_bytes(own: &Settings) -> Result<(Json, bool)> {
         "decoder": bytes,
     });
     Ok((description, begins))
+}
+
+/// Merges of characters, within a line or a run of line ends.
+fn of_characters(own: &Settings) -> Result<Json> {
+    Ok(json!({
+        "normalizer": { "type": "Replace", "pattern": { "String": " " }, "content": "▁" },
+        "pre_tokenizer": { "type": "Split", "pattern": { "Regex": "\n+" }, "behavior": "Isolated", "invert": false },
+        "model": { "merges": own.required("merges", Settings::texts)?, "byte_fallback": true },
+        "decoder": sentencepiece_decoder(false),
+    }))
 }
 
 /// SentencePiece's merges, which the file gives only as a score for each token.

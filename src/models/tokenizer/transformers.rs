@@ -67,7 +67,7 @@ fn template(repository: &mut Repository, config: &Json, beside: &std::path::Path
 fn class<'a>(model: &'a Json, config: &'a Json) -> &'a str {
     let named = config["tokenizer_class"].as_str().or(model["tokenizer_class"].as_str());
     match (model["model_type"].as_str(), named) {
-        (Some("mistral" | "ministral" | "mistral3" | "ministral3"), _) => "TokenizersBackend",
+        (Some("mistral" | "ministral" | "mistral3" | "ministral3" | "mixtral" | "phi3"), _) => "TokenizersBackend",
         (Some("qwen2"), _) | (Some("qwen3"), None) => "Qwen2Tokenizer",
         (_, named) => named.unwrap_or_default().trim_end_matches("Fast"),
     }

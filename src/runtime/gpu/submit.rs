@@ -131,6 +131,25 @@ impl Gpu {
         self.submit(recording, |_, bytes| receive(bytes)).await.map(drop)
     }
 
+    /// Copies ranges of bytes between buffers, each to an offset, after all that has been submitted.
+    pub(crate) async fn copy_bytes(&self, copies: &[(&Buffer, Range<u64>, &Buffer, u64)]) -> Result<()> {
+        let submit = || {
+            let mut encoder = self.0.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
+            for (from, bytes, to, offset) in copies {
+                let len = padded(bytes.end - bytes.start);
+                encoder.copy_buffer_to_buffer(
+                    from.raw(),
+                    from.offset() + bytes.start,
+                    to.raw(),
+                    to.offset() + offset,
+                    len,
+                );
+            }
+            self.0.queue.submit([encoder.finish()]);
+        };
+        self.scoped(|| "copying a tensor".into(), submit).await
+    }
+
     /// Waits until all that has been submitted is done.
     #[cfg(not(target_family = "wasm"))]
     pub fn wait(&self) -> Result<()> {

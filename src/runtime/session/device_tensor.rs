@@ -124,6 +124,25 @@ impl Gpu {
         Ok(DeviceTensor { gpu: self.clone(), transfer, buffers })
     }
 
+    /// A tensor of more rows, which starts as `held` does and has zeros after that.
+    pub(super) async fn grown(&self, held: &DeviceTensor, transfer: Transfer) -> Result<DeviceTensor> {
+        let (grown, mut copies) = (self.zeros_as(transfer).await?, Vec::new());
+        let bytes = |elements: usize| held.transfer.storage.data_bytes(elements);
+        for (old, from) in held.transfer.pieces.iter().zip(&held.buffers) {
+            for (new, to) in grown.transfer.pieces.iter().zip(&grown.buffers) {
+                let (start, end) = (old.start.max(new.start), old.end.min(new.end));
+                copies.extend(
+                    (start < end).then(|| {
+                        (from, bytes(start - old.start)..bytes(end - old.start), to, bytes(start - new.start))
+                    }),
+                );
+            }
+        }
+        self.copy_bytes(&copies).await?;
+        // Until then the old buffers are not freed, and a whole state would be on the device twice.
+        self.wait_async().await.map(|()| grown)
+    }
+
     /// A new buffer that holds `constant` by the next submission. The host never holds more than a chunk of it.
     pub(super) async fn store(&self, constant: &Constant, storage: Storage) -> Result<Buffer> {
         /// The bytes on their way between two waits.

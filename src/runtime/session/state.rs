@@ -38,6 +38,7 @@ pub struct State(Arc<Shared>);
 
 struct Shared {
     gpu: Gpu,
+    grows: bool,
     contents: Mutex<Contents>,
     /// See [`Recording::mutex`].
     submitting: Mutex<()>,
@@ -70,7 +71,17 @@ impl State {
 impl State {
     /// One that holds nothing yet. A tensor is zeros when a graph first needs it, unless it has been [set](Self::set).
     pub fn new(gpu: &Gpu) -> Self {
-        Self(Arc::new(Shared { gpu: gpu.clone(), contents: Mutex::default(), submitting: Mutex::default() }))
+        Self::empty(gpu, false)
+    }
+
+    /// The same, but a tensor gains rows of zeros when a graph declares it with a longer first axis, as a cache needs.
+    /// Its rows must be whole words: those of f16 have an even length.
+    pub fn growing(gpu: &Gpu) -> Self {
+        Self::empty(gpu, true)
+    }
+
+    fn empty(gpu: &Gpu, grows: bool) -> Self {
+        Self(Arc::new(Shared { gpu: gpu.clone(), grows, contents: Mutex::default(), submitting: Mutex::default() }))
     }
 
     /// The names of the tensors that have been set or used, sorted.
@@ -164,6 +175,14 @@ impl State {
         };
         if (held.transfer.storage, held.shape()) == (declared.storage, shape) {
             return Ok(held.buffers);
+        }
+        if let (Some((rows, row)), Some((more, same))) = (held.shape().split_first(), shape.split_first())
+            && (self.0.grows && rows < more && (held.transfer.storage, row) == (declared.storage, same))
+            && declared.storage.data_bytes(row.iter().product()).is_multiple_of(4)
+        {
+            let grown = self.0.gpu.grown(&held, declared.clone()).await?;
+            lock(&self.0.contents).tensors.insert(name.clone(), grown.clone());
+            return Ok(grown.buffers);
         }
         let reason =
             format!("the state holds {} {:?}, but this graph declares {dtype} {shape:?}", held.dtype(), held.shape());

@@ -33,11 +33,29 @@ fn cached(sizes @ [heads, kv_heads, m, n, head_dim]: [usize; 5], at: i64, window
     let arguments = [floats([heads, m, head_dim]), floats([n, 2, kv_heads, head_dim]), position(I32, at)];
     let case = case(format!("attention {sizes:?} at {at}, window: {window:?}"), arguments, move |x| {
         let is_written = x[0].graph().arange(n).less(at + m as i64).along(0, 4);
-        let cache = if head_dim > 256 { x[1] } else { is_written.select(x[1], f32::NAN) };
+        let cache =
+            if head_dim > 256 && !head_dim.is_multiple_of(16) { x[1] } else { is_written.select(x[1], f32::NAN) };
         let [keys, values] = [0, 1].map(|half| cache.at(1, half).transpose(0, 1));
         x[0].attention(keys, values, &window.into_iter().fold(Attention::default().position(x[2]), Attention::window))
     });
     if n * head_dim > 4096 { case.large() } else { case }
+}
+
+/// The same sizes. The cache is packed, and with `has_sinks` each head has one.
+fn packed_cache(sizes @ [heads, kv_heads, m, n, head_dim]: [usize; 5], has_sinks: bool) -> Case {
+    let arguments = [floats([heads, m, head_dim]), floats([n, 2, kv_heads, head_dim]), floats([heads])];
+    case(format!("packed attention {sizes:?}, sinks: {has_sinks}"), arguments, move |x| {
+        let (cache, options) = (x[1].pack_rows(), Attention::default().causal(true));
+        let [keys, values] = [0, 1].map(|half| cache.at(1, half).transpose(0, 1));
+        x[0].attention(keys, values, &if has_sinks { options.sinks(x[2] + 3.0) } else { options })
+    })
+}
+
+fn with_sinks(dtype: DType, sizes @ [heads, m, n, head_dim]: [usize; 4]) -> Case {
+    let arguments = [random(dtype, [heads, m, head_dim]), random(dtype, [1, n, head_dim]), floats([heads])];
+    case(format!("{dtype} sinks {sizes:?}"), arguments, |x| {
+        x[0].attention(x[1], x[1], &Attention::default().causal(true).sinks(x[2]))
+    })
 }
 
 fn stored(
@@ -112,6 +130,33 @@ pub(in crate::tests) fn decoding() -> Vec<Case> {
         cached([1, 1, 9, 20, 8], -4, Some(2)),
         cached([1, 1, 2, 20, 8], 1 << 30, None),
         cached([1, 1, 3, 9, 260], 4, Some(3)),
+        cached([2, 1, 1, 4, 512], 2, None),
+        cached([2, 1, 7, 9, 272], 1, None),
+        cached([1, 1, 20, 600, 512], 560, None),
+        // Where bindings are small, these keys are in several pieces.
+        cached([2, 1, 1, 500, 8], 400, None),
+        cached([2, 2, 40, 200, 16], 100, Some(70)),
+        case("a long head of f16", [random(F16, [2, 70, 256]), random(F16, [1, 90, 256])], |x| {
+            x[0].attention(x[1], x[1], &Attention::default().causal(true))
+        })
+        .large(),
+        with_sinks(F32, [3, 1, 700, 7]),
+        with_sinks(F32, [2, 9, 5, 12]),
+        with_sinks(F32, [2, 3, 4, 516]),
+        with_sinks(F16, [2, 70, 90, 32]),
+        packed_cache([4, 2, 1, 600, 12], true),
+        packed_cache([2, 1, 37, 50, 96], false),
+        packed_cache([1, 1, 6, 7, 272], true),
+        case(
+            "rows that are packed",
+            [floats([7, 100]), exactly(&[0.0, 1e-40, 1.0, 3e30, 1e38, f64::NAN, f64::INFINITY])],
+            |x| (x[0] * x[1].unsqueeze(1)).pack_rows(),
+        ),
+        case("halves that are packed, across memory", [random(I32, [32, 9])], |x| {
+            let is_peak = x[0].graph().arange(32).equal(0).unsqueeze(1);
+            is_peak.select(127.0, x[0].cast(F32) / 2.0).transpose(0, 1).pack_rows()
+        }),
+        stored("packed rows", [9, 9], 0, [position(I32, 3), floats([2, 32]), floats([1])], |[x, _]| x.pack_rows()),
         case("a cache of f16, and a mask", [floats([2, 1, 16]), random(F16, [1, 40, 16]), random(Bool, [40])], |x| {
             x[0].attention(x[1], x[1], &Attention::default().mask(x[2])).cast(F32)
         }),

@@ -2,7 +2,9 @@
 
 mod attention;
 mod decoding;
+mod delta_rule;
 mod double;
+mod experts;
 mod narrow;
 mod numerics;
 mod ordering;
@@ -13,7 +15,9 @@ mod windows;
 
 pub(super) use attention::{attention, attention_f16};
 pub(super) use decoding::decoding;
+pub(super) use delta_rule::delta_rule;
 pub(super) use double::double;
+pub(super) use experts::experts;
 pub(super) use narrow::narrow;
 pub(super) use numerics::{draws, fourier, sparse};
 pub(super) use ordering::ordering;
@@ -33,7 +37,7 @@ macro_rules! with_families {
         $then! {
             matmul, matmul_f16, elementwise, narrow, double, reductions, norms, spellings, indexing, ordering,
             convolutions, conv_f16, pools, attention, attention_f16, packed_weights, packed_f16, packed_integer, decoding,
-            recurrent, fourier, draws, sparse
+            recurrent, delta_rule, experts, fourier, draws, sparse
         }
     };
 }

@@ -12,132 +12,23 @@ import transformers as hf
 from blocks import write_formats
 from classes import write_classes
 from convert import write_gguf
+from families import EDITED, LEFT_OUT, TINY, WITH_TOWERS, tiny_model, with_tower
 from huggingface_hub import snapshot_download
 from peers import by_llama_cpp, by_transformers, run
 from safetensors.numpy import save_file
 from safetensors.torch import save_file as save_torch
 from templates import write_templates
-from vocabularies import TEXTS, small_tokenizer
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+from vocabularies import MARKS, TEXTS
 
 torch.set_grad_enabled(False)
 hf.logging.set_verbosity_error()
 hf.logging.disable_progress_bar()
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
-YARN = {"rope_type": "yarn", "factor": 4.0}
-SCALED = {"original_max_position_embeddings": 64, "rope_theta": 5e3}
-WINDOW = {"sliding_window": 9, "use_sliding_window": True, "max_window_layers": 1}
-# The caps are low enough to matter. Only the plain form of transformers' attention has one.
-GEMMA = {"head_dim": 32, "sliding_window": 7, "query_pre_attn_scalar": 24}
-CAPS = {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0, "attn_implementation": "eager"}
-TWO_ROPES = {
-    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 5e3},
-    "sliding_attention": {"rope_type": "default", "rope_theta": 300.0},
-}
-MULTIPLIERS = {
-    "embedding_multiplier": 12.0,
-    "attention_multiplier": 0.1,
-    "residual_multiplier": 0.4,
-    "logits_scaling": 2.0,
-}
-LONG_ROPE = {"rope_type": "longrope", "partial_rotary_factor": 0.75, "rope_theta": 5e3}
-LONG_ROPE |= {"short_factor": [1, 1.1, 1.2, 1.5, 2, 3], "long_factor": [1.2, 2, 3, 5, 9, 20]}
-MINISTRAL = YARN | SCALED | {"llama_4_scaling_beta": 0.5, "mscale": 1.0, "mscale_all_dim": 0.5}
-MINISTRAL |= {"original_max_position_embeddings": 32, "factor": 8.0}
-
-
-def phi(original, **settings):
-    return {"pad_token_id": None, "original_max_position_embeddings": original, **settings}
-
-
-# name: (kind of model, kind of tokenizer, settings, whether llama.cpp computes the same)
-TINY = {
-    "llama2": ("llama", None, {"num_key_value_heads": 4}, True),
-    "llama2-linear": (
-        "llama",
-        None,
-        {"rope_parameters": {"rope_type": "linear", "factor": 3.0, "rope_theta": 1e4}},
-        True,
-    ),
-    "llama3": ("llama", "llama-bpe", {"rope_parameters": LLAMA3 | SCALED, "tie_word_embeddings": True}, True),
-    "llama-biases": ("llama", "llama-bpe", {"attention_bias": True, "mlp_bias": True}, True),
-    "mistral": ("mistral", "tekken", {"head_dim": 24, "sliding_window": None}, True),
-    "mistral-window": ("mistral", None, {"sliding_window": 7}, False),
-    "qwen2": ("qwen2", "qwen2", {"tie_word_embeddings": True}, True),
-    "qwen2-window": ("qwen2", "qwen2", WINDOW, False),
-    "qwen3": ("qwen3", "qwen2", {"head_dim": 32}, True),
-    "qwen3-yarn": ("qwen3", "qwen2", {"head_dim": 32, "rope_parameters": YARN | SCALED}, True),
-    "smollm3": ("smollm3", "llama-bpe", {"num_hidden_layers": 4, "pad_token_id": None}, True),
-    "gemma2": ("gemma2", "gemma", GEMMA | CAPS, True),
-    "gemma3": ("gemma3_text", "gemma", GEMMA | {"num_hidden_layers": 7, "rope_parameters": TWO_ROPES}, True),
-    "granite": ("granite", "refact", MULTIPLIERS | {"tie_word_embeddings": True}, True),
-    "phi3": ("phi3", "phi", phi(256, sliding_window=9), True),
-    "phi4-long": ("phi3", "gpt-4o", phi(16, rope_parameters=dict(LONG_ROPE)), True),
-    "phi4-short": ("phi3", "gpt-4o", phi(256, rope_parameters=LONG_ROPE | {"factor": 4.0}), False),
-    "ministral": ("ministral", "tekken", {"head_dim": 16, "sliding_window": 7}, False),
-    "ministral3": ("ministral3", "tekken", {"head_dim": 32, "rope_parameters": MINISTRAL}, True),
-}
-LEFT_OUT = object()
-ALTERNATING = {"sliding_window": 7, "layer_types": ["full_attention", "sliding_attention"]}
-# Settings that are put into config.json after it is saved. name: (kind of model, kind of tokenizer, settings, edits)
-EDITED = {
-    "mistral-layer-types": ("mistral", None, {"head_dim": 16}, ALTERNATING),
-    "llama-ignores": (
-        "llama",
-        None,
-        {"attention_bias": True, "mlp_bias": True},
-        {"partial_rotary_factor": 0.5, "attention_bias": False, "use_sliding_window": True, "max_window_layers": 0},
-    ),
-    "smollm3-layer-types": ("smollm3", "llama-bpe", {"pad_token_id": None}, ALTERNATING),
-    "gemma3-older": (
-        "gemma3_text",
-        "gemma",
-        GEMMA,
-        {"rope_parameters": LEFT_OUT, "layer_types": LEFT_OUT, "sliding_window_pattern": 2, "rope_theta": 5e3}
-        | {"rope_local_base_freq": 300.0, "rope_scaling": {"rope_type": "linear", "factor": 8.0}},
-    ),
-    "qwen2-older-rope": (
-        "qwen2",
-        "qwen2",
-        {},
-        {
-            "rope_parameters": LEFT_OUT,
-            "rope_scaling": {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128, "beta_fast": 0},
-            "original_max_position_embeddings": 32,
-            "rope_theta": 500.0,
-        },
-    ),
-}
 # Each mixes several formats, as real files do.
 MIXES = ["q2_k", "q3_k_m", "q4_k_m", "q5_k_m", "q5_1", "iq4_nl"]
 PROMPT = " ".join(TEXTS[:2])
-
-
-def tiny_model(folder, kind, pre, settings):
-    """Gains and biases are random too, and the weights are large enough that attention is not flat."""
-    tokenizer = small_tokenizer(pre)
-    tokenizer.save_pretrained(folder)
-    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
-    sizes |= {"num_hidden_layers": 2, "max_position_embeddings": 256, "vocab_size": len(tokenizer)}
-    marks = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
-    torch.manual_seed(0)
-    model = hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(kind, **sizes | marks | settings)).eval()
-    for name, tensor in model.named_parameters():
-        tensor.normal_(float("norm" in name), 0.3 if tensor.ndim == 1 else 1.5 / tensor.shape[1] ** 0.5)
-    # llama.cpp's server refuses to answer with a broken character, so those tokens are never the likeliest.
-    model.lm_head.weight[[id for id in range(len(tokenizer)) if "\ufffd" in tokenizer.decode([id])]] *= 0.25
-    return model
-
-
-def with_tower(text, kind):
-    """A model that also sees, whose language model is `text`."""
-    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    is_tied = text.config.tie_word_embeddings
-    config = hf.AutoConfig.for_model(kind, text_config=text.config, vision_config=vision, tie_word_embeddings=is_tied)
-    whole = hf.AutoModelForImageTextToText.from_config(config).eval()
-    whole.model.language_model, whole.lm_head = text.model, text.lm_head
-    return whole
 
 
 def save_as_fp8(model, folder, tile):
@@ -157,18 +48,34 @@ def save_as_fp8(model, folder, tile):
     (folder / "config.json").write_text(json.dumps(model.config.to_dict() | {"quantization_config": quantization}))
 
 
+def save_as_mxfp4(model, folder):
+    """As gpt-oss was released. Gives the model the values that are saved."""
+    tensors = {}
+    for name, tensor in model.named_parameters():
+        if tensor.ndim == 3:
+            shape = (len(tensor), tensor.shape[2], tensor.shape[1] // 32)
+            blocks, scales = torch.randint(256, (*shape, 16)).byte(), torch.randint(121, 125, shape).byte()
+            tensors |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+            tensor.copy_(convert_moe_packed_tensors(blocks, scales, dtype=torch.float32))
+        else:
+            tensors[name] = tensor.detach()
+    save_torch(tensors, folder / "model.safetensors")
+    quantization = {"quantization_config": {"quant_method": "mxfp4"}}
+    (folder / "config.json").write_text(json.dumps(model.config.to_dict() | quantization))
+
+
 def tiny_cases(root):
     for name, (kind, pre, settings, has_gguf) in TINY.items():
-        model = tiny_model(root / name, kind, pre, settings)
+        model, prompt = tiny_model(root / name, kind, pre, settings), PROMPT + MARKS * (pre == "qwen35")
         model.save_pretrained(root / name, max_shard_size="200KB" if name == "llama3" else "1GB")
-        yield root / name, by_transformers(model, root / name, PROMPT)
+        yield root / name, by_transformers(model, root / name, prompt)
         if has_gguf:
             shards = {"split_max_tensors": 12} if name == "llama3" else {}
             write_gguf(model, root / name, pre, root / name / "f32.gguf", **shards)
             first = min((root / name).glob("f32*.gguf"))
-            yield first, by_llama_cpp(first, PROMPT)
-    for name, kind, as_released in (("gemma3", "gemma3", True), ("ministral3", "mistral3", False)):
-        model = with_tower(tiny_model(folder := root / f"{name}-tower", *TINY[name][:3]), kind)
+            yield first, by_llama_cpp(first, prompt)
+    for name, (kind, as_released, vision) in WITH_TOWERS.items():
+        model = with_tower(tiny_model(folder := root / f"{name}-tower", *TINY[name][:3]), kind, vision)
         model.save_pretrained(folder, save_original_format=as_released)
         yield folder, by_transformers(model, folder, PROMPT)
     # Those tiles have as many scales as rows would.
@@ -176,6 +83,14 @@ def tiny_cases(root):
         model = tiny_model(root / name, "qwen3", "qwen2", {"head_dim": 32})
         save_as_fp8(model, root / name, tile)
         yield root / name, by_transformers(model, root / name, PROMPT)
+
+    save_as_mxfp4(model := tiny_model(folder := root / "gpt-oss-mxfp4", *TINY["gpt-oss"][:3]), folder)
+    yield folder, by_transformers(model, folder, PROMPT)
+    # transformers holds experts in one tensor, and by default saves them apart, as they were released.
+    (model := tiny_model(folder := root / "mixtral-joined", *TINY["mixtral"][:3])).save_pretrained(
+        folder, save_original_format=False
+    )
+    yield folder, by_transformers(model, folder, PROMPT)
 
     model = tiny_model(folder := root / "llama2-class", "llama", None, {})
     model.save_pretrained(folder)
@@ -194,6 +109,12 @@ def tiny_cases(root):
     for mix in MIXES:
         run("llama-quantize", root / "wide/f32.gguf", path := root / f"wide/{mix}.gguf", mix)
         yield path, by_llama_cpp(path, PROMPT)
+    kind, pre, settings, _ = TINY["qwen3.5-experts"]
+    wide = {"hidden_size": 256, "moe_intermediate_size": 256, "num_hidden_layers": 2, "full_attention_interval": 2}
+    model = tiny_model(folder := root / "wide-experts", kind, pre, settings | wide)
+    write_gguf(model, folder, pre, folder / "f32.gguf")
+    run("llama-quantize", folder / "f32.gguf", path := folder / "q4_k_m.gguf", "q4_k_m")
+    yield path, by_llama_cpp(path, PROMPT)
 
 
 def smollm_cases(root):

@@ -15,6 +15,8 @@ TEXTS = [
     "They'LL pay 1234567 in 2031, won't they?  12  3",
     "camelCaseWords and/or/paths/ <think>a mark</think>",
 ]
+# Qwen 3.5 counts combining marks as letters. Other patterns that name them are only approximated by llama.cpp.
+MARKS = " cafe\u0301s and the\u0301e, नमस्ते दुनिया"
 CHATS = [
     [("user", "Où est le 🚀?")],
     [("system", "Be brief."), ("user", " Hi "), ("assistant", "<think>hm</think>Hello."), ("user", "2+2?")],
@@ -33,6 +35,8 @@ ENDING = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
 PATTERNS = {
     "llama-bpe": [WORDS.replace("DIGITS", "{1,3}")],
     "qwen2": [WORDS.replace("DIGITS", "")],
+    "qwen35": [WORDS.replace("DIGITS", "").replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")],
+    "lfm2": [WORDS.replace("DIGITS", "{1,3}")],
     "tekken": [CASED],
     "gpt-4o": [CASED.replace("+|[", f"+{ENDING}|[").replace(r"*|\p{N}", rf"*{ENDING}|\p{{N}}{{1,3}}")],
     "refact": [r"\p{N}", r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"],
@@ -56,11 +60,11 @@ TEMPLATE = """{{- bos_token }}
 
 
 def corpus():
-    return [(Path(__file__).parents[3] / "LICENSE-APACHE").read_text(), *TEXTS[:3] * 20, *TEXTS[4:] * 20]
+    return [(Path(__file__).parents[3] / "LICENSE-APACHE").read_text(), *TEXTS[:3] * 20, *TEXTS[4:] * 20, *[MARKS] * 20]
 
 
 def of_bytes(pre):
-    tokenizer = Tokenizer(models.BPE(ignore_merges=pre in ("llama-bpe", "tekken")))
+    tokenizer = Tokenizer(models.BPE(ignore_merges=pre in ("llama-bpe", "lfm2", "tekken")))
     # Trained on whole lines, so that a wrong cut into words gives other tokens.
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
@@ -75,6 +79,10 @@ def of_bytes(pre):
 def of_pieces(style):
     trained = Tokenizer(models.BPE())
     trained.pre_tokenizer = pre_tokenizers.Metaspace()
+    if style == "gemma4":
+        # llama.cpp counts on no token having both a line's end and anything else.
+        lines = pre_tokenizers.Split(Regex("\n+"), "isolated")
+        trained.pre_tokenizer = pre_tokenizers.Sequence([lines, pre_tokenizers.Metaspace(prepend_scheme="never")])
     first = ["<unk>", "<s>", "</s>", "<|turn|>", *(f"<0x{byte:02X}>" for byte in range(256))]
     trained.train_from_iterator(
         corpus(), trainers.BpeTrainer(vocab_size=SIZE, special_tokens=first, show_progress=False)
@@ -85,7 +93,7 @@ def of_pieces(style):
     tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
     tokenizer.decoder = decoders.Sequence(steps)
-    if style == "gemma":
+    if style in ("gemma", "gemma4"):
         tokenizer.normalizer, tokenizer.decoder = normalizers.Replace(" ", "▁"), decoders.Sequence(steps[:-1])
     elif style == "phi":
         marks = [AddedToken(mark, rstrip=True, normalized=False) for mark in ("</s>", "<|turn|>")]
@@ -94,10 +102,10 @@ def of_pieces(style):
 
 
 def small_tokenizer(pre):
-    """`pre` is llama.cpp's name for a kind of byte-level tokenizer, or else SentencePiece's kind: None, gemma or phi."""
+    """`pre` is llama.cpp's name for a kind of byte-level tokenizer, or else one of SentencePiece's: None, gemma, gemma4 or phi."""
     tokenizer = of_bytes(pre) if pre in PATTERNS else of_pieces(pre)
     tokenizer.add_tokens([AddedToken("<think>", normalized=False)])
-    if pre != "qwen2":
+    if pre not in ("qwen2", "qwen35"):
         begin = [("<s>", tokenizer.token_to_id("<s>"))]
         tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=begin)
     return hf.PreTrainedTokenizerFast(

@@ -20,7 +20,7 @@ export interface Place {
 
 const HUB_NAME = /^\w[\w-]*\/\w[\w.-]*$/;
 const OPTIONS =
-  "file revision externalData headers cache signal onProgress precision context chunk quantize pooling promptName prefix";
+  "file revision externalData headers cache signal onProgress precision context chunk quantize cacheFormat pooling promptName prefix";
 export const WEIGHTS = /\.(onnx|gguf)$/i;
 
 /** `isFile` says whether a URL that does not end in a slash is a file, rather than a folder. */

@@ -9,12 +9,14 @@ import { filesOf, idsOf, text } from "./module.js";
 import { type Message, TOKENIZER_FILES, Tokenizer } from "./tokenizer.js";
 
 export interface LanguageOptions extends LoadOptions {
-  /** The most tokens of a prompt and its answer together. The cache takes room for them all. */
+  /** The most tokens of a prompt and its answer together. The cache grows as they come. The default is the model's limit. */
   context?: number;
   /** How many tokens of a prompt are read at once. */
   chunk?: number;
   /** Packs a model of floats as it is uploaded. */
   quantize?: "q8_0" | "q4_0";
+  /** How keys and values are kept. `q8_0` takes about half the memory of `f16`. */
+  cacheFormat?: "f16" | "q8_0";
 }
 
 /** How tokens are chosen. The defaults are the crate's. */

@@ -124,6 +124,11 @@ impl LanguageModel {
             one_of(options, "quantize", &[("q8_0", Format::Q8_0), ("q4_0", Format::Q4_0)])?,
             LanguageOptions::quantize,
         );
+        own = with(
+            own,
+            one_of(options, "cacheFormat", &[("f16", Format::F16), ("q8_0", Format::Q8_0)])?,
+            LanguageOptions::cache_format,
+        );
         own = with(own, precision(options)?, LanguageOptions::precision);
         let mut model = tilewright::LanguageModel::new(&device.0, &checkpoint.0, &own)?;
         model.on_progress(listener(options));

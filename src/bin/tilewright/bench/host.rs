@@ -18,6 +18,12 @@ pub fn relative_error(got: &[f64], expected: &[f64]) -> f64 {
     worst(got.iter().zip(expected).map(|(got, expected)| (got - expected).abs())) / scale
 }
 
+/// The root mean square of the errors, over that of what is expected.
+pub fn typical_error(got: &[f64], expected: &[f64]) -> f64 {
+    let missed: f64 = got.iter().zip(expected).map(|(got, expected)| (got - expected).powi(2)).sum();
+    (missed / expected.iter().map(|x| x * x).sum::<f64>()).sqrt()
+}
+
 /// A NaN is the worst of all.
 pub fn worst(errors: impl Iterator<Item = f64>) -> f64 {
     errors.map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0)

@@ -6,7 +6,7 @@ use std::path::Path;
 use indicatif::HumanBytes;
 use tilewright::{GenerateOptions, LanguageModel};
 
-use super::host::{floats, relative_error};
+use super::host::{floats, relative_error, typical_error};
 use super::timing::{Clock, median};
 use super::{Report, to_four_digits};
 use crate::Result;
@@ -20,6 +20,9 @@ const DECODE: usize = 128;
 const TOLERANCE: f64 = 2e-2;
 /// The same where it rounds to 8 bits, whose steps are some 16 times as large.
 const BYTE_TOLERANCE: f64 = 0.2;
+/// For a mixture of experts, the most for the root mean square of the differences. Rounding tips a router's near ties, which
+/// moves all of a token's logits a little.
+const MIXTURE_TOLERANCE: f64 = 0.1;
 
 pub(super) fn run(
     report: &Report<'_>,
@@ -46,7 +49,10 @@ pub(super) fn run(
         && has("integer-dots")
         && !has("cooperative-matrix")
         && running.precision != Some(Precision::F32);
-    check(&mut model, &prompt, if may_round { BYTE_TOLERANCE } else { TOLERANCE })?;
+    match checkpoint.experts() {
+        Some(_) => check(&mut model, &prompt, typical_error, MIXTURE_TOLERANCE),
+        None => check(&mut model, &prompt, relative_error, if may_round { BYTE_TOLERANCE } else { TOLERANCE }),
+    }?;
 
     let mut rate = |prompt: &[u32], tokens: usize, counted: usize, is_cached: bool| {
         let seconds = median(|| {
@@ -83,12 +89,12 @@ pub(super) fn run(
 }
 
 /// A prefill and a decode share no matmul or attention kernel, so each checks the other.
-fn check(model: &mut LanguageModel, prompt: &[u32], tolerance: f64) -> Result {
+fn check(model: &mut LanguageModel, prompt: &[u32], measure: fn(&[f64], &[f64]) -> f64, tolerance: f64) -> Result {
     let mut logits = |text: &[u32], last| floats(&model.logits(text, last)?);
     let count = prompt.len().min(8);
     let (first, at_once) = (prompt.len() - count, logits(prompt, count)?);
     let one_by_one: Vec<Vec<f64>> = (1..=count).map(|len| logits(&prompt[..first + len], 1)).collect::<Result<_>>()?;
-    match relative_error(&at_once, &one_by_one.concat()) {
+    match measure(&at_once, &one_by_one.concat()) {
         error if error <= tolerance => Ok(()),
         error => Err(format!(
             "prefill and decode disagree: their logits differ by {error:.1e}, and the limit is {tolerance:.0e}"

@@ -1,0 +1,14 @@
+#include "parts/epilogue"
+
+#include "parts/ragged"
+
+// The end of attention's softmax, for a quad of one query's result. A query that saw no key gives zeros.
+fn finish(query: u32, quad: u32, sums: vec4f, largest: f32, total: f32) {
+    let start = query * {{ "(p.value_dim + 4u)" if gives_log_total else "p.value_dim" }};
+    epilogue_some(start + quad * 4u, 1u, p.value_dim - quad * 4u, sums * select(1.0 / total, 0.0, total == 0.0));
+#if gives_log_total
+    if quad == 0u {
+        epilogue_some(start + p.value_dim, 1u, 4u, vec4f(select(largest + log(total), -0x1.fffffep127f, total == 0.0)));
+    }
+#endif
+}

@@ -1,0 +1,11 @@
+// The number of a pair's matrix among those that are bound, or `p.matrices` if it is none of them. An index is data, so it
+// is never trusted.
+fn matrix_of(pair: u32) -> u32 {
+    let given = index_from_{{ index_type }}(load_indices(locate_indices(pair)));
+    let matrix = u32(given) + select(0u, p.extent, given < 0);
+    if matrix >= p.extent {
+        report();
+        return 0u;
+    }
+    return min(matrix - p.first_matrix, p.matrices);
+}

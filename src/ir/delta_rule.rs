@@ -1,0 +1,87 @@
+//! The gated delta rule: linear attention whose memory is one matrix (Yang, Kautz and Hatamizadeh, 2024).
+
+use super::{Array, Checked, Operation, Takes, TensorType, Value, axes};
+use crate::tensor::{DType, Scalar};
+
+/// # Attention
+impl Value<'_> {
+    /// The recurrence of Gated DeltaNet. Gives each token's output and the last state, as f32.
+    ///
+    /// These queries and the keys are `[.., tokens, key_dim]`, the values `[.., tokens, value_dim]`, the two gates
+    /// `[.., tokens]` and the state `[.., key_dim, value_dim]`. The leading axes broadcast, and `key_dim` is at most 256.
+    /// Queries and keys are first scaled to unit length. Then, for each token:
+    ///
+    /// ```text
+    /// state *= decay
+    /// state += keyᵀ (value - key @ state) * beta
+    /// output = query @ state / sqrt(key_dim)
+    /// ```
+    ///
+    /// So a token with a `decay` of 1 and a `beta` of 0 changes nothing. Tokens are taken in parallel chunks.
+    #[track_caller]
+    pub fn gated_delta_rule(self, keys: Self, values: Self, decay: Self, beta: Self, state: Self) -> (Self, Self) {
+        let inputs = [self, keys, values, decay, beta, state];
+        let both = self.graph.compose("gated_delta_rule", &inputs, || {
+            let refusal = || format!("the shapes {:?} do not go together", inputs.map(Self::shape));
+            let (&[.., tokens, key_dim], &[.., value_dim]) = (&self.shape()[..], &values.shape()[..]) else {
+                return Err(refusal());
+            };
+            let (key, gate) = (&[tokens, key_dim][..], &[tokens][..]);
+            let ends = [key, key, &[tokens, value_dim], gate, gate, &[key_dim, value_dim]];
+            let mut batch = Vec::new();
+            for (x, end) in inputs.iter().zip(ends) {
+                batch = axes::broadcast(&batch, x.shape().strip_suffix(end).ok_or_else(refusal)?)?;
+            }
+            let whole: [Self; 6] = std::array::from_fn(|own| inputs[own].broadcast_to([&batch, ends[own]].concat()));
+            self.graph.apply(DeltaRule, &whole)
+        });
+        both.into()
+    }
+}
+
+/// Its inputs are the queries, keys, values, decays, betas and state, with equal leading axes.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct DeltaRule;
+
+impl DeltaRule {
+    pub const LONGEST_KEY: usize = 256;
+    /// What is added to the square of a query's or a key's length.
+    pub const EPSILON: f32 = 1e-6;
+}
+
+impl Operation<2> for DeltaRule {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 2]> {
+        inputs.iter().try_for_each(|x| Takes::Floats.check(x))?;
+        match inputs[0].shape[..] {
+            [.., (1..), 1..=Self::LONGEST_KEY] => {
+                Ok([2, 5].map(|own| TensorType::new(DType::F32, &*inputs[own].shape)))
+            }
+            _ => Err(format!("it takes at least one key of 1 to {} numbers, not {}", Self::LONGEST_KEY, inputs[1])),
+        }
+    }
+
+    fn evaluate(&self, inputs: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 2]> {
+        let (&[.., tokens, key_dim], &[.., value_dim]) = (&inputs[0].shape[..], &inputs[2].shape[..]) else {
+            unreachable!()
+        };
+        let unit = |input: usize, token: usize| {
+            let own = inputs[input][token * key_dim..][..key_dim].iter().map(|x| x.float());
+            let length = (own.clone().map(|x| x * x).sum::<f64>() + f64::from(Self::EPSILON)).sqrt();
+            Vec::from_iter(own.map(|x| x / length))
+        };
+        let (mut outputs, mut states) = (Vec::new(), Vec::from_iter(inputs[5].iter().map(|x| x.float())));
+        for token in 0..inputs[3].len() {
+            let (query, key) = (unit(0, token), unit(1, token));
+            let (decay, beta) = (inputs[3][token].float(), inputs[4][token].float());
+            for column in 0..value_dim {
+                let rest = &mut states[token / tokens * key_dim * value_dim + column..];
+                let times =
+                    |rest: &[f64], x: &[f64]| rest.iter().step_by(value_dim).zip(x).map(|(a, b)| a * b).sum::<f64>();
+                let change = (inputs[2][token * value_dim + column].float() - decay * times(rest, &key)) * beta;
+                rest.iter_mut().step_by(value_dim).zip(&key).for_each(|(own, key)| *own = *own * decay + key * change);
+                outputs.push(times(rest, &query) / (key_dim as f64).sqrt());
+            }
+        }
+        Ok([outputs, states].map(|all| all.into_iter().map(Scalar::Float).collect()))
+    }
+}

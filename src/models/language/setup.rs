@@ -1,0 +1,93 @@
+//! How a model is to run, from its checkpoint and the options. That needs no device.
+
+use super::checkpoint::Checkpoint;
+use super::cursor::CacheRules;
+use super::options::LanguageOptions;
+use crate::models::layers::{Cache, CacheForm, Positions, Recall};
+use crate::models::loader::Placement;
+use crate::{DType, Error, Format, Graph, Precision, Result};
+
+const USUAL_CHUNK: usize = 512;
+/// Their largest tiles need this many rows to fill a device.
+const CHUNK_ON_TENSOR_CORES: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) struct Setup {
+    pub placement: Placement,
+    pub rules: CacheRules,
+    /// That of a cache that is full.
+    pub form: CacheForm,
+}
+
+impl Setup {
+    pub fn new(checkpoint: &Checkpoint, options: &LanguageOptions, has_tensor_cores: bool) -> Result<Self> {
+        let (limit, findings) = (checkpoint.context_limit(), &checkpoint.findings);
+        let context = options.context.unwrap_or(checkpoint.usual_context());
+        if !(1..=limit).contains(&context) {
+            return Err(Error::input("context", format!("this model takes 1 to {limit} tokens, not {context}")));
+        }
+        let quantised = findings.formats.iter().flatten().find(|&&own| own.block_len() > 1 && own != Format::F8_Scaled);
+        let refusal = options.quantize.and_then(|wanted| match (wanted, quantised) {
+            (Format::Q8_0 | Format::Q4_0, own) => own.map(|own| format!("the model has {own} weights already")),
+            _ => Some(format!("it must be q8_0 or q4_0, not {wanted}")),
+        });
+        refusal.map_or(Ok(()), |reason| Err(Error::input("quantize", reason)))?;
+        let is_f32 = options.quantize.is_none() && findings.formats.first() == Some(&None);
+        let half_precision = options.precision.map_or(!is_f32, |own| own == Precision::F16);
+        let (dtype, is_packed) = match options.cache_format {
+            None if !half_precision => (DType::F32, false),
+            None | Some(Format::F16) => (DType::F16, false),
+            Some(Format::Q8_0) => (DType::F32, true),
+            Some(other) => return Err(Error::input("cache format", format!("it must be f16 or q8_0, not {other}"))),
+        };
+        let usual_chunk = if half_precision && has_tensor_cores { CHUNK_ON_TENSOR_CORES } else { USUAL_CHUNK };
+        let chunk = options.chunk.unwrap_or(usual_chunk).clamp(1, context);
+        let rules = CacheRules { context, chunk, window: findings.window, is_recurrent: findings.is_recurrent };
+        let (capacity, window_rows, kept_rows) = (rules.rows_for(context), rules.window_rows(), rules.kept_rows());
+        let form = CacheForm {
+            dtype,
+            is_packed,
+            capacity,
+            keys: capacity,
+            window_rows,
+            kept_rows,
+            recall: Recall::Latest,
+            saves: false,
+        };
+        Ok(Self { placement: Placement { quantize: options.quantize, half_precision, context }, rules, form })
+    }
+}
+
+/// The device memory that a language model needs, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LanguageMemory {
+    /// Its weights, as they are packed.
+    pub weights: u64,
+    /// Its cache, once the context is full. An adapter without f16 takes twice as much for keys and values of f16.
+    pub cache: u64,
+    /// A generous estimate of what a chunk of a prompt needs while it is read.
+    pub activations: u64,
+}
+
+impl LanguageMemory {
+    /// The three together.
+    pub fn total(self) -> u64 {
+        self.weights + self.cache + self.activations
+    }
+}
+
+impl Checkpoint {
+    /// What it needs with these options. That follows from the headers of its files.
+    pub fn memory(&self, options: &LanguageOptions) -> Result<LanguageMemory> {
+        let Setup { placement, rules, form } = Setup::new(self, options, true)?;
+        let ((model, findings), g) = (self.load(placement)?, Graph::new());
+        let first = g.arange(1);
+        let mut cache = Cache::new(form, Positions { first, last: None, in_window: first, shift: None });
+        _ = model.logits(first, &mut cache, None);
+        g.validate()?;
+        let each_token = 2 * findings.widest as u64 + 8 * self.architecture.config().hidden_size as u64;
+        let activations = 4 * (rules.chunk as u64 * each_token + 8 * findings.vocabulary as u64) + (32 << 20);
+        Ok(LanguageMemory { weights: findings.bytes, cache: cache.bytes, activations })
+    }
+}
