@@ -169,7 +169,8 @@ fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
         for &(gpu, half) in runs.iter().skip(turn % step).step_by(step) {
             // The prompt is longer than a chunk, and than all that a sliding layer holds.
             let options = LanguageOptions::default().chunk(if group == "tiny" { 20 } else { 512 });
-            let options = options.precision(if half { Precision::F16 } else { Precision::F32 });
+            let precision = if half { Precision::F16 } else { Precision::F32 };
+            let options = options.precision(precision).context(checkpoint.context_limit());
             let mut model = LanguageModel::new(gpu, &checkpoint, &options).unwrap();
             let mut logits = |last| model.logits(&prompt, last).unwrap().to_vec::<f32>().unwrap();
             let (prefill, decode) = (logits(prompt.len()), logits(1));
@@ -177,7 +178,7 @@ fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
             let errors = [relative_error(&end(&prefill, rows), &expected), relative_error(&decode, &end(&expected, 1))];
             println!("{name}, half: {half}: prefill {:.1e}, decode {:.1e}", errors[0], errors[1]);
             // llama.cpp looks GELU up in a table of f16.
-            let peers_own = if name.starts_with("gemma") && name.ends_with(".gguf") { 5e-3 } else { 1e-4 };
+            let peers_own = if name.starts_with("gemma") && name.ends_with(".gguf") { 2e-3 } else { 1e-4 };
             if !errors.iter().all(|&error| error < if half { 1e-2 } else { peers_own }) {
                 wrong.push(format!("{name} on {gpu:?}, half: {half}, is off by {errors:?}"));
             }
