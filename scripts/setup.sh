@@ -155,7 +155,7 @@ need_llama_cpp() {
 # Writes small language models, and what the peers make of them, into $tools/references.
 write_references() {
     need_llama_cpp
-    python_with_torch -B tests/conformance/language/references.py "$tools/references"
+    python_with_torch -B tests/conformance/language/references.py "$tools/references" "$@"
 }
 
 # usage: cargo_for TARGET ARGUMENTS...

@@ -184,7 +184,7 @@ fn check_models(group: &str, runs: &[(&Gpu, bool)]) {
             }
 
             // A random model's likeliest tokens are so close that half precision may swap them.
-            if !half || group == "smollm" {
+            if !half || group != "tiny" {
                 model.clear_cache();
                 let options = GenerateOptions::default().temperature(0.0).end_tokens([]).max_tokens(greedy.len());
                 let tokens: Vec<u32> =
@@ -206,4 +206,10 @@ fn tiny_models_agree_with_transformers_and_llama_cpp() {
 #[ignore = "needs the references"]
 fn smollm_agrees_with_transformers_and_llama_cpp() {
     check_models("smollm", &[(&GPU, false), (&GPU, true)]);
+}
+
+#[test]
+#[ignore = "needs the large references"]
+fn granite_agrees_with_transformers_and_llama_cpp() {
+    check_models("granite", &[(&GPU, false), (&GPU, true)]);
 }

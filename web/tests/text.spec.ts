@@ -45,8 +45,11 @@ test("SmolLM2 generates the native tokens, in little wasm memory", { tag: "@slow
   expect(outcome.memory).toBeLessThan(135e6);
 });
 
-for (const path of ["wide/q4_k_m.gguf", "llama3/", "llama3/f32-00001-of-00002.gguf", "fp8-rows/"]) {
-  test(`${path} generates the native tokens`, async ({ page }) => {
+const USUAL_MODELS = ["wide/q4_k_m.gguf", "llama3/f32-00001-of-00002.gguf", "fp8-rows/", "qwen3.5-experts/"];
+const OTHER_MODELS = ["llama3/", "gemma3-tower/", "gemma4/", "gemma4-experts/f32.gguf", "gpt-oss-mxfp4/", "lfm2/f32.gguf"];
+
+for (const path of [...USUAL_MODELS, ...OTHER_MODELS]) {
+  test(`${path} generates the native tokens`, { tag: OTHER_MODELS.includes(path) ? "@slow" : [] }, async ({ page }) => {
     const ids = await page.evaluate(async (path) => {
       const model = await LanguageModel.load(await Gpu.open(), `/references/${path}`);
       const generation = model.generate(model.tokenizer.encode("A cat"), { temperature: 0, maxTokens: 8 });

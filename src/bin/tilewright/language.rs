@@ -34,7 +34,7 @@ pub struct Loading {
     /// Pack a float model's weights as they load
     #[arg(long, value_enum, value_name = "FORMAT")]
     quantize: Option<Quantize>,
-    /// The most tokens in the prompt and the answer, which the cache may grow to [default: the model's limit]
+    /// The most tokens in the prompt and the answer, which the cache may grow to [default: the model's own]
     #[arg(long, value_name = "N")]
     pub context: Option<usize>,
     /// How keys and values are kept. q8_0 takes about half the memory of f16 [default: as the precision]

@@ -29,7 +29,7 @@ pub(in crate::tests) fn delta_rule() -> Vec<Case> {
         layer(F32, [2, 2, 37, 32, 24], 0.9),
         layer(F32, [1, 3, 16, 7, 5], 0.0),
         layer(F16, [1, 1, 2, 128, 20], 0.5),
-        layer(F32, [1, 1, 33, 132, 12], 0.99),
+        layer(F32, [1, 1, 33, 132, 12], 0.99).large(),
         layer(F32, [1, 1, 2100, 4, 4], 0.9).large(),
         Case::with_outputs("equal keys, and decays of zero", [floats([8]), floats([40, 8]), floats([40])], |_, x| {
             let (keys, decay) = (x[0].broadcast_to([40, 8]), x[2].greater(-1.5).cast(F32));

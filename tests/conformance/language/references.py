@@ -26,6 +26,7 @@ hf.logging.set_verbosity_error()
 hf.logging.disable_progress_bar()
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 # Each mixes several formats, as real files do.
 MIXES = ["q2_k", "q3_k_m", "q4_k_m", "q5_k_m", "q5_1", "iq4_nl"]
 PROMPT = " ".join(TEXTS[:2])
@@ -117,15 +118,16 @@ def tiny_cases(root):
     yield path, by_llama_cpp(path, PROMPT)
 
 
-def smollm_cases(root):
-    folder, prompt = Path(snapshot_download(SMOLLM, allow_patterns=["*.json", "model.safetensors"])), TEXTS[0] + " It"
+def pretrained_cases(root, name, pre, mixes):
+    folder, prompt = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"])), TEXTS[0] + " It"
     model = hf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     # AutoTokenizer would drop the rule for digits that the model was trained with, and that llama.cpp has too.
-    yield SMOLLM, by_transformers(model, folder, prompt, hf.PreTrainedTokenizerFast)
-    write_gguf(model, folder, "smollm", root / "smollm-f16.gguf", "f2")
-    run("llama-quantize", root / "smollm-f16.gguf", root / "smollm-q4_k_m.gguf", "q4_k_m")
-    for path in (root / "smollm-f16.gguf", root / "smollm-q4_k_m.gguf"):
+    yield name, by_transformers(model, folder, prompt, hf.PreTrainedTokenizerFast)
+    write_gguf(model, folder, pre, source := root / f"{model.config.model_type}-source.gguf", "f2")
+    for mix in mixes:
+        run("llama-quantize", source, path := root / f"{Path(name).name}-{mix}.gguf", mix)
         yield path, by_llama_cpp(path, prompt)
+    source.unlink()
 
 
 def write(root, group, cases):
@@ -133,7 +135,7 @@ def write(root, group, cases):
     listed, logits = [], {}
     for model, (answers, own) in cases:
         name = str(model.relative_to(root) if isinstance(model, Path) else model)
-        listed.append({"model": name, "is_on_hub": model == SMOLLM, **answers})
+        listed.append({"model": name, "is_on_hub": isinstance(model, str), **answers})
         logits[name] = own
     save_file(logits, root / f"{group}.safetensors")
     (root / f"{group}.json").write_text(json.dumps(listed))
@@ -142,10 +144,14 @@ def write(root, group, cases):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    root = parser.parse_args().folder
-    root.mkdir(parents=True, exist_ok=True)
-    write_formats(root)
-    write_templates(root)
-    write_classes(root)
-    write(root, "tiny", tiny_cases(root))
-    write(root, "smollm", smollm_cases(root))
+    parser.add_argument("--large", action="store_true", help="write only a pretrained mixture, which downloads 2.7 GB")
+    arguments = parser.parse_args()
+    (root := arguments.folder).mkdir(parents=True, exist_ok=True)
+    if arguments.large:
+        write(root, "granite", pretrained_cases(root, GRANITE, "refact", ["q4_k_m"]))
+    else:
+        write_formats(root)
+        write_templates(root)
+        write_classes(root)
+        write(root, "tiny", tiny_cases(root))
+        write(root, "smollm", pretrained_cases(root, SMOLLM, "smollm", ["f16", "q4_k_m"]))

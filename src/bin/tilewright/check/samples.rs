@@ -27,6 +27,8 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     ("matrix-vector, q4_0", |x| Ok(x.of(F32, [1, 512])?.matmul(x.packed(Format::Q4_0, [70, 512])?.transpose(0, 1)))),
     ("matrix-vector, q8_0 in half precision", |x| x.in_half_precision([1, 2080, 2052])),
     ("matmul, q8_0 in half precision", |x| x.in_half_precision([20, 96, 40])),
+    ("experts, one token", |x| x.experts(1)),
+    ("experts, grouped", |x| x.experts(21)),
     ("sparse matmul", |x| {
         let entries = (0..300).map(|entry| (entry % 61, entry * 7 % 97, entry as f32 / 100.0));
         Ok(SparseMatrix::from_triplets([61, 97], entries)?.matmul(x.of(F32, [97, 12])?))
@@ -38,6 +40,12 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     ("attention", |x| x.attention(F32, 45, 45)),
     ("attention, f16", |x| x.attention(F16, 45, 45)),
     ("attention, one query", |x| x.attention(F32, 1, 1100)),
+    ("attention, 8-bit cache", |x| {
+        let cache = || x.of(F32, [2, 45, 32]).map(Value::pack_rows);
+        Ok(x.of(F32, [2, 1, 32])?.attention(cache()?, cache()?, &Attention::default()))
+    }),
+    ("delta rule, one token", |x| x.delta_rule(1)),
+    ("delta rule, in chunks", |x| x.delta_rule(21)),
     ("lstm", |x| x.lstm(20)),
     ("lstm, a dispatch a step", |x| x.lstm(132)),
     ("fft", |x| Ok(x.of(F32, [3, 60, 2])?.fft(1))),
@@ -92,6 +100,16 @@ impl<'g> Inputs<'g> {
     fn in_half_precision(&self, [m, k, n]: [usize; 3]) -> Result<Value<'g>> {
         self.graph.set_precision(tilewright::Precision::F16);
         Ok(self.of(F32, [m, k])?.matmul(self.packed(Format::Q8_0, [n, k])?.transpose(0, 1)))
+    }
+
+    fn experts(&self, tokens: usize) -> Result<Value<'g>> {
+        let picks = self.of(F32, [tokens, 5])?.top_k(1, 2).1;
+        Ok(self.of(F32, [tokens, 1, 40])?.gather_matmul(self.of(F32, [5, 36, 40])?.transpose(1, 2), picks))
+    }
+
+    fn delta_rule(&self, tokens: usize) -> Result<Value<'g>> {
+        let (rows, gate) = (|| self.of(F32, [2, tokens, 12]), || self.of(F32, [2, tokens]).map(Value::sigmoid));
+        Ok(rows()?.gated_delta_rule(rows()?, rows()?, gate()?, gate()?, self.of(F32, [2, 12, 12])?).0)
     }
 
     fn lstm(&self, size: usize) -> Result<Value<'g>> {
