@@ -4,5 +4,5 @@ pub(crate) mod passes;
 mod plan;
 
 pub(crate) use passes::{PASSES, Pass};
-pub(crate) use plan::{Dispatch, Job, MOST_WORK, Place, Recipe, Transfer, Weight, plan};
+pub(crate) use plan::{Dispatch, Job, MOST_WORK, Place, Recipe, Transfer, Turn, Weight, plan};
 pub use plan::{DispatchInfo, Plan};

@@ -98,6 +98,7 @@ macro_rules! operations {
             fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Vec<Scalar>>> {
                 match self {
                     Self::Input(_) | Self::State(_) | Self::Constant(_) => unreachable!("it is not computed"),
+                    Self::GatherMatMul(_) | Self::DeltaRule(_) | Self::PackRows(_) if crate::support::IS_WEB_CORE => unreachable!(),
                     $(Self::$name(operation) => operation.evaluate(inputs, result).map(Vec::from),)*
                 }
             }

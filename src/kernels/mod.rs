@@ -46,6 +46,7 @@ pub(crate) use self::shader::{Shader, Template, template};
 pub(crate) use self::update::BlockUpdate;
 use crate::error::Result;
 use crate::ir::{self, TensorType};
+use crate::support::IS_WEB_CORE;
 use crate::tensor::Constant;
 
 macro_rules! kernels {
@@ -74,6 +75,7 @@ macro_rules! kernels {
             pub fn kernel(&self) -> Option<&dyn Kernel> {
                 match self {
                     Self::Input { .. } | Self::State { .. } | Self::Constant(_) | Self::Derived(_) => None,
+                    Self::IndexedMatMul(_) | Self::DeltaRule(_) | Self::PackRows(_) if IS_WEB_CORE => unreachable!(),
                     $(Self::$name(kernel) => Some(kernel),)*
                 }
             }
@@ -108,6 +110,7 @@ kernels! {
 /// Adds the kernels of one logical operation to the schedule, and gives a view of each result. `result` is the first.
 fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &TensorType) -> Result<Vec<Operand>> {
     Ok(vec![match op {
+        ir::Op::GatherMatMul(_) | ir::Op::DeltaRule(_) | ir::Op::PackRows(_) if IS_WEB_CORE => unreachable!(),
         ir::Op::Input(index) => cx.input(*index, result),
         ir::Op::State(index) => cx.push(Op::State { index: *index, piece: 0 }, &[], result),
         ir::Op::Constant(constant) => cx.push(Op::Constant(constant.clone()), &[], result),

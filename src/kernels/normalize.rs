@@ -96,7 +96,10 @@ impl Kernel for Normalizer {
         let (rows, row) = input.layout.split_at(input.layout.rank() - 1);
         let (length, stride) = (row.shape[0], row.strides[0]);
         let lanes = lanes_if(input.layout.has_vector_rows(4));
-        let held = length.div_ceil(THREADS).next_power_of_two().max(HELD);
+        // A thread runs the epilogue for each chunk in turn. That of RoPE outlasts the norm, as does any over a few rows.
+        let rotates = site.node.epilogue.as_ref().is_some_and(|epilogue| epilogue.expr.has(&Term::Neighbour));
+        let fewest = if rotates || site.node.len() <= FEW_GROUPS * THREADS { 4 } else { HELD };
+        let held = length.div_ceil(THREADS).next_power_of_two().max(fewest);
         let team = match rows.merged().strides.last() {
             Some(1) if stride != 1 => Team::interleaved(length.div_ceil(held), 1),
             // Even a short row gets a few threads, so that neighbours read neighbours.

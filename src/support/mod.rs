@@ -9,3 +9,7 @@ pub(crate) mod paths;
 pub(crate) mod progress;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod saving;
+
+/// Whether this is the core of the npm package. Its JavaScript cannot reach packed weights, experts or the delta rule, so
+/// it leaves their code out of the download.
+pub(crate) const IS_WEB_CORE: bool = cfg!(target_family = "wasm") && option_env!("TILEWRIGHT_WEB_CORE").is_some();

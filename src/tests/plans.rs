@@ -158,3 +158,30 @@ fn half_precision_puts_every_product_on_tensor_cores() {
     let count = |template| summaries.iter().filter(|summary| summary.starts_with(template)).count();
     assert_eq!([count("matmul_cooperative"), count("matmul_tiled"), summaries.len()], [4, 0, 8], "{summaries:#?}");
 }
+
+fn waves(plan: &Plan) -> Vec<usize> {
+    plan.dispatches.iter().map(|dispatch| dispatch.turn.wave).collect()
+}
+
+#[test]
+fn small_branches_share_their_waves_and_large_ones_do_not() {
+    let branches = |rows: usize| {
+        planned(&NVIDIA, |g| {
+            let x = g.input("x", DType::F32, [rows, 256]).softmax(1);
+            let [a, b] = [x.sum(1), x.max(1)].map(|own| (x * own.unsqueeze(1)).rms_norm(1e-5));
+            g.output("y", a.matmul(b.transpose(0, 1)));
+        })
+    };
+    assert_eq!(waves(&branches(2)), [0, 1, 1, 2, 3, 2, 3, 4]);
+    assert_eq!(waves(&branches(1 << 12)), [0, 1, 1, 2, 3, 4, 5, 6]);
+}
+
+#[test]
+fn a_state_is_written_in_a_later_wave_than_its_old_value_is_read() {
+    let plan = planned(&NVIDIA, |g| {
+        let (held, x) = (g.state("held", DType::F32, [4, 8]), g.input("x", DType::F32, [4, 8]));
+        g.output("y", x.softmax(1).softmax(0).matmul(held.transpose(0, 1)));
+        g.assign("held", held.update(0, g.arange(1), x));
+    });
+    assert_eq!(waves(&plan), [0, 1, 2, 3], "{plan}");
+}

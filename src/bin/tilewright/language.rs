@@ -134,7 +134,12 @@ impl Loading {
     }
 
     /// Unless a flag says otherwise, the context is any that is `wanted`, as far as the model allows.
-    pub fn options(&self, checkpoint: &Checkpoint, precision: Option<Precision>, wanted: Option<usize>) -> LanguageOptions {
+    pub fn options(
+        &self,
+        checkpoint: &Checkpoint,
+        precision: Option<Precision>,
+        wanted: Option<usize>,
+    ) -> LanguageOptions {
         let context = self.context.or(wanted.map(|wanted| wanted.min(checkpoint.context_limit())));
         let weights = |own| if let Quantize::Eight = own { Format::Q8_0 } else { Format::Q4_0 };
         let cache = |own| if let CacheFormat::Eight = own { Format::Q8_0 } else { Format::F16 };

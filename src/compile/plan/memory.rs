@@ -25,6 +25,17 @@ impl Scratch {
         self.0.len() - 1
     }
 
+    pub fn bytes(&self, value: usize) -> u64 {
+        self.0[value].0
+    }
+
+    /// Makes a value the first that its buffer holds, so that it may be written at any time. Gives its bytes.
+    pub fn hold_from_start(&mut self, value: usize) -> u64 {
+        let (bytes, life) = &mut self.0[value];
+        *life = 0..=*life.end();
+        *bytes
+    }
+
     /// The size of each buffer, and each value's buffer. The largest values are placed first, so that
     /// the small ones fill their gaps, and so that different plans fit the same pool.
     pub fn assign(self) -> (Vec<u64>, Vec<usize>) {

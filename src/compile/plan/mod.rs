@@ -5,12 +5,14 @@ mod display;
 mod memory;
 mod planner;
 mod states;
+mod waves;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use describe::DispatchInfo;
 pub(crate) use planner::plan;
+pub(crate) use waves::Turn;
 
 use crate::error::{Error, Result};
 use crate::ir::{NodeId, Port};
@@ -51,6 +53,7 @@ pub(crate) struct Dispatch {
     pub work: u64,
     pub summary: String,
     pub job: Job,
+    pub turn: Turn,
     #[cfg_attr(target_family = "wasm", allow(dead_code, reason = "a browser does not tune"))]
     pub decision: Option<Decision>,
     pub flops: u64,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::memory::Scratch;
-use super::{Dispatch, Job, MOST_WORK, Place, Plan, Recipe, Transfer, Weight, states};
+use super::{Dispatch, Job, MOST_WORK, Place, Plan, Recipe, Transfer, Turn, Weight, states, waves};
 use crate::compile::{Pass, passes};
 use crate::error::{Error, Result};
 use crate::ir::{NodeId, Port};
@@ -170,6 +170,7 @@ impl Planner<'_> {
                 uniforms,
                 summary: launch.summary.clone(),
                 job,
+                turn: Turn { wave: self.plan.dispatches.len(), follows: false },
                 decision: None,
                 flops: share(launch.flops),
                 bytes: share(launch.bytes),
@@ -186,6 +187,10 @@ impl Planner<'_> {
                 *copy.targets.last_mut().expect("the output is bound last") = Target::State(index, piece);
                 self.dispatch(&copy, Job::Assign(number), &[]);
             }
+        }
+        // A browser places its own barriers.
+        if cfg!(not(target_family = "wasm")) {
+            waves::arrange(&mut self.plan.dispatches, &mut self.scratch);
         }
         let (sizes, moved) = self.scratch.assign();
         let bound = self.plan.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.places);

@@ -94,7 +94,7 @@ impl Problem {
         let is_cramped = rows > 2 && (capabilities.workgroup_bytes < 32 << 10 || !capabilities.many_registers);
         Variant::Row {
             rows,
-            across: if quads > 64 {
+            across: if quads > 64 || quads > 32 && !shares_keys {
                 32
             } else if quads > 16 {
                 16

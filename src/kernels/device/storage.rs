@@ -54,7 +54,7 @@ impl Storage {
 
     pub fn blocks(self) -> Option<Format> {
         match self.form {
-            Form::Blocks(format) => Some(format),
+            Form::Blocks(format) if !crate::support::IS_WEB_CORE => Some(format),
             _ => None,
         }
     }

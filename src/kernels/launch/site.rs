@@ -48,8 +48,8 @@ impl Site<'_> {
         main.expect("a launch computes the node").flops =
             kernel.properties(node).flops + node.stored_len() as u64 * each as u64;
         for Launch { shader, .. } in &mut launches.list {
-            (shader.int64, shader.is_rolled) = (self.capabilities.int64, self.capabilities.slow_compiler);
-            shader.rounds_to_f16 = self.capabilities.rounds_to_f16;
+            (shader.int64, shader.rounds_to_f16) = (self.capabilities.int64, self.capabilities.rounds_to_f16);
+            shader.is_rolled |= self.capabilities.slow_compiler;
         }
         Ok(launches)
     }

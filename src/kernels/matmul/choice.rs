@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::FEW_ROWS;
-use super::cores::{self, Core, Runs, Speed, Teams};
+use super::cores::{self, Core, Runs, Speed, Teams, Unrolling};
 use super::gemm::BatchedGemm;
 use crate::kernels::prelude::*;
 
@@ -48,8 +48,10 @@ pub(super) fn ways(
     let mut all: Vec<Choice> = if gemm.a.size <= FEW_ROWS {
         let staged = span.map_or(Vec::new(), |_| packed_matvec(gemm, capabilities));
         let mut both = [matvec(gemm, capabilities), staged];
-        // Staging the rows adds a wait, which a matrix that is small for the device does not repay.
-        if gemm.k.min(gemm.b.size) > (16 * capabilities.compute_units).min(2048) {
+        // Staging the rows adds a wait, which a matrix that is small for the device does not repay. Several experts do.
+        let side = (16 * capabilities.compute_units).min(2048);
+        let enough = if gemm.picks.is_some() { 2 } else { 32 } * side * side;
+        if gemm.k.min(gemm.b.size) > side || gemm.weights_read() > enough {
             both.reverse();
         }
         both.into_iter().flatten().map(|(core, splits)| choice(core, splits)).collect()
@@ -117,8 +119,19 @@ fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, 
         _ if is_roomy => (FEW_ROWS, 32, 2, [8, 4]),
         _ => (FEW_ROWS, 16, 2, [8, 4]),
     };
-    let loads_early = rows == 1 && capabilities.many_registers && !is_lean;
-    teams.map(|teams| (Core::PackedMatvec(Runs { rows, teams, members, run, is_integer, loads_early }), 1)).into()
+    // A last trip that is mostly empty costs as much as a full one. A few more members save it.
+    let needed = gemm.k.div_ceil(16 * run);
+    let widened = needed.div_ceil((needed / members).max(1)).next_multiple_of(8);
+    let members = if rows == 1 && !is_lean && 4 * widened <= THREADS.min(6 * members) { widened } else { members };
+    // Each layer's weights push a shader's code out of the cache, so for a short job the shortest code is the fastest.
+    let is_short = gemm.k <= 4096 && gemm.weights_read() <= capabilities.compute_units << 19;
+    let unrolling = match rows {
+        1 if is_short => Unrolling::Rolled,
+        1 if capabilities.many_registers && !is_lean => Unrolling::LoadsEarly,
+        _ => Unrolling::Unrolled,
+    };
+    let runs = |teams: usize| Runs { rows, teams: teams.min(THREADS / members), members, run, is_integer, unrolling };
+    teams.map(|teams| (Core::PackedMatvec(runs(teams)), 1)).into()
 }
 
 /// Its name among the choices of a tuning.

@@ -29,8 +29,16 @@ pub(super) struct Runs {
     /// The sub-blocks that a member takes on one trip.
     pub run: usize,
     pub is_integer: bool,
-    /// Whether a member holds all the weights of a trip at once, in up to 96 registers.
-    pub loads_early: bool,
+    pub unrolling: Unrolling,
+}
+
+/// How a member goes through its four columns.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unrolling {
+    Rolled,
+    Unrolled,
+    /// It holds all the weights of a trip at once, in up to 96 registers.
+    LoadsEarly,
 }
 
 /// One workgroup of `shaders/matvec.wgsl`.
@@ -128,6 +136,7 @@ pub(super) fn cooperative(matrices: Cooperative, gemm: &BatchedGemm, capabilitie
 impl Core {
     pub fn template(&self) -> Template {
         match self {
+            Self::PackedMatvec(_) | Self::Integer(_) if crate::support::IS_WEB_CORE => unreachable!(),
             Self::Matvec(_) => template!("matvec"),
             Self::Tiled(_) => template!("matmul_tiled"),
             Self::Cooperative(..) => template!(native "matmul_cooperative"),
@@ -156,13 +165,14 @@ impl Core {
             Self::Matvec(_) | Self::PackedMatvec(_) | Self::Tiled(_) => None,
         };
         match *self {
-            Self::PackedMatvec(Runs { rows, teams, members, run, is_integer, loads_early }) => {
+            Self::PackedMatvec(Runs { rows, teams, members, run, is_integer, unrolling }) => {
                 launch.define("rows", rows);
                 launch.define("teams", teams);
                 launch.define("team", members);
                 launch.define("run", run);
                 launch.define("is_integer", is_integer);
-                launch.define("loads_early", loads_early);
+                launch.define("loads_early", unrolling == Unrolling::LoadsEarly);
+                launch.shader.is_rolled = unrolling == Unrolling::Rolled;
             }
             Self::Matvec(Teams { rows, count, members, quads }) => {
                 launch.define("rows", rows);
@@ -177,7 +187,9 @@ impl Core {
                 launch.define("blocks_down", parts.0);
                 launch.define("blocks_across", parts.1);
                 // It costs up to 2%, so it is for where compiling is slow: browsers, which `--portable` mimics, and FXC.
-                launch.define("rolls_epilogue", capabilities.checked || capabilities.slow_compiler);
+                // The largest tile has no register to spare, and gains 4% by it.
+                let is_largest = parts.0 * parts.1 >= 8;
+                launch.define("rolls_epilogue", capabilities.checked || capabilities.slow_compiler || is_largest);
                 launch.define("is_checked", capabilities.checked);
             }
             Self::Cooperative(Tile { rows, columns, k, parts, .. }, matrices) => {

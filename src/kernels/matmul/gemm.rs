@@ -105,6 +105,11 @@ impl BatchedGemm {
         [&self.a, &self.b].iter().any(|operand| operand.view.storage.blocks().is_some())
     }
 
+    /// The elements of the second operand, counted for each matmul of the batch.
+    pub fn weights_read(&self) -> usize {
+        self.batches().saturating_mul(self.k).saturating_mul(self.b.size)
+    }
+
     pub fn batches(&self) -> usize {
         if self.a.is_grouped { 1 } else { self.a.batch.len() }
     }

@@ -14,6 +14,7 @@ use self::gemm::GemmOperand;
 use self::indexed::IndexedGemm;
 use super::prelude::*;
 use crate::ir::{MatMul, Normalizer};
+use crate::support::IS_WEB_CORE;
 use crate::tensor::Format;
 
 /// With this many rows or fewer, the time of a matmul goes into reading the other operand.
@@ -62,7 +63,7 @@ impl Gemm {
 
     /// Whether its first operand is rounded to 8 bits.
     pub fn rounds_to_bytes(node: &Node) -> bool {
-        Self::of(&mut node.op.clone()).is_some_and(|gemm| gemm.is_integer) && !Self::has_few_rows(node)
+        !IS_WEB_CORE && Self::of(&mut node.op.clone()).is_some_and(|gemm| gemm.is_integer) && !Self::has_few_rows(node)
     }
 
     /// Whether it can take over an RMS norm, as it reads each whole row anyway.
@@ -150,7 +151,10 @@ pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<
         let sum = split_k::sum(site, &partials).named("split_k_sum");
         Launches { list: vec![first(BoundEpilogue::storing(partials.clone())), sum], scratch: vec![partials], decision }
     };
-    gemm.picks.iter().for_each(|picks| picks.pass_to(&mut launches, site, choice.core.tile().0));
+    gemm.picks
+        .iter()
+        .filter(|_| !IS_WEB_CORE)
+        .for_each(|picks| picks.pass_to(&mut launches, site, choice.core.tile().0));
     Ok(launches)
 }
 

@@ -98,8 +98,9 @@ impl Mixer for DeltaNet {
         let y = cache
             .carry(&[heads[0], heads[1], key_dim, value_dim], |state| q.gated_delta_rule(k, v, decay, beta, state));
         let gate = self.gate.forward(x);
+        // In this order the product joins the norm, and the gate's matmul need not wait for that.
         let gated =
-            self.norm.forward(y.permute([2, 0, 1, 3])) * gate.silu().reshape([tokens, heads[0], heads[1], value_dim]);
+            gate.silu().reshape([tokens, heads[0], heads[1], value_dim]) * self.norm.forward(y.permute([2, 0, 1, 3]));
         self.output.forward(gated.reshape(gate.shape()))
     }
 }

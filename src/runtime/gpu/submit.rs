@@ -8,8 +8,9 @@ use std::time::Duration;
 use futures_channel::oneshot;
 
 use super::{BindGroup, Buffer, Gpu, Pace, Pipeline, Purpose, lock};
-use crate::compile::MOST_WORK;
+use crate::compile::{MOST_WORK, Turn};
 use crate::error::Result;
+use crate::kernels::Shader;
 use crate::support::background::{ensure_wanted, unblock};
 
 /// A caller who never waits is held back once this many submissions are queued.
@@ -36,6 +37,7 @@ pub(crate) struct Recording<'a> {
 }
 
 pub(crate) struct Command<'a> {
+    pub shader: &'a Shader,
     pub pipeline: &'a Pipeline,
     pub bind_group: &'a mut BindGroup,
     pub uniforms: (&'a Buffer, Range<u64>),
@@ -46,6 +48,7 @@ pub(crate) struct Command<'a> {
     pub repeats: usize,
     /// Of each repeat.
     pub work: u64,
+    pub turn: Turn,
 }
 
 pub(super) type Mapping = oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>;
@@ -246,18 +249,41 @@ impl Gpu {
         timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
     ) {
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-        for repeats in order.chunk_by(PartialEq::eq) {
-            let command = &mut commands[repeats[0]];
-            pass.set_pipeline(&command.pipeline.raw);
-            pass.set_bind_group(0, command.bind(self), &[]);
-            repeats.iter().for_each(|_| pass.dispatch_workgroups(command.grid[0], command.grid[1], command.grid[2]));
+        let mut wave = None;
+        for (at, &index) in order.iter().enumerate() {
+            if wave.replace(commands[index].turn.wave) != wave && cfg!(not(target_family = "wasm")) {
+                let members = order[at..].iter().map(|&index| &commands[index]);
+                ready(&mut pass, members.take_while(|own| Some(own.turn.wave) == wave));
+            }
+            let command = &mut commands[index];
+            if at == 0 || order[at - 1] != index {
+                pass.set_pipeline(&command.pipeline.raw);
+                pass.set_bind_group(0, command.bind(self), &[]);
+            }
+            pass.dispatch_workgroups(command.grid[0], command.grid[1], command.grid[2]);
         }
     }
 }
 
-/// The number of each command, as often as it runs.
+/// Has one barrier wait for all that a wave reads, where wgpu would put one before each of its commands.
+fn ready<'a>(pass: &mut wgpu::ComputePass<'_>, wave: impl Iterator<Item = &'a Command<'a>> + Clone) {
+    if wave.clone().nth(1).is_some() {
+        let read = wave.flat_map(|own| own.buffers.iter().zip(own.shader.writes())).filter(|(_, writes)| !writes);
+        let state = wgpu::BufferUses::STORAGE_READ_ONLY;
+        pass.transition_resources(
+            read.map(|(own, _)| wgpu::BufferTransition { buffer: own.raw(), state }),
+            [].into_iter(),
+        );
+    }
+}
+
+/// The number of each command in its turn, as often as it runs.
 pub(super) fn in_order(commands: &[Command<'_>]) -> Vec<usize> {
-    commands.iter().enumerate().flat_map(|(index, command)| std::iter::repeat_n(index, command.repeats)).collect()
+    let mut order = Vec::from_iter(0..commands.len());
+    if cfg!(not(target_family = "wasm")) {
+        order.sort_by_key(|&index| commands[index].turn);
+    }
+    order.into_iter().flat_map(|index| std::iter::repeat_n(index, commands[index].repeats)).collect()
 }
 
 /// How many of the first pieces of work fit in `most`: at least one, if there is any.

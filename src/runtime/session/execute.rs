@@ -121,11 +121,12 @@ pub(super) async fn run(
         }
     }
     for (
-        Dispatch { places, bound_bytes, grid, repeats, work, .. },
+        Dispatch { shader, places, bound_bytes, grid, repeats, work, turn, .. },
         Resources { pipeline, uniforms: range, bind_group },
     ) in plan.dispatches.iter().zip(resources)
     {
         recording.commands.push(Command {
+            shader,
             pipeline,
             bind_group,
             uniforms: (uniforms, range.clone()),
@@ -134,6 +135,7 @@ pub(super) async fn run(
             grid: *grid,
             repeats: *repeats,
             work: *work,
+            turn: *turn,
         });
     }
     recording.reads.extend(bound.reads.iter().map(|(place, readback, len)| (buffer(*place), readback, *len)));

@@ -13,6 +13,7 @@ pub(crate) struct Codebook {
 impl Format {
     pub(crate) fn codebook(self) -> Option<Codebook> {
         let (points, levels, dims): (&[u16], &[i8], _) = match self {
+            _ if crate::support::IS_WEB_CORE => return None,
             Self::IQ1_S | Self::IQ1_M => (&IQ1, &[-1, 0, 1], 8),
             Self::IQ2_XXS => (&IQ2_XXS, &[8, 25, 43], 8),
             Self::IQ2_XS => (&IQ2_XS, &[8, 25, 43], 8),

@@ -91,6 +91,7 @@ pub(in crate::tests) fn packed_weights() -> Vec<Case> {
     cases.extend([F8_E4M3, Q4_1, Q3_K].map(|format| linear(F32, format, [33, ragged_k(format), 65])));
     cases.extend([
         linear(F32, F8_E5M2, [1, 33, 7]),
+        linear(F32, Q4_K, [1, 2560, 53]),
         case("a table past one binding", [packed(Q4_0, [700, 96]), indices(I32, &[40], 700.0), floats([1, 96])], |x| {
             (x[0].gather(0, x[1]) * x[2]).sum(0).matmul(x[0].transpose(0, 1))
         }),
@@ -136,6 +137,8 @@ pub(in crate::tests) fn packed_integer() -> Vec<Case> {
     cases.extend(formats().map(|format| of_many(format, [33, ragged_k(format), 65])));
     cases.extend([
         unrounded(Q4_K, [1, 2304, 20]),
+        unrounded(Q6_K, [1, 2816, 28]),
+        unrounded(Q8_0, [1, 96, 36]),
         unrounded(Q6_K, [3, 1280, 37]),
         unrounded(Q4_0, [1, 16_416, 17]).within(3e-5),
         of_many(Q4_K, [130, 256, 72]),

@@ -5,6 +5,35 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = &files![
+    "library/activations",
+    "library/casts",
+    "library/double",
+    "library/float",
+    "library/integer",
+    "library/long",
+    "library/random",
+    "library/sub_blocks",
+    "library/trigonometry",
+    "parts/attended",
+    "parts/attention",
+    "parts/bindings",
+    "parts/butterflies",
+    "parts/cooperative",
+    "parts/epilogue",
+    "parts/image",
+    "parts/loaders",
+    "parts/matmul",
+    "parts/matmul_prefetch",
+    "parts/position",
+    "parts/ragged",
+    "parts/register_epilogue",
+    "parts/register_tile",
+    "parts/team",
+    "parts/window",
+];
+
+/// Those for packed weights, experts and the delta rule.
+const FOR_DECODERS: &[(&str, &str)] = &files![
     "formats/f8_e4m3",
     "formats/f8_e5m2",
     "formats/f8_scaled",
@@ -31,39 +60,15 @@ const FILES: &[(&str, &str)] = &files![
     "formats/q8_0",
     "formats/tq1_0",
     "formats/tq2_0",
-    "library/activations",
-    "library/casts",
-    "library/double",
-    "library/float",
-    "library/integer",
-    "library/long",
-    "library/random",
-    "library/sub_blocks",
-    "library/trigonometry",
-    "parts/attended",
-    "parts/attention",
-    "parts/bindings",
     "parts/blocks",
-    "parts/butterflies",
-    "parts/cooperative",
     "parts/delta_rule",
-    "parts/epilogue",
-    "parts/image",
-    "parts/loaders",
-    "parts/matmul",
-    "parts/matmul_prefetch",
     "parts/picked_job",
     "parts/picks",
-    "parts/position",
-    "parts/ragged",
-    "parts/register_epilogue",
-    "parts/register_tile",
     "parts/staged_bytes",
     "parts/staged_floats",
-    "parts/team",
-    "parts/window",
 ];
 
 pub(super) fn find(name: &str) -> Option<&'static str> {
-    FILES.iter().find(|file| file.0 == name).map(|file| file.1)
+    let more = if crate::support::IS_WEB_CORE { &[] } else { FOR_DECODERS };
+    FILES.iter().chain(more).find(|file| file.0 == name).map(|file| file.1)
 }
