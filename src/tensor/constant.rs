@@ -106,7 +106,7 @@ impl Constant {
 
     /// How it is packed, if it is.
     pub fn format(&self) -> Option<Format> {
-        self.format
+        self.format.filter(|_| !crate::support::IS_WEB_CORE)
     }
 
     /// The format that its bytes are in, whether or not it is read as f32.

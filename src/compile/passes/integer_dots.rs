@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Result<()> {
-    if !schedule.half_precision || !capabilities.integer_dots {
+    if crate::support::IS_WEB_CORE || !schedule.half_precision || !capabilities.integer_dots {
         return Ok(());
     }
     for id in 0..schedule.nodes.len() {

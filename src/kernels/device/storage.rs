@@ -119,7 +119,9 @@ impl Storage {
             (Form::Wide, DType::I8) => widened(1, |x| i32::from(x[0] as i8).to_le_bytes()),
             (Form::Wide, DType::U8) => widened(1, |x| [x[0], 0, 0, 0]),
             (Form::Wide, _) => widened(1, |x| [u8::from(x[0] != 0), 0, 0, 0]),
-            (Form::Blocks(format), _) if format.fields().len() > 1 => bundled(format, host).into(),
+            _ if let Some(format) = self.blocks().filter(|format| format.fields().len() > 1) => {
+                bundled(format, host).into()
+            }
             _ => host.into(),
         }
     }

@@ -151,10 +151,9 @@ pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<
         let sum = split_k::sum(site, &partials).named("split_k_sum");
         Launches { list: vec![first(BoundEpilogue::storing(partials.clone())), sum], scratch: vec![partials], decision }
     };
-    gemm.picks
-        .iter()
-        .filter(|_| !IS_WEB_CORE)
-        .for_each(|picks| picks.pass_to(&mut launches, site, choice.core.tile().0));
+    if let Some(picks) = gemm.picks.as_ref().filter(|_| !IS_WEB_CORE) {
+        picks.pass_to(&mut launches, site, choice.core.tile().0);
+    }
     Ok(launches)
 }
 
