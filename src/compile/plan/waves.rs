@@ -49,9 +49,10 @@ pub(super) fn arrange(dispatches: &mut [Dispatch], scratch: &mut Scratch) {
         let wave = match waves.get_mut(wave) {
             Some((first, has_barrier)) if is_small && taken < ROOM && (follows || !*has_barrier) => {
                 *has_barrier |= !follows;
-                // If the first now has another before it, it needs a buffer of its own too.
-                let moved = [dispatch].into_iter().chain((!follows).then_some(&dispatches[*first]));
-                taken += moved.flat_map(values).map(|value| scratch.hold_from_start(value).max(PAGE)).sum::<u64>();
+                // The first gets a buffer of its own too, or it would add a barrier to the wave's.
+                let both = [dispatch].into_iter().chain(Some(&dispatches[*first]).filter(|own| own.turn.follows));
+                let held = both.flat_map(values).filter_map(|value| scratch.hold_from_start(value));
+                taken += held.map(|bytes| bytes.max(PAGE)).sum::<u64>();
                 wave
             }
             _ => {

@@ -27,9 +27,16 @@ pub(super) fn wrong(node: &Node, operands: &[Tensor], rounds: bool, got: &Tensor
     let len = expected.scalars().len();
     let wrong: Vec<usize> = (0..len).filter(|index| !agrees(index)).collect();
     let rarity = if is_narrow { NARROW_ELEMENTS_FOR_EACH_STEP } else { ELEMENTS_FOR_EACH_STEP };
-    let are_steps = has_steps(node)
-        && wrong.len() <= (len / rarity).max(usize::from(len >= NARROW_ELEMENTS_FOR_EACH_STEP))
-        && wrong.iter().all(|&index| got.get(index).float().is_finite());
+    // A gate multiplies the rounding of a sum that is near zero by a value that may be among the largest.
+    let is_gated = is_narrow && node.epilogue.as_ref().is_some_and(|epilogue| epilogue.joins_pairs);
+    let most =
+        if is_gated { tolerance * expected.scalars().map(|own| own.float().abs()).fold(0.0, f64::max) } else { 0.0 };
+    let is_step = |&index: &usize| {
+        let got = got.get(index).float();
+        got.is_finite() && (has_steps(node) || is_gated && (got - expected.get(index).float()).abs() <= most)
+    };
+    let are_steps = wrong.len() <= (len / rarity).max(usize::from(len >= NARROW_ELEMENTS_FOR_EACH_STEP))
+        && wrong.iter().all(is_step);
     if are_steps { Vec::new() } else { wrong }
 }
 

@@ -23,17 +23,18 @@ macro_rules! wgsl {
 }
 pub(crate) use wgsl;
 
-/// The text with its lines of comment left blank, and its length. `N` must be at least that.
+/// The text without its lines of comment, and its length. `N` must be at least that.
 #[cfg(target_family = "wasm")]
 pub(crate) const fn uncommented<const N: usize>(mut text: &[u8]) -> ([u8; N], usize) {
-    let (mut code, mut len, mut is_indent, mut is_comment) = ([0; N], 0, true, false);
+    let (mut code, mut len, mut starts_line, mut is_comment) = ([0; N], 0, true, false);
     while let [byte, rest @ ..] = text {
-        is_comment = *byte != b'\n' && (is_comment || is_indent && matches!(text, [b'/', b'/', ..]));
-        is_indent = *byte == b'\n' || is_indent && *byte == b' ';
+        if starts_line {
+            is_comment = matches!(text.trim_ascii_start(), [b'/', b'/', ..]) && *byte != b'\n';
+        }
         if !is_comment {
             (code[len], len) = (*byte, len + 1);
         }
-        text = rest;
+        (starts_line, text) = (*byte == b'\n', rest);
     }
     (code, len)
 }

@@ -17,7 +17,6 @@ const FILES: &[(&str, &str)] = &files![
     "parts/attention",
     "parts/bindings",
     "parts/butterflies",
-    "parts/cooperative",
     "parts/epilogue",
     "parts/image",
     "parts/loaders",
@@ -31,8 +30,8 @@ const FILES: &[(&str, &str)] = &files![
     "parts/window",
 ];
 
-/// Those for packed weights, experts and the delta rule.
-const FOR_DECODERS: &[(&str, &str)] = &files![
+/// Those for packed weights, experts, the delta rule and tensor cores.
+const BEYOND_WEB_CORE: &[(&str, &str)] = &files![
     "formats/f8_e4m3",
     "formats/f8_e5m2",
     "formats/f8_scaled",
@@ -61,6 +60,7 @@ const FOR_DECODERS: &[(&str, &str)] = &files![
     "formats/tq2_0",
     "library/sub_blocks",
     "parts/blocks",
+    "parts/cooperative",
     "parts/delta_rule",
     "parts/picked_job",
     "parts/picks",
@@ -69,6 +69,6 @@ const FOR_DECODERS: &[(&str, &str)] = &files![
 ];
 
 pub(super) fn find(name: &str) -> Option<&'static str> {
-    let more = if crate::support::IS_WEB_CORE { &[] } else { FOR_DECODERS };
+    let more = if crate::support::IS_WEB_CORE { &[] } else { BEYOND_WEB_CORE };
     FILES.iter().chain(more).find(|file| file.0 == name).map(|file| file.1)
 }
