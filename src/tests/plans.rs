@@ -173,6 +173,9 @@ fn small_branches_share_their_waves_and_large_ones_do_not() {
         })
     };
     assert_eq!(waves(&branches(2)), [0, 1, 1, 2, 3, 2, 3, 4]);
+    // The reductions read the same, so the first one's barrier serves both.
+    let awaited = Vec::from_iter(branches(2).dispatches.iter().map(|dispatch| dispatch.awaited.len()));
+    assert_eq!(awaited, [0, 0, 0, 1, 1, 1, 1, 0]);
     assert_eq!(waves(&branches(1 << 12)), [0, 1, 1, 2, 3, 4, 5, 6]);
 }
 

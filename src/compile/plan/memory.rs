@@ -29,10 +29,9 @@ impl Scratch {
         self.0[value].0
     }
 
-    /// Makes a value the first that its buffer holds, so that it may be written at any time. Gives its bytes, if it was not.
-    pub fn hold_from_start(&mut self, value: usize) -> Option<u64> {
-        let (bytes, life) = &mut self.0[value];
-        (*std::mem::replace(life, 0..=*life.end()).start() > 0).then_some(*bytes)
+    /// Makes a value the first that its buffer holds, so that it may be written at any time.
+    pub fn hold_from_start(&mut self, value: usize) {
+        self.0[value].1 = 0..=*self.0[value].1.end();
     }
 
     /// The size of each buffer, and each value's buffer. The largest values are placed first, so that

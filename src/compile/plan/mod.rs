@@ -54,6 +54,8 @@ pub(crate) struct Dispatch {
     pub summary: String,
     pub job: Job,
     pub turn: Turn,
+    /// Which of its places the barrier before its wave must wait for.
+    pub awaited: Vec<usize>,
     #[cfg_attr(target_family = "wasm", allow(dead_code, reason = "a browser does not tune"))]
     pub decision: Option<Decision>,
     pub flops: u64,

@@ -171,6 +171,7 @@ impl Planner<'_> {
                 summary: launch.summary.clone(),
                 job,
                 turn: Turn { wave: self.plan.dispatches.len(), follows: false },
+                awaited: Vec::new(),
                 decision: None,
                 flops: share(launch.flops),
                 bytes: share(launch.bytes),

@@ -193,7 +193,6 @@ impl Gpu {
         };
         let [uniforms, input, output, readback] = self.scoped(|| "testing a feature".into(), create).await?;
         let command = Command {
-            shader: &launch.shader,
             pipeline: &pipeline,
             bind_group: &mut BindGroup::default(),
             uniforms: (&uniforms, 0..uniforms.size()),
@@ -203,6 +202,7 @@ impl Gpu {
             repeats: 1,
             work: 0,
             turn: Default::default(),
+            awaited: &[],
         };
         let (commands, reads, mut is_right) = (vec![command], vec![(&output, &readback, len)], false);
         let recording = Recording { commands, reads, ..Recording::default() };

@@ -10,7 +10,6 @@ use futures_channel::oneshot;
 use super::{BindGroup, Buffer, Gpu, Pace, Pipeline, Purpose, lock};
 use crate::compile::{MOST_WORK, Turn};
 use crate::error::Result;
-use crate::kernels::Shader;
 use crate::support::background::{ensure_wanted, unblock};
 
 /// A caller who never waits is held back once this many submissions are queued.
@@ -37,7 +36,6 @@ pub(crate) struct Recording<'a> {
 }
 
 pub(crate) struct Command<'a> {
-    pub shader: &'a Shader,
     pub pipeline: &'a Pipeline,
     pub bind_group: &'a mut BindGroup,
     pub uniforms: (&'a Buffer, Range<u64>),
@@ -49,6 +47,8 @@ pub(crate) struct Command<'a> {
     /// Of each repeat.
     pub work: u64,
     pub turn: Turn,
+    /// See [`Dispatch::awaited`](crate::compile::Dispatch::awaited).
+    pub awaited: &'a [usize],
 }
 
 pub(super) type Mapping = oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>;
@@ -266,14 +266,11 @@ impl Gpu {
 }
 
 /// Has one barrier wait for all that a wave reads, where wgpu would put one before each of its commands.
-fn ready<'a>(pass: &mut wgpu::ComputePass<'_>, wave: impl Iterator<Item = &'a Command<'a>> + Clone) {
-    if wave.clone().nth(1).is_some() {
-        let read = wave.flat_map(|own| own.buffers.iter().zip(own.shader.writes())).filter(|(_, writes)| !writes);
-        let state = wgpu::BufferUses::STORAGE_READ_ONLY;
-        pass.transition_resources(
-            read.map(|(own, _)| wgpu::BufferTransition { buffer: own.raw(), state }),
-            [].into_iter(),
-        );
+fn ready<'a>(pass: &mut wgpu::ComputePass<'_>, wave: impl Iterator<Item = &'a Command<'a>>) {
+    let transition = |buffer| wgpu::BufferTransition { buffer, state: wgpu::BufferUses::STORAGE_READ_ONLY };
+    let mut awaited = wave.flat_map(|own| own.awaited.iter().map(|&place| own.buffers[place].raw())).peekable();
+    if awaited.peek().is_some() {
+        pass.transition_resources(awaited.map(transition), std::iter::empty());
     }
 }
 

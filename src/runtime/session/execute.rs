@@ -121,12 +121,11 @@ pub(super) async fn run(
         }
     }
     for (
-        Dispatch { shader, places, bound_bytes, grid, repeats, work, turn, .. },
+        Dispatch { places, bound_bytes, grid, repeats, work, turn, awaited, .. },
         Resources { pipeline, uniforms: range, bind_group },
     ) in plan.dispatches.iter().zip(resources)
     {
         recording.commands.push(Command {
-            shader,
             pipeline,
             bind_group,
             uniforms: (uniforms, range.clone()),
@@ -136,6 +135,7 @@ pub(super) async fn run(
             repeats: *repeats,
             work: *work,
             turn: *turn,
+            awaited,
         });
     }
     recording.reads.extend(bound.reads.iter().map(|(place, readback, len)| (buffer(*place), readback, *len)));
