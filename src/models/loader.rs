@@ -214,6 +214,9 @@ impl<'a> Loader<'a> {
             let reason = format!("its shape is {:?}, but the configuration makes it {shape:?}", constant.shape());
             return Err(Error::invalid_model(self.tensor(name), reason));
         }
+        if shape.contains(&0) {
+            return Err(Error::invalid_model(self.tensor(name), "it is empty"));
+        }
         constant.reshape(shape)
     }
 
@@ -226,7 +229,7 @@ impl<'a> Loader<'a> {
                 Err(error) => _ = self.failure.get_or_insert(error),
             }
         }
-        Ok(self.findings.vectors.get(&name).cloned().unwrap_or(stored))
+        self.findings.vectors.get(&name).cloned().map_or_else(|| half_as_f32(stored), Ok)
     }
 
     /// It has taken in any scales.

@@ -15,6 +15,8 @@ mod features;
 mod harness;
 #[cfg(not(target_family = "wasm"))]
 mod kernels;
+#[cfg(all(feature = "llm", not(target_family = "wasm")))]
+mod language;
 #[cfg(not(target_family = "wasm"))]
 mod layouts;
 #[cfg(all(feature = "llm", feature = "hub", not(target_family = "wasm")))]

@@ -1,9 +1,9 @@
 //! A language model's cache as its text grows, is edited and goes back, in the families whose layers forget.
 
-use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Precision};
+use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, GpuOptions, LanguageModel, LanguageOptions, Precision};
 
 use crate::references::folder;
-use crate::{GPU, PORTABLE, fresh_gpu, relative_error};
+use crate::{GPU, PORTABLE, fresh_gpu, kept, relative_error};
 
 fn load(gpu: &Gpu, name: &str, options: LanguageOptions) -> LanguageModel {
     LanguageModel::new(gpu, &Checkpoint::open(folder().join(name)).unwrap(), &options.precision(Precision::F32))
@@ -98,4 +98,29 @@ fn a_sliding_layer_holds_only_its_window_and_the_estimate_knows() {
         gpu.usage().bytes
     });
     assert!(late < early + early / 10 && late < bytes("mistral-window", 256).total(), "{early}, then {late}");
+}
+
+#[test]
+#[ignore = "needs the references"]
+fn a_cache_that_cannot_grow_gives_the_right_tokens_or_an_error() {
+    let said = text(506, &mut fastrand::Rng::with_seed(5));
+    let answer = |model: &mut LanguageModel, said: &[u32]| -> tilewright::Result<Vec<u32>> {
+        model.generate(said, &greedy(12))?.map(|token| Ok(token?.id)).collect()
+    };
+    let (gpu, options) = (fresh_gpu(), || LanguageOptions::default().chunk(32));
+    let mut model = load(&gpu, "qwen2-older-rope", options());
+    let short = answer(&mut model, &said[..490]).unwrap();
+    let (before, long) = (gpu.usage().peak_bytes, answer(&mut model, &said).unwrap());
+    let outcomes = [1, 4, 7].map(|eighths| {
+        let budget = before + (gpu.usage().peak_bytes - before) * eighths / 8;
+        let mut model = load(
+            &kept(|| Gpu::with_options(&GpuOptions::default().memory_budget(budget))),
+            "qwen2-older-rope",
+            options(),
+        );
+        let outcome = answer(&mut model, &said).map(|own| assert_eq!(own, long)).is_ok();
+        assert_eq!(answer(&mut model, &said[..490]).unwrap(), short);
+        outcome
+    });
+    assert!(!outcomes[0] && outcomes[2], "{outcomes:?}");
 }

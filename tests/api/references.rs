@@ -213,3 +213,20 @@ fn smollm_agrees_with_transformers_and_llama_cpp() {
 fn granite_agrees_with_transformers_and_llama_cpp() {
     check_models("granite", &[(&GPU, false), (&GPU, true)]);
 }
+
+#[test]
+#[ignore = "needs the hub"]
+fn a_model_on_the_hub_is_inspected_by_its_headers() {
+    let (home, mut command) =
+        (tempfile::tempdir().unwrap(), std::process::Command::new(env!("CARGO_BIN_EXE_tilewright")));
+    command.args(["inspect", "HuggingFaceTB/SmolLM2-135M-Instruct", "--json"]).env("HF_HUB_CACHE", home.path());
+    let mut inspect = || serde_json::from_slice::<serde_json::Value>(&command.output().unwrap().stdout).unwrap();
+    // Its vectors are bf16, and count as f32.
+    assert_eq!(inspect()["memory"]["weights_bytes"], 2 * 134_515_008 + 2 * 61 * 576);
+    let blobs = std::fs::read_dir(home.path().join("models--HuggingFaceTB--SmolLM2-135M-Instruct/blobs")).unwrap();
+    assert!(blobs.map(|blob| blob.unwrap().metadata().unwrap().len()).sum::<u64>() < 10 << 20);
+
+    let past = command.args(["--context", "9000"]).output().unwrap().stdout;
+    let past = serde_json::from_slice::<serde_json::Value>(&past).unwrap();
+    assert!(past["can_run"] == false && past["model"]["context_limit"] == 8192, "{}", past["problem"]);
+}

@@ -11,9 +11,6 @@ use crate::Result;
 use crate::console::piped_lines;
 use crate::language::{self, Answer, Speaker};
 
-/// The least context that is left for an answer of no stated length.
-const USUAL_ROOM: usize = 1024;
-
 #[derive(Args)]
 pub struct Generate {
     /// What to answer, or with --raw, to continue. With -, it is read from stdin
@@ -47,8 +44,9 @@ impl Generate {
                 tokenizer.chat(&Vec::from_iter(system.map(Message::system).into_iter().chain([Message::user(said)])))?
             }
         };
-        let needed = prompt.len().saturating_add(sampling.max_tokens.unwrap_or(USUAL_ROOM));
-        let mut model = loading.load(&open()?, &checkpoint, precision, Some(needed.max(checkpoint.usual_context())))?;
+        // LongRoPE's factors follow the context, so the long one is only for a prompt that needs it.
+        let context = (prompt.len() >= checkpoint.usual_context()).then(|| checkpoint.context_limit());
+        let mut model = loading.load(&open()?, &checkpoint, precision, context)?;
         language::warm_up(&mut model, &prompt, &options)?;
         let loaded = start.elapsed();
 

@@ -27,7 +27,10 @@ pub struct Inspect {
     json: bool,
     #[command(flatten)]
     within: Within,
-    #[command(flatten, next_help_heading = "For a language model's memory, by default at a context of 4096")]
+    #[command(
+        flatten,
+        next_help_heading = "For a language model's memory, at a context of up to 4096 unless one is given"
+    )]
     loading: Loading,
     #[command(flatten)]
     running: Running,
@@ -44,6 +47,13 @@ impl Inspect {
         } else {
             match self.within.open(&self.model) {
                 Ok(model) => (of_onnx(&model), model.validate().err().map(|error| error.to_string())),
+                // Nothing says which kind of model was meant.
+                Err(error) if is_repository(&self.model) && self.within.file.is_none() => {
+                    self.weights().map_err(|_| match language::checkpoint(&self.model, &self.within) {
+                        Err(other) => format!("{error}\nAs a language model: {other}").into(),
+                        Ok(_) => error,
+                    })?
+                }
                 Err(error) => self.weights().map_err(|_| error)?,
             }
         };
@@ -72,11 +82,10 @@ impl Inspect {
             (_, None) => self.within.repository(&self.model).weights()?,
         };
         let tensors: Vec<TensorInfo> = weights.tensors().cloned().collect();
-        let sections = [metadata(&weights), listed("tensors", &tensors), totals(&tensors)];
-        Ok(match checkpoint {
-            Ok(own) => (sections.into_iter().chain([summary(&own), self.memory(&own)?]).collect(), None),
-            Err(error) => (sections.into(), Some(error.to_string())),
-        })
+        let mut sections = vec![metadata(&weights), listed("tensors", &tensors), totals(&tensors)];
+        sections.extend(checkpoint.iter().map(summary));
+        let problem = checkpoint.and_then(|own| self.memory(&own)).map(|memory| sections.push(memory)).err();
+        Ok((sections, problem.map(|error| error.to_string())))
     }
 
     fn memory(&self, checkpoint: &Checkpoint) -> Result<Section> {

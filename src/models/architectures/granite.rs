@@ -25,6 +25,9 @@ fn with_multipliers(settings: &Settings, mut llama: Llama) -> Result<Arc<dyn Arc
         residual: number(["residual_scale", "residual_multiplier"])?.unwrap_or(1.0),
         logits: 1.0 / number(["logit_scale", "logits_scaling"])?.unwrap_or(1.0),
     };
+    if !multipliers.logits.is_finite() {
+        return Err(settings.invalid("its logits_scaling is 0"));
+    }
     Ok(Arc::new(Granite(llama, multipliers)))
 }
 

@@ -8,6 +8,7 @@ pub(super) const DEFAULTS: Defaults = Defaults {
     head_dim: None,
     intermediate_size: None,
     context: 2048,
+    original_context: None,
     epsilon: 1e-6,
     rope_theta: 1e4,
     local_rope_theta: None,

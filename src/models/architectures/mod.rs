@@ -80,7 +80,8 @@ pub(super) fn configure(settings: &Settings) -> Result<(&'static str, Arc<dyn Ar
         .iter()
         .filter_map(|&(own, gguf, configure)| Some((if settings.is_gguf { gguf? } else { own }, configure)));
     let Some((name, configure)) = known.clone().find(|(name, _)| *name == wanted) else {
-        let names = Vec::from_iter(known.map(|(name, _)| name)).join(", ");
+        let with_towers = WITH_TOWERS.iter().filter(|_| !settings.is_gguf).map(|own| own.0);
+        let names = Vec::from_iter(known.map(|(name, _)| name).chain(with_towers)).join(", ");
         return Err(
             settings.unsupported(format!("the architecture {wanted:?}"), &format!("the ones that run are {names}"))
         );

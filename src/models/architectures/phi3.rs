@@ -3,8 +3,14 @@
 use super::llama::Llama;
 use super::*;
 
-const DEFAULTS: Defaults =
-    Defaults { context: 4096, epsilon: 1e-5, rotated_share: Some(1.0), gguf_interleaves: false, ..llama::DEFAULTS };
+const DEFAULTS: Defaults = Defaults {
+    context: 4096,
+    original_context: Some(4096.0),
+    epsilon: 1e-5,
+    rotated_share: Some(1.0),
+    gguf_interleaves: false,
+    ..llama::DEFAULTS
+};
 
 pub(super) fn configure(settings: &Settings) -> Result<Arc<dyn Architecture>> {
     let Llama { config, .. } = Llama::read(settings, &DEFAULTS)?;

@@ -54,6 +54,8 @@ pub(super) struct Defaults {
     /// None if a file must say.
     pub intermediate_size: Option<usize>,
     pub context: usize,
+    /// That from before any RoPE scaling, if it does not come from the scaling's own settings.
+    pub original_context: Option<f64>,
     pub epsilon: f64,
     pub rope_theta: f64,
     /// None unless the layers with a sliding window have their own RoPE.
@@ -138,15 +140,21 @@ impl Config {
         usual: [usize; 2],
     ) -> Result<Vec<Option<usize>>> {
         let pattern = settings.key(["attention.sliding_window_pattern", "sliding_window_pattern"]);
-        let slides = match settings.get(pattern).is_some_and(|own| own.is_array()) {
-            true => settings.required(pattern, |settings, key| settings.flags(key, self.layers))?,
-            false => {
-                let period = settings.size(pattern, Some(period), usize::MAX)?;
-                (1..=self.layers).map(|count| !count.is_multiple_of(period)).collect()
+        let alternating = |period| Vec::from_iter((1..=self.layers).map(|count| !count.is_multiple_of(period)));
+        let slides = match settings.get(pattern) {
+            // In transformers, layers that simply take turns have no such setting.
+            _ if period == 2 && !settings.is_gguf => alternating(period),
+            Some(own) if own.is_array() => {
+                settings.required(pattern, |settings, key| settings.flags(key, self.layers))?
             }
+            _ => alternating(settings.size(pattern, Some(period), usize::MAX)?),
         };
         if !settings.is_gguf {
             return self.windows(settings, Some(usual[1]), |layer, listed| listed.unwrap_or(slides[layer]));
+        }
+        let base = settings.number("rope.freq_base")?.unwrap_or(1e4);
+        if self.local_rope.is_none() && settings.number("rope.freq_base_swa")?.is_some_and(|own| own != base) {
+            return Err(settings.unsupported("a rope.freq_base_swa of its own", "this family has one RoPE"));
         }
         let window = settings.count("attention.sliding_window")?.unwrap_or(usual[0]);
         Ok(slides.into_iter().map(|slides| (slides && window > 0).then_some(window)).collect())

@@ -50,6 +50,9 @@ pub(in crate::models) fn rope_settings<'a>(settings: &Settings<'a>, kind: Option
     let is_older = settings.get("rope_scaling").and_then(|own| own.as_object()).is_some_and(|own| !own.is_empty());
     let own = settings.within("rope_parameters");
     match kind {
+        Some(kind @ "full_attention") if is_older && own.has(kind) => {
+            Err(settings.invalid("both its rope_scaling and its rope_parameters describe full attention. Remove one"))
+        }
         None | Some("full_attention") if is_older => Ok(settings.within("rope_scaling")),
         Some(kind) => Ok(own.within(kind)),
         None if own.has("full_attention") || own.has("sliding_attention") => {
@@ -81,7 +84,8 @@ fn rope(
         _ => head_dim,
     };
     let original = |own: &Settings| own.number("original_max_position_embeddings");
-    let original_context = original(settings)?.or(original(own)?).unwrap_or(context as f64);
+    let original_context =
+        original(settings)?.or(defaults.original_context).or(original(own)?).unwrap_or(context as f64);
     let mut rope =
         RopeConfig::new(own.number("rope_theta")?.unwrap_or(base), [head_dim, rotated], false, original_context);
     let factor = own.number("factor")?.unwrap_or(context as f64 / original_context);

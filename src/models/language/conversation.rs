@@ -76,9 +76,11 @@ impl Conversation {
         self.run(position, len, most, most.min(self.rules.chunk) == left)
     }
 
-    /// Notes that all of `text` has been read.
+    /// Notes that all of `text` has been read, unless the cache has been freed since.
     pub fn reach(&mut self, text: &[u32]) {
-        self.tokens.extend_from_slice(&text[self.tokens.len()..]);
+        if self.cursor.has_rows() {
+            self.tokens.extend_from_slice(&text[self.tokens.len()..]);
+        }
     }
 
     /// The error for logits that are not finite. One token's overflow spoils the keys of those that were read with it, so

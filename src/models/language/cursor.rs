@@ -78,6 +78,10 @@ pub(super) struct Step {
 }
 
 impl Cursor {
+    pub fn has_rows(self) -> bool {
+        self.capacity > 0
+    }
+
     /// The most of the first `tokens` that reading can go on from.
     pub fn rewind(&mut self, rules: CacheRules, tokens: usize) -> usize {
         let has_window =

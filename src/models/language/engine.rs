@@ -41,7 +41,7 @@ impl Reader<'_> {
         match outcome {
             Ok(_) => self.conversation.cursor = run.next,
             // A shorter text may still fit.
-            Err(Error::OutOfMemory { .. }) => self.conversation.free(),
+            Err(Error::OutOfMemory { .. } | Error::OverBudget { .. }) => self.conversation.free(),
             Err(_) => {}
         }
         outcome

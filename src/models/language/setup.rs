@@ -87,7 +87,9 @@ impl Checkpoint {
         _ = model.logits(first, &mut cache, None);
         g.validate()?;
         let each_token = 2 * findings.widest as u64 + 8 * self.architecture.config().hidden_size as u64;
-        let activations = 4 * (rules.chunk as u64 * each_token + 8 * findings.vocabulary as u64) + (32 << 20);
+        // The last term is for the partial sums of split matmuls.
+        let activations =
+            4 * (rules.chunk as u64 * each_token + 8 * findings.vocabulary as u64) + findings.bytes.min(32 << 20);
         Ok(LanguageMemory { weights: findings.bytes, cache: cache.bytes, activations })
     }
 }

@@ -153,6 +153,7 @@ pub(super) async fn run(
     let outcome = runner.run(run, receive).await;
     if outcome.is_ok() && delivery != Delivery::Later {
         pool.readbacks.extend(bound.reads.into_iter().map(|(place, readback, _)| (place, readback)));
+        pool.timer = bound.timer.or(pool.timer.take());
     }
     let elapsed = outcome.and_then(|elapsed| status.map(|()| elapsed)).inspect_err(|error| {
         // The next run gets a new status word, which is zero.
@@ -225,7 +226,10 @@ async fn bind<'a>(
         bound.reads.push((Place::Status, pool.take_readback(Place::Status, 4).await?, 4));
     }
     if delivery == Delivery::Time {
-        bound.timer = Some(pool.gpu.allocate(16, Purpose::Readback).await?);
+        bound.timer = Some(match pool.timer.take() {
+            Some(kept) => kept,
+            None => pool.gpu.allocate(16, Purpose::Readback).await?,
+        });
     }
     Ok(bound)
 }

@@ -14,6 +14,8 @@ pub(crate) struct Pool {
     /// By the place that they read. A run takes them out, so that one which is abandoned halfway
     /// leaves none behind that is still mapped.
     pub readbacks: HashMap<Place, Buffer>,
+    /// The same for timestamps. A new one for each run would leave the device idle, and its clock would drop.
+    pub timer: Option<Buffer>,
     pub spares: Spares,
     pub pace: Pace,
     /// Outputs that were left on the device. Each is free again once its owner drops it.
@@ -25,7 +27,7 @@ pub(crate) struct Pool {
 impl Pool {
     pub fn new(gpu: &Gpu) -> Self {
         let (tensors, readbacks, spares, lent) = Default::default();
-        Self { gpu: gpu.clone(), tensors, readbacks, spares, pace: Pace::new(gpu), lent, loans: 0 }
+        Self { gpu: gpu.clone(), tensors, readbacks, timer: None, spares, pace: Pace::new(gpu), lent, loans: 0 }
     }
 
     pub fn bytes(&self) -> u64 {

@@ -40,7 +40,7 @@ export interface GenerateOptions {
 /** A conversation, one question, or token ids. Only the ids skip the chat template. */
 export type Prompt = readonly Message[] | string | ArrayLike<number>;
 
-/** A model of the Llama family. It keeps its cache, so a conversation's earlier turns are not read again. */
+/** A language model. It keeps its cache, so a conversation's earlier turns are not read again. */
 export class LanguageModel extends Handle {
   readonly tokenizer: Tokenizer;
   /** The most tokens of a prompt and its answer together. */
