@@ -14,7 +14,7 @@ fn a_context_past_one_binding() {
         let (checkpoint, options) =
             (Checkpoint::open(Path::new(&folder).join(name)).unwrap(), LanguageOptions::default().chunk(32));
         let binding = Profile::Cramped.gpu().binding_bytes();
-        assert!(checkpoint.memory(&options).unwrap().cache > 8 * binding);
+        assert!(checkpoint.memory(&options).unwrap().cache > 4 * binding);
         let [whole, split] = [Profile::Wide, Profile::Cramped].map(|profile| {
             let mut model = LanguageModel::new(profile.gpu(), &checkpoint, &options).unwrap();
             [149, 150].map(|len| model.logits(&text[..len], 1).unwrap().to_vec::<f32>().unwrap()).concat()

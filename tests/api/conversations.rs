@@ -107,17 +107,20 @@ fn a_cache_that_cannot_grow_gives_the_right_tokens_or_an_error() {
     let answer = |model: &mut LanguageModel, said: &[u32]| -> tilewright::Result<Vec<u32>> {
         model.generate(said, &greedy(12))?.map(|token| Ok(token?.id)).collect()
     };
-    let (gpu, options) = (fresh_gpu(), || LanguageOptions::default().chunk(32));
-    let mut model = load(&gpu, "qwen2-older-rope", options());
+    // Its cache first grows at 512 tokens, which is past its own limit.
+    let longer = tempfile::tempdir().unwrap();
+    std::fs::copy(folder().join("qwen2/model.safetensors"), longer.path().join("model.safetensors")).unwrap();
+    let config = std::fs::read_to_string(folder().join("qwen2/config.json")).unwrap();
+    std::fs::write(longer.path().join("config.json"), config.replace("embeddings\": 256", "embeddings\": 4096"))
+        .unwrap();
+    let (gpu, name, options) = (fresh_gpu(), longer.path().to_str().unwrap(), || LanguageOptions::default().chunk(32));
+    let mut model = load(&gpu, name, options());
     let short = answer(&mut model, &said[..490]).unwrap();
     let (before, long) = (gpu.usage().peak_bytes, answer(&mut model, &said).unwrap());
     let outcomes = [1, 4, 7].map(|eighths| {
         let budget = before + (gpu.usage().peak_bytes - before) * eighths / 8;
-        let mut model = load(
-            &kept(|| Gpu::with_options(&GpuOptions::default().memory_budget(budget))),
-            "qwen2-older-rope",
-            options(),
-        );
+        let mut model =
+            load(&kept(|| Gpu::with_options(&GpuOptions::default().memory_budget(budget))), name, options());
         let outcome = answer(&mut model, &said).map(|own| assert_eq!(own, long)).is_ok();
         assert_eq!(answer(&mut model, &said[..490]).unwrap(), short);
         outcome
