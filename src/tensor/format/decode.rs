@@ -9,7 +9,9 @@ const FOUR_BIT_FLOATS: [f32; 16] = [0., 0.5, 1., 1.5, 2., 3., 4., 6., 0., -0.5, 
 
 impl Format {
     pub(crate) fn decode(self, bytes: &[u8]) -> Vec<f32> {
-        assert!(!crate::support::IS_WEB_CORE);
+        if crate::support::IS_WEB_CORE {
+            unreachable!();
+        }
         let (len, mut values) = (self.block_len(), Vec::new());
         for block in bytes.chunks_exact(self.block_bytes()) {
             values.extend((0..len).map(|index| self.element(block, index)));

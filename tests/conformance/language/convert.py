@@ -153,7 +153,9 @@ def write_gguf(model, folder, pre, path, dtype="f4", **writing):
     add_rotary(out, model, add_sizes(out, model))
     add_vocabulary(out, folder, pre)
     for name, values in laid_out(model, out.arch):
-        out.add_tensor(name, np.ascontiguousarray(values, dtype if values.ndim > 1 else "f4"))
+        # As llama.cpp's converter does, this keeps a router in f32.
+        is_fine = values.ndim == 1 or "ffn_gate_inp" in name
+        out.add_tensor(name, np.ascontiguousarray(values, "f4" if is_fine else dtype))
     out.write_header_to_file()
     out.write_kv_data_to_file()
     out.write_tensors_to_file()
