@@ -46,7 +46,14 @@ test("SmolLM2 generates the native tokens, in little wasm memory", { tag: "@slow
 });
 
 const USUAL_MODELS = ["wide/q4_k_m.gguf", "llama3/f32-00001-of-00002.gguf", "fp8-rows/", "qwen3.5-experts/"];
-const OTHER_MODELS = ["llama3/", "gemma3-tower/", "gemma4/", "gemma4-experts/f32.gguf", "gpt-oss-mxfp4/", "lfm2/f32.gguf"];
+const OTHER_MODELS = [
+  "llama3/",
+  "gemma3-tower/",
+  "gemma4/",
+  "gemma4-experts/f32.gguf",
+  "gpt-oss-mxfp4/",
+  "lfm2/f32.gguf",
+];
 
 for (const path of [...USUAL_MODELS, ...OTHER_MODELS]) {
   test(`${path} generates the native tokens`, { tag: OTHER_MODELS.includes(path) ? "@slow" : [] }, async ({ page }) => {
