@@ -70,7 +70,7 @@ fn keys_of(first_key: u32, thread: u32, own_quad: u32) -> vec4u {
 fn sees_all(job: Job, first_key: u32) -> bool {
 #if causal
     let least_age = job.horizon + i32(job.first_row) - i32(first_key + KEYS - 1u);
-    return (first_key + KEYS <= job.keys_end) & (least_age >= 0) & (u32(least_age) + ROWS + KEYS <= p.window);
+    return (first_key + KEYS <= job.keys_end) & (least_age >= 0) & (u32(least_age) + ROWS + KEYS <= job.window);
 #else
     return first_key + KEYS <= job.keys_end;
 #endif

@@ -15,6 +15,7 @@ struct Job {
     first_key: u32,
     // The last key that query 0 sees.
     horizon: i32,
+    window: u32,
     queries_start: u32,
     queries_end: u32,
     keys_start: u32,
@@ -38,11 +39,15 @@ fn job_of(number: u32, tile_rows: u32, tile_keys: u32) -> Job {
     var end = p.keys_rows;
 #if causal
     job.horizon = i32(p.causal);
+    job.window = p.window;
     #if position
-    job.horizon += clamp(index_from_{{ position }}(load_first_position(p.first_position_offset)), -0x20000000, 0x20000000);
+    job.horizon += clamp(index_from_{{ position }}(load_first_position(locate_first_position(job.batch))), -0x20000000, 0x20000000);
+    #endif
+    #if lengths
+    job.window = u32(clamp(index_from_{{ lengths }}(load_lengths(locate_lengths(job.batch))), 0, i32(p.window)));
     #endif
     end = min(end, u32(max(job.horizon + i32((min(job.first_row + tile_rows, p.queries_rows) - 1u) * ROW_STEP) + 1, 0)));
-    job.first_key = min(end, u32(max(job.horizon + i32(job.first_row * ROW_STEP) + 1 - i32(p.window), 0)));
+    job.first_key = min(end, u32(max(job.horizon + i32(job.first_row * ROW_STEP) + 1 - i32(job.window), 0)));
 #endif
     let share = (end - job.first_key + p.splits * tile_keys - 1u) / (p.splits * tile_keys) * tile_keys;
     job.first_key += job.split * share;
@@ -140,7 +145,7 @@ fn seen_scores(job: Job, rows: vec4u, columns: vec4u, scored: vec4f) -> vec4f {
     var seen = columns < vec4u(job.keys_end);
 #if causal
     // The age of a later key wraps around.
-    seen &= u32(job.horizon) + rows * ROW_STEP - columns < vec4u(p.window);
+    seen &= u32(job.horizon) + rows * ROW_STEP - columns < vec4u(job.window);
 #endif
     return select(vec4f(minus_infinity()), scored, seen);
 }

@@ -12,6 +12,7 @@ pub struct Attention<'g> {
     causal: bool,
     position: Option<Value<'g>>,
     window: Option<usize>,
+    lengths: Option<Value<'g>>,
     sinks: Option<Value<'g>>,
     /// The last key that the first query sees, if the last query is not to see the last key.
     pub(crate) causal_offset: Option<isize>,
@@ -49,7 +50,17 @@ impl<'g> Attention<'g> {
     /// one plan serves every step of a cache. Keys after the last query's count for nothing.
     #[must_use]
     pub fn position(self, position: Value<'g>) -> Self {
-        Self { position: Some(position), ..self }
+        Self { position: Some(position), lengths: None, ..self }
+    }
+
+    /// For several sequences whose keys lie in ranges of one tensor. The queries are `[sequences, heads, queries, head_dim]`,
+    /// and the first axis of the keys and values is 1. Each sequence has one integer of `positions`, which is its
+    /// [position](Self::position), and one of `lengths`, which is its [window](Self::window).
+    ///
+    /// The work is shared out as if each saw all keys, unless a `window` bounds them all.
+    #[must_use]
+    pub fn ragged(self, positions: Value<'g>, lengths: Value<'g>) -> Self {
+        Self { position: Some(positions), lengths: Some(lengths), ..self }
     }
 
     /// Makes it causal, and lets a query see only this many keys, its own among them.
@@ -77,9 +88,13 @@ impl<'g> Attention<'g> {
             softcap: self.softcap,
             has_mask: self.mask.is_some(),
             gives_log_total: self.sinks.is_some(),
-            causal: is_causal.then_some(Causal { offset, has_position, window }),
+            causal: is_causal.then_some(Causal { offset, has_position, has_lengths: self.lengths.is_some(), window }),
         };
-        (op, [&[queries, keys, values], self.mask.as_slice(), self.position.as_slice()].concat())
+        (
+            op,
+            [&[queries, keys, values], self.mask.as_slice(), self.lengths.as_slice(), self.position.as_slice()]
+                .concat(),
+        )
     }
 }
 
@@ -114,7 +129,7 @@ impl<'g> Value<'g> {
 /// A whole vector, so that the rows stay aligned.
 pub(crate) const LOG_TOTALS: usize = 4;
 
-/// Scaled dot-product attention. Its inputs are the queries, keys and values, and then any mask and any position.
+/// Scaled dot-product attention. Its inputs are the queries, keys and values, and then any mask, lengths and position.
 #[derive(Clone, Debug)]
 pub(crate) struct ScaledDotProduct {
     pub scale: f32,
@@ -130,26 +145,54 @@ pub(crate) struct ScaledDotProduct {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Causal {
     pub offset: isize,
-    /// Whether the last input, which is one integer throughout, is added to the offset.
+    /// Whether the last input, which is one integer for all of a sequence, is added to the offset.
     pub has_position: bool,
+    /// Whether the input before that narrows each sequence's window.
+    has_lengths: bool,
     /// How many of those keys it sees, from the last back.
     pub window: Option<usize>,
 }
 
+impl Causal {
+    /// See [`Attention::ragged`].
+    pub fn is_ragged(self) -> bool {
+        self.has_lengths && !crate::support::IS_WEB_CORE
+    }
+
+    pub fn shifted(self, by: isize) -> Self {
+        Self { offset: self.offset + by, ..self }
+    }
+}
+
 impl ScaledDotProduct {
-    pub fn mask_and_position<'a, T>(&self, inputs: &'a [T]) -> (Option<&'a T>, Option<&'a T>) {
-        (inputs.get(3).filter(|_| self.has_mask), inputs.get(3 + usize::from(self.has_mask)))
+    /// The mask, and then any lengths and position.
+    pub fn mask_and_ranges<'a, T>(&self, inputs: &'a [T]) -> (Option<&'a T>, &'a [T]) {
+        (inputs.get(3).filter(|_| self.has_mask), &inputs[3 + usize::from(self.has_mask)..])
+    }
+
+    pub fn is_ragged(&self) -> bool {
+        self.causal.is_some_and(Causal::is_ragged)
+    }
+
+    /// The shape of keys or values, as each sequence sees them.
+    pub fn for_each_sequence(&self, shared: &[usize], queries: &[usize]) -> Vec<usize> {
+        if self.is_ragged() { axes::resized(shared, 0, queries[0]) } else { shared.to_vec() }
     }
 }
 
 impl Operation for ScaledDotProduct {
     fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
         let [keys, values] = unpacked(inputs)?;
-        let (batch, [m, n, value_dim]) = sizes(&inputs[0].shape, &keys.shape, &values.shape)?;
+        let (queries, (mask, ranges)) = (&inputs[0].shape, self.mask_and_ranges(inputs));
+        if self.is_ragged() {
+            check_ragged(queries, [&keys, &values], ranges)?;
+        }
+        let shapes = [&keys, &values].map(|own| self.for_each_sequence(&own.shape, queries));
+        let (batch, [m, n, value_dim]) = sizes(queries, &shapes[0], &shapes[1])?;
         [inputs[0], &keys, &values].into_iter().try_for_each(|x| Takes::Floats.check(x))?;
         // The mask is not broadcast by a node, because the scores may be more than a tensor can hold.
         let scores = [batch, &[m, n]].concat();
-        match self.mask_and_position(inputs) {
+        match (mask, ranges.first().filter(|_| !self.is_ragged())) {
             _ if self.softcap.is_some_and(|cap| !cap.is_normal() || cap < 0.0) => {
                 Err("the soft cap must be a positive number".into())
             }
@@ -172,7 +215,7 @@ impl Operation for ScaledDotProduct {
     fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
         let last = result.shape.len() - 1;
         let scores = axes::resized(&result.shape, last, inputs[1].shape[last - 1]);
-        let mask = self.mask_and_position(inputs).0;
+        let mask = self.mask_and_ranges(inputs).0;
         let mask = mask.and_then(|mask| Some((mask, Layout::contiguous(&mask.shape).broadcast(&scores)?)));
         let score = |index: usize, product: f64| {
             let scaled = product * f64::from(self.scale);
@@ -183,7 +226,13 @@ impl Operation for ScaledDotProduct {
                 _ => capped,
             }
         };
-        Ok([attend(inputs, self.causal, self.gives_log_total, score)])
+        let mut inputs = std::borrow::Cow::from(inputs);
+        for own in (1..3).filter(|_| self.is_ragged()) {
+            let spread = self.for_each_sequence(&inputs[own].shape, &result.shape);
+            let layout = Layout::contiguous(&inputs[own].shape).broadcast(&spread).expect("its first axis is 1");
+            inputs.to_mut()[own] = inputs[own].viewed(&layout);
+        }
+        Ok([attend(&inputs, self.causal, self.gives_log_total, score)])
     }
 }
 
@@ -200,10 +249,14 @@ pub(crate) fn attend(
     let mut attended = Vec::new();
     for row in 0..heads * m {
         let (query, first_key) = (&queries[row * head_dim..][..head_dim], row / m / (heads / kv_heads) * n);
-        let sees = |key: usize, Causal { offset, has_position, window }| {
-            let position = if has_position { inputs[inputs.len() - 1][0].int() } else { 0 };
+        let from_last = |back: usize| {
+            let all = &inputs[inputs.len() - back];
+            all[(row as u64 * all.len() as u64 / (heads * m) as u64) as usize].int()
+        };
+        let sees = |key: usize, causal @ Causal { offset, has_position, window, .. }| {
+            let position = if has_position { from_last(1) } else { 0 };
             let age = position.saturating_add((row % m) as i64 + offset as i64 - key as i64);
-            age >= 0 && window.is_none_or(|keys| age < keys as i64)
+            age >= 0 && window.is_none_or(|keys| age < keys as i64) && (!causal.is_ragged() || age < from_last(2))
         };
         let seen = (0..n).filter(|&key| causal.is_none_or(|causal| sees(key, causal)));
         let score = |key: usize| {
@@ -224,6 +277,17 @@ pub(crate) fn attend(
         }
     }
     attended
+}
+
+fn check_ragged(queries: &[usize], shared: [&TensorType; 2], ranges: &[&TensorType]) -> Checked<()> {
+    let (&[sequences, _, _, _], [1, _, _, _], [1, _, _, _]) = (queries, &shared[0].shape[..], &shared[1].shape[..])
+    else {
+        return Err("ragged queries, keys and values have four axes, and the first of the keys and values is 1".into());
+    };
+    match ranges.iter().find(|own| !own.dtype.is_integer() || own.shape != [sequences]) {
+        Some(odd) => Err(format!("{odd} is not one integer for each of {sequences} sequences")),
+        None => Ok(()),
+    }
 }
 
 /// The types of the keys and the values, as floats if both are packed.

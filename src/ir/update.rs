@@ -8,6 +8,8 @@ impl Value<'_> {
     ///
     /// The position is one integer and is data, so one plan serves every step of a cache. A block
     /// that would not fit fails the run. See [`assign`](crate::Graph::assign) for doing this in place.
+    ///
+    /// With a vector of positions, each row of the block along that axis goes to its own. No two may be the same.
     #[track_caller]
     pub fn update(self, axis: isize, position: Self, block: Self) -> Self {
         self.compose("update", &[position, block], || self.apply(Update(self.axis(axis)?), &[position, block]))
@@ -19,6 +21,11 @@ impl Value<'_> {
 pub(crate) struct Update(pub usize);
 
 impl Update {
+    /// Whether each row has its own position, if there are so many.
+    pub fn is_scattered(positions: usize) -> bool {
+        positions > 1 && !crate::support::IS_WEB_CORE
+    }
+
     pub fn misfit(&self, block: &[usize], target: &[usize]) -> String {
         format!("the position puts a block of shape {block:?} outside axis {} of {target:?}", self.0)
     }
@@ -27,12 +34,13 @@ impl Update {
     pub fn evaluate_part(&self, inputs: &[Array], first: usize, extent: usize) -> Checked<Vec<Scalar>> {
         let ([outer, size, inner], block) = (inputs[0].around(self.0), &inputs[2]);
         let (rows, mut updated) = (block.shape[self.0], inputs[0].elements.clone());
-        let position = usize::try_from(inputs[1][0].int()).ok().filter(|&position| position <= extent - rows);
-        let position =
-            position.ok_or_else(|| self.misfit(&block.shape, &axes::resized(&block.shape, self.0, extent)))?;
-        for line in 0..outer {
-            for row in position.max(first)..(position + rows).min(first + size) {
-                let own = &block[(line * rows + row - position) * inner..][..inner];
+        for own in 0..rows {
+            let (given, after) = if Self::is_scattered(inputs[1].len()) { (own, 0) } else { (0, own) };
+            let row = usize::try_from(inputs[1][given].int()).ok().and_then(|position| position.checked_add(after));
+            let row = row.filter(|&row| row < extent);
+            let row = row.ok_or_else(|| self.misfit(&block.shape, &axes::resized(&block.shape, self.0, extent)))?;
+            for line in (0..outer).filter(|_| (first..first + size).contains(&row)) {
+                let own = &block[(line * rows + own) * inner..][..inner];
                 updated[(line * size + row - first) * inner..][..inner].copy_from_slice(own);
             }
         }
@@ -45,10 +53,12 @@ impl Operation for Update {
         let (axis, target, position) = (self.0, inputs[0], inputs[1]);
         target.common_dtype(&inputs[2..])?;
         position.check_integer("the position")?;
-        if position.len() != 1 {
-            return Err(format!("the position must be one integer, not {position}"));
-        }
         let (shape, block) = (&target.shape, &inputs[2].shape);
+        if position.len() != 1
+            && !(Self::is_scattered(position.len()) && block.get(axis..=axis) == Some(&position.shape))
+        {
+            return Err(format!("the position must be one integer, or one for each row, not {position}"));
+        }
         if !axes::agree_beside(axis, shape, block) || block[axis] > shape[axis] {
             return Err(format!("a block of shape {block:?} does not fit along axis {axis} of {shape:?}"));
         }

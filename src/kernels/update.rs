@@ -45,7 +45,10 @@ impl Kernel for BlockUpdate {
         launch.uniform("len", len);
         launch.uniform("first_row", self.first);
         launch.uniform("rows", site.node.shape[axis]);
-        launch.uniform("block_rows", block.layout.shape[axis]);
+        launch.uniform("block_rows", block.layout.shape[axis].max(1));
+        let is_scattered = Update::is_scattered(shift.position.layout.len());
+        launch.stride("position_step", if is_scattered { shift.position.layout.strides[0] } else { 0 });
+        launch.uniform("rows_of_position", if is_scattered { 1 } else { block.layout.shape[axis].max(1) });
         launch.shift_by(&shift);
         launch.read("block", &block, 1);
         launch.locate("block", &block.layout);

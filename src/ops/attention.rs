@@ -6,7 +6,7 @@ use crate::tensor::DType;
 impl ScaledDotProduct {
     /// The whole f32 matrices: the scores, the masked scores, and the weights. `inputs` are the operation's.
     pub fn matrices<'g>(&self, inputs: &[Value<'g>]) -> [Value<'g>; 3] {
-        let (queries, keys, (mask, position)) = (inputs[0], inputs[1], self.mask_and_position(inputs));
+        let (queries, keys, (mask, ranges)) = (inputs[0], inputs[1], self.mask_and_ranges(inputs));
         let (g, hidden, (m, n)) = (queries.graph(), f32::NEG_INFINITY, (queries.dim(-2), keys.dim(-2)));
         let keys = for_each_head(keys, queries).cast(DType::F32).transpose(-2, -1);
         let scores = queries.cast(DType::F32).matmul(keys) * self.scale;
@@ -18,9 +18,12 @@ impl ScaledDotProduct {
         };
         let sees = |Causal { offset, window, .. }| {
             let own = g.arange(m).unsqueeze(1).cast(DType::I64) + offset as i64;
-            let own = position.map_or(own, |position| own + position.reshape([]).cast(DType::I64));
-            let age = own - g.arange(n).cast(DType::I64);
-            age.greater_equal(0) & age.less(window.map_or(i64::MAX, |keys| keys as i64))
+            let of_sequence = |x: &Value<'g>| {
+                x.reshape(if self.is_ragged() { vec![x.len(), 1, 1, 1] } else { vec![] }).cast(DType::I64)
+            };
+            let age = ranges.last().map_or(own, |position| own + of_sequence(position)) - g.arange(n).cast(DType::I64);
+            let sees = age.greater_equal(0) & age.less(window.map_or(i64::MAX, |keys| keys as i64));
+            if self.is_ragged() { sees & age.less(of_sequence(&ranges[0])) } else { sees }
         };
         let masked = self.causal.map_or(masked, |causal| sees(causal).select(masked, hidden));
         [scores, masked, masked.max(-1).unsqueeze(-1).equal(hidden).select(0.0, masked.softmax(-1))]

@@ -44,7 +44,7 @@ pub(super) fn redirect_blocks(schedule: &Schedule, destinations: &mut [Destinati
         if destinations[update] == Destination::InPlace
             && (*extent == node.shape[*axis] && producer.properties().is_some_and(|own| own.stores_into_state))
             && (uses[block.node] == 1 && producer.len() > 0 && position.node < block.node)
-            && (stores_in_order && is_unseen)
+            && (stores_in_order && is_unseen && position.layout.len() == 1)
             && producer.bindings() + BlockUpdate::BINDINGS_OF_SHIFT <= capabilities.storage_buffers
         {
             // Dispatches that share the status word cannot overlap, so a position is checked only once.

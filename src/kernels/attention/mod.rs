@@ -16,19 +16,24 @@ pub(super) fn lower(cx: &mut Lowering, op: &ScaledDotProduct, x: &[Operand], res
         return cx.expand(x, &|x| Ok(op.unfused(x)));
     }
     // The heads become two axes: those of the keys, and the queries' that share each.
-    let [batch, kv_batch] = [0, 1].map(|input| &x[input].shape()[..result.shape.len() - 2]);
+    let (batch, keys) = (&x[0].shape()[..result.shape.len() - 2], op.for_each_sequence(x[1].shape(), x[0].shape()));
+    let kv_batch = &keys[..batch.len()];
     let group = batch.last().zip(kv_batch.last()).map(|(heads, kv_heads)| heads / kv_heads);
     let shaped = |matrix: [usize; 2]| [kv_batch, group.as_slice(), &matrix].concat();
     let split = |x: &Operand, matrix| x.viewed(x.layout.reshaped(&shaped(matrix)).expect("an axis can be split"));
     let mut inputs = vec![split(&x[0], [m, head_dim])];
     for shared in &x[1..3] {
         let matrix = [n, shared.dim_from_last(0)];
-        cx.check(checked_len(&shaped(matrix)))?;
-        let once = group.map(|_| cx.reshape(shared, &[kv_batch, &[1], &matrix].concat()));
+        // A ragged sequence reads only its own range of them.
+        if !op.is_ragged() {
+            cx.check(checked_len(&shaped(matrix)))?;
+        }
+        let once = group.map(|_| cx.reshape(shared, &[&shared.shape()[..batch.len()], &[1], &matrix].concat()));
         inputs.push(once.map_or(shared.clone(), |once| once.broadcast(&shaped(matrix))));
     }
-    let (mask, position) = op.mask_and_position(x);
-    let for_each_score = mask.cloned().into_iter().chain(position.map(|position| cx.reshape(position, &[])));
+    let (mask, ranges) = op.mask_and_ranges(x);
+    let of_sequence = |x: &Operand| cx.reshape(x, &if op.is_ragged() { vec![batch[0], 1, 1, 1] } else { vec![] });
+    let for_each_score = mask.cloned().into_iter().chain(ranges.iter().map(of_sequence));
     inputs.extend(for_each_score.map(|x| split(&x.broadcast(&[batch, &[m, n]].concat()), [m, n])));
     let score = score(op, mask.map(|mask| cx.dtype(mask)));
     let kernel = FlashAttention { score, causal: op.causal, gives_log_total: op.gives_log_total };
@@ -158,10 +163,7 @@ impl Kernel for FlashAttention {
 
     fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
         let last = node.shape.len() - 1;
-        let shifted = |by: isize| Self {
-            causal: self.causal.map(|own| Causal { offset: own.offset + by, ..own }),
-            ..self.clone()
-        };
+        let shifted = |by: isize| Self { causal: self.causal.map(|own| own.shifted(by)), ..self.clone() };
         match axis {
             Axis::Result(own) if own == last && node.inputs[2].dim_from_last(0) != node.shape[last] => None,
             Axis::Result(own) => {
@@ -265,9 +267,12 @@ fn read_inputs(
         launch.stride("causal", offset.clamp(-FURTHEST, FURTHEST));
         launch.uniform("window", window.unwrap_or(usize::MAX).min(2 * FURTHEST as usize - 1));
     }
-    if let Some(position) = position {
-        launch.uniform("first_position_offset", position.layout.offset);
-        launch.read("first_position", &position, 1);
+    let lengths = views.pop_if(|_| causal.is_some_and(Causal::is_ragged));
+    launch.define("lengths", lengths.as_ref().map(|lengths| register(lengths.dtype())));
+    for (name, view) in [("first_position", position), ("lengths", lengths)] {
+        let Some(view) = view else { continue };
+        launch.read(name, &view, 1);
+        launch.locate(name, &view.layout.split_at(view.layout.rank() - 2).0);
     }
     for (name, view) in ["queries", "keys", "values"].into_iter().zip(&views) {
         let is_half = view.dtype() == DType::F16 && view.storage.element_bytes() == 2;
@@ -279,7 +284,8 @@ fn read_inputs(
         read_matrices(launch, name, view, if is_packed { 1 } else { lanes });
     }
     // Only on tensor cores does a thread hold a query's scores for four neighbouring keys. A window starts at any key.
-    let holds_quads = matches!(variant, Variant::Cooperative { .. }) && causal.is_none_or(|own| own.window.is_none());
+    let holds_quads = matches!(variant, Variant::Cooperative { .. })
+        && causal.is_none_or(|own| own.window.is_none() && !own.is_ragged());
     let mask = |(index, view): (usize, &BufferView)| {
         let (name, matrix) = (format!("mask{index}"), view.layout.split_at(view.layout.rank() - 2).1.distinct());
         let lanes = lanes_if(holds_quads && view.has_vectors(4) && view.layout.has_vector_rows(4));

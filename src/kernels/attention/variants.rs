@@ -12,6 +12,8 @@ const MOST_USEFUL_SPLITS: usize = 32;
 
 /// Up to this many keys, it is quicker to give each query a workgroup than to read the keys once for all.
 const CACHED_KEYS: usize = 2048;
+/// But so many heads of keys, as in a batch, fill the device anyway.
+const MANY_HEADS: usize = 64;
 
 /// Fours, down and across, from the fastest on a busy H100 to one that fits anywhere.
 const TILES: [[usize; 3]; 4] = [[2, 8, 16], [1, 16, 8], [1, 8, 16], [1, 4, 16]];
@@ -88,7 +90,7 @@ impl Problem {
 
     fn row(&self, capabilities: &Capabilities) -> Variant {
         let quads = self.quads[0].max(self.quads[1]);
-        let shares_keys = self.keys > CACHED_KEYS && !capabilities.slow_compiler;
+        let shares_keys = (self.keys > CACHED_KEYS || self.batches >= MANY_HEADS) && !capabilities.slow_compiler;
         let most_rows = if shares_keys { (128 / quads).min(FEW_ROWS) } else { 1 };
         let rows = self.queries.div_ceil(self.queries.div_ceil(most_rows));
         let is_cramped = rows > 2 && (capabilities.workgroup_bytes < 32 << 10 || !capabilities.many_registers);

@@ -2,7 +2,7 @@
 
 use super::{BoundEpilogue, BufferView, Launch, Launches, Shift, Target};
 use crate::error::{Error, Result};
-use crate::ir::NodeId;
+use crate::ir::{NodeId, Update};
 use crate::kernels::{Capabilities, Epilogue, Expr, Node, Op, Operand, Schedule, Storage, Term};
 use crate::tensor::{DType, Layout};
 
@@ -91,7 +91,8 @@ impl Site<'_> {
             unreachable!("only an update has a block")
         };
         let (rows, whole) = (inputs[2].shape()[own.axis], Layout::contiguous(shape));
-        let (position, last_position) = (self.view(&inputs[1]), own.extent - rows);
+        let is_scattered = Update::is_scattered(inputs[1].layout.len());
+        let (position, last_position) = (self.view(&inputs[1]), own.extent - if is_scattered { 1 } else { rows });
         let place = self.view(&Operand { node: update, layout: whole.narrowed(own.axis, 0..rows) });
         (place, Shift { position, last_position, stride: whole.strides[own.axis], reports })
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use crate::compile::Transfer;
 use crate::error::{Error, Result};
@@ -126,19 +127,8 @@ impl Gpu {
 
     /// A tensor of more rows, which starts as `held` does and has zeros after that.
     pub(super) async fn grown(&self, held: &DeviceTensor, transfer: Transfer) -> Result<DeviceTensor> {
-        let (grown, mut copies) = (self.zeros_as(transfer).await?, Vec::new());
-        let bytes = |elements: usize| held.transfer.storage.data_bytes(elements);
-        for (old, from) in held.transfer.pieces.iter().zip(&held.buffers) {
-            for (new, to) in grown.transfer.pieces.iter().zip(&grown.buffers) {
-                let (start, end) = (old.start.max(new.start), old.end.min(new.end));
-                copies.extend(
-                    (start < end).then(|| {
-                        (from, bytes(start - old.start)..bytes(end - old.start), to, bytes(start - new.start))
-                    }),
-                );
-            }
-        }
-        self.copy_bytes(&copies).await?;
+        let grown = self.zeros_as(transfer).await?;
+        grown.copy_from(0, held, 0..held.shape().iter().product()).await?;
         // Until then the old buffers are not freed, and a whole state would be on the device twice.
         self.wait_async().await.map(|()| grown)
     }
@@ -202,6 +192,25 @@ impl DeviceTensor {
             arriving.finish()
         })
         .await
+    }
+}
+
+impl DeviceTensor {
+    /// Copies `elements` of a tensor that is stored alike, to the position `at` and on.
+    pub(super) async fn copy_from(&self, at: usize, source: &Self, elements: Range<usize>) -> Result<()> {
+        let (bytes, mut copies) = (|elements: usize| self.transfer.storage.data_bytes(elements), Vec::new());
+        for (old, from) in source.transfer.pieces.iter().zip(&source.buffers) {
+            for (new, to) in self.transfer.pieces.iter().zip(&self.buffers) {
+                // These count from the first element that is copied.
+                let start = old.start.saturating_sub(elements.start).max(new.start.saturating_sub(at));
+                let end = old.end.min(elements.end).saturating_sub(elements.start).min(new.end.saturating_sub(at));
+                let in_old = |place: usize| bytes(elements.start + place - old.start);
+                copies.extend(
+                    (start < end).then(|| (from, in_old(start)..in_old(end), to, bytes(at + start - new.start))),
+                );
+            }
+        }
+        self.gpu.copy_bytes(&copies).await
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::device_tensor::{Arriving, DeviceTensor};
@@ -66,6 +67,14 @@ impl State {
     pub fn get(&self, name: &str) -> Result<Tensor> {
         crate::block_on(self.get_async(name))
     }
+
+    /// Copies `rows` of the first axis of a tensor of `source` into this one's of the same name, from the row `at` on. That
+    /// stays on the device. The tensor here has `len` rows: it is first made or grown, as for a graph that declares so many.
+    ///
+    /// The rows must be whole words, and the two states must differ.
+    pub fn copy_rows(&self, name: &str, len: usize, at: usize, source: &Self, rows: Range<usize>) -> Result<()> {
+        crate::block_on(self.copy_rows_async(name, len, at, source, rows))
+    }
 }
 
 impl State {
@@ -87,6 +96,11 @@ impl State {
     /// The names of the tensors that have been set or used, sorted.
     pub fn names(&self) -> Vec<String> {
         lock(&self.0.contents).tensors.keys().cloned().collect()
+    }
+
+    /// Frees one tensor, if it has that.
+    pub fn remove(&self, name: &str) {
+        lock(&self.0.contents).tensors.remove(name);
     }
 
     /// Frees all of its tensors, so that the next run finds zeros.
@@ -119,10 +133,46 @@ impl State {
         unblock(async move || state.read(&name).await).await
     }
 
-    async fn read(&self, name: &str) -> Result<Tensor> {
+    /// The async form of [`copy_rows`](Self::copy_rows).
+    pub async fn copy_rows_async(
+        &self,
+        name: &str,
+        len: usize,
+        at: usize,
+        source: &Self,
+        rows: Range<usize>,
+    ) -> Result<()> {
+        if Arc::ptr_eq(&self.0, &source.0) || !self.gpu().is(source.gpu()) {
+            return Err(Error::input("source", "it must be another state of the same `Gpu`"));
+        }
+        let (state, name, source) = (self.clone(), name.to_owned(), source.clone());
+        unblock(async move || state.copy(&name, len, at, &source.settled(&name).await?, rows).await).await
+    }
+
+    async fn copy(&self, name: &str, len: usize, at: usize, from: &DeviceTensor, rows: Range<usize>) -> Result<()> {
+        let (held, row) = from.shape().split_first().unwrap_or((&0, &[]));
+        let width: usize = row.iter().product();
+        if rows.start > rows.end || rows.end > *held || at.saturating_add(rows.len()) > len {
+            return Err(Error::input(name, format!("the rows {rows:?} of {held} do not go to the row {at} of {len}")));
+        }
+        if !from.transfer.storage.data_bytes(width).is_multiple_of(4) {
+            return Err(Error::input(name, "its rows are not whole words"));
+        }
+        let mut transfer = Transfer::unnamed(from.dtype(), &[&[len], row].concat(), self.gpu().capabilities())?;
+        transfer.port.name = name.to_owned();
+        let to = DeviceTensor { gpu: self.gpu().clone(), buffers: self.buffers(&transfer).await?, transfer };
+        to.copy_from(at * width, from, rows.start * width..rows.end * width).await
+    }
+
+    /// A tensor, once the runs so far are known to have left it whole.
+    async fn settled(&self, name: &str) -> Result<DeviceTensor> {
         self.settle(true).await?;
         let unknown = || Error::input(name, format!("the state has no such tensor; it has {:?}", self.names()));
-        let DeviceTensor { gpu, transfer, buffers } = self.tensor(name).ok_or_else(unknown)?;
+        self.tensor(name).ok_or_else(unknown)
+    }
+
+    async fn read(&self, name: &str) -> Result<Tensor> {
+        let DeviceTensor { gpu, transfer, buffers } = self.settled(name).await?;
         let mut readbacks = Vec::new();
         for bytes in transfer.buffer_bytes() {
             readbacks.push(gpu.allocate(bytes, Purpose::Readback).await?);

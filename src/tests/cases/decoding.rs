@@ -41,6 +41,25 @@ fn cached(sizes @ [heads, kv_heads, m, n, head_dim]: [usize; 5], at: i64, window
     if n * head_dim > 4096 { case.large() } else { case }
 }
 
+/// The same sizes. Each sequence is its position and its length, and the keys between sequences are NaN.
+fn ragged<const N: usize>(
+    sizes @ [heads, kv_heads, m, n, head_dim]: [usize; 5],
+    sequences: [[i64; 2]; N],
+    window: usize,
+) -> Case {
+    let [positions, lengths] = [0, 1].map(|own| listed(I32, sequences.map(|both| Scalar::Int(both[own]))));
+    let arguments = [floats([N, heads, m, head_dim]), floats([n, 2, kv_heads, head_dim]), positions, lengths];
+    let case = case(format!("ragged attention {sizes:?} of {sequences:?}"), arguments, move |x| {
+        let age = x[2].unsqueeze(1) - x[0].graph().arange(n);
+        let is_seen = age.greater(-(m as i64)) & age.less(x[3].unsqueeze(1));
+        let cache =
+            if head_dim > 512 { x[1] } else { is_seen.cast(I32).max(0).greater(0).along(0, 4).select(x[1], f32::NAN) };
+        let [keys, values] = [0, 1].map(|half| cache.at(1, half).transpose(0, 1).unsqueeze(0));
+        x[0].attention(keys, values, &Attention::default().ragged(x[2], x[3]).window(window))
+    });
+    if n * head_dim > 4096 { case.large() } else { case }
+}
+
 /// The same sizes. The cache is packed, and with `has_sinks` each head has one.
 fn packed_cache(sizes @ [heads, kv_heads, m, n, head_dim]: [usize; 5], has_sinks: bool) -> Case {
     let arguments = [floats([heads, m, head_dim]), floats([n, 2, kv_heads, head_dim]), floats([heads])];
@@ -83,6 +102,7 @@ fn rope(name: &str, interleaved: bool, [a, b]: [Argument; 2], heads: fn([Value<'
 
 pub(in crate::tests) fn decoding() -> Vec<Case> {
     let factors = |m, k, n| [position(I32, 3), floats([m, k]), floats([n, k]).weight()];
+    let scattered = |rows: [i64; 3]| listed(I32, rows.map(Scalar::Int));
     vec![
         products([1, 100, 24], floats([24, 100]).weight()),
         products([3, 96, 132], packed(Format::Q4_0, [132, 96])),
@@ -104,6 +124,12 @@ pub(in crate::tests) fn decoding() -> Vec<Case> {
         stored("rows on a border", [300, 32], 0, [position(I32, 126), floats([5, 32]), floats([32])], |[a, b]| a * b),
         stored("long columns", [300, 32], 1, [position(I32, 27), floats([300, 5]), floats([5])], |[a, b]| a * b),
         stored("a part of long rows", [2, 5000], 1, [position(I32, 4090), floats([2, 9]), floats([9])], |[a, b]| a * b),
+        stored("scattered rows", [300, 32], 0, [scattered([299, 0, 128]), floats([3, 32]), floats([32])], |[a, b]| {
+            a * b
+        }),
+        stored("scattered columns", [5, 16], 1, [scattered([7, 2, 15]), floats([5, 20]), floats([3, 20])], |[x, w]| {
+            x.matmul(w.transpose(0, 1))
+        }),
         rope("of a biased matmul", true, [floats([3, 20]), floats([24, 20]).weight()], |[x, w]| {
             (x.matmul(w.transpose(0, 1)) + w.at(1, 0)).reshape([3, 2, 12])
         }),
@@ -136,6 +162,10 @@ pub(in crate::tests) fn decoding() -> Vec<Case> {
         // Where bindings are small, these keys are in several pieces.
         cached([2, 1, 1, 500, 8], 400, None),
         cached([2, 2, 40, 200, 16], 100, Some(70)),
+        ragged([4, 2, 1, 500, 8], [[499, 130], [0, 1], [200, 77], [300, 0]], 512),
+        ragged([4, 1, 1, 2500, 16], [[2300, 2200], [2400, 9]], 2100),
+        ragged([2, 2, 37, 200, 16], [[150, 20], [60, 61]], 50),
+        ragged([2, 1, 1, 9, 516], [[8, 3], [4, 5]], 9),
         case("a long head of f16", [random(F16, [2, 70, 256]), random(F16, [1, 90, 256])], |x| {
             x[0].attention(x[1], x[1], &Attention::default().causal(true))
         })
