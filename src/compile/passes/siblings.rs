@@ -52,6 +52,11 @@ fn find(schedule: &Schedule, capabilities: &Capabilities) -> HashMap<NodeId, Vec
     for (id, node) in schedule.nodes.iter().enumerate().filter(|(_, node)| matches!(node.op, Op::Map(_))) {
         node.inputs.iter().for_each(|input| mapped_by[input.node] = Some(id));
     }
+    // The first factor of a low-rank product is an adapter's. Plans without it share the weight beside it, which must stay apart.
+    let mut is_factor = vec![false; schedule.nodes.len()];
+    for node in schedule.nodes.iter().filter(|node| matches!(node.op, Op::MatMul(_))) {
+        is_factor[node.inputs[0].node] |= constant[node.inputs[1].node];
+    }
     let mut families: HashMap<&Operand, (NodeId, Vec<Sibling>)> = HashMap::new();
     for (id, node) in schedule.nodes.iter().enumerate() {
         let (Op::MatMul(_), [x, weight]) = (&node.op, &node.inputs[..]) else { continue };
@@ -61,6 +66,7 @@ fn find(schedule: &Schedule, capabilities: &Capabilities) -> HashMap<NodeId, Vec
             constant[weight.node] && uses[weight.node] == 1 && matrix.len() == schedule.nodes[weight.node].len();
         if constant[id]
             || !is_own
+            || is_factor[id]
             || schedule.nodes[weight.node].is_packed()
             || batch.distinct_len() != 1
             || schedule.dtype(weight) != node.dtype
