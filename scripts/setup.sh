@@ -142,7 +142,8 @@ on_new_lavapipe() {
 # Runs Python with PyTorch. PyPI's build would bring gigabytes of CUDA with it.
 python_with_torch() {
     need_conda_packages pytorch python=3.12 pytorch-cpu=2.10 torchvision transformers=5.17 onnx
-    "$tools/pytorch/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore gguf==0.19.0
+    "$tools/pytorch/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore \
+        gguf==0.19.0 peft==0.22.0
     "$tools/pytorch/bin/python" "$@"
 }
 

@@ -24,7 +24,7 @@
 //!
 //! # Cargo features
 //!
-//! With none, there are graphs, sessions and [`wgpu31`]. The default is `cli`.
+//! With none, there are graphs, sessions and [`wgpu31`]. The default is `cli` and `serve`.
 //!
 //! | feature | adds |
 //! |---|---|
@@ -34,6 +34,7 @@
 //! | `llm` | [`LanguageModel`], [`Checkpoint`] and [`Tokenizer`], with `weights` |
 //! | `hub` | downloads from the Hugging Face hub, for a [`Repository`] |
 //! | `cli` | the `tilewright` command, with all of those |
+//! | `serve` | [`Server`], which speaks OpenAI's API, with `llm` and `text`; and the command's `serve` |
 
 #![warn(missing_docs)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -67,6 +68,9 @@ mod io;
 
 mod models;
 
+#[cfg(feature = "serve")]
+mod serve;
+
 #[cfg(test)]
 mod tests;
 
@@ -78,6 +82,7 @@ mod tests;
 #[doc = include_str!("../docs/tuning.md")]
 #[doc = include_str!("../docs/onnx.md")]
 #[doc = include_str!("../docs/language.md")]
+#[doc = include_str!("../docs/conversations.md")]
 #[doc = include_str!("../docs/apps.md")]
 #[doc = include_str!("../docs/custom.md")]
 struct Docs;
@@ -96,12 +101,17 @@ pub use ir::custom::{CustomKernel, Formula, KernelCall};
 pub use ir::{Attention, Axes, Graph, Value, ValueOrNumber, Window};
 #[cfg(feature = "text")]
 pub use models::embedding::{EmbedOptions, Embedder, Embedding, Pooling};
+#[cfg(all(feature = "llm", not(target_family = "wasm")))]
+pub use models::language::{Batch, BatchEvent};
 #[cfg(feature = "llm")]
 pub use models::{
+    chat::{Chat, Message, Tool, ToolCall},
     language::{
-        Checkpoint, GenerateOptions, Generation, LanguageMemory, LanguageModel, LanguageOptions, StopReason, Token,
+        Checkpoint, Conversation, GenerateOptions, Generation, Grammar, Job, LanguageMemory, LanguageModel,
+        LanguageOptions, LogProbabilities, StopReason, Token,
     },
-    tokenizer::{Message, Tokenizer},
+    lora::Lora,
+    tokenizer::Tokenizer,
 };
 pub use ops::{Border, Interpolation, Mel, Random, Taper};
 pub use runtime::diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
@@ -111,6 +121,8 @@ pub use runtime::session::{DeviceTensor, Input, Outputs, Queued, Request, Sessio
 #[cfg(not(target_family = "wasm"))]
 pub use runtime::session::{TunedProblem, Tuning};
 pub use runtime::wgpu31;
+#[cfg(feature = "serve")]
+pub use serve::{Server, ServerOptions};
 #[cfg(not(target_family = "wasm"))]
 pub use support::background::block_on;
 pub use support::background::unblock;

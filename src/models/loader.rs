@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::config::Config;
+use super::lora::{Lora, LowRank};
 use crate::{Constant, DType, Error, Format, Result, Tensor, Weights};
 
 /// A name in GGUF, and in transformers. A tensor is called so, with or without `.weight` after that.
@@ -59,10 +60,15 @@ pub(super) struct Loader<'a> {
     pub placement: Placement,
     /// What the names in the current layer start with.
     prefix: String,
+    layer: Option<usize>,
     unread: BTreeSet<&'a str>,
     pub findings: Findings,
     /// The first vector that could not be read. All are asked for first, so that a browser fetches their bytes together.
     failure: Option<Error>,
+    /// A LoRA, with the matrices that no layer has taken yet.
+    pub adapter: Option<Lora>,
+    /// Whether a layer orders its rows otherwise in GGUF, in a way that is not undone for a LoRA.
+    pub adapter_must_match_format: bool,
 }
 
 impl<'a> Loader<'a> {
@@ -78,12 +84,26 @@ impl<'a> Loader<'a> {
         };
         let unread = weights.names().filter(|name| !is_ignored(name)).collect();
         let findings = Findings { vectors: earlier.vectors.clone(), ..Findings::default() };
-        Self { weights, config, placement, prefix: String::new(), unread, findings, failure: None }
+        Self {
+            weights,
+            config,
+            placement,
+            prefix: String::new(),
+            layer: None,
+            unread,
+            findings,
+            failure: None,
+            adapter: None,
+            adapter_must_match_format: false,
+        }
     }
 
     /// Refuses a file with a tensor that nothing asked for, since leaving that out would change the result.
     pub fn finish(self, architecture: &str) -> Result<Findings> {
         self.failure.clone().map_or(Ok(()), Err)?;
+        if let Some(adapter) = &self.adapter {
+            adapter.finish(self.adapter_must_match_format.then_some(self.config.is_gguf))?;
+        }
         match self.unread.first() {
             Some(name) => {
                 Err(Error::unsupported(self.tensor(name), format!("a {architecture} model has no use for it")))
@@ -97,10 +117,11 @@ impl<'a> Loader<'a> {
         let count = self.config.layers;
         let layer = |index| {
             self.prefix = format!("{}.{index}.", if self.config.is_gguf { "blk" } else { "model.layers" });
+            self.layer = Some(index);
             load(self, index)
         };
         let layers = (0..count).map(layer).collect();
-        self.prefix.clear();
+        (self.prefix, self.layer) = Default::default();
         layers
     }
 
@@ -177,6 +198,11 @@ impl<'a> Loader<'a> {
             self.packed(part, self.placement.quantize.map(|_| Format::Q8_0))
         };
         (0..len).step_by(step).map(part).collect()
+    }
+
+    /// What a LoRA adds to a matrix of this shape, if it changes that.
+    pub fn low_rank(&mut self, names: Names, shape: &[usize]) -> Result<Option<LowRank>> {
+        self.adapter.as_mut().map_or(Ok(None), |adapter| adapter.take(self.layer, names, shape, self.config))
     }
 
     pub fn invalid(&self, reason: &str) -> Error {

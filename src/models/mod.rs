@@ -5,6 +5,8 @@
 #[cfg(feature = "llm")]
 mod architectures;
 #[cfg(feature = "llm")]
+pub(crate) mod chat;
+#[cfg(feature = "llm")]
 mod config;
 #[cfg(feature = "text")]
 pub(crate) mod embedding;
@@ -14,6 +16,8 @@ pub(crate) mod language;
 mod layers;
 #[cfg(feature = "llm")]
 mod loader;
+#[cfg(feature = "llm")]
+pub(crate) mod lora;
 #[cfg(feature = "llm")]
 mod settings;
 #[cfg(feature = "llm")]

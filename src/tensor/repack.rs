@@ -66,7 +66,7 @@ impl Constant {
     /// number there. So weights are joined or reordered as they are uploaded, and stay packed.
     ///
     /// The sources must have one dtype, format and shape of row. A vector's rows are its elements. Rows that are near
-    /// each other here should be so in their source, since all between them is read.
+    /// each other here should be so in their source, since all between them is read. The same rows give the same weight.
     pub fn from_rows(
         sources: &[&Self],
         len: usize,
@@ -81,9 +81,13 @@ impl Constant {
         let (shape, width) = ([&[len], &row_shape[..]].concat(), row_shape.iter().product::<usize>());
         super::checked_len(&shape).map_err(|reason| refusal(&reason))?;
         format.map_or(Ok(()), |format| format.check_rows(&[width])).map_err(|reason| refusal(&reason))?;
-        if (0..len).map(&pick).any(|(source, row)| sources.get(source).is_none_or(|source| row >= source.shape()[0])) {
-            return Err(refusal("a row is out of range"));
-        }
+        // There may be millions, so they are mixed more cheaply than a key is.
+        let picks = (0..len).map(&pick).try_fold(0_u64, |mixed, (source, row)| {
+            let mixed =
+                (mixed ^ ((source as u64) << 32 | row as u64)).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            (row < sources.get(source)?.shape()[0]).then_some(mixed ^ mixed >> 29)
+        });
+        let key = WeightKey::of(&(sources, &shape, picks.ok_or_else(|| refusal("a row is out of range"))?));
         let (size, sources) = (sources[0].bytes_of(width) as usize, sources.iter().copied().cloned().collect());
         let make = move |sources: &[Self], wanted: Range<usize>, bytes: &mut Vec<u8>| {
             let (wanted, mut spans) = (Vec::from_iter(wanted.map(&pick)), Vec::new());
@@ -100,7 +104,7 @@ impl Constant {
             Ok(())
         };
         let store = Arc::new(Records { sources, size: size as u64, make });
-        Ok(Self::stored(store, 0, dtype, shape).in_format(format))
+        Ok(Self { key, ..Self::stored(store, 0, dtype, shape) }.in_format(format))
     }
 
     /// Zeros, but for `values` at `positions`, which must rise.
@@ -140,7 +144,8 @@ impl Constant {
         };
         let store =
             Records { sources: vec![codes.clone(), exponents.clone()], size: FORMAT.block_bytes() as u64, make };
-        Ok(Self::stored(Arc::new(store), 0, DType::F32, shape).in_format(Some(FORMAT)))
+        let key = WeightKey::of(&(FORMAT, codes, exponents));
+        Ok(Self { key, ..Self::stored(Arc::new(store), 0, DType::F32, shape) }.in_format(Some(FORMAT)))
     }
 
     /// This matrix of `F8_E4M3` with its scales, as `F8_Scaled`. Each scale is for a tile of so many rows and columns.
@@ -168,6 +173,7 @@ impl Constant {
         };
         let store =
             Arc::new(Records { sources: vec![self.clone(), scales.clone()], size: FORMAT.block_bytes() as u64, make });
-        Ok(Self::stored(store, 0, DType::F32, self.shape().to_vec()).in_format(Some(FORMAT)))
+        let key = WeightKey::of(&(FORMAT, self, scales, rows, columns, width));
+        Ok(Self { key, ..Self::stored(store, 0, DType::F32, self.shape().to_vec()) }.in_format(Some(FORMAT)))
     }
 }

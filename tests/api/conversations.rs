@@ -1,17 +1,14 @@
 //! A language model's cache as its text grows, is edited and goes back, in the families whose layers forget.
 
-use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, GpuOptions, LanguageModel, LanguageOptions, Precision};
+use tilewright::{Checkpoint, Format, Gpu, GpuOptions, LanguageModel, LanguageOptions, Precision};
 
+use crate::llama::greedy;
 use crate::references::folder;
 use crate::{GPU, PORTABLE, fresh_gpu, kept, relative_error};
 
-fn load(gpu: &Gpu, name: &str, options: LanguageOptions) -> LanguageModel {
+pub fn load(gpu: &Gpu, name: &str, options: LanguageOptions) -> LanguageModel {
     LanguageModel::new(gpu, &Checkpoint::open(folder().join(name)).unwrap(), &options.precision(Precision::F32))
         .unwrap()
-}
-
-fn greedy(tokens: usize) -> GenerateOptions {
-    GenerateOptions::default().temperature(0.0).end_tokens([]).max_tokens(tokens)
 }
 
 fn logits(model: &mut LanguageModel, text: &[u32]) -> Vec<f32> {

@@ -51,7 +51,7 @@ pub fn write(folder: &Path, name: &str, bytes: &[u8]) {
     std::fs::write(folder.join(name), bytes).unwrap();
 }
 
-fn saved(files: Files) -> tempfile::TempDir {
+pub fn saved(files: Files) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, bytes)| write(folder.path(), name, bytes));
     folder

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use tilewright::{Checkpoint, Weights};
+use tilewright::{Checkpoint, GenerateOptions, Generation, Gpu, LanguageModel, LanguageOptions, Weights};
 
 const HIDDEN_SIZE: usize = 64;
 const HEAD_DIM: usize = 16;
@@ -15,6 +15,19 @@ pub const VOCABULARY: usize = 260;
 
 pub fn token_of(byte: u8) -> u32 {
     FIRST_BYTE + u32::from(byte)
+}
+
+pub fn greedy(tokens: usize) -> GenerateOptions {
+    GenerateOptions::default().temperature(0.0).end_tokens([]).max_tokens(tokens)
+}
+
+pub fn ids(generation: tilewright::Result<Generation>) -> Vec<u32> {
+    generation.unwrap().map(|token| token.unwrap().id).collect()
+}
+
+pub fn random_text(len: usize, seed: u64) -> Vec<u32> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..len).map(|_| rng.u32(FIRST_BYTE..VOCABULARY as u32)).collect()
 }
 
 pub struct Llama {
@@ -71,15 +84,16 @@ impl Llama {
 
     /// Sees only the last token. Each rule is that token, a next one and its logit. Other logits are -32.
     pub fn with_rules(rules: &[(u32, u32, f32)]) -> Self {
-        let mut model = Self::random(1, VOCABULARY);
+        let vocabulary = rules.iter().map(|rule| rule.1 as usize + 1).fold(VOCABULARY, usize::max);
+        let mut model = Self::random(1, vocabulary);
         model.tensors.values_mut().for_each(|(shape, values)| values.fill(if shape.len() == 1 { 1.0 } else { 0.0 }));
         // Each token's embedding is one axis, which the last norm makes 8 long.
         let axis = |token: u32| rules.iter().position(|rule| rule.0 == token).unwrap_or(HIDDEN_SIZE - 1);
         let table = &mut model.tensors.get_mut("token_embd.weight").unwrap().1;
         table.chunks_mut(HIDDEN_SIZE).zip(0..).for_each(|(row, token)| row[axis(token)] = 1.0);
-        let mut head = vec![-4.0; VOCABULARY * HIDDEN_SIZE];
+        let mut head = vec![-4.0; vocabulary * HIDDEN_SIZE];
         rules.iter().for_each(|&(last, next, logit)| head[next as usize * HIDDEN_SIZE + axis(last)] = logit / 8.0);
-        model.tensors.insert("output.weight".into(), (vec![VOCABULARY, HIDDEN_SIZE], head));
+        model.tensors.insert("output.weight".into(), (vec![vocabulary, HIDDEN_SIZE], head));
         model
     }
 
@@ -87,6 +101,25 @@ impl Llama {
     pub fn saying(text: &str) -> Self {
         let tokens: Vec<u32> = format!(":{text}").bytes().map(token_of).chain([END]).collect();
         Self::with_rules(&tokens.windows(2).map(|pair| (pair[0], pair[1], 0.0)).collect::<Vec<_>>())
+    }
+
+    /// The same, with a new token for each of `pieces`. Those that start with `<|` are special.
+    pub fn reciting(pieces: &[&str]) -> Self {
+        let tokens =
+            Vec::from_iter([token_of(b':')].into_iter().chain((VOCABULARY as u32..).take(pieces.len())).chain([END]));
+        let mut model = Self::with_rules(&Vec::from_iter(tokens.windows(2).map(|pair| (pair[0], pair[1], 0.0))));
+        for &piece in pieces {
+            model.metadata["tokenizer.ggml.tokens"].as_array_mut().unwrap().push(piece.into());
+            model.metadata["tokenizer.ggml.token_type"]
+                .as_array_mut()
+                .unwrap()
+                .push(json!(if piece.starts_with("<|") { 3 } else { 1 }));
+        }
+        model
+    }
+
+    pub fn load(&self, gpu: &Gpu) -> LanguageModel {
+        LanguageModel::new(gpu, &self.checkpoint().unwrap(), &LanguageOptions::default()).unwrap()
     }
 
     pub fn checkpoint(&self) -> tilewright::Result<Checkpoint> {

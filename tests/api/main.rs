@@ -1,13 +1,19 @@
 //! The public API and the command, as users meet them. One binary, because each takes long to link.
 
+#[cfg(feature = "cli")]
+mod adapters;
 mod answers;
 mod app;
+#[cfg(feature = "cli")]
+mod batches;
 #[cfg(feature = "cli")]
 mod cache;
 #[cfg(feature = "cli")]
 mod chat;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod controls;
 #[cfg(feature = "cli")]
 mod conversations;
 mod custom;
@@ -17,6 +23,8 @@ mod diagnostics;
 mod embedding;
 #[cfg(feature = "cli")]
 mod files;
+#[cfg(feature = "cli")]
+mod forks;
 #[cfg(feature = "cli")]
 mod hub;
 #[cfg(feature = "cli")]
@@ -39,6 +47,8 @@ mod onnx;
 #[cfg(feature = "cli")]
 mod references;
 mod responsive;
+#[cfg(all(feature = "cli", feature = "serve"))]
+mod server;
 mod sessions;
 #[cfg(feature = "cli")]
 mod speaking;
@@ -46,6 +56,8 @@ mod state;
 #[cfg(feature = "cli")]
 mod surface;
 mod textures;
+#[cfg(feature = "cli")]
+mod tools;
 #[cfg(feature = "cli")]
 mod tuning;
 #[cfg(feature = "weights")]

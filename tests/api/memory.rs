@@ -7,7 +7,7 @@ use tilewright::DType::F32;
 use tilewright::{AdapterKind, Error, Gpu, GpuOptions, Graph, Session, Tensor};
 
 /// One of the process's sizes, or 0 where the system does not tell.
-fn host_bytes(which: &str) -> u64 {
+pub fn host_bytes(which: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let line = status.lines().find_map(|line| line.strip_prefix(which)?.strip_suffix(" kB"));
     line.map_or(0, |line| line[1..].trim().parse::<u64>().unwrap() << 10)

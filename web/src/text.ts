@@ -1,4 +1,7 @@
+export type { ChatOptions, Message, Tool, ToolCall } from "./text/chat.js";
+export { Conversation, type ConversationOptions } from "./text/conversation.js";
 export { Embedder, type Embeddings, type EmbedOptions, type PromptOptions } from "./text/embedder.js";
 export { Generation, type StopReason, type Token } from "./text/generation.js";
-export { type GenerateOptions, LanguageModel, type LanguageOptions, type Prompt } from "./text/language-model.js";
-export { type Message, Tokenizer } from "./text/tokenizer.js";
+export { LanguageModel, type LanguageOptions, type Prompt } from "./text/language-model.js";
+export type { GenerateOptions } from "./text/options.js";
+export { Tokenizer } from "./text/tokenizer.js";

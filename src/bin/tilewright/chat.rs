@@ -3,60 +3,80 @@
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tilewright::{Cancel, Gpu, Message};
+use tilewright::{Cancel, Chat, Gpu, Message};
 
 use crate::Result;
-use crate::language::{self, Answer, Speaker};
+use crate::answer::Answer;
+use crate::language::{self, Speaker};
 
 /// The status of a process that Ctrl-C has ended.
 const INTERRUPTED: i32 = 130;
-const HELP: &str =
-    "End a line with \\ to go on. /reset starts again, and /exit leaves. Ctrl-C stops an answer, or else leaves.";
+const HELP: &str = "End a line with \\ to go on. /reset starts again, /save FILE and /load FILE keep the chat, and /exit leaves.\n\
+     Ctrl-C stops an answer, or else leaves.";
 
 pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
-    let Speaker { model, system, loading, precision, within, sampling } = speaker;
-    let (options, checkpoint) = (sampling.options(), language::checkpoint(&model, &within)?);
-    let (tokenizer, beginning) = (checkpoint.tokenizer()?, Vec::from_iter(system.map(Message::system)));
-    let mut greeting = tokenizer.chat(&[&beginning[..], &[Message::user("Hello.")]].concat())?;
-    let mut model = loading.load(&open()?, &checkpoint, precision, None)?;
+    let (beginning, Speaker { model, loading, extras, precision, within, sampling, .. }) =
+        (speaker.beginning(), speaker);
+    let (options, checkpoint, add_extras) =
+        (sampling.options()?, language::checkpoint(&model, &within)?, extras.open()?);
+    let prompt_after = |chat: &Chat, said: &str| {
+        let mut longer = chat.clone();
+        longer.messages.push(Message::user(said));
+        checkpoint.tokenizer()?.prompt(&longer)
+    };
+    let (mut greeting, gpu) = (prompt_after(&beginning, "Hello.")?, open()?);
+    let (mut model, options) = add_extras(&gpu, loading.load(&gpu, &checkpoint, precision, None)?, options)?;
     greeting.truncate(model.context());
     language::warm_up(&mut model, &greeting, &options)?;
 
     let answering = cancel_on_interrupt()?;
     let set_answering = |cancel| *answering.lock().unwrap_or_else(PoisonError::into_inner) = cancel;
-    let (is_typed, mut messages) = (io::stdin().is_terminal(), beginning.clone());
+    let (is_typed, mut conversation) = (io::stdin().is_terminal(), model.conversation());
+    conversation.chat.clone_from(&beginning);
     if is_typed {
         note!("{HELP}");
         show_prompt();
     }
     while let Some(said) = next_message(&mut io::stdin().lock())? {
-        match said.as_str() {
-            "" => {}
+        let outcome: Result = match said.as_str() {
+            "" => Ok(()),
             "/exit" => break,
-            "/reset" => messages.clone_from(&beginning),
+            "/reset" => {
+                conversation.chat.clone_from(&beginning);
+                Ok(())
+            }
+            said if let Some(path) = said.strip_prefix("/save ") => conversation.save(path.trim()).map_err(Into::into),
+            said if let Some(path) = said.strip_prefix("/load ") => {
+                model.restore(path.trim()).map(|own| conversation = own).map_err(Into::into)
+            }
             said if said.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
-                note!("{HELP}")
+                note!("{HELP}");
+                Ok(())
             }
             said => {
-                messages.push(Message::user(said));
-                let (prompt, cancel, context) = (tokenizer.chat(&messages)?, Cancel::default(), model.context());
+                let (prompt, cancel, context) =
+                    (prompt_after(&conversation.chat, said)?, Cancel::default(), model.context());
                 if prompt.len() < context {
-                    model.warm_up(&prompt, &options)?;
+                    conversation.warm_up(&prompt, &options)?;
                     set_answering(Some(cancel.clone()));
-                    let answer = Answer::generate(&mut model, &prompt, &options.clone().cancel(&cancel), out)?;
+                    let answer =
+                        Answer::of(conversation.say(said, &options.clone().cancel(&cancel))?, out, &mut io::stderr())?;
                     set_answering(None);
                     writeln!(out)?;
-                    answer.report(&model, &checkpoint);
-                    messages.push(Message::assistant(answer.text));
+                    answer.report(&model);
+                    // Many templates demand that the two take turns.
+                    conversation.chat.messages.extend(answer.tokens.is_empty().then(|| Message::assistant("")));
+                    Ok(())
                 } else {
-                    let full = format!("the conversation's {} tokens fill the context of {context}", prompt.len());
-                    if !is_typed {
-                        return Err(full.into());
-                    }
-                    note!("error: {full}. Type /reset to start again, or see --context.");
-                    messages.pop();
+                    let advice = if is_typed { ". Type /reset to start again, or see --context." } else { "" };
+                    Err(format!("the conversation's {} tokens fill the context of {context}{advice}", prompt.len())
+                        .into())
                 }
             }
+        };
+        match outcome {
+            Err(error) if is_typed => note!("error: {error}"),
+            other => other?,
         }
         if is_typed {
             show_prompt();

@@ -1,13 +1,13 @@
-//! What `generate`, `chat` and `bench` share: how a language model is named, loaded and sampled.
+//! What `generate`, `chat`, `serve` and `bench` share: how a language model is named and loaded.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
-use tilewright::{Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, StopReason};
+use serde_json::Value as Json;
+use tilewright::{Chat, Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Lora, Message};
 
 use crate::model::{Precision, Within, is_repository, progress_bar};
+use crate::sampling::Sampling;
 use crate::{Result, with};
 
 /// What `generate` and `chat` both take.
@@ -18,8 +18,13 @@ pub struct Speaker {
     /// Instructions that come before the conversation
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub system: Option<String>,
+    /// A variable of the chat template, such as enable_thinking=false. It may be given several times
+    #[arg(long = "variable", value_name = "NAME=VALUE", value_parser = variable)]
+    variables: Vec<(String, Json)>,
     #[command(flatten)]
     pub loading: Loading,
+    #[command(flatten)]
+    pub extras: Extras,
     /// With f16, the cache is f16 and prompts are read on tensor cores [default: f16, unless the weights are f32]
     #[arg(long, value_enum)]
     pub precision: Option<Precision>,
@@ -28,6 +33,61 @@ pub struct Speaker {
     #[command(flatten, next_help_heading = "Sampling")]
     pub sampling: Sampling,
 }
+
+impl Speaker {
+    /// All that comes before the user's first message.
+    pub fn beginning(&self) -> Chat {
+        let mut chat = Chat::new(Vec::from_iter(self.system.as_ref().map(Message::system)));
+        chat.variables.extend(self.variables.iter().cloned());
+        chat
+    }
+}
+
+/// A value that is not JSON is a text.
+fn variable(text: &str) -> std::result::Result<(String, Json), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("it must be like enable_thinking=false")?;
+    let is_flag = ["True", "False"].contains(&value);
+    Ok((name.into(), if is_flag { Ok((value == "True").into()) } else { value.parse() }.unwrap_or(value.into())))
+}
+
+/// What may run beside a model.
+#[derive(Args)]
+pub struct Extras {
+    /// A LoRA adapter: a GGUF file, or PEFT's folder or name on the hub
+    #[arg(long, value_name = "PATH")]
+    lora: Option<PathBuf>,
+    /// A small model with the same tokenizer, whose guesses speed up decoding
+    #[arg(long, value_name = "MODEL")]
+    draft: Option<PathBuf>,
+    /// Guess from the text so far, which speeds up an answer that quotes it
+    #[arg(long, conflicts_with = "draft")]
+    draft_ngrams: bool,
+}
+
+impl Extras {
+    pub fn is_given(&self) -> bool {
+        self.lora.is_some() || self.draft.is_some()
+    }
+
+    /// Reads their files. What it gives adds them to a model and its options.
+    pub fn open(&self) -> Result<impl Fn(&Gpu, LanguageModel, GenerateOptions) -> tilewright::Result<Ready> + use<>> {
+        let lora = self.lora.as_ref().map(Lora::open).transpose()?;
+        let draft = self.draft.as_ref().map(|path| checkpoint(path, &Within::default())).transpose()?;
+        let by_ngrams = self.draft_ngrams;
+        Ok(move |gpu: &Gpu, model: LanguageModel, options: GenerateOptions| {
+            let draft =
+                draft.as_ref().map(|own| LanguageModel::new(gpu, own, &LanguageOptions::default())).transpose()?;
+            let options = with(
+                if by_ngrams { options.draft_ngrams() } else { options },
+                draft.as_ref(),
+                GenerateOptions::draft_model,
+            );
+            Ok((lora.as_ref().map(|lora| model.with_lora(lora)).unwrap_or(Ok(model))?, options))
+        })
+    }
+}
+
+type Ready = (LanguageModel, GenerateOptions);
 
 #[derive(Args)]
 pub struct Loading {
@@ -56,52 +116,6 @@ enum Quantize {
     Eight,
     #[value(name = "q4_0", alias = "Q4_0")]
     Four,
-}
-
-#[derive(Args)]
-pub struct Sampling {
-    /// The most new tokens [default: until the model stops, or the context is full]
-    #[arg(long, value_name = "N")]
-    pub max_tokens: Option<usize>,
-    /// 0 always takes the likeliest token [default: the model's, or 0.7]
-    #[arg(long, value_name = "T", allow_negative_numbers = true)]
-    temperature: Option<f32>,
-    /// Keep this many of the likeliest tokens, or with 0 all [default: the model's, or 40]
-    #[arg(long, value_name = "K")]
-    top_k: Option<usize>,
-    /// Keep the likeliest tokens, until their chances add up to this [default: the model's, or 0.95]
-    #[arg(long, value_name = "P", allow_negative_numbers = true)]
-    top_p: Option<f32>,
-    /// Keep the tokens with this share of the likeliest one's chance [default: the model's, or 0]
-    #[arg(long, value_name = "P", allow_negative_numbers = true)]
-    min_p: Option<f32>,
-    /// Above 1, recent tokens become less likely [default: the model's, or 1, which is off]
-    #[arg(long, value_name = "R", allow_negative_numbers = true)]
-    repeat_penalty: Option<f32>,
-    /// How many tokens count as recent [default: the model's, or 64]
-    #[arg(long, value_name = "N")]
-    repeat_window: Option<usize>,
-    /// Makes the draws repeat [default: a new one each time]
-    #[arg(long, value_name = "N")]
-    pub seed: Option<u64>,
-}
-
-impl Sampling {
-    /// A number out of its range is wrong usage, which ends the process.
-    pub fn options(&self) -> GenerateOptions {
-        let mut options = with(GenerateOptions::default(), self.max_tokens, GenerateOptions::max_tokens);
-        options = with(options, self.temperature, GenerateOptions::temperature);
-        options = with(options, self.top_k, GenerateOptions::top_k);
-        options = with(options, self.top_p, GenerateOptions::top_p);
-        options = with(options, self.min_p, GenerateOptions::min_p);
-        options = with(options, self.repeat_penalty, GenerateOptions::repeat_penalty);
-        options = with(options, self.repeat_window, GenerateOptions::repeat_window);
-        options = with(options, self.seed, GenerateOptions::seed);
-        if let Err(error) = options.validate() {
-            clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{error}\n")).exit();
-        }
-        options
-    }
 }
 
 pub fn checkpoint(model: &Path, within: &Within) -> Result<Checkpoint> {
@@ -161,63 +175,13 @@ impl Loading {
 }
 
 /// Shows the loading, so that it is not counted as generating and draws nothing into the text.
-pub fn warm_up(model: &mut LanguageModel, prompt: &[u32], options: &GenerateOptions) -> Result<tilewright::Plan> {
+pub fn warm_up(
+    model: &mut LanguageModel,
+    prompt: &[u32],
+    options: &GenerateOptions,
+) -> tilewright::Result<tilewright::Plan> {
     model.on_progress(progress_bar());
     let plan = model.warm_up(prompt, options);
     model.on_progress(|_| {});
-    Ok(plan?)
-}
-
-/// A generation that has ended.
-pub struct Answer {
-    pub text: String,
-    pub tokens: Vec<u32>,
-    pub stop: StopReason,
-    /// The tokens of the prompt that were not in the cache.
-    pub read: usize,
-    /// Up to the first token, and from there to the last.
-    pub prefill: Duration,
-    pub decode: Duration,
-}
-
-impl Answer {
-    /// Writes the text to `out` as it comes.
-    pub fn generate(
-        model: &mut LanguageModel,
-        prompt: &[u32],
-        options: &GenerateOptions,
-        out: &mut impl Write,
-    ) -> Result<Self> {
-        let (start, mut prefill, mut text, mut tokens) = (Instant::now(), None, String::new(), Vec::new());
-        let mut generation = model.generate(prompt, options)?;
-        for token in &mut generation {
-            let token = token?;
-            prefill.get_or_insert_with(|| start.elapsed());
-            out.write_all(token.text.as_bytes()).and_then(|()| out.flush())?;
-            text += &token.text;
-            tokens.push(token.id);
-        }
-        let (prefill, stop) =
-            (prefill.unwrap_or_default(), generation.stop_reason().ok_or("the generation did not end")?);
-        let read = if tokens.is_empty() { 0 } else { prompt.len() - generation.reused_tokens() };
-        Ok(Self { text, tokens, stop, read, prefill, decode: start.elapsed() - prefill })
-    }
-
-    /// Tokens a second, for the prompt and for the tokens after the first.
-    pub fn rates(&self) -> [f64; 2] {
-        let rate = |tokens: usize, time: Duration| if tokens == 0 { 0.0 } else { tokens as f64 / time.as_secs_f64() };
-        [rate(self.read, self.prefill), rate(self.tokens.len().saturating_sub(1), self.decode)]
-    }
-
-    pub fn report(&self, model: &LanguageModel, checkpoint: &Checkpoint) {
-        if self.stop == StopReason::ContextFull {
-            let context = model.context();
-            let advice =
-                if context < checkpoint.context_limit() { "See --context" } else { "That is the model's limit" };
-            note!("note: the answer stopped because the context of {context} tokens is full. {advice}.");
-        }
-        let [prefill, decode] =
-            self.rates().map(|rate| if rate > 0.0 { format!(" at {rate:.1} tokens/s") } else { String::new() });
-        note!("tokens read: {}{prefill}; written: {}{decode}", self.read, self.tokens.len());
-    }
+    plan
 }

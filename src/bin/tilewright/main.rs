@@ -5,6 +5,7 @@
 #[macro_use]
 mod console;
 
+mod answer;
 mod bench;
 mod chat;
 mod check;
@@ -20,6 +21,9 @@ mod numpy;
 mod profile;
 mod run;
 mod samples;
+mod sampling;
+#[cfg(feature = "serve")]
+mod serve;
 mod subject;
 mod tensors;
 mod tune;
@@ -67,6 +71,9 @@ enum Command {
     Generate(generate::Generate),
     /// Talk with a language model
     Chat(language::Speaker),
+    /// Serve language and embedding models by OpenAI's API
+    #[cfg(feature = "serve")]
+    Serve(serve::Serve),
     /// Run an ONNX model on inputs from files
     Run(run::Run),
     /// Show a model's inputs, outputs, operators and weights, and whether it can run
@@ -115,6 +122,8 @@ fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments,
     match command {
         Command::Generate(generate) => generate.run(open, out),
         Command::Chat(speaker) => chat::run(speaker, open, out),
+        #[cfg(feature = "serve")]
+        Command::Serve(serve) => serve.run(options),
         Command::Run(run) => run.run(open, out),
         Command::Inspect(inspect) => inspect.run(out),
         Command::Embed(embed) => embed.run(&open()?, out),

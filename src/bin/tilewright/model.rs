@@ -10,7 +10,7 @@ use crate::files::has_extension;
 use crate::{Result, with};
 
 /// Which file of a folder or of a model on the hub.
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct Within {
     /// Which of the model's files to use, in a folder or on the hub
     #[arg(long, value_name = "PATH")]

@@ -52,7 +52,8 @@ pub struct File {
 }
 
 impl File {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    /// Opens a file on disk.
+    pub fn open(path: &Path) -> Result<Self> {
         let metadata = std::fs::metadata(path).map_err(|error| Error::file(path, error))?;
         if !metadata.is_file() {
             return Err(Error::file(path, if metadata.is_dir() { "it is a folder" } else { "it is not a plain file" }));

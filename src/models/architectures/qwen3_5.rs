@@ -66,13 +66,12 @@ impl Qwen {
             ["ffn_up_shexp", "mlp.shared_expert.up_proj"],
             ["ffn_down_shexp", "mlp.shared_expert.down_proj"],
         ];
-        let gate =
-            loader.fine_matrix(["ffn_gate_inp_shexp", "mlp.shared_expert_gate"], [1, self.config().hidden_size])?;
-        Ok(Box::new(WithSharedExpert {
-            routed,
-            shared: GatedMlp::load(loader, names, size, swiglu, false)?,
-            gate: Linear::of(gate),
-        }))
+        let gate = Linear::load_fine(
+            loader,
+            ["ffn_gate_inp_shexp", "mlp.shared_expert_gate"],
+            [1, self.config().hidden_size],
+        )?;
+        Ok(Box::new(WithSharedExpert { routed, shared: GatedMlp::load(loader, names, size, swiglu, false)?, gate }))
     }
 }
 

@@ -32,6 +32,7 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
         rope: rope(&settings.under("rope"), head_dim, context, defaults)?,
         local_rope: defaults.local_rope_theta.map(local_rope).transpose()?,
         norms_lack_one: false,
+        gguf_interleaves: defaults.gguf_interleaves,
         has_towers: false,
         draft_layers,
         may_be_tied: true,

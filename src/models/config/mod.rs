@@ -33,6 +33,8 @@ pub(super) struct Config {
     pub local_rope: Option<RopeConfig>,
     /// Whether a norm's weights are stored as their difference from one.
     pub norms_lack_one: bool,
+    /// See [`Defaults::gguf_interleaves`].
+    pub gguf_interleaves: bool,
     /// Whether the files also hold a vision or audio tower, which is left out.
     pub has_towers: bool,
     /// The layers past the last, which only draft further tokens (MTP) and are left out too.

@@ -31,6 +31,7 @@ pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {
         rope,
         local_rope,
         norms_lack_one: defaults.norms_lack_one,
+        gguf_interleaves: defaults.gguf_interleaves,
         has_towers,
         draft_layers: 0,
         may_be_tied: whole.flag("tie_word_embeddings")?.unwrap_or(defaults.is_tied || has_towers),

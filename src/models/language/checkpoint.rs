@@ -2,12 +2,16 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::options::GenerateOptions;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::GenerateOptions;
+use super::grammar::Vocabulary;
 use crate::models::architectures::{self, Architecture};
 use crate::models::layers::Model;
 use crate::models::loader::{Findings, Loader, Placement};
+use crate::models::lora::Lora;
 use crate::models::settings::Settings;
 use crate::models::tokenizer::{Tokenizer, gguf_end_tokens};
 use crate::{Repository, Result, Weights};
@@ -24,6 +28,14 @@ pub struct Checkpoint {
     /// What its files say of sampling.
     pub(super) sampling: GenerateOptions,
     weights: Weights,
+    on_demand: Arc<OnDemand>,
+}
+
+/// What takes a while to find, and few callers need.
+#[derive(Default)]
+struct OnDemand {
+    vocabulary: OnceLock<Result<Vocabulary>>,
+    fingerprint: OnceLock<u64>,
 }
 
 impl Checkpoint {
@@ -61,7 +73,8 @@ impl Checkpoint {
         let sampling = GenerateOptions::from_transformers(&generation)?;
         // These come last: they are a long download, and a cache that has them counts as whole.
         let (weights, findings) = (repository.weights()?, Findings::default());
-        Self { name, architecture, findings, tokenizer, end_tokens, sampling, weights }.checked()
+        Self { name, architecture, findings, tokenizer, end_tokens, sampling, weights, on_demand: Arc::default() }
+            .checked()
     }
 
     /// Takes the model that a GGUF file holds, with its own tokenizer and chat template.
@@ -84,16 +97,18 @@ impl Checkpoint {
         end_tokens.dedup();
         let sampling = GenerateOptions::from_gguf(&metadata)?;
         let (weights, findings) = (weights.clone(), Findings::default());
-        Self { name, architecture, findings, tokenizer, end_tokens, sampling, weights }.checked()
+        Self { name, architecture, findings, tokenizer, end_tokens, sampling, weights, on_demand: Arc::default() }
+            .checked()
     }
 
     /// A first load checks every tensor, and reads the small ones.
     fn checked(self) -> Result<Self> {
-        Ok(Self { findings: self.load(Placement::default())?.1, ..self })
+        Ok(Self { findings: self.load(Placement::default(), None)?.1, ..self })
     }
 
-    pub(super) fn load(&self, placement: Placement) -> Result<(Box<dyn Model>, Findings)> {
+    pub(super) fn load(&self, placement: Placement, lora: Option<&Lora>) -> Result<(Box<dyn Model>, Findings)> {
         let mut loader = Loader::new(&self.weights, self.architecture.config(), placement, &self.findings);
+        loader.adapter = lora.cloned();
         Ok((self.architecture.load(&mut loader)?, loader.finish(self.name)?))
     }
 
@@ -142,6 +157,39 @@ impl Checkpoint {
     /// Its tensors, as the files have them.
     pub fn weights(&self) -> &Weights {
         &self.weights
+    }
+
+    /// A number that tells it from other models, and is the same for a copy of its files. It is a hash of each tensor's name,
+    /// shape and middle row, so the first call reads those.
+    pub fn fingerprint(&self) -> Result<u64> {
+        if let Some(&known) = self.on_demand.fingerprint.get() {
+            return Ok(known);
+        }
+        // Saved conversations hold this, so it must never change.
+        let sample = |name: &str| {
+            let Ok(whole) = self.weights.get(name) else { return Ok((Vec::new(), None)) };
+            let part = match *whole.shape() {
+                [rows @ 1..=usize::MAX, _, ..] => self.weights.rows(name, rows / 2..rows / 2 + 1)?,
+                _ => whole.clone(),
+            };
+            Ok((whole.shape().to_vec(), Some(part.read()?)))
+        };
+        let (mut hasher, mut failure) = (Xxh3::new(), Ok(()));
+        // All are asked for, so that a browser fetches their bytes together.
+        for name in self.weights.names() {
+            failure = failure.and(sample(name).map(|(shape, values)| {
+                hasher.update(name.as_bytes());
+                shape.iter().for_each(|&size| hasher.update(&(size as u64).to_le_bytes()));
+                values.iter().for_each(|values| hasher.update(values.as_bytes()));
+            }));
+        }
+        failure.map(|()| *self.on_demand.fingerprint.get_or_init(|| hasher.digest()))
+    }
+
+    /// Its tokens, as grammars see them.
+    pub(super) fn vocabulary(&self) -> Result<&Vocabulary> {
+        let made = || Vocabulary::new(self.tokenizer()?, self.vocabulary_len());
+        self.on_demand.vocabulary.get_or_init(made).as_ref().map_err(Clone::clone)
     }
 }
 

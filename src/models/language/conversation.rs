@@ -1,93 +1,111 @@
-//! A text that has been read, with its cache.
+//! One text with its own cache, on a model's shared weights.
 
-use super::cursor::{CacheRules, Cursor, FEW_TOKENS, Step};
-use crate::{Error, Gpu, State};
+use std::fmt;
+use std::sync::Arc;
 
-/// A clone has the same cache, so it is only for finding which runs would follow.
-#[derive(Clone)]
-pub(super) struct Conversation {
-    pub cache: State,
-    rules: CacheRules,
-    pub cursor: Cursor,
-    /// The tokens that are known to be in the cache.
-    pub tokens: Vec<u32>,
-    /// How many of a prompt's last tokens get a run of their own.
-    tail: usize,
-}
+use super::engine::Engine;
+use super::job::Job;
+use super::sequence::Sequence;
+use super::{GenerateOptions, Generation};
+use crate::models::chat::{Chat, Message};
+use crate::{Plan, Result};
 
-/// One run of a model, before it is made.
-pub(super) struct Run {
-    pub step: Step,
-    /// The tokens that the cache holds after it, and its cursor.
-    pub end: usize,
-    pub next: Cursor,
+/// A chat or a text, with a cache of its own. All of a [model](crate::LanguageModel::conversation)'s share its weights,
+/// and each may be on its own thread.
+///
+/// ```no_run
+/// use tilewright::{GenerateOptions, Gpu, LanguageModel};
+///
+/// let model = LanguageModel::open(&Gpu::new()?, "HuggingFaceTB/SmolLM2-135M-Instruct")?;
+/// let (mut conversation, options) = (model.conversation(), GenerateOptions::default());
+/// println!("{}", conversation.say("Name a planet.", &options)?.text()?);
+/// println!("{}", conversation.say("How far away is it?", &options)?.text()?);
+/// # Ok::<(), tilewright::Error>(())
+/// ```
+pub struct Conversation {
+    /// Its messages, tools and variables. Edit them freely: the cache serves as far as the text has stayed the same.
+    pub chat: Chat,
+    pub(super) engine: Arc<Engine>,
+    pub(super) sequence: Sequence,
+    /// The last prompt and its answer.
+    pub(super) text: Vec<u32>,
+    /// What the last draft model has read of that.
+    drafted: Option<(Arc<Engine>, Sequence)>,
 }
 
 impl Conversation {
-    pub fn new(gpu: &Gpu, rules: CacheRules) -> Self {
-        Self { cache: State::growing(gpu), rules, cursor: Cursor::default(), tokens: Vec::new(), tail: 0 }
+    pub(super) fn new(engine: &Arc<Engine>) -> Self {
+        let sequence = Sequence::new(&engine.gpu, engine.setup.rules);
+        Self { chat: Chat::default(), engine: Arc::clone(engine), sequence, text: Vec::new(), drafted: None }
     }
 
-    /// Makes the next call read all of its text.
-    pub fn forget(&mut self) {
-        self.tokens.clear();
-        self.resume();
+    /// Adds what the user says, and [replies](Self::reply).
+    pub fn say(&mut self, text: impl Into<String>, options: &GenerateOptions) -> Result<Generation<'_>> {
+        let mut chat = self.chat.clone();
+        chat.messages.push(Message::user(text));
+        Job::of_chat(&self.engine, chat, options).map(|job| Generation::new(self, job))
     }
 
-    /// Frees the cache if a run has failed while it wrote that.
-    pub fn recover(&mut self) {
-        if self.cache.validate().is_err() {
-            self.free();
-        }
+    /// The model's next message, which is added to the [`chat`](Self::chat) as its tokens are given. Its reasoning and its
+    /// tool calls come apart from its text.
+    pub fn reply(&mut self, options: &GenerateOptions) -> Result<Generation<'_>> {
+        Job::of_chat(&self.engine, self.chat.clone(), options).map(|job| Generation::new(self, job))
     }
 
-    pub fn free(&mut self) {
-        self.cache.reset();
-        (self.cursor, self.tokens) = Default::default();
+    /// The tokens that follow `prompt`, with all of their text as it is. This leaves the [`chat`](Self::chat) alone.
+    pub fn generate(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Generation<'_>> {
+        Job::new(&self.engine, prompt.to_vec(), None, options).map(|job| Generation::new(self, job))
     }
 
-    /// Keeps as much of the start of `text` as it can, short of the `last` tokens, and gives the number of those kept.
-    pub fn rewind(&mut self, text: &[u32], last: usize) -> usize {
-        self.recover();
-        let shared = self.tokens.iter().zip(&text[..text.len() - last]).take_while(|(own, other)| own == other).count();
-        // A chat's template may rewrite the end of the last prompt, so the checkpoint is best taken just before that.
-        self.tail = if self.rules.is_recurrent && shared > 0 { FEW_TOKENS } else { 0 };
-        self.tokens.truncate(shared);
-        self.resume();
-        self.tokens.len()
+    /// The last prompt, and the tokens that were given after it.
+    pub fn tokens(&self) -> &[u32] {
+        &self.text
     }
 
-    /// Goes back to the last of its tokens that reading can go on from.
-    pub fn resume(&mut self) {
-        self.tokens.truncate(self.cursor.rewind(self.rules, self.tokens.len()));
+    /// Frees its cache, so that the next call reads all of its text.
+    pub fn clear_cache(&mut self) {
+        self.sequence.free();
+        self.drafted = None;
     }
 
-    /// The run that reads on from `position`, up to `most` tokens of a text of `len`.
-    pub fn run(&self, position: usize, len: usize, most: usize, saves: bool) -> Run {
-        let end = len.min(position + most.min(self.rules.chunk));
-        let (step, next) = self.cursor.step(self.rules, position..end, len, saves);
-        Run { step, end, next }
+    /// As [`LanguageModel::warm_up`](crate::LanguageModel::warm_up).
+    #[cfg(not(target_family = "wasm"))]
+    pub fn warm_up(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
+        crate::block_on(self.warm_up_async(prompt, options))
     }
 
-    /// The next run of a prompt of `len` tokens. The last one takes a checkpoint.
-    pub fn run_of_prompt(&self, len: usize) -> Run {
-        let (position, left) = (self.tokens.len(), len - self.tokens.len());
-        let most = if left > self.tail { left - self.tail } else { left };
-        self.run(position, len, most, most.min(self.rules.chunk) == left)
+    /// The async form of [`warm_up`](Self::warm_up).
+    pub async fn warm_up_async(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
+        // A required call needs the chat's tools.
+        let chat = options.required_call.as_ref().map(|_| self.chat.clone());
+        Job::new(&self.engine, prompt.to_vec(), chat, options)?.plan(self).await
     }
 
-    /// Notes that all of `text` has been read, unless the cache has been freed since.
-    pub fn reach(&mut self, text: &[u32]) {
-        if self.cursor.has_rows() {
-            self.tokens.extend_from_slice(&text[self.tokens.len()..]);
-        }
+    /// Another that goes on from here, with a copy of the cache. That is made on the device.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn fork(&self) -> Result<Self> {
+        crate::block_on(self.fork_async())
     }
 
-    /// The error for logits that are not finite. One token's overflow spoils the keys of those that were read with it, so
-    /// none is kept.
-    pub fn overflow(&mut self) -> Error {
-        let node = format!("the logits after {} tokens", self.tokens.len());
-        self.forget();
-        Error::data(node, "they are not finite. The weights are damaged, or the model needs f32 precision")
+    /// The async form of [`fork`](Self::fork).
+    pub async fn fork_async(&self) -> Result<Self> {
+        let sequence = self.sequence.forked(&self.engine.gpu, self.sequence.tokens.len(), None).await?;
+        Ok(Self { chat: self.chat.clone(), text: self.text.clone(), sequence, ..Self::new(&self.engine) })
+    }
+
+    /// Its sequence for a draft model.
+    pub(super) fn drafting(&mut self, engine: &Arc<Engine>) -> &mut Sequence {
+        self.drafted.take_if(|(own, _)| !Arc::ptr_eq(own, engine));
+        &mut self.drafted.get_or_insert_with(|| (Arc::clone(engine), Sequence::new(&engine.gpu, engine.setup.rules))).1
+    }
+}
+
+impl fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let messages = self.chat.messages.len();
+        f.debug_struct("Conversation")
+            .field("messages", &messages)
+            .field("tokens", &self.text.len())
+            .finish_non_exhaustive()
     }
 }

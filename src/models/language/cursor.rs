@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::models::layers::Recall;
+use crate::models::layers::{Kind, Recall};
 
 /// More than a few tokens are padded to a multiple of this, so that a few plans serve every length.
 pub(super) const PADDING: usize = 32;
@@ -43,6 +43,11 @@ impl CacheRules {
     pub fn window_rows(self) -> usize {
         self.kept_rows() + self.chunk.next_multiple_of(PADDING)
     }
+
+    /// Those of a conversation's tensors, where a full layer has `capacity`. See [`CacheForm`](crate::models::layers::CacheForm).
+    pub fn rows_of_kinds(self, capacity: usize) -> [usize; 3] {
+        [capacity, capacity.min(self.window_rows()), 1]
+    }
 }
 
 pub(super) fn padded_len(tokens: usize) -> usize {
@@ -68,7 +73,7 @@ pub(super) struct Cursor {
 pub(super) struct Step {
     pub position: usize,
     /// See [`CacheForm`](crate::models::layers::CacheForm).
-    pub capacity: usize,
+    pub rows: [usize; 3],
     pub keys: usize,
     pub recall: Recall,
     pub saves: bool,
@@ -94,6 +99,33 @@ impl Cursor {
         start
     }
 
+    /// That of a copy of the cache with only what reading on from the first `tokens` needs, and how many of those it holds.
+    pub fn trimmed(mut self, rules: CacheRules, tokens: usize) -> (Self, usize) {
+        let tokens = self.rewind(rules, tokens);
+        let [latest, checkpoint] = [self.latest, self.checkpoint].map(|at| if at <= tokens { at } else { 0 });
+        (Self { capacity: if tokens > 0 { rules.rows_for(tokens + 1) } else { 0 }, latest, checkpoint, ..self }, tokens)
+    }
+
+    /// The rows of a tensor that hold so many `tokens`, and all of its rows.
+    pub fn rows(self, rules: CacheRules, kind: Kind, tokens: usize) -> [usize; 2] {
+        let all = rules.rows_of_kinds(self.capacity);
+        match kind {
+            Kind::Full => [tokens, all[0]],
+            Kind::Sliding => [tokens - self.window_start, all[1]],
+            Kind::Latest => [self.latest.min(1), 1],
+            Kind::Checkpoint => [self.checkpoint.min(1), 1],
+        }
+    }
+
+    /// What a file holds of one that is [trimmed](Self::trimmed).
+    pub fn numbers(self) -> [usize; 3] {
+        [self.window_start, self.latest, self.checkpoint]
+    }
+
+    pub fn from_numbers([window_start, latest, checkpoint]: [usize; 3]) -> Self {
+        Self { capacity: 0, window_start, latest, checkpoint }
+    }
+
     /// The run that reads `new` positions of a text of `len` tokens, and this cursor after it. With `saves`, recurrent
     /// layers get a checkpoint before it.
     pub fn step(self, rules: CacheRules, new: Range<usize>, len: usize, saves: bool) -> (Step, Self) {
@@ -112,7 +144,7 @@ impl Cursor {
             (self.capacity.max(keys).max(rules.rows_for(len)), if saves { position } else { self.checkpoint });
         let (in_window, shift) = (position - window_start, window_start - self.window_start);
         (
-            Step { position, capacity, keys, recall, saves, in_window, shift },
+            Step { position, rows: rules.rows_of_kinds(capacity), keys, recall, saves, in_window, shift },
             Self { capacity, window_start, latest: new.end, checkpoint },
         )
     }

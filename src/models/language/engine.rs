@@ -1,137 +1,129 @@
 //! A language model's weights and plans on a device, which serve any number of conversations.
 
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use super::checkpoint::Checkpoint;
-use super::conversation::{Conversation, Run};
-use super::cursor::CacheRules;
-use super::options::{GenerateOptions, LanguageOptions};
-use super::pass::{self, Wanted};
+use super::options::LanguageOptions;
 use super::setup::Setup;
-use crate::{Error, Gpu, Input, Outputs, Plan, Queued, Result, Session, Tensor};
+use super::{pass, sampling};
+use crate::models::layers::Model;
+use crate::models::lora::Lora;
+use crate::{Error, Gpu, Progress, Result, Session, State};
 
 pub(super) struct Engine {
-    pub session: Session,
-    pub rules: CacheRules,
+    pub gpu: Gpu,
+    pub checkpoint: Checkpoint,
+    pub setup: Setup,
+    pub lora: Option<Lora>,
+    /// Which of the shared models it is.
+    pub number: i32,
+    shared: Arc<Shared>,
 }
+
+type Listener = Box<dyn FnMut(Progress) + Send>;
+
+/// What a model has in common with itself under other LoRAs. A session holds each weight once, whichever graph reads it.
+struct Shared {
+    sessions: async_lock::Mutex<Sessions>,
+    models: Arc<Mutex<HashMap<i32, Box<dyn Model>>>>,
+    next_number: AtomicI32,
+    listener: Arc<Mutex<Listener>>,
+    /// What the model's session has between turns, so that it keeps no cache alive.
+    no_cache: State,
+}
+
+pub(super) struct Sessions {
+    pub model: Session,
+    /// For logits that have stayed on the device.
+    pub sampler: Session,
+}
+
+/// The use of the sessions, with one cache.
+pub(super) struct Turn<'a>(async_lock::MutexGuard<'a, Sessions>, &'a State);
 
 impl Engine {
-    pub fn new(gpu: &Gpu, checkpoint: &Checkpoint, options: &LanguageOptions) -> Result<Self> {
+    pub fn new(gpu: &Gpu, checkpoint: &Checkpoint, options: &LanguageOptions) -> Result<Arc<Self>> {
         let setup = Setup::new(checkpoint, options, gpu.adapter().features.contains(&"cooperative-matrix"))?;
-        let (model, _) = checkpoint.load(setup.placement)?;
-        let session = gpu.compile_source(move |request| pass::graph(&*model, setup, request));
-        Ok(Self { session, rules: setup.rules })
+        let models = Arc::new(Mutex::new(HashMap::from([(0, checkpoint.load(setup.placement, None)?.0)])));
+        let listener: Arc<Mutex<Listener>> = Arc::new(Mutex::new(Box::new(|_| {})));
+        let (known, told) = (Arc::clone(&models), Arc::clone(&listener));
+        let mut model = gpu.compile_source(move |request| pass::graph(&lock(&known), setup, request));
+        model.on_progress(move |progress| lock(&told)(progress));
+        let sessions = Sessions { model, sampler: gpu.compile_source(sampling::graph) }.into();
+        let shared = Arc::new(Shared { sessions, models, next_number: 1.into(), listener, no_cache: State::new(gpu) });
+        Ok(Arc::new(Self { gpu: gpu.clone(), checkpoint: checkpoint.clone(), setup, lora: None, number: 0, shared }))
     }
 
-    /// Gives the session a conversation's cache.
-    pub fn with<'a>(&'a mut self, conversation: &'a mut Conversation) -> Result<Reader<'a>> {
-        self.session.set_state(&conversation.cache).map(|()| Reader { engine: self, conversation })
-    }
-}
-
-/// An engine at work on one conversation.
-pub(super) struct Reader<'a> {
-    engine: &'a mut Engine,
-    pub conversation: &'a mut Conversation,
-}
-
-impl Reader<'_> {
-    /// Makes a run by `start`, which may fail or be dropped at any point.
-    async fn make<T>(&mut self, run: &Run, start: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        self.conversation.cursor = self.conversation.cursor.on_the_way_to(run.next);
-        let outcome = start(&mut self.engine.session).await;
-        match outcome {
-            Ok(_) => self.conversation.cursor = run.next,
-            // A shorter text may still fit.
-            Err(Error::OutOfMemory { .. } | Error::OverBudget { .. }) => self.conversation.free(),
-            Err(_) => {}
-        }
-        outcome
+    pub fn with_lora(&self, lora: &Lora) -> Result<Arc<Self>> {
+        let (Self { gpu, checkpoint, setup, shared, .. }, lora) = (self, Some(lora.clone()));
+        let (model, _) = checkpoint.load(setup.placement, lora.as_ref())?;
+        let (number, shared) = (shared.next_number.fetch_add(1, Ordering::Relaxed), Arc::clone(shared));
+        lock(&shared.models).insert(number, model);
+        Ok(Arc::new(Self { gpu: gpu.clone(), checkpoint: checkpoint.clone(), setup: *setup, lora, number, shared }))
     }
 
-    /// Reads one more chunk of `text`, of at most `most` tokens.
-    pub async fn read(&mut self, text: &[u32], most: usize, wanted: Wanted) -> Result<Outputs> {
-        let run = self.conversation.run(self.conversation.tokens.len(), text.len(), most, false);
-        self.read_by(&run, text, wanted).await
+    pub fn on_progress(&self, listener: Listener) {
+        *lock(&self.shared.listener) = listener;
     }
 
-    async fn read_by(&mut self, run: &Run, text: &[u32], wanted: Wanted) -> Result<Outputs> {
-        let inputs = pass::inputs(&text[..run.end], run.step, wanted)?;
-        let outputs = self.make(run, async |session| session.run_async(&borrowed(&inputs)).await).await;
-        outputs.inspect(|_| self.conversation.reach(&text[..run.end]))
+    /// Waits until no other conversation is starting a run.
+    pub async fn turn(&self, cache: &State) -> Result<Turn<'_>> {
+        let mut turn = Turn(self.shared.sessions.lock().await, &self.shared.no_cache);
+        turn.model.set_state(cache).map(|()| turn)
     }
 
-    /// The same, but the last chunk is only queued, with the choice of the next token.
-    pub async fn advance(&mut self, text: &[u32], token: Wanted, is_prompt: bool) -> Result<Option<Queued>> {
-        // A run that was dropped may have gone further than the tokens that are known.
-        self.conversation.resume();
-        let (position, len) = (self.conversation.tokens.len(), text.len());
-        let run = if is_prompt {
-            self.conversation.run_of_prompt(len)
-        } else {
-            self.conversation.run(position, len, len, false)
+    pub fn validate(&self, text: &[u32]) -> Result<()> {
+        let (vocabulary, context, limit) =
+            (self.checkpoint.vocabulary_len(), self.setup.rules.context, self.checkpoint.context_limit());
+        let reason = match (text.len(), text.iter().find(|&&id| id as usize >= vocabulary)) {
+            (0, _) => "it is empty".to_owned(),
+            (len, _) if len > limit => format!("its {len} tokens are past the model's limit of {limit}"),
+            (len, _) if len > context => {
+                format!("its {len} tokens are past the context of {context}. The model's limit is {limit}")
+            }
+            (_, Some(id)) => format!("it has the token {id}, but the model has only {vocabulary}"),
+            _ => return Ok(()),
         };
-        if run.end < len {
-            return self.read_by(&run, text, Wanted::Nothing).await.map(|_| None);
-        }
-        let inputs = pass::inputs(text, run.step, token)?;
-        self.make(&run, async |session| session.queue_async(&borrowed(&inputs)).await).await.map(Some)
-    }
-
-    /// Queues the reading of the token that `last` chooses after `text`, before the host knows which that is.
-    pub async fn advance_after(&mut self, text: &[u32], last: &Queued, token: Wanted) -> Result<Queued> {
-        let run = self.conversation.run(text.len(), text.len() + 1, 1, false);
-        let inputs = pass::inputs(&[text, &[0]].concat(), run.step, token)?;
-        let mut inputs = borrowed(&inputs);
-        inputs.iter_mut().filter(|(name, _)| *name == "tokens").for_each(|(_, own)| *own = &last.outputs()["token"]);
-        self.make(&run, async |session| session.queue_async(&inputs).await).await
-    }
-
-    /// Plans the runs that would read `prompt`, and gives the plan of the step after those.
-    pub async fn plan(&mut self, prompt: &[u32], token: Wanted) -> Result<&Plan> {
-        self.conversation.recover();
-        let (mut trial, session) = (self.conversation.clone(), &mut self.engine.session);
-        trial.rewind(prompt, 1);
-        while trial.tokens.len() < prompt.len() {
-            let Run { step, end, next } = trial.run_of_prompt(prompt.len());
-            let inputs = pass::inputs(&prompt[..end], step, if end < prompt.len() { Wanted::Nothing } else { token })?;
-            session.plan_async(&borrowed(&inputs)).await?;
-            trial.cursor = next;
-            trial.reach(&prompt[..end]);
-        }
-        let step = trial.run(prompt.len(), prompt.len() + 1, 1, false).step;
-        session.plan_async(&borrowed(&pass::inputs(&[prompt, &[0]].concat(), step, token)?)).await
-    }
-
-    /// Reads all but the `last` tokens of `text`, and hands `look` the run that reads those. It may make that any number of times.
-    pub async fn study<T>(
-        &mut self,
-        text: &[u32],
-        last: usize,
-        look: impl AsyncFnOnce(&mut Session, &[(&str, &dyn Input)]) -> Result<T>,
-    ) -> Result<T> {
-        let most = text.len().min(self.engine.rules.chunk);
-        if !(1..=most).contains(&last) {
-            return Err(Error::input("last", format!("it is {last}, but one run reads 1 to {most} of these tokens")));
-        }
-        self.read_up_to(text, last).await?;
-        let greedy = Wanted::Token(GenerateOptions::default().temperature(0.0).sampling(), 0);
-        let run = self.conversation.run(text.len() - last, text.len(), last, false);
-        let (inputs, run) = (
-            pass::inputs(text, run.step, greedy)?,
-            Run { next: self.conversation.cursor.on_the_way_to(run.next), ..run },
-        );
-        self.make(&run, async |session| look(session, &borrowed(&inputs)).await).await
-    }
-
-    /// Leaves the cache with all but the `last` tokens of `text`.
-    pub async fn read_up_to(&mut self, text: &[u32], last: usize) -> Result<()> {
-        self.conversation.rewind(text, last);
-        while self.conversation.tokens.len() < text.len() - last {
-            self.read(&text[..text.len() - last], usize::MAX, Wanted::Nothing).await?;
-        }
-        Ok(())
+        Err(Error::input("prompt", reason))
     }
 }
 
-fn borrowed<'a>(inputs: &'a [(&'static str, Tensor)]) -> Vec<(&'a str, &'a dyn Input)> {
-    inputs.iter().map(|(name, tensor)| (*name, tensor as _)).collect()
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        lock(&self.shared.models).remove(&self.number);
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.checkpoint.fmt(f)
+    }
+}
+
+impl Deref for Turn<'_> {
+    type Target = Sessions;
+
+    fn deref(&self) -> &Sessions {
+        &self.0
+    }
+}
+
+impl DerefMut for Turn<'_> {
+    fn deref_mut(&mut self) -> &mut Sessions {
+        &mut self.0
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        _ = self.0.model.set_state(self.1);
+    }
 }

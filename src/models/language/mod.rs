@@ -1,22 +1,45 @@
 //! Text generation, by a model of any architecture.
 //!
-//! A `checkpoint` is a model's files. The `engine` holds its weights, and reads a `conversation`'s tokens a `pass` at a
-//! time, each of which may end in `sampling`. A `model` is an engine with one conversation, and gives a `generation`.
+//! A `checkpoint` is a model's files, and an `engine` holds its weights. A `reader` takes a `sequence`'s tokens through it a
+//! `pass` at a time, and `sampling` chooses the next. A `job` is what the host keeps of one answer, and `decoding` moves it on.
+//!
+//! Users meet a `model`, its `conversation`s and their `generation`s, or a `batch`, whose caches lie in one `pool`.
 
+#[cfg(not(target_family = "wasm"))]
+mod batch;
 mod checkpoint;
 mod conversation;
 mod cursor;
+mod decoding;
 mod engine;
+mod generate_options;
 mod generation;
+mod grammar;
+mod job;
 mod model;
 mod options;
 mod pass;
+#[cfg(not(target_family = "wasm"))]
+mod pool;
+mod reader;
 mod sampling;
 mod sampling_defaults;
+mod saved;
+mod sequence;
 mod setup;
+mod speculation;
+mod token;
+mod transcript;
 
+#[cfg(not(target_family = "wasm"))]
+pub use batch::{Batch, BatchEvent};
 pub use checkpoint::Checkpoint;
-pub use generation::{Generation, StopReason, Token};
+pub use conversation::Conversation;
+pub use generate_options::GenerateOptions;
+pub use generation::Generation;
+pub use grammar::Grammar;
+pub use job::Job;
 pub use model::LanguageModel;
-pub use options::{GenerateOptions, LanguageOptions};
+pub use options::LanguageOptions;
 pub use setup::LanguageMemory;
+pub use token::{LogProbabilities, StopReason, Token};

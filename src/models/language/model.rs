@@ -3,20 +3,22 @@
 use std::fmt;
 use std::path::Path;
 
-use super::checkpoint::Checkpoint;
-use super::conversation::Conversation;
 use super::engine::Engine;
-use super::options::{GenerateOptions, LanguageOptions, Sampling};
 use super::pass::Wanted;
+use super::reader::Reader;
+use super::{Checkpoint, Conversation, GenerateOptions, Generation, Job, LanguageOptions};
+use crate::models::chat::Chat;
+use crate::models::lora::Lora;
 use crate::models::tokenizer::Tokenizer;
 use crate::{Check, Error, Gpu, Plan, Profile, Progress, Result, Tensor};
 
 /// A row of logits is large, so fewer tokens are read at a time where each has one.
 const LOGITS_CHUNK: usize = 128;
 
-/// A language model, with its cache.
+/// A language model on a device. For chats, make a [`conversation`](Self::conversation) for each.
 ///
-/// Each call is given the whole text. The start that it shares with the last call's is not read again.
+/// It also has a cache of its own. Each call is given the whole text, and the start that it shares with the last call's is
+/// not read again.
 ///
 /// ```no_run
 /// use tilewright::{GenerateOptions, Gpu, LanguageModel, Message};
@@ -29,8 +31,6 @@ const LOGITS_CHUNK: usize = 128;
 /// # Ok::<(), tilewright::Error>(())
 /// ```
 pub struct LanguageModel {
-    pub(super) checkpoint: Checkpoint,
-    pub(super) engine: Engine,
     pub(super) conversation: Conversation,
 }
 
@@ -42,28 +42,58 @@ impl LanguageModel {
 
     /// Loads a checkpoint. Its weights are uploaded by the first run, or by a [warm-up](Self::warm_up).
     pub fn new(gpu: &Gpu, checkpoint: &Checkpoint, options: &LanguageOptions) -> Result<Self> {
-        let engine = Engine::new(gpu, checkpoint, options)?;
-        Ok(Self { checkpoint: checkpoint.clone(), conversation: Conversation::new(gpu, engine.rules), engine })
+        Ok(Self { conversation: Conversation::new(&Engine::new(gpu, checkpoint, options)?) })
+    }
+
+    /// The same model with a LoRA, in place of any that this one has. Both share their weights and can be used in turn, so
+    /// only the adapter is uploaded.
+    pub fn with_lora(&self, lora: &Lora) -> Result<Self> {
+        Ok(Self { conversation: Conversation::new(&self.conversation.engine.with_lora(lora)?) })
+    }
+
+    /// A new one, with no messages and an empty cache.
+    pub fn conversation(&self) -> Conversation {
+        Conversation::new(&self.conversation.engine)
+    }
+
+    /// The tokens that follow `prompt`, which a [`Tokenizer`] makes of a text or a chat.
+    pub fn generate(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Generation<'_>> {
+        self.conversation.generate(prompt, options)
+    }
+
+    /// The same, as work for a [`Batch`](crate::Batch).
+    pub fn job(&self, prompt: &[u32], options: &GenerateOptions) -> Result<Job> {
+        Job::new(&self.conversation.engine, prompt.to_vec(), None, options)
+    }
+
+    /// A [reply](Conversation::reply) to a chat, as work for a [`Batch`](crate::Batch).
+    pub fn chat_job(&self, chat: &Chat, options: &GenerateOptions) -> Result<Job> {
+        Job::of_chat(&self.conversation.engine, chat.clone(), options)
+    }
+
+    /// What it was loaded from.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.conversation.engine.checkpoint
     }
 
     /// The checkpoint's tokenizer, or why it has none.
     pub fn tokenizer(&self) -> Result<&Tokenizer> {
-        self.checkpoint.tokenizer()
+        self.checkpoint().tokenizer()
     }
 
     /// The most tokens in a prompt and its answer.
     pub fn context(&self) -> usize {
-        self.engine.rules.context
+        self.conversation.sequence.rules.context
     }
 
     /// Calls `listener` while weights are uploaded and pipelines are compiled.
     pub fn on_progress(&mut self, listener: impl FnMut(Progress) + Send + 'static) {
-        self.engine.session.on_progress(listener);
+        self.conversation.engine.on_progress(Box::new(listener));
     }
 
     /// Makes the next call read all of its text.
     pub fn clear_cache(&mut self) {
-        self.conversation.forget();
+        self.conversation.sequence.forget();
     }
 
     /// Uploads the weights and compiles the pipelines that a generation would start with, and runs nothing.
@@ -75,20 +105,19 @@ impl LanguageModel {
 
     /// The async form of [`warm_up`](Self::warm_up).
     pub async fn warm_up_async(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
-        self.validate(prompt).and(options.validate())?;
-        let token = Wanted::Token(self.sampling(options), 0);
-        self.engine.with(&mut self.conversation)?.plan(prompt, token).await.cloned()
+        self.conversation.warm_up_async(prompt, options).await
     }
 
     /// As [`Session::tune`](crate::Session::tune), for reading a chunk of a prompt and for each token after it. It clears the cache.
     #[cfg(not(target_family = "wasm"))]
     pub fn tune(&mut self) -> Result<crate::Tuning> {
-        let text: Vec<u32> =
-            (0..self.engine.rules.chunk).map(|place| (place % self.checkpoint.vocabulary_len()) as u32).collect();
-        let mut reader = self.engine.with(&mut self.conversation)?;
+        let text: Vec<u32> = (0..self.conversation.sequence.rules.chunk)
+            .map(|place| (place % self.checkpoint().vocabulary_len()) as u32)
+            .collect();
+        let mut reader = crate::block_on(self.reader(&text))?;
         let mut tune = |last| crate::block_on(reader.study(&text, last, async |session, inputs| session.tune(inputs)));
         let (mut prefill, decode) = (tune(text.len())?, tune(1)?);
-        self.conversation.forget();
+        reader.sequence.forget();
         prefill.problems.retain(|problem| decode.problems.iter().all(|later| later.name != problem.name));
         prefill.problems.extend(decode.problems);
         Ok(prefill)
@@ -102,24 +131,23 @@ impl LanguageModel {
 
     /// The async form of [`logits`](Self::logits).
     pub async fn logits_async(&mut self, text: &[u32], last: usize) -> Result<Tensor> {
-        self.validate(text)?;
+        let (vocabulary, mut logits) = (self.checkpoint().vocabulary_len(), Vec::<f32>::new());
+        let mut reader = self.reader(text).await?;
         let too_many = || Error::input("last", format!("it is {last}, but the text has {} tokens", text.len()));
         let first = text.len().checked_sub(last).ok_or_else(too_many)?;
-        let (vocabulary, mut logits) = (self.checkpoint.vocabulary_len(), Vec::<f32>::new());
         if last.saturating_mul(vocabulary) > i32::MAX as usize {
             let reason = format!("shape [{last}, {vocabulary}] is past the limit of {} elements", i32::MAX);
             return Err(Error::input("last", reason));
         }
-        let mut reader = self.engine.with(&mut self.conversation)?;
         reader.read_up_to(text, last).await?;
-        while reader.conversation.tokens.len() < text.len() {
+        while reader.sequence.tokens.len() < text.len() {
             let outputs = reader.read(text, LOGITS_CHUNK, Wanted::Logits).await?;
-            let missing = (reader.conversation.tokens.len() - first) * vocabulary - logits.len();
+            let missing = (reader.sequence.tokens.len() - first) * vocabulary - logits.len();
             logits.extend_from_slice(&outputs["logits"].as_slice()?[..missing]);
         }
         match logits.iter().all(|logit| logit.is_finite()) {
             true => Tensor::new([last, vocabulary], logits),
-            false => Err(self.conversation.overflow()),
+            false => Err(reader.sequence.overflow()),
         }
     }
 
@@ -132,9 +160,7 @@ impl LanguageModel {
 
     /// The async form of [`profile`](Self::profile).
     pub async fn profile_async(&mut self, text: &[u32], last: usize) -> Result<Profile> {
-        self.validate(text)?;
-        let mut reader = self.engine.with(&mut self.conversation)?;
-        reader.study(text, last, async |session, inputs| session.profile_async(inputs).await).await
+        self.reader(text).await?.study(text, last, async |session, inputs| session.profile_async(inputs).await).await
     }
 
     /// As [`Session::check`](crate::Session::check), for the run that [`profile`](Self::profile) times.
@@ -145,37 +171,21 @@ impl LanguageModel {
 
     /// The async form of [`check`](Self::check).
     pub async fn check_async(&mut self, text: &[u32], last: usize) -> Result<Check> {
-        self.validate(text)?;
-        let mut reader = self.engine.with(&mut self.conversation)?;
-        reader.study(text, last, async |session, inputs| session.check_async(inputs).await).await
+        self.reader(text).await?.study(text, last, async |session, inputs| session.check_async(inputs).await).await
     }
 
-    /// What the caller has set, or else what the model's files ask for.
-    pub(super) fn sampling(&self, options: &GenerateOptions) -> Sampling {
-        options.clone().or(&self.checkpoint.sampling).sampling()
-    }
-
-    pub(super) fn validate(&self, text: &[u32]) -> Result<()> {
-        let (vocabulary, context, limit) =
-            (self.checkpoint.vocabulary_len(), self.engine.rules.context, self.checkpoint.context_limit());
-        let reason = match (text.len(), text.iter().find(|&&id| id as usize >= vocabulary)) {
-            (0, _) => "it is empty".to_owned(),
-            (len, _) if len > limit => format!("its {len} tokens are past the model's limit of {limit}"),
-            (len, _) if len > context => {
-                format!("its {len} tokens are past the context of {context}. The model's limit is {limit}")
-            }
-            (_, Some(id)) => format!("it has the token {id}, but the model has only {vocabulary}"),
-            _ => return Ok(()),
-        };
-        Err(Error::input("prompt", reason))
+    async fn reader(&mut self, text: &[u32]) -> Result<Reader<'_>> {
+        let Conversation { engine, sequence, .. } = &mut self.conversation;
+        engine.validate(text)?;
+        Reader::new(engine, sequence).await
     }
 }
 
 impl fmt::Debug for LanguageModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LanguageModel")
-            .field("checkpoint", &self.checkpoint)
-            .field("context", &self.engine.rules.context)
+            .field("checkpoint", self.checkpoint())
+            .field("context", &self.context())
             .finish_non_exhaustive()
     }
 }

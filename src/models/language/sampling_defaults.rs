@@ -1,6 +1,6 @@
 //! The sampling that a model's own files ask for.
 
-use super::options::GenerateOptions;
+use super::GenerateOptions;
 use crate::Result;
 use crate::models::settings::Settings;
 

@@ -43,13 +43,12 @@ impl Setup {
         let usual_chunk = if half_precision && has_tensor_cores { CHUNK_ON_TENSOR_CORES } else { USUAL_CHUNK };
         let chunk = options.chunk.unwrap_or(usual_chunk).clamp(1, context);
         let rules = CacheRules { context, chunk, window: findings.window, is_recurrent: findings.is_recurrent };
-        let (capacity, window_rows, kept_rows) = (rules.rows_for(context), rules.window_rows(), rules.kept_rows());
+        let (capacity, kept_rows) = (rules.rows_for(context), rules.kept_rows());
         let form = CacheForm {
             dtype,
             is_packed,
-            capacity,
+            rows: rules.rows_of_kinds(capacity),
             keys: capacity,
-            window_rows,
             kept_rows,
             recall: Recall::Latest,
             saves: false,
@@ -81,9 +80,9 @@ impl Checkpoint {
     /// What it needs with these options. That follows from the headers of its files.
     pub fn memory(&self, options: &LanguageOptions) -> Result<LanguageMemory> {
         let Setup { placement, rules, form } = Setup::new(self, options, true)?;
-        let ((model, findings), g) = (self.load(placement)?, Graph::new());
+        let ((model, findings), g) = (self.load(placement, None)?, Graph::new());
         let first = g.arange(1);
-        let mut cache = Cache::new(form, Positions { first, last: None, in_window: first, shift: None });
+        let mut cache = Cache::new(form, Positions { first, rows: [first; 2], last: None, shift: None, lengths: None });
         _ = model.logits(first, &mut cache, None);
         g.validate()?;
         let each_token = 2 * findings.widest as u64 + 8 * self.architecture.config().hidden_size as u64;

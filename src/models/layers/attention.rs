@@ -64,9 +64,9 @@ pub(in crate::models) struct Temperature {
 
 impl Temperature {
     fn apply<'g>(self, queries: Value<'g>, cache: &mut Cache<'g>) -> Value<'g> {
-        let (tokens, position) = (queries.dim(0), cache.positions.first);
+        let (tokens, positions) = (queries.dim(0), cache.positions);
         let factors = cache.temperatures.get_or_insert_with(|| {
-            let spans = (queries.graph().arange(tokens) + position) / self.span as i32;
+            let spans = positions.of_tokens(tokens) / self.span as i32;
             (spans.cast(DType::F32).log1p() * self.slope + 1.0).reshape([tokens, 1, 1, 1])
         });
         queries * *factors
@@ -132,13 +132,11 @@ impl SelfAttention {
                 ]
             }
         });
-        let options =
-            window.iter().copied().fold(Attention::default().position(cache.first_row(slides)), Attention::window);
-        let options = scores.scale.into_iter().fold(options, Attention::scale);
+        let options = scores.scale.into_iter().fold(Attention::default(), Attention::scale);
         let options = scores.softcap.into_iter().fold(options, Attention::softcap);
         let options = sinks.iter().map(|own| x.graph().constant(own)).fold(options, Attention::sinks);
         let gate = self.parts.gate.as_ref().map(|gate| heads(gate, 1).sigmoid());
-        let attended = queries.permute([1, 2, 0, 3]).attention(keys, values, &options).permute([2, 0, 1, 3]);
+        let attended = cache.attend([queries, keys, values], *window, options);
         self.parts
             .output
             .forward(gate.map_or(attended, |gate| gate * attended).reshape([x.dim(0), self.parts.queries.outputs()]))

@@ -1,10 +1,37 @@
 //! What a model keeps of the tokens before a run: keys and values, and the states of recurrent layers.
 //!
-//! Its tensors are states of the graph, so they belong to whichever conversation is being run.
+//! Its tensors are states of the graph, so they belong to whichever conversation or batch is being run. A run reads some
+//! tokens of one sequence, or one token of each sequence of a batch.
 
 use std::collections::HashMap;
 
-use crate::{DType, Value};
+use crate::{Attention, DType, Value};
+
+/// What a tensor of a cache holds, along its first axis.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::models) enum Kind {
+    /// Keys or values, with a row for each token.
+    Full,
+    /// The same, for a layer with a sliding window.
+    Sliding,
+    /// A recurrent layer's latest state, with a row for each sequence.
+    Latest,
+    /// An earlier one of those.
+    Checkpoint,
+}
+
+impl Kind {
+    const ALL: [(Self, &str); 4] =
+        [(Self::Full, "full"), (Self::Sliding, "sliding"), (Self::Latest, "latest"), (Self::Checkpoint, "checkpoint")];
+
+    pub fn of(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|(_, word)| name.starts_with(word)).map(|(kind, _)| kind)
+    }
+
+    fn name(self, number: usize) -> String {
+        format!("{} {number}", Self::ALL[self as usize].1)
+    }
+}
 
 /// All of a cache that a plan depends on.
 #[derive(Clone, Copy)]
@@ -12,11 +39,11 @@ pub(in crate::models) struct CacheForm {
     pub dtype: DType,
     /// Whether keys and values are rounded to 8 bits.
     pub is_packed: bool,
-    /// The rows of keys that it has, and the first so many of them, which attention may read.
-    pub capacity: usize,
+    /// Those of its tensors of the first three [kinds](Kind).
+    pub rows: [usize; 3],
+    /// The most keys that a sequence has.
     pub keys: usize,
-    /// The most rows that a sliding layer has, and how many of them are kept when it shifts.
-    pub window_rows: usize,
+    /// The rows that a sliding layer keeps when it shifts.
     pub kept_rows: usize,
     pub recall: Recall,
     /// Whether the states that recurrent layers start from become the checkpoint.
@@ -31,17 +58,30 @@ pub(in crate::models) enum Recall {
     Nothing,
 }
 
-/// Where in the text a run is. Each is one i32.
+/// Where in its text each sequence of a run is. They are i32s: a scalar for one sequence, and a vector for a batch.
 #[derive(Clone, Copy)]
 pub(in crate::models) struct Positions<'g> {
     /// That of its first token.
     pub first: Value<'g>,
+    /// That token's row in a full layer, and in a sliding one.
+    pub rows: [Value<'g>; 2],
     /// The place of its last token among its own, if padding may follow that.
     pub last: Option<Value<'g>>,
-    /// Its first token's row in a sliding layer.
-    pub in_window: Value<'g>,
     /// The rows that sliding layers drop before it, if they do.
     pub shift: Option<Value<'g>>,
+    /// For a batch: the tokens that each sequence has after the run.
+    pub lengths: Option<Value<'g>>,
+}
+
+impl<'g> Positions<'g> {
+    pub(super) fn sequences(&self) -> usize {
+        self.lengths.map_or(1, |own| own.dim(0))
+    }
+
+    /// The position of each of the run's tokens.
+    pub(super) fn of_tokens(&self, tokens: usize) -> Value<'g> {
+        if self.lengths.is_some() { self.first } else { self.first.graph().arange(tokens) + self.first }
+    }
 }
 
 pub(in crate::models) struct Cache<'g> {
@@ -62,53 +102,70 @@ impl<'g> Cache<'g> {
         Self { form, positions, tensors: 0, bytes: 0, angles: HashMap::new(), temperatures: None }
     }
 
-    /// The row of the run's first token, in what [`append`](Self::append) gives.
-    pub(super) fn first_row(&self, slides: bool) -> Value<'g> {
-        if slides { self.positions.in_window } else { self.positions.first }
-    }
-
     /// Stores `[tokens, parts, heads, head_dim]` in the next tensor. Gives all that it then holds, as
     /// `[parts, heads, keys, head_dim]`.
     pub(super) fn append(&mut self, new: Value<'g>, slides: bool) -> Value<'g> {
-        let (g, form) = (new.graph(), self.form);
+        let (g, form, kind) = (new.graph(), self.form, if slides { Kind::Sliding } else { Kind::Full });
         let new = if form.is_packed { new.pack_rows() } else { new.cast(form.dtype) };
-        let rows = if slides { form.capacity.min(form.window_rows) } else { form.capacity };
-        let name = self.name_next(rows * new.dim(1) * new.dim(2) * new.dim(3), new.dtype());
-        let mut held = g.state(&name, new.dtype(), [rows, new.dim(1), new.dim(2), new.dim(3)]);
+        let shape = [form.rows[kind as usize], new.dim(1), new.dim(2), new.dim(3)];
+        let name = kind.name(self.count(shape.iter().product(), new.dtype()));
+        let mut held = g.state(&name, new.dtype(), shape);
         if let Some(shift) = self.positions.shift.filter(|_| slides) {
             held = held.update(0, g.arange(1), held.gather(0, g.arange(form.kept_rows) + shift));
         }
-        let held = held.update(0, self.first_row(slides), new);
+        let held = held.update(0, self.positions.rows[kind as usize], new);
         g.assign(&name, held);
-        held.slice(0, ..form.keys.min(rows)).permute([1, 2, 0, 3])
+        let is_batch = self.positions.lengths.is_some();
+        if is_batch { held } else { held.slice(0, ..form.keys.min(shape[0])) }.permute([1, 2, 0, 3])
     }
 
-    /// Takes a recurrent layer's f32 state through the run. `step` gives its output, and the state after the last token.
+    /// What queries of `[tokens, 1, heads, head_dim]` find among the keys and values that [`append`](Self::append) gave.
+    pub(super) fn attend(
+        &self,
+        [queries, keys, values]: [Value<'g>; 3],
+        window: Option<usize>,
+        options: Attention<'g>,
+    ) -> Value<'g> {
+        let row = self.positions.rows[usize::from(window.is_some())];
+        let (order, back, options) = match self.positions.lengths {
+            None => ([1, 2, 0, 3], [2, 0, 1, 3], window.into_iter().fold(options.position(row), Attention::window)),
+            Some(lengths) => {
+                let most = window.unwrap_or(usize::MAX).min(self.form.keys);
+                ([0, 2, 1, 3], [0, 2, 1, 3], options.ragged(row, lengths).window(most))
+            }
+        };
+        queries.permute(order).attention(keys, values, &options).permute(back)
+    }
+
+    /// Takes a recurrent layer's f32 states, of `[sequences, ..shape]`, through the run. `step` gives its output, and the
+    /// states after the last token.
     pub(super) fn carry(
         &mut self,
         shape: &[usize],
         step: impl FnOnce(Value<'g>) -> (Value<'g>, Value<'g>),
     ) -> Value<'g> {
-        let (g, name) = (self.positions.first.graph(), self.name_next(2 * shape.iter().product::<usize>(), DType::F32));
+        let (g, shape) = (self.positions.first.graph(), [&[self.form.rows[Kind::Latest as usize]], shape].concat());
+        let number = self.count(2 * shape.iter().product::<usize>(), DType::F32);
+        let [name, saved_name] = [Kind::Latest, Kind::Checkpoint].map(|kind| kind.name(number));
         // An update is made in place, where an assignment would keep its value alive until the run ends.
         let replace = |name: &str, old: Value<'g>, new| g.assign(name, old.update(0, g.arange(1), new));
-        let (latest, saved_name) = (g.state(&name, DType::F32, shape), format!("{name}, saved"));
-        let saved = || g.state(&saved_name, DType::F32, shape);
+        let (latest, saved) = (g.state(&name, DType::F32, &shape), || g.state(&saved_name, DType::F32, &shape));
         if self.form.saves {
             replace(&saved_name, saved(), latest);
         }
         let (output, next) = step(match self.form.recall {
-            Recall::Latest => latest,
+            Recall::Latest => latest.slice(0, ..self.positions.sequences()),
             Recall::Checkpoint => saved(),
-            Recall::Nothing => g.arange(1).cast(DType::F32).broadcast_to(shape),
+            Recall::Nothing => g.arange(1).cast(DType::F32).broadcast_to(&shape),
         });
         replace(&name, latest, next);
         output
     }
 
-    fn name_next(&mut self, len: usize, dtype: DType) -> String {
+    /// Gives the number of one more tensor.
+    fn count(&mut self, len: usize, dtype: DType) -> usize {
         self.tensors += 1;
         self.bytes += len as u64 * dtype.size() as u64;
-        format!("cache {}", self.tensors - 1)
+        self.tensors - 1
     }
 }

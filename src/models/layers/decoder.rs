@@ -81,10 +81,11 @@ impl<L> Decoder<L> {
         let is_tied = loader.config.may_be_tied && !loader.has(head);
         let weight = if is_tied { embeddings.clone() } else { loader.vocabulary_matrix(head)? };
         let bias = if is_tied { None } else { loader.bias(head, &weight.shape()[..1], false)? };
+        let low_rank = loader.low_rank(head, weight.shape())?;
         let head = loader
             .factors(head, 1)?
             .into_iter()
-            .try_fold(Linear { bias, ..Linear::of(weight) }, Linear::with_factors)?;
+            .try_fold(Linear { bias, low_rank, ..Linear::of(weight) }, Linear::with_factors)?;
         Ok(Self { embeddings, layers: loader.layers(layer)?, norm, head })
     }
 

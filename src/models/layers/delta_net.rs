@@ -55,8 +55,10 @@ impl DeltaNet {
         let (hidden_size, is_gguf, values) =
             (loader.config.hidden_size, loader.config.is_gguf, value_heads * value_dim);
         let (channels, sharers) = (2 * key_heads * key_dim + values, value_heads / key_heads);
+        // So the rows of an adapter in the other format are in another order.
+        loader.adapter_must_match_format |= sharers > 1;
         let rates = loader.vector(["ssm_a", "linear_attn.A_log"], value_heads)?;
-        let step = Linear::of(loader.fine_matrix(["ssm_alpha", "linear_attn.in_proj_a"], [value_heads, hidden_size])?);
+        let step = Linear::load_fine(loader, ["ssm_alpha", "linear_attn.in_proj_a"], [value_heads, hidden_size])?;
         let norm = loader.vector(["ssm_norm", "linear_attn.norm"], value_dim)?;
         Ok(Self {
             sizes,
@@ -69,7 +71,7 @@ impl DeltaNet {
             conv: ShortConv::load(loader, ["ssm_conv1d", "linear_attn.conv1d"], [channels, taps], false)?,
             step: Linear { bias: Some(loader.vector(["ssm_dt.bias", "linear_attn.dt_bias"], value_heads)?), ..step },
             rates: if is_gguf { rates } else { mapped(rates, |log| -log.exp())? },
-            beta: Linear::of(loader.fine_matrix(["ssm_beta", "linear_attn.in_proj_b"], [value_heads, hidden_size])?),
+            beta: Linear::load_fine(loader, ["ssm_beta", "linear_attn.in_proj_b"], [value_heads, hidden_size])?,
             norm: RmsNorm { weight: norm, epsilon: loader.config.epsilon },
             gate: Linear::load(loader, ["attn_gate", "linear_attn.in_proj_z"], [values, hidden_size], false)?,
             output: Linear::load(loader, ["ssm_out", "linear_attn.out_proj"], [hidden_size, values], false)?,
@@ -80,8 +82,10 @@ impl DeltaNet {
 impl Mixer for DeltaNet {
     fn forward<'g>(&self, x: Value<'g>, cache: &mut Cache<'g>) -> Value<'g> {
         let (DeltaNetSizes { key_heads, key_dim, value_dim, .. }, g, tokens) = (self.sizes, x.graph(), x.dim(0));
-        let by_head =
-            |all: Value<'g>, [a, b]: [usize; 2], size| all.reshape([tokens, a, b, size]).permute([1, 2, 0, 3]);
+        let sequences = cache.positions.sequences();
+        let by_head = |all: Value<'g>, [a, b]: [usize; 2], size| {
+            all.reshape([sequences, tokens / sequences, a, b, size]).permute([0, 2, 3, 1, 4])
+        };
         let ([heads, shared], keys) = (self.heads, key_heads * key_dim);
 
         let qkv = self.conv.forward(self.qkv.forward(x), cache).silu();
@@ -90,7 +94,7 @@ impl Mixer for DeltaNet {
         // Padding must leave the state as it is.
         let is_real = cache.positions.last.map(|last| g.arange(tokens).less_equal(last).unsqueeze(1));
         let unless_padding = |gate: Value<'g>, idle: f32| {
-            by_head(is_real.map_or(gate, |own| own.select(gate, idle)), heads, 1).squeeze(3)
+            by_head(is_real.map_or(gate, |own| own.select(gate, idle)), heads, 1).squeeze(4)
         };
         let decay = unless_padding((self.step.forward(x).softplus() * g.constant(&self.rates)).exp(), 1.0);
         let beta = unless_padding(self.beta.forward(x).sigmoid(), 0.0);
@@ -99,8 +103,8 @@ impl Mixer for DeltaNet {
             .carry(&[heads[0], heads[1], key_dim, value_dim], |state| q.gated_delta_rule(k, v, decay, beta, state));
         let gate = self.gate.forward(x);
         // In this order the product joins the norm, and the gate's matmul need not wait for that.
-        let gated =
-            gate.silu().reshape([tokens, heads[0], heads[1], value_dim]) * self.norm.forward(y.permute([2, 0, 1, 3]));
+        let y = y.permute([0, 3, 1, 2, 4]);
+        let gated = gate.silu().reshape(y.shape()) * self.norm.forward(y);
         self.output.forward(gated.reshape(gate.shape()))
     }
 }

@@ -85,8 +85,8 @@ fn router(loader: &mut Loader, Mixture { experts, picks, intermediate_size, .. }
     let (names, hidden_size) = (["ffn_gate_inp", name], loader.config.hidden_size);
     loader.findings.experts = Some([picks, experts]);
     loader.findings.widest = loader.findings.widest.max(picks.saturating_mul(hidden_size.max(intermediate_size)));
-    let weight = loader.fine_matrix(names, [experts, hidden_size])?;
-    Ok(Linear { bias: loader.bias(names, &[experts], true)?, ..Linear::of(weight) })
+    let router = Linear::load_fine(loader, names, [experts, hidden_size])?;
+    Ok(Linear { bias: loader.bias(names, &[experts], true)?, ..router })
 }
 
 /// The gates, the up projections and the down projections, each of all experts.

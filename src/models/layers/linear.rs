@@ -1,7 +1,8 @@
-//! A matmul by a weight, with any factor and any bias.
+//! A matmul by a weight, with any factor, bias and LoRA.
 
 use crate::models::loader::{Loader, Names};
-use crate::{Constant, Result, Value};
+use crate::models::lora::LowRank;
+use crate::{Constant, Error, Result, Value};
 
 /// Each part has a row for each output. The outputs of several experts follow each other, until they are
 /// [stacked](Self::stacked).
@@ -11,6 +12,7 @@ pub(in crate::models) struct Linear {
     pub weight: Constant,
     pub factors: Option<Constant>,
     pub bias: Option<Constant>,
+    pub low_rank: Option<LowRank>,
 }
 
 impl Linear {
@@ -26,11 +28,17 @@ impl Linear {
         loader.findings.widest = loader.findings.widest.max(outputs);
         let bias = loader.bias(names, &shape[..RANK - 1], adds_bias)?.map(|own| own.reshape([rows])).transpose()?;
         let factors = loader.factors(names, rows / outputs.max(1))?;
-        factors.into_iter().try_fold(Self { weight, factors: None, bias }, Self::with_factors)
+        let low_rank = loader.low_rank(names, &shape)?;
+        factors.into_iter().try_fold(Self { weight, factors: None, bias, low_rank }, Self::with_factors)
+    }
+
+    /// See [`Loader::fine_matrix`].
+    pub fn load_fine(loader: &mut Loader, names: Names, shape: [usize; 2]) -> Result<Self> {
+        Ok(Self { low_rank: loader.low_rank(names, &shape)?, ..Self::of(loader.fine_matrix(names, shape)?) })
     }
 
     pub fn of(weight: Constant) -> Self {
-        Self { weight, factors: None, bias: None }
+        Self { weight, factors: None, bias: None, low_rank: None }
     }
 
     /// Each of `factors` is for an equal share of the outputs.
@@ -57,7 +65,10 @@ impl Linear {
             (!parts.is_empty()).then(|| Constant::from_rows(&parts, len, pick)).transpose()
         };
         let weight = Constant::from_rows(&Vec::from_iter(sources.iter().map(|own| &own.weight)), len, pick)?;
-        Ok(Self { weight, factors: joined(|own| own.factors.as_ref())?, bias: joined(|own| own.bias.as_ref())? })
+        let (factors, bias) = (joined(|own| own.factors.as_ref())?, joined(|own| own.bias.as_ref())?);
+        let low_rank =
+            LowRank::from_outputs(&Vec::from_iter(sources.iter().map(|own| own.low_rank.as_ref())), len, pick)?;
+        Ok(Self { weight, factors, bias, low_rank })
     }
 
     /// The layers whose outputs take turns in this one's, each with a run of so many.
@@ -75,13 +86,22 @@ impl Linear {
 
     /// With a first axis for so many experts.
     pub(super) fn stacked(&self, experts: usize) -> Result<Self> {
+        if self.low_rank.is_some() {
+            return Err(Error::unsupported(
+                "a LoRA of the experts",
+                "it may change only the matrices that every token meets",
+            ));
+        }
         let stack = |part: &Constant| part.reshape([&[experts, self.outputs() / experts], &part.shape()[1..]].concat());
         let [factors, bias] = [&self.factors, &self.bias].map(|part| part.as_ref().map(stack).transpose());
-        Ok(Self { weight: stack(&self.weight)?, factors: factors?, bias: bias? })
+        Ok(Self { weight: stack(&self.weight)?, factors: factors?, bias: bias?, low_rank: None })
     }
 
     pub fn forward<'g>(&self, x: Value<'g>) -> Value<'g> {
-        self.finish(x.matmul(x.graph().constant(&self.weight).transpose(0, 1)), None)
+        // The small matmuls come first, so that the large one's epilogue adds their result.
+        let change = self.low_rank.as_ref().map(|own| own.forward(x));
+        let y = self.finish(x.matmul(x.graph().constant(&self.weight).transpose(0, 1)), None);
+        change.map_or(y, |change| change + y)
     }
 
     /// All that follows the matmul. If it is stacked, each row is of the expert that `picks` names.

@@ -14,7 +14,7 @@ mod rope;
 mod short_conv;
 
 pub(super) use attention::{AttentionParts, KeysAndValues, Scores, SelfAttention, Temperature};
-pub(super) use cache::{Cache, CacheForm, Positions, Recall};
+pub(super) use cache::{Cache, CacheForm, Kind, Positions, Recall};
 pub(super) use decoder::{Decoder, FeedForward, Layer, Mixer, Model, PreNormLayer};
 pub(super) use delta_net::{DeltaNet, DeltaNetSizes};
 pub(super) use experts::Experts;

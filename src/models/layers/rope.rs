@@ -59,11 +59,11 @@ impl Rope {
 
     /// `x` is `[tokens, 1, heads, head_dim]`, or has keys and then values on its second axis.
     pub(super) fn apply<'g>(&self, x: Value<'g>, cache: &mut Cache<'g>) -> Value<'g> {
-        let (g, position, tokens) = (x.graph(), cache.positions.first, x.dim(0));
+        let (g, positions, tokens) = (x.graph(), cache.positions, x.dim(0));
         let tables = cache.angles.entry(Arc::as_ptr(&self.table).addr()).or_insert_with(|| {
             let [frequency, amplitude] = [0, 1].map(|row| g.constant(&*self.table).slice(0, row..=row));
             // Computing the angles twice takes less time than storing them.
-            let angles = || (g.arange(tokens) + position).cast(DType::F32).reshape([tokens, 1, 1, 1]) * frequency;
+            let angles = || positions.of_tokens(tokens).cast(DType::F32).reshape([tokens, 1, 1, 1]) * frequency;
             [angles().cos() * amplitude, angles().sin() * amplitude]
         });
         let [cos, sin] = tables.map(|table| table.slice(1, ..x.dim(1)));

@@ -23,16 +23,14 @@ impl ShortConv {
 
     pub fn forward<'g>(&self, x: Value<'g>, cache: &mut Cache<'g>) -> Value<'g> {
         let (g, last, kept) = (x.graph(), cache.positions.last, self.weight.shape()[2] - 1);
-        let all = cache.carry(&[kept, x.dim(1)], |earlier| {
-            let all = g.concat(0, [earlier, x]);
-            (all, last.map_or(all.slice(0, x.dim(0)..), |last| all.slice(0, 1..).gather(0, g.arange(kept) + last)))
+        let sequences = cache.positions.sequences();
+        let (tokens, channels) = (x.dim(0) / sequences, x.dim(1));
+        let all = cache.carry(&[kept, channels], |earlier| {
+            let all = g.concat(1, [earlier, x.reshape([sequences, tokens, channels])]);
+            (all, last.map_or(all.slice(1, tokens..), |last| all.slice(1, 1..).gather(1, g.arange(kept) + last)))
         });
-        let y = all
-            .transpose(0, 1)
-            .unsqueeze(0)
-            .conv(g.constant(&self.weight), &Window::default())
-            .squeeze(0)
-            .transpose(0, 1);
+        let y =
+            all.transpose(1, 2).conv(g.constant(&self.weight), &Window::default()).transpose(1, 2).reshape(x.shape());
         self.bias.as_ref().map_or(y, |bias| y + g.constant(bias))
     }
 }

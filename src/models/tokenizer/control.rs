@@ -6,9 +6,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use aho_corasick::AhoCorasick;
+use serde_json::Value as Json;
 use tokenizers::{Model, NormalizedString, Normalizer, OffsetReferential, OffsetType, PreTokenizer, Token};
 
-use super::{Message, Parts};
+use super::Parts;
 use crate::{Error, Result};
 
 pub(super) struct ControlTokens {
@@ -47,12 +48,11 @@ impl ControlTokens {
     pub fn guard(
         &self,
         vocabulary: &tokenizers::Tokenizer,
-        messages: &[Message],
-        render: impl Fn(&[Message]) -> Result<String>,
+        variables: &Json,
+        render: impl Fn(&Json) -> Result<String>,
     ) -> Result<Guarded> {
-        let plain = render(messages)?;
-        let said = messages.iter().flat_map(|message| [&message.role, &message.content]);
-        let in_use: BTreeSet<char> = said.chain([&plain]).flat_map(|text| text.chars()).collect();
+        let plain = render(variables)?;
+        let in_use: BTreeSet<char> = variables.to_string().chars().chain(plain.chars()).collect();
         let edges = in_use.iter().copied().filter(|&c| self.is_edge(vocabulary, c));
         let stand_ins = stand_ins(edges.collect(), &in_use)?;
         let hide_spellings = |text: &str| {
@@ -60,12 +60,7 @@ impl ControlTokens {
             text.char_indices().map(|(at, c)| if starts.contains(&at) { stand_ins[&c] } else { c }).collect::<String>()
         };
         let hide_edges = |text: &str| text.chars().map(|c| *stand_ins.get(&c).unwrap_or(&c)).collect::<String>();
-        let rendered = |hide: &dyn Fn(&str) -> String| {
-            // A role may be a part of a token, as in `<|user|>`.
-            render(&Vec::from_iter(
-                messages.iter().map(|own| Message::new(hide_spellings(&own.role), hide(&own.content))),
-            ))
-        };
+        let rendered = |hide: Hide| render(&hidden(variables, hide, &hide_spellings));
         let found = |text: &str| self.found_in(vocabulary, text);
         // Most conversations need nothing hidden. Hiding whole spellings leaves the rest of what a template may look for
         // in a message, such as `</think>`.
@@ -119,6 +114,21 @@ impl ControlTokens {
             }
         }
         Ok(tokens)
+    }
+}
+
+type Hide<'a> = &'a dyn Fn(&str) -> String;
+
+/// Keys and roles get only `hide_names`: a template looks for them, and a role may be a part of a token, as in `<|user|>`.
+fn hidden(value: &Json, hide: Hide, hide_names: Hide) -> Json {
+    let entry = |(key, own): (&String, &Json)| {
+        (hide_names(key), hidden(own, if key == "role" || key == "type" { hide_names } else { hide }, hide_names))
+    };
+    match value {
+        Json::String(text) => hide(text).into(),
+        Json::Array(all) => all.iter().map(|own| hidden(own, hide, hide_names)).collect(),
+        Json::Object(all) => all.iter().map(entry).collect(),
+        other => other.clone(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value as Json, json};
 
-use super::chat::Template;
+use super::template::Template;
 use super::{Parts, Tokenizer, sentencepiece_decoder};
 use crate::models::settings::Settings;
 use crate::models::tokenizer_json;

@@ -1,10 +1,11 @@
 //! Text to tokens and back.
 
-mod chat;
+mod bytes;
 mod control;
 mod gguf;
 mod jinja;
 mod stream;
+mod template;
 mod transformers;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,13 +13,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use chat::Message;
 pub(super) use gguf::end_tokens as gguf_end_tokens;
 use serde_json::{Value as Json, json};
 pub(super) use stream::Stream;
 
-use self::chat::Template;
 use self::control::ControlTokens;
+use self::template::Template;
+use super::chat::{Chat, Message, ReplyParser, Tool};
 use crate::{Error, Result};
 
 /// A model's tokenizer, with its chat template.
@@ -26,6 +27,7 @@ use crate::{Error, Result};
 pub struct Tokenizer {
     parts: Arc<Parts>,
     control: Arc<ControlTokens>,
+    is_byte_level: bool,
 }
 
 struct Parts {
@@ -43,7 +45,8 @@ struct Parts {
 impl Tokenizer {
     fn new(parts: Parts) -> Result<Self> {
         let control = ControlTokens::of(&parts).map_err(|error| Error::file(&parts.path, error))?;
-        Ok(Self { parts: Arc::new(parts), control: Arc::new(control) })
+        let is_byte_level = json!(parts.vocabulary.get_decoder()).to_string().contains("ByteLevel");
+        Ok(Self { parts: Arc::new(parts), control: Arc::new(control), is_byte_level })
     }
 
     /// The tokens of a text, with any that the model wants before it. As in transformers, the spelling of a special
@@ -56,10 +59,21 @@ impl Tokenizer {
     ///
     /// Only the template gives special tokens. A message that spells one is read as plain text.
     pub fn chat(&self, messages: &[Message]) -> Result<Vec<u32>> {
+        self.prompt(&Chat::new(messages))
+    }
+
+    /// The same, for a chat that may have tools and variables. Their texts give no special tokens either.
+    pub fn prompt(&self, chat: &Chat) -> Result<Vec<u32>> {
         let Parts { path, vocabulary, template, named_tokens, .. } = &*self.parts;
         let lacking = || Error::file(path, "the model has no chat template, so it can only continue a text");
         let template = template.as_ref().ok_or_else(lacking)?;
-        let text = self.control.guard(vocabulary, messages, |messages| template.render(messages, named_tokens))?;
+        let render = |variables: &Json| template.render(variables, named_tokens);
+        let variables = template.variables(chat);
+        let toolless = || render(&template.variables(&Chat { tools: Vec::new(), ..chat.clone() })).ok();
+        if !chat.tools.is_empty() && toolless() == Some(render(&variables)?) {
+            return Err(Error::input("tools", "this model's chat template has no place for them"));
+        }
+        let text = self.control.guard(vocabulary, &variables, render)?;
         self.with_first(self.control.encode(vocabulary, &text))
     }
 
@@ -82,6 +96,31 @@ impl Tokenizer {
         let tokens = tokens.map_err(|error| Error::input("text", format!("the tokenizer refuses it: {error}")))?;
         let first = self.parts.first.filter(|first| tokens.first() != Some(first));
         Ok([first.as_slice(), &tokens].concat())
+    }
+
+    /// The token that is spelled so, if one is.
+    pub(super) fn token(&self, spelling: &str) -> Option<u32> {
+        self.parts.vocabulary.token_to_id(spelling)
+    }
+
+    /// How a special token is spelled.
+    pub(super) fn special(&self, token: u32) -> Option<&str> {
+        let added = self.parts.vocabulary.get_added_vocabulary().get_added_tokens_decoder().get(&token);
+        added.filter(|own| own.special).map(|own| own.content.as_str())
+    }
+
+    /// For the reply that follows a chat's `prompt`.
+    pub(super) fn reply_parser(&self, prompt: &[u32], tools: &[Tool]) -> ReplyParser {
+        /// More than any marker has.
+        const TOKENS: usize = 16;
+        let template = self.parts.template.as_ref().map_or("", |own| &own.source);
+        let spelled = |&token: &u32| self.special(token).map_or_else(|| self.token_bytes(token), Vec::from);
+        let end = Vec::from_iter(prompt[prompt.len().saturating_sub(TOKENS)..].iter().flat_map(spelled));
+        ReplyParser::new(
+            |marker| template.contains(marker) || self.token(marker).is_some(),
+            &String::from_utf8_lossy(&end),
+            tools,
+        )
     }
 
     pub(super) fn end_token(&self) -> Option<u32> {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 use tokenizers::{AddedToken, Model};
 
-use super::chat::Template;
+use super::template::Template;
 use super::{Parts, Tokenizer};
 use crate::models::tokenizer_json;
 use crate::{Error, Repository, Result};

@@ -1,6 +1,6 @@
 """Writes language models, and what transformers and llama.cpp make of them, for tests/api/references.rs.
 
-It needs torch, transformers, gguf and ml_dtypes, and llama.cpp's programs on PATH.
+It needs torch, transformers, peft, gguf and ml_dtypes, and llama.cpp's programs on PATH.
 """
 
 import argparse
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 import transformers as hf
+from adapters import write_adapters
 from blocks import write_formats
 from classes import write_classes
 from convert import write_gguf
@@ -154,4 +155,5 @@ if __name__ == "__main__":
         write_templates(root)
         write_classes(root)
         write(root, "tiny", tiny_cases(root))
+        write_adapters(root)
         write(root, "smollm", pretrained_cases(root, SMOLLM, "smollm", ["f16", "q4_k_m"]))

@@ -1,10 +1,19 @@
+import type { ToolCall } from "./chat.js";
+
 export interface Token {
   id: number;
-  /** Whole characters, so it is empty for a token that is only the start of one. */
+  /** The whole characters that it adds to the answer. What may yet become a stop text comes with a later token. */
   text: string;
+  /** In a conversation's reply: the same, for the reasoning. */
+  reasoning: string;
+  /** In a conversation's reply: the calls that it completes. */
+  toolCalls: ToolCall[];
+  /** These two are there with the option `logProbabilities`. */
+  logProbability?: number;
+  likeliest?: { id: number; logProbability: number }[];
 }
 
-export type StopReason = "end_of_text" | "max_tokens" | "context_full" | "cancelled" | (string & {});
+export type StopReason = "end_of_text" | "max_tokens" | "context_full" | "cancelled" | "stop_text" | (string & {});
 
 /** @internal Hands each token to `emit` until it ends or is stopped. */
 export type Producer = (emit: (token: Token) => void, stop: AbortSignal) => Promise<StopReason>;

@@ -1,12 +1,15 @@
-import { Cancel, Checkpoint, LanguageModel as Native } from "#text";
+import { Checkpoint, Lora, LanguageModel as Native, type Options } from "#text";
 import { refuseUnknown } from "../errors.js";
 import type { Gpu } from "../gpu.js";
 import { Handle } from "../handle.js";
 import type { Files } from "../loading/files.js";
-import type { LoadOptions, Source } from "../loading/options.js";
-import { Generation, type Producer } from "./generation.js";
+import type { FetchOptions, LoadOptions, Source } from "../loading/options.js";
+import { chatFromJson, type Message } from "./chat.js";
+import { Conversation, type ConversationOptions, type Runner } from "./conversation.js";
+import type { Generation } from "./generation.js";
 import { filesOf, idsOf, text } from "./module.js";
-import { type Message, TOKENIZER_FILES, Tokenizer } from "./tokenizer.js";
+import type { GenerateOptions } from "./options.js";
+import { TOKENIZER_FILES, Tokenizer } from "./tokenizer.js";
 
 export interface LanguageOptions extends LoadOptions {
   /** The most tokens of a prompt and its answer together. The cache grows as they come. The default is the model's limit. */
@@ -19,37 +22,20 @@ export interface LanguageOptions extends LoadOptions {
   cacheFormat?: "f16" | "q8_0";
 }
 
-/** How tokens are chosen. The defaults are the crate's. */
-export interface GenerateOptions {
-  maxTokens?: number;
-  /** 0 always takes the likeliest token. */
-  temperature?: number;
-  topK?: number;
-  topP?: number;
-  minP?: number;
-  /** 1, the default, is none. */
-  repeatPenalty?: number;
-  /** How many of the last tokens the penalty is for. */
-  repeatWindow?: number;
-  /** The same seed gives the same answer on the same GPU. */
-  seed?: number;
-  /** Ends the generation, with the stop reason "cancelled". */
-  signal?: AbortSignal;
-}
-
 /** A conversation, one question, or token ids. Only the ids skip the chat template. */
 export type Prompt = readonly Message[] | string | ArrayLike<number>;
 
-/** A language model. It keeps its cache, so a conversation's earlier turns are not read again. */
+/** A language model. It has a cache of its own, so the start that a prompt shares with the last text is not read again. */
 export class LanguageModel extends Handle {
   readonly tokenizer: Tokenizer;
   /** The most tokens of a prompt and its answer together. */
   readonly context: number;
   #native: Native;
-  #files: Files;
-  #disposal = new AbortController();
+  #run: Runner;
+  #own: Conversation;
 
-  private constructor(native: Native, tokenizer: Tokenizer, files: Files) {
+  private constructor(native: Native, run: Runner) {
+    const tokenizer = new Tokenizer(text.now(() => native.tokenizer()));
     super("language model", () => {
       text.free(native);
       tokenizer.dispose();
@@ -57,7 +43,8 @@ export class LanguageModel extends Handle {
     this.tokenizer = tokenizer;
     this.context = native.context();
     this.#native = native;
-    this.#files = files;
+    this.#run = run;
+    this.#own = this.conversation();
   }
 
   /** Loads a GGUF file, or a model as transformers saves it. The first prompt, or a warm-up, uploads the weights. */
@@ -69,7 +56,7 @@ export class LanguageModel extends Handle {
     const checkpoint = await files.open(() => text.now(() => Checkpoint.open(files, file)));
     try {
       const native = await files.open(() => text.now(() => Native.open(device, checkpoint, options)));
-      return new LanguageModel(native, new Tokenizer(text.now(() => native.tokenizer())), files);
+      return new LanguageModel(native, runnerOf(files));
     } finally {
       text.free(checkpoint);
     }
@@ -77,8 +64,7 @@ export class LanguageModel extends Handle {
 
   /** Uploads the weights and compiles the shaders that answering such a prompt takes. */
   async warmUp(prompt: Prompt = "Hello", options: Omit<GenerateOptions, "signal"> = {}): Promise<void> {
-    const tokens = this.#tokens(prompt);
-    await this.#call(() => this.#native.warmUp(tokens, options));
+    await this.#own.warmUp(this.#tokens(prompt), options);
   }
 
   /**
@@ -88,33 +74,52 @@ export class LanguageModel extends Handle {
    * for await (const { text } of model.generate("Why is the sky blue?")) output.append(text);
    */
   generate(prompt: Prompt, options: GenerateOptions = {}): Generation {
-    refuseUnknown(options, "maxTokens temperature topK topP minP repeatPenalty repeatWindow seed signal");
-    const tokens = this.#tokens(prompt);
-    const produce: Producer = (emit, stop) =>
-      this.#call(async () => {
-        const cancel = new Cancel();
-        const signal = AbortSignal.any([stop, this.#disposal.signal, options.signal ?? stop]);
-        const onAbort = () => cancel.cancel();
-        if (signal.aborted) onAbort();
-        signal.addEventListener("abort", onAbort);
-        try {
-          return await this.#native.generate(tokens, options, cancel, (id: number, text: string) => emit({ id, text }));
-        } finally {
-          signal.removeEventListener("abort", onAbort);
-          text.free(cancel);
-        }
-      });
-    return new Generation(produce);
+    return this.#own.generate(this.#tokens(prompt), options);
   }
 
-  /** Cancels its generations, and frees it once they have stopped. */
+  /** A new chat, with a cache of its own. */
+  conversation(options: ConversationOptions = {}): Conversation {
+    this.assertLive();
+    refuseUnknown(options, "messages tools variables");
+    return new Conversation(
+      text.now(() => this.#native.conversation()),
+      this.#run,
+      options,
+    );
+  }
+
+  /** Opens a conversation that was saved with this model. Another model's is refused. */
+  async restore(saved: Blob | BufferSource): Promise<Conversation> {
+    const native = await this.queue(async () => {
+      const bytes = new Uint8Array(await new Blob([saved]).arrayBuffer());
+      return this.#run(() => this.#native.restore(bytes));
+    });
+    return new Conversation(native, this.#run, chatFromJson(native.chat()));
+  }
+
+  /** The same model with a LoRA: a GGUF file, or PEFT's files. The two share their weights. */
+  withLora(source: Source, options: FetchOptions = {}): Promise<LanguageModel> {
+    return this.queue(async () => {
+      const [files, file] = filesOf(source, options, false);
+      const lora = await files.open(() => text.now(() => Lora.open(files, file?.match(/\.gguf$/i) ? file : undefined)));
+      try {
+        return new LanguageModel(await this.#run(async () => this.#native.withLora(lora)), this.#run);
+      } finally {
+        text.free(lora);
+      }
+    });
+  }
+
+  /** Cancels its own generations. The weights are freed once those have stopped, and its conversations are disposed of. */
   override dispose(): void {
-    this.#disposal.abort();
+    this.#own.dispose();
     super.dispose();
   }
 
-  #call<T>(work: () => Promise<T>): Promise<T> {
-    return this.queue(() => this.#files.use(() => text.call(work)));
+  /** @internal */
+  draftFor(options: Options): void {
+    this.assertLive();
+    options.draftModel(this.#native);
   }
 
   #tokens(prompt: Prompt): Uint32Array {
@@ -123,4 +128,14 @@ export class LanguageModel extends Handle {
     const isChat = Array.isArray(prompt) && typeof prompt[0] === "object";
     return isChat ? this.tokenizer.chat(prompt) : idsOf(prompt as ArrayLike<number>);
   }
+}
+
+/** One call at a time may read a model's files. */
+function runnerOf(files: Files): Runner {
+  let last: Promise<unknown> = Promise.resolve();
+  return (work) => {
+    const result = last.then(() => files.use(() => text.call(work)));
+    last = result.catch(() => {});
+    return result;
+  };
 }

@@ -1,13 +1,8 @@
 import { Tokenizer as Native } from "#text";
 import { Handle } from "../handle.js";
 import type { FetchOptions, Source } from "../loading/options.js";
+import { type ChatOptions, chatToJson, type Message } from "./chat.js";
 import { filesOf, idsOf, stringOf, text } from "./module.js";
-
-/** One turn of a conversation. */
-export interface Message {
-  role: "system" | "user" | "assistant" | (string & {});
-  content: string;
-}
 
 /** @internal */
 export const TOKENIZER_FILES = [
@@ -45,11 +40,9 @@ export class Tokenizer extends Handle {
   }
 
   /** A conversation in the model's chat template, up to where its answer starts. */
-  chat(messages: readonly Message[]): Uint32Array {
-    const [roles, contents] = (["role", "content"] as const).map((name) =>
-      Array.from(messages, (message) => stringOf(`a message's ${name}`, message?.[name])),
-    );
-    return this.#call((native) => native.chat(roles as string[], contents as string[]));
+  chat(messages: readonly Message[], options: ChatOptions = {}): Uint32Array {
+    const chat = chatToJson(messages, options);
+    return this.#call((native) => native.chat(chat));
   }
 
   decode(tokens: ArrayLike<number | bigint>): string {

@@ -11,6 +11,8 @@ mod files;
 mod graph;
 #[cfg(not(feature = "text"))]
 mod images;
+#[cfg(feature = "text")]
+mod language;
 #[cfg(not(feature = "text"))]
 mod session;
 #[cfg(not(feature = "text"))]

@@ -1,11 +1,11 @@
-//! Tokenizers, sentence encoders and language models.
+//! Tokenizers and sentence encoders.
 
-use js_sys::{Float32Array, Function};
-use tilewright::{EmbedOptions, Format, GenerateOptions, LanguageOptions, Message, Pooling};
+use js_sys::Float32Array;
+use tilewright::{Chat, EmbedOptions, Error, Pooling};
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Failure, Outcome, count, field, listener, load_options, number, object, one_of, precision};
+use crate::convert::{Failure, Outcome, field, listener, load_options, object, one_of};
 use crate::files::Files;
 
 fn file(options: &JsValue) -> Option<String> {
@@ -13,12 +13,21 @@ fn file(options: &JsValue) -> Option<String> {
 }
 
 /// Sets an option if it is given.
-fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
+pub fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
     given.into_iter().fold(options, set)
 }
 
+/// From what `JSON.stringify` has made.
+pub fn json(name: &str, text: &str) -> Outcome<serde_json::Value> {
+    Ok(text.parse().map_err(|error: serde_json::Error| Error::input(name, error.to_string()))?)
+}
+
+pub fn chat_of(text: &str) -> Outcome<Chat> {
+    Ok(Chat::from_json(&json("messages", text)?)?)
+}
+
 #[wasm_bindgen]
-pub struct Tokenizer(tilewright::Tokenizer);
+pub struct Tokenizer(#[wasm_bindgen(skip)] pub tilewright::Tokenizer);
 
 #[wasm_bindgen]
 impl Tokenizer {
@@ -30,9 +39,8 @@ impl Tokenizer {
         Ok(self.0.encode(text)?)
     }
 
-    pub fn chat(&self, roles: Vec<String>, contents: Vec<String>) -> Outcome<Vec<u32>> {
-        let messages = roles.into_iter().zip(contents).map(|(role, content)| Message::new(role, content));
-        Ok(self.0.chat(&messages.collect::<Vec<_>>())?)
+    pub fn chat(&self, chat: &str) -> Outcome<Vec<u32>> {
+        Ok(self.0.prompt(&chat_of(chat)?)?)
     }
 
     pub fn decode(&self, tokens: &[u32]) -> Outcome<String> {
@@ -80,100 +88,4 @@ impl Embedder {
         let dropped: Vec<JsValue> = embeddings.iter().map(|embedding| embedding.dropped_tokens.into()).collect();
         Ok(object(&[("data", Float32Array::from(&vectors[..]).into()), ("droppedTokens", dropped.into())]))
     }
-}
-
-#[wasm_bindgen]
-#[derive(Default)]
-pub struct Cancel(tilewright::Cancel);
-
-#[wasm_bindgen]
-impl Cancel {
-    #[wasm_bindgen(constructor)]
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    pub fn cancel(&self) {
-        self.0.cancel();
-    }
-}
-
-#[wasm_bindgen]
-pub struct Checkpoint(tilewright::Checkpoint);
-
-#[wasm_bindgen]
-impl Checkpoint {
-    pub fn open(files: &Files, gguf: Option<String>) -> Outcome<Self> {
-        Ok(Self(match gguf {
-            Some(path) => tilewright::Checkpoint::from_gguf(&files.repository().weights_file(&path)?),
-            None => tilewright::Checkpoint::from_repository(&mut files.repository()),
-        }?))
-    }
-}
-
-#[wasm_bindgen]
-pub struct LanguageModel(tilewright::LanguageModel);
-
-#[wasm_bindgen]
-impl LanguageModel {
-    pub fn open(device: &Device, checkpoint: &Checkpoint, options: &JsValue) -> Outcome<Self> {
-        let mut own = with(LanguageOptions::default(), count(options, "context")?, LanguageOptions::context);
-        own = with(own, count(options, "chunk")?, LanguageOptions::chunk);
-        own = with(
-            own,
-            one_of(options, "quantize", &[("q8_0", Format::Q8_0), ("q4_0", Format::Q4_0)])?,
-            LanguageOptions::quantize,
-        );
-        own = with(
-            own,
-            one_of(options, "cacheFormat", &[("f16", Format::F16), ("q8_0", Format::Q8_0)])?,
-            LanguageOptions::cache_format,
-        );
-        own = with(own, precision(options)?, LanguageOptions::precision);
-        let mut model = tilewright::LanguageModel::new(&device.0, &checkpoint.0, &own)?;
-        model.on_progress(listener(options));
-        Ok(Self(model))
-    }
-
-    pub fn tokenizer(&self) -> Outcome<Tokenizer> {
-        Ok(Tokenizer(self.0.tokenizer()?.clone()))
-    }
-
-    pub fn context(&self) -> usize {
-        self.0.context()
-    }
-
-    #[wasm_bindgen(js_name = warmUp)]
-    pub async fn warm_up(&mut self, prompt: Vec<u32>, options: JsValue) -> Outcome<()> {
-        Ok(self.0.warm_up_async(&prompt, &sampling(&options)?).await.map(drop)?)
-    }
-
-    /// Calls `emit` with each token's id and text, and gives the reason why it stopped.
-    pub async fn generate(
-        &mut self,
-        prompt: Vec<u32>,
-        options: JsValue,
-        cancel: &Cancel,
-        emit: Function,
-    ) -> Outcome<JsValue> {
-        let mut generation = self.0.generate(&prompt, &sampling(&options)?.cancel(&cancel.0))?;
-        while let Some(token) = generation.next_async().await.transpose()? {
-            _ = emit.call2(&JsValue::NULL, &token.id.into(), &token.text.into());
-        }
-        Ok(generation.stop_reason().map(|stop| stop.to_string()).into())
-    }
-}
-
-fn sampling(given: &JsValue) -> Outcome<GenerateOptions> {
-    let float = |name| number(given, name).map(|number| number.map(|number| number as f32));
-    // Nothing in a wasm module is random unless the page makes it so.
-    let seed = number(given, "seed")?.unwrap_or(js_sys::Math::random() * 2_f64.powi(53));
-    let mut options = GenerateOptions::default().seed(seed as u64);
-    options = with(options, count(given, "maxTokens")?, GenerateOptions::max_tokens);
-    options = with(options, float("temperature")?, GenerateOptions::temperature);
-    options = with(options, count(given, "topK")?, GenerateOptions::top_k);
-    options = with(options, float("topP")?, GenerateOptions::top_p);
-    options = with(options, float("minP")?, GenerateOptions::min_p);
-    options = with(options, float("repeatPenalty")?, GenerateOptions::repeat_penalty);
-    Ok(with(options, count(given, "repeatWindow")?, GenerateOptions::repeat_window))
 }

@@ -1,6 +1,6 @@
 //! Times a language model's prefill and decode.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 
 use indicatif::HumanBytes;
@@ -8,9 +8,10 @@ use tilewright::{GenerateOptions, LanguageModel};
 
 use super::host::{floats, relative_error, typical_error};
 use super::timing::{Clock, median};
-use super::{Report, to_four_digits};
+use super::{Report, batch, to_four_digits};
 use crate::Result;
-use crate::language::{self, Answer};
+use crate::answer::Answer;
+use crate::language;
 use crate::model::Precision;
 use crate::subject::EitherKind;
 
@@ -28,11 +29,11 @@ pub(super) fn run(
     report: &Report<'_>,
     path: &Path,
     EitherKind { running, within, loading, .. }: &EitherKind,
-    depth: Option<usize>,
+    [depth, parallel]: [Option<usize>; 2],
     out: &mut impl Write,
 ) -> Result {
     let checkpoint = language::checkpoint(path, within)?;
-    let context = depth.map_or(PREFILL + 1, |depth| depth + DECODE);
+    let context = depth.map_or(PREFILL + 1, |depth| depth + DECODE) + parallel.map_or(0, |_| batch::SPARE_TOKENS);
     let mut model = loading.load(report.gpu, &checkpoint, running.precision, Some(context))?;
     // Every prompt must leave room for the token after it.
     let prefill = depth.unwrap_or(PREFILL.min(model.context() - 1));
@@ -59,15 +60,21 @@ pub(super) fn run(
             if !is_cached {
                 model.clear_cache();
             }
-            let answer = Answer::generate(&mut model, prompt, &greedy(tokens), &mut io::sink())?;
+            let answer = Answer::unseen(model.generate(prompt, &greedy(tokens))?)?;
             Ok((answer.prefill + answer.decode).as_secs_f64())
         });
         seconds.map(|seconds| counted as f64 / seconds)
     };
-    let rates = [
-        ("prefill", prefill, rate(&prompt, 1, prefill, false)?),
-        ("decode", decode, rate(&prompt[..start], decode, decode, true)?),
-    ];
+    let rates = match parallel {
+        None => vec![
+            ("prefill".to_owned(), prefill, rate(&prompt, 1, prefill, false)?),
+            ("decode".to_owned(), decode, rate(&prompt[..start], decode, decode, true)?),
+        ],
+        Some(count) => {
+            let tolerance = if checkpoint.experts().is_some() || may_round { BYTE_TOLERANCE } else { TOLERANCE };
+            vec![(format!("{count} decodes"), decode, batch::rate(&mut model, [count, start, decode], tolerance)?)]
+        }
+    };
     let peak = report.gpu.usage().peak_bytes;
     if report.json {
         for (part, tokens, rate) in rates {

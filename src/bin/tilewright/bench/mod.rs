@@ -1,5 +1,6 @@
 //! `tilewright bench`: checks a result, then times it.
 
+mod batch;
 mod cases;
 mod host;
 mod kernels;

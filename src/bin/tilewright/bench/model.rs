@@ -23,6 +23,9 @@ pub struct Options {
     /// Time a prompt of this many tokens, and the decoding after it [default: a prompt of 512, and decoding from an empty cache]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     depth: Option<u32>,
+    /// Time this many conversations that decode at once, each after --depth tokens
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=super::batch::MOST_MEMBERS as i64))]
+    parallel: Option<u32>,
 }
 
 impl Options {
@@ -30,8 +33,18 @@ impl Options {
         let flags @ EitherKind { samples, running, within, .. } = &self.flags;
         match flags.is_language(Some(path))? {
             Some(true) if self.expect.is_some() => return Err("--expect is for ONNX models".into()),
-            Some(true) => return language::run(report, path, flags, self.depth.map(|own| own as usize), out),
-            _ if self.depth.is_some() => return Err("--depth is for language models".into()),
+            Some(true) => {
+                return language::run(
+                    report,
+                    path,
+                    flags,
+                    [self.depth, self.parallel].map(|flag| flag.map(|own| own as usize)),
+                    out,
+                );
+            }
+            _ if self.depth.or(self.parallel).is_some() => {
+                return Err("--depth and --parallel are for language models".into());
+            }
             _ => {}
         }
         let (gpu, start) = (report.gpu, Instant::now());

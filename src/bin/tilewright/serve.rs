@@ -1,0 +1,98 @@
+//! `tilewright serve`.
+
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tilewright::{EmbedOptions, Embedder, GenerateOptions, Gpu, GpuOptions, LanguageModel, Server, ServerOptions};
+
+use crate::language::{self, Extras, Loading};
+use crate::model::{Running, Within, is_repository};
+use crate::{Result, mention_if_software, with};
+
+#[derive(Args)]
+pub struct Serve {
+    /// Language and embedding models: each a GGUF file, a folder, or a name on the hub
+    #[arg(required = true, value_name = "MODEL")]
+    models: Vec<PathBuf>,
+    /// With 0, any that is free
+    #[arg(long, value_name = "N", default_value_t = 8080)]
+    port: u16,
+    /// The address to listen at. Any but the loopback needs --api-key
+    #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    host: IpAddr,
+    /// What each request must give as its bearer token
+    #[arg(long, value_name = "KEY", env = "TILEWRIGHT_API_KEY", hide_env_values = true)]
+    api_key: Option<String>,
+    /// Let the pages of an origin such as http://localhost:5173 use it. It may be given several times
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+    /// The most answers that a model decodes at once [default: 16]
+    #[arg(long, value_name = "N")]
+    parallel: Option<usize>,
+    /// The most that may wait beyond those [default: 256]
+    #[arg(long, value_name = "N")]
+    queue: Option<usize>,
+    #[command(flatten)]
+    loading: Loading,
+    #[command(flatten)]
+    extras: Extras,
+    #[command(flatten)]
+    running: Running,
+    #[command(flatten)]
+    within: Within,
+}
+
+impl Serve {
+    pub fn run(self, device: GpuOptions) -> Result {
+        let mut options = with(ServerOptions::default(), self.api_key.as_ref(), ServerOptions::api_key);
+        options = self.allow_origin.iter().map(String::as_str).fold(options, ServerOptions::allow_origin);
+        options = with(with(options, self.parallel, ServerOptions::parallel), self.queue, ServerOptions::queue);
+        options.validate(self.host).map_err(|error| format!("{error}. See tilewright serve --help"))?;
+        let listener = TcpListener::bind((self.host, self.port));
+        let listener =
+            listener.map_err(|error| format!("cannot listen at port {} of {}: {error}", self.port, self.host))?;
+        let (speakers, embedders): (Vec<_>, Vec<_>) =
+            self.models.iter().partition(|model| self.within.is_weights(model));
+        if self.extras.is_given() && speakers.len() != 1 {
+            return Err("--lora and --draft are for one language model".into());
+        }
+        let open = move || Gpu::with_options(&device).inspect(|gpu| mention_if_software(gpu.adapter()));
+        let mut server = Server::new(open, &options);
+        speakers.into_iter().try_for_each(|model| self.add_speaker(&mut server, model))?;
+        embedders.into_iter().try_for_each(|model| self.add_embedder(&mut server, model))?;
+        note!("listening at http://{}/v1", listener.local_addr()?);
+        Ok(server.serve(listener)?)
+    }
+
+    fn add_speaker(&self, server: &mut Server, path: &Path) -> Result {
+        let (checkpoint, add_extras) = (language::checkpoint(path, &self.within)?, self.extras.open()?);
+        let loading = self.loading.options(&checkpoint, self.running.precision, None);
+        let load = move |gpu: &Gpu| {
+            let (mut model, options) =
+                add_extras(gpu, LanguageModel::new(gpu, &checkpoint, &loading)?, GenerateOptions::default())?;
+            let greeting = vec![0; model.context().min(32)];
+            language::warm_up(&mut model, &greeting, &options).map(|_| (model, options))
+        };
+        Ok(server.language_model(&name(path), load)?)
+    }
+
+    fn add_embedder(&self, server: &mut Server, path: &Path) -> Result {
+        let options =
+            with(EmbedOptions::default().load(self.running.options()), self.within.file.as_ref(), EmbedOptions::file);
+        let (within, own) = (self.within.clone(), path.to_owned());
+        Ok(server
+            .embedder(&name(path), move |gpu| Embedder::from_repository(gpu, &mut within.repository(&own), &options))?)
+    }
+}
+
+/// Its name on the hub, or else that of its file or its folder.
+fn name(model: &Path) -> String {
+    let whole = std::path::absolute(model).unwrap_or(model.into());
+    let own = match model.is_dir() {
+        true => whole.file_name(),
+        false if is_repository(model) => Some(model.as_os_str()),
+        false => model.file_stem(),
+    };
+    own.unwrap_or_default().to_string_lossy().into()
+}
