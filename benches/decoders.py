@@ -1,4 +1,4 @@
-"""Language models of real sizes, with seeded random weights, as GGUF files without a vocabulary."""
+"""Language models of real sizes, with seeded random weights, as GGUF files."""
 
 from dataclasses import dataclass, field
 from functools import cache
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from vocabulary import add_vocabulary
 
 
 @dataclass
@@ -22,6 +23,8 @@ class Decoder:
     experts: int = 0
     # Further metadata, under the architecture's name.
     settings: dict[str, Any] = field(default_factory=dict)
+    # Without a tokenizer, it runs only on token ids.
+    has_tokenizer: bool = False
 
     @property
     def is_large(self) -> bool:
@@ -37,7 +40,7 @@ ROUTED = {"expert_count": 128, "expert_used_count": 8, "expert_feed_forward_leng
 DECODERS = {
     "llama-135m": Decoder("llama", 30, 576, 1536, 9, 3, 64, 49152),
     "llama-1b": Decoder("llama", 16, 2048, 8192, 32, 8, 64, 128256),
-    "llama-8b": Decoder("llama", 32, 4096, 14336, 32, 8, 128, 128256, is_tied=False),
+    "llama-8b": Decoder("llama", 32, 4096, 14336, 32, 8, 128, 128256, is_tied=False, has_tokenizer=True),
     "gemma3-4b": Decoder("gemma3", 34, 2560, 10240, 8, 4, 256, 262208, settings={"attention.sliding_window": 1024}),
     "qwen35-4b": Decoder("qwen35", 32, 2560, 9216, 16, 4, 256, 248320, settings=DELTA_NET),
     "qwen3-30b-a3b": Decoder("qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, False, 128, ROUTED),
@@ -93,7 +96,10 @@ def write_gguf(folder: Path, name: str) -> None:
     out.add_context_length(32768)
     out.add_layer_norm_rms_eps(1e-5)
     out.add_vocab_size(model.vocabulary)
-    out.add_tokenizer_model("none")
+    if model.has_tokenizer:
+        add_vocabulary(out, model.vocabulary)
+    else:
+        out.add_tokenizer_model("none")
     for key, value in model.settings.items():
         (out.add_array if isinstance(value, list) else out.add_uint32)(f"{model.architecture}.{key}", value)
 
