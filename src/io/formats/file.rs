@@ -135,10 +135,16 @@ impl File {
     #[cfg(any(feature = "weights", feature = "text"))]
     fn decoded(&self) -> Result<String> {
         let bytes = self.whole()?;
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => Ok(text.replace("\r\n", "\n")),
-            _ => Err(self.error(format!("not UTF-8 text: {}", what_starts_with(&bytes)))),
-        }
+        // encoding_rs's own decoder would add the tables of all legacy encodings to the browser package.
+        let (encoding, mark) = encoding_rs::Encoding::for_bom(&bytes).unwrap_or((encoding_rs::UTF_8, 0));
+        let unit = if encoding == encoding_rs::UTF_16LE { u16::from_le_bytes } else { u16::from_be_bytes };
+        let text = match bytes[mark..].as_chunks() {
+            _ if encoding == encoding_rs::UTF_8 => String::from_utf8(bytes[mark..].into()).ok(),
+            (pairs, []) => String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(unit))).ok(),
+            _ => None,
+        };
+        let text = text.ok_or_else(|| self.error(format!("not UTF-8 text: {}", what_starts_with(&bytes))))?;
+        Ok(text.replace("\r\n", "\n"))
     }
 
     /// Its text as JSON. An error quotes the line.
