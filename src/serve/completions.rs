@@ -42,20 +42,15 @@ async fn complete(server: &Server, body: Body, is_chat: bool) -> Result<Response
     }
     let (places, speaker, name) = (entry.take_places(choices)?, Arc::clone(&entry.model), entry.name.clone());
     let is_streamed = body.is_on("stream")?;
+    let turn = Arc::clone(&server.preparing).acquire_owned().await;
     let answers = aside(move || {
+        let _turn = turn;
         let (loaded, health) = speaker.loaded.get()?;
         let (model, usual) = &*loaded;
         let (prompts, options) = read(&body, prompts, usual.clone(), is_chat)?;
         let seed = body.get::<i64>("seed")?;
         let mut jobs = Vec::new();
         for prompt in &prompts {
-            // Tokenizing megabytes takes seconds.
-            if prompt.bytes() / speaker.longest_token.max(1) > model.context() {
-                return Err(Refusal::too_long(
-                    "prompt",
-                    format!("it is past the context of {} tokens", model.context()),
-                ));
-            }
             for choice in 0..each {
                 let seed = seed.map(|own| (own as u64).wrapping_add(choice as u64));
                 jobs.push(
@@ -111,21 +106,10 @@ fn read(
 }
 
 impl Prompt {
-    /// Of the text that is sure to be in it.
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Chat(chat) => {
-                chat.messages.iter().filter(|own| own.role != "assistant").map(|own| own.content.trim().len()).sum()
-            }
-            Self::Text(text) => text.len(),
-            Self::Tokens(_) => 0,
-        }
-    }
-
     fn job(&self, model: &LanguageModel, options: &GenerateOptions) -> crate::Result<Job> {
         match self {
             Self::Chat(chat) => model.chat_job(chat, options),
-            Self::Text(text) => model.job(&model.tokenizer()?.encode(text)?, options),
+            Self::Text(text) => model.text_job(text, options),
             Self::Tokens(tokens) => model.job(tokens, options),
         }
     }

@@ -33,6 +33,8 @@ use crate::{Embedder, Error, GenerateOptions, Gpu, LanguageModel, Result};
 
 /// In bytes.
 const LARGEST_BODY: usize = 4 << 20;
+/// The requests that are tokenized at once, since a long one takes much memory.
+const MOST_PREPARING: usize = 4;
 
 /// Who may use a [`Server`], and how many at once.
 #[derive(Clone, Default)]
@@ -103,6 +105,7 @@ pub struct Server {
     device: Arc<Device>,
     speakers: Vec<Entry<Speaker>>,
     embedders: Vec<Entry<Loaded<Mutex<Embedder>>>>,
+    preparing: Arc<Semaphore>,
     started: u64,
 }
 
@@ -121,6 +124,7 @@ impl Server {
             device: Arc::new(Device::new(open)),
             speakers: Vec::new(),
             embedders: Vec::new(),
+            preparing: Arc::new(Semaphore::new(MOST_PREPARING)),
             started: now(),
         }
     }

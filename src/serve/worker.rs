@@ -15,8 +15,6 @@ const KEPT_TOKENS: usize = 16 << 10;
 
 pub(super) struct Speaker {
     pub loaded: Loaded<(LanguageModel, GenerateOptions)>,
-    /// The most bytes that a token stands for.
-    pub longest_token: usize,
     pub orders: mpsc::Sender<(Job, Client)>,
 }
 
@@ -36,12 +34,11 @@ pub(super) struct Update {
 
 impl Speaker {
     pub fn start(loaded: Loaded<(LanguageModel, GenerateOptions)>, parallel: usize) -> Result<Self> {
-        let ((model, _), (orders, received)) = (&*loaded.get()?.0, mpsc::channel());
-        let (tokenizer, tokens) = (model.tokenizer()?, 0..model.checkpoint().vocabulary_len() as u32);
-        let longest_token = tokens.map(|token| tokenizer.token_bytes(token).len()).max().unwrap_or(1);
+        loaded.get()?.0.0.tokenizer()?;
+        let (orders, received) = mpsc::channel();
         let thread = std::thread::Builder::new().name("tilewright batch".into()).stack_size(STACK_BYTES);
         thread.spawn(move || Worker { parallel, ..Worker::default() }.run(&received)).map_err(Error::custom)?;
-        Ok(Self { loaded, longest_token, orders })
+        Ok(Self { loaded, orders })
     }
 }
 

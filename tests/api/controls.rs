@@ -98,6 +98,8 @@ fn a_random_model_keeps_to_its_grammar() {
         assert_eq!(text, format!("{}x{}", "(".repeat(text.len() / 2), ")".repeat(text.len() / 2)));
     }
     assert_eq!(answer(&schema, GenerateOptions::default().max_tokens(3)).1, StopReason::MaxTokens);
+    let stuck = greedy(1).grammar(&Grammar::regex("q")).logit_bias(token_of(b'q'), f32::NEG_INFINITY);
+    assert!(model.generate(&[1], &stuck).unwrap().text().unwrap_err().to_string().contains("bans every token"));
 }
 
 #[test]

@@ -169,6 +169,8 @@ fn a_bad_request_gets_a_status_that_says_why() {
         said(json!([{ "type": "image_url", "image_url": { "url": "http://localhost/a.png" } }])),
         said("a".repeat(1024).into()),
         said("a".repeat(3 << 20).into()),
+        chat("messages", json!([{ "role": "assistant", "content": "é".repeat(1 << 20) }])),
+        (TEXT, json!({ "model": "owner/llama0", "prompt": "a".repeat(3 << 20) })),
         said("a".repeat(5 << 20).into()),
         schema(json!({ "title": "a".repeat(1 << 20) })),
         (CHAT, json!([])),

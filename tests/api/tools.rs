@@ -94,7 +94,12 @@ fn a_grammar_waits_for_the_reasoning_and_gives_way_to_a_call() {
     let answer = reply(&mut thinker.load(&GPU).conversation(), &options);
     assert_eq!((&*answer.reasoning, answer.content.trim_end_matches(|c: char| c.is_ascii_digit())), ("Hm.", "<think>"));
 
-    let mut caller = with_tools(Llama::reciting(&CALL[3..])).load(&GPU).conversation();
+    // This one opens its reasoning itself.
+    let digit = options.clone().grammar(&Grammar::regex("[0-9]"));
+    let answer = reply(&mut with_tools(Llama::reciting(&CALL)).load(&GPU).conversation(), &digit);
+    assert_eq!((&*answer.reasoning, answer.content.len()), ("Hm.", 1));
+
+    let mut caller = with_tools(Llama::reciting(&[CALL[3], "No call."])).load(&GPU).conversation();
     caller.chat.tools.push(add());
     assert_eq!(reply(&mut caller, &options).tool_calls[0].name, "add");
 }

@@ -40,8 +40,9 @@ test("an answer fits its schema, and a call its tool", async ({ page }) => {
     const model = await LanguageModel.load(await Gpu.open(), "/references/qwen2/");
     const answer = await model.conversation().say("A pet", { jsonSchema: pet }).text();
     const chat = model.conversation({ tools: [{ name: "feed", parameters: pet }] });
-    await chat.say("A pet", { requireCall: true }).text();
-    chat.messages.push({ role: "tool", toolCallId: chat.messages[1].toolCalls[0].id, content: "Fed." });
+    for await (const { toolCalls } of chat.say("A pet", { requireCall: true })) {
+      for (const { id } of toolCalls) chat.messages.push({ role: "tool", toolCallId: id, content: "Fed." });
+    }
     await chat.reply({ maxTokens: 1 }).text();
     const { message } = await chat
       .reply({ regex: "(" })
@@ -71,11 +72,12 @@ test("a LoRA, the controls and a draft give the native tokens", async ({ page })
   const stop = expected.text.slice(-2);
   const { answers, stopped } = await page.evaluate(
     async ([folder, stop]) => {
-      const base = await LanguageModel.load(await Gpu.open(), folder);
+      const gpu = await Gpu.open();
+      const [base, draft] = [await LanguageModel.load(gpu, folder), await LanguageModel.load(gpu, `${folder}f32.gguf`)];
       const options = { temperature: 0, maxTokens: 8, frequencyPenalty: 1, logitBias: { 70: 2 }, logProbabilities: 1 };
       const ask = (model, more) => model.generate(base.tokenizer.encode("A cat"), { ...options, ...more });
       const [peft, gguf] = [await base.withLora(`${folder}adapter/`), await base.withLora(`${folder}adapter.gguf`)];
-      const answers = [await Array.fromAsync(ask(peft)), await Array.fromAsync(ask(gguf, { draft: base }))];
+      const answers = [await Array.fromAsync(ask(peft)), await Array.fromAsync(ask(gguf, { draft }))];
       return { answers, stopped: await ask(peft, { stop }).text() };
     },
     [folder, stop],

@@ -53,15 +53,15 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
                 note!("{HELP}");
                 Ok(())
             }
-            said => {
-                let (prompt, cancel, context) =
-                    (prompt_after(&conversation.chat, said)?, Cancel::default(), model.context());
+            said => prompt_after(&conversation.chat, said).map_err(Into::into).and_then(|prompt| {
+                let (cancel, context) = (Cancel::default(), model.context());
                 if prompt.len() < context {
                     conversation.warm_up(&prompt, &options)?;
                     set_answering(Some(cancel.clone()));
                     let answer =
-                        Answer::of(conversation.say(said, &options.clone().cancel(&cancel))?, out, &mut io::stderr())?;
+                        Answer::of(conversation.say(said, &options.clone().cancel(&cancel))?, out, &mut io::stderr());
                     set_answering(None);
+                    let answer = answer?;
                     writeln!(out)?;
                     answer.report(&model);
                     // Many templates demand that the two take turns.
@@ -72,7 +72,7 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
                     Err(format!("the conversation's {} tokens fill the context of {context}{advice}", prompt.len())
                         .into())
                 }
-            }
+            }),
         };
         match outcome {
             Err(error) if is_typed => note!("error: {error}"),

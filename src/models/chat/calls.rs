@@ -1,5 +1,7 @@
 //! The ways in which models spell their tool calls. No text reads as two of them.
 
+use std::slice::from_ref;
+
 use serde_json::{Deserializer, Map, Value as Json};
 
 use super::literal::Literals;
@@ -16,13 +18,24 @@ pub(super) fn parse(text: &str, tools: &[Tool]) -> Option<Vec<ToolCall>> {
     Some(calls).filter(|calls| !calls.is_empty() && calls.iter().all(|call| call.arguments.is_object()))
 }
 
+/// Whether an answer that starts so is a call with no marker. None if it is too early to say.
+pub(super) fn starts_as_one(text: &str, tools: &[Tool]) -> Option<bool> {
+    let text = String::from_iter(text.split_whitespace());
+    let text = text.strip_prefix('[').unwrap_or(&text);
+    let usual = ["functools[", r#"{"type":"function""#, r#"{"arguments":"#].map(String::from);
+    let starts =
+        Vec::from_iter(tools.iter().map(|tool| format!(r#"{{"name":{}"#, Json::from(tool.name()))).chain(usual));
+    let is_one = starts.iter().any(|start| text.starts_with(start));
+    (is_one || !starts.iter().any(|start| start.starts_with(text))).then_some(is_one)
+}
+
 /// `{"name": "f", "arguments": {"a": 1}}`, or several, in a list or not: Qwen, Llama, Granite, Phi, and Mistral at first.
 fn json(text: &str) -> Option<Vec<ToolCall>> {
-    let (mut rest, mut calls) = (text, Vec::new());
+    let (mut rest, mut calls) = (text.trim_start_matches("functools"), Vec::new());
     while !rest.is_empty() {
         let mut values = Deserializer::from_str(rest).into_iter::<Json>();
         let value = values.next()?.ok()?;
-        for call in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+        for call in value.as_array().map_or(from_ref(&value), Vec::as_slice) {
             calls.push(ToolCall::from_json(call)?);
         }
         rest = rest[values.byte_offset()..].trim_start_matches([';', ',', ' ', '\n']);
@@ -39,7 +52,8 @@ fn xml(text: &str, tools: &[Tool]) -> Option<Vec<ToolCall>> {
         let (value, after) = after.split_once("</parameter>")?;
         let value = value.strip_prefix('\n').unwrap_or(value);
         let value = value.strip_suffix('\n').unwrap_or(value);
-        let is_text = tool.is_some_and(|tool| may_be_text(&tool.parameters()["properties"][key]));
+        let may_be = |kind| tool.is_some_and(|tool| allows(tool.parameters(), key, kind));
+        let is_text = may_be("string") && !(may_be("null") && ["null", "None"].contains(&value));
         let mut literals = Literals(value);
         let typed = value.parse().ok().or_else(|| literals.value(0).filter(|_| literals.0.trim().is_empty()));
         arguments.insert(key.into(), typed.filter(|_| !is_text).unwrap_or(value.into()));
@@ -48,9 +62,22 @@ fn xml(text: &str, tools: &[Tool]) -> Option<Vec<ToolCall>> {
     Some(vec![ToolCall::new("", name, arguments.into())])
 }
 
-fn may_be_text(schema: &Json) -> bool {
-    let mut kinds = schema["type"].as_array().into_iter().flatten().chain([&schema["type"]]);
-    kinds.any(|kind| kind == "string") || schema["anyOf"].as_array().into_iter().flatten().any(may_be_text)
+/// Whether the schema of some `parameters` lets one be a `string`, or `null`.
+fn allows(parameters: &Json, name: &str, kind: &str) -> bool {
+    let mut schemas = vec![&parameters["properties"][name]];
+    // References may form a cycle.
+    for place in 0..64 {
+        let Some(&schema) = schemas.get(place) else { break };
+        let each =
+            |key| schema.get(key).into_iter().flat_map(|own| own.as_array().map_or(from_ref(own), Vec::as_slice));
+        let is_of_kind = |value: &Json| if kind == "null" { value.is_null() } else { value.is_string() };
+        if each("type").any(|own| own == kind) || each("enum").chain(each("const")).any(is_of_kind) {
+            return true;
+        }
+        let target = schema["$ref"].as_str().and_then(|own| parameters.pointer(own.strip_prefix('#')?));
+        schemas.extend(["anyOf", "oneOf", "allOf"].into_iter().flat_map(each).chain(target));
+    }
+    false
 }
 
 /// `f[ARGS]{"a": 1}`, where an id may follow the name: Mistral since its Small 3.2.

@@ -29,7 +29,7 @@ const SECTIONS: [Section; 11] = [
 ];
 const HEADER: Section = (Part::Header, "<|start|>assistant", "<|message|>");
 const END_OF_MESSAGE: &str = "<|end|>";
-/// Llama 3 may start a call with no marker, and then its answer is nothing else.
+/// Llama 3 and others may start a call with no marker, and then its answer is nothing else.
 const BARE_CALL: Section = (Part::Call, "", "<|eom_id|>");
 
 /// What some more of a reply has made known.
@@ -87,6 +87,11 @@ impl ReplyParser {
         self.known.iter().filter(|own| own.0 == Part::Call).map(|own| own.1)
     }
 
+    /// Those that would open the reasoning.
+    pub fn starts_of_reasoning(&self) -> impl Iterator<Item = &'static str> {
+        self.known.iter().filter(|own| own.0 == Part::Reasoning).map(|own| own.1)
+    }
+
     /// Takes all that follows for the answer, or for a call.
     pub fn expect_no_markers(&mut self, is_call: bool) {
         let open = is_call.then_some((Part::Call, "", ""));
@@ -109,12 +114,9 @@ impl ReplyParser {
             let next = self.close(&mut pieces).or(next);
             (self.open, self.held, self.follows_marker) = (next, rest, true);
         }
-        if self.open.is_none()
-            && !self.has_answered
-            && !self.tools.is_empty()
-            && self.held.trim_start().starts_with('{')
-        {
-            self.open = Some(BARE_CALL);
+        if self.open.is_none() && !self.has_answered && !self.tools.is_empty() {
+            let Some(is_call) = calls::starts_as_one(&self.held, &self.tools) else { return pieces };
+            self.open = is_call.then_some(BARE_CALL);
         }
         if self.open.is_none_or(|(part, ..)| matches!(part, Part::Answer | Part::Reasoning)) {
             let markers = Vec::from_iter(self.expected().into_iter().map(|(marker, _)| marker));

@@ -6,9 +6,14 @@ use super::{Pieces, ReplyParser, Tool};
 
 /// The reasoning, the text and the calls. The model knows the markers in `known`.
 fn parsed(known: &str, end_of_prompt: &str, reply: &str) -> Json {
-    let properties =
-        json!({ "city": { "type": "string" }, "zip": { "type": ["string", "null"] }, "days": { "type": "integer" } });
-    let tools = [Tool::new("weather", "", json!({ "properties": properties }))];
+    let properties = json!({
+        "city": { "type": "string" },
+        "zip": { "type": ["string", "null"] },
+        "days": { "type": "integer" },
+        "level": { "anyOf": [{ "$ref": "#/properties/level" }, { "$ref": "#/$defs/level" }] },
+    });
+    let definitions = json!({ "level": { "enum": ["1", "none"] } });
+    let tools = [Tool::new("weather", "", json!({ "properties": properties, "$defs": definitions }))];
     let [whole, by_characters] = [vec![reply], reply.split_inclusive(|_| true).collect()].map(|parts| {
         let (mut parser, mut last) =
             (ReplyParser::new(|marker| known.contains(marker), end_of_prompt, &tools), Pieces::default());
@@ -37,6 +42,7 @@ fn each_familys_calls_are_read() {
              <parameter=days>\n2\n</parameter>\n<parameter=more>\n[True, {\"a\": null}]\n</parameter>\n</function>\n</tool_call>",
         ),
         ("", "{\"name\": \"weather\", \"parameters\": ARGUMENTS}; "),
+        ("", "[{\"name\": \"weather\", \"arguments\": ARGUMENTS}]"),
         ("<|python_tag|>", "<|python_tag|>{\"type\": \"function\", \"name\": \"weather\", \"parameters\": ARGUMENTS}"),
         ("[TOOL_CALLS]", "[TOOL_CALLS] [{\"name\": \"weather\", \"arguments\": ARGUMENTS}]"),
         ("[TOOL_CALLS]", "[TOOL_CALLS]weather[ARGS]ARGUMENTS"),
@@ -58,6 +64,23 @@ fn each_familys_calls_are_read() {
         assert_eq!(parsed(known, "", &reply), json!(["", "", [call]]), "{reply}");
         assert_eq!(parsed(known, "", &reply.repeat(2)), json!(["", "", [call, call]]), "{reply}");
     }
+}
+
+#[test]
+fn a_value_in_xml_has_the_type_of_its_schema() {
+    for (name, text, value) in
+        [("zip", "null", json!(null)), ("city", "null", json!("null")), ("level", "1", json!("1"))]
+    {
+        let reply = format!("<tool_call><function=weather><parameter={name}>{text}</parameter></function></tool_call>");
+        assert_eq!(parsed("<tool_call>", "", &reply)[2], json!([["weather", { name: value }]]));
+    }
+}
+
+#[test]
+fn an_answer_is_held_back_only_while_it_may_be_a_call() {
+    let mut parser = ReplyParser::new(|_| false, "", &[Tool::new("weather", "", Json::Null)]);
+    assert_eq!([r#"{"name": "w"#, "ax"].map(|part| parser.push(part).text), ["", r#"{"name": "wax"#]);
+    assert_eq!(parsed("", "", r#"functools[{"name": "weather"}]"#), json!(["", "", [["weather", {}]]]));
 }
 
 #[test]

@@ -47,7 +47,8 @@ struct Constraint {
 
 impl Job {
     pub(super) fn of_chat(engine: &Arc<Engine>, chat: Chat, options: &GenerateOptions) -> Result<Self> {
-        Self::new(engine, engine.checkpoint.tokenizer()?.prompt(&chat)?, Some(chat), options)
+        let prompt = engine.checkpoint.tokenizer()?.prompt_within(&chat, engine.setup.rules.context)?;
+        Self::new(engine, prompt, Some(chat), options)
     }
 
     pub(super) fn new(
@@ -142,12 +143,24 @@ impl Job {
     /// That of the next token, and of the one after each of a `draft`, as far as any grammar allows those.
     pub(super) fn choices(&mut self, draft: &[u32]) -> Result<Vec<Choice>> {
         let masks = self.masks(draft)?;
+        self.check_bans(masks[0].as_deref())?;
         let choice = |(len, mask)| Choice {
             changes: self.changes(&draft[..len]),
             mask,
             ..self.plain_choice(self.text.len() + len)
         };
         Ok(masks.into_iter().enumerate().map(choice).collect())
+    }
+
+    fn check_bans(&self, mask: Option<&[u32]>) -> Result<()> {
+        let biases = &self.options.logit_bias;
+        let is_left = |token| {
+            mask.is_none_or(|mask| grammar::allows(mask, token)) && biases.get(&token) != Some(&f32::NEG_INFINITY)
+        };
+        match biases.is_empty() || (0..self.engine.checkpoint.vocabulary_len() as u32).any(is_left) {
+            true => Ok(()),
+            false => Err(Error::input("logit bias", "it bans every token that may come next")),
+        }
     }
 
     /// For the token after `text` and `more`.
@@ -177,11 +190,14 @@ impl Job {
         constraint.has_begun || parser.is_answering() || self.options.required_call.is_some() && !parser.is_reasoning()
     }
 
-    /// The tokens with which the model may call a tool in place of its answer.
-    fn starts_of_calls(&self) -> Vec<u32> {
-        let may_call = self.options.required_call.is_none();
-        let markers = self.transcript.iter().filter(|_| may_call).flat_map(|own| own.parser.starts_of_calls());
-        markers.filter_map(|marker| self.engine.checkpoint.tokenizer().ok()?.token(marker)).collect()
+    /// The tokens with which the model may leave its grammar: to reason first, and to call a tool in place of its answer.
+    fn ways_out(&self) -> [Vec<u32>; 2] {
+        let Some(Transcript { parser, .. }) = &self.transcript else { return Default::default() };
+        let token = |marker| self.engine.checkpoint.tokenizer().ok()?.token(marker);
+        [
+            parser.starts_of_reasoning().filter(|_| self.made() == 0).filter_map(token).collect(),
+            parser.starts_of_calls().filter(|_| self.options.required_call.is_none()).filter_map(token).collect(),
+        ]
     }
 
     fn masks(&mut self, draft: &[u32]) -> Result<Vec<Option<Vec<u32>>>> {
@@ -189,7 +205,7 @@ impl Job {
             return Ok(vec![None; draft.len() + 1]);
         }
         let (ends, starts, is_constrained) =
-            (self.end_tokens().to_vec(), self.starts_of_calls(), self.is_constrained());
+            (self.end_tokens().to_vec(), self.ways_out().concat(), self.is_constrained());
         let Some(Constraint { progress, has_begun }) = self.constraint.as_mut().filter(|_| is_constrained) else {
             // It may not end before it has answered, unless by a call.
             let mut mask = vec![u32::MAX; self.engine.checkpoint.vocabulary_len().div_ceil(32)];
@@ -213,11 +229,11 @@ impl Job {
 
     /// Takes the next token.
     pub(super) fn accept(&mut self, id: u32, log_probabilities: Option<LogProbabilities>) -> Result<Token> {
-        self.text.push(id);
         let is_end = self.end_tokens().contains(&id);
         if is_end || self.follow_grammar(id)? {
             self.stop = Some(StopReason::EndOfText);
         }
+        self.text.push(id);
         let is_last = self.stop.is_some() || self.room() == 0;
         let pieces = self.transcript.as_mut().map(|own| own.push((!is_end).then_some(id), is_last)).transpose()?;
         if self.transcript.as_ref().is_some_and(|own| own.has_stopped) {
@@ -233,8 +249,15 @@ impl Job {
         if !self.is_constrained() {
             return Ok(false);
         }
-        if self.starts_of_calls().contains(&token) {
-            self.constraint = None;
+        let [starts_reasoning, starts_call] = self.ways_out().map(|all| all.contains(&token));
+        // Whatever it writes must parse, so the call has a grammar too.
+        if let Some(chat) = self.chat.as_ref().filter(|_| starts_call) {
+            let progress = self.engine.checkpoint.vocabulary()?.start(&Grammar::of_call(&chat.tools, None)?)?;
+            (self.constraint, self.options.required_call) =
+                (Some(Constraint { progress, has_begun: false }), Some(None));
+        }
+        if starts_reasoning || starts_call {
+            return Ok(false);
         }
         let Some((constraint, transcript)) = self.constraint.as_mut().zip(self.transcript.as_mut()) else {
             return Ok(false);

@@ -66,6 +66,12 @@ impl LanguageModel {
         Job::new(&self.conversation.engine, prompt.to_vec(), None, options)
     }
 
+    /// The same, for a text that is [encoded](Tokenizer::encode) with no template.
+    pub fn text_job(&self, text: &str, options: &GenerateOptions) -> Result<Job> {
+        self.tokenizer()?.check_length(text, self.context())?;
+        self.job(&self.tokenizer()?.encode(text)?, options)
+    }
+
     /// A [reply](Conversation::reply) to a chat, as work for a [`Batch`](crate::Batch).
     pub fn chat_job(&self, chat: &Chat, options: &GenerateOptions) -> Result<Job> {
         Job::of_chat(&self.conversation.engine, chat.clone(), options)

@@ -45,13 +45,14 @@ impl ControlTokens {
         Ok(Self { ids: tokens.keys().copied().collect(), spellings, edges })
     }
 
+    /// `plain` is what `render` makes of the variables as they are.
     pub fn guard(
         &self,
         vocabulary: &tokenizers::Tokenizer,
         variables: &Json,
+        plain: String,
         render: impl Fn(&Json) -> Result<String>,
     ) -> Result<Guarded> {
-        let plain = render(variables)?;
         let in_use: BTreeSet<char> = variables.to_string().chars().chain(plain.chars()).collect();
         let edges = in_use.iter().copied().filter(|&c| self.is_edge(vocabulary, c));
         let stand_ins = stand_ins(edges.collect(), &in_use)?;

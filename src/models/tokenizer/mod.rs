@@ -64,17 +64,42 @@ impl Tokenizer {
 
     /// The same, for a chat that may have tools and variables. Their texts give no special tokens either.
     pub fn prompt(&self, chat: &Chat) -> Result<Vec<u32>> {
+        self.prompt_within(chat, usize::MAX)
+    }
+
+    /// The same, but one that is far past a `context` is refused early.
+    pub(super) fn prompt_within(&self, chat: &Chat, context: usize) -> Result<Vec<u32>> {
         let Parts { path, vocabulary, template, named_tokens, .. } = &*self.parts;
         let lacking = || Error::file(path, "the model has no chat template, so it can only continue a text");
         let template = template.as_ref().ok_or_else(lacking)?;
         let render = |variables: &Json| template.render(variables, named_tokens);
         let variables = template.variables(chat);
+        let plain = render(&variables)?;
+        self.check_length(&plain, context)?;
         let toolless = || render(&template.variables(&Chat { tools: Vec::new(), ..chat.clone() })).ok();
-        if !chat.tools.is_empty() && toolless() == Some(render(&variables)?) {
+        if !chat.tools.is_empty() && toolless().as_ref() == Some(&plain) {
             return Err(Error::input("tools", "this model's chat template has no place for them"));
         }
-        let text = self.control.guard(vocabulary, &variables, render)?;
+        let text = self.control.guard(vocabulary, &variables, plain, render)?;
         self.with_first(self.control.encode(vocabulary, &text))
+    }
+
+    /// Tokenizing megabytes takes seconds, and hundreds of times their memory. So a long text is first counted in slices,
+    /// only until it is sure to be past the `context`.
+    pub(super) fn check_length(&self, text: &str, context: usize) -> Result<()> {
+        const SLICE: usize = 32 << 10;
+        /// More than a cut adds.
+        const SLACK: usize = 64;
+        let (mut rest, mut tokens) = (text, 0);
+        while text.len() / 4 > context && tokens <= context && rest.len() > SLICE {
+            let slice;
+            (slice, rest) = rest.split_at(rest.floor_char_boundary(SLICE));
+            tokens += self.encode(slice)?.len().saturating_sub(SLACK);
+        }
+        match tokens > context {
+            true => Err(Error::input("prompt", format!("it is past the context of {context} tokens"))),
+            false => Ok(()),
+        }
     }
 
     /// Whether [`chat`](Self::chat) can be used. A base model has no template.

@@ -31,7 +31,7 @@ impl Template {
             }
             own
         }));
-        let listed: Json = tools.iter().map(Tool::to_json).collect();
+        let listed: Json = tools.iter().map(|tool| self.tool(tool)).collect();
         // Phi-4-mini has them as a text in the system message.
         if !tools.is_empty() && self.source.contains("message['tools']") {
             if messages.first().is_none_or(|first| first["role"] != "system") {
@@ -41,7 +41,20 @@ impl Template {
         }
         let mut all = Json::from(variables.clone());
         (all["messages"], all["tools"]) = (messages.into(), if tools.is_empty() { Json::Null } else { listed });
+        // SmolLM3 calls them so.
+        if self.source.contains("xml_tools") && all.get("xml_tools").is_none() {
+            all["xml_tools"] = all["tools"].clone();
+        }
         all
+    }
+
+    fn tool(&self, tool: &Tool) -> Json {
+        let mut own = tool.to_json();
+        // gpt-oss fails on a tool that has none.
+        if self.source.contains("tool.description") && own["function"]["description"].is_null() {
+            own["function"]["description"] = "".into();
+        }
+        own
     }
 
     fn message(&self, message: &Message) -> Json {
@@ -52,10 +65,19 @@ impl Template {
         }
         if !tool_calls.is_empty() && !self.source.contains("tool_calls") {
             // It would leave them out, and their results would come from nowhere.
-            own["content"] = format!("{content}{}", Json::from_iter(tool_calls.iter().map(function))).into();
+            let calls = tool_calls.iter().map(function);
+            let spelled = match self.source.contains("<tool_call>") {
+                true => calls.map(|call| format!("<tool_call>\n{call}\n</tool_call>")).collect(),
+                false => Json::from_iter(calls).to_string(),
+            };
+            own["content"] = format!("{content}{spelled}").into();
         }
         if !reasoning.is_empty() {
             own["reasoning"] = reasoning.as_str().into();
+            // Ministral refuses a message that was cut short in its reasoning.
+            if content.is_empty() && tool_calls.is_empty() {
+                own["content"] = " ".into();
+            }
             // gpt-oss refuses a call that has both.
             if content.is_empty() || tool_calls.is_empty() {
                 own["thinking"] = reasoning.as_str().into();

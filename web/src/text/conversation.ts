@@ -78,9 +78,10 @@ export class Conversation extends Handle {
 
   #replyAfter(said: Message[], options: GenerateOptions): Generation {
     const reply: Message = { role: "assistant", content: "" };
+    const unrecorded = [...said, reply];
     const start: Start = (own, emit) => this.#native.reply(chatToJson([...this.messages, ...said], this), own, emit);
     return this.#generation(options, start, ({ text, reasoning, toolCalls }) => {
-      if (this.messages.at(-1) !== reply) this.messages.push(...said, reply);
+      this.messages.push(...unrecorded.splice(0));
       reply.content += text;
       if (reasoning) reply.reasoning = (reply.reasoning ?? "") + reasoning;
       if (toolCalls.length > 0) reply.toolCalls = [...(reply.toolCalls ?? []), ...toolCalls];
