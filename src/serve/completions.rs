@@ -12,7 +12,7 @@ use super::refusal::Refusal;
 use super::request::Body;
 use super::worker::Client;
 use super::{Entry, Server, aside};
-use crate::{Chat, GenerateOptions, Job, LanguageModel};
+use crate::{Cancel, Chat, GenerateOptions, Job, LanguageModel};
 
 /// For all of a request's prompts together.
 const MOST_CHOICES: usize = 16;
@@ -46,8 +46,8 @@ async fn complete(server: &Server, body: Body, is_chat: bool) -> Result<Response
     let answers = aside(move || {
         let _turn = turn;
         let (loaded, health) = speaker.loaded.get()?;
-        let (model, usual) = &*loaded;
-        let (prompts, options) = read(&body, prompts, usual.clone(), is_chat)?;
+        let ((model, usual), cancel) = (&*loaded, Cancel::default());
+        let (prompts, options) = read(&body, prompts, usual.clone().cancel(&cancel), is_chat)?;
         let seed = body.get::<i64>("seed")?;
         let mut jobs = Vec::new();
         for prompt in &prompts {
@@ -56,7 +56,7 @@ async fn complete(server: &Server, body: Body, is_chat: bool) -> Result<Response
                 jobs.push(
                     prompt
                         .job(model, &seed.into_iter().fold(options.clone(), GenerateOptions::seed))
-                        .map_err(Refusal::of_request)?,
+                        .map_err(|error| Refusal::of_request(error, &body.0))?,
                 );
             }
         }
@@ -70,7 +70,7 @@ async fn complete(server: &Server, body: Body, is_chat: bool) -> Result<Response
         let (prompt_tokens, (updates, received)) =
             (jobs.iter().step_by(each).map(|job| job.prompt().len()).sum(), unbounded_channel());
         for (choice, job) in jobs.into_iter().enumerate() {
-            let client = Client { choice, updates: updates.clone(), health: health.clone() };
+            let client = Client { choice, updates: updates.clone(), cancel: cancel.clone(), health: health.clone() };
             speaker.orders.send((job, client)).map_err(|_| Refusal::internal())?;
         }
         Ok(Answers::new(manner, [choices, each], prompt_tokens, received, places))

@@ -165,7 +165,9 @@ impl Server {
             .route("/v1/completions", post(completions::text))
             .route("/v1/embeddings", post(embeddings::embed))
             .fallback(async || {
-                Refusal::new(StatusCode::NOT_FOUND, "unknown_url", "there is no such path. The API is under /v1")
+                let reason =
+                    "there is no such path. Under /v1 are chat/completions, completions, embeddings and models";
+                Refusal::new(StatusCode::NOT_FOUND, "unknown_url", reason)
             })
             .method_not_allowed_fallback(async || {
                 Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "unknown_url", "this path takes another method")

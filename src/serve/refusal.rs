@@ -40,8 +40,15 @@ impl Refusal {
     }
 
     /// For an error in making a job. Only a chat template or a tokenizer then blames a file, whose path is no client's business.
-    pub fn of_request(error: Error) -> Self {
-        if let Error::File { reason, .. } = error { Self::field("messages", reason) } else { error.into() }
+    pub fn of_request(error: Error, body: &Value) -> Self {
+        match error {
+            Error::File { reason, .. } => Self::field("messages", reason),
+            Error::Input { name, reason, .. } if name == "grammar" => {
+                let given = ["regex", "grammar", "response_format"].into_iter().find(|&own| !body[own].is_null());
+                Self::field(given.unwrap_or("tools"), reason)
+            }
+            other => other.into(),
+        }
     }
 
     pub fn to_json(&self) -> Value {
@@ -57,7 +64,9 @@ impl From<Error> for Refusal {
             Error::Input { name, reason, .. } if name == "prompt" && reason.contains("past the") => {
                 Self::too_long(name, reason)
             }
-            Error::Input { name, reason, .. } => Self::field(name, reason),
+            Error::Input { name, reason, .. } => {
+                Self::field(&name.replace("log-probabilities", "logprobs").replace(['-', ' '], "_"), reason)
+            }
             Error::DeviceLost { .. } | Error::Device { .. } | Error::NoAdapter { .. } => unavailable("device_lost"),
             Error::OutOfMemory { .. } | Error::OverBudget { .. } => unavailable("out_of_memory"),
             Error::Data { .. } => Self { message: error.to_string(), ..Self::internal() },

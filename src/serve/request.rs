@@ -110,6 +110,14 @@ impl Body {
             return Err(Refusal::field("messages", "there must be at least one"));
         }
         chat.messages.iter_mut().filter(|own| own.role == "developer").for_each(|own| own.role = "system".into());
+        if let Some(odd) =
+            chat.messages.iter().find(|own| !["system", "user", "assistant", "tool"].contains(&&*own.role))
+        {
+            return Err(Refusal::field(
+                "messages",
+                format!("the role {:?} is not system, user, assistant or tool", odd.role),
+            ));
+        }
         if let Some(effort) = self.get::<String>("reasoning_effort")? {
             chat.variables.entry("enable_thinking").or_insert((effort != "none").into());
             chat.variables.entry("reasoning_effort").or_insert(effort.into());

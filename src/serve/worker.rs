@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::device::{Health, Loaded};
-use crate::{Batch, BatchEvent, Error, GenerateOptions, Job, LanguageModel, Result};
+use crate::{Batch, BatchEvent, Cancel, Error, GenerateOptions, Job, LanguageModel, Result};
 
 /// Shader compilers recurse deeply, and so may a grammar's.
 pub(super) const STACK_BYTES: usize = 8 << 20;
@@ -23,6 +23,8 @@ pub(super) struct Client {
     /// Which of its request's choices it is.
     pub choice: usize,
     pub updates: UnboundedSender<Update>,
+    /// That of its job.
+    pub cancel: Cancel,
     pub health: Health,
 }
 
@@ -68,9 +70,8 @@ impl Worker {
             }
             self.waiting.extend(orders.try_iter());
             self.waiting.retain(|(_, client)| !client.updates.is_closed());
-            for (member, _) in self.active.extract_if(.., |_, (client, _)| client.updates.is_closed()) {
-                self.batch.leave(member);
-            }
+            // Such a job ends before any more work, and keeps its cache for the chat's next turn.
+            self.active.values().filter(|own| own.0.updates.is_closed()).for_each(|own| own.0.cancel.cancel());
             while self.active.len() < self.parallel
                 && let Some((job, client)) = self.waiting.pop_front()
             {

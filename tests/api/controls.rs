@@ -110,6 +110,11 @@ fn a_grammar_that_cannot_be_kept_is_refused_at_once() {
         (Grammar::json_schema(json!({ "$ref": "file:///etc/hostname" })), "file:///etc/hostname"),
         (Grammar::json_schema(json!({ "type": "integer", "minimum": 3, "maximum": 2 })), "minimum"),
         (Grammar::json_schema(json!({ "description": "a".repeat(300_000) })), "past the limit"),
+        (
+            Grammar::json_schema(json!({ "name": "x", "schema": { "type": "array", "uniqueItems": true } })),
+            "uniqueItems",
+        ),
+        (Grammar::lark("root ::= \"a\""), "GBNF"),
         (Grammar::regex("(a"), "regex"),
         (Grammar::regex("(".repeat(100_000)), "regex"),
         (Grammar::lark("start: nothing"), "nothing"),

@@ -160,6 +160,8 @@ fn a_bad_request_gets_a_status_that_says_why() {
     let requests = [
         chat("model", "/etc/passwd".into()),
         chat("messages", json!([])),
+        chat("messages", json!([{ "role": "usr", "content": "a" }])),
+        chat("top_p", 2.into()),
         chat("temperature", "hot".into()),
         chat("temperature", (-1).into()),
         chat("n", 1000.into()),
@@ -203,6 +205,11 @@ fn a_full_queue_is_refused_and_a_client_that_leaves_frees_its_place() {
     }
     let cached = |body: &Json| served.ask(TEXT, body).1["usage"]["prompt_tokens_details"]["cached_tokens"].clone();
     assert_eq!(cached(&json!({ "prompt": ([random_text(18, 2), vec![5; 9]].concat()) })), 18);
+
+    // One that leaves keeps its cache.
+    assert!(served.chunks(TEXT, letters(3, 1 << 20)).next().is_some());
+    let again = std::iter::repeat_with(|| cached(&letters(3, 1))).find(|own| !own.is_null());
+    assert_eq!(again.unwrap(), 19);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::llama::{END, Llama, VOCABULARY};
 
 const TEMPLATE: &str = "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}[{{ m.role }}]{{ m.reasoning_content }}\
     {{ m.name }}{{ m.content }}{% for c in m.tool_calls %}{{ c.function | tojson }}{% endfor %}</s>{% endfor %}\
-    {% if enable_thinking is false %}no thinking{% endif %}:";
+    {% if enable_thinking is false %}no thinking{% endif %}{# <think> #}:";
 
 pub const CALL: [&str; 7] =
     ["<think>", "Hm.", "</think>", "<|tool_call|>", r#"{"name":"add","#, r#""arguments":{"a":1}"#, "}\n"];
@@ -96,8 +96,12 @@ fn a_grammar_waits_for_the_reasoning_and_gives_way_to_a_call() {
 
     // This one opens its reasoning itself.
     let digit = options.clone().grammar(&Grammar::regex("[0-9]"));
-    let answer = reply(&mut with_tools(Llama::reciting(&CALL)).load(&GPU).conversation(), &digit);
-    assert_eq!((&*answer.reasoning, answer.content.len()), ("Hm.", 1));
+    let mut conversation = with_tools(Llama::reciting(&CALL)).load(&GPU).conversation();
+    for (is_on, reasoning) in [(true, "Hm."), (false, "")] {
+        conversation.chat.variables.insert("enable_thinking".into(), is_on.into());
+        let answer = reply(&mut conversation, &digit);
+        assert_eq!((&*answer.reasoning, answer.content.len()), (reasoning, 1));
+    }
 
     let mut caller = with_tools(Llama::reciting(&[CALL[3], "No call."])).load(&GPU).conversation();
     caller.chat.tools.push(add());

@@ -45,9 +45,11 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
                 conversation.chat.clone_from(&beginning);
                 Ok(())
             }
-            said if let Some(path) = said.strip_prefix("/save ") => conversation.save(path.trim()).map_err(Into::into),
+            said if let Some(path) = said.strip_prefix("/save ") => {
+                conversation.save(unquoted(path)).map_err(Into::into)
+            }
             said if let Some(path) = said.strip_prefix("/load ") => {
-                model.restore(path.trim()).map(|own| conversation = own).map_err(Into::into)
+                model.restore(unquoted(path)).map(|own| conversation = own).map_err(Into::into)
             }
             said if said.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
                 note!("{HELP}");
@@ -83,6 +85,11 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
         }
     }
     Ok(())
+}
+
+/// A terminal quotes the path of a file that is dropped on it.
+fn unquoted(path: &str) -> &str {
+    path.trim().trim_matches(['"', '\''])
 }
 
 fn show_prompt() {

@@ -32,7 +32,15 @@ enum Source {
 
 impl Grammar {
     /// JSON that fits a schema. A keyword that cannot be enforced is refused, and so is a `$ref` to another document.
-    pub fn json_schema(schema: Json) -> Self {
+    ///
+    /// It may be wrapped as in OpenAI's `response_format`.
+    pub fn json_schema(mut schema: Json) -> Self {
+        // Neither is a keyword, so the wrapper itself would allow any JSON.
+        for key in ["json_schema", "schema"] {
+            if schema[key].is_object() && (schema["type"].is_null() || schema["type"] == "json_schema") {
+                schema = schema[key].take();
+            }
+        }
         Self(Arc::new(Source::Schema(schema)))
     }
 
@@ -103,7 +111,10 @@ impl Vocabulary {
         if len > LONGEST {
             return Err(refusal(format!("its {len} bytes are past the limit of {LONGEST}")));
         }
-        let matcher = Matcher::new(Ok(self.0.create_parser(grammar).map_err(refusal)?));
+        let is_gbnf = matches!(&**source, Source::Lark(text) if text.contains("::="));
+        let advice = if is_gbnf { "it must be in Lark, not in GBNF: " } else { "" };
+        let matcher =
+            Matcher::new(Ok(self.0.create_parser(grammar).map_err(|own| refusal(format!("{advice}{own}")))?));
         let mut progress = Progress { matcher, end: self.0.tok_env().tok_trie().eos_token() };
         progress.mask(&[]).map(|_| progress)
     }

@@ -194,8 +194,15 @@ impl Job {
     fn ways_out(&self) -> [Vec<u32>; 2] {
         let Some(Transcript { parser, .. }) = &self.transcript else { return Default::default() };
         let token = |marker| self.engine.checkpoint.tokenizer().ok()?.token(marker);
+        let is_off = |chat: &Chat| chat.variables.get("enable_thinking").is_some_and(|own| own == false);
+        // A model may have the token, and never have learnt to reason.
+        let may_reason = |marker: &&str| {
+            self.made() == 0
+                && !self.chat.as_ref().is_some_and(is_off)
+                && self.engine.checkpoint.tokenizer().is_ok_and(|own| own.template_source().contains(marker))
+        };
         [
-            parser.starts_of_reasoning().filter(|_| self.made() == 0).filter_map(token).collect(),
+            parser.starts_of_reasoning().filter(may_reason).filter_map(token).collect(),
             parser.starts_of_calls().filter(|_| self.options.required_call.is_none()).filter_map(token).collect(),
         ]
     }

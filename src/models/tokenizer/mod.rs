@@ -134,15 +134,18 @@ impl Tokenizer {
         added.filter(|own| own.special).map(|own| own.content.as_str())
     }
 
+    pub(super) fn template_source(&self) -> &str {
+        self.parts.template.as_ref().map_or("", |own| &own.source)
+    }
+
     /// For the reply that follows a chat's `prompt`.
     pub(super) fn reply_parser(&self, prompt: &[u32], tools: &[Tool]) -> ReplyParser {
         /// More than any marker has.
         const TOKENS: usize = 16;
-        let template = self.parts.template.as_ref().map_or("", |own| &own.source);
         let spelled = |&token: &u32| self.special(token).map_or_else(|| self.token_bytes(token), Vec::from);
         let end = Vec::from_iter(prompt[prompt.len().saturating_sub(TOKENS)..].iter().flat_map(spelled));
         ReplyParser::new(
-            |marker| template.contains(marker) || self.token(marker).is_some(),
+            |marker| self.template_source().contains(marker) || self.token(marker).is_some(),
             &String::from_utf8_lossy(&end),
             tools,
         )
