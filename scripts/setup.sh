@@ -159,6 +159,11 @@ write_references() {
     python_with_torch -B tests/conformance/language/references.py "$tools/references" "$@"
 }
 
+# Writes small text encoders into $tools/references/text, and compares the command with transformers on them.
+check_text_encoders() {
+    python_with_torch -B tests/conformance/text.py "$TILEWRIGHT" "$tools/references/text" "$@"
+}
+
 # usage: cargo_for TARGET ARGUMENTS...
 # Where rustup cannot add that target, conda-forge's toolchain has it.
 cargo_for() {

@@ -30,7 +30,7 @@
 //! |---|---|
 //! | `onnx` | [`OnnxModel`] and [`Gpu::load`] |
 //! | `weights` | [`Weights`], which reads safetensors and GGUF |
-//! | `text` | [`Embedder`], with `onnx` |
+//! | `text` | [`Embedder`], [`Reranker`], [`TextClassifier`] and [`EntityFinder`], with `onnx` and `weights` |
 //! | `llm` | [`LanguageModel`], [`Checkpoint`] and [`Tokenizer`], with `weights` |
 //! | `hub` | downloads from the Hugging Face hub, for a [`Repository`] |
 //! | `cli` | the `tilewright` command, with all of those |
@@ -81,6 +81,7 @@ mod tests;
 #[doc = include_str!("../docs/numerics.md")]
 #[doc = include_str!("../docs/tuning.md")]
 #[doc = include_str!("../docs/onnx.md")]
+#[doc = include_str!("../docs/text.md")]
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/conversations.md")]
 #[doc = include_str!("../docs/apps.md")]
@@ -99,8 +100,6 @@ pub use io::onnx::{LoadOptions, OnnxModel, OnnxNode};
 pub use io::repository::Repository;
 pub use ir::custom::{CustomKernel, Formula, KernelCall};
 pub use ir::{Attention, Axes, Graph, Value, ValueOrNumber, Window};
-#[cfg(feature = "text")]
-pub use models::embedding::{EmbedOptions, Embedder, Embedding, Pooling};
 #[cfg(all(feature = "llm", not(target_family = "wasm")))]
 pub use models::language::{Batch, BatchEvent};
 #[cfg(feature = "llm")]
@@ -112,6 +111,13 @@ pub use models::{
     },
     lora::Lora,
     tokenizer::Tokenizer,
+};
+#[cfg(feature = "text")]
+pub use models::{
+    classification::{Entity, EntityFinder, Label, Reranker, TextClassifier},
+    embedding::{EmbedOptions, Embedder, Embedding, Pooling},
+    kind::ModelKind,
+    text::TextOptions,
 };
 pub use ops::{Border, Interpolation, Mel, Random, Taper};
 pub use runtime::diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::config::Config;
 use super::lora::{Lora, LowRank};
+use super::parameters::half_as_f32;
 use crate::{Constant, DType, Error, Format, Result, Tensor, Weights};
 
 /// A name in GGUF, and in transformers. A tensor is called so, with or without `.weight` after that.
@@ -298,14 +299,6 @@ impl<'a> Loader<'a> {
         let (len, bytes) = packed.format().map_or((1, 4), |format| (format.block_len(), format.block_bytes()));
         self.findings.bytes += (packed.shape().iter().product::<usize>() / len) as u64 * bytes as u64;
         Ok(packed)
-    }
-}
-
-fn half_as_f32(matrix: Constant) -> Result<Constant> {
-    match matrix.dtype() {
-        DType::F16 => matrix.pack(Format::F16),
-        DType::BF16 => matrix.pack(Format::BF16),
-        _ => Ok(matrix),
     }
 }
 

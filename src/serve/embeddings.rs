@@ -11,10 +11,8 @@ use serde_json::{Value, json};
 use super::device::lock;
 use super::refusal::Refusal;
 use super::request::Body;
-use super::{Entry, Server, aside};
+use super::{Entry, MOST_TEXTS, Server, aside};
 use crate::Embedding;
-
-const MOST_TEXTS: usize = 2048;
 
 pub(super) async fn embed(State(server): State<Arc<Server>>, body: Body) -> Result<Json<Value>, Refusal> {
     let entry = Entry::find(&server.embedders, "embedding model", body.get("model")?)?;

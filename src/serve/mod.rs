@@ -10,6 +10,7 @@ mod embeddings;
 mod guard;
 mod refusal;
 mod request;
+mod rerank;
 mod worker;
 
 use std::fmt;
@@ -29,10 +30,12 @@ use self::device::{Device, Loaded};
 use self::guard::Guard;
 use self::refusal::Refusal;
 use self::worker::Speaker;
-use crate::{Embedder, Error, GenerateOptions, Gpu, LanguageModel, Result};
+use crate::{Embedder, Error, GenerateOptions, Gpu, LanguageModel, Reranker, Result};
 
 /// In bytes.
 const LARGEST_BODY: usize = 4 << 20;
+/// To embed or to rerank, in one request.
+const MOST_TEXTS: usize = 2048;
 /// The requests that are tokenized at once, since a long one takes much memory.
 const MOST_PREPARING: usize = 4;
 
@@ -88,7 +91,7 @@ impl ServerOptions {
     }
 }
 
-/// Serves language models and sentence encoders by OpenAI's API.
+/// Serves language models, sentence encoders and rerankers by OpenAI's API.
 ///
 /// ```no_run
 /// use tilewright::{GenerateOptions, Gpu, LanguageModel, Server, ServerOptions};
@@ -105,6 +108,7 @@ pub struct Server {
     device: Arc<Device>,
     speakers: Vec<Entry<Speaker>>,
     embedders: Vec<Entry<Loaded<Mutex<Embedder>>>>,
+    rerankers: Vec<Entry<Loaded<Mutex<Reranker>>>>,
     preparing: Arc<Semaphore>,
     started: u64,
 }
@@ -124,6 +128,7 @@ impl Server {
             device: Arc::new(Device::new(open)),
             speakers: Vec::new(),
             embedders: Vec::new(),
+            rerankers: Vec::new(),
             preparing: Arc::new(Semaphore::new(MOST_PREPARING)),
             started: now(),
         }
@@ -151,6 +156,17 @@ impl Server {
         Ok(())
     }
 
+    /// The same, for a cross-encoder.
+    pub fn reranker(
+        &mut self,
+        name: &str,
+        load: impl Fn(&Gpu) -> Result<Reranker> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let entry = self.entry(name, || Loaded::new(&self.device, move |gpu| load(gpu).map(Mutex::new)))?;
+        self.rerankers.push(entry);
+        Ok(())
+    }
+
     /// Answers requests on threads of its own. It returns only if it cannot.
     pub fn serve(self, listener: TcpListener) -> Result<()> {
         let failure = |error: std::io::Error| Error::custom(format!("the server cannot listen: {error}"));
@@ -164,9 +180,10 @@ impl Server {
             .route("/v1/chat/completions", post(completions::chat))
             .route("/v1/completions", post(completions::text))
             .route("/v1/embeddings", post(embeddings::embed))
+            .route("/v1/rerank", post(rerank::rerank))
             .fallback(async || {
                 let reason =
-                    "there is no such path. Under /v1 are chat/completions, completions, embeddings and models";
+                    "there is no such path. Under /v1 are chat/completions, completions, embeddings, rerank and models";
                 Refusal::new(StatusCode::NOT_FOUND, "unknown_url", reason)
             })
             .method_not_allowed_fallback(async || {
@@ -202,7 +219,8 @@ impl Server {
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.speakers.iter().map(|own| own.name.as_str()).chain(self.embedders.iter().map(|own| own.name.as_str()))
+        let encoders = self.embedders.iter().map(|own| &own.name).chain(self.rerankers.iter().map(|own| &own.name));
+        self.speakers.iter().map(|own| &own.name).chain(encoders).map(String::as_str)
     }
 
     fn described(&self, name: &str) -> Value {

@@ -15,7 +15,7 @@ use crate::{GPU, relative_error};
 const TABLE: [[f32; 3]; 3] = [[1.0, 0.0, 0.25], [0.0, 2.0, 0.0], [0.0, 0.0, 300.0]];
 
 /// `nodes` lead from each token's row of the table, `x`, to `output`.
-fn onnx(nodes: &[&str], output: &str, inputs: &[&str]) -> Vec<u8> {
+pub fn onnx(nodes: &[&str], output: &str, inputs: &[&str]) -> Vec<u8> {
     let nodes = Vec::from_iter(["x = Gather table input_ids"].iter().chain(nodes).map(|text| node(text)));
     let weights =
         [weight("table", &Tensor::new([3, 3], TABLE.concat()).unwrap()), weight("one", &crate::vector([1_i64]))];
@@ -29,7 +29,7 @@ fn onnx(nodes: &[&str], output: &str, inputs: &[&str]) -> Vec<u8> {
     .concat()
 }
 
-const MASKED: [&str; 2] = ["input_ids", "attention_mask"];
+pub const MASKED: [&str; 2] = ["input_ids", "attention_mask"];
 
 /// An export, with these settings.
 pub fn encoder(settings: &[(&str, Json)]) -> Files {

@@ -11,6 +11,7 @@ mod cache;
 #[cfg(feature = "cli")]
 mod chat;
 #[cfg(feature = "cli")]
+mod classification;
 mod command;
 #[cfg(feature = "cli")]
 mod controls;

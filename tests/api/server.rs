@@ -36,6 +36,8 @@ fn serve_on(open: impl Fn() -> Gpu + Send + Sync + 'static, llamas: &[Llama], op
             Embedder::from_repository(gpu, &mut Repository::new(folder.path()), &options)
         })
         .unwrap();
+    let folder = crate::embedding::saved(crate::classification::reranker());
+    server.reranker("sums", move |gpu| tilewright::Reranker::open(gpu, folder.path())).unwrap();
     let address = listener.local_addr().unwrap();
     std::thread::spawn(|| server.serve(listener).unwrap());
     Served(address)
@@ -101,6 +103,18 @@ fn a_call_and_its_reasoning_come_in_openais_shapes() {
         Vec::from_iter(served.chunks(CHAT, with(request, "seed", 1.into())).map(|chunk| chunk["choices"][0].clone()));
     insta::assert_snapshot!(
         format!("{}\n{}\n{}", answer["choices"], answer["usage"], Json::from(chunks)).replace("},{", "},\n{")
+    );
+}
+
+#[test]
+fn documents_come_back_with_the_best_first() {
+    let request = json!({ "query": "", "documents": ["a", "", { "text": "c" }], "top_n": 2, "return_documents": true });
+    let results = &serve(&[], &ServerOptions::default()).ask("POST /v1/rerank", &request).1["results"];
+    assert_eq!(results[0], json!({ "index": 2, "relevance_score": 1.0, "document": { "text": "c" } }));
+    assert!(
+        results[1]["index"] == 0
+            && (results[1]["relevance_score"].as_f64().unwrap() - 0.7773).abs() < 1e-4
+            && results[2].is_null()
     );
 }
 

@@ -1,4 +1,5 @@
 export type { ChatOptions, Message, Tool, ToolCall } from "./text/chat.js";
+export { type Entity, EntityFinder, type Label, Reranker, TextClassifier } from "./text/classification.js";
 export { Conversation, type ConversationOptions } from "./text/conversation.js";
 export { Embedder, type Embeddings, type EmbedOptions, type PromptOptions } from "./text/embedder.js";
 export { Generation, type StopReason, type Token } from "./text/generation.js";

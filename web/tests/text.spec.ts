@@ -27,6 +27,32 @@ test("MiniLM agrees with the native result, on the core's device and tensors", a
   expect(devices).toBe(1);
 });
 
+test("encoders in safetensors do each job as they do natively", { tag: "@chromium" }, async ({ page }) => {
+  const texts = ["🙂 The Rhine flows through Köln.", "rates rose"];
+  const got = await page.evaluate(async (texts) => {
+    const gpu = await Gpu.open();
+    const load = (kind, name) => kind.load(gpu, `/references/text/${name}/`);
+    return {
+      vectors: [...(await (await load(Embedder, "distilbert-embedder")).embed(texts)).data],
+      scores: await (await load(Reranker, "bert-reranker")).rerank("Which?", texts),
+      labels: await (await load(TextClassifier, "bert-classifier")).classify(texts),
+      entities: await (await load(EntityFinder, "bert-tagger")).find(texts),
+      refusal: await load(Reranker, "bert-tagger").catch((error) => error.message),
+    };
+  }, texts);
+  const run = (job: string, name: string, ...more: string[]) => native(job, `${ROOT}/references/text/${name}`, ...more);
+  const near = (number: number) => expect.closeTo(number, 4);
+  const { embeddings } = run("embed", "distilbert-embedder", ...texts);
+  expect(got.vectors).toEqual(embeddings.flatMap(({ vector }) => vector.map(near)));
+  expect(got.scores).toEqual(run("rerank", "bert-reranker", "--query", "Which?", ...texts).scores.map(near));
+  const [labels] = run("classify", "bert-classifier", ...texts).results;
+  expect(got.labels[0]).toEqual(labels.map(({ label, score }) => ({ label, score: near(score) })));
+  const [entities] = run("entities", "bert-tagger", ...texts).results;
+  expect(entities).not.toHaveLength(0);
+  expect(got.entities[0].map(({ start, end }) => texts[0].slice(start, end))).toEqual(entities.map(({ text }) => text));
+  expect(got.refusal).toContain("EntityFinder");
+});
+
 test("SmolLM2 generates the native tokens, in little wasm memory", { tag: "@slow" }, async ({ page }) => {
   const outcome = await page.evaluate(async (name) => {
     const memory = watchMemory();

@@ -24,3 +24,12 @@ pub fn piped_lines() -> Result<Vec<String>> {
         }
     }
 }
+
+/// Each `-` stands for the lines of stdin.
+pub fn texts_of(arguments: Vec<String>) -> Result<Vec<String>> {
+    let mut texts = Vec::new();
+    for text in arguments {
+        texts.extend(if text == "-" { piped_lines()? } else { vec![text] });
+    }
+    Ok(texts)
+}

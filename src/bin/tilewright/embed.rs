@@ -7,13 +7,13 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 use tilewright::{EmbedOptions, Embedder, Embedding, Gpu};
 
-use crate::console::piped_lines;
-use crate::model::{Running, Within};
+use crate::console::texts_of;
+use crate::model::{Running, Within, progress_bar};
 use crate::{Result, with};
 
 #[derive(Args)]
 pub struct Embed {
-    /// A folder, or a name on the hub such as Xenova/all-MiniLM-L6-v2
+    /// A folder, or a name on the hub such as sentence-transformers/all-MiniLM-L6-v2
     model: PathBuf,
     /// The texts. With -, each line of stdin is one
     #[arg(required = true, value_name = "TEXT")]
@@ -62,11 +62,8 @@ impl Embed {
         options = with(options, self.prompt_name, EmbedOptions::prompt_name);
         options = with(options, self.prefix, EmbedOptions::prefix);
         let mut embedder = Embedder::from_repository(gpu, &mut self.within.repository(&self.model), &options)?;
-        let mut texts = Vec::new();
-        for text in self.texts {
-            texts.extend(if text == "-" { piped_lines()? } else { vec![text] });
-        }
-        let embeddings = embedder.embed(&texts)?;
+        embedder.on_progress(progress_bar());
+        let embeddings = embedder.embed(&texts_of(self.texts)?)?;
         for (number, Embedding { tokens, dropped_tokens, .. }) in
             (1..).zip(&embeddings).filter(|(_, text)| text.dropped_tokens > 0)
         {

@@ -83,6 +83,11 @@ impl Inspect {
         };
         let tensors: Vec<TensorInfo> = weights.tensors().cloned().collect();
         let mut sections = vec![metadata(&weights), listed("tensors", &tensors), totals(&tensors)];
+        if let Some(kind) = self.within.encoder_kind(&self.model).filter(|_| checkpoint.is_err()) {
+            sections.push(("job", vec![("command".into(), kind.to_string())], kind.to_string().into()));
+            let problem = kind.check_encoder(&mut self.within.repository(&self.model)).err();
+            return Ok((sections, problem.map(|error| error.to_string())));
+        }
         sections.extend(checkpoint.iter().map(summary));
         let problem = checkpoint.and_then(|own| self.memory(&own)).map(|memory| sections.push(memory)).err();
         Ok((sections, problem.map(|error| error.to_string())))

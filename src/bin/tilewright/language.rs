@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use serde_json::Value as Json;
-use tilewright::{Chat, Checkpoint, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Lora, Message};
+use tilewright::{
+    Chat, Checkpoint, Error, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Lora, Message, ModelKind,
+};
 
 use crate::model::{Precision, Within, is_repository, progress_bar};
 use crate::sampling::Sampling;
@@ -122,7 +124,12 @@ pub fn checkpoint(model: &Path, within: &Within) -> Result<Checkpoint> {
     Ok(match &within.file {
         _ if !is_repository(model) => Checkpoint::open(model),
         Some(file) => Checkpoint::from_gguf(&within.repository(model).weights_file(file)?),
-        None => Checkpoint::from_repository(&mut within.repository(model)),
+        None => Checkpoint::from_repository(&mut within.repository(model)).map_err(|error| match error {
+            Error::Unsupported { .. } => {
+                within.encoder_kind(model).map_or(error, |own| own.refusal(ModelKind::LanguageModel))
+            }
+            other => other,
+        }),
     }?)
 }
 

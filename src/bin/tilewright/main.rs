@@ -9,6 +9,7 @@ mod answer;
 mod bench;
 mod chat;
 mod check;
+mod classify;
 mod demo;
 mod embed;
 mod files;
@@ -71,7 +72,7 @@ enum Command {
     Generate(generate::Generate),
     /// Talk with a language model
     Chat(language::Speaker),
-    /// Serve language and embedding models by OpenAI's API
+    /// Serve language models, embedders and rerankers by OpenAI's API
     #[cfg(feature = "serve")]
     Serve(serve::Serve),
     /// Run an ONNX model on inputs from files
@@ -80,6 +81,12 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Turn texts into normalised vectors
     Embed(embed::Embed),
+    /// Score how well each document answers a query
+    Rerank(classify::Rerank),
+    /// Give each text its labels
+    Classify(classify::Texts),
+    /// Find the names of people, places and the like in each text
+    Entities(classify::Texts),
     /// List the adapters, with their features, limits and kernel paths
     Info {
         /// Print one JSON document
@@ -127,6 +134,9 @@ fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments,
         Command::Run(run) => run.run(open, out),
         Command::Inspect(inspect) => inspect.run(out),
         Command::Embed(embed) => embed.run(&open()?, out),
+        Command::Rerank(rerank) => classify::rerank(rerank, &open()?, out),
+        Command::Classify(texts) => classify::classify(texts, &open()?, out),
+        Command::Entities(texts) => classify::entities(texts, &open()?, out),
         Command::Info { json } => {
             let adapters = info::adapters(&options)?;
             adapters.iter().filter(|adapter| adapter.selected).for_each(mention_if_software);

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use tilewright::{Checkpoint, Error, Gpu, LoadOptions, OnnxModel, Progress, Repository, Session, Task, Weights};
+use tilewright::{
+    Checkpoint, Error, Gpu, LoadOptions, ModelKind, OnnxModel, Progress, Repository, Session, Task, TextOptions,
+    Weights,
+};
 
 use crate::files::has_extension;
 use crate::{Result, with};
@@ -52,6 +55,20 @@ impl Within {
     pub fn repository(&self, model: &Path) -> Repository {
         let repository = Repository::new(model).on_progress(progress_bar()).refresh(self.refresh);
         with(repository.headers_only(self.headers_only), self.revision.as_ref(), Repository::revision)
+    }
+
+    pub fn text_options(&self, running: &Running) -> TextOptions {
+        with(TextOptions::default().load(running.options()), self.file.as_ref(), TextOptions::file)
+    }
+
+    /// What it is for, if its settings say that it is a text encoder.
+    pub fn encoder_kind(&self, model: &Path) -> Option<ModelKind> {
+        let is_described =
+            is_repository(model) && !self.file.as_ref().is_some_and(|own| has_extension(Path::new(own), &["gguf"]));
+        is_described
+            .then(|| ModelKind::of(&mut self.repository(model)).ok()?)
+            .flatten()
+            .filter(|&own| own != ModelKind::LanguageModel)
     }
 
     /// Whether it is a file of weights or a language model, rather than ONNX.

@@ -4,7 +4,9 @@ use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tilewright::{EmbedOptions, Embedder, GenerateOptions, Gpu, GpuOptions, LanguageModel, Server, ServerOptions};
+use tilewright::{
+    EmbedOptions, Embedder, GenerateOptions, Gpu, GpuOptions, LanguageModel, ModelKind, Reranker, Server, ServerOptions,
+};
 
 use crate::language::{self, Extras, Loading};
 use crate::model::{Running, Within, is_repository};
@@ -12,7 +14,7 @@ use crate::{Result, mention_if_software, with};
 
 #[derive(Args)]
 pub struct Serve {
-    /// Language and embedding models: each a GGUF file, a folder, or a name on the hub
+    /// Language models, embedders and rerankers: each a GGUF file, a folder, or a name on the hub
     #[arg(required = true, value_name = "MODEL")]
     models: Vec<PathBuf>,
     /// With 0, any that is free
@@ -52,15 +54,23 @@ impl Serve {
         let listener = TcpListener::bind((self.host, self.port));
         let listener =
             listener.map_err(|error| format!("cannot listen at port {} of {}: {error}", self.port, self.host))?;
-        let (speakers, embedders): (Vec<_>, Vec<_>) =
-            self.models.iter().partition(|model| self.within.is_weights(model));
-        if self.extras.is_given() && speakers.len() != 1 {
+        let kind = |model: &PathBuf| match self.within.encoder_kind(model) {
+            None if self.within.is_weights(model) => ModelKind::LanguageModel,
+            known => known.unwrap_or(ModelKind::Embedder),
+        };
+        let kinds = Vec::from_iter(self.models.iter().map(kind));
+        if self.extras.is_given() && kinds.iter().filter(|&&own| own == ModelKind::LanguageModel).count() != 1 {
             return Err("--lora and --draft are for one language model".into());
         }
         let open = move || Gpu::with_options(&device).inspect(|gpu| mention_if_software(gpu.adapter()));
         let mut server = Server::new(open, &options);
-        speakers.into_iter().try_for_each(|model| self.add_speaker(&mut server, model))?;
-        embedders.into_iter().try_for_each(|model| self.add_embedder(&mut server, model))?;
+        for (model, kind) in self.models.iter().zip(kinds) {
+            match kind {
+                ModelKind::LanguageModel => self.add_speaker(&mut server, model),
+                ModelKind::Reranker => self.add_reranker(&mut server, model),
+                _ => self.add_embedder(&mut server, model),
+            }?;
+        }
         note!("listening at http://{}/v1", listener.local_addr()?);
         Ok(server.serve(listener)?)
     }
@@ -75,6 +85,12 @@ impl Serve {
             language::warm_up(&mut model, &greeting, &options).map(|_| (model, options))
         };
         Ok(server.language_model(&name(path), load)?)
+    }
+
+    fn add_reranker(&self, server: &mut Server, path: &Path) -> Result {
+        let (options, within, own) = (self.within.text_options(&self.running), self.within.clone(), path.to_owned());
+        Ok(server
+            .reranker(&name(path), move |gpu| Reranker::from_repository(gpu, &mut within.repository(&own), &options))?)
     }
 
     fn add_embedder(&self, server: &mut Server, path: &Path) -> Result {

@@ -65,6 +65,11 @@ impl LoadOptions {
         self
     }
 
+    /// What [`precision`](Self::precision) has set.
+    pub fn chosen_precision(&self) -> Precision {
+        self.precision
+    }
+
     /// Defines an operator, or replaces a built-in one. Outside ONNX's own domain, `name` starts with the domain
     /// and a dot.
     ///

@@ -1,7 +1,7 @@
-//! Models that take text.
+//! Texts to vectors, as sentence-transformers makes them.
 
 mod embedder;
-mod encoder;
+mod head;
 mod options;
 mod origin;
 mod output;

@@ -1,13 +1,13 @@
 //! How to load a sentence encoder.
 
 use super::Pooling;
-use crate::LoadOptions;
+use crate::models::text::TextOptions;
+use crate::{Cancel, LoadOptions};
 
 /// Which file an [`Embedder`](crate::Embedder) runs, and how.
 #[derive(Clone, Debug, Default)]
 pub struct EmbedOptions {
-    pub(super) file: Option<String>,
-    pub(super) load: LoadOptions,
+    pub(super) encoder: TextOptions,
     pub(super) pooling: Option<Pooling>,
     pub(super) prompt: Option<Prompt>,
 }
@@ -19,16 +19,22 @@ pub(super) enum Prompt {
 }
 
 impl EmbedOptions {
-    /// A file of the repository, in place of its [usual one](crate::Repository::onnx).
+    /// As [`TextOptions::file`].
     #[must_use]
     pub fn file(self, file: impl Into<String>) -> Self {
-        Self { file: Some(file.into()), ..self }
+        Self { encoder: self.encoder.file(file), ..self }
     }
 
     /// How to run the model.
     #[must_use]
     pub fn load(self, load: LoadOptions) -> Self {
-        Self { load, ..self }
+        Self { encoder: self.encoder.load(load), ..self }
+    }
+
+    /// As [`TextOptions::cancel`].
+    #[must_use]
+    pub fn cancel(self, cancel: &Cancel) -> Self {
+        Self { encoder: self.encoder.cancel(cancel), ..self }
     }
 
     /// The pooling, for a model whose files name none, or in place of theirs.

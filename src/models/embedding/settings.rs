@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::Pooling;
+use super::head::Listed;
 use super::origin::{self, Origin};
 use crate::{Error, Repository, Result};
 
@@ -23,10 +24,11 @@ pub(super) struct Settings {
     pub poolings: Vec<Pooling>,
     /// Whether a prompt's own tokens are pooled too.
     pub pools_prompt: bool,
-    /// Whether there are further layers, which are not in the usual ONNX file.
-    pub has_head: bool,
+    /// The modules beside the encoder and the pooling, if any does more than normalise.
+    pub head: Vec<Listed>,
     pub is_classifier: bool,
-    pub most_tokens: usize,
+    /// In place of the tokenizer's.
+    pub most_tokens: Option<usize>,
     pub lowercases: bool,
     pub prompts: BTreeMap<String, String>,
     pub default_prompt: Option<String>,
@@ -58,10 +60,9 @@ impl Sources<'_> {
 }
 
 impl Settings {
-    /// `given` is the caller's pooling, which overrules the files'.
-    pub fn of(repository: &mut Repository, given: Option<Pooling>) -> Result<Self> {
-        let (config, tokenizer) =
-            (repository.optional_json("config.json")?, repository.optional_json("tokenizer_config.json")?);
+    /// `given` is the caller's pooling, which overrules the files'. Also gives any model that this one was exported from.
+    pub fn of(repository: &mut Repository, given: Option<Pooling>) -> Result<(Self, Option<Repository>)> {
+        let config = repository.optional_json("config.json")?;
         // With that file, it is a whole sentence encoder, and what it was made from is another model.
         let is_whole = repository.optional_file("modules.json")?.is_some();
         let (mut origin, out_of_reach) =
@@ -83,30 +84,32 @@ impl Settings {
         let pooling =
             if folder.is_some() && given.is_none() { sources.named_json(&name) } else { sources.json(&name) }?;
 
-        let limits = [
-            sentence["max_seq_length"].as_u64(),
-            tokenizer["model_max_length"]
-                .as_u64()
-                .filter(|&limit| limit < 1 << 20 && sentence["max_seq_length"].is_null()),
-            config["max_position_embeddings"].as_u64(),
-        ];
+        let limit = |own: u64| own.min(config["max_position_embeddings"].as_u64().unwrap_or(u64::MAX)) as usize;
+        let listed = |own: &Json| Listed {
+            kind: kind(own).unwrap_or_default(),
+            folder: own["path"].as_str().unwrap_or_default().into(),
+        };
+        let mut head =
+            Vec::from_iter(modules.iter().map(listed).filter(|own| !["Transformer", "Pooling"].contains(&&*own.kind)));
+        if head.iter().all(|own| own.kind == "Normalize") {
+            head.clear();
+        }
         let prompts = usage["prompts"].as_object().into_iter().flatten();
         let mut architectures = config["architectures"].as_array().into_iter().flatten().filter_map(Json::as_str);
-        Ok(Self {
+        let settings = Self {
             poolings: given.map_or_else(|| poolings(&pooling, &name), |own| Ok(vec![own]))?,
             pools_prompt: pooling["include_prompt"] != false,
-            has_head: modules
-                .iter()
-                .any(|own| !matches!(kind(own).as_deref(), Some("Transformer" | "Pooling" | "Normalize"))),
+            head,
             is_classifier: architectures
                 .any(|name| name.ends_with("Classification") || name.ends_with("QuestionAnswering")),
-            most_tokens: limits.into_iter().flatten().min().map_or(512, |limit| limit as usize),
+            most_tokens: sentence["max_seq_length"].as_u64().map(limit),
             lowercases: sentence["do_lower_case"] == true,
             prompts: prompts.map(|(name, text)| (name.clone(), text.as_str().unwrap_or_default().to_owned())).collect(),
             default_prompt: usage["default_prompt_name"].as_str().map(str::to_owned),
             truncate_dim: usage["truncate_dim"].as_u64().filter(|&len| len > 0).map(|len| len as usize),
             out_of_reach,
-        })
+        };
+        Ok((settings, origin))
     }
 }
 

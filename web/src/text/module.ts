@@ -13,7 +13,8 @@ export const text = new Runtime(bindings, () => settings.textWasm ?? new URL("./
 /** A model's files, and the one that has its weights, if that is named. */
 export function filesOf(source: Source, options: FetchOptions, isOnnx: boolean): [Files, string | undefined] {
   const place = locate(source, options, (path) => WEIGHTS.test(path));
-  return [new Files(place, options, (path) => isOnnx && (path === place.file || /\.onnx$/i.test(path))), place.file];
+  const isExport = (path: string) => (path === place.file ? !/\.safetensors/i.test(path) : /\.onnx$/i.test(path));
+  return [new Files(place, options, (path) => isOnnx && isExport(path)), place.file];
 }
 
 export function stringOf(what: string, given: unknown): string {

@@ -5,6 +5,8 @@
 
 #![cfg(target_family = "wasm")]
 
+#[cfg(feature = "text")]
+mod classification;
 mod convert;
 mod files;
 #[cfg(not(feature = "text"))]

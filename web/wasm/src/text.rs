@@ -8,7 +8,7 @@ use crate::Device;
 use crate::convert::{Failure, Outcome, field, listener, load_options, object, one_of};
 use crate::files::Files;
 
-fn file(options: &JsValue) -> Option<String> {
+pub fn file(options: &JsValue) -> Option<String> {
     field(options, "file")?.as_string()
 }
 

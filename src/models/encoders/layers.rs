@@ -1,0 +1,86 @@
+//! What encoders share: attention in both directions, and BERT's layer, whose norms follow its sums.
+
+use super::Tokens;
+use crate::models::parameters::{Activation, Parameters, activation};
+use crate::models::settings::Settings;
+use crate::{Attention, DType, Result, Value};
+
+pub(super) const MOST_LAYERS: usize = 1024;
+
+/// From `[texts, tokens, hidden_size]` to `[texts, heads, tokens, head_dim]`.
+pub(super) fn split_heads(x: Value<'_>, heads: usize) -> Value<'_> {
+    x.reshape([x.dim(0), x.dim(1), heads, x.dim(2) / heads]).transpose(1, 2)
+}
+
+/// Takes split heads, and joins them.
+pub(super) fn attend<'g>([queries, keys, values]: [Value<'g>; 3], mask: Value<'g>) -> Value<'g> {
+    let heads = queries.attention(keys, values, &Attention::default().mask(mask)).transpose(1, 2);
+    heads.reshape([heads.dim(0), heads.dim(1), heads.dim(2) * heads.dim(3)])
+}
+
+impl<'g> Tokens<'g> {
+    /// `[texts, 1, 1, keys]`.
+    pub(super) fn seen_keys(self) -> Value<'g> {
+        self.mask.unsqueeze(1).unsqueeze(1)
+    }
+
+    pub(super) fn places(self) -> Value<'g> {
+        self.ids.graph().arange(self.ids.dim(1))
+    }
+
+    /// As in fairseq, they count on from the id of the padding, which has that for its own.
+    pub(super) fn places_after(self, padding: usize) -> Value<'g> {
+        let counts = (self.ids.not_equal(padding as i32) & self.mask).cast(DType::F32);
+        (counts.cumsum(1) * counts).cast(DType::I32) + padding as i32
+    }
+}
+
+/// Those of a layer's parts.
+pub(super) struct Names {
+    pub qkv: [&'static str; 3],
+    pub attention_output: &'static str,
+    pub attention_norm: &'static str,
+    pub mlp: [&'static str; 2],
+    pub mlp_norm: &'static str,
+}
+
+pub(super) struct PostNormLayers {
+    pub count: usize,
+    pub heads: usize,
+    pub epsilon: f32,
+    pub activation: Activation,
+}
+
+impl PostNormLayers {
+    /// By BERT's settings.
+    pub fn of(config: &Settings) -> Result<Self> {
+        if let Some(kind) = config.text("position_embedding_type")?.filter(|&own| own != "absolute") {
+            return Err(config.unsupported(format!("the position embeddings {kind:?}"), "they must be absolute"));
+        }
+        if config.is_on("is_decoder")? {
+            return Err(config.unsupported("is_decoder", "an encoder reads in both directions"));
+        }
+        Ok(Self {
+            count: config.size("num_hidden_layers", Some(12), MOST_LAYERS)?,
+            heads: config.size("num_attention_heads", Some(12), usize::MAX)?,
+            epsilon: config.number("layer_norm_eps")?.unwrap_or(1e-12) as f32,
+            activation: activation(config, "hidden_act")?,
+        })
+    }
+
+    pub fn forward<'g>(
+        &self,
+        layers: &Parameters<'g>,
+        names: &Names,
+        x: Value<'g>,
+        mask: Value<'g>,
+    ) -> Result<Value<'g>> {
+        (0..self.count).map(|number| layers.within(number)).try_fold(x, |x, own| {
+            let [q, k, v] = names.qkv.map(|name| own.linear(name, x).map(|y| split_heads(y, self.heads)));
+            let attended = own.linear(names.attention_output, attend([q?, k?, v?], mask))?;
+            let x = own.layer_norm(names.attention_norm, x + attended, self.epsilon)?;
+            let hidden = (self.activation)(own.linear(names.mlp[0], x)?);
+            own.layer_norm(names.mlp_norm, x + own.linear(names.mlp[1], hidden)?, self.epsilon)
+        })
+    }
+}

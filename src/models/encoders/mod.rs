@@ -1,0 +1,111 @@
+//! Text encoders of BERT's kind, from transformers' own files. Each architecture is a function from tokens to what its head gives.
+
+mod bert;
+mod distilbert;
+mod layers;
+mod modernbert;
+mod mpnet;
+mod roberta;
+
+use std::path::PathBuf;
+
+use serde_json::Value as Json;
+
+use super::parameters::Parameters;
+use super::settings::Settings;
+use crate::{DType, Graph, Repository, Result, Value, Weights};
+
+/// What follows the last layer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Head {
+    /// Nothing, which leaves `[texts, tokens, hidden_size]`.
+    None,
+    /// Logits `[texts, labels]`.
+    Sequence,
+    /// Logits `[texts, tokens, labels]`.
+    Tokens,
+}
+
+/// Each is `[texts, tokens]`.
+#[derive(Clone, Copy)]
+struct Tokens<'g> {
+    ids: Value<'g>,
+    /// Which of a pair of texts each is in.
+    types: Value<'g>,
+    /// False for the padding.
+    mask: Value<'g>,
+}
+
+type Forward = for<'g> fn(&Parameters<'g>, &Settings, Tokens<'g>, Head) -> Result<Value<'g>>;
+
+#[derive(Clone, Copy)]
+struct Architecture {
+    model_type: &'static str,
+    forward: Forward,
+    /// The positions before that of the first token.
+    unused_positions: usize,
+}
+
+const ARCHITECTURES: [Architecture; 7] = [
+    Architecture { model_type: "bert", forward: bert::forward, unused_positions: 0 },
+    Architecture { model_type: "camembert", forward: roberta::forward, unused_positions: 2 },
+    Architecture { model_type: "distilbert", forward: distilbert::forward, unused_positions: 0 },
+    Architecture { model_type: "modernbert", forward: modernbert::forward, unused_positions: 0 },
+    Architecture { model_type: "mpnet", forward: mpnet::forward, unused_positions: 2 },
+    Architecture { model_type: "roberta", forward: roberta::forward, unused_positions: 2 },
+    Architecture { model_type: "xlm-roberta", forward: roberta::forward, unused_positions: 2 },
+];
+
+/// As an ONNX export has them.
+pub(super) const INPUTS: [&str; 3] = ["input_ids", "token_type_ids", "attention_mask"];
+
+impl Head {
+    pub fn output(self) -> &'static str {
+        if self == Self::None { "last_hidden_state" } else { "logits" }
+    }
+}
+
+impl Architecture {
+    fn of(config: &Settings) -> Result<Self> {
+        let name = config.required("model_type", Settings::text)?;
+        ARCHITECTURES.into_iter().find(|own| own.model_type == name).ok_or_else(|| {
+            let known = ARCHITECTURES.map(|own| own.model_type).join(", ");
+            config.unsupported(
+                format!("the text encoder {name:?}"),
+                &format!("it needs an ONNX export. These do not: {known}"),
+            )
+        })
+    }
+}
+
+/// One with its weights, which needs no device.
+pub(super) struct Pretrained {
+    architecture: Architecture,
+    weights: Weights,
+    config: (PathBuf, Json),
+    head: Head,
+    pub most_tokens: usize,
+}
+
+impl Pretrained {
+    /// With the usual weights, or with those of a `file`.
+    pub fn open(repository: &mut Repository, file: Option<&str>, head: Head) -> Result<Self> {
+        let config = repository.open("config.json").and_then(|own| Ok((own.path().to_owned(), own.json()?)))?;
+        let settings = Settings::new(&config.0, config.1.as_object());
+        let architecture = Architecture::of(&settings)?;
+        let positions = settings.size("max_position_embeddings", Some(512), usize::MAX)?;
+        let weights = if let Some(file) = file { repository.weights_file(file) } else { repository.weights() }?;
+        let most_tokens = positions.saturating_sub(architecture.unused_positions);
+        let own = Self { architecture, weights, config, head, most_tokens };
+        own.graph(&[1, 1]).map(|_| own)
+    }
+
+    /// For [inputs](INPUTS) of i32 with this shape.
+    pub fn graph(&self, shape: &[usize]) -> Result<Graph> {
+        let (g, config) = (Graph::new(), Settings::new(&self.config.0, self.config.1.as_object()));
+        let [ids, types, mask] = INPUTS.map(|name| g.input(name, DType::I32, shape));
+        let (parameters, tokens) = (Parameters::new(&g, &self.weights), Tokens { ids, types, mask: mask.greater(0) });
+        g.output(self.head.output(), (self.architecture.forward)(&parameters, &config, tokens, self.head)?);
+        g.validate().map_err(|error| config.invalid(format!("its weights do not fit it: {error}"))).map(|()| g)
+    }
+}

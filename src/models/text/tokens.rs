@@ -1,0 +1,133 @@
+//! A text, or a pair of them, as the tokens that an encoder reads.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+use tokenizers::{
+    Encoding, ModelWrapper, PostProcessor, Tokenizer, TruncationDirection, TruncationParams, truncate_encodings,
+};
+
+use super::vocabulary;
+use crate::models::tokenizer_json;
+use crate::{Error, Repository, Result};
+
+#[derive(Clone)]
+pub(in crate::models) struct TextTokenizer {
+    tokenizer: Arc<Tokenizer>,
+    pub padding: u32,
+    pub lowercases: bool,
+    /// With the marks that the tokenizer adds.
+    pub most_tokens: usize,
+}
+
+pub(in crate::models) struct Tokens {
+    pub ids: Vec<u32>,
+    pub types: Vec<u32>,
+    /// Where the text's own are, between the marks.
+    pub own: Range<usize>,
+    /// Those that were past the limit.
+    pub dropped: usize,
+}
+
+/// A text of any length, in parts that overlap.
+pub(in crate::models) struct Windows {
+    pub parts: Vec<Tokens>,
+    /// For each token of the text.
+    pub pieces: Vec<Piece>,
+}
+
+pub(in crate::models) struct Piece {
+    pub bytes: Range<usize>,
+    pub starts_word: bool,
+    /// The part in which it has the most around it, and its place there.
+    pub part: usize,
+    pub place: usize,
+}
+
+fn refusal(error: tokenizers::Error) -> Error {
+    Error::input("text", format!("the tokenizer refuses it: {error}"))
+}
+
+impl TextTokenizer {
+    pub fn from_repository(repository: &mut Repository) -> Result<Self> {
+        let (model, config) =
+            (repository.optional_json("config.json")?, repository.optional_json("tokenizer_config.json")?);
+        let (description, path) = vocabulary::description(repository, &model, &config)?;
+        let mut tokenizer = tokenizer_json::parse(&description).map_err(|reason| Error::file(&path, reason))?;
+        let padding = tokenizer.get_padding().map(|own| own.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
+        tokenizer.with_padding(None).with_truncation(None).map_err(|error| Error::file(&path, error))?;
+        let limits = [&config["model_max_length"], &model["max_position_embeddings"]].map(Json::as_u64);
+        // A tokenizer with no limit has a huge one.
+        let most_tokens = limits.into_iter().flatten().filter(|&own| own < 1 << 20).min().unwrap_or(512) as usize;
+        Ok(Self { tokenizer: tokenizer.into(), padding, lowercases: false, most_tokens })
+    }
+
+    /// With no marks, and no limit.
+    fn split(&self, text: &str) -> Result<Encoding> {
+        let lowered = self.lowercases.then(|| text.to_lowercase());
+        self.tokenizer.encode(lowered.as_deref().unwrap_or(text), false).map_err(refusal)
+    }
+
+    fn room(&self, is_pair: bool) -> usize {
+        let marks = self.tokenizer.get_post_processor().map_or(0, |own| own.added_tokens(is_pair));
+        self.most_tokens.saturating_sub(marks)
+    }
+
+    pub fn encode(&self, text: &str) -> Result<Tokens> {
+        self.join(self.split(text)?, None)
+    }
+
+    /// Each of `seconds`, after `first`.
+    pub fn pairs(&self, first: &str, seconds: &[String]) -> Result<Vec<Tokens>> {
+        let mut first = self.split(first)?;
+        // It is copied for each, so little is kept of what cannot be read.
+        first.truncate(self.most_tokens.saturating_mul(8), 0, TruncationDirection::Right);
+        first.take_overflowing();
+        seconds.iter().map(|second| self.join(first.clone(), Some(self.split(second)?))).collect()
+    }
+
+    /// Cuts the end off the longer until they fit, and adds the marks.
+    fn join(&self, first: Encoding, second: Option<Encoding>) -> Result<Tokens> {
+        let len = |first: &Encoding, second: &Option<Encoding>| first.len() + second.as_ref().map_or(0, Encoding::len);
+        let (whole, limit) =
+            (len(&first, &second), TruncationParams { max_length: self.room(second.is_some()), ..Default::default() });
+        let (mut first, mut second) = truncate_encodings(first, second, &limit).map_err(refusal)?;
+        second.iter_mut().chain([&mut first]).for_each(|own| _ = own.take_overflowing());
+        let dropped = whole - len(&first, &second);
+        let all = self.tokenizer.post_process(first, second, true).map_err(refusal)?;
+        let marks = all.get_special_tokens_mask();
+        let own = marks.iter().position(|&own| own == 0).unwrap_or(0)
+            ..marks.iter().rposition(|&own| own == 0).map_or(0, |last| last + 1);
+        Ok(Tokens { ids: all.get_ids().into(), types: all.get_type_ids().into(), own, dropped })
+    }
+
+    pub fn windows(&self, text: &str) -> Result<Windows> {
+        let (mut first, room) = (self.split(text)?, self.room(false));
+        let (spans, words, overlap) = (first.get_offsets().to_vec(), first.get_word_ids().to_vec(), room / 4);
+        if room == 0 {
+            return Err(Error::input("text", "the model's limit leaves no room for it"));
+        }
+        first.truncate(room, overlap, TruncationDirection::Right);
+        let others = first.take_overflowing();
+        let parts = [first].into_iter().chain(others).map(|own| self.join(own, None)).collect::<Result<Vec<_>>>()?;
+        let piece = |(index, &(start, end)): (usize, &(usize, usize))| {
+            let part = (index.saturating_sub(overlap / 2) / (room - overlap)).min(parts.len() - 1);
+            let goes_on = index > 0
+                && (start < spans[index - 1].1 || words[index] == words[index - 1] && self.joins(text, start));
+            let place = parts[part].own.start + index - part * (room - overlap);
+            Piece { bytes: start..end, starts_word: !goes_on, part, place }
+        };
+        Ok(Windows { pieces: spans.iter().enumerate().map(piece).collect(), parts })
+    }
+
+    /// Whether a word goes on at this byte. Other tokenizers than WordPiece may take all up to a space for one, with its
+    /// punctuation, which in Chinese is a whole sentence.
+    fn joins(&self, text: &str, at: usize) -> bool {
+        let is_letter = |c: char| c.is_lowercase() || c.is_uppercase() || c.is_numeric();
+        matches!(self.tokenizer.get_model(), ModelWrapper::WordPiece(_))
+            || text
+                .split_at_checked(at)
+                .is_some_and(|(before, after)| before.ends_with(is_letter) && after.starts_with(is_letter))
+    }
+}

@@ -1,0 +1,175 @@
+"""Compares `embed`, `rerank`, `classify` and `entities` with transformers.
+
+usage: text.py TILEWRIGHT FOLDER [--briefly]
+
+Tiny random models are written into FOLDER. Without --briefly, pretrained ones are downloaded too.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers as hf
+from safetensors.torch import save_file
+from tokenizers import ByteLevelBPETokenizer
+
+COMMAND, ROOT, BRIEFLY = sys.argv[1], Path(sys.argv[2]), "--briefly" in sys.argv
+TOLERANCE = 1e-4
+TEXTS = ["The Rhine flows through Basel and Köln.", "🙂 Déjà vu in 東京", "", "rates rose at the United Nations " * 130]
+SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2}
+# Each one's settings, and whether its tokenizer is WordPiece.
+FAMILIES = {
+    "bert": (SIZES, True),
+    "distilbert": ({"dim": 32, "hidden_dim": 48, "n_layers": 2, "n_heads": 2}, True),
+    "roberta": (SIZES | {"type_vocab_size": 1}, False),
+    "xlm-roberta": (SIZES | {"hidden_act": "gelu_new"}, False),
+    "mpnet": (SIZES, False),
+    "modernbert": (SIZES | {"local_attention": 8, "classifier_pooling": "mean", "mlp_bias": True}, True),
+}
+TAGS = ["O", "B-LOC", "I-LOC", "B-ORG", "I-ORG"]
+
+
+def command(job, model, *arguments):
+    done = subprocess.run([COMMAND, job, model, "--json", *arguments], capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{job} {model}: {done.stderr}")
+    return json.loads(done.stdout)
+
+
+def agree(what, got, expected):
+    np.testing.assert_allclose(got, expected, atol=TOLERANCE, rtol=0, err_msg=what)
+    print(f"{what}: within {np.abs(np.asarray(got) - np.asarray(expected)).max():.0e}", flush=True)
+
+
+def write_tokenizer(folder, is_word_piece, has_one_file):
+    """As the older files, which transformers then turns into tokenizer.json if that is wanted."""
+    folder.mkdir(parents=True)
+    if is_word_piece:
+        letters = sorted(set("".join(TEXTS).lower()) - {" "} | set("aeo"))
+        words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "rates", *letters, *("##" + c for c in letters)]
+        (folder / "vocab.txt").write_text("\n".join(words) + "\n")
+    else:
+        pairs = ByteLevelBPETokenizer()
+        marks = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+        # Each word's first piece takes in its space, as in a real vocabulary.
+        pairs.train_from_iterator(TEXTS + [" T R f t B a K r"] * 200, 300, special_tokens=marks, show_progress=False)
+        pairs.save_model(str(folder))
+    kind = "BertTokenizer" if is_word_piece else "RobertaTokenizer"
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": kind, "model_max_length": 150}))
+    tokenizer = getattr(hf, kind).from_pretrained(folder)
+    if has_one_file:
+        tokenizer.save_pretrained(folder)
+    return tokenizer
+
+
+def write_model(family, kind, name, dtype=torch.float32, **more):
+    (settings, is_word_piece), folder = FAMILIES[family], ROOT / f"{family}-{name}"
+    tokenizer = write_tokenizer(folder, is_word_piece, has_one_file=family not in ("bert", "roberta"))
+    ids = {f"{own}_token_id": getattr(tokenizer, f"{own}_token_id") for own in ("pad", "cls", "sep", "bos", "eos")}
+    config = hf.AutoConfig.for_model(
+        family, vocab_size=len(tokenizer), max_position_embeddings=152, **ids | settings | more
+    )
+    torch.manual_seed(0)
+    model = kind.from_config(config)
+    for own in model.parameters():
+        own.data += torch.randn_like(own) * 0.2
+    model.to(dtype).save_pretrained(folder)
+    return folder
+
+
+def load(kind, name):
+    return hf.AutoTokenizer.from_pretrained(name), kind.from_pretrained(name, dtype=torch.float32).eval()
+
+
+def write_modules(folder):
+    """Mean pooling, a Dense module and a norm, as sentence-transformers saves them. Gives the module."""
+    dense, kinds = torch.nn.Linear(32, 8), {"": "Transformer", "1_Pooling": "Pooling", "2_Dense": "Dense"}
+    files = {
+        "modules.json": [{"path": path, "type": f"sentence_transformers.models.{own}"} for path, own in kinds.items()],
+        "1_Pooling/config.json": {"pooling_mode_mean_tokens": True},
+        "2_Dense/config.json": {"activation_function": "torch.nn.modules.activation.Tanh"},
+    }
+    for name, settings in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(settings))
+    save_file({f"linear.{name}": own for name, own in dense.state_dict().items()}, folder / "2_Dense/model.safetensors")
+    return lambda x: dense(x).tanh()
+
+
+def embed(name, head=lambda x: x, limit=None, texts=TEXTS):
+    tokenizer, model = load(hf.AutoModel, name)
+    inputs = [tokenizer(text, truncation=True, max_length=limit, return_tensors="pt") for text in texts]
+    vectors = torch.cat([head(model(own.input_ids).last_hidden_state.mean(1)) for own in inputs])
+    got = [own["vector"] for own in command("embed", name, *texts)["embeddings"]]
+    agree(f"embed {name}", got, torch.nn.functional.normalize(vectors))
+
+
+def rerank(name, texts=TEXTS):
+    (tokenizer, model), query = load(hf.AutoModelForSequenceClassification, name), "Which river? " * 9
+    inputs = tokenizer([query] * len(texts), texts, truncation=True, padding=True, return_tensors="pt")
+    if not hasattr(model.config, "type_vocab_size"):
+        inputs.pop("token_type_ids", None)
+    agree(f"rerank {name}", command("rerank", name, "--query", query, *texts)["scores"], model(**inputs).logits[:, 0])
+
+
+def classify(name, texts=TEXTS):
+    tokenizer, model = load(hf.AutoModelForSequenceClassification, name)
+    tokenizer.model_input_names = ["input_ids", "attention_mask"]
+    expected = hf.pipeline("text-classification", model, tokenizer=tokenizer)(texts, top_k=None, truncation=True)
+    compare(f"classify {name}", command("classify", name, *texts)["results"], expected, {"label": "label"})
+
+
+def entities(name, texts=TEXTS[:3]):
+    tokenizer, model = load(hf.AutoModelForTokenClassification, name)
+    tokenizer.model_input_names = ["input_ids", "attention_mask"]
+    # transformers only guesses the words of other tokenizers than WordPiece, so those get plain ones.
+    texts = texts if tokenizer.unk_token == "[UNK]" else ["The Rhine flows through Basel and Köln", "rates rose"]
+    expected = hf.pipeline("ner", model, tokenizer=tokenizer, aggregation_strategy="first")(texts)
+    got = command("entities", name, *texts)["results"]
+    assert all(text[own["start"] : own["end"]] == own["text"] for text, all in zip(texts, got) for own in all)
+    compare(f"entities {name}", got, expected, {"label": "entity_group", "start": "start", "end": "end"})
+
+
+def compare(what, got, expected, names):
+    def fields(results, keys):
+        return [[[own[key] for key in keys] for own in result] for result in results]
+
+    assert any(got) and fields(got, names) == fields(expected, names.values()), f"{what}: {got}, not {expected}"
+    agree(what, *([own["score"] for result in results for own in result] for results in (got, expected)))
+
+
+def tiny_models():
+    shutil.rmtree(ROOT, ignore_errors=True)
+    sequence, tokens = hf.AutoModelForSequenceClassification, hf.AutoModelForTokenClassification
+    for number, family in enumerate(FAMILIES):
+        dtype = (torch.float32, torch.float16, torch.bfloat16)[number % 3]
+        problem = (None, "multi_label_classification", "regression")[number % 3]
+        folder = write_model(family, hf.AutoModel, "embedder", dtype)
+        embed(folder, write_modules(folder))
+        rerank(write_model(family, sequence, "reranker", num_labels=1))
+        classify(write_model(family, sequence, "classifier", num_labels=3, problem_type=problem))
+        entities(write_model(family, tokens, "tagger", id2label=dict(enumerate(TAGS))))
+
+
+def pretrained_models():
+    short = TEXTS[:3]
+    embed("sentence-transformers/all-MiniLM-L6-v2", limit=256)
+    embed("sentence-transformers/all-mpnet-base-v2", texts=short)
+    rerank("cross-encoder/ms-marco-MiniLM-L6-v2")
+    classify("distilbert/distilbert-base-uncased-finetuned-sst-2-english", short)
+    entities("dslim/bert-base-NER", [*short, "Ötztal lies in Tyrol, far from the World Health Organization."])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    hf.logging.set_verbosity_error()
+    hf.logging.disable_progress_bar()
+    torch.set_grad_enabled(False)
+    tiny_models()
+    if not BRIEFLY:
+        pretrained_models()
