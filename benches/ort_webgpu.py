@@ -8,6 +8,7 @@ Its input lies beside it, as .npy.
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ TOLERANCE = 1e-3
 def idle_model() -> bytes:
     text = '<ir_version: 9, opset_import: ["": 17]> idle (float[1] x) => (float[1] y) { y = Neg(x) }'
     return bytes(parser.parse_model(text).SerializeToString())
+
+
+@cache
+def register() -> None:
+    ort.register_execution_provider_library("webgpu", provider.get_library_path())
 
 
 def open_session(model: Path | bytes, **settings: str) -> Any:
@@ -63,7 +69,7 @@ def checked_milliseconds(run: Callable[[], Any], expected: Any) -> float:
 
 def main(path: Path, answer: Path) -> None:
     work, x, (expected,) = path.stem.replace("-", " "), np.load(path.with_suffix(".npy")), load_file(answer).values()
-    ort.register_execution_provider_library("webgpu", provider.get_library_path())
+    register()
     # The first session opens the device, which is no part of an answer.
     _holds_the_device = open_session(idle_model())
     start = time.perf_counter()

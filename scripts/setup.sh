@@ -143,7 +143,7 @@ on_new_lavapipe() {
 python_with_torch() {
     need_conda_packages pytorch python=3.12 pytorch-cpu=2.10 torchvision transformers=5.17 onnx
     "$tools/pytorch/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore \
-        gguf==0.19.0 peft==0.22.0
+        gguf==0.19.0 peft==0.22.0 av==19.1.0 timm==1.0.32
     "$tools/pytorch/bin/python" "$@"
 }
 
@@ -159,9 +159,13 @@ write_references() {
     python_with_torch -B tests/conformance/language/references.py "$tools/references" "$@"
 }
 
-# Writes small text encoders into $tools/references/text, and compares the command with transformers on them.
-check_text_encoders() {
-    python_with_torch -B tests/conformance/text.py "$TILEWRIGHT" "$tools/references/text" "$@"
+# usage: check_jobs text|images|speech [--briefly]
+# Writes small models into that folder of $tools/references, and compares the command with transformers on them.
+check_jobs() {
+    [ "$1" != speech ] || has espeak-ng || install_packages espeak-ng espeak-ng espeak-ng
+    # It has the photos.
+    [ "$*" != images ] || python_with_torch -m pip install --quiet --root-user-action=ignore --no-deps scikit-image==0.26.0
+    python_with_torch -B "tests/conformance/$1.py" "$TILEWRIGHT" "$tools/references/$1" "${@:2}"
 }
 
 # usage: cargo_for TARGET ARGUMENTS...

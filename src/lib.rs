@@ -31,10 +31,12 @@
 //! | `onnx` | [`OnnxModel`] and [`Gpu::load`] |
 //! | `weights` | [`Weights`], which reads safetensors and GGUF |
 //! | `text` | [`Embedder`], [`Reranker`], [`TextClassifier`] and [`EntityFinder`], with `onnx` and `weights` |
+//! | `vision` | [`ImageClassifier`] and [`Image`], with `onnx` and `weights` |
+//! | `speech` | [`Transcriber`] and [`Audio`], with `onnx` and `weights` |
 //! | `llm` | [`LanguageModel`], [`Checkpoint`] and [`Tokenizer`], with `weights` |
 //! | `hub` | downloads from the Hugging Face hub, for a [`Repository`] |
 //! | `cli` | the `tilewright` command, with all of those |
-//! | `serve` | [`Server`], which speaks OpenAI's API, with `llm` and `text`; and the command's `serve` |
+//! | `serve` | [`Server`], which speaks OpenAI's API, with `llm`, `text` and `speech`; and the command's `serve` |
 
 #![warn(missing_docs)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -82,6 +84,8 @@ mod tests;
 #[doc = include_str!("../docs/tuning.md")]
 #[doc = include_str!("../docs/onnx.md")]
 #[doc = include_str!("../docs/text.md")]
+#[doc = include_str!("../docs/images.md")]
+#[doc = include_str!("../docs/speech.md")]
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/conversations.md")]
 #[doc = include_str!("../docs/apps.md")]
@@ -100,6 +104,8 @@ pub use io::onnx::{LoadOptions, OnnxModel, OnnxNode};
 pub use io::repository::Repository;
 pub use ir::custom::{CustomKernel, Formula, KernelCall};
 pub use ir::{Attention, Axes, Graph, Value, ValueOrNumber, Window};
+#[cfg(any(feature = "text", feature = "vision"))]
+pub use models::labels::Label;
 #[cfg(all(feature = "llm", not(target_family = "wasm")))]
 pub use models::language::{Batch, BatchEvent};
 #[cfg(feature = "llm")]
@@ -110,15 +116,15 @@ pub use models::{
         LanguageOptions, LogProbabilities, StopReason, Token,
     },
     lora::Lora,
-    tokenizer::Tokenizer,
+    tokenizer::{TokenSpan, Tokenizer},
 };
 #[cfg(feature = "text")]
 pub use models::{
-    classification::{Entity, EntityFinder, Label, Reranker, TextClassifier},
+    classification::{Entity, EntityFinder, Reranker, TextClassifier},
     embedding::{EmbedOptions, Embedder, Embedding, Pooling},
-    kind::ModelKind,
-    text::TextOptions,
 };
+#[cfg(any(feature = "text", feature = "vision", feature = "speech"))]
+pub use models::{kind::ModelKind, options::ModelOptions};
 pub use ops::{Border, Interpolation, Mel, Random, Taper};
 pub use runtime::diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
 pub use runtime::gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
@@ -135,3 +141,10 @@ pub use support::background::unblock;
 pub use support::cancel::Cancel;
 pub use support::progress::{Progress, Task};
 pub use tensor::{Constant, DType, Dim, Element, Format, Precision, SparseMatrix, Tensor, TensorInfo};
+#[cfg(feature = "speech")]
+pub use {
+    io::audio::Audio,
+    models::speech::{Segment, TranscribeOptions, Transcriber, Transcript, TranscriptFormat, Transcription},
+};
+#[cfg(feature = "vision")]
+pub use {io::image::Image, models::vision::ImageClassifier};

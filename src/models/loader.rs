@@ -32,6 +32,8 @@ pub(super) struct Placement {
     pub half_precision: bool,
     /// The most tokens that it will read.
     pub context: usize,
+    /// Whether it gives hidden states in place of logits, and so needs no head.
+    pub embeds: bool,
 }
 
 /// What one load finds out, and the next need not read again.
@@ -219,8 +221,9 @@ impl<'a> Loader<'a> {
 
     fn name(&self, [gguf, transformers]: Names, end: &str) -> String {
         let name = format!("{}{}{end}", self.prefix, if self.config.is_gguf { gguf } else { transformers });
-        // transformers has saved the language model of one with towers in two ways.
-        let moved = || [format!("language_model.{name}"), name.replacen("model.", "model.language_model.", 1)];
+        // transformers has saved the language model of one with towers in two ways, and one with no head in a third.
+        let within = |prefix| name.replacen("model.", prefix, 1);
+        let moved = || [format!("language_model.{name}"), within("model.language_model."), within("")];
         (!self.config.is_gguf).then(moved).into_iter().flatten().find(|own| self.holds(own)).unwrap_or(name)
     }
 

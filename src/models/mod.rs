@@ -2,10 +2,13 @@
 //!
 //! One of the `architectures` reads its `config` and has a `loader` fill shared `layers`. `language` runs any of them.
 //!
-//! `text` runs one of the `encoders`, or an export of any, for `embedding` and `classification`.
+//! `text` runs one of the `encoders`, or an export of any, for `embedding` and `classification`. Those, `vision` and
+//! `speech` build their graphs of `parameters`.
 
 #[cfg(feature = "llm")]
 mod architectures;
+#[cfg(any(feature = "llm", feature = "speech"))]
+mod byte_level;
 #[cfg(feature = "llm")]
 pub(crate) mod chat;
 #[cfg(feature = "text")]
@@ -16,8 +19,10 @@ mod config;
 pub(crate) mod embedding;
 #[cfg(feature = "text")]
 mod encoders;
-#[cfg(feature = "text")]
+#[cfg(any(feature = "text", feature = "vision", feature = "speech"))]
 pub(crate) mod kind;
+#[cfg(any(feature = "text", feature = "vision"))]
+pub(crate) mod labels;
 #[cfg(feature = "llm")]
 pub(crate) mod language;
 #[cfg(feature = "llm")]
@@ -26,13 +31,23 @@ mod layers;
 mod loader;
 #[cfg(feature = "llm")]
 pub(crate) mod lora;
-#[cfg(any(feature = "text", feature = "llm"))]
+#[cfg(feature = "weights")]
+mod multi_head;
+#[cfg(any(feature = "text", feature = "vision", feature = "speech"))]
+pub(crate) mod options;
+#[cfg(feature = "weights")]
 mod parameters;
-#[cfg(any(feature = "text", feature = "llm"))]
+#[cfg(feature = "weights")]
 mod settings;
+#[cfg(feature = "speech")]
+pub(crate) mod speech;
 #[cfg(feature = "text")]
-pub(crate) mod text;
+mod text;
 #[cfg(feature = "llm")]
 pub(crate) mod tokenizer;
 #[cfg(any(feature = "text", feature = "llm"))]
 mod tokenizer_json;
+#[cfg(feature = "vision")]
+pub(crate) mod vision;
+#[cfg(any(feature = "text", feature = "vision", feature = "speech"))]
+mod watch;

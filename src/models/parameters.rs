@@ -3,18 +3,42 @@
 use std::fmt::Display;
 
 use super::settings::Settings;
-use crate::{Constant, DType, Format, Graph, Result, Value, Weights};
+use crate::{Constant, DType, Format, Graph, Result, Value, Weights, Window};
+
+pub(super) const MOST_LAYERS: usize = 1024;
+
+/// Where they come from.
+pub(super) trait NamedWeights: Send {
+    fn get(&self, name: &str) -> Result<Constant>;
+
+    fn has_any(&self, prefix: &str) -> bool;
+
+    /// Whether a linear layer's matrix is `[inputs, outputs]`.
+    fn is_transposed(&self) -> bool {
+        false
+    }
+}
+
+impl NamedWeights for Weights {
+    fn get(&self, name: &str) -> Result<Constant> {
+        Self::get(self, name)
+    }
+
+    fn has_any(&self, prefix: &str) -> bool {
+        self.names().any(|name| name.starts_with(prefix))
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct Parameters<'g> {
     graph: &'g Graph,
-    weights: &'g Weights,
+    weights: &'g dyn NamedWeights,
     /// What every name starts with.
     prefix: String,
 }
 
 impl<'g> Parameters<'g> {
-    pub fn new(graph: &'g Graph, weights: &'g Weights) -> Self {
+    pub fn new(graph: &'g Graph, weights: &'g dyn NamedWeights) -> Self {
         Self { graph, weights, prefix: String::new() }
     }
 
@@ -25,8 +49,12 @@ impl<'g> Parameters<'g> {
 
     /// Those of the base model, which has this name only if there is a head beside it.
     pub fn base(&self, name: &str) -> Self {
-        let named = self.within(name);
-        if self.weights.names().any(|own| own.starts_with(&named.prefix)) { named } else { self.clone() }
+        if self.has(name) { self.within(name) } else { self.clone() }
+    }
+
+    /// Whether there is such a submodule.
+    pub fn has(&self, name: &str) -> bool {
+        self.weights.has_any(&self.within(name).prefix)
     }
 
     fn stored(&self, name: &str) -> Result<Constant> {
@@ -38,7 +66,7 @@ impl<'g> Parameters<'g> {
         Ok(self.graph.constant(self.stored(name)?).cast(DType::F32))
     }
 
-    fn matrix(&self, name: &str) -> Result<Value<'g>> {
+    pub fn matrix(&self, name: &str) -> Result<Value<'g>> {
         Ok(self.graph.constant(half_as_f32(self.stored(&format!("{name}.weight"))?)?).cast(DType::F32))
     }
 
@@ -48,8 +76,22 @@ impl<'g> Parameters<'g> {
 
     /// With its bias, if it has one.
     pub fn linear(&self, name: &str, x: Value<'g>) -> Result<Value<'g>> {
-        let y = x.matmul(self.matrix(name)?.transpose(0, 1));
+        let matrix = self.matrix(name)?;
+        let y = x.matmul(if self.weights.is_transposed() { matrix } else { matrix.transpose(0, 1) });
         Ok(self.within(name).get("bias").map_or(y, |bias| y + bias))
+    }
+
+    /// Several of one input.
+    pub fn linears<const N: usize>(&self, names: [&str; N], x: Value<'g>) -> Result<[Value<'g>; N]> {
+        let all = names.iter().map(|name| self.linear(name, x)).collect::<Result<Vec<_>>>()?;
+        Ok(std::array::from_fn(|place| all[place]))
+    }
+
+    /// With its bias, if it has one.
+    pub fn conv(&self, name: &str, x: Value<'g>, window: &Window) -> Result<Value<'g>> {
+        let y = x.conv(self.within(name).get("weight")?, window);
+        let each_channel = |bias| (2..y.shape().len()).fold(bias, |own: Value<'g>, _| own.unsqueeze(-1));
+        Ok(self.within(name).get("bias").map_or(y, |bias| y + each_channel(bias)))
     }
 
     /// The oldest files call its weight gamma, and its bias beta.

@@ -11,6 +11,7 @@ mod guard;
 mod refusal;
 mod request;
 mod rerank;
+mod transcriptions;
 mod worker;
 
 use std::fmt;
@@ -30,7 +31,7 @@ use self::device::{Device, Loaded};
 use self::guard::Guard;
 use self::refusal::Refusal;
 use self::worker::Speaker;
-use crate::{Embedder, Error, GenerateOptions, Gpu, LanguageModel, Reranker, Result};
+use crate::{Embedder, Error, GenerateOptions, Gpu, LanguageModel, Reranker, Result, Transcriber};
 
 /// In bytes.
 const LARGEST_BODY: usize = 4 << 20;
@@ -91,7 +92,7 @@ impl ServerOptions {
     }
 }
 
-/// Serves language models, sentence encoders and rerankers by OpenAI's API.
+/// Serves language models, sentence encoders, rerankers and transcribers by OpenAI's API.
 ///
 /// ```no_run
 /// use tilewright::{GenerateOptions, Gpu, LanguageModel, Server, ServerOptions};
@@ -109,7 +110,9 @@ pub struct Server {
     speakers: Vec<Entry<Speaker>>,
     embedders: Vec<Entry<Loaded<Mutex<Embedder>>>>,
     rerankers: Vec<Entry<Loaded<Mutex<Reranker>>>>,
+    transcribers: Vec<Entry<Loaded<Mutex<Transcriber>>>>,
     preparing: Arc<Semaphore>,
+    uploads: Arc<Semaphore>,
     started: u64,
 }
 
@@ -129,7 +132,9 @@ impl Server {
             speakers: Vec::new(),
             embedders: Vec::new(),
             rerankers: Vec::new(),
+            transcribers: Vec::new(),
             preparing: Arc::new(Semaphore::new(MOST_PREPARING)),
+            uploads: Arc::new(Semaphore::new(transcriptions::MOST_UPLOADS)),
             started: now(),
         }
     }
@@ -167,12 +172,24 @@ impl Server {
         Ok(())
     }
 
+    /// The same, for a model of speech.
+    pub fn transcriber(
+        &mut self,
+        name: &str,
+        load: impl Fn(&Gpu) -> Result<Transcriber> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let entry = self.entry(name, || Loaded::new(&self.device, move |gpu| load(gpu).map(Mutex::new)))?;
+        self.transcribers.push(entry);
+        Ok(())
+    }
+
     /// Answers requests on threads of its own. It returns only if it cannot.
     pub fn serve(self, listener: TcpListener) -> Result<()> {
         let failure = |error: std::io::Error| Error::custom(format!("the server cannot listen: {error}"));
         let address = listener.local_addr().map_err(failure)?.ip();
         self.options.validate(address)?;
         let guard = Arc::new(Guard { options: self.options.clone(), is_local: address.is_loopback() });
+        let upload = post(transcriptions::transcribe).layer(DefaultBodyLimit::max(transcriptions::LARGEST_UPLOAD));
         let routes = Router::new()
             .route("/health", get(async || Json(json!({ "status": "ok" }))))
             .route("/v1/models", get(models))
@@ -181,9 +198,11 @@ impl Server {
             .route("/v1/completions", post(completions::text))
             .route("/v1/embeddings", post(embeddings::embed))
             .route("/v1/rerank", post(rerank::rerank))
+            .route("/v1/audio/transcriptions", upload.clone())
+            .route("/v1/audio/translations", upload)
             .fallback(async || {
-                let reason =
-                    "there is no such path. Under /v1 are chat/completions, completions, embeddings, rerank and models";
+                let reason = "there is no such path. Under /v1 are chat/completions, completions, embeddings, rerank, \
+                    audio/transcriptions, audio/translations and models";
                 Refusal::new(StatusCode::NOT_FOUND, "unknown_url", reason)
             })
             .method_not_allowed_fallback(async || {
@@ -220,7 +239,12 @@ impl Server {
 
     fn names(&self) -> impl Iterator<Item = &str> {
         let encoders = self.embedders.iter().map(|own| &own.name).chain(self.rerankers.iter().map(|own| &own.name));
-        self.speakers.iter().map(|own| &own.name).chain(encoders).map(String::as_str)
+        self.speakers
+            .iter()
+            .map(|own| &own.name)
+            .chain(encoders)
+            .chain(self.transcribers.iter().map(|own| &own.name))
+            .map(String::as_str)
     }
 
     fn described(&self, name: &str) -> Value {

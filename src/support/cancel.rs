@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::{Error, Result};
 
-/// A switch that stops the generations and the downloads that were given it. Its clones are the same switch.
+/// A switch that stops the generations, jobs and downloads that were given it. Its clones are the same switch.
 #[derive(Clone, Debug, Default)]
 pub struct Cancel(Arc<AtomicBool>);
 

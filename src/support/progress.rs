@@ -22,6 +22,17 @@ pub enum Task {
     Uploading,
     /// Compiling a plan's pipelines, counted one by one.
     Compiling,
+    /// Working through more texts or images than fit one batch, counted one by one.
+    Running,
+    /// Turning a recording into text, counted in its milliseconds. If its length is not known, the total grows.
+    Transcribing,
+}
+
+impl Progress {
+    /// A report on work of your own.
+    pub fn new(task: Task, done: u64, total: u64) -> Self {
+        Self { task, done, total }
+    }
 }
 
 pub(crate) type Listener = Box<dyn FnMut(Progress) + Send>;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value as Json, json};
-use tilewright::{Cancel, Embedder, EntityFinder, Error, Repository, Reranker, TextClassifier, TextOptions};
+use tilewright::{Cancel, Embedder, EntityFinder, Error, Reranker, Task, TextClassifier};
 
 use crate::GPU;
 use crate::command::{COMMAND, outcome};
@@ -35,13 +35,23 @@ pub fn reranker() -> Files {
 #[test]
 fn a_reranker_reads_pairs_and_cuts_the_longer_text() {
     let (folder, cancel) = (saved(reranker()), Cancel::default());
-    let options = TextOptions::default().cancel(&cancel);
-    let mut reranker = Reranker::from_repository(&GPU, &mut Repository::new(folder.path()), &options).unwrap();
+    let mut reranker = Reranker::open(&GPU, folder.path()).unwrap();
     assert_eq!(reranker.rerank("b", &["a", "", "a a a a a a a c", "c"]).unwrap(), [3.25, 2.0, 10.75, 302.0]);
     assert_eq!(reranker.rerank(&"b ".repeat(1000), &["c"]).unwrap(), [314.0]);
     assert!(reranker.rerank("b", &[""; 0]).unwrap().is_empty());
-    cancel.cancel();
-    assert!(matches!(reranker.rerank("b", &["a"]), Err(Error::Cancelled { .. })));
+
+    let (switch, (sender, reports)) = (cancel.clone(), std::sync::mpsc::channel());
+    reranker.set_cancel(&cancel);
+    reranker.on_progress(move |own| {
+        if own.task == Task::Running && sender.send([own.done, own.total]).is_ok() && own.done > 0 {
+            switch.cancel();
+        }
+    });
+    assert!(matches!(reranker.rerank("b", &["a"; 1500]), Err(Error::Cancelled { .. })));
+    reranker.set_cancel(&Cancel::default());
+    assert_eq!(reranker.rerank("b", &["a"; 1500]).unwrap(), [3.25; 1500]);
+    let reports = Vec::from_iter(reports.try_iter());
+    assert_eq!((reports[0], reports[2], reports.last()), ([0, 1500], [0, 1500], Some(&[1500, 1500])));
 }
 
 #[test]
@@ -84,4 +94,18 @@ fn a_model_of_another_job_is_told_which_takes_it() {
     refusals.iter().for_each(|(error, advice)| assert!(error.to_string().contains(advice), "{error}"));
     let (status, _, stderr) = outcome(Command::new(COMMAND).args(["generate", "--prompt", "a"]).arg(tagger.path()));
     assert!(status == 1 && stderr.contains("`tilewright entities`"), "{stderr}");
+}
+
+#[test]
+fn a_pair_is_encoded_with_the_place_of_each_token() {
+    let mut files = encoder(&[]);
+    let mut description: Json = serde_json::from_slice(&files["tokenizer.json"]).unwrap();
+    description["post_processor"] = json!({ "type": "BertProcessing", "cls": ["c", 3], "sep": ["c", 3] });
+    files.insert("tokenizer.json".into(), description.to_string().into());
+    let folder = saved(files);
+    let tokenizer = tilewright::Tokenizer::from_repository(&mut tilewright::Repository::new(folder.path())).unwrap();
+    let spans = tokenizer.encode_with_offsets("é  a", Some(" b")).unwrap();
+    let places = Vec::from_iter(spans.into_iter().map(|own| (own.type_id, own.text.map(|text| (text, own.bytes)))));
+    let first = [(0, None), (0, Some((0, 0..2))), (0, Some((0, 4..5))), (0, None)];
+    assert_eq!(places, [&first[..], &[(1, Some((1, 1..2))), (1, None)]].concat());
 }

@@ -196,3 +196,19 @@ fn a_bad_index_names_its_node() {
         "ONNX data: Gather node \"/y\": an index is out of range for axis 0, whose size is 2"
     );
 }
+
+#[test]
+fn an_output_that_is_not_asked_for_costs_nothing() {
+    let more = Message::default().with(1, node("wide = Softmax p")).with(12, crate::writer::port("wide rows 64"));
+    let both = OnnxModel::from_bytes([layer(|w| weight("w", w)), Message::default().with(7, more).0].concat()).unwrap();
+    let (x, only) = (rows(20, 3.0), |name: &str| GPU.load_with(&both, &LoadOptions::default().outputs([name])));
+    let sessions = [only("y"), load(&GPU, layer(|w| weight("w", w))), GPU.load_with(&both, &Default::default())];
+    let [chosen, plain, whole] = sessions.map(|session| {
+        let mut session = session.unwrap();
+        let outputs = session.run(&[("x", &x)]).unwrap();
+        assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), [3.0; 20 * 64]);
+        (outputs.iter().count(), session.outputs().len(), session.plan(&[("x", &x)]).unwrap().dispatch_count())
+    });
+    assert!(chosen == plain && whole.0 == 2 && whole.2 > chosen.2, "{chosen:?} {plain:?} {whole:?}");
+    assert!(only("z").unwrap_err().to_string().contains(r#"Its outputs are ["y", "wide"]"#));
+}

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import wave
-from importlib.metadata import distribution
 from itertools import islice
 from pathlib import Path
 
@@ -139,12 +138,6 @@ def minilm_example(_command):
         yield " ".join(flags), relative_error(got, vectors(texts, 256)), 1e-4
 
 
-def resnet_example(_command):
-    best = example("resnet", distribution("scikit-image").locate_file("skimage/data/coffee.png")).splitlines()[0]
-    assert "espresso" in best, best
-    yield "its doubt that the photo shows an espresso", 1 - float(best.split("%")[0]) / 100, 0.5
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
@@ -153,7 +146,7 @@ def main():
     parser.add_argument("--briefly", action="store_true", help="make one comparison for each model, and run no example")
     arguments = parser.parse_args()
     command, verdicts = Command(arguments.binary), []
-    examples = () if arguments.briefly else (minilm_example, resnet_example)
+    examples = () if arguments.briefly else (minilm_example,)
     if arguments.folder:
         paths = sorted(arguments.folder.glob("*.onnx"))
         checks = {

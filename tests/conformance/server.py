@@ -1,4 +1,4 @@
-"""Tries `tilewright serve` with OpenAI's own client, on a tiny random language model and on MiniLM.
+"""Tries `tilewright serve` with OpenAI's own client, on a tiny random language model and Whisper, and on MiniLM.
 
 usage: server.py TILEWRIGHT REFERENCES
 """
@@ -18,6 +18,7 @@ import pydantic
 
 COMMAND, REFERENCES = sys.argv[1], Path(sys.argv[2])
 MINILM = "Xenova/all-MiniLM-L6-v2"
+WHISPER, SPEECH = REFERENCES / "speech/whisper", REFERENCES / "speech/song.mp3"
 TEMPLATE = "{% for tool in tools or [] %}{{ tool.function.name }} {% endfor %}{% for m in messages %}{{ m.content }}"
 TEMPLATE += "{% for call in m.tool_calls %}{{ call.function.arguments.kind }}{% endfor %}\n{% endfor %}"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -39,7 +40,7 @@ class Served(unittest.TestCase):
         cls.model = Path(cls.enterClassContext(tempfile.TemporaryDirectory())) / "tiny"
         shutil.copytree(REFERENCES / "qwen2", cls.model)
         (cls.model / "chat_template.jinja").write_text(TEMPLATE)
-        arguments = [COMMAND, "serve", cls.model, MINILM, "--port", "0", "--api-key", "key"]
+        arguments = [COMMAND, "serve", cls.model, MINILM, WHISPER, "--port", "0", "--api-key", "key"]
         server = cls.enterClassContext(subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True))
         cls.addClassCleanup(server.kill)
         url = next(line.split()[-1] for line in server.stderr if line.startswith("listening at http://127.0.0.1:"))
@@ -49,7 +50,7 @@ class Served(unittest.TestCase):
         cls.chat = cls.client.chat.completions
 
     def test_models(self):
-        self.assertEqual([own.id for own in self.client.models.list()], ["tiny", MINILM])
+        self.assertEqual([own.id for own in self.client.models.list()], ["tiny", MINILM, "whisper"])
         self.assertEqual(self.client.models.retrieve(MINILM).id, MINILM)
 
     def test_a_chat_is_as_the_command_has_it_whole_or_streamed(self):
@@ -106,6 +107,19 @@ class Served(unittest.TestCase):
         for client, options in ((lenient, {}), (self.client, {"encoding_format": "float"})):
             answer = client.embeddings.create(model="text-embedding-3-small", input=texts, **options)
             np.testing.assert_allclose([own.embedding for own in answer.data], expected, atol=1e-6)
+
+    def test_transcriptions(self):
+        audio, expected = self.client.audio, command("transcribe", WHISPER, SPEECH, "--language=de")
+        usual = {"model": "whisper-1", "file": SPEECH}
+        self.assertEqual(audio.transcriptions.create(**usual, language="de").text, expected["text"])
+        lenient = openai.OpenAI(base_url=self.client.base_url, api_key="key", http_client=self.client._client).audio
+        whole = lenient.transcriptions.create(**usual, language="de", response_format="verbose_json")
+        self.assertEqual([own.end for own in whole.segments], [own["end"] for own in expected["segments"]])
+        self.assertTrue(audio.translations.create(**usual, response_format="vtt").startswith("WEBVTT\n\n00:00:0"))
+        for name, value in (("file", b"RIFF"), ("language", "klingon"), ("prompt", "Names")):
+            with self.assertRaises(openai.BadRequestError) as caught:
+                audio.transcriptions.create(**usual | {name: value})
+            self.assertEqual(caught.exception.param, name)
 
     def test_errors(self):
         with self.assertRaises(openai.BadRequestError) as caught:

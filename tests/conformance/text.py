@@ -6,20 +6,17 @@ Tiny random models are written into FOLDER. Without --briefly, pretrained ones a
 """
 
 import json
-import shutil
-import subprocess
 import sys
-import warnings
 from pathlib import Path
+from unittest import mock
 
-import numpy as np
+import gguf
 import torch
 import transformers as hf
+from jobs import ROOT, agree, command, randomised, run
 from safetensors.torch import save_file
 from tokenizers import ByteLevelBPETokenizer
 
-COMMAND, ROOT, BRIEFLY = sys.argv[1], Path(sys.argv[2]), "--briefly" in sys.argv
-TOLERANCE = 1e-4
 TEXTS = ["The Rhine flows through Basel and Köln.", "🙂 Déjà vu in 東京", "", "rates rose at the United Nations " * 130]
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2}
 # Each one's settings, and whether its tokenizer is WordPiece.
@@ -32,18 +29,6 @@ FAMILIES = {
     "modernbert": (SIZES | {"local_attention": 8, "classifier_pooling": "mean", "mlp_bias": True}, True),
 }
 TAGS = ["O", "B-LOC", "I-LOC", "B-ORG", "I-ORG"]
-
-
-def command(job, model, *arguments):
-    done = subprocess.run([COMMAND, job, model, "--json", *arguments], capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"{job} {model}: {done.stderr}")
-    return json.loads(done.stdout)
-
-
-def agree(what, got, expected):
-    np.testing.assert_allclose(got, expected, atol=TOLERANCE, rtol=0, err_msg=what)
-    print(f"{what}: within {np.abs(np.asarray(got) - np.asarray(expected)).max():.0e}", flush=True)
 
 
 def write_tokenizer(folder, is_word_piece, has_one_file):
@@ -74,11 +59,7 @@ def write_model(family, kind, name, dtype=torch.float32, **more):
     config = hf.AutoConfig.for_model(
         family, vocab_size=len(tokenizer), max_position_embeddings=152, **ids | settings | more
     )
-    torch.manual_seed(0)
-    model = kind.from_config(config)
-    for own in model.parameters():
-        own.data += torch.randn_like(own) * 0.2
-    model.to(dtype).save_pretrained(folder)
+    randomised(lambda: kind.from_config(config)).to(dtype).save_pretrained(folder)
     return folder
 
 
@@ -86,12 +67,12 @@ def load(kind, name):
     return hf.AutoTokenizer.from_pretrained(name), kind.from_pretrained(name, dtype=torch.float32).eval()
 
 
-def write_modules(folder):
-    """Mean pooling, a Dense module and a norm, as sentence-transformers saves them. Gives the module."""
+def write_modules(folder, pooling="mean_tokens"):
+    """Pooling, a Dense module and a norm, as sentence-transformers saves them. Gives the module."""
     dense, kinds = torch.nn.Linear(32, 8), {"": "Transformer", "1_Pooling": "Pooling", "2_Dense": "Dense"}
     files = {
         "modules.json": [{"path": path, "type": f"sentence_transformers.models.{own}"} for path, own in kinds.items()],
-        "1_Pooling/config.json": {"pooling_mode_mean_tokens": True},
+        "1_Pooling/config.json": {f"pooling_mode_{pooling}": True},
         "2_Dense/config.json": {"activation_function": "torch.nn.modules.activation.Tanh"},
     }
     for name, settings in files.items():
@@ -107,6 +88,32 @@ def embed(name, head=lambda x: x, limit=None, texts=TEXTS):
     vectors = torch.cat([head(model(own.input_ids).last_hidden_state.mean(1)) for own in inputs])
     got = [own["vector"] for own in command("embed", name, *texts)["embeddings"]]
     agree(f"embed {name}", got, torch.nn.functional.normalize(vectors))
+
+
+def embed_by_decoder(texts=TEXTS[:2]):
+    """As Qwen3-Embedding: no head, an end token after each text, and that token's state."""
+    sys.path.append(str(Path(__file__).with_name("language")))
+    from convert import write_gguf
+    from families import tiny_model
+
+    model = tiny_model(folder := ROOT / "qwen3-embedder", "qwen3", "qwen2", {"tie_word_embeddings": True})
+    model.model.save_pretrained(folder)
+    write_modules(folder, "lasttoken")
+    (folder / "modules.json").write_text(json.dumps(json.loads((folder / "modules.json").read_text())[:2]))
+    tokenizer = hf.AutoTokenizer.from_pretrained(folder)
+
+    def pooled(*arguments, writer=gguf.GGUFWriter):
+        out = writer(*arguments)
+        out.add_pooling_type(gguf.PoolingType.LAST)
+        out.add_add_eos_token(True)
+        return out
+
+    with mock.patch("gguf.GGUFWriter", pooled):
+        write_gguf(model, folder, "qwen2", ROOT / "qwen3-embedder.gguf")
+    for name, end in ((folder, []), (ROOT / "qwen3-embedder.gguf", [tokenizer.eos_token_id])):
+        states = [model.model(torch.tensor([tokenizer.encode(text) + end])).last_hidden_state[:, -1] for text in texts]
+        got = [own["vector"] for own in command("embed", name, *texts)["embeddings"]]
+        agree(f"embed {name}", got, torch.nn.functional.normalize(torch.cat(states)))
 
 
 def rerank(name, texts=TEXTS):
@@ -131,7 +138,9 @@ def entities(name, texts=TEXTS[:3]):
     texts = texts if tokenizer.unk_token == "[UNK]" else ["The Rhine flows through Basel and Köln", "rates rose"]
     expected = hf.pipeline("ner", model, tokenizer=tokenizer, aggregation_strategy="first")(texts)
     got = command("entities", name, *texts)["results"]
-    assert all(text[own["start"] : own["end"]] == own["text"] for text, all in zip(texts, got) for own in all)
+    assert all(
+        text[own["start"] : own["end"]] == own["text"] for text, all in zip(texts, got, strict=True) for own in all
+    )
     compare(f"entities {name}", got, expected, {"label": "entity_group", "start": "start", "end": "end"})
 
 
@@ -144,7 +153,6 @@ def compare(what, got, expected, names):
 
 
 def tiny_models():
-    shutil.rmtree(ROOT, ignore_errors=True)
     sequence, tokens = hf.AutoModelForSequenceClassification, hf.AutoModelForTokenClassification
     for number, family in enumerate(FAMILIES):
         dtype = (torch.float32, torch.float16, torch.bfloat16)[number % 3]
@@ -154,6 +162,7 @@ def tiny_models():
         rerank(write_model(family, sequence, "reranker", num_labels=1))
         classify(write_model(family, sequence, "classifier", num_labels=3, problem_type=problem))
         entities(write_model(family, tokens, "tagger", id2label=dict(enumerate(TAGS))))
+    embed_by_decoder()
 
 
 def pretrained_models():
@@ -166,10 +175,4 @@ def pretrained_models():
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    hf.logging.set_verbosity_error()
-    hf.logging.disable_progress_bar()
-    torch.set_grad_enabled(False)
-    tiny_models()
-    if not BRIEFLY:
-        pretrained_models()
+    run(tiny_models, pretrained_models)

@@ -6,7 +6,7 @@ import { DeviceTensor } from "./device-tensor.js";
 import type { Build, InputInfo } from "./graph.js";
 import { Handle } from "./handle.js";
 import { type BufferInfo, fromBuffer, fromImage, type ImageOptions, type ImageSource } from "./interop.js";
-import type { LoadOptions, Source } from "./loading/options.js";
+import type { OnnxOptions, Source } from "./loading/options.js";
 import { Model } from "./model.js";
 import { openOnnx } from "./onnx.js";
 import type { Opened, Runtime } from "./runtime.js";
@@ -20,8 +20,8 @@ export interface Usage {
   pipelines: number;
 }
 
-/** A GPU, as one wasm module holds it. */
-interface Held {
+/** @internal A GPU, as one wasm module holds it. */
+export interface Held {
   usage(): Usage;
   wait(): Promise<unknown>;
 }
@@ -49,12 +49,14 @@ export class Gpu extends Handle {
   }
 
   /** Loads an ONNX model. Its first run, or a warm-up, uploads the weights. */
-  async load(source: Source, options: LoadOptions = {}): Promise<Model> {
+  async load(source: Source, { outputs, ...options }: OnnxOptions = {}): Promise<Model> {
     this.assertLive();
     const [device, { onnx, info, files }] = await Promise.all([this.deviceFor(core), openOnnx(source, options)]);
     try {
-      const session = await files.open(() => core.now(() => Session.load(device, onnx, options)));
-      return new Model(session, info, (work) => files.use(work));
+      const names = outputs ? [outputs].flat().map(String) : info.outputs.map(({ name }) => name);
+      const session = await files.open(() => core.now(() => Session.load(device, onnx, options, names)));
+      const ports = { ...info, outputs: info.outputs.filter(({ name }) => names.includes(name)) };
+      return new Model(session, ports, (work) => files.use(work));
     } finally {
       core.free(onnx);
     }

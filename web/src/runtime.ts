@@ -6,7 +6,7 @@ import { isFile, openFile } from "./node.js";
 import { pipelineStandIn } from "./pipelines.js";
 import { absolute } from "./urls.js";
 
-/** What both modules have. */
+/** What every module has. */
 export interface Bindings<D> {
   onPanic(listener: (message: string) => void): void;
   Device: { open(options: GpuOptions): Promise<D> };

@@ -4,6 +4,10 @@ export interface Settings {
   wasm?: string | URL;
   /** The wasm of `tilewright/text`. By default, `text.wasm` beside the package's scripts. */
   textWasm?: string | URL;
+  /** The same for `tilewright/vision`, and `vision.wasm`. */
+  visionWasm?: string | URL;
+  /** The same for `tilewright/speech`, and `speech.wasm`. */
+  speechWasm?: string | URL;
   /** The host of models that are given by name. By default, Hugging Face's. */
   hub?: string | URL;
 }

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { expect, type Page } from "@playwright/test";
 import { ROOT, test } from "./setup.js";
 
@@ -91,6 +91,36 @@ test("the chat keeps a question that it could not send, and sends one right afte
   await expect(chat.getByRole("status")).toHaveText("Reading…");
   await expect(chat.locator(".user")).toHaveText(["Second"]);
   await expect(chat.getByRole("textbox")).toBeFocused();
+});
+
+test("a file and the microphone are transcribed", async ({ page }) => {
+  const [speech, folder] = [part(page, "Transcribe speech"), `${ROOT}/references/speech`];
+  await page.route("**/whisper-tiny/**", (route) => {
+    const path = `${folder}/whisper/${route.request().url().split("/").pop()}`;
+    return route.fulfill(existsSync(path) ? { path } : { status: 404 });
+  });
+  await speech.locator("input").setInputFiles(`${folder}/sentence.wav`);
+  await expect(speech.getByRole("status")).toContainText("It took");
+  await expect(speech.locator("dt").first()).toHaveText("0:00");
+
+  await page.evaluate(() => {
+    navigator.mediaDevices.getUserMedia = async () => {
+      const context = new AudioContext();
+      const [silence, microphone] = [
+        new ConstantSourceNode(context, { offset: 0 }),
+        context.createMediaStreamDestination(),
+      ];
+      silence.connect(microphone);
+      silence.start();
+      return microphone.stream;
+    };
+  });
+  await speech.getByRole("button", { name: "Record", exact: true }).click();
+  await expect(speech.getByRole("status")).toHaveText("Recording…");
+  await page.waitForTimeout(1500);
+  await speech.getByRole("button", { name: "Stop" }).click();
+  await expect(speech.getByRole("status")).not.toHaveText(/…|%/);
+  expect(await speech.getByRole("status").textContent()).toBe("Nothing was said.");
 });
 
 test("the pad stands out in light and in dark", async ({ page }) => {

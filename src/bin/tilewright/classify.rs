@@ -5,14 +5,16 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Value as Json, json};
-use tilewright::{Entity, EntityFinder, Gpu, Label, Reranker, TextClassifier};
+use tilewright::{Entity, EntityFinder, Gpu, Image, ImageClassifier, Label, ModelKind, Reranker, TextClassifier};
 
 use crate::Result;
 use crate::console::texts_of;
 use crate::model::{Running, Within, progress_bar};
 
-/// The labels of each text that are printed for people.
+/// The labels of each text or image that are printed for people.
 const SHOWN: usize = 5;
+/// The images that are in memory at once.
+const IMAGES: usize = 8;
 
 #[derive(Args)]
 pub struct Texts {
@@ -40,9 +42,17 @@ pub struct Rerank {
     documents: Texts,
 }
 
+#[derive(Args)]
+#[command(mut_arg("texts", |own| own.value_name("TEXT|IMAGE")))]
+pub struct Classify {
+    #[command(flatten)]
+    inputs: Texts,
+}
+
 pub fn rerank(Rerank { query, documents }: Rerank, gpu: &Gpu, out: &mut impl Write) -> Result {
     let Texts { model, texts, json, running, within } = documents;
-    let mut reranker = Reranker::from_repository(gpu, &mut within.repository(&model), &within.text_options(&running))?;
+    let (mut repository, options) = within.for_job(&model, &running);
+    let mut reranker = Reranker::from_repository(gpu, &mut repository, &options)?;
     reranker.on_progress(progress_bar());
     let scores = reranker.rerank(&query, &texts_of(texts)?)?;
     match json {
@@ -51,11 +61,21 @@ pub fn rerank(Rerank { query, documents }: Rerank, gpu: &Gpu, out: &mut impl Wri
     }
 }
 
-pub fn classify(Texts { model, texts, json, running, within }: Texts, gpu: &Gpu, out: &mut impl Write) -> Result {
-    let mut classifier =
-        TextClassifier::from_repository(gpu, &mut within.repository(&model), &within.text_options(&running))?;
-    classifier.on_progress(progress_bar());
-    let results = classifier.classify(&texts_of(texts)?)?;
+pub fn classify(Classify { inputs }: Classify, gpu: &Gpu, out: &mut impl Write) -> Result {
+    let Texts { model, texts, json, running, within } = inputs;
+    let ((mut repository, options), mut results) = (within.for_job(&model, &running), Vec::new());
+    if ModelKind::of(&mut repository)? == Some(ModelKind::ImageClassifier) {
+        let mut classifier = ImageClassifier::from_repository(gpu, &mut repository, &options)?;
+        classifier.on_progress(progress_bar());
+        for paths in texts_of(texts)?.chunks(IMAGES) {
+            results
+                .extend(classifier.classify(&paths.iter().map(Image::open).collect::<tilewright::Result<Vec<_>>>()?)?);
+        }
+    } else {
+        let mut classifier = TextClassifier::from_repository(gpu, &mut repository, &options)?;
+        classifier.on_progress(progress_bar());
+        results = classifier.classify(&texts_of(texts)?)?;
+    }
     match json {
         true => document(&results, |Label { label, score, .. }| json!({ "label": label, "score": score }), out),
         false => lines(&results, SHOWN, |Label { label, score, .. }| format!("{label} {score:.4}"), out),
@@ -63,11 +83,11 @@ pub fn classify(Texts { model, texts, json, running, within }: Texts, gpu: &Gpu,
 }
 
 pub fn entities(Texts { model, texts, json, running, within }: Texts, gpu: &Gpu, out: &mut impl Write) -> Result {
-    let mut finder =
-        EntityFinder::from_repository(gpu, &mut within.repository(&model), &within.text_options(&running))?;
+    let (mut repository, options) = within.for_job(&model, &running);
+    let mut finder = EntityFinder::from_repository(gpu, &mut repository, &options)?;
     finder.on_progress(progress_bar());
     let results = finder.find(&texts_of(texts)?)?;
-    let spelled = |Entity { label, text, start, end, score, .. }: &Entity| json!({ "label": label, "text": text, "start": start, "end": end, "score": score });
+    let spelled = |own: &Entity| json!({ "label": own.label, "text": own.text, "start": own.start, "end": own.end, "score": own.score });
     match json {
         true => document(&results, spelled, out),
         false => lines(&results, usize::MAX, |own| format!("{} {}", own.label, Json::from(own.text.as_str())), out),

@@ -1,11 +1,11 @@
 //! `tilewright embed`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
-use tilewright::{EmbedOptions, Embedder, Embedding, Gpu};
+use tilewright::{EmbedOptions, Embedder, Embedding, Gpu, Repository};
 
 use crate::console::texts_of;
 use crate::model::{Running, Within, progress_bar};
@@ -13,7 +13,7 @@ use crate::{Result, with};
 
 #[derive(Args)]
 pub struct Embed {
-    /// A folder, or a name on the hub such as sentence-transformers/all-MiniLM-L6-v2
+    /// A folder, a GGUF file, or a name on the hub such as sentence-transformers/all-MiniLM-L6-v2
     model: PathBuf,
     /// The texts. With -, each line of stdin is one
     #[arg(required = true, value_name = "TEXT")]
@@ -54,14 +54,18 @@ impl From<Pooling> for tilewright::Pooling {
     }
 }
 
+pub fn locate(model: &Path, within: &Within, running: &Running) -> (Repository, EmbedOptions) {
+    let (repository, file) = within.locate(model);
+    (repository, with(EmbedOptions::default().load(running.options()), file, EmbedOptions::file))
+}
+
 impl Embed {
     pub fn run(self, gpu: &Gpu, out: &mut impl Write) -> Result {
-        let mut options =
-            with(EmbedOptions::default().load(self.running.options()), self.within.file.as_ref(), EmbedOptions::file);
+        let (mut repository, mut options) = locate(&self.model, &self.within, &self.running);
         options = with(options, self.pooling.map(Into::into), EmbedOptions::pooling);
         options = with(options, self.prompt_name, EmbedOptions::prompt_name);
         options = with(options, self.prefix, EmbedOptions::prefix);
-        let mut embedder = Embedder::from_repository(gpu, &mut self.within.repository(&self.model), &options)?;
+        let mut embedder = Embedder::from_repository(gpu, &mut repository, &options)?;
         embedder.on_progress(progress_bar());
         let embeddings = embedder.embed(&texts_of(self.texts)?)?;
         for (number, Embedding { tokens, dropped_tokens, .. }) in

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
-use tilewright::{Checkpoint, Dim, Message, OnnxModel, TensorInfo, Weights};
+use tilewright::{Checkpoint, Dim, Message, ModelKind, OnnxModel, TensorInfo, Weights};
 
 use crate::Result;
 use crate::language::{self, Loading};
@@ -42,7 +42,10 @@ type Section = (&'static str, Vec<(String, String)>, Value);
 impl Inspect {
     pub fn run(mut self, out: &mut impl Write) -> Result {
         self.within.headers_only = true;
-        let (sections, problem) = if self.within.is_weights(&self.model) {
+        let kind = self.within.job_kind(&self.model).filter(|_| self.within.file.is_none());
+        let (sections, problem) = if let Some(kind) = kind {
+            self.job(kind)
+        } else if self.within.is_weights(&self.model) {
             self.weights()?
         } else {
             match self.within.open(&self.model) {
@@ -73,6 +76,23 @@ impl Inspect {
         Ok(writeln!(out, "can run: {}", problem.map_or(yes.into(), |problem| format!("no. {problem}")))?)
     }
 
+    /// A model that one of the commands takes whole.
+    fn job(&self, kind: ModelKind) -> (Vec<Section>, Option<String>) {
+        let (mut repository, mut sections) = (self.within.repository(&self.model), Vec::new());
+        let export = if kind == ModelKind::Transcriber { None } else { repository.onnx().ok() };
+        let outcome =
+            export.as_ref().map_or_else(|| kind.check(&mut repository), |own| own.validate().map(|()| Vec::new()));
+        match export {
+            Some(model) => sections = of_onnx(&model),
+            None => sections.extend(repository.weights().iter().flat_map(of_weights)),
+        }
+        let files = Vec::from_iter(outcome.iter().flatten().map(|own| own.display().to_string()));
+        let rows =
+            files.iter().map(|own| ("weights".into(), own.clone())).chain([("command".into(), kind.to_string())]);
+        sections.push(("job", rows.collect(), json!({ "command": kind.to_string(), "weights": files })));
+        (sections, outcome.err().map(|error| error.to_string()))
+    }
+
     fn weights(&self) -> Result<(Vec<Section>, Option<String>)> {
         let checkpoint = language::checkpoint(&self.model, &self.within);
         let weights = match (&checkpoint, &self.within.file) {
@@ -81,13 +101,7 @@ impl Inspect {
             (_, Some(file)) => self.within.repository(&self.model).weights_file(file)?,
             (_, None) => self.within.repository(&self.model).weights()?,
         };
-        let tensors: Vec<TensorInfo> = weights.tensors().cloned().collect();
-        let mut sections = vec![metadata(&weights), listed("tensors", &tensors), totals(&tensors)];
-        if let Some(kind) = self.within.encoder_kind(&self.model).filter(|_| checkpoint.is_err()) {
-            sections.push(("job", vec![("command".into(), kind.to_string())], kind.to_string().into()));
-            let problem = kind.check_encoder(&mut self.within.repository(&self.model)).err();
-            return Ok((sections, problem.map(|error| error.to_string())));
-        }
+        let mut sections = of_weights(&weights);
         sections.extend(checkpoint.iter().map(summary));
         let problem = checkpoint.and_then(|own| self.memory(&own)).map(|memory| sections.push(memory)).err();
         Ok((sections, problem.map(|error| error.to_string())))
@@ -103,6 +117,11 @@ impl Inspect {
         let json = parts.map(|(name, bytes)| (format!("{name}_bytes"), bytes));
         Ok(("memory", rows, json.into_iter().chain([("context".into(), context as u64)]).collect()))
     }
+}
+
+fn of_weights(weights: &Weights) -> Vec<Section> {
+    let tensors: Vec<TensorInfo> = weights.tensors().cloned().collect();
+    vec![metadata(weights), listed("tensors", &tensors), totals(&tensors)]
 }
 
 fn of_onnx(model: &OnnxModel) -> Vec<Section> {

@@ -126,7 +126,7 @@ pub fn checkpoint(model: &Path, within: &Within) -> Result<Checkpoint> {
         Some(file) => Checkpoint::from_gguf(&within.repository(model).weights_file(file)?),
         None => Checkpoint::from_repository(&mut within.repository(model)).map_err(|error| match error {
             Error::Unsupported { .. } => {
-                within.encoder_kind(model).map_or(error, |own| own.refusal(ModelKind::LanguageModel))
+                within.job_kind(model).map_or(error, |own| own.refusal(ModelKind::LanguageModel))
             }
             other => other,
         }),

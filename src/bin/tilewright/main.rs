@@ -27,6 +27,7 @@ mod sampling;
 mod serve;
 mod subject;
 mod tensors;
+mod transcribe;
 mod tune;
 
 use std::io::{self, ErrorKind, Write};
@@ -72,7 +73,7 @@ enum Command {
     Generate(generate::Generate),
     /// Talk with a language model
     Chat(language::Speaker),
-    /// Serve language models, embedders and rerankers by OpenAI's API
+    /// Serve language models, embedders, rerankers and transcribers by OpenAI's API
     #[cfg(feature = "serve")]
     Serve(serve::Serve),
     /// Run an ONNX model on inputs from files
@@ -83,10 +84,12 @@ enum Command {
     Embed(embed::Embed),
     /// Score how well each document answers a query
     Rerank(classify::Rerank),
-    /// Give each text its labels
-    Classify(classify::Texts),
+    /// Give each text or image its labels
+    Classify(classify::Classify),
     /// Find the names of people, places and the like in each text
     Entities(classify::Texts),
+    /// Turn speech into text or subtitles
+    Transcribe(transcribe::Transcribe),
     /// List the adapters, with their features, limits and kernel paths
     Info {
         /// Print one JSON document
@@ -137,6 +140,7 @@ fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments,
         Command::Rerank(rerank) => classify::rerank(rerank, &open()?, out),
         Command::Classify(texts) => classify::classify(texts, &open()?, out),
         Command::Entities(texts) => classify::entities(texts, &open()?, out),
+        Command::Transcribe(transcribe) => transcribe.run(open, out),
         Command::Info { json } => {
             let adapters = info::adapters(&options)?;
             adapters.iter().filter(|adapter| adapter.selected).for_each(mention_if_software);

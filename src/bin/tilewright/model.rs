@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use tilewright::{
-    Checkpoint, Error, Gpu, LoadOptions, ModelKind, OnnxModel, Progress, Repository, Session, Task, TextOptions,
+    Checkpoint, Error, Gpu, LoadOptions, ModelKind, ModelOptions, OnnxModel, Progress, Repository, Session, Task,
     Weights,
 };
 
@@ -57,12 +57,30 @@ impl Within {
         with(repository.headers_only(self.headers_only), self.revision.as_ref(), Repository::revision)
     }
 
-    pub fn text_options(&self, running: &Running) -> TextOptions {
-        with(TextOptions::default().load(running.options()), self.file.as_ref(), TextOptions::file)
+    /// A file that is given by its path has its settings beside it, or beside its `onnx` folder.
+    pub fn locate(&self, model: &Path) -> (Repository, Option<String>) {
+        let parent = model
+            .parent()
+            .filter(|_| model.is_file())
+            .map(|own| if own == Path::new("") { Path::new(".") } else { own });
+        let Some(parent) = parent else { return (self.repository(model), self.file.clone()) };
+        let name = model.file_name().unwrap_or_default().to_string_lossy();
+        match parent.ends_with("onnx")
+            && !parent.join("config.json").exists()
+            && !parent.join("preprocessor_config.json").exists()
+        {
+            true => (self.repository(&parent.join("..")), Some(format!("onnx/{name}"))),
+            false => (self.repository(parent), Some(name.into())),
+        }
     }
 
-    /// What it is for, if its settings say that it is a text encoder.
-    pub fn encoder_kind(&self, model: &Path) -> Option<ModelKind> {
+    pub fn for_job(&self, model: &Path, running: &Running) -> (Repository, ModelOptions) {
+        let (repository, file) = self.locate(model);
+        (repository, with(ModelOptions::default().load(running.options()), file, ModelOptions::file))
+    }
+
+    /// What it is for, if its settings say so and it is no language model.
+    pub fn job_kind(&self, model: &Path) -> Option<ModelKind> {
         let is_described =
             is_repository(model) && !self.file.as_ref().is_some_and(|own| has_extension(Path::new(own), &["gguf"]));
         is_described
@@ -122,12 +140,14 @@ impl Running {
 
 /// Draws on a terminal. Elsewhere, it says only that a large download has begun.
 pub fn progress_bar() -> impl FnMut(Progress) + Send {
-    let mut bar = ProgressBar::hidden();
+    let (mut bar, mut shown) = (ProgressBar::hidden(), None);
     move |Progress { task, done, total, .. }| {
-        if done == 0 {
+        if shown.replace(task) != Some(task) || done == 0 {
             let template = match task {
                 Task::Downloading => "downloading {bar:30} {bytes} of {total_bytes}, {eta} left",
                 Task::Uploading => "uploading   {bar:30} {bytes} of {total_bytes}",
+                Task::Running => "running     {bar:30} {pos} of {len}, {eta} left",
+                Task::Transcribing => "transcribing {bar:30} {percent}%, {eta} left",
                 _ => "compiling   {bar:30} {pos} of {len}",
             };
             bar = ProgressBar::new(total)
@@ -136,6 +156,7 @@ pub fn progress_bar() -> impl FnMut(Progress) + Send {
                 note!("downloading {}", indicatif::HumanBytes(total));
             }
         }
+        bar.set_length(total);
         if done < total { bar.set_position(done) } else { bar.finish_and_clear() }
     }
 }

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use tilewright::{DType, Gpu, Tensor};
+use tilewright::{DType, Gpu, LoadOptions, Tensor};
 
-use crate::model::{Running, Within};
+use crate::model::{Running, Within, progress_bar};
 use crate::tensors::{self, Inputs};
-use crate::{Result, files};
+use crate::{Result, files, with};
 
 #[derive(Args)]
 pub struct Run {
@@ -19,6 +19,9 @@ pub struct Run {
     /// Save the outputs as safetensors, rather than print a summary of each
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Compute only this output. It may be given several times
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
     #[command(flatten)]
     running: Running,
     #[command(flatten)]
@@ -38,7 +41,10 @@ impl Run {
         let model = self.within.open(&self.model)?;
         model.validate()?;
         let inputs = self.inputs.read(model.inputs())?;
-        let outputs = self.running.load(&open()?, &model)?.run(&tensors::borrowed(&inputs))?;
+        let options = with(self.running.options(), Some(self.only).filter(|own| !own.is_empty()), LoadOptions::outputs);
+        let mut session = open()?.load_with(&model, &options)?;
+        session.on_progress(progress_bar());
+        let outputs = session.run(&tensors::borrowed(&inputs))?;
         match &self.output {
             Some(path) => tensors::write_safetensors(path, &outputs),
             None => outputs.iter().try_for_each(|(name, tensor)| summarise(name, tensor, out)),

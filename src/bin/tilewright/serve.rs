@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use tilewright::{
-    EmbedOptions, Embedder, GenerateOptions, Gpu, GpuOptions, LanguageModel, ModelKind, Reranker, Server, ServerOptions,
+    EmbedOptions, Embedder, GenerateOptions, Gpu, GpuOptions, LanguageModel, ModelKind, ModelOptions, Repository,
+    Reranker, Server, ServerOptions, Transcriber,
 };
 
 use crate::language::{self, Extras, Loading};
 use crate::model::{Running, Within, is_repository};
 use crate::{Result, mention_if_software, with};
 
+type Load<T> = fn(&Gpu, &mut Repository, &ModelOptions) -> tilewright::Result<T>;
+
 #[derive(Args)]
 pub struct Serve {
-    /// Language models, embedders and rerankers: each a GGUF file, a folder, or a name on the hub
+    /// Language models, embedders, rerankers and transcribers: each a GGUF file, a folder, or a name on the hub
     #[arg(required = true, value_name = "MODEL")]
     models: Vec<PathBuf>,
     /// With 0, any that is free
@@ -54,8 +57,8 @@ impl Serve {
         let listener = TcpListener::bind((self.host, self.port));
         let listener =
             listener.map_err(|error| format!("cannot listen at port {} of {}: {error}", self.port, self.host))?;
-        let kind = |model: &PathBuf| match self.within.encoder_kind(model) {
-            None if self.within.is_weights(model) => ModelKind::LanguageModel,
+        let kind = |model: &PathBuf| match self.within.job_kind(model) {
+            None if self.within.is_weights(model) && !self.has_pooling(model) => ModelKind::LanguageModel,
             known => known.unwrap_or(ModelKind::Embedder),
         };
         let kinds = Vec::from_iter(self.models.iter().map(kind));
@@ -68,6 +71,7 @@ impl Serve {
             match kind {
                 ModelKind::LanguageModel => self.add_speaker(&mut server, model),
                 ModelKind::Reranker => self.add_reranker(&mut server, model),
+                ModelKind::Transcriber => self.add_transcriber(&mut server, model),
                 _ => self.add_embedder(&mut server, model),
             }?;
         }
@@ -87,18 +91,35 @@ impl Serve {
         Ok(server.language_model(&name(path), load)?)
     }
 
+    /// Whether it is a GGUF file that embeds.
+    fn has_pooling(&self, model: &Path) -> bool {
+        let (mut repository, file) = self.within.locate(model);
+        let weights = file.and_then(|name| repository.weights_file(&name).ok());
+        weights.is_some_and(|own| {
+            own.metadata_json().iter().any(|(key, kind)| key.ends_with(".pooling_type") && *kind != 0)
+        })
+    }
+
     fn add_reranker(&self, server: &mut Server, path: &Path) -> Result {
-        let (options, within, own) = (self.within.text_options(&self.running), self.within.clone(), path.to_owned());
-        Ok(server
-            .reranker(&name(path), move |gpu| Reranker::from_repository(gpu, &mut within.repository(&own), &options))?)
+        Ok(server.reranker(&name(path), self.loader(path, Reranker::from_repository))?)
+    }
+
+    fn add_transcriber(&self, server: &mut Server, path: &Path) -> Result {
+        Ok(server.transcriber(&name(path), self.loader(path, Transcriber::from_repository))?)
+    }
+
+    fn loader<T>(&self, path: &Path, load: Load<T>) -> impl Fn(&Gpu) -> tilewright::Result<T> + use<T> {
+        let (within, options, path) =
+            (self.within.clone(), self.within.for_job(path, &self.running).1, path.to_owned());
+        move |gpu| load(gpu, &mut within.locate(&path).0, &options)
     }
 
     fn add_embedder(&self, server: &mut Server, path: &Path) -> Result {
-        let options =
-            with(EmbedOptions::default().load(self.running.options()), self.within.file.as_ref(), EmbedOptions::file);
         let (within, own) = (self.within.clone(), path.to_owned());
+        let options =
+            with(EmbedOptions::default().load(self.running.options()), within.locate(path).1, EmbedOptions::file);
         Ok(server
-            .embedder(&name(path), move |gpu| Embedder::from_repository(gpu, &mut within.repository(&own), &options))?)
+            .embedder(&name(path), move |gpu| Embedder::from_repository(gpu, &mut within.locate(&own).0, &options))?)
     }
 }
 

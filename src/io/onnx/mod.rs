@@ -33,7 +33,7 @@ use crate::io::formats::{File, what_starts_with};
 use crate::ir::{Port, Value};
 use crate::runtime::gpu::Gpu;
 use crate::runtime::session::Session;
-use crate::tensor::{Dim, Precision, TensorInfo};
+use crate::tensor::{Constant, Dim, Precision, TensorInfo};
 
 /// An ONNX file that has been read, with no device. Large weights stay in the file until they are uploaded.
 ///
@@ -55,6 +55,7 @@ pub struct OnnxModel(Arc<Script>);
 pub struct LoadOptions {
     precision: Precision,
     operators: Registry,
+    outputs: Option<Vec<String>>,
 }
 
 impl LoadOptions {
@@ -62,6 +63,14 @@ impl LoadOptions {
     #[must_use]
     pub fn precision(mut self, precision: Precision) -> Self {
         self.precision = precision;
+        self
+    }
+
+    /// The only outputs that a run is to give. What only the others need is then not computed, and does not stand in the way
+    /// of fusing.
+    #[must_use]
+    pub fn outputs(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.outputs = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
@@ -94,6 +103,10 @@ impl LoadOptions {
         self.operators.insert(name, Arc::new(body));
         self
     }
+
+    fn wants(&self, output: &str) -> bool {
+        self.outputs.as_ref().is_none_or(|names| names.iter().any(|own| own == output))
+    }
 }
 
 impl Gpu {
@@ -112,10 +125,14 @@ impl Gpu {
 
     /// A session for a model that has been read, if it [can run](OnnxModel::validate).
     pub fn load_with(&self, model: &OnnxModel, options: &LoadOptions) -> Result<Session> {
-        model.validate_with(&options.operators)?;
-        let source =
-            trace::source(Arc::clone(&model.0), options.operators.clone(), options.precision == Precision::F16);
-        Ok(Session::new(self, source, model.inputs().to_vec(), model.outputs().to_vec()))
+        let has = |name: &&String| model.outputs().iter().any(|own| own.name == **name);
+        if let Some(unknown) = options.outputs.iter().flatten().find(|name| !has(name)) {
+            let known = Vec::from_iter(model.outputs().iter().map(|own| &own.name));
+            return Err(Error::input("outputs", format!("the model has no {unknown:?}. Its outputs are {known:?}")));
+        }
+        model.validate_with(options)?;
+        let outputs = model.outputs().iter().filter(|own| options.wants(&own.name)).cloned().collect();
+        Ok(Session::new(self, trace::source(Arc::clone(&model.0), options.clone()), model.inputs().to_vec(), outputs))
     }
 }
 
@@ -176,17 +193,24 @@ impl OnnxModel {
         &self.0.weights
     }
 
+    /// Its initializers, by their names. The exporter gives a linear layer's matrix a name of no meaning, so one that a MatMul
+    /// takes is also listed by that node's.
+    pub fn constants(&self) -> impl Iterator<Item = (&str, &Constant)> {
+        self.0.names.iter().filter_map(|(name, slot)| Some((name.as_str(), self.0.constants.get(slot)?)))
+    }
+
     /// Whether the model can run, as far as that can be told without inputs or a device.
     ///
     /// [`Error::Unsupported`] names every operator, attribute and dtype that is missing. If all input
     /// shapes are fixed, [`Error::InvalidModel`] names the first node that cannot take them.
     pub fn validate(&self) -> Result<()> {
-        self.validate_with(&Registry::default())
+        self.validate_with(&LoadOptions::default())
     }
 
-    fn validate_with(&self, registry: &Registry) -> Result<()> {
+    fn validate_with(&self, options: &LoadOptions) -> Result<()> {
         let Script { name, missing, suppliable, inputs, .. } = &*self.0;
-        let suppliable = suppliable.iter().filter(|(_, operator)| !registry.has(operator)).map(|(what, _)| what);
+        let suppliable =
+            suppliable.iter().filter(|(_, operator)| !options.operators.has(operator)).map(|(what, _)| what);
         let missing = BTreeSet::from_iter(missing.iter().chain(suppliable).map(String::as_str));
         if !missing.is_empty() {
             let all = Vec::from_iter(missing).join(", ");
@@ -201,7 +225,7 @@ impl OnnxModel {
             })
         };
         let Some(ports) = inputs.iter().map(port).collect::<Option<Vec<Port>>>() else { return Ok(()) };
-        let stage = trace::source(Arc::clone(&self.0), registry.clone(), false)(&ports, None)?;
+        let stage = trace::source(Arc::clone(&self.0), options.clone())(&ports, None)?;
         // The fuzzer has no device, and should still reach the passes and the planner.
         if cfg!(fuzzing) {
             use crate::compile::{PASSES, plan};

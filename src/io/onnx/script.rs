@@ -22,6 +22,8 @@ pub(super) struct Script {
     /// The tensors that the file stores, in its order.
     pub weights: Vec<TensorInfo>,
     pub constants: HashMap<Slot, Constant>,
+    /// See [`OnnxModel::constants`](super::OnnxModel::constants).
+    pub names: Vec<(String, Slot)>,
     /// For each slot, the last step before which it may still be needed.
     pub last_needed: Vec<usize>,
     pub labels: Arc<[String]>,

@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::LoadOptions;
 use super::call::{Call, Held};
-use super::custom::Registry;
 use super::fault::{Fault, Outcome, invalid, unsupported};
 use super::limits::{MOST_OPERATIONS, MOST_TRIPS, MOST_WAITS, at_most};
 use super::script::{Action, Script, Slot, Statement};
@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::ir::{Graph, Labels, Origin, Port, Program, Value, ValueId};
 use crate::kernels::{Schedule, lower};
 use crate::runtime::session::source::{Next, Source, Stage, find, refuse_unknown};
-use crate::tensor::{Constant, Scalar, Tensor};
+use crate::tensor::{Constant, Precision, Scalar, Tensor};
 
 const TRIPS: &str = "trips of loops";
 
@@ -32,14 +32,15 @@ struct Position {
 /// A trace that is waiting for an answer.
 #[derive(Clone)]
 struct Paused {
-    registry: Registry,
+    options: Arc<LoadOptions>,
     position: Position,
     program: Program,
     slots: BTreeMap<Slot, Held<ValueId>>,
     answers: Vec<Tensor>,
 }
 
-pub(super) fn source(script: Arc<Script>, registry: Registry, half_precision: bool) -> Source {
+pub(super) fn source(script: Arc<Script>, options: LoadOptions) -> Source {
+    let (half_precision, options) = (options.precision == Precision::F16, Arc::new(options));
     Arc::new(move |given, _| {
         refuse_unknown(given, script.inputs.iter().map(|input| &input.name))?;
         let missing = script.inputs.iter().filter(|input| find(given, &input.name).is_err());
@@ -62,7 +63,7 @@ pub(super) fn source(script: Arc<Script>, registry: Registry, half_precision: bo
         let program = g.so_far()?.clone();
         resume(
             &script,
-            Paused { registry: registry.clone(), position: Position::default(), program, slots, answers: Vec::new() },
+            Paused { options: options.clone(), position: Position::default(), program, slots, answers: Vec::new() },
         )
     })
 }
@@ -71,7 +72,7 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     let g = Graph::continuing(paused.program);
     let slots = BTreeMap::from_iter(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|id| g.value(id)))));
     let values = RefCell::new(Values::answered(paused.answers));
-    let mut trace = Trace { script, registry: paused.registry, g: &g, position: paused.position, slots, values };
+    let mut trace = Trace { script, options: paused.options, g: &g, position: paused.position, slots, values };
     while let Some(step) = script.steps.get(trace.position.step) {
         g.attribute_to(Origin::Label(step.label));
         let outcome = trace.step(step);
@@ -87,6 +88,9 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     }
     g.attribute_to(Origin::Label(0));
     for (output, &slot) in script.outputs.iter().zip(&script.output_slots) {
+        if !trace.options.wants(&output.name) {
+            continue;
+        }
         let value = match trace.fetch(slot) {
             Some(Held::Tensor(value)) if output.dtype.is_none_or(|dtype| dtype == value.dtype()) => Ok(value),
             // A loop that made no trip may not know what it would have collected.
@@ -101,7 +105,7 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
 
 struct Trace<'g> {
     script: &'g Arc<Script>,
-    registry: Registry,
+    options: Arc<LoadOptions>,
     g: &'g Graph,
     position: Position,
     slots: BTreeMap<Slot, Held<Value<'g>>>,
@@ -136,8 +140,8 @@ impl<'g> Trace<'g> {
         let (results, next) = match &step.action {
             Action::Apply { name, operator, opset, attributes } => {
                 let call = Call { opset: *opset, attributes, ..call };
-                let results = match name.as_ref().filter(|name| self.registry.has(name)) {
-                    Some(name) => self.registry.run(name, call),
+                let results = match name.as_ref().filter(|name| self.options.operators.has(name)) {
+                    Some(name) => self.options.operators.run(name, call),
                     None => operator.expect("a model that lacks an operator is not traced").run(call),
                 };
                 (results?.into_iter().map(Some).collect(), next)
@@ -198,7 +202,7 @@ impl<'g> Trace<'g> {
         })?;
         let needs = Arc::new(program.inputs.iter().map(|input| input.name.clone()).collect());
         let position = Position { stage: self.position.stage + 1, ..self.position };
-        let paused = Paused { registry: self.registry, position, program, slots, answers };
+        let paused = Paused { options: self.options, position, program, slots, answers };
         let source: Source = Arc::new(move |_, answer| {
             let mut paused = paused.clone();
             paused.answers.extend(answer);

@@ -254,7 +254,7 @@ impl Repository {
     }
 
     /// One of its JSON files, or null if it has none of that name.
-    #[cfg(any(feature = "text", feature = "llm"))]
+    #[cfg(feature = "weights")]
     pub fn optional_json(&mut self, name: &str) -> Result<serde_json::Value> {
         self.optional_file(name)?.map_or(Ok(serde_json::Value::Null), |file| file.json())
     }

@@ -83,9 +83,13 @@ struct GemmaModel {
 }
 
 impl Model for GemmaModel {
-    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
+    fn hidden_states<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
         let x = self.decoder.embed(tokens);
-        capped(self.decoder.forward(x * (x.dim(1) as f32).sqrt(), cache, wanted), self.softcap)
+        self.decoder.forward(x * (x.dim(1) as f32).sqrt(), cache, wanted)
+    }
+
+    fn logits<'g>(&self, hidden: Value<'g>) -> Value<'g> {
+        capped(self.decoder.head.forward(hidden), self.softcap)
     }
 }
 

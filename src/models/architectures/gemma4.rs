@@ -145,7 +145,7 @@ struct Gemma4Model {
 }
 
 impl Model for Gemma4Model {
-    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
+    fn hidden_states<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
         let x = self.decoder.embed(tokens);
         let (mut x, mut shared) = (x * (x.dim(1) as f32).sqrt(), [None; 2]);
         let embeddings = self.embeddings.as_ref().map(|own| own.forward(tokens, x));
@@ -153,7 +153,11 @@ impl Model for Gemma4Model {
             x = layer.gemma.attend_sharing(x, cache, &mut shared[usize::from(layer.is_global)]);
             x = layer.feed_forward(x, embeddings.map(|all| all.slice(1, index..=index).squeeze(1)));
         }
-        capped(self.decoder.head(wanted.map_or(x, |rows| x.gather(0, rows))), self.softcap)
+        self.decoder.norm.forward(wanted.map_or(x, |rows| x.gather(0, rows)))
+    }
+
+    fn logits<'g>(&self, hidden: Value<'g>) -> Value<'g> {
+        capped(self.decoder.head.forward(hidden), self.softcap)
     }
 }
 

@@ -55,9 +55,13 @@ impl Architecture for Granite<Llama> {
 }
 
 impl<L: Layer> Model for Granite<Decoder<L>> {
-    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
+    fn hidden_states<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
         let Self(decoder, multipliers) = self;
-        decoder.forward(decoder.embed(tokens) * multipliers.embeddings, cache, wanted) * multipliers.logits
+        decoder.forward(decoder.embed(tokens) * multipliers.embeddings, cache, wanted)
+    }
+
+    fn logits<'g>(&self, hidden: Value<'g>) -> Value<'g> {
+        self.0.head.forward(hidden) * self.1.logits
     }
 }
 

@@ -69,6 +69,11 @@ const WITH_TOWERS: &[(&str, &str)] = &[
     ("qwen3_5_moe", "qwen3_5_moe_text"),
 ];
 
+#[cfg(feature = "text")]
+pub(super) fn has(model_type: &str) -> bool {
+    ARCHITECTURES.iter().any(|own| own.0 == model_type)
+}
+
 /// The architecture that a `config.json` or a GGUF file's metadata names, with that name.
 pub(super) fn configure(settings: &Settings) -> Result<(&'static str, Arc<dyn Architecture>)> {
     let wanted = settings.required(settings.key(["general.architecture", "model_type"]), Settings::text)?;

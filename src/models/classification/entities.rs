@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::labels::softmax;
 use super::scorer::{Logits, Scorer};
 use crate::models::kind::ModelKind;
-use crate::models::text::{Piece, TextOptions, Windows};
-use crate::{Gpu, Progress, Repository, Result, unblock};
+use crate::models::labels::softmax;
+use crate::models::options::ModelOptions;
+use crate::models::text::{Piece, TextTokenizer, Windows};
+use crate::{Cancel, Gpu, Progress, Repository, Result};
 
 /// A text encoder with a head for each token, for named entity recognition.
 ///
@@ -51,17 +52,23 @@ struct Span {
 impl EntityFinder {
     /// Loads a folder or a name on the hub, with the usual options.
     pub fn open(gpu: &Gpu, folder_or_name: impl AsRef<Path>) -> Result<Self> {
-        Self::from_repository(gpu, &mut Repository::new(folder_or_name), &TextOptions::default())
+        Self::from_repository(gpu, &mut Repository::new(folder_or_name), &ModelOptions::default())
     }
 
     /// Reads a repository's tokenizer, settings and model.
-    pub fn from_repository(gpu: &Gpu, repository: &mut Repository, options: &TextOptions) -> Result<Self> {
+    pub fn from_repository(gpu: &Gpu, repository: &mut Repository, options: &ModelOptions) -> Result<Self> {
         Scorer::load(gpu, repository, options, ModelKind::EntityFinder).map(Self)
     }
 
-    /// Calls `listener` while weights are uploaded and pipelines are compiled.
+    /// Lets another thread stop the calls that follow, between two batches. They then give
+    /// [`Error::Cancelled`](crate::Error::Cancelled), until it has a new switch.
+    pub fn set_cancel(&mut self, cancel: &Cancel) {
+        self.0.watch.cancel = cancel.clone();
+    }
+
+    /// Calls `listener` while weights are uploaded and pipelines are compiled, and between batches.
     pub fn on_progress(&mut self, listener: impl FnMut(Progress) + Send + 'static) {
-        self.0.encoder.session.on_progress(listener);
+        self.0.encoder.session.on_progress(self.0.watch.share(listener));
     }
 
     /// Those of each text, in their order. A word has the label of its first token. A text of any length is read, in
@@ -73,10 +80,7 @@ impl EntityFinder {
 
     /// The async form of [`find`](Self::find).
     pub async fn find_async(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<Entity>>> {
-        let (tokenizer, owned) =
-            (self.0.tokenizer.clone(), Vec::from_iter(texts.iter().map(|own| own.as_ref().to_owned())));
-        let windows: Vec<_> =
-            unblock(async move || owned.iter().map(|own| tokenizer.windows(own)).collect::<Result<_>>()).await?;
+        let windows = self.0.tokenizer.each(texts, TextTokenizer::windows).await?;
         let (mut all, mut pieces) = (Vec::new(), Vec::new());
         for Windows { parts, pieces: own } in windows {
             pieces.push((all.len(), own));
@@ -90,7 +94,9 @@ impl EntityFinder {
     fn spans(&self, pieces: &[Piece], parts: &[Logits]) -> Vec<Span> {
         let (mut spans, mut is_open) = (Vec::<Span>::new(), false);
         // A second space is a token, but no word.
-        for word in pieces.chunk_by(|_, next| !next.starts_word).filter(|own| own.iter().any(|own| !own.bytes.is_empty())) {
+        for word in
+            pieces.chunk_by(|_, next| !next.starts_word).filter(|own| own.iter().any(|own| !own.bytes.is_empty()))
+        {
             let (Logits { values, labels }, end) = (&parts[word[0].part], word[word.len() - 1].bytes.end);
             let scores = softmax(&values[word[0].place * labels..][..*labels]).into_iter().enumerate();
             let (index, score) = scores.rev().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();

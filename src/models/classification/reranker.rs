@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::scorer::{Scorer, warn_of_dropped};
 use crate::models::kind::ModelKind;
-use crate::models::text::TextOptions;
-use crate::{Gpu, Progress, Repository, Result, unblock};
+use crate::models::options::ModelOptions;
+use crate::{Cancel, Gpu, Progress, Repository, Result};
 
 /// A cross-encoder, which reads a query together with each document.
 ///
@@ -22,17 +22,23 @@ pub struct Reranker(Scorer);
 impl Reranker {
     /// Loads a folder or a name on the hub, with the usual options.
     pub fn open(gpu: &Gpu, folder_or_name: impl AsRef<Path>) -> Result<Self> {
-        Self::from_repository(gpu, &mut Repository::new(folder_or_name), &TextOptions::default())
+        Self::from_repository(gpu, &mut Repository::new(folder_or_name), &ModelOptions::default())
     }
 
     /// Reads a repository's tokenizer, settings and model.
-    pub fn from_repository(gpu: &Gpu, repository: &mut Repository, options: &TextOptions) -> Result<Self> {
+    pub fn from_repository(gpu: &Gpu, repository: &mut Repository, options: &ModelOptions) -> Result<Self> {
         Scorer::load(gpu, repository, options, ModelKind::Reranker).map(Self)
     }
 
-    /// Calls `listener` while weights are uploaded and pipelines are compiled.
+    /// Lets another thread stop the calls that follow, between two batches. They then give
+    /// [`Error::Cancelled`](crate::Error::Cancelled), until it has a new switch.
+    pub fn set_cancel(&mut self, cancel: &Cancel) {
+        self.0.watch.cancel = cancel.clone();
+    }
+
+    /// Calls `listener` while weights are uploaded and pipelines are compiled, and between batches.
     pub fn on_progress(&mut self, listener: impl FnMut(Progress) + Send + 'static) {
-        self.0.encoder.session.on_progress(listener);
+        self.0.encoder.session.on_progress(self.0.watch.share(listener));
     }
 
     /// A logit for each document, in their order. The higher, the better it answers.
@@ -45,9 +51,7 @@ impl Reranker {
 
     /// The async form of [`rerank`](Self::rerank).
     pub async fn rerank_async(&mut self, query: &str, documents: &[impl AsRef<str>]) -> Result<Vec<f32>> {
-        let (tokenizer, query) = (self.0.tokenizer.clone(), query.to_owned());
-        let documents = Vec::from_iter(documents.iter().map(|own| own.as_ref().to_owned()));
-        let pairs: Vec<_> = unblock(async move || tokenizer.pairs(&query, &documents)).await?;
+        let pairs = self.0.tokenizer.pairs(query, documents).await?;
         warn_of_dropped("the query with document", &pairs);
         Ok(self.0.logits(&pairs).await?.iter().map(|own| own.values[0]).collect())
     }

@@ -2,17 +2,20 @@
 
 use std::fmt;
 
-use super::labels::Labels;
+use crate::models::encoders::Head;
 use crate::models::kind::ModelKind;
-use crate::models::text::{Encoder, TextOptions, TextTokenizer, Tokens};
+use crate::models::labels::{Labels, check_finite};
+use crate::models::options::ModelOptions;
+use crate::models::text::{Encoder, TextTokenizer, Tokens};
+use crate::models::watch::Watch;
 use crate::{DType, Error, Gpu, Repository, Result};
 
 pub(super) struct Scorer {
     pub tokenizer: TextTokenizer,
     pub encoder: Encoder,
     pub labels: Labels,
+    pub watch: Watch,
     job: ModelKind,
-    output: String,
 }
 
 /// Those of one text: a row for all of it, or one for each token.
@@ -23,7 +26,7 @@ pub(super) struct Logits {
 }
 
 impl Scorer {
-    pub fn load(gpu: &Gpu, repository: &mut Repository, options: &TextOptions, job: ModelKind) -> Result<Self> {
+    pub fn load(gpu: &Gpu, repository: &mut Repository, options: &ModelOptions, job: ModelKind) -> Result<Self> {
         let config = repository.optional_json("config.json")?;
         // Other models than rerankers give one score too.
         let is_cross_encoder = ["sbert_ce_default_activation_function", "sentence_transformers"]
@@ -34,18 +37,19 @@ impl Scorer {
             Some(kind) if kind != job => return Err(kind.refusal(job)),
             _ => {}
         }
-        let (head, mut tokenizer) = (job.head(), TextTokenizer::from_repository(repository)?);
-        let encoder = Encoder::load(gpu, repository, options, head, tokenizer.padding)?;
+        let (head, mut tokenizer) = (Head::of(job), TextTokenizer::from_repository(repository)?);
+        let encoder = Encoder::load(gpu, repository, options, head, tokenizer.padding, |outputs| {
+            Ok(outputs.iter().find(|own| own.name == head.output()).unwrap_or(&outputs[0]))
+        })?;
         tokenizer.most_tokens = tokenizer.most_tokens.min(encoder.most_tokens);
-        let names = Vec::from_iter(encoder.session.outputs().iter().map(|own| own.name.as_str()));
-        let output = names.first().filter(|_| !names.contains(&head.output())).unwrap_or(&head.output()).to_string();
-        Ok(Self { tokenizer, encoder, labels: Labels::of(&config), job, output })
+        Ok(Self { tokenizer, encoder, labels: Labels::of(&config), watch: Watch::default(), job })
     }
 
     pub async fn logits(&mut self, texts: &[Tokens]) -> Result<Vec<Logits>> {
         let mut all = vec![Logits::default(); texts.len()];
-        for group in self.encoder.groups(texts) {
-            let logits = self.encoder.run(texts, &group, &self.output).await?.read_async().await?.cast(DType::F32);
+        for group in self.watch.each(self.encoder.groups(texts), |own| own.texts.len()) {
+            let group = group?;
+            let logits = self.encoder.run(texts, &group).await?.read_async().await?.cast(DType::F32);
             let (own_rows, labels) = match (self.job, logits.shape()) {
                 (ModelKind::EntityFinder, &[rows, tokens, labels @ 1..=usize::MAX])
                     if [rows, tokens] == group.shape =>
@@ -55,20 +59,16 @@ impl Scorer {
                 (ModelKind::Reranker, &[rows] | &[rows, 1]) if rows == group.shape[0] => (1, 1),
                 (ModelKind::TextClassifier, &[rows, labels @ 1..=usize::MAX]) if rows == group.shape[0] => (1, labels),
                 (job, shape) => {
-                    let reason =
-                        format!("its output {:?} is {shape:?}, for tokens that are {:?}", self.output, group.shape);
+                    let reason = format!(
+                        "its output {:?} is {shape:?}, for tokens that are {:?}",
+                        self.encoder.output, group.shape
+                    );
                     return Err(Error::unsupported(format!("this model in `{job}`"), reason));
                 }
             };
             for (&text, values) in group.texts.iter().zip(logits.as_slice::<f32>()?.chunks(own_rows * labels)) {
                 let values = &values[..own_rows.min(texts[text].ids.len().max(1)) * labels];
-                if !values.iter().all(|own| own.is_finite()) {
-                    return Err(Error::data(
-                        "the logits",
-                        "they are not finite. The weights are damaged, or the model needs f32 precision",
-                    ));
-                }
-                all[text] = Logits { values: values.to_vec(), labels };
+                all[text] = Logits { values: check_finite(values)?.to_vec(), labels };
             }
         }
         Ok(all)

@@ -1,8 +1,9 @@
 //! A GGUF file's metadata, with the meaning that llama.cpp gives it.
 
 use super::rope::{RopeConfig, Yarn};
-use super::{Config, Defaults, LONGEST_HEAD, MOST_LAYERS};
+use super::{Config, Defaults, LONGEST_HEAD};
 use crate::Result;
+use crate::models::parameters::MOST_LAYERS;
 use crate::models::settings::Settings;
 
 /// `settings` are those under the architecture's name.

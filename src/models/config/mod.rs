@@ -11,7 +11,6 @@ pub(super) use self::transformers::{global_rope, rope_settings};
 use super::settings::Settings;
 use crate::Result;
 
-const MOST_LAYERS: usize = 1024;
 const LONGEST_HEAD: usize = 1024;
 
 #[derive(Clone, Debug)]

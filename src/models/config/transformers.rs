@@ -1,8 +1,9 @@
 //! A `config.json`, with the defaults that transformers gives it.
 
 use super::rope::{RopeConfig, Yarn};
-use super::{Config, Defaults, LONGEST_HEAD, MOST_LAYERS};
+use super::{Config, Defaults, LONGEST_HEAD};
 use crate::Result;
+use crate::models::parameters::MOST_LAYERS;
 use crate::models::settings::Settings;
 
 pub(super) fn read(settings: &Settings, defaults: &Defaults) -> Result<Config> {

@@ -3,14 +3,15 @@
 use std::fmt;
 use std::path::Path;
 
+use super::body::Body;
 use super::head::{Module, normalized};
 use super::options::{EmbedOptions, Prompt};
-use super::output::{self, POOLED, SCORES, not_an_embedding};
+use super::output::POOLED;
 use super::settings::Settings;
-use crate::models::encoders::Head;
 use crate::models::kind::ModelKind;
-use crate::models::text::{Encoder, TextTokenizer, Tokens};
-use crate::{DType, DeviceTensor, Error, Gpu, Graph, Progress, Repository, Result, Session, Tensor, unblock};
+use crate::models::text::{Group, TextTokenizer, Tokens};
+use crate::models::watch::Watch;
+use crate::{Cancel, DType, Error, Gpu, Graph, Progress, Queued, Repository, Result, Session, Tensor};
 
 /// A sentence encoder: a tokenizer, a model, and the pooling, prompts and limit that its repository names.
 ///
@@ -28,10 +29,10 @@ use crate::{DType, DeviceTensor, Error, Gpu, Graph, Progress, Repository, Result
 pub struct Embedder {
     tokenizer: TextTokenizer,
     settings: Settings,
-    encoder: Encoder,
-    output: String,
+    body: Body,
     pooling: Session,
     prefix: String,
+    watch: Watch,
 }
 
 /// What a text means.
@@ -47,47 +48,56 @@ pub struct Embedding {
 }
 
 impl Embedder {
-    /// Loads a folder or a name on the hub, with the usual options.
-    pub fn open(gpu: &Gpu, folder_or_name: impl AsRef<Path>) -> Result<Self> {
-        Self::from_repository(gpu, &mut Repository::new(folder_or_name), &EmbedOptions::default())
+    /// Loads a folder, a name on the hub or a GGUF file, with the usual options.
+    pub fn open(gpu: &Gpu, model: impl AsRef<Path>) -> Result<Self> {
+        #[cfg(feature = "llm")]
+        if model.as_ref().extension().is_some_and(|own| own.eq_ignore_ascii_case("gguf")) {
+            return Self::from_gguf(gpu, &crate::Weights::open(model)?, &EmbedOptions::default());
+        }
+        Self::from_repository(gpu, &mut Repository::new(model), &EmbedOptions::default())
     }
 
-    /// Reads a repository's tokenizer, settings and model.
+    /// Reads a repository's tokenizer, settings and model. A language model that embeds needs the feature `llm`, unless it
+    /// has an ONNX export.
     pub fn from_repository(gpu: &Gpu, repository: &mut Repository, options: &EmbedOptions) -> Result<Self> {
+        #[cfg(feature = "llm")]
+        if let Some(weights) = super::decoder::gguf(repository, options)? {
+            return Self::from_gguf(gpu, &weights, options);
+        }
+        if let Some(kind @ (ModelKind::ImageClassifier | ModelKind::Transcriber)) = ModelKind::of(repository)? {
+            return Err(kind.refusal(ModelKind::Embedder));
+        }
         let (settings, mut origin) = Settings::of(repository, options.pooling)?;
         let mut tokenizer = TextTokenizer::from_repository(repository)?;
-        // An export may have left its head behind, so only its outputs tell.
-        if !Encoder::is_export(repository, &options.encoder)? {
-            match ModelKind::of(repository)? {
-                Some(kind) if kind != ModelKind::Embedder => return Err(kind.refusal(ModelKind::Embedder)),
-                _ if settings.poolings.is_empty() => return Err(no_pooling(&settings)),
-                _ => {}
-            }
-        }
-        let encoder = Encoder::load(gpu, repository, &options.encoder, Head::None, tokenizer.padding)?;
-        tokenizer.most_tokens = settings.most_tokens.unwrap_or(tokenizer.most_tokens).min(encoder.most_tokens);
+        let body = Body::load(gpu, repository, &settings, options, tokenizer.padding)?;
+        let (most_tokens, is_pooled) = match &body {
+            Body::Encoder(own) => (own.most_tokens, POOLED.contains(&own.output.as_str())),
+            #[cfg(feature = "llm")]
+            Body::Decoder(model) => (model.context(), false),
+        };
+        tokenizer.most_tokens = settings.most_tokens.unwrap_or(tokenizer.most_tokens).min(most_tokens);
         tokenizer.lowercases = settings.lowercases;
-
-        let mut output = Head::None.output().to_owned();
-        if encoder.is_export {
-            let has_prompt = options.prompt.is_some() || !settings.prompts.is_empty();
-            let prefers_tokens = options.pooling.is_some() || has_prompt && !settings.pools_prompt;
-            let chosen = output::choose(encoder.session.outputs(), &settings, prefers_tokens)?;
-            if settings.poolings.is_empty() && chosen.shape.as_ref().is_some_and(|shape| shape.len() == 3) {
-                return Err(no_pooling(&settings));
-            }
-            output.clone_from(&chosen.name);
-        }
         if let Some(origin) = &settings.out_of_reach {
             log::warn!(
                 "{origin} may have a prompt or a shorter length limit for this model, but the hub cannot be asked"
             );
         }
         let mut sources = Vec::from_iter([repository].into_iter().chain(&mut origin));
-        let missing = settings.head.iter().filter(|_| !POOLED.contains(&output.as_str()));
-        let pooling =
-            pooling_session(gpu, &settings, missing.map(|own| own.load(&mut sources)).collect::<Result<_>>()?);
-        let mut embedder = Self { tokenizer, settings, encoder, output, pooling, prefix: String::new() };
+        let head =
+            settings.head.iter().filter(|_| !is_pooled).map(|own| own.load(&mut sources)).collect::<Result<_>>()?;
+        Self::new(gpu, tokenizer, settings, body, head, options)
+    }
+
+    pub(super) fn new(
+        gpu: &Gpu,
+        tokenizer: TextTokenizer,
+        settings: Settings,
+        body: Body,
+        head: Vec<Module>,
+        options: &EmbedOptions,
+    ) -> Result<Self> {
+        let pooling = pooling_session(gpu, &settings, head);
+        let mut embedder = Self { tokenizer, settings, body, pooling, prefix: String::new(), watch: Watch::default() };
         match options.prompt.clone().or(embedder.settings.default_prompt.clone().map(Prompt::Named)) {
             Some(Prompt::Named(name)) => embedder.set_prompt_name(&name)?,
             Some(Prompt::Text(prefix)) => embedder.set_prefix(prefix),
@@ -115,9 +125,20 @@ impl Embedder {
         Ok(())
     }
 
-    /// Calls `listener` while weights are uploaded and pipelines are compiled.
+    /// Lets another thread stop the calls that follow, between two batches. They then give
+    /// [`Error::Cancelled`](crate::Error::Cancelled), until it has a new switch.
+    pub fn set_cancel(&mut self, cancel: &Cancel) {
+        self.watch.cancel = cancel.clone();
+    }
+
+    /// Calls `listener` while weights are uploaded and pipelines are compiled, and between batches.
     pub fn on_progress(&mut self, listener: impl FnMut(Progress) + Send + 'static) {
-        self.encoder.session.on_progress(listener);
+        let listener = self.watch.share(listener);
+        match &mut self.body {
+            Body::Encoder(encoder) => encoder.session.on_progress(listener),
+            #[cfg(feature = "llm")]
+            Body::Decoder(model) => model.on_progress(listener),
+        }
     }
 
     /// An embedding for each text.
@@ -129,22 +150,20 @@ impl Embedder {
     /// An embedding for each text.
     pub async fn embed_async(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Embedding>> {
         let prefixed = Vec::from_iter(texts.iter().map(|text| format!("{}{}", self.prefix, text.as_ref())));
-        let tokenizer = self.tokenizer.clone();
-        let texts: Vec<Tokens> =
-            unblock(async move || prefixed.iter().map(|own| tokenizer.encode(own)).collect::<Result<_>>()).await?;
+        let texts = self.tokenizer.each(&prefixed, TextTokenizer::encode).await?;
         let empty = |own: &Tokens| Embedding { vector: Vec::new(), tokens: own.ids.len(), dropped_tokens: own.dropped };
         let (mut embeddings, unpooled) = (Vec::from_iter(texts.iter().map(empty)), self.unpooled_tokens()?);
-        for group in self.encoder.groups(&texts) {
-            let hidden = self.encoder.run(&texts, &group, &self.output).await?;
-            self.check_shape(&hidden, group.shape[0])?;
+        // A batch is read once the next is under way, so the device does not wait for the host.
+        let mut running = None;
+        for group in self.watch.each(self.body.groups(&texts), |own| own.texts.len()) {
+            let group = group?;
+            let hidden = self.body.run(&texts, &group, &self.settings).await?;
             let mask = group.table(0_u32, |text| (0..texts[text].ids.len()).map(|at| u32::from(at >= unpooled)));
             let mask = Tensor::new(group.shape, mask)?.cast(DType::Bool);
-            let vectors = &self.pooling.run_async(&[("x", &hidden), ("mask", &mask)]).await?["vectors"];
-            for (&text, vector) in group.texts.iter().zip(vectors.as_slice()?.chunks(vectors.shape()[1].max(1))) {
-                embeddings[text].vector = vector.to_vec();
-            }
+            let pooled = self.pooling.queue_async(&[("x", &*hidden), ("mask", &mask)]).await?;
+            read(running.replace((group, pooled)), &mut embeddings).await?;
         }
-        Ok(embeddings)
+        read(running, &mut embeddings).await.map(|()| embeddings)
     }
 
     /// How many of each text's first tokens are left out of the pooling: the prefix, and any mark before it.
@@ -154,33 +173,15 @@ impl Embedder {
         }
         Ok(self.tokenizer.encode(&self.prefix)?.own.end)
     }
-
-    fn check_shape(&self, hidden: &DeviceTensor, rows: usize) -> Result<()> {
-        match *hidden.shape() {
-            [_, 1] | [_, _, 1] => Err(not_an_embedding(&self.output, SCORES)),
-            [_, _, _] if self.settings.poolings.is_empty() => Err(no_pooling(&self.settings)),
-            [own, _] | [own, _, _] if own == rows => Ok(()),
-            ref shape => {
-                let reason = format!("its shape is {shape:?}, so it is not a vector for each text or token");
-                Err(not_an_embedding(&self.output, &reason))
-            }
-        }
-    }
 }
 
-fn no_pooling(settings: &Settings) -> Error {
-    let remedy = match &settings.out_of_reach {
-        Some(origin) => format!(
-            "Those of {origin} may, but they are not cached and the hub cannot be asked. Load it once online, or give"
-        ),
-        None => "Its card may. Give".into(),
-    };
-    let options =
-        "--pooling mean|first|last, or in Rust `EmbedOptions::pooling`, or in JavaScript the option `pooling`";
-    Error::input(
-        "pooling",
-        format!("the model's files do not say how its tokens' vectors become one. {remedy} {options}"),
-    )
+async fn read(batch: Option<(Group, Queued)>, embeddings: &mut [Embedding]) -> Result<()> {
+    let Some((group, pooled)) = batch else { return Ok(()) };
+    let vectors = &pooled.wait_async().await?["vectors"];
+    for (&text, vector) in group.texts.iter().zip(vectors.as_slice()?.chunks(vectors.shape()[1].max(1))) {
+        embeddings[text].vector = vector.to_vec();
+    }
+    Ok(())
 }
 
 /// From the model's output `x`, and the `mask` of the tokens to pool, to `vectors` of length 1.
@@ -200,6 +201,6 @@ fn pooling_session(gpu: &Gpu, settings: &Settings, head: Vec<Module>) -> Session
 
 impl fmt::Debug for Embedder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Embedder").field("model", &self.encoder.session).finish_non_exhaustive()
+        f.debug_struct("Embedder").field("prefix", &self.prefix).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,8 @@
 //! Texts to vectors, as sentence-transformers makes them.
 
+mod body;
+#[cfg(feature = "llm")]
+mod decoder;
 mod embedder;
 mod head;
 mod options;

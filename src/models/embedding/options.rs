@@ -1,13 +1,13 @@
 //! How to load a sentence encoder.
 
 use super::Pooling;
-use crate::models::text::TextOptions;
-use crate::{Cancel, LoadOptions};
+use crate::LoadOptions;
+use crate::models::options::ModelOptions;
 
 /// Which file an [`Embedder`](crate::Embedder) runs, and how.
 #[derive(Clone, Debug, Default)]
 pub struct EmbedOptions {
-    pub(super) encoder: TextOptions,
+    pub(super) encoder: ModelOptions,
     pub(super) pooling: Option<Pooling>,
     pub(super) prompt: Option<Prompt>,
 }
@@ -19,7 +19,7 @@ pub(super) enum Prompt {
 }
 
 impl EmbedOptions {
-    /// As [`TextOptions::file`].
+    /// As [`ModelOptions::file`]. It may also be a GGUF file.
     #[must_use]
     pub fn file(self, file: impl Into<String>) -> Self {
         Self { encoder: self.encoder.file(file), ..self }
@@ -29,12 +29,6 @@ impl EmbedOptions {
     #[must_use]
     pub fn load(self, load: LoadOptions) -> Self {
         Self { encoder: self.encoder.load(load), ..self }
-    }
-
-    /// As [`TextOptions::cancel`].
-    #[must_use]
-    pub fn cancel(self, cancel: &Cancel) -> Self {
-        Self { encoder: self.encoder.cancel(cancel), ..self }
     }
 
     /// The pooling, for a model whose files name none, or in place of theirs.

@@ -19,6 +19,7 @@ const POOLINGS: [(Pooling, &str, &str); 6] = [
     (Pooling::Last, "lasttoken", "lasttoken"),
 ];
 
+#[derive(Default)]
 pub(super) struct Settings {
     /// Empty if nothing says how to pool.
     pub poolings: Vec<Pooling>,

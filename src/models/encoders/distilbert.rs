@@ -1,8 +1,8 @@
 //! DistilBERT: a BERT with other names, and no types of token.
 
-use super::layers::{MOST_LAYERS, Names, PostNormLayers};
+use super::layers::{Names, PostNormLayers};
 use super::{Head, Parameters, Settings, Tokens};
-use crate::models::parameters::activation;
+use crate::models::parameters::{MOST_LAYERS, activation};
 use crate::{Result, Value};
 
 const NAMES: Names = Names {

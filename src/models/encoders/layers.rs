@@ -1,22 +1,10 @@
-//! What encoders share: attention in both directions, and BERT's layer, whose norms follow its sums.
+//! What encoders share: positions, and BERT's layer, whose norms follow its sums.
 
 use super::Tokens;
-use crate::models::parameters::{Activation, Parameters, activation};
+use crate::models::multi_head::{attend, split_heads};
+use crate::models::parameters::{Activation, MOST_LAYERS, Parameters, activation};
 use crate::models::settings::Settings;
 use crate::{Attention, DType, Result, Value};
-
-pub(super) const MOST_LAYERS: usize = 1024;
-
-/// From `[texts, tokens, hidden_size]` to `[texts, heads, tokens, head_dim]`.
-pub(super) fn split_heads(x: Value<'_>, heads: usize) -> Value<'_> {
-    x.reshape([x.dim(0), x.dim(1), heads, x.dim(2) / heads]).transpose(1, 2)
-}
-
-/// Takes split heads, and joins them.
-pub(super) fn attend<'g>([queries, keys, values]: [Value<'g>; 3], mask: Value<'g>) -> Value<'g> {
-    let heads = queries.attention(keys, values, &Attention::default().mask(mask)).transpose(1, 2);
-    heads.reshape([heads.dim(0), heads.dim(1), heads.dim(2) * heads.dim(3)])
-}
 
 impl<'g> Tokens<'g> {
     /// `[texts, 1, 1, keys]`.
@@ -76,8 +64,8 @@ impl PostNormLayers {
         mask: Value<'g>,
     ) -> Result<Value<'g>> {
         (0..self.count).map(|number| layers.within(number)).try_fold(x, |x, own| {
-            let [q, k, v] = names.qkv.map(|name| own.linear(name, x).map(|y| split_heads(y, self.heads)));
-            let attended = own.linear(names.attention_output, attend([q?, k?, v?], mask))?;
+            let qkv = own.linears(names.qkv, x)?.map(|y| split_heads(y, self.heads));
+            let attended = own.linear(names.attention_output, attend(qkv, &Attention::default().mask(mask)))?;
             let x = own.layer_norm(names.attention_norm, x + attended, self.epsilon)?;
             let hidden = (self.activation)(own.linear(names.mlp[0], x)?);
             own.layer_norm(names.mlp_norm, x + own.linear(names.mlp[1], hidden)?, self.epsilon)

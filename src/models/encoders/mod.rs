@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 use serde_json::Value as Json;
 
+use super::kind::ModelKind;
 use super::parameters::Parameters;
 use super::settings::Settings;
 use crate::{DType, Graph, Repository, Result, Value, Weights};
@@ -60,6 +61,14 @@ const ARCHITECTURES: [Architecture; 7] = [
 pub(super) const INPUTS: [&str; 3] = ["input_ids", "token_type_ids", "attention_mask"];
 
 impl Head {
+    pub fn of(job: ModelKind) -> Self {
+        match job {
+            ModelKind::Reranker | ModelKind::TextClassifier => Self::Sequence,
+            ModelKind::EntityFinder => Self::Tokens,
+            _ => Self::None,
+        }
+    }
+
     pub fn output(self) -> &'static str {
         if self == Self::None { "last_hidden_state" } else { "logits" }
     }
@@ -81,7 +90,7 @@ impl Architecture {
 /// One with its weights, which needs no device.
 pub(super) struct Pretrained {
     architecture: Architecture,
-    weights: Weights,
+    pub weights: Weights,
     config: (PathBuf, Json),
     head: Head,
     pub most_tokens: usize,

@@ -1,9 +1,9 @@
 //! ModernBERT: norms before each sum, RoPE, a gated MLP, and layers of which most see only the tokens nearby.
 
-use super::layers::{MOST_LAYERS, attend, split_heads};
 use super::{Head, Parameters, Settings, Tokens};
-use crate::models::parameters::activation;
-use crate::{DType, Result, Tensor, Value};
+use crate::models::multi_head::{attend, split_heads};
+use crate::models::parameters::{MOST_LAYERS, activation};
+use crate::{Attention, DType, Result, Tensor, Value};
 
 pub(super) fn forward<'g>(
     all: &Parameters<'g>,
@@ -34,7 +34,7 @@ pub(super) fn forward<'g>(
         let normed = if number == 0 { x } else { own.layer_norm("attn_norm", x, epsilon)? };
         let [q, k, v] = parts(own.linear("attn.Wqkv", normed)?).map(|part| split_heads(part, heads));
         let [q, k] = [q, k].map(|part| part.rope(angles.cos(), angles.sin(), false));
-        x += own.linear("attn.Wo", attend([q, k, v], mask))?;
+        x += own.linear("attn.Wo", attend([q, k, v], &Attention::default().mask(mask)))?;
         let [input, gate] = parts(own.linear("mlp.Wi", own.layer_norm("mlp_norm", x, epsilon)?)?);
         x += own.linear("mlp.Wo", act(input) * gate)?;
     }

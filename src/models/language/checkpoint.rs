@@ -27,6 +27,8 @@ pub struct Checkpoint {
     pub(super) end_tokens: Vec<u32>,
     /// What its files say of sampling.
     pub(super) sampling: GenerateOptions,
+    /// See [`Placement::embeds`].
+    pub(super) embeds: bool,
     weights: Weights,
     on_demand: Arc<OnDemand>,
 }
@@ -51,9 +53,16 @@ impl Checkpoint {
     /// Reads a model as transformers saves it: `config.json`, `tokenizer.json` and safetensors. In a folder
     /// without those, it reads the only GGUF file.
     pub fn from_repository(repository: &mut Repository) -> Result<Self> {
+        Self::read_repository(repository, false)
+    }
+
+    pub(in crate::models) fn read_repository(repository: &mut Repository, embeds: bool) -> Result<Self> {
         let file = match repository.find("config.json")? {
             Some(file) => file,
-            None => return only_gguf(repository).and_then(|name| Self::from_gguf(&repository.weights_file(&name)?)),
+            None => {
+                return only_gguf(repository)
+                    .and_then(|name| Self::read_gguf(&repository.weights_file(&name)?, embeds));
+            }
         };
         let (own, path) = (file.json()?, file.path());
         let settings = Settings::new(path, own.as_object());
@@ -73,12 +82,26 @@ impl Checkpoint {
         let sampling = GenerateOptions::from_transformers(&generation)?;
         // These come last: they are a long download, and a cache that has them counts as whole.
         let (weights, findings) = (repository.weights()?, Findings::default());
-        Self { name, architecture, findings, tokenizer, end_tokens, sampling, weights, on_demand: Arc::default() }
-            .checked()
+        Self {
+            name,
+            architecture,
+            findings,
+            tokenizer,
+            end_tokens,
+            sampling,
+            embeds,
+            weights,
+            on_demand: Arc::default(),
+        }
+        .checked()
     }
 
     /// Takes the model that a GGUF file holds, with its own tokenizer and chat template.
     pub fn from_gguf(weights: &Weights) -> Result<Self> {
+        Self::read_gguf(weights, false)
+    }
+
+    pub(in crate::models) fn read_gguf(weights: &Weights, embeds: bool) -> Result<Self> {
         let metadata = Settings::of_gguf(weights);
         if metadata.get("general.architecture").is_none() {
             return Err(metadata.invalid("it names no architecture. For safetensors, give the folder with config.json"));
@@ -97,13 +120,23 @@ impl Checkpoint {
         end_tokens.dedup();
         let sampling = GenerateOptions::from_gguf(&metadata)?;
         let (weights, findings) = (weights.clone(), Findings::default());
-        Self { name, architecture, findings, tokenizer, end_tokens, sampling, weights, on_demand: Arc::default() }
-            .checked()
+        Self {
+            name,
+            architecture,
+            findings,
+            tokenizer,
+            end_tokens,
+            sampling,
+            embeds,
+            weights,
+            on_demand: Arc::default(),
+        }
+        .checked()
     }
 
     /// A first load checks every tensor, and reads the small ones.
     fn checked(self) -> Result<Self> {
-        Ok(Self { findings: self.load(Placement::default(), None)?.1, ..self })
+        Ok(Self { findings: self.load(Placement { embeds: self.embeds, ..Placement::default() }, None)?.1, ..self })
     }
 
     pub(super) fn load(&self, placement: Placement, lora: Option<&Lora>) -> Result<(Box<dyn Model>, Findings)> {
@@ -142,6 +175,11 @@ impl Checkpoint {
     /// The number of tokens that it has logits for.
     pub fn vocabulary_len(&self) -> usize {
         self.findings.vocabulary
+    }
+
+    /// The numbers that it gives for each token.
+    pub(super) fn output_len(&self) -> usize {
+        if self.embeds { self.architecture.config().hidden_size } else { self.vocabulary_len() }
     }
 
     /// Its tokenizer, or why it has none.

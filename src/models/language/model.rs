@@ -137,7 +137,8 @@ impl LanguageModel {
 
     /// The async form of [`logits`](Self::logits).
     pub async fn logits_async(&mut self, text: &[u32], last: usize) -> Result<Tensor> {
-        let (vocabulary, mut logits) = (self.checkpoint().vocabulary_len(), Vec::<f32>::new());
+        let (vocabulary, mut logits) = (self.checkpoint().output_len(), Vec::<f32>::new());
+        let chunk = if self.checkpoint().embeds { usize::MAX } else { LOGITS_CHUNK };
         let mut reader = self.reader(text).await?;
         let too_many = || Error::input("last", format!("it is {last}, but the text has {} tokens", text.len()));
         let first = text.len().checked_sub(last).ok_or_else(too_many)?;
@@ -147,7 +148,7 @@ impl LanguageModel {
         }
         reader.read_up_to(text, last).await?;
         while reader.sequence.tokens.len() < text.len() {
-            let outputs = reader.read(text, LOGITS_CHUNK, Wanted::Logits).await?;
+            let outputs = reader.read(text, chunk, Wanted::Logits).await?;
             let missing = (reader.sequence.tokens.len() - first) * vocabulary - logits.len();
             logits.extend_from_slice(&outputs["logits"].as_slice()?[..missing]);
         }

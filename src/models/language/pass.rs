@@ -107,7 +107,8 @@ pub(super) fn graph(models: &HashMap<i32, Box<dyn Model>>, setup: Setup, request
     // A run whose future was dropped may outlive its model.
     let model = models.get(&(number as i32)).ok_or_else(|| crate::Error::custom("the model has been dropped"))?;
     let wanted = last.filter(|_| output >= LAST_LOGITS).map(|row| row.unsqueeze(0));
-    let logits = model.logits(tokens, &mut Cache::new(form, positions), wanted);
+    let hidden = model.hidden_states(tokens, &mut Cache::new(form, positions), wanted);
+    let logits = if setup.placement.embeds { hidden } else { model.logits(hidden) };
     match output {
         NOTHING => {}
         TOKEN => sampling::choose(logits, [top_k, likeliest], request),

@@ -53,7 +53,8 @@ impl Setup {
             recall: Recall::Latest,
             saves: false,
         };
-        Ok(Self { placement: Placement { quantize: options.quantize, half_precision, context }, rules, form })
+        let placement = Placement { quantize: options.quantize, half_precision, context, embeds: checkpoint.embeds };
+        Ok(Self { placement, rules, form })
     }
 }
 
@@ -83,7 +84,7 @@ impl Checkpoint {
         let ((model, findings), g) = (self.load(placement, None)?, Graph::new());
         let first = g.arange(1);
         let mut cache = Cache::new(form, Positions { first, rows: [first; 2], last: None, shift: None, lengths: None });
-        _ = model.logits(first, &mut cache, None);
+        _ = model.logits(model.hidden_states(first, &mut cache, None));
         g.validate()?;
         let each_token = 2 * findings.widest as u64 + 8 * self.architecture.config().hidden_size as u64;
         // The last term is for the partial sums of split matmuls.

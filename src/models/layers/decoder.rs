@@ -6,8 +6,11 @@ use crate::{Constant, Result, Value};
 
 /// All that generation knows of a language model.
 pub(in crate::models) trait Model: Send {
-    /// Adds the i32 `tokens` to the cache. Gives the logits after each, or only after those that `wanted` lists by place.
-    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g>;
+    /// Adds the i32 `tokens` to the cache. Gives the last hidden state of each, or only of those that `wanted` lists by place.
+    fn hidden_states<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g>;
+
+    /// Of the tokens that follow those.
+    fn logits<'g>(&self, hidden: Value<'g>) -> Value<'g>;
 }
 
 /// Each half has its own residual. They are apart so that the last layer's second half is done only where logits are wanted.
@@ -67,8 +70,8 @@ fn norm(loader: &mut Loader, [usual, other]: [Names; 2]) -> Result<RmsNorm> {
 pub(in crate::models) struct Decoder<L> {
     embeddings: Constant,
     pub layers: Vec<L>,
-    norm: RmsNorm,
-    head: Linear,
+    pub norm: RmsNorm,
+    pub head: Linear,
 }
 
 impl<L> Decoder<L> {
@@ -78,7 +81,7 @@ impl<L> Decoder<L> {
             (loader.vocabulary_matrix(["token_embd", "model.embed_tokens"])?, ["output", "lm_head"]);
         let norm = norm(loader, [["output_norm", "model.norm"], ["token_embd_norm", "model.embedding_norm"]])?;
         // As in transformers, a head in the file counts even if the configuration says that it is tied.
-        let is_tied = loader.config.may_be_tied && !loader.has(head);
+        let is_tied = (loader.config.may_be_tied || loader.placement.embeds) && !loader.has(head);
         let weight = if is_tied { embeddings.clone() } else { loader.vocabulary_matrix(head)? };
         let bias = if is_tied { None } else { loader.bias(head, &weight.shape()[..1], false)? };
         let low_rank = loader.low_rank(head, weight.shape())?;
@@ -89,14 +92,9 @@ impl<L> Decoder<L> {
         Ok(Self { embeddings, layers: loader.layers(layer)?, norm, head })
     }
 
-    /// The first step of [`Model::logits`], for an architecture that has more to do between its steps.
+    /// The first step of [`Model::hidden_states`], for an architecture that has more to do between its steps.
     pub fn embed<'g>(&self, tokens: Value<'g>) -> Value<'g> {
         tokens.graph().constant(&self.embeddings).gather(0, tokens)
-    }
-
-    /// The last step.
-    pub fn head<'g>(&self, x: Value<'g>) -> Value<'g> {
-        self.head.forward(self.norm.forward(x))
     }
 }
 
@@ -108,12 +106,16 @@ impl<L: Layer> Decoder<L> {
             x = layer
                 .feed_forward(wanted.filter(|_| index + 1 == self.layers.len()).map_or(x, |rows| x.gather(0, rows)));
         }
-        self.head(x)
+        self.norm.forward(x)
     }
 }
 
 impl<L: Layer> Model for Decoder<L> {
-    fn logits<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
+    fn hidden_states<'g>(&self, tokens: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
         self.forward(self.embed(tokens), cache, wanted)
+    }
+
+    fn logits<'g>(&self, hidden: Value<'g>) -> Value<'g> {
+        self.head.forward(hidden)
     }
 }

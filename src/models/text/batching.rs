@@ -5,7 +5,7 @@ use crate::{Dim, OnnxModel};
 const TOKENS_IN_A_BATCH: usize = 4096;
 /// This much padding is not worth another run, with its own plan.
 const FREE_PADDING: usize = 64;
-/// Rows of such a length are aligned, and few plans serve all texts.
+/// Lengths are rounded up by such a step, or by up to an eighth. So rows are aligned, and few plans serve all texts.
 const LENGTH_STEP: usize = 8;
 
 pub(super) struct Batching {
@@ -13,7 +13,7 @@ pub(super) struct Batching {
     /// The size of each axis of the inputs, if the model takes only one.
     rows: Option<usize>,
     pub length: Option<usize>,
-    /// The most tokens that a length is rounded up to.
+    /// A length that the model is known to take. So it does that of the longest text.
     rounds_up_to: usize,
 }
 
@@ -56,8 +56,11 @@ impl Batching {
         let (mut order, mut groups) = (Vec::from_iter(0..lengths.len()), Vec::new());
         order.sort_by_key(|&text| std::cmp::Reverse(lengths[text]));
         let mut rest = &order[..];
+        let is_padded = matches!(self.sharing, Sharing::Padded);
+        let limit = self.rounds_up_to.max(order.first().filter(|_| is_padded).map_or(0, |&text| lengths[text]));
         while let Some(&longest) = rest.first() {
-            let rounded = lengths[longest].next_multiple_of(LENGTH_STEP).min(self.rounds_up_to);
+            let step = LENGTH_STEP.max(lengths[longest].next_power_of_two() / 16);
+            let rounded = lengths[longest].next_multiple_of(step).min(limit);
             let length = self.length.unwrap_or(lengths[longest].max(rounded)).max(1);
             let others = rest.iter().map(|&text| self.length.unwrap_or(lengths[text]));
             let others = others.take(self.rows.unwrap_or(TOKENS_IN_A_BATCH / length));

@@ -2,63 +2,54 @@
 
 use std::iter::repeat_n;
 
+use super::Tokens;
 use super::batching::{Batching, Group};
-use super::{TextOptions, Tokens};
 use crate::models::encoders::{Head, INPUTS, Pretrained};
-use crate::{Cancel, DType, DeviceTensor, Dim, Error, Gpu, Input, Repository, Result, Session, Tensor, TensorInfo};
+use crate::models::options::ModelOptions;
+use crate::{DType, DeviceTensor, Dim, Error, Gpu, Input, Repository, Result, Session, Tensor, TensorInfo};
 
 pub(in crate::models) struct Encoder {
     pub session: Session,
-    pub is_export: bool,
+    pub output: String,
+    is_export: bool,
     /// As far as the model itself says.
     pub most_tokens: usize,
     batching: Batching,
     padding: u32,
-    cancel: Cancel,
 }
 
 impl Encoder {
-    /// Whether it will be an ONNX file, which this downloads.
-    pub fn is_export(repository: &mut Repository, options: &TextOptions) -> Result<bool> {
-        if let Some(file) = &options.file {
-            return Ok(!file.to_lowercase().contains(".safetensors"));
-        }
-        Ok(repository.optional_json("config.json")?["model_type"].is_null()
-            || repository.optional_file("onnx/model.onnx")?.is_some()
-            || repository.optional_file("model.onnx")?.is_some()
-            || repository.names_ending(".onnx").len() == 1)
-    }
-
-    /// Call this last: it is a long download, and a cache that has it counts as whole.
+    /// Call this last: it is a long download, and a cache that has it counts as whole. An export computes only the output
+    /// that `choose` picks.
     pub fn load(
         gpu: &Gpu,
         repository: &mut Repository,
-        options: &TextOptions,
+        options: &ModelOptions,
         head: Head,
         padding: u32,
+        choose: impl FnOnce(&[TensorInfo]) -> Result<&TensorInfo>,
     ) -> Result<Self> {
-        let (is_export, cancel) = (Self::is_export(repository, options)?, options.cancel.clone());
-        if is_export {
-            let onnx = if let Some(file) = &options.file { repository.onnx_file(file) } else { repository.onnx() }?;
-            let (session, batching) = (gpu.load_with(&onnx, &options.load)?, Batching::of_export(&onnx));
+        if let Some(onnx) = options.export(repository)? {
+            let (output, batching) = (choose(onnx.outputs())?.name.clone(), Batching::of_export(&onnx));
+            let session = gpu.load_with(&onnx, &options.load.clone().outputs([&output]))?;
             let most_tokens = batching.length.unwrap_or(usize::MAX);
-            return Ok(Self { session, is_export, most_tokens, batching, padding, cancel });
+            return Ok(Self { session, output, is_export: true, most_tokens, batching, padding });
         }
         let model = Pretrained::open(repository, options.file.as_deref(), head)?;
         let (most_tokens, precision) = (model.most_tokens, options.load.chosen_precision());
         let session = gpu.compile_source(move |request| {
             model.graph(&request.shape(INPUTS[0])?).inspect(|g| g.set_precision(precision))
         });
-        Ok(Self { session, is_export, most_tokens, batching: Batching::of_encoder(most_tokens), padding, cancel })
+        let (output, batching) = (head.output().into(), Batching::of_encoder(most_tokens));
+        Ok(Self { session, output, is_export: false, most_tokens, batching, padding })
     }
 
     pub fn groups(&self, texts: &[Tokens]) -> Vec<Group> {
         self.batching.groups(&Vec::from_iter(texts.iter().map(|own| own.ids.len())))
     }
 
-    /// One of its outputs, for a group of `texts`.
-    pub async fn run(&mut self, texts: &[Tokens], group: &Group, output: &str) -> Result<DeviceTensor> {
-        self.cancel.check()?;
+    /// Its output, for a group of `texts`.
+    pub async fn run(&mut self, texts: &[Tokens], group: &Group) -> Result<DeviceTensor> {
         let input = |name: &str, info: Option<&TensorInfo>| {
             let len = |text: usize| texts[text].ids.len();
             let numbers = match (name, info) {
@@ -78,7 +69,7 @@ impl Encoder {
         let inputs: Vec<(String, Tensor)> =
             wanted.into_iter().map(|(name, info)| Ok((name.to_owned(), input(name, info)?))).collect::<Result<_>>()?;
         let inputs = Vec::from_iter(inputs.iter().map(|(name, tensor)| (name.as_str(), tensor as &dyn Input)));
-        Ok(self.session.run_on_device_async(&inputs).await?[output].clone())
+        Ok(self.session.run_on_device_async(&inputs).await?[self.output.as_str()].clone())
     }
 }
 

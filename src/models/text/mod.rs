@@ -2,10 +2,9 @@
 
 mod batching;
 mod encoder;
-mod options;
 mod tokens;
 mod vocabulary;
 
+pub(super) use self::batching::Group;
 pub(super) use self::encoder::Encoder;
-pub use self::options::TextOptions;
 pub(super) use self::tokens::{Piece, TextTokenizer, Tokens, Windows};

@@ -10,7 +10,7 @@ use tokenizers::{
 
 use super::vocabulary;
 use crate::models::tokenizer_json;
-use crate::{Error, Repository, Result};
+use crate::{Error, Repository, Result, unblock};
 
 #[derive(Clone)]
 pub(in crate::models) struct TextTokenizer {
@@ -63,6 +63,17 @@ impl TextTokenizer {
         Ok(Self { tokenizer: tokenizer.into(), padding, lowercases: false, most_tokens })
     }
 
+    /// With these `marks` before and after each text, if there are any.
+    #[cfg(feature = "llm")]
+    pub fn with_marks(mut tokenizer: Tokenizer, marks: [Option<u32>; 2], most_tokens: usize) -> Result<Self> {
+        let given = Vec::from_iter(["first", "last"].into_iter().zip(marks).filter_map(|(name, id)| Some((name, id?))));
+        let pieces = [marks[0].map(|_| "first"), Some("$A"), marks[1].map(|_| "last")];
+        let mut builder = tokenizers::processors::template::TemplateProcessing::builder();
+        let template = builder.try_single(Vec::from_iter(pieces.into_iter().flatten())).map_err(Error::custom)?;
+        tokenizer.with_post_processor(Some(template.special_tokens(given).build().map_err(Error::custom)?));
+        Ok(Self { tokenizer: tokenizer.into(), padding: 0, lowercases: false, most_tokens })
+    }
+
     /// With no marks, and no limit.
     fn split(&self, text: &str) -> Result<Encoding> {
         let lowered = self.lowercases.then(|| text.to_lowercase());
@@ -78,13 +89,30 @@ impl TextTokenizer {
         self.join(self.split(text)?, None)
     }
 
+    /// What `work` makes of each text. It takes about as long as a large GPU takes to encode them, so all cores do it.
+    pub async fn each<T: Send + 'static>(
+        &self,
+        texts: &[impl AsRef<str>],
+        work: impl Fn(&Self, &str) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Vec<T>> {
+        let (own, texts) = (self.clone(), Vec::from_iter(texts.iter().map(|text| text.as_ref().to_owned())));
+        unblock(async move || {
+            #[cfg(not(target_family = "wasm"))]
+            let texts = tokenizers::parallelism::MaybeParallelRefIterator::maybe_par_iter_cond(&texts, texts.len() > 8);
+            #[cfg(target_family = "wasm")]
+            let texts = texts.iter();
+            texts.map(|text| work(&own, text)).collect()
+        })
+        .await
+    }
+
     /// Each of `seconds`, after `first`.
-    pub fn pairs(&self, first: &str, seconds: &[String]) -> Result<Vec<Tokens>> {
-        let mut first = self.split(first)?;
+    pub async fn pairs(&self, first: &str, seconds: &[impl AsRef<str>]) -> Result<Vec<Tokens>> {
+        let mut first = self.each(&[first], Self::split).await?.remove(0);
         // It is copied for each, so little is kept of what cannot be read.
         first.truncate(self.most_tokens.saturating_mul(8), 0, TruncationDirection::Right);
         first.take_overflowing();
-        seconds.iter().map(|second| self.join(first.clone(), Some(self.split(second)?))).collect()
+        self.each(seconds, move |own, second| own.join(first.clone(), Some(own.split(second)?))).await
     }
 
     /// Cuts the end off the longer until they fit, and adds the marks.

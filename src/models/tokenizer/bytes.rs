@@ -1,6 +1,7 @@
 //! The bytes that each token stands for, which need not be whole characters.
 
 use super::Tokenizer;
+use crate::models::byte_level::byte_of;
 
 impl Tokenizer {
     /// The bytes that a token adds to a text. A special one has none.
@@ -18,10 +19,4 @@ impl Tokenizer {
             .and_then(|own| u8::from_str_radix(own, 16).ok())
             .map_or_else(|| spelling.replace('▁', " ").into(), |byte| vec![byte])
     }
-}
-
-/// GPT-2 spells the bytes that print as themselves, and the others with the characters from U+0100 on.
-fn byte_of(c: char) -> Option<u8> {
-    let mut others = (0..=32).chain(127..=160).chain([173]);
-    u8::try_from(c).ok().or_else(|| others.nth(c as usize - 256))
 }

@@ -10,6 +10,7 @@ mod transformers;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -28,6 +29,20 @@ pub struct Tokenizer {
     parts: Arc<Parts>,
     control: Arc<ControlTokens>,
     is_byte_level: bool,
+}
+
+/// A token, and where it comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TokenSpan {
+    /// The token.
+    pub id: u32,
+    /// What an encoder takes as its `token_type_ids`.
+    pub type_id: u32,
+    /// 0 for the first text and 1 for the second. A mark that the tokenizer adds has none.
+    pub text: Option<usize>,
+    /// Its place in that text. Tokens that share a character each have all of it.
+    pub bytes: Range<usize>,
 }
 
 struct Parts {
@@ -53,6 +68,27 @@ impl Tokenizer {
     /// token, such as `<|im_end|>`, gives that token.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         self.with_first(self.parts.vocabulary.encode_fast(text, true).map(|encoding| encoding.get_ids().to_vec()))
+    }
+
+    /// The tokens of a text, or of a pair of them, each with where it comes from. A pair is joined as the model's
+    /// `tokenizer.json` says.
+    pub fn encode_with_offsets(&self, text: &str, second: Option<&str>) -> Result<Vec<TokenSpan>> {
+        let vocabulary = &self.parts.vocabulary;
+        let encoded =
+            second.map_or_else(|| vocabulary.encode(text, true), |second| vocabulary.encode((text, second), true));
+        let (all, ids) =
+            (encoded.as_ref().ok().cloned().unwrap_or_default(), encoded.map(|own| own.get_ids().to_vec()));
+        let (ids, sources) = (self.with_first(ids)?, all.get_sequence_ids());
+        let added = ids.len() - all.len();
+        let span = |(place, id): (usize, u32)| match place.checked_sub(added) {
+            Some(own) => {
+                let (start, end) = all.get_offsets()[own];
+                let text = sources[own].filter(|_| all.get_special_tokens_mask()[own] == 0);
+                TokenSpan { id, type_id: all.get_type_ids()[own], text, bytes: start..end }
+            }
+            None => TokenSpan { id, type_id: 0, text: None, bytes: 0..0 },
+        };
+        Ok(ids.into_iter().enumerate().map(span).collect())
     }
 
     /// The tokens of a conversation in the model's chat template, up to where its answer starts.
@@ -121,6 +157,12 @@ impl Tokenizer {
         let tokens = tokens.map_err(|error| Error::input("text", format!("the tokenizer refuses it: {error}")))?;
         let first = self.parts.first.filter(|first| tokens.first() != Some(first));
         Ok([first.as_slice(), &tokens].concat())
+    }
+
+    /// Its vocabulary, and the token that is to be put before what that gives.
+    #[cfg(feature = "text")]
+    pub(super) fn parts(&self) -> (&tokenizers::Tokenizer, Option<u32>) {
+        (&self.parts.vocabulary, self.parts.first)
     }
 
     /// The token that is spelled so, if one is.

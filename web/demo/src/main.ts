@@ -7,8 +7,16 @@ import { setUpInspect } from "./inspect.js";
 import { remedy } from "./messages.js";
 import { Panel } from "./panel.js";
 import { setUpSearch } from "./search.js";
+import { setUpSpeech } from "./speech.js";
 
-const PARTS = { digit: setUpDigit, search: setUpSearch, chat: setUpChat, bench: setUpBench, inspect: setUpInspect };
+const PARTS = {
+  digit: setUpDigit,
+  search: setUpSearch,
+  chat: setUpChat,
+  bench: setUpBench,
+  speech: setUpSpeech,
+  inspect: setUpInspect,
+};
 
 configure({ hub: import.meta.env.VITE_HUB });
 const line = find(document, "#adapter");

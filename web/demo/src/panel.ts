@@ -41,8 +41,12 @@ export class Panel {
   }
 
   onProgress = ({ task, done, total }: Progress): void => {
-    const verb = task === "downloading" ? "Downloading" : "Copying to the GPU";
-    const text = task === "compiling" ? `Compiling shaders: ${done} of ${total}` : `${verb}: ${sizes(done, total)}`;
+    const texts: Record<string, string> = {
+      downloading: `Downloading: ${sizes(done, total)}`,
+      uploading: `Copying to the GPU: ${sizes(done, total)}`,
+      compiling: `Compiling shaders: ${done} of ${total}`,
+    };
+    const text = texts[task] ?? `Working: ${Math.round((100 * done) / (total || 1))}%`;
     this.say(text, Object.assign(element("progress", ""), { max: total || 1, value: done }));
   };
 

@@ -4,9 +4,9 @@
 // arrival, and any other call is made again. So only the piece that is being uploaded is ever in memory.
 
 import { reasonOf, TilewrightError } from "../errors.js";
-import type { FetchOptions } from "./options.js";
+import type { FetchOptions, Source } from "./options.js";
 import { outline } from "./outline.js";
-import type { Place } from "./sources.js";
+import { locate, type Place, WEIGHTS } from "./sources.js";
 
 /** Enough for the settings, the tokenizer or the header that a file starts with. */
 const START_BYTES = 16 << 20;
@@ -174,6 +174,14 @@ export class Files {
       },
     );
   }
+}
+
+/** A model's files, and the one that has its weights, if that is named. */
+export function filesOf(source: Source, options: FetchOptions, isOnnx: boolean): [Files, string | undefined] {
+  const place = locate(source, options, (path) => WEIGHTS.test(path));
+  const isExport = (path: string) =>
+    path === place.file ? !/\.(safetensors|gguf)/i.test(path) : /\.onnx$/i.test(path);
+  return [new Files(place, options, (path) => isOnnx && isExport(path)), place.file];
 }
 
 function unreadable(path: string): (cause: unknown) => never {

@@ -7,9 +7,12 @@ export type FileSource = string | URL | Blob | ArrayBuffer | ArrayBufferView;
  */
 export type Source = FileSource | ArrayLike<File>;
 
-/** How far a task has come. Downloads and uploads count bytes, and compiling counts shaders. */
+/**
+ * How far a task has come. Downloads and uploads count bytes, compiling counts shaders, running counts texts or images,
+ * and transcribing counts milliseconds of sound.
+ */
 export interface Progress {
-  task: "downloading" | "uploading" | "compiling" | (string & {});
+  task: "downloading" | "uploading" | "compiling" | "running" | "transcribing" | (string & {});
   done: number;
   /** A download's total grows as more files are found. */
   total: number;
@@ -29,11 +32,16 @@ export interface FetchOptions {
   cache?: boolean;
   /** Aborts the downloads, and so the load. */
   signal?: AbortSignal;
-  /** Called during the load, and during later calls that upload or compile. */
+  /** Called during the load, and during later calls that upload, compile or take several batches. */
   onProgress?: (progress: Progress) => void;
 }
 
 export interface LoadOptions extends FetchOptions {
   /** "f16" stores both operands of matmuls and convolutions as f16. Results then keep about three digits. */
   precision?: "f32" | "f16";
+}
+
+export interface OnnxOptions extends LoadOptions {
+  /** The only outputs that a run is to give. What only the others need is not computed. */
+  outputs?: readonly string[];
 }

@@ -1,14 +1,10 @@
 import * as native from "#text";
 import type { Gpu } from "../gpu.js";
 import { Handle } from "../handle.js";
+import { type CallOptions, type Label, type Loaded, openJob } from "../jobs.js";
 import type { LoadOptions, Source } from "../loading/options.js";
-import { type Loaded, openEncoder, textsOf } from "./encoder.js";
+import { encoderJob, textsOf } from "./encoder.js";
 import { stringOf } from "./module.js";
-
-export interface Label {
-  label: string;
-  score: number;
-}
 
 /** Some whole words of a text, which `slice(start, end)` gives. */
 export interface Entity extends Label {
@@ -27,13 +23,13 @@ export class Reranker extends Handle {
   }
 
   static async load(gpu: Gpu, source: Source, options: LoadOptions = {}): Promise<Reranker> {
-    return new Reranker(await openEncoder(native.Reranker.open, gpu, source, options));
+    return new Reranker(await openJob(encoderJob(native.Reranker.open), gpu, source, options));
   }
 
   /** A logit for each document, in their order. The higher, the better it answers. */
-  async rerank(query: string, documents: readonly string[]): Promise<number[]> {
+  async rerank(query: string, documents: readonly string[], { signal }: CallOptions = {}): Promise<number[]> {
     const [asked, all] = [stringOf("a query", query), textsOf(documents)];
-    return JSON.parse(await this.queue(() => this.#own.call((own) => own.rerank(asked, all))));
+    return JSON.parse(await this.queue(() => this.#own.call((own, cancel) => own.rerank(asked, all, cancel), signal)));
   }
 }
 
@@ -47,13 +43,13 @@ export class TextClassifier extends Handle {
   }
 
   static async load(gpu: Gpu, source: Source, options: LoadOptions = {}): Promise<TextClassifier> {
-    return new TextClassifier(await openEncoder(native.TextClassifier.open, gpu, source, options));
+    return new TextClassifier(await openJob(encoderJob(native.TextClassifier.open), gpu, source, options));
   }
 
   /** All labels for each text, the best first. */
-  async classify(texts: string | readonly string[]): Promise<Label[][]> {
+  async classify(texts: string | readonly string[], { signal }: CallOptions = {}): Promise<Label[][]> {
     const all = textsOf(texts);
-    return JSON.parse(await this.queue(() => this.#own.call((own) => own.classify(all))));
+    return JSON.parse(await this.queue(() => this.#own.call((own, cancel) => own.classify(all, cancel), signal)));
   }
 }
 
@@ -67,12 +63,12 @@ export class EntityFinder extends Handle {
   }
 
   static async load(gpu: Gpu, source: Source, options: LoadOptions = {}): Promise<EntityFinder> {
-    return new EntityFinder(await openEncoder(native.EntityFinder.open, gpu, source, options));
+    return new EntityFinder(await openJob(encoderJob(native.EntityFinder.open), gpu, source, options));
   }
 
   /** Those of each text, in their order. */
-  async find(texts: string | readonly string[]): Promise<Entity[][]> {
+  async find(texts: string | readonly string[], { signal }: CallOptions = {}): Promise<Entity[][]> {
     const all = textsOf(texts);
-    return JSON.parse(await this.queue(() => this.#own.call((own) => own.find(all))));
+    return JSON.parse(await this.queue(() => this.#own.call((own, cancel) => own.find(all, cancel), signal)));
   }
 }

@@ -2,9 +2,10 @@ import { Embedder as Native } from "#text";
 import { refuseUnknown } from "../errors.js";
 import type { Gpu } from "../gpu.js";
 import { Handle } from "../handle.js";
+import { type CallOptions, type Loaded, openJob } from "../jobs.js";
 import type { LoadOptions, Source } from "../loading/options.js";
 import type { Tensor } from "../tensor.js";
-import { type Loaded, openEncoder, textsOf } from "./encoder.js";
+import { encoderJob, textsOf } from "./encoder.js";
 
 /** A tensor with a row of length 1 for each text. Any model takes it as an input, and `Gpu.upload` too. */
 export type Embeddings = Tensor<"f32"> & {
@@ -41,17 +42,19 @@ export class Embedder extends Handle {
     this.#own = own;
   }
 
-  /** Loads a sentence encoder: an ONNX file or safetensors, with its tokenizer and its settings for pooling. */
+  /** Loads a sentence encoder: an ONNX file, safetensors or GGUF, with its tokenizer and its settings for pooling. */
   static async load(gpu: Gpu, source: Source, options: EmbedOptions = {}): Promise<Embedder> {
-    return new Embedder(await openEncoder(Native.open, gpu, source, options, FILES));
+    return new Embedder(await openJob(encoderJob(Native.open, FILES), gpu, source, options));
   }
 
   /** Calls that overlap are queued. `options` hold for this one alone. */
-  async embed(texts: string | readonly string[], options: PromptOptions = {}): Promise<Embeddings> {
-    refuseUnknown(options, "promptName prefix");
-    const prompt = { ...options };
+  async embed(texts: string | readonly string[], options: PromptOptions & CallOptions = {}): Promise<Embeddings> {
+    refuseUnknown(options, "promptName prefix signal");
+    const { signal, ...prompt } = options ?? {};
     const all = textsOf(texts);
-    const { data, droppedTokens } = await this.queue(() => this.#own.call((own) => own.embed(all, prompt)));
+    const { data, droppedTokens } = await this.queue(() =>
+      this.#own.call((own, cancel) => own.embed(all, prompt, cancel), signal),
+    );
     return { dtype: "f32", shape: [all.length, data.length / (all.length || 1)], data, droppedTokens };
   }
 }

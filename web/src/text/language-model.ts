@@ -2,12 +2,12 @@ import { Checkpoint, Lora, LanguageModel as Native, type Options } from "#text";
 import { refuseUnknown } from "../errors.js";
 import type { Gpu } from "../gpu.js";
 import { Handle } from "../handle.js";
-import type { Files } from "../loading/files.js";
+import { type Files, filesOf } from "../loading/files.js";
 import type { FetchOptions, LoadOptions, Source } from "../loading/options.js";
 import { chatFromJson, type Message } from "./chat.js";
 import { Conversation, type ConversationOptions, type Runner } from "./conversation.js";
 import type { Generation } from "./generation.js";
-import { filesOf, idsOf, text } from "./module.js";
+import { idsOf, text } from "./module.js";
 import type { GenerateOptions } from "./options.js";
 import { TOKENIZER_FILES, Tokenizer } from "./tokenizer.js";
 

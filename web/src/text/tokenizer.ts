@@ -1,8 +1,9 @@
 import { Tokenizer as Native } from "#text";
 import { Handle } from "../handle.js";
+import { filesOf } from "../loading/files.js";
 import type { FetchOptions, Source } from "../loading/options.js";
 import { type ChatOptions, chatToJson, type Message } from "./chat.js";
-import { filesOf, idsOf, stringOf, text } from "./module.js";
+import { idsOf, stringOf, text } from "./module.js";
 
 /** @internal */
 export const TOKENIZER_FILES = [
@@ -12,6 +13,18 @@ export const TOKENIZER_FILES = [
   "chat_template.jinja",
   "special_tokens_map.json",
 ];
+
+/** A token, and where it comes from. */
+export interface TokenSpan {
+  id: number;
+  /** What an encoder takes as `token_type_ids`. */
+  typeId: number;
+  /** 0 for the first text and 1 for the second, or null for a mark that the tokenizer adds. */
+  text: 0 | 1 | null;
+  /** For that text's `slice`. */
+  start: number;
+  end: number;
+}
 
 /** Text to token ids and back. It needs no GPU. */
 export class Tokenizer extends Handle {
@@ -37,6 +50,12 @@ export class Tokenizer extends Handle {
   /** With any marks that the model wants around a text. */
   encode(given: string): Uint32Array {
     return this.#call((native) => native.encode(stringOf("a text", given)));
+  }
+
+  /** The same for a text or a pair of them, with the place of each token. */
+  encodeWithOffsets(given: string, second?: string): TokenSpan[] {
+    const other = second === undefined ? undefined : stringOf("a text", second);
+    return JSON.parse(this.#call((native) => native.spans(stringOf("a text", given), other)));
   }
 
   /** A conversation in the model's chat template, up to where its answer starts. */

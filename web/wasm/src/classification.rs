@@ -1,17 +1,14 @@
 //! Text encoders with a head. Results are JSON.
 
 use serde_json::{Value as Json, json};
-use tilewright::{Entity, Label, TextOptions};
+use tilewright::Entity;
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Outcome, listener, load_options};
+use crate::convert::{Outcome, listener};
 use crate::files::Files;
-use crate::text::{file, with};
-
-fn text_options(options: &JsValue) -> Outcome<TextOptions> {
-    Ok(with(TextOptions::default().load(load_options(options)?), file(options), TextOptions::file))
-}
+use crate::jobs::{Cancel, labels, model_options};
+use crate::text::utf16_places;
 
 #[wasm_bindgen]
 pub struct Reranker(tilewright::Reranker);
@@ -20,12 +17,13 @@ pub struct Reranker(tilewright::Reranker);
 impl Reranker {
     pub fn open(device: &Device, files: &Files, options: &JsValue) -> Outcome<Self> {
         let mut own =
-            tilewright::Reranker::from_repository(&device.0, &mut files.repository(), &text_options(options)?)?;
+            tilewright::Reranker::from_repository(&device.0, &mut files.repository(), &model_options(options)?)?;
         own.on_progress(listener(options));
         Ok(Self(own))
     }
 
-    pub async fn rerank(&mut self, query: String, documents: Vec<String>) -> Outcome<String> {
+    pub async fn rerank(&mut self, query: String, documents: Vec<String>, cancel: &Cancel) -> Outcome<String> {
+        self.0.set_cancel(&cancel.0);
         Ok(json!(self.0.rerank_async(&query, &documents).await?).to_string())
     }
 }
@@ -37,15 +35,14 @@ pub struct TextClassifier(tilewright::TextClassifier);
 impl TextClassifier {
     pub fn open(device: &Device, files: &Files, options: &JsValue) -> Outcome<Self> {
         let mut own =
-            tilewright::TextClassifier::from_repository(&device.0, &mut files.repository(), &text_options(options)?)?;
+            tilewright::TextClassifier::from_repository(&device.0, &mut files.repository(), &model_options(options)?)?;
         own.on_progress(listener(options));
         Ok(Self(own))
     }
 
-    pub async fn classify(&mut self, texts: Vec<String>) -> Outcome<String> {
-        let spelled = |Label { label, score, .. }: &Label| json!({ "label": label, "score": score });
-        let results = self.0.classify_async(&texts).await?;
-        Ok(Json::from_iter(results.iter().map(|all| Json::from_iter(all.iter().map(spelled)))).to_string())
+    pub async fn classify(&mut self, texts: Vec<String>, cancel: &Cancel) -> Outcome<String> {
+        self.0.set_cancel(&cancel.0);
+        Ok(labels(&self.0.classify_async(&texts).await?))
     }
 }
 
@@ -56,12 +53,13 @@ pub struct EntityFinder(tilewright::EntityFinder);
 impl EntityFinder {
     pub fn open(device: &Device, files: &Files, options: &JsValue) -> Outcome<Self> {
         let mut own =
-            tilewright::EntityFinder::from_repository(&device.0, &mut files.repository(), &text_options(options)?)?;
+            tilewright::EntityFinder::from_repository(&device.0, &mut files.repository(), &model_options(options)?)?;
         own.on_progress(listener(options));
         Ok(Self(own))
     }
 
-    pub async fn find(&mut self, texts: Vec<String>) -> Outcome<String> {
+    pub async fn find(&mut self, texts: Vec<String>, cancel: &Cancel) -> Outcome<String> {
+        self.0.set_cancel(&cancel.0);
         let results = self.0.find_async(&texts).await?;
         Ok(Json::from_iter(texts.iter().zip(results).map(|(text, all)| in_utf16(text, &all))).to_string())
     }
@@ -69,10 +67,10 @@ impl EntityFinder {
 
 /// With places as JavaScript's strings count them.
 fn in_utf16(whole: &str, entities: &[Entity]) -> Json {
-    let (mut counted, mut start) = (0, 0);
+    let places = utf16_places(whole);
     let spelled = |Entity { label, text, bytes, score, .. }: &Entity| {
-        start += whole[std::mem::replace(&mut counted, bytes.start)..bytes.start].encode_utf16().count();
-        json!({ "label": label, "text": text, "start": start, "end": start + text.encode_utf16().count(), "score": score })
+        let (start, end) = (places[bytes.start], places[bytes.end]);
+        json!({ "label": label, "text": text, "start": start, "end": end, "score": score })
     };
     entities.iter().map(spelled).collect()
 }

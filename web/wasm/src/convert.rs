@@ -97,7 +97,12 @@ pub fn load_options(options: &JsValue) -> Outcome<LoadOptions> {
 pub fn listener(options: &JsValue) -> impl FnMut(Progress) + Send + use<> {
     let listener = field(options, "onProgress").map(JsValue::unchecked_into::<Function>);
     move |Progress { task, done, total, .. }| {
-        let task = if task == Task::Uploading { "uploading" } else { "compiling" };
+        let task = match task {
+            Task::Uploading => "uploading",
+            Task::Running => "running",
+            Task::Transcribing => "transcribing",
+            _ => "compiling",
+        };
         let progress =
             object(&[("task", task.into()), ("done", (done as f64).into()), ("total", (total as f64).into())]);
         listener.iter().for_each(|listener| _ = listener.call1(&JsValue::NULL, &progress));

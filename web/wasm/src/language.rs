@@ -8,7 +8,8 @@ use wasm_bindgen::prelude::*;
 use crate::Device;
 use crate::convert::{Failure, Outcome, count, field, listener, number, one_of, precision};
 use crate::files::Files;
-use crate::text::{Tokenizer, chat_of, json, with};
+use crate::jobs::with;
+use crate::text::{Tokenizer, chat_of, json};
 
 #[wasm_bindgen]
 pub struct Checkpoint(tilewright::Checkpoint);

@@ -1,7 +1,7 @@
 //! What the browser package calls, on tilewright's public API alone.
 //!
-//! It is built twice. The core has models, graphs and tensors, and the feature `text` has the text models in
-//! their place. The package gives both modules the same `GPUDevice`.
+//! It is built once for each feature. The core has models, graphs and tensors, and the others have jobs in their place.
+//! The package gives all modules the same `GPUDevice`.
 
 #![cfg(target_family = "wasm")]
 
@@ -9,18 +9,24 @@
 mod classification;
 mod convert;
 mod files;
-#[cfg(not(feature = "text"))]
+#[cfg(feature = "core")]
 mod graph;
-#[cfg(not(feature = "text"))]
+#[cfg(feature = "core")]
 mod images;
+#[cfg(any(feature = "text", feature = "vision", feature = "speech"))]
+mod jobs;
 #[cfg(feature = "text")]
 mod language;
-#[cfg(not(feature = "text"))]
+#[cfg(feature = "core")]
 mod session;
-#[cfg(not(feature = "text"))]
+#[cfg(feature = "speech")]
+mod speech;
+#[cfg(feature = "core")]
 mod tensors;
 #[cfg(feature = "text")]
 mod text;
+#[cfg(feature = "vision")]
+mod vision;
 
 use js_sys::Function;
 use tilewright::{Gpu, GpuOptions};

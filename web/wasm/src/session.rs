@@ -68,8 +68,8 @@ pub struct Session(tilewright::Session);
 
 #[wasm_bindgen]
 impl Session {
-    pub fn load(device: &Device, model: &Onnx, options: &JsValue) -> Outcome<Self> {
-        let mut session = device.0.load_with(&model.0, &load_options(options)?)?;
+    pub fn load(device: &Device, model: &Onnx, options: &JsValue, outputs: Vec<String>) -> Outcome<Self> {
+        let mut session = device.0.load_with(&model.0, &load_options(options)?.outputs(outputs))?;
         session.on_progress(listener(options));
         Ok(Self(session))
     }

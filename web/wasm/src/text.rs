@@ -1,21 +1,13 @@
 //! Tokenizers and sentence encoders.
 
 use js_sys::Float32Array;
-use tilewright::{Chat, EmbedOptions, Error, Pooling};
+use tilewright::{Chat, EmbedOptions, Error, Pooling, TokenSpan};
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
 use crate::convert::{Failure, Outcome, field, listener, load_options, object, one_of};
 use crate::files::Files;
-
-pub fn file(options: &JsValue) -> Option<String> {
-    field(options, "file")?.as_string()
-}
-
-/// Sets an option if it is given.
-pub fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
-    given.into_iter().fold(options, set)
-}
+use crate::jobs::{Cancel, file, with};
 
 /// From what `JSON.stringify` has made.
 pub fn json(name: &str, text: &str) -> Outcome<serde_json::Value> {
@@ -24,6 +16,17 @@ pub fn json(name: &str, text: &str) -> Outcome<serde_json::Value> {
 
 pub fn chat_of(text: &str) -> Outcome<Chat> {
     Ok(Chat::from_json(&json("messages", text)?)?)
+}
+
+/// For each byte of a text, and for its end, the UTF-16 units before its character.
+pub fn utf16_places(text: &str) -> Vec<u32> {
+    let (mut places, mut units) = (Vec::new(), 0);
+    for own in text.chars() {
+        places.extend(std::iter::repeat_n(units, own.len_utf8()));
+        units += own.len_utf16() as u32;
+    }
+    places.push(units);
+    places
 }
 
 #[wasm_bindgen]
@@ -37,6 +40,17 @@ impl Tokenizer {
 
     pub fn encode(&self, text: &str) -> Outcome<Vec<u32>> {
         Ok(self.0.encode(text)?)
+    }
+
+    /// As JSON, with places as JavaScript's strings count them.
+    pub fn spans(&self, text: &str, second: Option<String>) -> Outcome<String> {
+        let places = [text, second.as_deref().unwrap_or_default()].map(utf16_places);
+        let spelled = |TokenSpan { id, type_id, text, bytes, .. }| {
+            let [start, end] = [bytes.start, bytes.end].map(|at| text.map_or(0, |text: usize| places[text][at]));
+            serde_json::json!({ "id": id, "typeId": type_id, "text": text, "start": start, "end": end })
+        };
+        let spans = self.0.encode_with_offsets(text, second.as_deref())?;
+        Ok(serde_json::Value::from_iter(spans.into_iter().map(spelled)).to_string())
     }
 
     pub fn chat(&self, chat: &str) -> Outcome<Vec<u32>> {
@@ -78,7 +92,8 @@ impl Embedder {
         Ok(Self { prefix: model.prefix().to_owned(), model })
     }
 
-    pub async fn embed(&mut self, texts: Vec<String>, options: JsValue) -> Outcome<JsValue> {
+    pub async fn embed(&mut self, texts: Vec<String>, options: JsValue, cancel: &Cancel) -> Outcome<JsValue> {
+        self.model.set_cancel(&cancel.0);
         match prompt(&options)? {
             [Some(name), _] => self.model.set_prompt_name(&name)?,
             [None, prefix] => self.model.set_prefix(prefix.unwrap_or_else(|| self.prefix.clone())),

@@ -3,6 +3,7 @@
 mod batch;
 mod cases;
 mod host;
+mod jobs;
 mod kernels;
 mod language;
 mod model;

@@ -26,11 +26,16 @@ pub struct Options {
     /// Time this many conversations that decode at once, each after --depth tokens
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=super::batch::MOST_MEMBERS as i64))]
     parallel: Option<u32>,
+    #[command(flatten, next_help_heading = "For a whole job")]
+    job: super::jobs::Job,
 }
 
 impl Options {
     pub(super) fn run(&self, report: &Report<'_>, path: &Path, out: &mut impl Write) -> Result {
         let flags @ EitherKind { samples, running, within, .. } = &self.flags;
+        if self.job.is_given() {
+            return self.job.run(report, path, flags, out);
+        }
         match flags.is_language(Some(path))? {
             Some(true) if self.expect.is_some() => return Err("--expect is for ONNX models".into()),
             Some(true) => {

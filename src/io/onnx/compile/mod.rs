@@ -187,6 +187,7 @@ impl<'m> Compiler<'m, '_> {
         self.script.weights.push(if is_nibbles { TensorInfo { dtype: None, other_type, ..info } } else { info });
         let stored = self.constant(constant);
         if !is_nibbles {
+            self.script.names.push((tensor.name.clone(), stored));
             return Ok(stored);
         }
         let attributes = [
@@ -233,6 +234,9 @@ impl<'m> Compiler<'m, '_> {
         };
         let site = Site { label, inputs, outputs, attributes: node.attributes.iter().filter_map(resolved).collect() };
 
+        if let ("MatMul", &[_, Some(matrix)]) = (node.operator.as_str(), &site.inputs[..]) {
+            self.script.names.push((node.name.clone(), matrix));
+        }
         if let Some(function) = self.functions.called_by(node) {
             return self.call(function, site, scope);
         }

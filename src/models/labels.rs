@@ -2,6 +2,8 @@
 
 use serde_json::Value as Json;
 
+use crate::{Error, Result};
+
 /// One answer of a classifier.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -12,14 +14,20 @@ pub struct Label {
     pub score: f32,
 }
 
-pub(in crate::models) struct Labels {
+pub(super) struct Labels {
     names: Json,
     problem_type: Json,
 }
 
 impl Labels {
     pub fn of(config: &Json) -> Self {
-        Self { names: config["id2label"].clone(), problem_type: config["problem_type"].clone() }
+        // timm lists them.
+        let listed =
+            config["label_names"].as_array().map(|all| (0..).map(|id: u32| id.to_string()).zip(all.clone()).collect());
+        Self {
+            names: listed.unwrap_or_else(|| config["id2label"].clone()),
+            problem_type: config["problem_type"].clone(),
+        }
     }
 
     pub fn name(&self, index: usize) -> String {
@@ -47,4 +55,9 @@ pub(super) fn softmax(logits: &[f32]) -> Vec<f32> {
     let largest = logits.iter().copied().fold(f32::MIN, f32::max);
     let total: f32 = logits.iter().map(|own| (own - largest).exp()).sum();
     logits.iter().map(|own| (own - largest).exp() / total).collect()
+}
+
+pub(super) fn check_finite(logits: &[f32]) -> Result<&[f32]> {
+    let reason = "they are not finite. The weights are damaged, or the model needs f32 precision";
+    if logits.iter().all(|own| own.is_finite()) { Ok(logits) } else { Err(Error::data("the logits", reason)) }
 }

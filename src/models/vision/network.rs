@@ -1,0 +1,60 @@
+//! An image classifier from its safetensors, which needs no device.
+
+use std::path::PathBuf;
+
+use serde_json::Value as Json;
+
+use super::{resnet, vit};
+use crate::models::parameters::Parameters;
+use crate::models::settings::Settings;
+use crate::{DType, Graph, Repository, Result, Value, Weights};
+
+type Forward = for<'g> fn(&Parameters<'g>, &Settings, Value<'g>) -> Result<Value<'g>>;
+
+/// timm's other ResNets have the same names for weights that are used otherwise.
+const TIMM_RESNETS: [&str; 6] = ["resnet18", "resnet26", "resnet34", "resnet50", "resnet101", "resnet152"];
+
+pub(in crate::models) struct Network {
+    forward: Forward,
+    pub weights: Weights,
+    config: (PathBuf, Json),
+}
+
+impl Network {
+    /// With the usual weights, or with those of a `file`. `size` is the width and the height of its input.
+    pub fn open(repository: &mut Repository, file: Option<&str>, size: [u32; 2]) -> Result<Self> {
+        let config = repository.open("config.json").and_then(|own| Ok((own.path().to_owned(), own.json()?)))?;
+        let settings = Settings::new(&config.0, config.1.as_object());
+        let (key, is_plain) =
+            (if settings.has("architecture") { "architecture" } else { "model_type" }, is_plain(&settings)?);
+        let forward: Forward = match settings.required(key, Settings::text)? {
+            "vit" => vit::forward,
+            "resnet" => resnet::of_transformers,
+            name if TIMM_RESNETS.contains(&name) && is_plain => resnet::of_timm,
+            other => {
+                let reason = format!(
+                    "it needs an ONNX export. These do not: vit, resnet, and timm's {}",
+                    TIMM_RESNETS.join(", ")
+                );
+                return Err(settings.unsupported(format!("the image classifier {other:?}"), &reason));
+            }
+        };
+        let weights = if let Some(file) = file { repository.weights_file(file) } else { repository.weights() }?;
+        let own = Self { forward, weights, config };
+        own.graph(&[1, 3, size[1] as usize, size[0] as usize]).map(|_| own)
+    }
+
+    /// From `pixel_values` of this shape to `logits`.
+    pub(super) fn graph(&self, shape: &[usize]) -> Result<Graph> {
+        let (g, config) = (Graph::new(), Settings::new(&self.config.0, self.config.1.as_object()));
+        let pixels = g.input("pixel_values", DType::F32, shape);
+        g.output("logits", (self.forward)(&Parameters::new(&g, &self.weights), &config, pixels)?);
+        g.validate().map_err(|error| config.invalid(format!("its weights do not fit it: {error}"))).map(|()| g)
+    }
+}
+
+/// Whether timm builds it with no arguments of its own.
+fn is_plain(config: &Settings) -> Result<bool> {
+    Ok(config.within("model_args").keys().next().is_none()
+        && config.text("global_pool")?.is_none_or(|own| own == "avg"))
+}

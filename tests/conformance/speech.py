@@ -1,0 +1,150 @@
+"""Compares `transcribe` with transformers, and tries each kind of sound file. It needs espeak-ng on PATH.
+
+usage: speech.py TILEWRIGHT FOLDER [--briefly]
+
+A tiny random Whisper and recordings are written into FOLDER. With --briefly, a pretrained one hears only one of those.
+"""
+
+import re
+import subprocess
+
+import av
+import numpy as np
+import transformers as hf
+from jobs import ROOT, command, outcome, randomised, refused, run
+
+WHISPER, RATE = "openai/whisper-tiny", 16000
+SENTENCES = [
+    "The train to the coast leaves at nine in the morning.",
+    "Please bring a warm coat, because it will be cold by the water.",
+    "We can have lunch in the old town, and then walk back along the river.",
+]
+FILES = [
+    ("stereo.wav", "pcm_s24le", 44100, "stereo"),
+    ("surround.wav", "pcm_f32le", 96000, "5.1"),
+    ("phone.wav", "pcm_mulaw", 8000, "mono"),
+    ("song.mp3", "mp3", 44100, "stereo"),
+    ("song.flac", "flac", 22050, "stereo"),
+    ("song.ogg", "vorbis", 48000, "stereo"),
+    ("memo.m4a", "aac", 48000, "mono"),
+]
+
+
+def spoken(text, voice="en-us"):
+    subprocess.run(["espeak-ng", "-v", voice, "-s", "145", "-w", path := ROOT / "spoken.wav", text], check=True)
+    resampler, frames = av.AudioResampler("flt", "mono", RATE), av.open(path).decode()
+    return np.concatenate([own.to_ndarray()[0] for frame in frames for own in resampler.resample(frame)])
+
+
+def write(name, samples, codec="pcm_f32le", rate=RATE, layout="mono"):
+    frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
+    frame.sample_rate = RATE
+    with av.open(ROOT / name, "w") as file:
+        stream = file.add_stream(codec, rate, {"strict": "experimental"}, layout=layout)
+        file.mux([*stream.encode(frame), *stream.encode()])
+    return ROOT / name
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+def by_transformers(name, samples, **options):
+    """Its segments, as the command gives them."""
+    model, processor = hf.WhisperForConditionalGeneration.from_pretrained(name), hf.AutoProcessor.from_pretrained(name)
+    whole = {"truncation": False, "padding": "longest"} if len(samples) > 30 * RATE else {}
+    features = processor(samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **whole)
+    (segments,) = model.generate(**features, return_timestamps=True, return_segments=True, **options)["segments"]
+    texts = [processor.decode(own["tokens"], skip_special_tokens=True).strip() for own in segments]
+    times = [[round(float(own[key]), 2) for key in ("start", "end")] for own in segments]
+    return [{"start": start, "end": end, "text": text} for (start, end), text in zip(times, texts, strict=True) if text]
+
+
+def agree(what, got, expected):
+    assert got and got == expected, f"{what}: {got}, not {expected}"
+    print(f"{what}: the same", flush=True)
+
+
+def write_model(name, **more):
+    sizes = {
+        f"{stack}_{key}": size
+        for stack in ("encoder", "decoder")
+        for key, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", 48))
+    }
+    config = hf.AutoConfig.from_pretrained(WHISPER, d_model=32, max_target_positions=32, **sizes | more)
+    model = randomised(lambda: hf.WhisperForConditionalGeneration(config), 0.3)
+    model.generation_config = hf.GenerationConfig.from_pretrained(WHISPER, max_length=32)
+    model.save_pretrained(ROOT / name)
+    hf.AutoProcessor.from_pretrained(WHISPER, feature_size=config.num_mel_bins).save_pretrained(ROOT / name)
+    return ROOT / name
+
+
+def tiny_models():
+    samples = np.resize(spoken(" ".join(SENTENCES)), 30 * RATE)
+    path, tiny = write("window.wav", samples), write_model("whisper")
+    cases = [
+        (tiny, [], {}),
+        (
+            write_model("wide", num_mel_bins=128),
+            ["--language=de", "--translate"],
+            {"language": "de", "task": "translate"},
+        ),
+    ]
+    for model, flags, options in cases:
+        # Only the first window is cut as transformers cuts it.
+        expected = by_transformers(model, samples, max_new_tokens=16, force_unique_generate_call=True, **options)
+        got = command("transcribe", model, path, "--no-fallback", *flags)["segments"]
+        agree(f"transcribe {model}", got[: len(expected)], expected)
+
+    rng = np.random.default_rng(0)
+    for name, quiet in (("silence.wav", np.zeros(70 * RATE)), ("hiss.wav", rng.normal(0, 0.05, 70 * RATE))):
+        assert command("transcribe", tiny, write(name, quiet)) == {"text": "", "language": None, "segments": []}
+    for name, *kind in FILES:
+        assert command("transcribe", tiny, write(name, np.zeros(RATE), *kind))["text"] == ""
+    (ROOT / "empty.wav").touch()
+    refused("it is Opus", "transcribe", tiny, write("call.ogg", samples[:RATE], "libopus", 48000))
+    for name in ("empty.wav", "missing.mp3", "whisper/config.json"):
+        refused(name, "transcribe", tiny, ROOT / name)
+    refused("Its codes are", "transcribe", tiny, path, "--language=klingon")
+    refused("`tilewright transcribe`", "embed", tiny, "a")
+
+    # The browser's tests take it too.
+    write("sentence.wav", samples := spoken(SENTENCES[0]))
+    got, expected = (
+        command("transcribe", WHISPER, write("song.mp3", samples, *FILES[3][1:])),
+        by_transformers(WHISPER, samples),
+    )
+    agree(f"transcribe {WHISPER}", [got["language"], *words(got["text"])], ["en", *words(expected[0]["text"])])
+
+
+def pretrained_models():
+    samples = spoken(" ".join(SENTENCES))
+    path, expected = write("short.wav", samples), by_transformers(WHISPER, samples)
+    for model, *flags in ([WHISPER], ["Xenova/whisper-tiny"], [WHISPER, "--portable"]):
+        agree(f"transcribe {model} {flags}", command("transcribe", model, path, *flags)["segments"], expected)
+    said = words(" ".join(own["text"] for own in expected))
+    agree("f16", words(command("transcribe", WHISPER, path, "--precision=f16")["text"]), said)
+    subtitles = outcome("transcribe", WHISPER, path, "--format=srt").stdout
+    assert subtitles.startswith("1\n00:00:00,000 --> ") and subtitles.count("-->") == len(expected), subtitles
+
+    first = spoken(SENTENCES[0])
+    for name, *kind in FILES:
+        agree(name, words(command("transcribe", WHISPER, write(name, first, *kind))["text"]), words(SENTENCES[0]))
+
+    long = np.tile(np.concatenate([samples, np.zeros(RATE, np.float32)]), 3)
+    got, expected = command("transcribe", WHISPER, write("long.wav", long)), by_transformers(WHISPER, long)
+    agree("a long recording", words(got["text"]), words(" ".join(own["text"] for own in expected)))
+    got = command("transcribe", WHISPER, write("late.wav", np.pad(first, 45 * RATE)))
+    agree("speech amid silence", words(got["text"]), words(SENTENCES[0]))
+    assert 44 < got["segments"][0]["start"] < 46, got
+
+    samples = spoken("Guten Morgen. Ich habe heute leider keine Zeit.", "de")
+    for flags, options in (([], {}), (["--translate"], {"task": "translate"})):
+        got = command("transcribe", WHISPER, write("german.wav", samples), "--no-fallback", *flags)
+        agree(
+            f"German {flags}", [got["language"], got["segments"]], ["de", by_transformers(WHISPER, samples, **options)]
+        )
+
+
+if __name__ == "__main__":
+    run(tiny_models, pretrained_models)
