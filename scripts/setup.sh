@@ -143,7 +143,7 @@ on_new_lavapipe() {
 python_with_torch() {
     need_conda_packages pytorch python=3.12 pytorch-cpu=2.10 torchvision transformers=5.17 onnx
     "$tools/pytorch/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore \
-        gguf==0.19.0 peft==0.22.0 av==19.1.0 timm==1.0.32
+        gguf==0.19.0 peft==0.22.0 av==19.1.0 onnxruntime==1.32.0 scipy==1.17.1 timm==1.0.32
     "$tools/pytorch/bin/python" "$@"
 }
 

@@ -33,9 +33,8 @@ def write_images():
     colour.convert("L").save(ROOT / "grey.tiff")
     image.save(ROOT / "alpha.png")
     Image.fromarray(np.asarray(colour.convert("L"), np.uint16) * 257).save(ROOT / "deep.png")
-    paths = sorted(ROOT.glob("*.*"))
-    colour.save(ROOT / "turned.jpg", exif=turned, quality=95)
-    return paths
+    colour.save(ROOT / "turned.jpg", exif=turned)
+    return sorted(ROOT.glob("*.*"))
 
 
 def read(path):
@@ -46,19 +45,19 @@ def read(path):
     )
 
 
-def compare(name, paths, logits, names, tolerance=1e-3):
+def compare(name, paths, logits, names):
     got = command("classify", name, *paths)["results"]
     scores, order = logits.softmax(1).sort(descending=True)
     assert names is None or [own[0]["label"] for own in got] == [names[int(own[0])] for own in order], name
-    agree(f"classify {name}", [[own["score"] for own in result] for result in got], scores, tolerance)
+    agree(f"classify {name}", [[own["score"] for own in result] for result in got], scores, 1e-3)
 
 
-def of_transformers(name, paths, export=None, **more):
+def of_transformers(name, paths):
     model, processor = (
         kind.from_pretrained(name) for kind in (hf.AutoModelForImageClassification, hf.AutoImageProcessor)
     )
     logits = model(**processor([read(path) for path in paths], return_tensors="pt")).logits
-    compare(export or name, paths, logits, model.config.id2label, **more)
+    compare(name, paths, logits, model.config.id2label)
 
 
 def of_timm(name, model, paths):
@@ -89,8 +88,6 @@ def tiny_models():
     write_model("basic", hf.ResNetConfig(**RESNET, layer_type="basic", downsample_in_first_stage=True), cropping)
     for name in ("vit", "bottleneck", "basic"):
         of_transformers(ROOT / name, paths)
-    # Decoders of JPEG round in their own ways.
-    of_transformers(ROOT / "vit", [ROOT / "turned.jpg"], tolerance=3e-3)
 
     processor = hf.MobileNetV2ImageProcessor(size={"shortest_edge": 45}, crop_size={"height": 32, "width": 32})
     model = write_model("export", hf.ConvNextConfig(num_stages=2, hidden_sizes=[8, 16], depths=[1, 1]), processor)

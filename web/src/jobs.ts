@@ -20,7 +20,7 @@ interface Freed {
 }
 
 /** @internal */
-export interface Cancel extends Freed {
+export interface Cancel extends Freed, Disposable {
   cancel(): void;
 }
 

@@ -31,6 +31,9 @@ impl Network {
             "vit" => vit::forward,
             "resnet" => resnet::of_transformers,
             name if TIMM_RESNETS.contains(&name) && is_plain => resnet::of_timm,
+            name if TIMM_RESNETS.contains(&name) => {
+                return Err(settings.unsupported("its model_args or its pooling", "with those it needs an ONNX export"));
+            }
             other => {
                 let reason = format!(
                     "it needs an ONNX export. These do not: vit, resnet, and timm's {}",
@@ -53,8 +56,10 @@ impl Network {
     }
 }
 
-/// Whether timm builds it with no arguments of its own.
+/// Whether timm builds it with no argument that changes its layers.
 fn is_plain(config: &Settings) -> Result<bool> {
-    Ok(config.within("model_args").keys().next().is_none()
-        && config.text("global_pool")?.is_none_or(|own| own == "avg"))
+    let arguments = config.within("model_args");
+    let is_harmless = |key: &str| ["in_chans", "num_classes", "global_pool"].contains(&key) || key.starts_with("drop_");
+    let poolings = [config.text("global_pool")?, arguments.text("global_pool")?];
+    Ok(arguments.keys().all(is_harmless) && poolings.iter().flatten().all(|&own| own == "avg"))
 }

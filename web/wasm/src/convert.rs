@@ -75,6 +75,7 @@ pub fn number(options: &JsValue, name: &str) -> Outcome<Option<f64>> {
     field(options, name).map(number).transpose()
 }
 
+#[cfg(any(feature = "core", feature = "text"))]
 pub fn count(options: &JsValue, name: &str) -> Outcome<Option<usize>> {
     Ok(number(options, name)?.map(|number| number as usize))
 }
