@@ -48,3 +48,9 @@ impl ModelOptions {
         }
     }
 }
+
+/// Dynamic quantisation finds one scale for a whole batch, so a result would depend on its neighbours.
+#[cfg(any(feature = "text", feature = "vision"))]
+pub(super) fn mixes_its_batch(export: &OnnxModel) -> bool {
+    export.operators().any(|(name, _)| name.contains("DynamicQuantize"))
+}

@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::multipart::{MultipartError, MultipartRejection};
 use axum::extract::{Multipart, State};
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::device::lock;
 use super::refusal::Refusal;
@@ -20,6 +21,8 @@ use crate::{Audio, Cancel, Error, Segment, TranscribeOptions, Transcript, Transc
 pub(super) const LARGEST_UPLOAD: usize = 100 << 20;
 /// The uploads that are in memory at once.
 pub(super) const MOST_UPLOADS: usize = 8;
+const PATIENCE: Duration = Duration::from_secs(20);
+const GRANULARITIES: &str = "timestamp_granularities[]";
 const FORMATS: [&str; 5] = ["json", "verbose_json", "text", "srt", "vtt"];
 
 /// Stops the work once its client has left.
@@ -47,7 +50,7 @@ pub(super) async fn transcribe(
         return Err(Refusal::field("response_format", format!("it must be one of {}", FORMATS.join(", "))));
     }
     let is_asked = |name: &&str| text(name).is_some_and(|own| !["false", "0", "0.0"].contains(&&*own));
-    if let Some(name) = ["prompt", "stream", "temperature", "timestamp_granularities[]"].into_iter().find(is_asked) {
+    if let Some(name) = ["prompt", "stream", "temperature", GRANULARITIES].into_iter().find(is_asked) {
         return Err(Refusal::field(name, "it is not supported"));
     }
     let (waiting, translates) = (Waiting(Cancel::default()), uri.path().ends_with("translations"));
@@ -62,7 +65,7 @@ pub(super) async fn transcribe(
     Ok(spell(&transcript.await?, &format, translates))
 }
 
-async fn read(mut form: Multipart) -> Result<HashMap<String, Bytes>, Refusal> {
+async fn read(mut form: Multipart) -> Result<HashMap<String, Vec<u8>>, Refusal> {
     let refusal = |error: MultipartError| match error.status() {
         status @ StatusCode::PAYLOAD_TOO_LARGE => {
             Refusal::new(status, "request_too_large", format!("the body is past the limit of {LARGEST_UPLOAD} bytes"))
@@ -70,10 +73,15 @@ async fn read(mut form: Multipart) -> Result<HashMap<String, Bytes>, Refusal> {
         _ => Refusal::field("file", error.body_text()),
     };
     let mut fields = HashMap::new();
-    while let Some(field) = form.next_field().await.map_err(refusal)? {
-        let (name, value) = (field.name().unwrap_or_default().to_owned(), field.bytes().await.map_err(refusal)?);
-        // Of a list, what is not the default counts.
-        if value != "segment" {
+    // It holds the room of another upload, so it may not stall.
+    let stalled = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", "the upload has stalled");
+    while let Some(mut field) = timeout(PATIENCE, form.next_field()).await.map_err(stalled)?.map_err(refusal)? {
+        let (name, mut value) = (field.name().unwrap_or_default().to_owned(), Vec::new());
+        while let Some(more) = timeout(PATIENCE, field.chunk()).await.map_err(stalled)?.map_err(refusal)? {
+            value.extend_from_slice(&more);
+        }
+        // Of this list, what is not the default counts.
+        if name != GRANULARITIES || value != b"segment" {
             fields.insert(name, value);
         }
     }
@@ -83,7 +91,7 @@ async fn read(mut form: Multipart) -> Result<HashMap<String, Bytes>, Refusal> {
 fn blame(error: Error) -> Refusal {
     match error {
         Error::File { path, reason, .. } if path.as_os_str() == "audio" => Refusal::field("file", reason),
-        Error::Cancelled { .. } => Refusal::internal(),
+        Error::Cancelled => Refusal::internal(),
         other => other.into(),
     }
 }

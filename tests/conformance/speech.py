@@ -16,7 +16,7 @@ import onnxruntime
 import transformers as hf
 from huggingface_hub import hf_hub_download
 from jobs import ROOT, command, outcome, randomised, refused, run
-from scipy.signal import resample_poly
+from scipy.signal import lfilter, resample_poly
 
 WHISPER, RATE = "openai/whisper-tiny", 16000
 VOICE, VOICE_RATE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", 22050
@@ -24,6 +24,13 @@ SENTENCES = [
     "The train to the coast leaves at nine in the morning.",
     "Please bring a warm coat, because it will be cold by the water.",
     "We can have lunch in the old town, and then walk back along the river.",
+]
+MORE = [
+    "My sister keeps bees on a hill behind her house, and sells their honey at the market on Saturday.",
+    "Last winter the bridge was closed for three weeks, so everyone had to take the ferry.",
+    "If you find my glasses, put them on the kitchen table next to the blue bowl.",
+    "The library opens at ten, and the children like to read there when it rains.",
+    "Nobody knew how deep the lake was until a fisherman measured it with a rope.",
 ]
 FILES = [
     ("stereo.wav", "pcm_s24le", 44100, "stereo"),
@@ -126,10 +133,17 @@ def tiny_models():
         agree(f"transcribe {model}", got[: len(expected)], expected)
 
     rng = np.random.default_rng(0)
-    for name, quiet in (("silence.wav", np.zeros(70 * RATE)), ("hiss.wav", rng.normal(0, 0.05, 70 * RATE))):
+    hiss = rng.normal(0, 0.05, 70 * RATE)
+    fan = np.pad(lfilter([0.1], [1, -0.95], hiss), (RATE // 4, 0))
+    for name, quiet in (("silence.wav", np.zeros(70 * RATE)), ("hiss.wav", hiss), ("fan.wav", fan)):
         assert command("transcribe", tiny, write(name, quiet)) == {"text": "", "language": None, "segments": []}
     for name, *kind in FILES:
         assert command("transcribe", tiny, write(name, np.zeros(RATE), *kind))["text"] == ""
+    # Its header gives the length of the first part, which is silent.
+    parts = [write("part.mp3", own, "mp3").read_bytes() for own in (np.zeros(4 * RATE), samples[: 2 * RATE])]
+    (ROOT / "joined.mp3").write_bytes(b"".join(parts))
+    assert command("transcribe", tiny, ROOT / "joined.mp3", "--no-fallback")["segments"]
+    refused("no sound", "transcribe", tiny, write("loud.wav", np.full(RATE, 1e25)))
     (ROOT / "empty.wav").touch()
     refused("it is Opus", "transcribe", tiny, write("call.ogg", samples[:RATE], "libopus", 48000))
     for name in ("empty.wav", "missing.mp3", "whisper/config.json"):
@@ -155,7 +169,7 @@ def pretrained_models():
     first = spoken(SENTENCES[0])
     for name, *kind in FILES:
         agree_in_words(write(name, first, *kind))
-    agree_in_words(write("long.wav", np.tile(np.pad(samples, (0, RATE)), 3)))
+    agree_in_words(write("long.wav", np.concatenate([np.pad(spoken(own), (0, RATE)) for own in SENTENCES + MORE])))
     got = command("transcribe", WHISPER, write("late.wav", np.pad(first, 45 * RATE)))
     agree(
         "speech amid silence", words(got["text"])[:4] + words(got["text"])[-2:], words("The train to the the morning")

@@ -135,7 +135,11 @@ def entities(name, texts=TEXTS[:3]):
     tokenizer, model = load(hf.AutoModelForTokenClassification, name)
     tokenizer.model_input_names = ["input_ids", "attention_mask"]
     # transformers only guesses the words of other tokenizers than WordPiece, so those get plain ones.
-    texts = texts if tokenizer.unk_token == "[UNK]" else ["The Rhine flows through Basel and Köln", "rates rose"]
+    texts = (
+        texts
+        if tokenizer.unk_token == "[UNK]"
+        else ["The Rhine flows through Basel and Köln", "rates rose محمد दिल्ली 서울"]
+    )
     expected = hf.pipeline("ner", model, tokenizer=tokenizer, aggregation_strategy="first")(texts)
     got = command("entities", name, *texts)["results"]
     assert all(
@@ -163,6 +167,19 @@ def tiny_models():
         classify(write_model(family, sequence, "classifier", num_labels=3, problem_type=problem))
         entities(write_model(family, tokens, "tagger", id2label=dict(enumerate(TAGS))))
     embed_by_decoder()
+
+    # The settings overrule tokenizer.json, and an export with no limit of its own keeps to its positions.
+    path = ROOT / "distilbert-classifier/tokenizer_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"do_lower_case": False}))
+    classify(path.parent)
+    folder = ROOT / "roberta-reranker"
+    scores, ids = command("rerank", folder, "--query=a", *TEXTS)["scores"], torch.tensor([[0, 5, 2, 1]] * 2)
+    names = {"input_names": ["input_ids", "attention_mask"], "output_names": ["logits"]}
+    names["dynamic_axes"] = {name: {0: "texts", 1: "tokens"} for name in names["input_names"]}
+    model = sequence.from_pretrained(folder, attn_implementation="eager")
+    torch.onnx.export(model, (ids, (ids != 1).long()), folder / "model.onnx", dynamo=False, **names)
+    (folder / "tokenizer_config.json").unlink()
+    agree("its export", command("rerank", folder, "--query=a", *TEXTS)["scores"], scores)
 
 
 def pretrained_models():

@@ -72,7 +72,10 @@ impl Serve {
                 ModelKind::LanguageModel => self.add_speaker(&mut server, model),
                 ModelKind::Reranker => self.add_reranker(&mut server, model),
                 ModelKind::Transcriber => self.add_transcriber(&mut server, model),
-                _ => self.add_embedder(&mut server, model),
+                ModelKind::Embedder => self.add_embedder(&mut server, model),
+                other => {
+                    Err(format!("{}: the server has no path for it. Use `tilewright {other}`", model.display()).into())
+                }
             }?;
         }
         note!("listening at http://{}/v1", listener.local_addr()?);

@@ -56,7 +56,7 @@ impl Track {
 impl Packets {
     fn next(&mut self) -> Result<Option<Chunk>, String> {
         loop {
-            let packet = match self.reader.next_packet() {
+            let mut packet = match self.reader.next_packet() {
                 Ok(Some(packet)) if packet.track_id == self.track.id => packet,
                 Ok(Some(_)) => continue,
                 // An Ogg file may hold one stream after another.
@@ -72,6 +72,8 @@ impl Packets {
                 }
                 Err(fault) => return Err(format!("it is damaged: {fault}")),
             };
+            // All past the stated length would be trimmed, and an MP3's is often a guess, or that of its first part.
+            packet.trim_end = Default::default();
             match self.track.decoder.decode(&packet) {
                 Ok(sound) => {
                     let (mut all, channels) = (Vec::<f32>::new(), sound.spec().channels().count().max(1));
@@ -88,7 +90,11 @@ impl Packets {
 
     fn end(&self) -> Result<Option<Chunk>, String> {
         match (self.has_begun, self.damaged) {
-            (false, 0) => return Err("it has no samples".into()),
+            (false, 0) => {
+                return Err(
+                    "by its header it has no samples. If a recorder left that unfinished, convert the file".into()
+                );
+            }
             (false, _) => return Err("it is damaged: none of its sound can be decoded".into()),
             (true, 0) => {}
             (true, count) => log::warn!("{}: {count} damaged packets were left out", self.name.display()),

@@ -14,6 +14,9 @@ use crate::error::{Error, Result};
 /// In Hz. No recording is outside of these.
 const RATES: RangeInclusive<u32> = 1000..=768_000;
 
+/// Floats may go past 1, even to the range of 32-bit integers.
+const LOUDEST: f32 = 3e9;
+
 /// A recording, or a stream of samples. It is decoded as it is read, so its length takes no memory.
 pub struct Audio {
     /// For messages.
@@ -78,8 +81,8 @@ impl Audio {
                     let (least, most) = RATES.into_inner();
                     return Err(Error::file(&self.name, format!("a rate of {odd} Hz is not from {least} to {most}")));
                 }
-                if !chunk.samples.iter().all(|sample| sample.is_finite()) {
-                    return Err(Error::file(&self.name, "one of its samples is not a number"));
+                if let Some(odd) = chunk.samples.iter().find(|own| !(-LOUDEST..=LOUDEST).contains(*own)) {
+                    return Err(Error::file(&self.name, format!("one of its samples is {odd:e}, which is no sound")));
                 }
                 // Recordings that were joined into one file may differ in their rates.
                 let ended = current.take_if(|own| own.rate != chunk.rate);

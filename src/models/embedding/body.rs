@@ -16,12 +16,17 @@ pub(super) enum Body {
 }
 
 impl Body {
-    pub fn groups(&self, texts: &[Tokens]) -> Vec<Group> {
+    /// A decoder's have the shape of the tokens that are pooled.
+    #[cfg_attr(not(feature = "llm"), allow(unused_variables))]
+    pub fn groups(&self, texts: &[Tokens], settings: &Settings) -> Vec<Group> {
         match self {
             Self::Encoder(encoder) => encoder.groups(texts),
             #[cfg(feature = "llm")]
             Self::Decoder(_) => {
-                texts.iter().enumerate().map(|(at, own)| Group { texts: vec![at], shape: [1, own.ids.len()] }).collect()
+                let most = if settings.poolings == [super::Pooling::Last] { 1 } else { usize::MAX };
+                let alone =
+                    |(at, own): (usize, &Tokens)| Group { texts: vec![at], shape: [1, own.ids.len().min(most)] };
+                texts.iter().enumerate().map(alone).collect()
             }
         }
     }
@@ -34,9 +39,8 @@ impl Body {
             }
             #[cfg(feature = "llm")]
             Self::Decoder(model) => {
-                let ids = &texts[group.texts[0]].ids;
-                let hidden = model.logits_async(ids, ids.len()).await?;
-                Ok(Box::new(crate::Tensor::new([1, ids.len(), hidden.shape()[1]], hidden.to_vec::<f32>()?)?))
+                let hidden = model.logits_async(&texts[group.texts[0]].ids, group.shape[1]).await?;
+                Ok(Box::new(crate::Tensor::new([1, group.shape[1], hidden.shape()[1]], hidden.to_vec::<f32>()?)?))
             }
         }
     }

@@ -155,7 +155,7 @@ impl Embedder {
         let (mut embeddings, unpooled) = (Vec::from_iter(texts.iter().map(empty)), self.unpooled_tokens()?);
         // A batch is read once the next is under way, so the device does not wait for the host.
         let mut running = None;
-        for group in self.watch.each(self.body.groups(&texts), |own| own.texts.len()) {
+        for group in self.watch.each(self.body.groups(&texts, &self.settings), |own| own.texts.len()) {
             let group = group?;
             let hidden = self.body.run(&texts, &group, &self.settings).await?;
             let mask = group.table(0_u32, |text| (0..texts[text].ids.len()).map(|at| u32::from(at >= unpooled)));

@@ -87,6 +87,12 @@ impl Architecture {
     }
 }
 
+/// The tokens that a model's table of positions has room for, if its `config.json` tells.
+pub(super) fn most_tokens(config: &Json) -> Option<usize> {
+    let known = ARCHITECTURES.iter().find(|own| config["model_type"] == own.model_type)?;
+    Some(usize::try_from(config["max_position_embeddings"].as_u64()?).ok()?.saturating_sub(known.unused_positions))
+}
+
 /// One with its weights, which needs no device.
 pub(super) struct Pretrained {
     architecture: Architecture,
@@ -102,9 +108,8 @@ impl Pretrained {
         let config = repository.open("config.json").and_then(|own| Ok((own.path().to_owned(), own.json()?)))?;
         let settings = Settings::new(&config.0, config.1.as_object());
         let architecture = Architecture::of(&settings)?;
-        let positions = settings.size("max_position_embeddings", Some(512), usize::MAX)?;
         let weights = if let Some(file) = file { repository.weights_file(file) } else { repository.weights() }?;
-        let most_tokens = positions.saturating_sub(architecture.unused_positions);
+        let most_tokens = most_tokens(&config.1).unwrap_or(512 - architecture.unused_positions);
         let own = Self { architecture, weights, config, head, most_tokens };
         own.graph(&[1, 1]).map(|_| own)
     }

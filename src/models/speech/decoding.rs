@@ -20,6 +20,12 @@ pub(super) struct Heard {
     no_speech: f32,
 }
 
+impl Heard {
+    pub fn is_doubtful(&self) -> bool {
+        self.no_speech > MOST_NO_SPEECH
+    }
+}
+
 struct Attempt {
     /// Without the end.
     tokens: Vec<u32>,
@@ -34,7 +40,7 @@ impl Attempt {
 
     fn is_invented(&self, heard: &Heard, vocabulary: &Vocabulary) -> bool {
         let is_short = self.tokens.iter().filter(|&&own| own < vocabulary.end).count() <= FEW_TOKENS;
-        heard.no_speech > MOST_NO_SPEECH && (!self.is_likely() || is_short || self.loops)
+        heard.is_doubtful() && (!self.is_likely() || is_short || self.loops)
     }
 }
 

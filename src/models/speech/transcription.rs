@@ -101,10 +101,10 @@ impl<'a> Transcription<'a> {
                 let (start, end) = (self.seconds(samples.start), self.seconds(samples.end));
                 self.transcript.text += if self.transcript.text.is_empty() { text.trim() } else { text.trim_end() };
                 self.transcript.segments.push(Segment { start, end, text: text.trim().into() });
-                self.language = Some(heard.language);
+                self.transcript.language = Some(vocabulary.code(heard.language).into());
+                self.language = self.language.or((!heard.is_doubtful()).then_some(heard.language));
             }
         }
-        self.transcript.language = self.language.map(|own| vocabulary.code(own).into());
         Ok(done)
     }
 

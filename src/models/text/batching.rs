@@ -1,5 +1,6 @@
 //! Which texts share a run. Those of about one length go together, so that little is padding, and a run's size is bounded.
 
+use crate::models::options::mixes_its_batch;
 use crate::{Dim, OnnxModel};
 
 const TOKENS_IN_A_BATCH: usize = 4096;
@@ -23,7 +24,6 @@ enum Sharing {
     Padded,
     /// With no attention mask, padding would be read as text.
     OfOneLength,
-    /// Dynamic quantisation finds one scale for a whole batch.
     Alone,
 }
 
@@ -41,7 +41,7 @@ impl Batching {
 
     pub fn of_export(onnx: &OnnxModel) -> Self {
         let sharing = match onnx.inputs().iter().any(|input| input.name == "attention_mask") {
-            _ if onnx.operators().any(|(name, _)| name.contains("DynamicQuantize")) => Sharing::Alone,
+            _ if mixes_its_batch(onnx) => Sharing::Alone,
             true => Sharing::Padded,
             false => Sharing::OfOneLength,
         };

@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use super::Tokens;
 use super::batching::{Batching, Group};
-use crate::models::encoders::{Head, INPUTS, Pretrained};
+use crate::models::encoders::{Head, INPUTS, Pretrained, most_tokens};
 use crate::models::options::ModelOptions;
 use crate::{DType, DeviceTensor, Dim, Error, Gpu, Input, Repository, Result, Session, Tensor, TensorInfo};
 
@@ -29,10 +29,11 @@ impl Encoder {
         padding: u32,
         choose: impl FnOnce(&[TensorInfo]) -> Result<&TensorInfo>,
     ) -> Result<Self> {
+        let positions = most_tokens(&repository.optional_json("config.json")?);
         if let Some(onnx) = options.export(repository)? {
             let (output, batching) = (choose(onnx.outputs())?.name.clone(), Batching::of_export(&onnx));
             let session = gpu.load_with(&onnx, &options.load.clone().outputs([&output]))?;
-            let most_tokens = batching.length.unwrap_or(usize::MAX);
+            let most_tokens = batching.length.or(positions).unwrap_or(usize::MAX);
             return Ok(Self { session, output, is_export: true, most_tokens, batching, padding });
         }
         let model = Pretrained::open(repository, options.file.as_deref(), head)?;

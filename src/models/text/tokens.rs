@@ -1,16 +1,26 @@
 //! A text, or a pair of them, as the tokens that an encoder reads.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 use tokenizers::{
     Encoding, ModelWrapper, PostProcessor, Tokenizer, TruncationDirection, TruncationParams, truncate_encodings,
 };
+use unicode_categories::UnicodeCategories;
 
 use super::vocabulary;
 use crate::models::tokenizer_json;
 use crate::{Error, Repository, Result, unblock};
+
+/// The scripts with no spaces between words: Thai, Lao, Burmese, Khmer, kana and Han.
+const UNSPACED: [RangeInclusive<char>; 5] = [
+    '\u{e00}'..='\u{eff}',
+    '\u{1000}'..='\u{109f}',
+    '\u{1780}'..='\u{17ff}',
+    '\u{3040}'..='\u{9fff}',
+    '\u{20000}'..='\u{3ffff}',
+];
 
 #[derive(Clone)]
 pub(in crate::models) struct TextTokenizer {
@@ -152,7 +162,7 @@ impl TextTokenizer {
     /// Whether a word goes on at this byte. Other tokenizers than WordPiece may take all up to a space for one, with its
     /// punctuation, which in Chinese is a whole sentence.
     fn joins(&self, text: &str, at: usize) -> bool {
-        let is_letter = |c: char| c.is_lowercase() || c.is_uppercase() || c.is_numeric();
+        let is_letter = |c: char| (c.is_alphanumeric() || c.is_mark()) && !UNSPACED.iter().any(|own| own.contains(&c));
         matches!(self.tokenizer.get_model(), ModelWrapper::WordPiece(_))
             || text
                 .split_at_checked(at)

@@ -24,7 +24,10 @@ pub(super) fn description(repository: &mut Repository, model: &Json, config: &Js
                 ["<s>", "</s>", "<unk>", "<pad>", "<mask>"],
             )
         }
-        _ => return repository.open("tokenizer.json").and_then(|file| Ok((file.json()?, file.path().into()))),
+        _ => {
+            let file = repository.open("tokenizer.json")?;
+            return Ok((overruled(file.json()?, &class, config), file.path().into()));
+        }
     };
     let names = ["cls_token", "sep_token", "unk_token", "pad_token", "mask_token"];
     let marks = [0, 1, 2, 3, 4].map(|own| {
@@ -49,6 +52,23 @@ pub(super) fn description(repository: &mut Repository, model: &Json, config: &Js
     };
     description["added_tokens"] = all.into_iter().map(token).collect();
     Ok((description, path))
+}
+
+/// In transformers, what `tokenizer_config.json` says of these classes wins over `tokenizer.json`.
+fn overruled(mut description: Json, class: &str, config: &Json) -> Json {
+    let fields: &[_] = match class {
+        "bert" | "distilbert" | "mpnet" => &[
+            ("do_lower_case", "/normalizer/lowercase"),
+            ("strip_accents", "/normalizer/strip_accents"),
+            ("tokenize_chinese_chars", "/normalizer/handle_chinese_chars"),
+        ],
+        "roberta" => &[("add_prefix_space", "/pre_tokenizer/add_prefix_space")],
+        _ => &[],
+    };
+    for (key, path) in fields.iter().filter(|(key, _)| config[key].is_boolean()) {
+        description.pointer_mut(path).into_iter().for_each(|field| *field = config[key].clone());
+    }
+    description
 }
 
 fn word_pieces(lines: &str, config: &Json) -> Json {

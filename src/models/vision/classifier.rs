@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Network, Processor};
 use crate::models::kind::ModelKind;
 use crate::models::labels::{Label, Labels, check_finite};
-use crate::models::options::ModelOptions;
+use crate::models::options::{ModelOptions, mixes_its_batch};
 use crate::models::watch::Watch;
 use crate::{Cancel, DType, Dim, Error, Gpu, Image, OnnxModel, Progress, Repository, Result, Session, Tensor, unblock};
 
@@ -114,8 +114,7 @@ impl Ports {
         let [input] = onnx.inputs() else { return Err(refusal("it must have one input, which is the pixels")) };
         let rows = match input.shape.as_ref().and_then(|shape| shape.first()) {
             Some(&Dim::Fixed(rows @ 1..=1024)) => Some(rows),
-            // Dynamic quantisation finds one scale for a whole batch.
-            _ => onnx.operators().any(|(name, _)| name.contains("DynamicQuantize")).then_some(1),
+            _ => mixes_its_batch(onnx).then_some(1),
         };
         let output = onnx.outputs().iter().find(|own| own.name == "logits").unwrap_or(&onnx.outputs()[0]).name.clone();
         let dtype = input.dtype.filter(|own| [DType::F32, DType::F16, DType::F64].contains(own));
