@@ -42,7 +42,9 @@ def write_tokenizer(folder, is_word_piece, has_one_file):
         pairs = ByteLevelBPETokenizer()
         marks = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
         # Each word's first piece takes in its space, as in a real vocabulary.
-        pairs.train_from_iterator(TEXTS + [" T R f t B a K r"] * 200, 300, special_tokens=marks, show_progress=False)
+        pairs.train_from_iterator(
+            TEXTS + [" T R f t B a K r م द 서"] * 200, 310, special_tokens=marks, show_progress=False
+        )
         pairs.save_model(str(folder))
     kind = "BertTokenizer" if is_word_piece else "RobertaTokenizer"
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": kind, "model_max_length": 150}))

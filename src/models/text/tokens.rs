@@ -149,23 +149,21 @@ impl TextTokenizer {
         first.truncate(room, overlap, TruncationDirection::Right);
         let others = first.take_overflowing();
         let parts = [first].into_iter().chain(others).map(|own| self.join(own, None)).collect::<Result<Vec<_>>>()?;
+        let is_word_piece = matches!(self.tokenizer.get_model(), ModelWrapper::WordPiece(_));
         let piece = |(index, &(start, end)): (usize, &(usize, usize))| {
             let part = (index.saturating_sub(overlap / 2) / (room - overlap)).min(parts.len() - 1);
-            let goes_on = index > 0
-                && (start < spans[index - 1].1 || words[index] == words[index - 1] && self.joins(text, start));
+            let is_in_word = || if is_word_piece { words[index] == words[index - 1] } else { is_in_word(text, start) };
+            let goes_on = index > 0 && (start < spans[index - 1].1 || is_in_word());
             let place = parts[part].own.start + index - part * (room - overlap);
             Piece { bytes: start..end, starts_word: !goes_on, part, place }
         };
         Ok(Windows { pieces: spans.iter().enumerate().map(piece).collect(), parts })
     }
+}
 
-    /// Whether a word goes on at this byte. Other tokenizers than WordPiece may take all up to a space for one, with its
-    /// punctuation, which in Chinese is a whole sentence.
-    fn joins(&self, text: &str, at: usize) -> bool {
-        let is_letter = |c: char| (c.is_alphanumeric() || c.is_mark()) && !UNSPACED.iter().any(|own| own.contains(&c));
-        matches!(self.tokenizer.get_model(), ModelWrapper::WordPiece(_))
-            || text
-                .split_at_checked(at)
-                .is_some_and(|(before, after)| before.ends_with(is_letter) && after.starts_with(is_letter))
-    }
+/// Whether a word goes on at this byte. Only WordPiece's own words will do: other tokenizers may take a whole sentence of
+/// Chinese for one, or end one at each vowel sign.
+fn is_in_word(text: &str, at: usize) -> bool {
+    let is_letter = |c: char| (c.is_alphanumeric() || c.is_mark()) && !UNSPACED.iter().any(|own| own.contains(&c));
+    text.split_at_checked(at).is_some_and(|(before, after)| before.ends_with(is_letter) && after.starts_with(is_letter))
 }
