@@ -36,10 +36,10 @@ impl Image {
 
 #[cfg(not(target_family = "wasm"))]
 mod files {
-    use std::io::{BufRead, BufReader, Cursor, Seek};
+    use std::io::{BufRead, BufReader, Cursor, Read, Seek};
     use std::path::Path;
 
-    use image::{DynamicImage, ImageDecoder, ImageReader};
+    use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
     use super::{Error, Image, Result};
 
@@ -60,10 +60,37 @@ mod files {
         }
     }
 
+    /// Reads up to the marker at its end. The decoder would paint what is missing grey.
+    fn jpeg_end(bytes: &mut impl BufRead) -> std::io::Result<()> {
+        let mut marker = [0];
+        loop {
+            if marker != [0xff] {
+                bytes.skip_until(0xff)?;
+            }
+            bytes.read_exact(&mut marker)?;
+            match marker[0] {
+                0xd9 => return Ok(()),
+                // A segment has a length, and may hold a thumbnail with an end of its own.
+                0xc0..=0xcf | 0xda..=0xfe => {
+                    let mut len = [0; 2];
+                    bytes.read_exact(&mut len)?;
+                    let body = u64::from(u16::from_be_bytes(len).saturating_sub(2));
+                    std::io::copy(&mut bytes.by_ref().take(body), &mut std::io::sink())?;
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn decode(bytes: impl BufRead + Seek) -> Result<Image, Box<dyn std::error::Error>> {
         let reader = ImageReader::new(bytes).with_guessed_format()?;
-        reader.format().ok_or("it is not a JPEG, PNG, WebP, GIF, BMP or TIFF image")?;
-        let mut decoder = reader.into_decoder()?;
+        let format = reader.format().ok_or("it is not a JPEG, PNG, WebP, GIF, BMP or TIFF image")?;
+        let mut bytes = reader.into_inner();
+        if format == ImageFormat::Jpeg {
+            jpeg_end(&mut bytes).or(Err("it is cut short"))?;
+            bytes.rewind()?;
+        }
+        let mut decoder = ImageReader::with_format(bytes, format).into_decoder()?;
         let ((width, height), orientation) = (decoder.dimensions(), decoder.orientation()?);
         if u64::from(width) * u64::from(height) > MOST_PIXELS {
             return Err(format!("its {width} × {height} pixels are past the limit of {MOST_PIXELS}").into());

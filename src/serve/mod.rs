@@ -257,7 +257,10 @@ impl<T> Entry<T> {
     fn find<'a>(all: &'a [Self], kind: &str, name: Option<String>) -> Result<&'a Self, Refusal> {
         all.iter().find(|own| all.len() == 1 || Some(&own.name) == name.as_ref()).ok_or_else(|| {
             let (name, names) = (name.unwrap_or_default(), Vec::from_iter(all.iter().map(|own| &own.name)));
-            Refusal::no_model(format!("no {kind} is called {name:?}. Those that are served are {names:?}"))
+            Refusal::no_model(match names.len() {
+                0 => format!("no {kind} is served"),
+                _ => format!("no {kind} is called {name:?}. Those that are served are {names:?}"),
+            })
         })
     }
 

@@ -34,6 +34,7 @@ def write_images():
     image.save(ROOT / "alpha.png")
     Image.fromarray(np.asarray(colour.convert("L"), np.uint16) * 257).save(ROOT / "deep.png")
     colour.save(ROOT / "turned.jpg", exif=turned)
+    colour.save(ROOT / "progressive.jpg", progressive=True, comment=b"\xff\xd9")
     return sorted(ROOT.glob("*.*"))
 
 
@@ -103,9 +104,13 @@ def tiny_models():
     assert command("inspect", ROOT / "timm")["can_run"]
 
     (ROOT / "cut.png").write_bytes(paths[0].read_bytes()[:999])
-    for name in ("cut.png", "missing.png", "vit/config.json"):
+    (ROOT / "cut.jpg").write_bytes((ROOT / "turned.jpg").read_bytes()[:-300])
+    for name in ("cut.png", "cut.jpg", "missing.png", "vit/config.json"):
         refused(name, "classify", ROOT / "vit", ROOT / name)
     refused("`tilewright classify`", "embed", ROOT / "vit", "a")
+    hf.ViTModel(hf.ViTConfig(**VIT)).save_pretrained(ROOT / "headless")
+    processor.save_pretrained(ROOT / "headless")
+    refused("a ViTModel is not supported: it takes images", "classify", ROOT / "headless", paths[0])
 
 
 def pretrained_models():

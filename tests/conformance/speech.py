@@ -145,7 +145,8 @@ def tiny_models():
     assert command("transcribe", tiny, ROOT / "joined.mp3", "--no-fallback")["segments"]
     refused("no sound", "transcribe", tiny, write("loud.wav", np.full(RATE, 1e25)))
     (ROOT / "empty.wav").touch()
-    refused("it is Opus", "transcribe", tiny, write("call.ogg", samples[:RATE], "libopus", 48000))
+    for name in ("call.ogg", "memo.webm"):
+        refused("it is Opus", "transcribe", tiny, write(name, samples[:RATE], "libopus", 48000))
     for name in ("empty.wav", "missing.mp3", "whisper/config.json"):
         refused(name, "transcribe", tiny, ROOT / name)
     refused("Its codes are", "transcribe", tiny, path, "--language=klingon")

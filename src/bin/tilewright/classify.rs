@@ -1,7 +1,7 @@
 //! `tilewright rerank`, `classify` and `entities`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::{Value as Json, json};
@@ -9,7 +9,7 @@ use tilewright::{Entity, EntityFinder, Gpu, Image, ImageClassifier, Label, Model
 
 use crate::Result;
 use crate::console::texts_of;
-use crate::model::{Running, Within, progress_bar};
+use crate::model::{Running, Within, job_model, progress_bar};
 
 /// The labels of each text or image that are printed for people.
 const SHOWN: usize = 5;
@@ -19,6 +19,7 @@ const IMAGES: usize = 8;
 #[derive(Args)]
 pub struct Texts {
     /// A folder, or a name on the hub
+    #[arg(value_parser = job_model)]
     model: PathBuf,
     /// With -, each line of stdin is one
     #[arg(required = true, value_name = "TEXT")]
@@ -67,9 +68,13 @@ pub fn classify(Classify { inputs }: Classify, gpu: &Gpu, out: &mut impl Write) 
     if ModelKind::of(&mut repository)? == Some(ModelKind::ImageClassifier) {
         let mut classifier = ImageClassifier::from_repository(gpu, &mut repository, &options)?;
         classifier.on_progress(progress_bar());
-        for paths in texts_of(texts)?.chunks(IMAGES) {
+        let paths = texts_of(texts)?;
+        if let Some(missing) = paths.iter().find(|own| !Path::new(own).exists()) {
+            return Err(format!("{missing}: there is no such file, and this model takes the paths of images").into());
+        }
+        for some in paths.chunks(IMAGES) {
             results
-                .extend(classifier.classify(&paths.iter().map(Image::open).collect::<tilewright::Result<Vec<_>>>()?)?);
+                .extend(classifier.classify(&some.iter().map(Image::open).collect::<tilewright::Result<Vec<_>>>()?)?);
         }
     } else {
         let mut classifier = TextClassifier::from_repository(gpu, &mut repository, &options)?;

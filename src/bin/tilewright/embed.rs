@@ -8,12 +8,13 @@ use serde_json::json;
 use tilewright::{EmbedOptions, Embedder, Embedding, Gpu, Repository};
 
 use crate::console::texts_of;
-use crate::model::{Running, Within, progress_bar};
+use crate::model::{Running, Within, job_model, progress_bar};
 use crate::{Result, with};
 
 #[derive(Args)]
 pub struct Embed {
     /// A folder, a GGUF file, or a name on the hub such as sentence-transformers/all-MiniLM-L6-v2
+    #[arg(value_parser = job_model)]
     model: PathBuf,
     /// The texts. With -, each line of stdin is one
     #[arg(required = true, value_name = "TEXT")]

@@ -1,6 +1,6 @@
 //! How the commands name a model, and show it loading.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -118,6 +118,16 @@ impl Within {
 pub fn is_repository(model: &Path) -> bool {
     let is_file = model.exists() || has_extension(model, &MODEL_EXTENSIONS);
     model.is_dir() || model.components().count() == 2 && model.is_relative() && !is_file
+}
+
+/// Parses the first argument of a job, in whose place people put its input.
+pub fn job_model(given: &str) -> std::result::Result<PathBuf, &'static str> {
+    match Path::new(given) {
+        path if path.is_file() && !has_extension(path, &MODEL_EXTENSIONS) => {
+            Err("it is no model. The model comes first")
+        }
+        path => Ok(path.into()),
+    }
 }
 
 pub const MODEL_EXTENSIONS: [&str; 3] = ["onnx", "gguf", "safetensors"];

@@ -7,12 +7,13 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 use tilewright::{Audio, Gpu, Segment, Task, TranscribeOptions, Transcriber, Transcript, TranscriptFormat};
 
-use crate::model::{Running, Within, progress_bar};
+use crate::model::{Running, Within, job_model, progress_bar};
 use crate::{Result, with};
 
 #[derive(Args)]
 pub struct Transcribe {
     /// A Whisper: a folder, or a name on the hub such as openai/whisper-base
+    #[arg(value_parser = job_model)]
     model: PathBuf,
     /// A WAV, MP3, FLAC, Ogg or M4A file
     audio: PathBuf,

@@ -31,7 +31,7 @@ struct Track {
 pub(super) fn open(name: PathBuf, source: Box<dyn MediaSource>) -> Result<Audio> {
     let stream = MediaSourceStream::new(source, Default::default());
     let reader = get_probe().probe(&Default::default(), stream, Default::default(), Default::default());
-    let unreadable = |fault| Error::file(&name, format!("it is not a whole WAV, MP3, FLAC, Ogg or M4A file: {fault}"));
+    let unreadable = |fault| Error::file(&name, format!("it cannot be read as WAV, MP3, FLAC, Ogg or M4A: {fault}"));
     let reader = reader.map_err(unreadable)?;
     let track = Track::of(&*reader).map_err(|reason| Error::file(&name, reason))?;
     let seconds = track.seconds;

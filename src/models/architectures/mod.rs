@@ -87,9 +87,10 @@ pub(super) fn configure(settings: &Settings) -> Result<(&'static str, Arc<dyn Ar
     let Some((name, configure)) = known.clone().find(|(name, _)| *name == wanted) else {
         let with_towers = WITH_TOWERS.iter().filter(|_| !settings.is_gguf).map(|own| own.0);
         let names = Vec::from_iter(known.map(|(name, _)| name).chain(with_towers)).join(", ");
-        return Err(
-            settings.unsupported(format!("the architecture {wanted:?}"), &format!("the ones that run are {names}"))
-        );
+        return Err(settings.unsupported(
+            format!("the architecture {wanted:?}"),
+            &format!("the language models that run are {names}"),
+        ));
     };
     Ok((name, if settings.is_gguf { configure(&settings.under(name)) } else { configure(settings) }?))
 }

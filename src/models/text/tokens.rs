@@ -63,7 +63,18 @@ impl TextTokenizer {
     pub fn from_repository(repository: &mut Repository) -> Result<Self> {
         let (model, config) =
             (repository.optional_json("config.json")?, repository.optional_json("tokenizer_config.json")?);
-        let (description, path) = vocabulary::description(repository, &model, &config)?;
+        let (description, path) = match vocabulary::description(repository, &model, &config) {
+            Err(Error::File { .. })
+                if let Some(name) = model["architectures"][0].as_str()
+                    && repository.optional_file("tokenizer.json")?.is_none()
+                    && repository.optional_file("preprocessor_config.json")?.is_some() =>
+            {
+                let reason = "it takes images or sound, and is no classifier of images or Whisper. \
+                    Its ONNX export would run by `tilewright run`, or `Gpu::load`";
+                return Err(Error::unsupported(format!("a {name}"), reason));
+            }
+            other => other?,
+        };
         let mut tokenizer = tokenizer_json::parse(&description).map_err(|reason| Error::file(&path, reason))?;
         let padding = tokenizer.get_padding().map(|own| own.pad_id).or(tokenizer.token_to_id("<pad>")).unwrap_or(0);
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| Error::file(&path, error))?;
