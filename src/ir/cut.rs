@@ -7,21 +7,29 @@ use crate::error::Result;
 use crate::tensor::Layout;
 
 impl Program {
-    /// Takes out the work that `question` needs, and leaves what computes `live`, which is changed to match.
+    /// Takes out the work that `question` needs, and that of all that is `due`. It leaves what computes `live`, which is changed to match.
     ///
     /// `carry` is given that work, as a program whose outputs are the answer and then all that the rest reads of it. For each of
     /// those it gives the array that holds it, which becomes an input here, and where in that it lies.
     pub fn cut(
         &mut self,
         question: ValueId,
+        due: &[ValueId],
         live: &mut [&mut ValueId],
         carry: impl FnOnce(&Self) -> Result<Vec<(Port, Layout)>>,
     ) -> Result<()> {
         let mut first = Self { assignments: Vec::new(), ..self.clone() };
-        // Work on weights alone stays in both, which will share the weights.
-        let (mut is_done, mut varies) = (self.needed_by([question].into_iter()), Vec::new());
+        // Work on weights alone stays in both, which will share the weights, unless it is due.
+        let mut is_done = self.needed_by(due.iter().copied().chain([question]));
+        let mut varies = vec![false; self.nodes.len()];
+        for &(mut value) in due {
+            while let Node { op: Op::View(_), inputs, .. } = &self.nodes[value.node] {
+                value = inputs[0];
+            }
+            varies[value.node] = self.nodes[value.node].is_computed();
+        }
         for (id, node) in self.nodes.iter_mut().enumerate() {
-            varies.push(matches!(node.op, Op::Input(_) | Op::State(_)) || node.inputs.iter().any(|x| varies[x.node]));
+            varies[id] |= matches!(node.op, Op::Input(_) | Op::State(_)) || node.inputs.iter().any(|x| varies[x.node]);
             is_done[id] &= varies[id] && (node.is_computed() || node.inputs.iter().any(|x| is_done[x.node]));
             node.inputs.retain(|_| !is_done[id]);
         }

@@ -9,6 +9,7 @@ mod convolution;
 pub(crate) mod custom;
 mod cut;
 mod delta_rule;
+mod detection;
 mod elementwise;
 mod fourier;
 mod function;
@@ -38,6 +39,7 @@ pub(crate) use concat::Concat;
 pub(crate) use convolution::{Conv, ConvTranspose, convolve};
 pub(crate) use custom::Custom;
 pub(crate) use delta_rule::DeltaRule;
+pub(crate) use detection::{RoiAlign, Suppress};
 pub use elementwise::ValueOrNumber;
 pub(crate) use elementwise::{Argument, Elementwise, Number};
 pub(crate) use fourier::Dft;
@@ -109,5 +111,5 @@ macro_rules! operations {
 operations! {
     View, Number, Elementwise, MatMul, SparseMatMul, Conv, ConvTranspose, Pool, Scan, ScaledDotProduct, Rope, Dft,
     Recurrence, Reduce, Normalize, Gather, GatherElements, Scatter, TopK, Concat, Update, Custom, GatherMatMul, DeltaRule,
-    PackRows,
+    PackRows, Suppress, RoiAlign,
 }

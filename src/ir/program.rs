@@ -87,7 +87,7 @@ impl Program {
 }
 
 /// What made a node.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(crate) enum Origin {
     Call(&'static str, &'static Location<'static>),
     /// A part of a model file, by its place in the [`Labels`].

@@ -22,12 +22,14 @@ mod prelude;
 mod probe;
 pub(crate) mod recurrence;
 mod reduce;
+mod roi_align;
 mod rope;
 mod scatter;
 mod schedule;
 pub(crate) mod shader;
 mod sort;
 mod sparse;
+mod suppress;
 mod top_k;
 mod update;
 
@@ -102,6 +104,8 @@ kernels! {
     Scatter(scatter::SortedScatter),
     Sort(sort::MergeSort),
     TopK(top_k::ShortTopK),
+    Suppress(ir::Suppress),
+    RoiAlign(ir::RoiAlign),
     Concat(ir::Concat),
     Update(BlockUpdate),
     Custom(ir::Custom),
@@ -136,6 +140,8 @@ fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &Tenso
         ir::Op::GatherElements(op) => gather::lower_elements(cx, op.0, &x[0], &x[1]),
         ir::Op::Scatter(op) => scatter::lower(cx, op, x, result)?,
         ir::Op::TopK(op) => return Ok(top_k::lower(cx, op, &x[0]).into()),
+        ir::Op::Suppress(_) => suppress::lower(cx, x, result),
+        ir::Op::RoiAlign(op) => roi_align::lower(cx, op, x, result)?,
         ir::Op::Concat(op) => concat::lower(cx, op, x, result),
         ir::Op::Update(op) => update::lower(cx, op, x, result),
         ir::Op::Custom(op) => cx.push(op.clone(), x, result),

@@ -3,6 +3,7 @@
 
 mod attention;
 mod audio;
+mod detection;
 mod fourier;
 mod generators;
 mod operators;
@@ -23,4 +24,5 @@ pub(crate) use {
     generators::check_table,
     recurrent::{Activation, Layers},
     resampling::Filter,
+    sampling::Span,
 };

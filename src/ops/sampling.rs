@@ -17,6 +17,11 @@ impl<'g> Value<'g> {
     /// between their outer edges. The result is `[batch, channels, points..]`.
     #[track_caller]
     pub fn grid_sample(self, grid: Self, interpolation: Interpolation, border: Border, align_corners: bool) -> Self {
+        self.sample(grid, interpolation, border, if align_corners { Span::Centres } else { Span::Edges })
+    }
+
+    #[track_caller]
+    pub(crate) fn sample(self, grid: Self, interpolation: Interpolation, border: Border, span: Span) -> Self {
         self.compose("grid_sample", &[grid], || {
             [self, grid].into_iter().try_for_each(|x| Takes::Floats.check(&x.of()))?;
             let (shape, points, axes) = (self.shape(), grid.shape(), self.rank().saturating_sub(2));
@@ -30,7 +35,7 @@ impl<'g> Value<'g> {
             // Each tap is an index into the flattened positions, and a weight.
             let mut taps = vec![(self.graph.number(DType::I32, 0.0), self.graph.number(DType::F32, 1.0))];
             for (axis, &size) in shape[2..].iter().enumerate() {
-                let line = Line { size, border, align_corners };
+                let line = Line { size, border, span };
                 let along = line.taps(coordinates.slice(2, axes - 1 - axis..axes - axis), interpolation);
                 let combined = |&(index, weight): &(Self, Self)| {
                     along.iter().map(move |&(at, share)| (index * size + at, weight * share))
@@ -48,21 +53,30 @@ impl<'g> Value<'g> {
     }
 }
 
+/// What coordinates from -1 to 1 lie between, unless they count pixels.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Span {
+    Centres,
+    Edges,
+    #[cfg_attr(not(feature = "onnx"), allow(dead_code))]
+    Pixels,
+}
+
 /// One axis of the image.
 #[derive(Clone, Copy)]
 struct Line {
     size: usize,
     border: Border,
-    align_corners: bool,
+    span: Span,
 }
 
 impl Line {
     fn taps<'g>(self, coordinate: Value<'g>, interpolation: Interpolation) -> Vec<(Value<'g>, Value<'g>)> {
         let size = self.size as f32;
-        let at = if self.align_corners {
-            (coordinate + 1.0) * ((size - 1.0) / 2.0)
-        } else {
-            ((coordinate + 1.0) * size - 1.0) * 0.5
+        let at = match self.span {
+            Span::Centres => (coordinate + 1.0) * ((size - 1.0) / 2.0),
+            Span::Edges => ((coordinate + 1.0) * size - 1.0) * 0.5,
+            Span::Pixels => coordinate,
         };
         let at = at.clamp(-FARTHEST, FARTHEST);
         let (whole, a) = (at.floor(), CUBIC_A);
@@ -88,7 +102,8 @@ impl Line {
     }
 
     fn mirrored(self, at: Value<'_>) -> Value<'_> {
-        let (start, span) = if self.align_corners { (0.0, self.size as f32 - 1.0) } else { (-0.5, self.size as f32) };
+        let (start, span) =
+            if self.span == Span::Centres { (0.0, self.size as f32 - 1.0) } else { (-0.5, self.size as f32) };
         if self.border != Border::Reflect || span == 0.0 {
             return at;
         }

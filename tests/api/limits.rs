@@ -1,6 +1,6 @@
 //! Models that are past a limit, or damaged. `benches/limits.py` measures how soon they are refused.
 
-use tilewright::{Error, Gpu, GpuOptions, OnnxModel, Tensor};
+use tilewright::{DType, Error, Gpu, GpuOptions, Graph, OnnxModel, Tensor};
 
 use crate::mutation::mutate;
 use crate::writer::{Message, header, model, node, weight};
@@ -125,4 +125,54 @@ fn no_name_from_a_model_reaches_a_shader() {
     let (shaders, plans): (Vec<_>, Vec<_>) = paths.partition(|path| path.extension().unwrap() == "wgsl");
     let is_marked = |path: &std::path::PathBuf| std::fs::read_to_string(path).unwrap().contains("MARK");
     assert!(shaders.len() >= 3 && !shaders.iter().any(is_marked) && plans.iter().all(is_marked));
+}
+
+#[test]
+fn the_trips_of_a_loop_with_a_condition_share_their_plans_and_buffers() {
+    let body = [
+        "row = Gather rows trip",
+        "next = Add last row",
+        "each = Neg next",
+        "top = ReduceMax next",
+        "again = Less top bound",
+    ];
+    let nodes =
+        [node("last_one y = Loop trips yes x").subgraph("body", "trip goes last", &body.map(node), "again next each")];
+    let rows = Tensor::new([2000, 1], Vec::from_iter((0..2000).map(|row| (row % 2 * 2) as f32))).unwrap();
+    let weights =
+        [weight("trips", &Tensor::scalar(2000_i64)), weight("yes", &Tensor::scalar(true)), weight("rows", &rows)];
+    let file = OnnxModel::from_bytes(model(&["x 1", "bound"], &weights, &nodes, "y n 1")).unwrap();
+    let gpu = crate::fresh_gpu();
+    let mut session = gpu.load_with(&file, &Default::default()).unwrap();
+    let outputs = session.run(&[("x", &vector([0.0_f32])), ("bound", &Tensor::scalar(1000.0_f32))]).unwrap();
+    let expected = Vec::from_iter((0..1000_u32).map(|trip| -((trip.div_ceil(2) * 2) as f32)));
+    assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), expected);
+    assert!(gpu.usage().allocations < 150, "{:?}", gpu.usage());
+}
+
+#[test]
+fn each_link_of_a_chain_of_constants_is_computed_once() {
+    let (gpu, g) = (crate::fresh_gpu(), Graph::new());
+    let (x, step) = (g.input("x", DType::F32, [5000]), g.constant(vector(vec![1.0_f32; 5000])));
+    let links = std::iter::successors(Some(step), |&link| Some(link + step));
+    g.output("y", links.take(100).fold(x, |sum, link| sum + x * (link * 2.0)));
+    let outputs = gpu.compile(g).unwrap().run(&[("x", &vector(vec![1.0_f32; 5000]))]).unwrap();
+    assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), [10_101.0; 5000]);
+    // A plan for each link would have uniforms and an upload of its own.
+    assert!(gpu.usage().allocations < 150, "{:?}", gpu.usage());
+}
+
+#[test]
+fn old_plans_give_up_the_weights_that_only_they_hold() {
+    let gpu = crate::fresh_gpu();
+    let mut session = gpu.compile_source(|request| {
+        let (g, shape) = (Graph::new(), request.shape("x")?);
+        let table = g.constant(vector(vec![shape[0] as f32; 4 << 20]));
+        g.output("y", table.gather(0, g.input("x", DType::I32, shape)));
+        Ok(g)
+    });
+    for len in 1..=16 {
+        assert_eq!(session.run(&[("x", &vector(vec![7; len]))]).unwrap()["y"], vector(vec![len as f32; len]));
+    }
+    assert!(gpu.usage().bytes < 7 * (16 << 20), "{:?}", gpu.usage());
 }

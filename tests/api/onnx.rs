@@ -142,7 +142,7 @@ fn what_is_wrong_with_a_model_is_named() {
     let (whole, shape) = (layer(|w| weight("w", w)), [weight("shape", &vector([4_i64, -1]))]);
     let of = |nodes: &[&str]| model(&["x 2 3"], &shape, &nodes.iter().copied().map(node).collect::<Vec<_>>(), "y 2 3");
     let lacking = [
-        node("a = Det x"),
+        node("a = TfIdfVectorizer x"),
         node("b = Cast a").attribute("to", 8),
         node("c = Relu b").attribute("leak", 1),
         node("y = Warp c").with(7, "org.example"),

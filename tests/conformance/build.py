@@ -63,7 +63,9 @@ def single(operator, *arguments, outputs="y", opset=21, limit=2e-5, steps=0, **a
     ]
     graph = helper.make_graph([node], "g", ports, [onnx.ValueInfoProto(name=name) for name in results if name], weights)
     model = helper.make_model(
-        graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+        graph,
+        ir_version=10,
+        opset_imports=[helper.make_opsetid(*own) for own in (("", opset), ("com.microsoft", 1), ("ai.onnx.ml", 1))],
     )
     return Case(f"{kind} {opset} {[x.shape for x in inputs.values()]} {attributes}", model, inputs, limit, steps)
 

@@ -209,5 +209,37 @@ def quantised():
     yield ms("GatherBlockQuantized", Weight(integers(0, 256, 9, 32, dtype=U8)), rows, floats(9, 4), **options)
 
 
+def experimental():
+    x = floats(2, 3, 5, 6)
+    for name in ("Affine", "ParametricSoftplus", "ScaledTanh"):
+        yield single(name, x, opset=8, alpha=1.5, beta=0.3)
+    yield single("Scale", x, opset=8, scale=0.3)
+    yield single("ImageScaler", x, opset=8, scale=0.3, bias=[1.0, 2.0, 3.0])
+    yield single("Crop", x, opset=8, border=[1, 2, 3, 1])
+    yield single("Crop", x, opset=8, border=[1, 2, 0, 0], scale=[2, 4])
+
+
+def classical():
+    def ml(name, *arguments, **attributes):
+        return single(f"ai.onnx.ml.{name}", *arguments, **attributes)
+
+    x, counts = floats(5, 3) * np.float32([1, 0, 1, 1, 1])[:, None], integers(0, 4, 5, 3)
+    yield ml("ArrayFeatureExtractor", x, [[2], [0]])
+    yield ml("ArrayFeatureExtractor", x[0], [1])
+    yield ml("Binarizer", x, threshold=0.2)
+    yield ml("FeatureVectorizer", x, x * 2, inputdimensions=[2, 4])
+    yield ml("Imputer", np.where(x > 0, x, np.nan), imputed_value_floats=[1.0, 2.0, 3.0], replaced_value_float=np.nan)
+    yield ml("Imputer", counts, imputed_value_int64s=[9], replaced_value_int64=2)
+    yield ml("Scaler", counts, offset=[1.0, 2.0, 3.0], scale=[0.5, 2.0, -1.0])
+    linear = {"coefficients": floats(12).tolist(), "intercepts": floats(4).tolist()}
+    yield ml("LinearRegressor", x, targets=4, **linear)
+    for kind in ("NONE", "SOFTMAX", "LOGISTIC"):
+        yield ml("LinearClassifier", x, outputs="y z", classlabels_ints=[7, 3, 9, 1], post_transform=kind, **linear)
+    for norm in ("MAX", "L1", "L2"):
+        yield ml("Normalizer", x, norm=norm)
+    yield ml("OneHotEncoder", counts, cats_int64s=[3, 1])
+    yield ml("OneHotEncoder", counts, cats_int64s=[3, 1, 0, 2], zeros=0)
+
+
 def cases():
-    return itertools.chain(layers(), attention(), quantised())
+    return itertools.chain(layers(), attention(), quantised(), experimental(), classical())

@@ -29,6 +29,25 @@ NESTED = """g (float[2, 3] x) => (float[?, 3] y) <int64 three = {3}, int64 two =
     }>
 }"""
 
+BRANCHING_SCAN = """g (float[2] h, float[40, 2] x) => (float[2] last, float[2, 40] all) <float zero = {0}> {
+    last, all = Scan<num_scan_inputs = 1, scan_output_axes = [1], scan_output_directions = [1],
+        body = b (float[2] s, float[2] p) => (float[2] n, float[2] o) {
+            total = ReduceSum<keepdims = 0>(p)  up = Greater(total, zero)  o = Tanh(s)
+            n = If(up) <then_branch = a () => (float[2] r) { r = Add(s, p) }, else_branch = b () => (float[2] r) { r = Neg(s) }>
+        }>(h, x)
+}"""
+
+COUNTING = """g (float[60] x) => (int64[1] n, float[?] sums, float[?] all, float[100] big) <int64[1] zero = {0}, int64[1] one = {1},
+        int64[1] wide = {100}, int64 most = {50}, bool yes = {1}, float top = {30}> {
+    none = SequenceEmpty()  ones = ConstantOfShape<value = float[1] {1}>(wide)
+    n, list, big, sums = Loop(most, yes, one, none, ones) <body = b (int64 i, bool c, int64[1] k, seq(float[?]) s, float[100] v)
+            => (bool d, int64[1] l, seq(float[?]) t, float[100] w, float sum) {
+        l = Add(k, one)  part = Slice(x, zero, k)  t = SequenceInsert(s, part)  w = Add(v, ones)
+        sum = ReduceSum<keepdims = 0>(part)  d = Less(sum, top)
+    }>
+    all = ConcatFromSequence<axis = 0>(list)
+}"""
+
 SWAP = """g (float[2] a, float[2] b) => (float[2] c, float[2] d) <int64 three = {3}> {
     c, d = Loop(three, "", a, b) <body = s (int64 i, bool k, float[2] p, float[2] q) => (bool l, float[2] r, float[2] t) {
         l = Identity(k)  r = Identity(q)  t = Neg(p)
@@ -98,6 +117,8 @@ def cases():
     yield written("a loop that swaps", SWAP, a=floats(2), b=floats(2))
     yield written("a break", BREAK, x=floats(2))
     yield written("Scan", SCAN, h=floats(2), x=floats(2, 5), z=floats(5, 2))
+    yield written("a Scan that branches", BRANCHING_SCAN, h=floats(2), x=floats(40, 2))
+    yield written("a while that counts on the host", COUNTING, x=np.abs(floats(60)))
     yield written("functions", FUNCTIONS, x=floats(2, 3), b=floats(3))
     yield written("sequences", SEQUENCES, x=floats(6, 2))
     yield written("rows that data selects", SELECTED, x=floats(300), rows=floats(300, 3))

@@ -154,7 +154,9 @@ These are checked against ONNX Runtime by `tests/conformance/graphs.py`.
 
 {", ".join(name for name in others if "." not in name)}.
 
-In `com.microsoft`: {", ".join(name.split(".")[-1] for name in others if "." in name)}.
+In `com.microsoft`: {", ".join(name.split(".")[-1] for name in others if name.startswith("com."))}.
+
+In `ai.onnx.ml`: {", ".join(name.split(".")[-1] for name in others if name.startswith("ai."))}.
 """
 
 

@@ -80,8 +80,21 @@ def resampling():
         yield single(
             "GridSample", x, floats(1, 5, 6, 2) * 1.5, mode=mode, padding_mode=border, align_corners=aligned, limit=1e-4
         )
+    deformed = [floats(2, 6, 7, 9), floats(4, 3, 2, 3), floats(2, 36, 4, 8) * 2, floats(4), floats(2, 18, 4, 8)]
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 2, 0, 1]}
+    yield single("DeformConv", *deformed, opset=22, group=2, offset_group=3, **window)
+    yield single(
+        "Det", np.concatenate([floats(3, 9, 9), np.zeros((1, 9, 9), F32), np.eye(9, dtype=F32)[None, ::-1]]), limit=1e-4
+    )
     regions = F32([[0, 0, 9, 6], [2.5, 1, 4, 5.5], [-2, 3, 12, 3.2]])
     yield single("RoiAlign", floats(2, 3, 7, 10), regions, [0, 1, 1], output_height=2, output_width=3, sampling_ratio=0)
+    # Regions that are larger than the image, or lie outside it, and one that needs several bands of samples.
+    regions = F32([[-40, -31, 55, 70], [-9, 2, 300, 3], [20, 20, 33, 29], [0, 0, 259, 249], [3, 3, 3, 3]])
+    for mode, size in (("avg", (7, 10)), ("max", (7, 10)), ("avg", (250, 260))):
+        yield single("RoiAlign", floats(1, 2, *size) - 3, regions, [0] * 5, mode=mode, limit=2e-4)
+    # Each box overlaps only its neighbours, so each pick decides the next.
+    row = np.arange(2500, dtype=F32)[None, :, None] * F32([0, 3, 0, 3]) + F32([0, 0, 10, 10])
+    yield single("NonMaxSuppression", row, -row[None, :, :, 1], [2500], F32([0.5]))
     corners = floats(2, 300, 2)
     boxes = np.concatenate([corners, corners + np.abs(floats(2, 300, 2))], axis=2)
     yield single("NonMaxSuppression", boxes, floats(2, 3, 300), [2**62], F32([0.1]), F32([-0.5]))

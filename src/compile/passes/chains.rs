@@ -1,10 +1,8 @@
 //! Merges each map into the one map that reads it.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-
 use super::prelude::*;
 use crate::support::order::sort_indices;
+use std::cmp::Reverse;
 
 /// An expression this short is worth computing again for each element that it is broadcast to.
 const CHEAP: usize = 6;
@@ -23,7 +21,10 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
             inputs.iter().for_each(|input| uses[input.node] -= 1);
             chain.inputs.iter().for_each(|input| uses[input.node] += 1);
             // A map that was merged away no longer reads anything.
-            for merged in BTreeSet::from_iter(inputs.iter().map(|input| input.node).filter(|&node| uses[node] == 0)) {
+            let mut unread = Vec::from_iter(inputs.iter().map(|input| input.node).filter(|&node| uses[node] == 0));
+            sort_indices(&mut unread, |node| node);
+            unread.dedup();
+            for merged in unread {
                 earlier[merged].inputs.iter().for_each(|input| uses[input.node] -= 1);
                 fused.splice(..0, earlier[merged].origins());
             }

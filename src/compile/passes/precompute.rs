@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::fold::SMALL;
 use super::prelude::*;
+use crate::support::order::sort_indices;
 
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     // Whatever is made of constants has a recipe, and what is worth making a weight has it as its key.
@@ -24,15 +25,38 @@ pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     for operand in varying.flat_map(|(node, _)| node.operands()).chain(schedule.results()) {
         read_by_runs[operand.node] = true;
     }
-    // Last first, so that each is extracted while the nodes before it are still whole.
-    for id in (0..keys.len()).rev() {
-        if let Some(key) = keys[id].filter(|_| read_by_runs[id] && schedule.nodes[id].is_computed()) {
-            let whole = Operand { node: id, layout: Layout::contiguous(&schedule.nodes[id].shape) };
-            schedule.nodes[id].op = Op::Derived(Arc::new(Derived { key, schedule: schedule.extract(&whole) }));
+    let is_wanted = |&id: &usize| keys[id].is_some() && read_by_runs[id] && schedule.nodes[id].is_computed();
+    let mut wanted = Vec::from_iter((0..keys.len()).filter(is_wanted));
+    let groups = groups(schedule, &wanted);
+    sort_indices(&mut wanted, |id| groups[id]);
+    for group in wanted.chunk_by(|&a, &b| groups[a] == groups[b]) {
+        let shared = Arc::new(schedule.extract(group));
+        for (output, &id) in group.iter().enumerate() {
+            let key = keys[id].expect("it is a weight");
+            schedule.nodes[id].op = Op::Derived(Arc::new(Derived { key, schedule: Arc::clone(&shared), output }));
             schedule.nodes[id].inputs.clear();
         }
     }
     Ok(())
+}
+
+/// For each node, a number that those `wanted` have in common which share some work. It is a union-find.
+fn groups(schedule: &Schedule, wanted: &[usize]) -> Vec<usize> {
+    fn root(parents: &mut [usize], mut id: usize) -> usize {
+        while parents[id] != id {
+            parents[id] = parents[parents[id]];
+            id = parents[id];
+        }
+        id
+    }
+    let (needed, mut parents) = (schedule.needed_by(wanted.iter().copied()), Vec::from_iter(0..schedule.nodes.len()));
+    for (id, node) in schedule.nodes.iter().enumerate().filter(|&(id, _)| needed[id]) {
+        for input in node.inputs.iter().filter(|input| schedule.nodes[input.node].is_computed()) {
+            let earlier = root(&mut parents, input.node);
+            parents[earlier] = id;
+        }
+    }
+    (0..parents.len()).map(|id| root(&mut parents, id)).collect()
 }
 
 /// A slice or a broadcast of a weight, or a few rows picked or mixed from it, tends to follow the

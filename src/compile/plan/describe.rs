@@ -2,6 +2,7 @@
 
 use super::{Job, Plan};
 use crate::ir::Origin;
+use crate::support::order::sort_by_key;
 
 /// What a dispatch does, and for which nodes.
 #[derive(Clone, Debug)]
@@ -23,7 +24,7 @@ impl Plan {
             Job::Assign(number) => schedule.assignments[number].value.node,
         }];
         let mut origins: Vec<Origin> = node.origins().collect();
-        origins.sort_by_key(|origin| if let Origin::Label(label) = origin { *label } else { 0 });
+        sort_by_key(&mut origins, |origin| if let Origin::Label(label) = origin { *label } else { 0 });
         let (file, mut nodes) =
             (schedule.labels.0.first().map(|file| format!("{file}: ")).unwrap_or_default(), Vec::new());
         for name in origins.into_iter().map(|origin| schedule.labels.name(origin)) {

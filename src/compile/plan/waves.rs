@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::memory::Scratch;
 use super::{Dispatch, Place};
+use crate::support::order::sort_by_key;
 
 /// The largest result that gets a buffer which nothing has used before.
 const SMALL: u64 = 128 << 10;
@@ -33,7 +34,7 @@ struct Hazards {
 pub(super) fn arrange(dispatches: &mut [Dispatch], scratch: &mut Scratch) {
     give_turns(dispatches, scratch);
     let mut in_turn = Vec::from_iter(dispatches);
-    in_turn.sort_by_key(|dispatch| dispatch.turn);
+    sort_by_key(&mut in_turn, |dispatch| dispatch.turn);
     let mut unread = HashSet::new();
     for wave in in_turn.chunk_by_mut(|a, b| a.turn.wave == b.turn.wave) {
         share_a_barrier(wave, &unread, scratch);

@@ -1,7 +1,7 @@
 //! What an operator is given: its inputs and attributes, and a way to read values.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::fault::{Outcome, invalid};
@@ -45,7 +45,7 @@ pub(super) enum Attribute {
     Other,
 }
 
-pub(super) type Attributes = BTreeMap<String, Attribute>;
+pub(super) type Attributes = HashMap<String, Attribute>;
 
 /// One use of an operator.
 pub(super) struct Call<'a, 'g> {
@@ -180,9 +180,9 @@ impl<'g> Call<'_, 'g> {
         Ok(self.values.borrow_mut().read(&*self.g.so_far()?, id_of(value)?)?)
     }
 
-    /// The value, if it is free to read.
+    /// The value, if it is free to read, and does not follow the trips of a loop that waits.
     pub fn known(&self, value: Value<'g>) -> Outcome<Option<Tensor>> {
-        Ok(self.values.borrow_mut().known(&*self.g.so_far()?, id_of(value)?)?)
+        Ok(self.values.borrow_mut().constant(&*self.g.so_far()?, id_of(value)?)?)
     }
 
     pub fn read_one(&self, value: Value<'g>) -> Outcome<Scalar> {
@@ -212,6 +212,16 @@ impl<'g> Call<'_, 'g> {
 
     pub fn required_list(&self, name: &str, index: usize) -> Outcome<Vec<i64>> {
         self.list(name, index)?.map_or_else(|| invalid(format!("it has no {name}")), Ok)
+    }
+
+    /// An attribute that is a list, as a vector of f32 or i64.
+    pub fn numbers(&self, name: &str) -> Outcome<Value<'g>> {
+        let (dtype, all): (_, Vec<Scalar>) = match self.attributes.get(name) {
+            Some(Attribute::Floats(all)) => (DType::F32, all.iter().map(|&own| Scalar::Float(own.into())).collect()),
+            Some(Attribute::Ints(all)) => (DType::I64, all.iter().map(|&own| Scalar::Int(own)).collect()),
+            _ => return invalid(format!("its attribute {name} must be given, and be a list of numbers")),
+        };
+        Ok(self.g.table(dtype, all.into_iter()))
     }
 
     /// An i64 vector.

@@ -15,7 +15,7 @@ pub(super) const MOST_INLINED_BYTES: usize = 1 << 30;
 pub(super) const MOST_PORTS: usize = 4096;
 /// Of all of a run's loops together.
 pub(super) const MOST_TRIPS: usize = 100_000;
-/// Each stage carries all that a loop has collected, so their time grows with the square of their number.
+/// A loop that never ends is stopped within seconds.
 pub(super) const MOST_WAITS: usize = 5000;
 pub(super) const MOST_OPERATIONS: usize = 4_000_000;
 

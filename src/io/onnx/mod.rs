@@ -17,7 +17,6 @@ mod types;
 mod values;
 mod weights;
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -211,7 +210,8 @@ impl OnnxModel {
         let Script { name, missing, suppliable, inputs, .. } = &*self.0;
         let suppliable =
             suppliable.iter().filter(|(_, operator)| !options.operators.has(operator)).map(|(what, _)| what);
-        let missing = BTreeSet::from_iter(missing.iter().chain(suppliable).map(String::as_str));
+        let mut missing = missing.clone();
+        missing.extend(suppliable.cloned());
         if !missing.is_empty() {
             let all = Vec::from_iter(missing).join(", ");
             return Err(fault::Fault::Unsupported(all).at(name));

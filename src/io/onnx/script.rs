@@ -26,6 +26,9 @@ pub(super) struct Script {
     pub names: Vec<(String, Slot)>,
     /// For each slot, the last step before which it may still be needed.
     pub last_needed: Vec<usize>,
+    /// What the trips of loops hand on, and the sequences that they collect.
+    pub carried: Vec<Slot>,
+    pub collected: Vec<Slot>,
     pub labels: Arc<[String]>,
     /// How many nodes have each operator.
     pub operators: BTreeMap<String, usize>,
@@ -54,7 +57,7 @@ pub(super) enum Action {
     },
     /// Gives each output its input, all at once.
     Move,
-    /// Adds the second input to the sequence in the first, in place.
+    /// Adds the second input, with a new first axis, to the sequence in the first, in place.
     Append,
     /// Goes to a step, unless there is an input and it is true.
     JumpUnless(usize),

@@ -4,7 +4,7 @@
 //! stage of its own, and the trace goes on from that step once it has the answer.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::LoadOptions;
@@ -20,6 +20,10 @@ use crate::runtime::session::source::{Next, Source, Stage, find, refuse_unknown}
 use crate::tensor::{Constant, Precision, Scalar, Tensor};
 
 const TRIPS: &str = "trips of loops";
+/// The most elements of something that trips hand on, if the host is to keep computing it.
+const MOST_HANDED: usize = 64;
+/// The stacks of trips that become one.
+const MERGED: usize = 16;
 
 /// Where a trace stands.
 #[derive(Clone, Default)]
@@ -27,6 +31,8 @@ struct Position {
     step: usize,
     trips: usize,
     stage: usize,
+    /// What `trips` was when the last stage ended.
+    earlier_trips: usize,
 }
 
 /// A trace that is waiting for an answer.
@@ -35,8 +41,10 @@ struct Paused {
     options: Arc<LoadOptions>,
     position: Position,
     program: Program,
-    slots: BTreeMap<Slot, Held<ValueId>>,
+    slots: Vec<(Slot, Held<ValueId>)>,
     answers: Vec<Tensor>,
+    /// See [`Next::handed`].
+    handed: Vec<(String, Tensor)>,
 }
 
 pub(super) fn source(script: Arc<Script>, options: LoadOptions) -> Source {
@@ -52,26 +60,24 @@ pub(super) fn source(script: Arc<Script>, options: LoadOptions) -> Source {
         let g =
             Graph::continuing(Program { labels: Labels(script.labels.clone()), half_precision, ..Program::default() });
         g.attribute_to(Origin::Label(0));
-        let mut slots = BTreeMap::new();
+        let mut slots = Vec::new();
         for (slot, declared) in script.inputs.iter().enumerate() {
             let Port { name, dtype, shape } = find(given, &declared.name)?;
             if !declared.admits(*dtype, shape) {
                 return Err(Error::input(name, format!("expected {declared}, but got {dtype} {shape:?}")));
             }
-            slots.insert(slot, Held::Tensor(id_of(g.input(name, *dtype, shape))?));
+            slots.push((slot, Held::Tensor(id_of(g.input(name, *dtype, shape))?)));
         }
-        let program = g.so_far()?.clone();
-        resume(
-            &script,
-            Paused { options: options.clone(), position: Position::default(), program, slots, answers: Vec::new() },
-        )
+        let (program, (position, answers, handed)) = (g.so_far()?.clone(), Default::default());
+        resume(&script, Paused { options: options.clone(), position, program, slots, answers, handed })
     })
 }
 
 fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     let g = Graph::continuing(paused.program);
-    let slots = BTreeMap::from_iter(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|id| g.value(id)))));
-    let values = RefCell::new(Values::answered(paused.answers));
+    let mut slots = BTreeMap::new();
+    slots.extend(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|id| g.value(id)))));
+    let values = RefCell::new(Values::answered(paused.answers, paused.handed));
     let mut trace = Trace { script, options: paused.options, g: &g, position: paused.position, slots, values };
     while let Some(step) = script.steps.get(trace.position.step) {
         g.attribute_to(Origin::Label(step.label));
@@ -129,14 +135,14 @@ impl<'g> Trace<'g> {
             else {
                 return invalid("what its body gives for each trip is not a tensor");
             };
-            Arc::make_mut(sequence).push(tensor);
+            Arc::make_mut(sequence).push(tensor.unsqueeze(0));
             return Ok(next);
         }
         let inputs: Vec<_> = step.inputs.iter().map(|slot| self.fetch((*slot)?)).collect();
         let wanted: Vec<bool> = step.outputs.iter().map(Option::is_some).collect();
         let draw = (self.position.step, self.position.trips);
         let call =
-            Call { g: self.g, inputs, wanted, draw, values: &self.values, opset: 0, attributes: &BTreeMap::new() };
+            Call { g: self.g, inputs, wanted, draw, values: &self.values, opset: 0, attributes: &Default::default() };
         let (results, next) = match &step.action {
             Action::Apply { name, operator, opset, attributes } => {
                 let call = Call { opset: *opset, attributes, ..call };
@@ -181,34 +187,75 @@ impl<'g> Trace<'g> {
         Ok(next)
     }
 
-    fn pause(self) -> Result<Stage> {
-        let (script, mut program, mut values) =
-            (Arc::clone(self.script), self.g.so_far()?.clone(), self.values.into_inner());
-        let question = values.question.take().expect("a read is pending");
-        let answers = values.keep_in(&mut program);
-        let live = self.slots.into_iter().filter(|(slot, _)| script.last_needed[*slot] >= self.position.step);
-        let id = |value: Value<'_>| value.id().expect("the graph has no mistake");
-        let mut slots = BTreeMap::from_iter(live.map(|(slot, held)| (slot, held.map(id))));
+    /// Ends all the work of earlier trips, so that the next stage starts as this one did. Gives what the device must compute.
+    fn settle(&mut self, prefix: &str) -> Result<Vec<ValueId>> {
+        let (values, mut due) = (self.values.get_mut(), Vec::new());
+        for slot in self.script.carried.iter().chain(&self.script.collected) {
+            let Some(held) = self.slots.get_mut(slot) else { continue };
+            match held {
+                Held::Tensor(value)
+                    if value.len() <= MOST_HANDED
+                        && let Some(tensor) = { values.known(&*self.g.so_far()?, id_of(*value)?)? } =>
+                {
+                    let name = format!("{prefix} slot {slot}");
+                    *value = self.g.input(&name, value.dtype(), value.shape());
+                    values.handed.push((name, tensor));
+                }
+                Held::Sequence(stacks) if self.script.collected.contains(slot) => merge(Arc::make_mut(stacks)),
+                _ => {}
+            }
+            for value in held.tensors_mut() {
+                due.push(id_of(*value)?);
+            }
+        }
+        Ok(due)
+    }
 
+    fn pause(mut self) -> Result<Stage> {
+        let (script, Position { step, trips, stage, earlier_trips }) = (Arc::clone(self.script), self.position.clone());
         // No input of the model has a name that starts with this.
         let longest =
             script.inputs.iter().map(|input| input.name.bytes().take_while(|&byte| byte == b'_').count()).max();
-        let prefix = format!("{}stage {}", "_".repeat(longest.unwrap_or(0) + 1), self.position.stage);
+        let prefix = format!("{}stage {stage}", "_".repeat(longest.unwrap_or(0) + 1));
+        self.slots.retain(|slot, _| script.last_needed[*slot] >= step);
+        let earlier = self.values.get_mut().handed.len();
+        let due = if stage > 0 && trips > earlier_trips { self.settle(&prefix)? } else { Vec::new() };
+
+        let (mut program, mut values) = (self.g.so_far()?.clone(), self.values.into_inner());
+        let (question, mut handed) = (values.question.take().expect("a read is pending"), values.handed.clone());
+        let answers = values.keep_in(&mut program);
+        let id = |value: Value<'_>| value.id().expect("the graph has no mistake");
+        let mut slots = Vec::from_iter(self.slots.into_iter().map(|(slot, held)| (slot, held.map(id))));
         let (mut live, mut schedule) =
-            (Vec::from_iter(slots.values_mut().flat_map(Held::tensors_mut)), Schedule::default());
-        program.cut(question, &mut live, |first| {
+            (Vec::from_iter(slots.iter_mut().flat_map(|(_, held)| held.tensors_mut())), Schedule::default());
+        program.cut(question, &due, &mut live, |first| {
             schedule = lower(first)?;
             Ok(schedule.carry_outputs(&prefix))
         })?;
-        let needs = Arc::new(program.inputs.iter().map(|input| input.name.clone()).collect());
-        let position = Position { stage: self.position.stage + 1, ..self.position };
-        let paused = Paused { options: self.options, position, program, slots, answers };
+        let needs = Arc::new(HashSet::from_iter(program.inputs.iter().map(|input| input.name.clone())));
+        let newly_handed = handed[earlier..].to_vec();
+        handed.retain(|(name, _)| needs.contains(name));
+        let position = Position { step, trips, stage: stage + 1, earlier_trips: trips };
+        let paused = Paused { options: self.options, position, program, slots, answers, handed };
         let source: Source = Arc::new(move |_, answer| {
             let mut paused = paused.clone();
             paused.answers.extend(answer);
             resume(&script, paused)
         });
-        Ok(Stage { schedule, next: Some(Next { source, needs }) })
+        Ok(Stage { schedule, next: Some(Next { source, needs, handed: newly_handed }) })
+    }
+}
+
+/// Joins the last stacks once they are many times the first of them. So few are left, and each trip is copied only a few times.
+fn merge(stacks: &mut Vec<Value<'_>>) {
+    let (mut trips, mut first) = (0, None);
+    for (place, stack) in stacks.iter().enumerate().rev() {
+        trips += stack.dim(0);
+        first = (trips >= MERGED * stack.dim(0)).then_some(place).or(first);
+    }
+    if let Some(first) = first {
+        let joined = stacks[first].graph().concat(0, stacks.split_off(first));
+        stacks.push(joined);
     }
 }
 

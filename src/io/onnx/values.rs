@@ -14,10 +14,21 @@ pub(super) fn id_of(value: Value<'_>) -> Result<ValueId> {
     value.graph().validate().map(|()| value.id().expect("the graph has no mistake"))
 }
 
+/// Whether the host can compute a value.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+enum Knowledge {
+    Constant,
+    /// It can, but the next trip of a loop has another.
+    OfThisTrip,
+    None,
+}
+
 #[derive(Default)]
 pub(super) struct Values {
-    /// For each node that has been looked at, whether the host can compute it.
-    is_known: Vec<bool>,
+    /// For each node that has been looked at.
+    knowledge: Vec<Knowledge>,
+    /// The inputs that the host gives, by their names.
+    pub handed: Vec<(String, Tensor)>,
     /// Of those nodes, the ones that are no views.
     operations: usize,
     computed: HashMap<NodeId, Vec<Tensor>>,
@@ -30,8 +41,8 @@ pub(super) struct Values {
 }
 
 impl Values {
-    pub fn answered(answers: Vec<Tensor>) -> Self {
-        Self { answers, ..Self::default() }
+    pub fn answered(answers: Vec<Tensor>, handed: Vec<(String, Tensor)>) -> Self {
+        Self { answers, handed, ..Self::default() }
     }
 
     pub fn end_step(&mut self) -> Vec<(ValueId, Tensor)> {
@@ -55,14 +66,31 @@ impl Values {
 
     /// Looks at the nodes that are new, and counts all that are no views.
     pub fn operations_in(&mut self, program: &Program) -> usize {
-        for node in &program.nodes[self.is_known.len()..] {
+        for node in &program.nodes[self.knowledge.len()..] {
             let is_small = node.results.iter().all(|result| result.len() <= LARGEST);
             // On the host, a Fourier transform takes quadratic time.
             let needs_device = matches!(node.op, Op::Input(_) | Op::State(_) | Op::Dft(_)) || node.is_custom();
-            self.is_known.push(is_small && !needs_device && node.inputs.iter().all(|input| self.is_known[input.node]));
+            let inputs = node.inputs.iter().map(|input| self.knowledge[input.node]);
+            let knowledge = match node.op {
+                Op::Input(index)
+                    if let Some(own) = self.handed.iter().find(|own| own.0 == program.inputs[index].name) =>
+                {
+                    self.computed.insert(self.knowledge.len(), vec![own.1.clone()]);
+                    Knowledge::OfThisTrip
+                }
+                _ if needs_device || !is_small => Knowledge::None,
+                _ => inputs.max().unwrap_or(Knowledge::Constant),
+            };
+            self.knowledge.push(knowledge);
             self.operations += usize::from(!matches!(node.op, Op::View(_)));
         }
         self.operations
+    }
+
+    /// As [`known`](Self::known), but only if that is so on every trip of a loop.
+    pub fn constant(&mut self, program: &Program, value: ValueId) -> Result<Option<Tensor>> {
+        self.operations_in(program);
+        if self.knowledge[value.node] == Knowledge::OfThisTrip { Ok(None) } else { self.known(program, value) }
     }
 
     pub fn known(&mut self, program: &Program, value: ValueId) -> Result<Option<Tensor>> {
@@ -71,7 +99,7 @@ impl Values {
         if of.len() == 0 {
             return Tensor::from_bytes(of.dtype, &of.shape, &[]).map(Some);
         }
-        if !self.is_known[value.node] {
+        if self.knowledge[value.node] == Knowledge::None {
             return Ok(None);
         }
         let mut waiting = vec![value.node];
@@ -91,7 +119,7 @@ impl Values {
 
     /// Puts what has been computed into the program, and gives the current step's answers.
     pub fn keep_in(self, program: &mut Program) -> Vec<Tensor> {
-        for (id, results) in self.computed {
+        for (id, results) in self.computed.into_iter().filter(|(id, _)| self.knowledge[*id] == Knowledge::Constant) {
             let node = &mut program.nodes[id];
             if let (true, Ok([tensor])) = (node.is_computed(), <[Tensor; 1]>::try_from(results)) {
                 (node.op, node.inputs) = (Op::Constant(Constant::by_value(tensor)), Vec::new());

@@ -6,6 +6,7 @@ use super::FEW_ROWS;
 use super::cores::{self, Core, Runs, Speed, Teams, Unrolling};
 use super::gemm::BatchedGemm;
 use crate::kernels::prelude::*;
+use crate::support::order::sort_by;
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
 pub(super) const PREFERRED_SPLIT: usize = 16384;
@@ -70,7 +71,7 @@ pub(super) fn ways(
     };
     all.dedup();
     let time = |choice: &Choice| choice.microseconds(gemm, capabilities.compute_units);
-    all.sort_by(|a, b| time(a).total_cmp(&time(b)));
+    sort_by(&mut all, |a, b| time(a).total_cmp(&time(b)));
     let mut ways: Vec<Choice> = Vec::new();
     for choice in all {
         if !ways.contains(&choice) && ways.iter().filter(|way| way.core == choice.core).count() < TRIED {

@@ -6,14 +6,14 @@ mod host;
 mod node;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub(crate) use self::expr::{Expr, Step, Term};
 pub(crate) use self::node::{Derived, Epilogue, Node, Operand};
 use super::Op;
 use crate::error::Error;
 use crate::ir::{Argument, Function, Labels, NodeId, Origin, Port};
-use crate::tensor::{DType, Layout};
+use crate::tensor::{DType, Layout, WeightKey};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Output {
@@ -62,16 +62,17 @@ impl Schedule {
     /// so that none is copied. Gives each one's array, and its layout.
     pub fn carry_outputs(&mut self, prefix: &str) -> Vec<(Port, Layout)> {
         self.outputs[0].port.name = format!("{prefix} answer");
-        let (views, mut arrays) = (self.outputs.split_off(1), BTreeMap::new());
+        let (views, mut arrays) = (self.outputs.split_off(1), HashSet::new());
         let place = |Operand { node, layout }| {
             let Node { dtype, ref shape, .. } = self.nodes[node];
             let port = Port { name: format!("{prefix} {node}"), dtype, shape: shape.clone() };
-            let pieces = vec![Operand { node, layout: Layout::contiguous(shape) }];
-            (arrays.entry(node).or_insert(Output { port, pieces }).port.clone(), layout)
+            if arrays.insert(node) {
+                let pieces = vec![Operand { node, layout: Layout::contiguous(shape) }];
+                self.outputs.push(Output { port: port.clone(), pieces });
+            }
+            (port, layout)
         };
-        let places = views.into_iter().flat_map(|output| output.pieces).map(place).collect();
-        self.outputs.extend(arrays.into_values());
-        places
+        views.into_iter().flat_map(|output| output.pieces).map(place).collect()
     }
 
     pub fn copy(&mut self, operand: &Operand, origin: Origin) -> Operand {
@@ -228,6 +229,14 @@ impl Schedule {
         }
     }
 
+    /// The same for schedules that do the same work. It is for one that no pass has changed.
+    pub fn fingerprint(&self) -> WeightKey {
+        let nodes =
+            self.nodes.iter().map(|own| (&own.op, &own.inputs, own.dtype, &own.shape, own.origin, own.is_precomputed));
+        let outputs = Vec::from_iter(self.outputs.iter().map(|own| (&own.port, &own.pieces)));
+        WeightKey::of(&(Vec::from_iter(nodes), &self.inputs, &self.states, outputs, self.half_precision))
+    }
+
     /// For each node, whether it is one of `roots` or is read on the way to one.
     pub fn needed_by(&self, roots: impl Iterator<Item = NodeId>) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
@@ -240,10 +249,10 @@ impl Schedule {
         needed
     }
 
-    /// A schedule that computes `operand` alone, and assigns nothing.
-    pub fn extract(&self, operand: &Operand) -> Self {
+    /// A schedule that computes the whole of these nodes alone, and assigns nothing.
+    pub fn extract(&self, roots: &[NodeId]) -> Self {
         let mut needed = BTreeSet::new();
-        let mut waiting = vec![operand.node];
+        let mut waiting = roots.to_vec();
         while let Some(id) = waiting.pop() {
             if needed.insert(id) {
                 waiting.extend(self.nodes[id].operands().map(|operand| operand.node));
@@ -253,9 +262,13 @@ impl Schedule {
         let mut nodes: Vec<Node> = needed.iter().map(|&id| self.nodes[id].clone()).collect();
         nodes.iter_mut().flat_map(Node::operands_mut).for_each(|operand| operand.node = moved[&operand.node]);
 
-        let port = Port { name: "value".into(), dtype: self.dtype(operand), shape: operand.shape().to_vec() };
-        let pieces = vec![Operand { node: moved[&operand.node], layout: operand.layout.clone() }];
-        Self { nodes, outputs: vec![Output { port, pieces }], labels: self.labels.clone(), ..Self::default() }
+        let output = |(number, id): (usize, &NodeId)| {
+            let Node { dtype, ref shape, .. } = self.nodes[*id];
+            let port = Port { name: format!("value {number}"), dtype, shape: shape.clone() };
+            Output { port, pieces: vec![Operand { node: moved[id], layout: Layout::contiguous(shape) }] }
+        };
+        let outputs = roots.iter().enumerate().map(output).collect();
+        Self { nodes, outputs, labels: self.labels.clone(), ..Self::default() }
     }
 }
 

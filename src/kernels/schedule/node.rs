@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Expr, Schedule, Term};
 use crate::ir::{NodeId, Origin, TensorType};
@@ -47,11 +48,12 @@ impl Operand {
     }
 }
 
-/// A schedule with no inputs, whose one output is a weight.
+/// A weight that is an output of a schedule with no inputs. Weights that share work share that.
 #[derive(Debug)]
 pub(crate) struct Derived {
     pub key: WeightKey,
-    pub schedule: Schedule,
+    pub schedule: Arc<Schedule>,
+    pub output: usize,
 }
 
 impl Hash for Derived {

@@ -197,8 +197,8 @@ impl Batch {
             plain_step(&own.conversation.sequence, own.job.text.len())
                 .filter(|_| own.job.ahead.is_none() && !own.stays_alone)
         };
-        let mut steps =
-            BTreeMap::from_iter(wanted.iter().filter_map(|member| Some((*member, step_of(&self.members[member])?))));
+        let mut steps = BTreeMap::new();
+        steps.extend(wanted.iter().filter_map(|member| Some((*member, step_of(&self.members[member])?))));
         if steps.len() < 2 {
             steps.clear();
         }

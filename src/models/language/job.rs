@@ -168,7 +168,8 @@ impl Job {
         let GenerateOptions { presence_penalty, frequency_penalty, ref logit_bias, .. } = self.options;
         let Sampling { repeat_penalty, repeat_window, .. } = self.sampling;
         let recent = self.text.iter().chain(more).rev().take(if repeat_penalty == 1.0 { 0 } else { repeat_window });
-        let mut changes = BTreeMap::from_iter(recent.map(|&token| (token, [repeat_penalty, 0.0])));
+        let mut changes = BTreeMap::new();
+        changes.extend(recent.map(|&token| (token, [repeat_penalty, 0.0])));
         if [presence_penalty, frequency_penalty] != [0.0; 2] {
             let mut answer = [&self.text[self.prompt_len..], more].concat();
             answer.sort_unstable();

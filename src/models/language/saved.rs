@@ -42,10 +42,9 @@ impl Conversation {
         let (sequence, rules) = (&self.sequence, self.sequence.rules);
         let (cursor, cached) = sequence.trimmed(sequence.tokens.len());
         let vector = |tokens: &[u32]| Tensor::new([tokens.len()], tokens);
-        let mut all = BTreeMap::from([
-            ("tokens".into(), vector(&self.text)?),
-            ("cached".into(), vector(&sequence.tokens[..cached])?),
-        ]);
+        let mut all = BTreeMap::new();
+        all.insert("tokens".into(), vector(&self.text)?);
+        all.insert("cached".into(), vector(&sequence.tokens[..cached])?);
         for (name, kind) in tensors(&sequence.cache) {
             if let [used @ 1..=usize::MAX, _] = cursor.rows(rules, kind, cached) {
                 let whole = sequence.cache.get_async(&name).await?;
@@ -101,7 +100,8 @@ async fn restore(engine: &Arc<Engine>, bytes: &[u8], path: &Path) -> Result<Conv
     let (file, (_, header)) =
         (SafeTensors::deserialize(bytes).map_err(unreadable)?, SafeTensors::read_metadata(bytes).map_err(unreadable)?);
     let mut metadata = BTreeMap::from_iter(header.metadata().clone().unwrap_or_default());
-    let (stated, views) = (metadata.remove("checksum"), BTreeMap::from_iter(file.iter()));
+    let (stated, mut views) = (metadata.remove("checksum"), BTreeMap::new());
+    views.extend(file.iter());
     let field = |key: &str| metadata.get(key).map_or("", String::as_str);
     if field("format") != FORMAT {
         return Err(Error::file(path, "it is no saved conversation"));

@@ -1,6 +1,6 @@
 //! The Jinja templates that spell a chat, and what they are given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use minijinja::value::Serde;
@@ -22,8 +22,9 @@ pub(super) struct Template {
 impl Template {
     /// All that comes from a chat, under the names that templates read.
     pub fn variables(&self, Chat { messages, tools, variables }: &Chat) -> Json {
-        let names =
-            BTreeMap::from_iter(messages.iter().flat_map(|own| &own.tool_calls).map(|call| (&call.id, &call.name)));
+        let names = HashMap::<_, _>::from_iter(
+            messages.iter().flat_map(|own| &own.tool_calls).map(|call| (&call.id, &call.name)),
+        );
         let mut messages = Vec::from_iter(messages.iter().map(|message| {
             let mut own = self.message(message);
             if let Some(name) = message.tool_call_id.as_ref().and_then(|id| names.get(id)) {

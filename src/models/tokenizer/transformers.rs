@@ -3,7 +3,7 @@
 //! The one exception is a byte-level tokenizer, which keeps its file's pre-tokenizer. transformers puts that of the class
 //! in its place, and so loses the rule for digits that SmolLM2 was trained with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value as Json, json};
 use tokenizers::{AddedToken, Model};
@@ -105,7 +105,7 @@ fn named_tokens(class: &str, config: &Json) -> BTreeMap<String, String> {
         "GPT2Tokenizer" => json!({ "unk_token": END, "bos_token": END, "eos_token": END }),
         _ => Json::Null,
     };
-    let all: BTreeMap<_, _> =
+    let all: HashMap<_, _> =
         [&defaults, config, &config["extra_special_tokens"]].into_iter().flat_map(Json::as_object).flatten().collect();
     let named = all.into_iter().filter(|(name, _)| name.ends_with("_token"));
     named.filter_map(|(name, token)| Some((name.clone(), added_token(token, true)?.content))).collect()
@@ -118,9 +118,9 @@ fn add_tokens(
     named_tokens: &BTreeMap<String, String>,
 ) -> tokenizers::Result<()> {
     let numbered = config["added_tokens_decoder"].as_object().into_iter().flatten();
-    let numbered: BTreeMap<u32, AddedToken> =
-        numbered.filter_map(|(id, token)| Some((id.parse().ok()?, added_token(token, false)?))).collect();
-    vocabulary.add_tokens(numbered.into_values())?;
+    let mut by_id = BTreeMap::<u32, AddedToken>::new();
+    by_id.extend(numbered.filter_map(|(id, token)| Some((id.parse().ok()?, added_token(token, false)?))));
+    vocabulary.add_tokens(by_id.into_values())?;
 
     let listed =
         ["additional_special_tokens", "extra_special_tokens"].into_iter().flat_map(|key| config[key].as_array());

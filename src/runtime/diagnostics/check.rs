@@ -129,7 +129,10 @@ impl Checker<'_, '_> {
         match &node.op {
             Op::Constant(constant) => return constant.read().map(Some),
             Op::Derived(derived) if !derived.schedule.nodes.iter().any(Node::is_custom) => {
-                return derived.schedule.evaluate_last();
+                return derived
+                    .schedule
+                    .extract(&[derived.schedule.outputs[derived.output].pieces[0].node])
+                    .evaluate_last();
             }
             _ if !node.is_computed() => return self.read(place, node).await,
             _ => {}

@@ -7,7 +7,7 @@ use super::execute::{self, Delivery, Finished};
 use super::pool::Pool;
 use super::prepare::Preparer;
 use super::runner::Runner;
-use super::source::{Source, Stage};
+use super::source::{Source, Stage, Waiting};
 use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::runtime::gpu::Gpu;
@@ -43,33 +43,41 @@ impl Executor {
         let (mut key, mut source, mut answer) = (Key::First(ports.clone()), self.source.clone(), None);
         loop {
             self.prepare(&key, source, &ports, answer, call.device_bytes()).await?;
-            let entry = self.cache.get(&key);
-            call.conform(&entry.prepared.plan, runner.is_some()).await?;
-            let Some(next) = entry.next.clone() else { return Ok(Resolved { key, call }) };
-            let passed_on = call.inputs.iter().find(|(name, _)| Some(name) == entry.passes_on.as_ref());
-            let found = match (passed_on, &mut runner) {
-                (Some((_, Given::Host(tensor))), _) => {
-                    Tensor::from_bytes(tensor.dtype(), &entry.prepared.plan.outputs[0].port.shape, tensor.as_bytes())?
+            let (entry, prepared) = self.cache.get(&key);
+            let Some(Waiting { next, passes_on, inputs, outputs }) = &entry.waiting else {
+                call.conform(&prepared.plan, runner.is_some()).await?;
+                return Ok(Resolved { key, call });
+            };
+            let given = |name: &String| call.inputs.iter().find(|own| own.0 == *name).map(|own| own.1.clone());
+            let found = match (passes_on.as_ref().and_then(given), &mut runner) {
+                (Some(Given::Host(tensor)), _) => {
+                    Tensor::from_bytes(tensor.dtype(), &prepared.plan.outputs[0].port.shape, tensor.as_bytes())?
                 }
                 (_, None) => {
                     let reason = "a shape or a branch of the model depends on a value that the device computes";
                     return Err(Error::unsupported("recording this run", reason));
                 }
                 (_, Some(runner)) => {
+                    let numbered =
+                        inputs.iter().enumerate().filter_map(|(at, name)| Some((at.to_string(), given(name)?)));
+                    let mut own = Call { inputs: numbered.collect(), state: call.state.clone() };
+                    own.conform(&prepared.plan, true).await?;
                     let Finished { mut host, device, .. } =
-                        execute::run(&mut entry.prepared, &mut self.pool, &call, Delivery::Answer, *runner).await?;
-                    call.inputs.extend(device.into_iter().map(|(name, tensor)| (name, Given::Device(tensor))));
+                        execute::run(prepared, &mut self.pool, &own, Delivery::Answer, *runner).await?;
+                    let left = device.into_iter().map(|(_, tensor)| Given::Device(tensor));
+                    call.inputs.extend(outputs[1..].iter().cloned().zip(left));
                     host.0.remove(0).1
                 }
             };
+            call.inputs.extend(next.handed.iter().map(|(name, tensor)| (name.clone(), Given::Host(tensor.clone()))));
             call.inputs.extract_if(ports.len().., |(name, _)| !next.needs.contains(name)).for_each(drop);
-            (key, source, answer) = (Key::After(entry.id, found.as_bytes().to_vec()), next.source, Some(found));
+            (key, source, answer) = (Key::After(entry.id, found.as_bytes().to_vec()), next.source.clone(), Some(found));
         }
     }
 
     /// Runs the last stage.
     pub async fn finish(&mut self, run: Resolved, delivery: Delivery, runner: &mut impl Runner) -> Result<Finished> {
-        let prepared = &mut self.cache.get(&run.key).prepared;
+        let (_, prepared) = self.cache.get(&run.key);
         let finished = execute::run(prepared, &mut self.pool, &run.call, delivery, runner).await;
         self.pool.trim();
         finished
@@ -99,10 +107,15 @@ impl Executor {
                 return Ok(());
             }
             ensure_wanted()?;
-            let stage: Stage = source(inputs, answer.clone())?;
-            let passes_on = stage.passes_on();
-            match self.preparer.prepare(stage.schedule, self.pool.bytes() + on_device).await {
-                Ok(prepared) => self.cache.insert(key.clone(), prepared, stage.next, passes_on),
+            let mut stage: Stage = source(inputs, answer.clone())?;
+            let waiting = stage.take_waiting();
+            let name = if waiting.is_some() { stage.schedule.fingerprint() } else { self.cache.new_name() };
+            let prepared = match self.cache.has_plan(&name) {
+                true => Ok(None),
+                false => self.preparer.prepare(stage.schedule, self.pool.bytes() + on_device).await.map(Some),
+            };
+            match prepared {
+                Ok(prepared) => self.cache.insert(key.clone(), name, prepared, waiting),
                 Err(Error::Shader { .. }) if self.is_outdated() => {}
                 Err(error) if error.is_of_memory() && !std::mem::replace(&mut is_released, true) => {
                     self.pool.release();

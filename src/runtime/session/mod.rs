@@ -46,6 +46,7 @@ use crate::kernels;
 use crate::runtime::gpu::{Gpu, lock};
 use crate::support::background::MaybeSend;
 use crate::support::lendable::Lendable;
+use crate::support::order::sort_by;
 use crate::support::progress::{Listener, Progress};
 use crate::tensor::{TensorInfo, checked_len};
 
@@ -183,7 +184,7 @@ impl Session {
             Ok(Port { name: name.to_owned(), dtype, shape: shape.to_vec() })
         };
         let mut ports: Vec<Port> = shapes.iter().map(port).collect::<Result<_>>()?;
-        ports.sort_by(|a, b| a.name.cmp(&b.name));
+        sort_by(&mut ports, |a, b| a.name.cmp(&b.name));
         let on_device = self.state.bytes();
         self.executor.lend(async move |executor| executor.warm_up(ports, on_device).await).await
     }
@@ -202,7 +203,7 @@ impl Session {
     pub async fn plan_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<&Plan> {
         let call = self.call(inputs)?;
         let resolved = self.executor.lend(async |executor| executor.resolve(call, Some(&mut Submit)).await).await?;
-        Ok(&self.executor.get().await.cache.get(&resolved.key).prepared.plan)
+        Ok(&self.executor.get().await.cache.get(&resolved.key).1.plan)
     }
 
     /// The async form of [`time`](Self::time).
@@ -250,7 +251,7 @@ impl Session {
     /// The inputs in the order of their names, with the state.
     pub(crate) fn call(&self, inputs: &[(&str, &dyn Input)]) -> Result<Call> {
         let mut inputs = Vec::from_iter(inputs.iter().map(|&(name, input)| (name.to_owned(), input.given())));
-        inputs.sort_by(|a, b| a.0.cmp(&b.0));
+        sort_by(&mut inputs, |a, b| a.0.cmp(&b.0));
         if let Some(twice) = inputs.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             return Err(Error::input(&twice[0].0, "it is given twice"));
         }

@@ -19,6 +19,7 @@ use crate::error::Result;
 use crate::kernels::{Capabilities, Feature, Schedule};
 use crate::runtime::gpu::{BindGroup, Buffer, Gpu, Pipeline, Purpose, WeakBuffer, lock};
 use crate::support::background::ensure_wanted;
+use crate::support::order::sort_by_key;
 use crate::support::progress::{Listener, Progress, Task};
 use crate::tensor::WeightKey;
 
@@ -96,17 +97,18 @@ impl Preparer {
 
         // Derived weights come first, so that the room that their making takes is not on top of all the rest.
         let mut order: Vec<&Weight> = plan.weights.iter().filter(|weight| self.resident(weight).is_none()).collect();
-        order.sort_by_key(|weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
-        let derivations: Vec<_> = order.iter().map(|weight| self.derivation(weight)).collect::<Result<_>>()?;
+        sort_by_key(&mut order, |weight| (matches!(weight.recipe, Recipe::Upload(..)), Reverse(weight.bytes)));
+        let jobs = together(order);
+        let derivations: Vec<_> = jobs.iter().map(|job| self.derivation(job[0])).collect::<Result<_>>()?;
         let dispatches = derivations.iter().flatten().chain([&plan]).flat_map(|plan| &plan.dispatches);
         let mut compiling = self.gpu.start_compiling(dispatches.map(|dispatch| &dispatch.shader));
         let (mut progress, mut held) = (self.begin(Task::Uploading, missing), Vec::new());
-        for (weight, derivation) in order.into_iter().zip(derivations) {
-            held.push(match derivation {
-                Some(derivation) => self.derive(weight, derivation).await?,
-                None => self.upload(weight).await?,
-            });
-            self.advance(&mut progress, weight.bytes);
+        for (job, derivation) in jobs.into_iter().zip(derivations) {
+            match derivation {
+                Some(derivation) => held.extend(self.derive(&job, derivation).await?),
+                None => held.push(self.upload(job[0]).await?),
+            }
+            self.advance(&mut progress, job.iter().map(|weight| weight.bytes).sum());
         }
         let weights =
             plan.weights.iter().map(|weight| self.resident(weight).expect("a plan or `held` has it")).collect();
@@ -171,22 +173,26 @@ impl Preparer {
 
     fn derivation(&self, weight: &Weight) -> Result<Option<Plan>> {
         let Recipe::Derive(derived) = &weight.recipe else { return Ok(None) };
-        self.plan("weight", derived.schedule.clone(), &passes::for_derived(&self.passes)).map(Some)
+        self.plan("weight", Schedule::clone(&derived.schedule), &passes::for_derived(&self.passes)).map(Some)
     }
 
-    /// Runs a weight's plan. What it reads is freed afterwards, unless a plan holds that too.
-    async fn derive(&mut self, weight: &Weight, plan: Plan) -> Result<Buffer> {
+    /// Runs the plan of some weights. What it reads is freed afterwards, unless a plan holds that too.
+    async fn derive(&mut self, weights: &[&Weight], plan: Plan) -> Result<Vec<Buffer>> {
         let mut sources = Vec::new();
         for source in &plan.weights {
             sources.push(self.upload(source).await?);
         }
         let mut prepared = self.compile(plan, sources).await?;
         let call = Call { inputs: Vec::new(), state: State::new(&self.gpu) };
-        let mut finished =
+        let finished =
             execute::run(&mut prepared, &mut Pool::new(&self.gpu), &call, Delivery::Device, &mut Submit).await?;
-        let buffer = finished.device.0.remove(0).1.buffers.remove(0);
-        self.weights.insert(weight.key, buffer.downgrade());
-        Ok(buffer)
+        let keep = |weight: &&Weight| {
+            let Recipe::Derive(derived) = &weight.recipe else { unreachable!("an upload has no plan") };
+            let buffer = finished.device.0[derived.output].1.buffers[0].clone();
+            self.weights.insert(weight.key, buffer.downgrade());
+            buffer
+        };
+        Ok(weights.iter().map(keep).collect())
     }
 
     async fn compile(&mut self, plan: Plan, weights: Vec<Buffer>) -> Result<Prepared> {
@@ -203,4 +209,18 @@ impl Preparer {
         self.gpu.write_later(&uniforms, &bytes).await?;
         Ok(Prepared { plan, resources, uniforms, weights, _surveys: Vec::new() })
     }
+}
+
+/// In the same order, but each derived weight joins the first that has its schedule.
+fn together(weights: Vec<&Weight>) -> Vec<Vec<&Weight>> {
+    let (mut jobs, mut places) = (Vec::<Vec<_>>::new(), HashMap::<usize, usize>::new());
+    for weight in weights {
+        let place = match &weight.recipe {
+            Recipe::Derive(derived) => *places.entry(Arc::as_ptr(&derived.schedule).addr()).or_insert(jobs.len()),
+            Recipe::Upload(..) => jobs.len(),
+        };
+        jobs.resize(jobs.len().max(place + 1), Vec::new());
+        jobs[place].push(weight);
+    }
+    jobs
 }

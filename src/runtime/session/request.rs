@@ -70,7 +70,8 @@ fn replaying(build: Build, earlier: Vec<Tensor>) -> Source {
         let answers: Vec<Tensor> = earlier.iter().cloned().chain(answer).collect();
         let mut request = Request { inputs: inputs.to_vec(), answers: answers.clone().into_iter(), question: None };
         let built = build.lock().unwrap_or_else(PoisonError::into_inner)(&mut request);
-        let rest = || Next { source: replaying(Arc::clone(&build), answers), needs: Arc::default() };
+        let rest =
+            || Next { source: replaying(Arc::clone(&build), answers), needs: Arc::default(), handed: Vec::new() };
         let next = request.question.is_some().then(rest);
         let schedule = request.question.map_or(built, Ok)?;
 

@@ -24,11 +24,32 @@ pub(crate) struct Next {
     pub source: Source,
     /// The outputs of this and earlier stages that later ones read.
     pub needs: Arc<HashSet<String>>,
+    /// Further inputs of later stages, such as a loop's counter. As constants, they would cost each trip a plan.
+    pub handed: Vec<(String, Tensor)>,
+}
+
+/// What a run keeps of a stage that has a next one.
+pub(super) struct Waiting {
+    pub next: Next,
+    /// The input that is the stage's only output, if it does nothing else.
+    pub passes_on: Option<String>,
+    /// The names that its inputs and outputs had, by the numbers that its plan calls them.
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
 }
 
 impl Stage {
-    /// The input that is the stage's only output, if it does nothing else.
-    pub(super) fn passes_on(&self) -> Option<String> {
+    /// If there is a next stage, the ports get numbers for names. So stages that do the same work have equal schedules.
+    pub(super) fn take_waiting(&mut self) -> Option<Waiting> {
+        let (next, passes_on) = (self.next.take()?, self.passes_on());
+        self.schedule.drop_unread_inputs();
+        let rename = |(number, port): (usize, &mut Port)| std::mem::replace(&mut port.name, number.to_string());
+        let inputs = self.schedule.inputs.iter_mut().enumerate().map(rename).collect();
+        let outputs = self.schedule.outputs.iter_mut().map(|own| &mut own.port).enumerate().map(rename).collect();
+        Some(Waiting { next, passes_on, inputs, outputs })
+    }
+
+    fn passes_on(&self) -> Option<String> {
         let (schedule, [output]) = (&self.schedule, &self.schedule.outputs[..]) else { return None };
         match schedule.nodes[output.pieces[0].node].op {
             Op::Input { index, .. } if schedule.is_whole(&output.pieces[0]) => {

@@ -3,6 +3,7 @@
 mod attention;
 mod decoding;
 mod delta_rule;
+mod detection;
 mod double;
 mod experts;
 mod narrow;
@@ -16,6 +17,7 @@ mod windows;
 pub(super) use attention::{attention, attention_f16};
 pub(super) use decoding::decoding;
 pub(super) use delta_rule::delta_rule;
+pub(super) use detection::detection;
 pub(super) use double::double;
 pub(super) use experts::experts;
 pub(super) use narrow::narrow;
@@ -37,7 +39,7 @@ macro_rules! with_families {
         $then! {
             matmul, matmul_f16, elementwise, narrow, double, reductions, norms, spellings, indexing, ordering,
             convolutions, conv_f16, pools, attention, attention_f16, packed_weights, packed_f16, packed_integer, decoding,
-            recurrent, delta_rule, experts, fourier, draws, sparse
+            recurrent, delta_rule, experts, fourier, draws, sparse, detection
         }
     };
 }

@@ -50,6 +50,14 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     ("lstm, a dispatch a step", |x| x.lstm(132)),
     ("fft", |x| Ok(x.of(F32, [3, 60, 2])?.fft(1))),
     ("sort", |x| Ok(x.of(F32, [3, 700])?.argsort(1))),
+    ("non-maximum suppression", |x| {
+        let (boxes, scores, overlap) = (x.of(F32, [1, 300, 4])?, x.of(F32, [1, 3, 300])?, Tensor::scalar(0.4_f32));
+        Ok(boxes.non_max_suppression(scores, scores.greater(-1.0), x.graph.constant(overlap), 50))
+    }),
+    ("RoI Align", |x| {
+        let regions = x.below(12, [9, 4])?.cast(F32);
+        Ok(x.of(F32, [2, 5, 13, 11])?.roi_align(regions, x.below(2, [9])?, [2, 4], 0))
+    }),
     ("gather", |x| Ok(x.packed(Format::Q8_0, [50, 64])?.gather(0, x.below(50, [9])?))),
     ("scatter", |x| Ok(x.below(99, [50])?.scatter_add(0, x.below(50, [200])?, x.below(99, [200])?))),
     ("concat", |x| Ok(x.graph.concat(1, [x.of(F32, [7, 5])?, x.of(F32, [7, 30])?]))),

@@ -127,7 +127,9 @@ impl<'m> Compiler<'m, '_> {
         let carried: Vec<Slot> = initial.iter().map(|_| self.slot()).collect();
         let (from, to) = ([&[zero], initial].concat(), [&[counter], &carried[..]].concat());
         self.emit(site.label, Action::Move, given(&from), given(&to));
-        let collected = (0..collecting).map(|_| self.emit_own(site.label, "SequenceEmpty", &[], &[])).collect();
+        let collected = Vec::from_iter((0..collecting).map(|_| self.emit_own(site.label, "SequenceEmpty", &[], &[])));
+        self.script.carried.extend(to);
+        self.script.collected.extend(&collected);
         let (top, first_inner_slot) = (self.script.steps.len(), self.script.last_needed.len());
         let exit = trips.map(|trips| {
             let goes_on = self.emit_own(site.label, "Less", &[counter, trips], &[]);

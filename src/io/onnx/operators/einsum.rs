@@ -2,6 +2,7 @@
 
 use super::layers::matmul;
 use super::prelude::*;
+use crate::support::order::sort_by;
 
 pub(super) const TABLE: &[Operator] = &[one("Einsum", "equation", einsum)];
 
@@ -35,7 +36,7 @@ fn einsum<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let terms: Vec<Term> = left.split(',').zip(&inputs).map(term).collect();
 
     let mut all: Vec<Label> = terms.iter().flat_map(|term| term.labels.clone()).collect();
-    all.sort_unstable();
+    sort_by(&mut all, Ord::cmp);
     let is_dot = |label: &Label| matches!(label, Label::Dot(_));
     let mut implied: Vec<Label> =
         all.chunk_by(|a, b| a == b).filter(|same| same.len() == 1 || is_dot(&same[0])).map(|same| same[0]).collect();

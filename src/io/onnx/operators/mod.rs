@@ -1,9 +1,11 @@
 //! Every operator, as a composition of the graph's operations. Each file has a table of its own.
 
 mod attention;
+mod classical;
 mod detection;
 mod einsum;
 mod elementwise;
+mod experimental;
 mod indexing;
 mod layers;
 mod losses;
@@ -33,9 +35,11 @@ use crate::tensor::DType;
 static BY_NAME: LazyLock<HashMap<&str, &Operator>> = LazyLock::new(|| {
     let tables = [
         attention::TABLE,
+        classical::TABLE,
         detection::TABLE,
         einsum::TABLE,
         elementwise::TABLE,
+        experimental::TABLE,
         indexing::TABLE,
         layers::TABLE,
         losses::TABLE,

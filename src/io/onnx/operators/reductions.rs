@@ -30,6 +30,8 @@ pub(super) const TABLE: &[Operator] = &[
     .in_f32(),
     one("CumSum", "exclusive reverse", |c| running(c, Reduction::Sum, 0.0)),
     one("CumProd", "exclusive reverse", |c| running(c, Reduction::Product, 1.0)),
+    one("LogCumSumExp", "axis", running_log_sum_exp).in_f32(),
+    one("Det", "", determinant).in_f32(),
     one("Softmax", "axis", |c| by_rows(c, |x, axis| x.softmax(axis))),
     one("LogSoftmax", "axis", |c| by_rows(c, |x, axis| x.log_softmax(axis))),
     one("Hardmax", "axis", |c| {
@@ -97,4 +99,38 @@ fn by_rows<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, isize) -> Value<'g>) -
         return Ok(body(x, axis));
     }
     Ok(body(flatten(x, axis)?, 1).reshape(x.shape()))
+}
+
+/// After each round, an element covers twice as many of those before it.
+fn running_log_sum_exp<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
+    let (mut x, axis, mut reach) = (c.x()?, c.axis(c.x()?, 0)?, 1);
+    while reach < x.dim(axis) {
+        let (a, b) = (x.slice(axis, reach..), x.slice(axis, ..x.dim(axis) - reach));
+        // Equal infinities have no difference.
+        let joined = a.maximum(b) + (-a.equal(b).select(0.0, (a - b).abs())).exp().log1p();
+        (x, reach) = (c.g.concat(axis, [x.slice(axis, ..reach), joined]), 2 * reach);
+    }
+    Ok(x)
+}
+
+/// By Gaussian elimination with partial pivoting.
+fn determinant<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
+    const WIDEST: usize = 1024;
+    let (mut x, shape) = (c.x()?, shape_of(c.x()?, 2)?);
+    if x.dim(-1) != x.dim(-2) {
+        return invalid(format!("the matrices of {shape:?} are not square"));
+    }
+    if x.dim(-1) > WIDEST {
+        return unsupported(format!("Det of matrices with more than {WIDEST} rows"));
+    }
+    let mut product = c.g.number(x.dtype(), 1.0).broadcast_to(&shape[..shape.len() - 2]);
+    for size in (1..=x.dim(-1)).rev() {
+        let (best, rows) = (x.slice(-1, ..1).abs().argmax(-2).cast(I32).unsqueeze(-1), c.g.arange(size).unsqueeze(1));
+        let swapped = x.gather_along(-2, rows.equal(0).select(best, rows.equal(best).select(0, rows)));
+        let (top, rest) = (swapped.slice(-2, ..1), swapped.slice(-2, 1..));
+        let pivot = top.slice(-1, ..1);
+        product *= best.equal(0).select(pivot, -pivot).reshape(product.shape());
+        x = rest.slice(-1, 1..) - rest.slice(-1, ..1) / pivot.equal(0.0).select(1.0, pivot) * top.slice(-1, 1..);
+    }
+    Ok(product)
 }

@@ -3,7 +3,7 @@
 use super::prelude::*;
 use super::shapes::pieces;
 
-/// The compiler's own: stacks what a loop collected, or gives its second input if that is nothing.
+/// The compiler's own: joins the stacks that a loop collected, or gives its second input if that is nothing.
 pub(in crate::io::onnx) const STACK_TRIPS: &str = "stack trips";
 const LONGEST: usize = 100_000;
 
@@ -26,8 +26,10 @@ pub(super) const TABLE: &[Operator] = &[
     one("ConcatFromSequence", "axis new_axis", |c| join(c, c.sequence(0)?.to_vec(), c.flag("new_axis")?)),
     one(STACK_TRIPS, "", |c| match c.sequence(0)? {
         [] => c.input(1),
-        tensors if c.flag("reversed")? => join(c, tensors.iter().rev().copied().collect(), true),
-        tensors => join(c, tensors.to_vec(), true),
+        stacks => {
+            let all = c.g.concat(0, stacks.iter().copied());
+            Ok(if c.flag("reversed")? { all.step_by(0, -1) } else { all }.move_axis(0, signed(c.int("axis", 0)?)))
+        }
     }),
     one("OptionalHasElement", "", |c| Ok(c.g.number(DType::Bool, c.has(0).into()))),
     any("OptionalGetElement", "", |c| {

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::ops::Border;
+use crate::support::order::sort_by;
 
 pub(super) const TABLE: &[Operator] = &[
     one("Constant", "value_float value_floats value_int value_ints", constant),
@@ -117,7 +118,7 @@ fn squeeze<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 fn unsqueeze<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let (x, given) = (c.x()?, c.required_list("axes", 1)?);
     let mut axes = axes(c.g.zeros(DType::Bool, vec![1; x.rank() + given.len()]), Some(given))?;
-    axes.sort_unstable();
+    sort_by(&mut axes, Ord::cmp);
     Ok(axes.into_iter().fold(x, Value::unsqueeze))
 }
 

@@ -1,8 +1,8 @@
 //! Convolution and pooling.
 
 use super::prelude::*;
-use crate::ops::Border;
-use crate::tensor::DType::{I32, I64};
+use crate::ops::{Border, Interpolation, Span};
+use crate::tensor::DType::{F32, I32, I64};
 
 pub(super) const CONV: &str = "auto_pad dilations group kernel_shape pads strides";
 
@@ -18,6 +18,7 @@ pub(super) const TABLE: &[Operator] = &[
         "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
         conv_transpose,
     ),
+    one("DeformConv", "dilations group kernel_shape offset_group pads strides", deformable_conv).in_f32(),
     many("CausalConvWithState", "activation dilation", causal_conv),
     many("MaxPool", "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", max_pool),
     one("AveragePool", "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", |c| {
@@ -100,6 +101,38 @@ pub(super) fn conv<'g>(c: &Call<'_, 'g>, x: Value<'g>, weight: Value<'g>) -> Out
         ));
     }
     Ok(x.conv(weight, &windows(c, x, &filter[2..])?.0))
+}
+
+/// One tap at a time, since the samples of all at once would be that many times the image.
+fn deformable_conv<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
+    const MOST_TAPS: usize = 4096;
+    let ([x, weight, offsets], groups) = (c.first()?, size(c.int("offset_group", 1)?)?.max(1));
+    let (shape, filter) = (shape_of(x, 3)?, shape_of(weight, 3)?);
+    let ((window, places), taps) =
+        (written(c, filter.len() - 2)?.over(&shape, &filter[2..])?, checked_len(&filter[2..])?);
+    if !(1..=MOST_TAPS).contains(&taps) {
+        return unsupported(format!("DeformConv with {taps} taps"));
+    }
+    let (images, axes) = (shape[0].saturating_mul(groups), places.len());
+    let grouped = x.reshape([&[images, shape[1] / groups], &shape[2..]].concat());
+    let offsets = offsets.cast(F32).reshape([&[images, taps, axes], &places[..]].concat());
+    let masks = c.optional(4)?.map(|own| own.reshape([&[images, taps], &places[..]].concat()));
+    let mut sum = None;
+    for tap in 0..taps {
+        let (mut rest, mut coordinates, mut own) = (tap, Vec::new(), weight);
+        for axis in (0..axes).rev() {
+            let (along, place) = (window[axis], rest % window[axis].taps);
+            let plain = (c.g.arange(places[axis]) * along.stride + along.position(0, place) as i64).cast(F32);
+            let at = plain.along(1 + axis, 1 + axes) + offsets.at(1, tap).at(1, axis);
+            coordinates.push(at.unsqueeze(-1));
+            (rest, own) = (rest / along.taps, own.slice(2 + axis as isize, place..=place));
+        }
+        let samples = grouped.sample(c.g.concat(-1, coordinates), Interpolation::Linear, Border::Zeros, Span::Pixels);
+        let samples = masks.map_or(samples, |all| samples * all.slice(1, tap..=tap));
+        let term = samples.reshape([&shape[..2], &places[..]].concat()).conv(own, &Window::default());
+        sum = Some(sum.map_or(term, |sum| sum + term));
+    }
+    with_bias(c, sum.unwrap_or(x), 3)
 }
 
 fn fused_conv<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
