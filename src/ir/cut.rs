@@ -15,11 +15,13 @@ impl Program {
         &mut self,
         question: ValueId,
         due: &[ValueId],
+        is_known: &dyn Fn(&Port) -> bool,
         live: &mut [&mut ValueId],
         carry: impl FnOnce(&Self) -> Result<Vec<(Port, Layout)>>,
     ) -> Result<()> {
         let mut first = Self { assignments: Vec::new(), ..self.clone() };
-        // Work on weights alone stays in both, which will share the weights, unless it is due.
+        // Work on weights alone stays in both, which will share the weights, unless it is due. So does that on inputs that
+        // the host knows, which can then still compute it.
         let mut is_done = self.needed_by(due.iter().copied().chain([question]));
         let mut varies = vec![false; self.nodes.len()];
         for &(mut value) in due {
@@ -29,7 +31,8 @@ impl Program {
             varies[value.node] = self.nodes[value.node].is_computed();
         }
         for (id, node) in self.nodes.iter_mut().enumerate() {
-            varies[id] |= matches!(node.op, Op::Input(_) | Op::State(_)) || node.inputs.iter().any(|x| varies[x.node]);
+            let is_given = matches!(node.op, Op::Input(index) if !is_known(&self.inputs[index]));
+            varies[id] |= is_given || matches!(node.op, Op::State(_)) || node.inputs.iter().any(|x| varies[x.node]);
             is_done[id] &= varies[id] && (node.is_computed() || node.inputs.iter().any(|x| is_done[x.node]));
             node.inputs.retain(|_| !is_done[id]);
         }

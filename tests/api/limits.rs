@@ -176,3 +176,13 @@ fn old_plans_give_up_the_weights_that_only_they_hold() {
     }
     assert!(gpu.usage().bytes < 7 * (16 << 20), "{:?}", gpu.usage());
 }
+
+#[test]
+fn weights_that_share_some_work_are_not_all_made_at_once() {
+    let (gpu, g, len) = (crate::fresh_gpu(), Graph::new(), 1 << 20);
+    let (x, scale) = (g.input("x", DType::F32, [len]), g.constant(vector(vec![0.0_f32; len])).exp());
+    g.output("y", (0..12).fold(x, |sum, _| sum + x * (g.constant(vector(vec![1.0_f32; len])) * scale)));
+    let outputs = gpu.compile(g).unwrap().run(&[("x", &vector(vec![1.0_f32; len]))]).unwrap();
+    assert!(outputs["y"] == vector(vec![13.0_f32; len]));
+    assert!(gpu.usage().peak_bytes < 20 * 4 * len as u64, "{:?}", gpu.usage());
+}

@@ -48,6 +48,14 @@ COUNTING = """g (float[60] x) => (int64[1] n, float[?] sums, float[?] all, float
     all = ConcatFromSequence<axis = 0>(list)
 }"""
 
+WINDOWS = """g (float[30] x, int64[6] lengths) => (float[?] sums, float[?] rest) <int64 six = {6}, int64[1] zero = {0}, int64[1] one = {1}> {
+    n, sums = Loop(six, "", zero) <body = b (int64 i, bool c, int64[1] k) => (bool d, int64[1] l, float sum) {
+        d = Identity(c)  l = Add(k, one)  start = Unsqueeze(i, zero)  length = Gather(lengths, start)  end = Add(start, length)
+        part = Slice(x, start, end)  sum = ReduceSum<keepdims = 0>(part)
+    }>
+    from = Add(n, n)  first = Gather(lengths, zero)  to = Add(from, first)  rest = Slice(x, from, to)
+}"""
+
 SWAP = """g (float[2] a, float[2] b) => (float[2] c, float[2] d) <int64 three = {3}> {
     c, d = Loop(three, "", a, b) <body = s (int64 i, bool k, float[2] p, float[2] q) => (bool l, float[2] r, float[2] t) {
         l = Identity(k)  r = Identity(q)  t = Neg(p)
@@ -119,6 +127,7 @@ def cases():
     yield written("Scan", SCAN, h=floats(2), x=floats(2, 5), z=floats(5, 2))
     yield written("a Scan that branches", BRANCHING_SCAN, h=floats(2), x=floats(40, 2))
     yield written("a while that counts on the host", COUNTING, x=np.abs(floats(60)))
+    yield written("slices by a counter and by data", WINDOWS, x=floats(30), lengths=[2, 3, 2, 3, 1, 4])
     yield written("functions", FUNCTIONS, x=floats(2, 3), b=floats(3))
     yield written("sequences", SEQUENCES, x=floats(6, 2))
     yield written("rows that data selects", SELECTED, x=floats(300), rows=floats(300, 3))

@@ -6,6 +6,9 @@ use super::fold::SMALL;
 use super::prelude::*;
 use crate::support::order::sort_indices;
 
+/// The elements of the weights that one schedule gives. All that they are made of is on the device at once.
+const MOST_TOGETHER: usize = 2 << 20;
+
 pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     // Whatever is made of constants has a recipe, and what is worth making a weight has it as its key.
     let (mut recipes, mut keys): (Vec<Option<WeightKey>>, Vec<Option<WeightKey>>) = Default::default();
@@ -29,7 +32,15 @@ pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     let mut wanted = Vec::from_iter((0..keys.len()).filter(is_wanted));
     let groups = groups(schedule, &wanted);
     sort_indices(&mut wanted, |id| groups[id]);
-    for group in wanted.chunk_by(|&a, &b| groups[a] == groups[b]) {
+    let mut rest = &wanted[..];
+    while let [first, others @ ..] = rest {
+        let mut elements = schedule.nodes[*first].len();
+        let fits = |&&id: &&usize| {
+            elements += schedule.nodes[id].len();
+            groups[id] == groups[*first] && elements <= MOST_TOGETHER
+        };
+        let group;
+        (group, rest) = rest.split_at(1 + others.iter().take_while(fits).count());
         let shared = Arc::new(schedule.extract(group));
         for (output, &id) in group.iter().enumerate() {
             let key = keys[id].expect("it is a weight");

@@ -21,7 +21,7 @@ use crate::tensor::{Constant, Precision, Scalar, Tensor};
 
 const TRIPS: &str = "trips of loops";
 /// The most elements of something that trips hand on, if the host is to keep computing it.
-const MOST_HANDED: usize = 64;
+const MOST_HANDED: usize = 1024;
 /// The stacks of trips that become one.
 const MERGED: usize = 16;
 
@@ -202,7 +202,8 @@ impl<'g> Trace<'g> {
                     values.handed.push((name, tensor));
                 }
                 Held::Sequence(stacks) if self.script.collected.contains(slot) => merge(Arc::make_mut(stacks)),
-                _ => {}
+                Held::Sequence(_) => continue,
+                Held::Tensor(_) => {}
             }
             for value in held.tensors_mut() {
                 due.push(id_of(*value)?);
@@ -228,7 +229,8 @@ impl<'g> Trace<'g> {
         let mut slots = Vec::from_iter(self.slots.into_iter().map(|(slot, held)| (slot, held.map(id))));
         let (mut live, mut schedule) =
             (Vec::from_iter(slots.iter_mut().flat_map(|(_, held)| held.tensors_mut())), Schedule::default());
-        program.cut(question, &due, &mut live, |first| {
+        let is_known = |port: &Port| handed.iter().any(|own| own.0 == port.name);
+        program.cut(question, &due, &is_known, &mut live, |first| {
             schedule = lower(first)?;
             Ok(schedule.carry_outputs(&prefix))
         })?;

@@ -32,7 +32,8 @@ pub(super) struct Values {
     /// Of those nodes, the ones that are no views.
     operations: usize,
     computed: HashMap<NodeId, Vec<Tensor>>,
-    /// What the device has answered the current step, and how many of those it has taken.
+    /// All that the current step has read, and how many of those it has taken this time. The host's own answers count too,
+    /// since it may not know them once a stage has taken their work.
     answers: Vec<Tensor>,
     taken: usize,
     /// Those of the step's inputs that were read, so that no later step asks again.
@@ -52,16 +53,16 @@ impl Values {
 
     /// Gives [`Error::Pending`] if the device has to be asked. The step is then made again.
     pub fn read(&mut self, program: &Program, value: ValueId) -> Result<Tensor> {
-        if let Some(tensor) = self.known(program, value)? {
-            return Ok(tensor);
-        }
-        let Some(answer) = self.answers.get(self.taken) else {
+        if let Some(answer) = self.answers.get(self.taken) {
+            self.learnt.push((value, answer.clone()));
+        } else if let Some(tensor) = self.known(program, value)? {
+            self.answers.push(tensor);
+        } else {
             self.question = Some(value);
             return Err(Error::Pending);
-        };
+        }
         self.taken += 1;
-        self.learnt.push((value, answer.clone()));
-        Ok(answer.clone())
+        Ok(self.answers[self.taken - 1].clone())
     }
 
     /// Looks at the nodes that are new, and counts all that are no views.

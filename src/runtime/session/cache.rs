@@ -37,6 +37,8 @@ pub(super) struct Cache {
     /// The trips of a loop have one between them.
     plans: HashMap<WeightKey, Prepared>,
     clock: u64,
+    /// When the run before the latest began, and when that did.
+    runs: [u64; 2],
     /// The [edition](crate::Gpu::edition) of the device that they are for.
     pub edition: usize,
 }
@@ -48,6 +50,10 @@ impl Key {
 }
 
 impl Cache {
+    pub fn begin_run(&mut self) {
+        self.runs = [self.runs[1], self.clock + 1];
+    }
+
     pub fn contains(&self, key: &Key) -> bool {
         self.entries.contains_key(key)
     }
@@ -95,8 +101,7 @@ impl Cache {
             self.remove(&|last_used| Some(last_used) == oldest);
         }
         // The stages of the run that is under way all stay, or the next would plan them again.
-        let run = self.uses(true).max().unwrap_or(0);
-        let run_before = self.uses(true).filter(|&own| own < run).max().unwrap_or(0);
+        let [run_before, run] = self.runs;
         while is_new && let Some(oldest) = self.entries.values().map(|own| own.last_used).min().filter(|&own| own < run)
         {
             let nodes: usize = self.plans.values().map(|own| own.plan.schedule.nodes.len()).sum();

@@ -41,6 +41,7 @@ impl Executor {
     pub async fn resolve(&mut self, mut call: Call, mut runner: Option<&mut impl Runner>) -> Result<Resolved> {
         let ports: Vec<Port> = call.inputs.iter().map(|(name, given)| given.port(name)).collect();
         let (mut key, mut source, mut answer) = (Key::First(ports.clone()), self.source.clone(), None);
+        self.cache.begin_run();
         loop {
             self.prepare(&key, source, &ports, answer, call.device_bytes()).await?;
             let (entry, prepared) = self.cache.get(&key);
@@ -85,6 +86,7 @@ impl Executor {
 
     /// Prepares the first stage for inputs that are sorted by name.
     pub(super) async fn warm_up(&mut self, inputs: Vec<Port>, on_device: u64) -> Result<()> {
+        self.cache.begin_run();
         self.prepare(&Key::First(inputs.clone()), self.source.clone(), &inputs, None, on_device).await
     }
 
