@@ -6,7 +6,10 @@
 #include "parts/epilogue"
 
 const THREADS = 256u;
-const NAN_BITS = 0x7fc00000u;
+
+fn nan_bits() -> u32 {
+    return p.infinity_bits | 0x400000u;
+}
 
 fn quad_at(row: u32, quad: u32) -> vec4f {
 #if lanes == 4
@@ -26,7 +29,7 @@ fn scale_bits(row: u32, block: u32) -> u32 {
     }
     let peak = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
     let bits = bitcast<u32>(bitcast<f32>(peak) * (1.0f / 127.0f));
-    return select(NAN_BITS, (bits + 0xffffu) & 0xffff0000u, peak < 0x7f800000u);
+    return select(nan_bits(), (bits + 0xffffu) & 0xffff0000u, peak < 0x7f800000u);
 }
 
 fn codes_of(x: vec4f, scale: f32) -> u32 {
@@ -48,7 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let word = index % p.words;
     if word < p.quads {
         let bits = scale_bits(row, word / 8u);
-        epilogue(index, select(codes_of(quad_at(row, word), bitcast<f32>(bits)), 0u, bits == NAN_BITS));
+        epilogue(index, select(codes_of(quad_at(row, word), bitcast<f32>(bits)), 0u, bits == nan_bits()));
     } else {
         let block = (word - p.quads) * 2u;
         epilogue(index, (scale_bits(row, block) >> 16u) | scale_bits(row, block + 1u));

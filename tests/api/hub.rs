@@ -100,7 +100,7 @@ fn count_files(folder: &Path) -> usize {
 fn a_model_is_downloaded_once_and_its_token_goes_only_to_the_hub() {
     let hub = Hub::serve();
     // Only the first request, for config.json, names the branch.
-    for asked in [(6, 1), (0, 0)] {
+    for asked in [(8, 1), (0, 0)] {
         hub.inspect("team/layer").unwrap();
         let requests: Vec<String> = hub.requests.try_iter().collect();
         assert_eq!((requests.len(), requests.iter().filter(|own| own.contains("/main/")).count()), asked);

@@ -123,7 +123,9 @@ fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, 
     // A last trip that is mostly empty costs as much as a full one. A few more members save it.
     let needed = gemm.k.div_ceil(16 * run);
     let widened = needed.div_ceil((needed / members).max(1)).next_multiple_of(8);
-    let members = if rows == 1 && !is_lean && 4 * widened <= THREADS.min(6 * members) { widened } else { members };
+    // A stretch of floats for more than 40 does not fit in 16 KiB.
+    let most = if is_integer || is_roomy { THREADS / 4 } else { 40 };
+    let members = if rows == 1 && !is_lean && widened <= most.min(members * 3 / 2) { widened } else { members };
     // Each layer's weights push a shader's code out of the cache, so for a short job the shortest code is the fastest.
     let is_short = gemm.k <= 4096 && gemm.weights_read() <= capabilities.compute_units << 19;
     let unrolling = match rows {

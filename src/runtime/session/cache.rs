@@ -62,9 +62,9 @@ impl Cache {
         self.plans.contains_key(name)
     }
 
-    /// A name that no plan has.
+    /// A name that no plan has, nor any weight.
     pub fn new_name(&self) -> WeightKey {
-        WeightKey::of(&self.clock)
+        WeightKey::of(&("plan", self.clock))
     }
 
     pub fn get(&mut self, key: &Key) -> (&Entry, &mut Prepared) {
@@ -104,9 +104,10 @@ impl Cache {
         let [run_before, run] = self.runs;
         while is_new && let Some(oldest) = self.entries.values().map(|own| own.last_used).min().filter(|&own| own < run)
         {
-            let nodes: usize = self.plans.values().map(|own| own.plan.schedule.nodes.len()).sum();
+            let others = self.plans.iter().filter(|(name, _)| **name != plan);
+            let nodes: usize = others.map(|(_, own)| own.plan.schedule.nodes.len()).sum();
             let [all, busy] = [0, run_before].map(|since| self.bytes(since));
-            if nodes <= MOST_NODES && all - busy <= busy.max(IDLE_BYTES) {
+            if nodes <= MOST_NODES && all.saturating_sub(busy) <= busy.max(IDLE_BYTES) {
                 break;
             }
             self.remove(&|last_used| last_used == oldest);
