@@ -18,7 +18,7 @@ import pydantic
 
 COMMAND, REFERENCES = sys.argv[1], Path(sys.argv[2])
 MINILM = "Xenova/all-MiniLM-L6-v2"
-WHISPER, SPEECH = REFERENCES / "speech/whisper", REFERENCES / "speech/song.mp3"
+WHISPER, SPEECH = REFERENCES / "speech/short", REFERENCES / "speech/sentence.wav"
 TEMPLATE = "{% for tool in tools or [] %}{{ tool.function.name }} {% endfor %}{% for m in messages %}{{ m.content }}"
 TEMPLATE += "{% for call in m.tool_calls %}{{ call.function.arguments.kind }}{% endfor %}\n{% endfor %}"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -50,7 +50,7 @@ class Served(unittest.TestCase):
         cls.chat = cls.client.chat.completions
 
     def test_models(self):
-        self.assertEqual([own.id for own in self.client.models.list()], ["tiny", MINILM, "whisper"])
+        self.assertEqual([own.id for own in self.client.models.list()], ["tiny", MINILM, "short"])
         self.assertEqual(self.client.models.retrieve(MINILM).id, MINILM)
 
     def test_a_chat_is_as_the_command_has_it_whole_or_streamed(self):

@@ -2,7 +2,7 @@
 
 usage: speech.py TILEWRIGHT FOLDER [--briefly]
 
-A tiny random Whisper and recordings are written into FOLDER. With --briefly, a pretrained one hears only one of those.
+Tiny random Whispers and recordings are written into FOLDER. Without --briefly, a pretrained one is downloaded too.
 """
 
 import json
@@ -107,7 +107,7 @@ def write_model(name, **more):
         for stack in ("encoder", "decoder")
         for key, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", 48))
     }
-    config = hf.AutoConfig.from_pretrained(WHISPER, d_model=32, max_target_positions=32, **sizes | more)
+    config = hf.AutoConfig.from_pretrained(WHISPER, **{"d_model": 32, "max_target_positions": 32} | sizes | more)
     model = randomised(lambda: hf.WhisperForConditionalGeneration(config), 0.3)
     model.generation_config = hf.GenerationConfig.from_pretrained(WHISPER, max_length=32)
     model.save_pretrained(ROOT / name)
@@ -152,9 +152,9 @@ def tiny_models():
     refused("Its codes are", "transcribe", tiny, path, "--language=klingon")
     refused("`tilewright transcribe`", "embed", tiny, "a")
 
-    # The browser's tests take it too.
-    write("sentence.wav", samples := spoken(SENTENCES[0]))
-    agree_in_words(write("song.mp3", samples, *FILES[3][1:]))
+    # For the browser's tests and the server's: a model that has little to do, and a recording.
+    write_model("short", max_source_positions=200, max_target_positions=8)
+    write("sentence.wav", samples[: 2 * RATE])
 
 
 def pretrained_models():

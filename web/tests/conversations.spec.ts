@@ -57,7 +57,7 @@ test("an answer fits its schema, and a call its tool", async ({ page }) => {
   expect(refusal).toContain("grammar");
 });
 
-test("a LoRA, the controls and a draft give the native tokens", async ({ page }) => {
+test("a LoRA, the controls and a draft give the native tokens", { tag: "@slow" }, async ({ page }) => {
   const folder = "/references/llama-biases/";
   const flags = "--raw --temperature 0 --max-tokens 8 --frequency-penalty 1 --logit-bias 70=2 --logprobs 1".split(" ");
   const expected = native(

@@ -93,10 +93,10 @@ test("the chat keeps a question that it could not send, and sends one right afte
   await expect(chat.getByRole("textbox")).toBeFocused();
 });
 
-test("a file and the microphone are transcribed", async ({ page }) => {
+test("a file and the microphone are transcribed", { tag: "@slow" }, async ({ page }) => {
   const [speech, folder] = [part(page, "Transcribe speech"), `${ROOT}/references/speech`];
   await page.route("**/whisper-tiny/**", (route) => {
-    const path = `${folder}/whisper/${route.request().url().split("/").pop()}`;
+    const path = `${folder}/short/${route.request().url().split("/").pop()}`;
     return route.fulfill(existsSync(path) ? { path } : { status: 404 });
   });
   await speech.locator("input").setInputFiles(`${folder}/sentence.wav`);

@@ -33,7 +33,7 @@ test("speech is transcribed as it is natively, also after a call that was stoppe
   const got = await page.evaluate(async () => {
     const [tasks, heard, stop] = [new Set(), [], new AbortController()];
     const onProgress = ({ task }) => tasks.add(task) && task === "compiling" && stop.abort();
-    const whisper = await Transcriber.load(await Gpu.open(), "/references/speech/whisper/", { onProgress });
+    const whisper = await Transcriber.load(await Gpu.open(), "/references/speech/short/", { onProgress });
     const file = "/references/speech/sentence.wav";
     const stopped = await failureOf(() => whisper.transcribe(file, { signal: stop.signal }));
     const transcript = await whisper.transcribe(file, { fallback: false, onSegment: (own) => heard.push(own) });
@@ -42,7 +42,7 @@ test("speech is transcribed as it is natively, also after a call that was stoppe
     return { tasks: [...tasks], heard, stopped, transcript, silence, failure };
   });
   const folder = `${ROOT}/references/speech`;
-  const expected = native("transcribe", `${folder}/whisper`, `${folder}/sentence.wav`, "--no-fallback");
+  const expected = native("transcribe", `${folder}/short`, `${folder}/sentence.wav`, "--no-fallback");
   expect(expected.segments).not.toHaveLength(0);
   expect(got.transcript).toMatchObject({ ...expected, vtt: expect.stringMatching(/^WEBVTT\n\n00:00:0/) });
   expect(got.heard).toEqual(expected.segments);
