@@ -44,7 +44,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         atomicStore(&votes, 0u);
     }
     var first_free = p.most;
-    for (var place = thread; place < p.most; place += THREADS) {
+    // FXC refuses the barriers below unless all threads make the same trips here.
+    for (var start = 0u; start < p.most; start += THREADS) {
+        let place = min(start + thread, p.most - 1u);
         let index = load_before(locate_before(list * p.most + place));
         store_output(list * p.most + place, index);
         first_free = min(first_free, select(p.most, place, index < 0));
