@@ -71,8 +71,11 @@ test("SmolLM2 generates the native tokens, in little wasm memory", { tag: "@slow
   expect(outcome.memory).toBeLessThan(135e6);
 });
 
-const USUAL_MODELS = ["wide/q4_k_m.gguf", "llama3/f32-00001-of-00002.gguf", "fp8-rows/", "qwen3.5-experts/"];
+const USUAL_MODELS = ["qwen3.5-experts/"];
 const OTHER_MODELS = [
+  "wide/q4_k_m.gguf",
+  "llama3/f32-00001-of-00002.gguf",
+  "fp8-rows/",
   "llama3/",
   "gemma3-tower/",
   "gemma4/",
