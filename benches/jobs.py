@@ -153,9 +153,8 @@ def transcribe(root: Path) -> None:
         with wave.open(str(path)) as file:
             samples = np.frombuffer(file.readframes(30 * RATE), "<i2").astype("f4") / 32768
         features = extractor(samples, sampling_rate=RATE, return_tensors="pt", device=DEVICE).input_features
-        (ids,) = model.generate(
-            features.to(DEVICE, model.dtype), return_timestamps=True, max_new_tokens=TOKENS
-        ).tolist()
+        options = {"task": "transcribe", "return_timestamps": True, "max_new_tokens": TOKENS}
+        (ids,) = model.generate(features.to(DEVICE, model.dtype), **options).tolist()
         if len(ids) != TOKENS:
             sys.exit(f"transformers wrote {len(ids)} tokens")
         return "".join(tokens[own] for own in ids if own < 50257).replace("Ġ", " ").strip()
@@ -176,5 +175,6 @@ def transcribe(root: Path) -> None:
 if __name__ == "__main__":
     strict_torch()
     hf.logging.set_verbosity_error()
+    hf.logging.disable_progress_bar()
     for job in sys.argv[2:] or ["embed", "transcribe"]:
         globals()[job](Path(sys.argv[1]))
