@@ -66,6 +66,12 @@ impl<'g> Parameters<'g> {
         Ok(self.graph.constant(self.stored(name)?).cast(DType::F32))
     }
 
+    /// The first of these that it has.
+    fn optional(&self, names: &[&str]) -> Result<Option<Value<'g>>> {
+        let found = names.iter().find(|name| self.weights.has_any(&format!("{}{name}", self.prefix)));
+        found.map(|name| self.get(name)).transpose()
+    }
+
     pub fn matrix(&self, name: &str) -> Result<Value<'g>> {
         Ok(self.graph.constant(half_as_f32(self.stored(&format!("{name}.weight"))?)?).cast(DType::F32))
     }
@@ -78,7 +84,7 @@ impl<'g> Parameters<'g> {
     pub fn linear(&self, name: &str, x: Value<'g>) -> Result<Value<'g>> {
         let matrix = self.matrix(name)?;
         let y = x.matmul(if self.weights.is_transposed() { matrix } else { matrix.transpose(0, 1) });
-        Ok(self.within(name).get("bias").map_or(y, |bias| y + bias))
+        Ok(self.within(name).optional(&["bias"])?.map_or(y, |bias| y + bias))
     }
 
     /// Several of one input.
@@ -91,14 +97,14 @@ impl<'g> Parameters<'g> {
     pub fn conv(&self, name: &str, x: Value<'g>, window: &Window) -> Result<Value<'g>> {
         let y = x.conv(self.within(name).get("weight")?, window);
         let each_channel = |bias| (2..y.shape().len()).fold(bias, |own: Value<'g>, _| own.unsqueeze(-1));
-        Ok(self.within(name).get("bias").map_or(y, |bias| y + each_channel(bias)))
+        Ok(self.within(name).optional(&["bias"])?.map_or(y, |bias| y + each_channel(bias)))
     }
 
     /// The oldest files call its weight gamma, and its bias beta.
     pub fn layer_norm(&self, name: &str, x: Value<'g>, epsilon: f32) -> Result<Value<'g>> {
         let own = self.within(name);
-        let y = x.layer_norm(epsilon) * own.get("gamma").or_else(|_| own.get("weight"))?;
-        Ok(own.get("beta").or_else(|_| own.get("bias")).map_or(y, |bias| y + bias))
+        let y = x.layer_norm(epsilon) * own.optional(&["gamma"])?.map_or_else(|| own.get("weight"), Ok)?;
+        Ok(own.optional(&["beta", "bias"])?.map_or(y, |bias| y + bias))
     }
 }
 

@@ -38,5 +38,5 @@ pub(super) fn encode<'g>(
         + tables.embedding("token_type_embeddings", tokens.types)?
         + tables.embedding("position_embeddings", places)?;
     let x = tables.layer_norm("LayerNorm", x, layers.epsilon)?;
-    layers.forward(&base.within("encoder.layer"), &NAMES, x, tokens.seen_keys())
+    layers.forward(&base.within("encoder.layer"), &NAMES, x, (tokens, tokens.seen_keys()))
 }

@@ -30,7 +30,7 @@ pub(super) fn forward<'g>(
     let x =
         tables.embedding("word_embeddings", tokens.ids)? + tables.embedding("position_embeddings", tokens.places())?;
     let x = tables.layer_norm("LayerNorm", x, layers.epsilon)?;
-    let x = layers.forward(&base.within("transformer.layer"), &NAMES, x, tokens.seen_keys())?;
+    let x = layers.forward(&base.within("transformer.layer"), &NAMES, x, (tokens, tokens.seen_keys()))?;
     match head {
         Head::None => Ok(x),
         Head::Sequence => all.linear("classifier", all.linear("pre_classifier", x.slice(1, ..1).squeeze(1))?.relu()),

@@ -21,6 +21,28 @@ impl<'g> Tokens<'g> {
         let counts = (self.ids.not_equal(padding as i32) & self.mask).cast(DType::F32);
         (counts.cumsum(1) * counts).cast(DType::I32) + padding as i32
     }
+
+    pub(super) fn unpadding(self) -> Unpadding<'g> {
+        let (shape, counts) = (self.mask.shape(), self.mask.cast(DType::F32));
+        let places = counts.reshape([shape.iter().product()]).cumsum(0).cast(DType::I32) - 1;
+        Unpadding(self.kept.map(|kept| [kept, places.maximum(0).reshape(shape)]))
+    }
+}
+
+/// Only attention needs the texts apart, so all else can work on their tokens alone. It has the indices for both ways.
+#[derive(Clone, Copy)]
+pub(super) struct Unpadding<'g>(Option<[Value<'g>; 2]>);
+
+impl<'g> Unpadding<'g> {
+    /// From `[texts, tokens, size]` to one text of all tokens.
+    pub fn unpadded(self, x: Value<'g>) -> Value<'g> {
+        self.0.map_or(x, |[kept, _]| x.reshape([1, x.dim(0) * x.dim(1), x.dim(2)]).gather(1, kept))
+    }
+
+    /// The way back, on which the padding repeats some token.
+    pub fn padded(self, x: Value<'g>) -> Value<'g> {
+        self.0.map_or(x, |[_, places]| x.squeeze(0).gather(0, places))
+    }
 }
 
 /// Those of a layer's parts.
@@ -61,14 +83,16 @@ impl PostNormLayers {
         layers: &Parameters<'g>,
         names: &Names,
         x: Value<'g>,
-        mask: Value<'g>,
+        (tokens, mask): (Tokens<'g>, Value<'g>),
     ) -> Result<Value<'g>> {
-        (0..self.count).map(|number| layers.within(number)).try_fold(x, |x, own| {
-            let qkv = own.linears(names.qkv, x)?.map(|y| split_heads(y, self.heads));
-            let attended = own.linear(names.attention_output, attend(qkv, &Attention::default().mask(mask)))?;
+        let (rows, options) = (tokens.unpadding(), Attention::default().mask(mask));
+        let layer = |x: Value<'g>, own: Parameters<'g>| {
+            let qkv = own.linears(names.qkv, x)?.map(|y| split_heads(rows.padded(y), self.heads));
+            let attended = own.linear(names.attention_output, rows.unpadded(attend(qkv, &options)))?;
             let x = own.layer_norm(names.attention_norm, x + attended, self.epsilon)?;
             let hidden = (self.activation)(own.linear(names.mlp[0], x)?);
             own.layer_norm(names.mlp_norm, x + own.linear(names.mlp[1], hidden)?, self.epsilon)
-        })
+        };
+        Ok(rows.padded((0..self.count).map(|number| layers.within(number)).try_fold(rows.unpadded(x), layer)?))
     }
 }

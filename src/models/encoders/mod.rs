@@ -27,7 +27,7 @@ pub(super) enum Head {
     Tokens,
 }
 
-/// Each is `[texts, tokens]`.
+/// All but the last are `[texts, tokens]`.
 #[derive(Clone, Copy)]
 struct Tokens<'g> {
     ids: Value<'g>,
@@ -35,6 +35,8 @@ struct Tokens<'g> {
     types: Value<'g>,
     /// False for the padding.
     mask: Value<'g>,
+    /// The flat indices of those that are no padding, if the layers are to leave that out. Any more at the end are spare.
+    kept: Option<Value<'g>>,
 }
 
 type Forward = for<'g> fn(&Parameters<'g>, &Settings, Tokens<'g>, Head) -> Result<Value<'g>>;
@@ -59,6 +61,8 @@ const ARCHITECTURES: [Architecture; 7] = [
 
 /// As an ONNX export has them.
 pub(super) const INPUTS: [&str; 3] = ["input_ids", "token_type_ids", "attention_mask"];
+/// One more, which a run may have.
+pub(super) const KEPT: &str = "kept";
 
 impl Head {
     pub fn of(job: ModelKind) -> Self {
@@ -111,14 +115,15 @@ impl Pretrained {
         let weights = if let Some(file) = file { repository.weights_file(file) } else { repository.weights() }?;
         let most_tokens = most_tokens(&config.1).unwrap_or(512 - architecture.unused_positions);
         let own = Self { architecture, weights, config, head, most_tokens };
-        own.graph(&[1, 1]).map(|_| own)
+        own.graph(&[1, 1], None).map(|_| own)
     }
 
-    /// For [inputs](INPUTS) of i32 with this shape.
-    pub fn graph(&self, shape: &[usize]) -> Result<Graph> {
+    /// For [inputs](INPUTS) of i32 with this shape, and any that are [`KEPT`] with theirs.
+    pub fn graph(&self, shape: &[usize], kept: Option<Vec<usize>>) -> Result<Graph> {
         let (g, config) = (Graph::new(), Settings::new(&self.config.0, self.config.1.as_object()));
         let [ids, types, mask] = INPUTS.map(|name| g.input(name, DType::I32, shape));
-        let (parameters, tokens) = (Parameters::new(&g, &self.weights), Tokens { ids, types, mask: mask.greater(0) });
+        let tokens = Tokens { ids, types, mask: mask.greater(0), kept: kept.map(|own| g.input(KEPT, DType::I32, own)) };
+        let parameters = Parameters::new(&g, &self.weights);
         g.output(self.head.output(), (self.architecture.forward)(&parameters, &config, tokens, self.head)?);
         g.validate().map_err(|error| config.invalid(format!("its weights do not fit it: {error}"))).map(|()| g)
     }

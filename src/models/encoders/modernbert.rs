@@ -14,8 +14,8 @@ pub(super) fn forward<'g>(
     let (base, epsilon) = (all.base("model"), config.number("norm_eps")?.unwrap_or(1e-5) as f32);
     let (heads, act) =
         (config.size("num_attention_heads", Some(12), usize::MAX)?, activation(config, "hidden_activation")?);
-    let mut x =
-        base.layer_norm("embeddings.norm", base.embedding("embeddings.tok_embeddings", tokens.ids)?, epsilon)?;
+    let (rows, embeddings) = (tokens.unpadding(), base.embedding("embeddings.tok_embeddings", tokens.ids)?);
+    let mut x = base.layer_norm("embeddings.norm", rows.unpadded(embeddings), epsilon)?;
 
     let distances = (tokens.places() - tokens.places().unsqueeze(1)).abs();
     let reach = config.size("local_attention", Some(128), usize::MAX)? / 2;
@@ -32,13 +32,13 @@ pub(super) fn forward<'g>(
             kinds.as_ref().and_then(|own| own.get(number)).map_or(number % period == 0, |&own| own == "full_attention");
         let (own, (mask, angles)) = (base.within("layers").within(number), if is_global { global } else { local });
         let normed = if number == 0 { x } else { own.layer_norm("attn_norm", x, epsilon)? };
-        let [q, k, v] = parts(own.linear("attn.Wqkv", normed)?).map(|part| split_heads(part, heads));
+        let [q, k, v] = parts(rows.padded(own.linear("attn.Wqkv", normed)?)).map(|part| split_heads(part, heads));
         let [q, k] = [q, k].map(|part| part.rope(angles.cos(), angles.sin(), false));
-        x += own.linear("attn.Wo", attend([q, k, v], &Attention::default().mask(mask)))?;
+        x += own.linear("attn.Wo", rows.unpadded(attend([q, k, v], &Attention::default().mask(mask))))?;
         let [input, gate] = parts(own.linear("mlp.Wi", own.layer_norm("mlp_norm", x, epsilon)?)?);
         x += own.linear("mlp.Wo", act(input) * gate)?;
     }
-    let (x, mask) = (base.layer_norm("final_norm", x, epsilon)?, tokens.mask.unsqueeze(2));
+    let (x, mask) = (rows.padded(base.layer_norm("final_norm", x, epsilon)?), tokens.mask.unsqueeze(2));
     let pooled = match (head, config.text("classifier_pooling")?) {
         (Head::None, _) => return Ok(x),
         (Head::Sequence, Some("mean")) => mask.select(x, 0.0).sum(1) / mask.cast(DType::F32).sum(1),

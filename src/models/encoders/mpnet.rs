@@ -29,7 +29,7 @@ pub(super) fn forward<'g>(
         base.embedding("encoder.relative_attention_bias", x.graph().constant(Tensor::new([buckets.len()], buckets)?))?;
     let bias = by_distance.transpose(0, 1).gather(1, places - places.unsqueeze(1) + last);
     let mask = tokens.seen_keys().select(bias, f32::NEG_INFINITY);
-    roberta::classify(all, layers.forward(&base.within("encoder.layer"), &NAMES, x, mask)?, head)
+    roberta::classify(all, layers.forward(&base.within("encoder.layer"), &NAMES, x, (tokens, mask))?, head)
 }
 
 /// There are 16 for each direction. Past 8, they grow by the root of 2.

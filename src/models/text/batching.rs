@@ -1,16 +1,21 @@
 //! Which texts share a run. Those of about one length go together, so that little is padding, and a run's size is bounded.
 
 use crate::models::options::mixes_its_batch;
-use crate::{Dim, OnnxModel};
+use crate::{Dim, Gpu, OnnxModel};
 
+/// A batch has at least as much room, and at most four times that.
 const TOKENS_IN_A_BATCH: usize = 4096;
 /// This much padding is not worth another run, with its own plan.
 const FREE_PADDING: usize = 64;
 /// Lengths are rounded up by such a step, or by up to an eighth. So rows are aligned, and few plans serve all texts.
 const LENGTH_STEP: usize = 8;
+/// And so are the tokens of a batch that leaves its padding out.
+const KEPT_STEP: usize = 128;
 
 pub(super) struct Batching {
     sharing: Sharing,
+    /// The room in a batch.
+    tokens: usize,
     /// The size of each axis of the inputs, if the model takes only one.
     rows: Option<usize>,
     pub length: Option<usize>,
@@ -36,7 +41,13 @@ pub(in crate::models) struct Group {
 
 impl Batching {
     pub fn of_encoder(most_tokens: usize) -> Self {
-        Self { sharing: Sharing::Padded, rows: None, length: None, rounds_up_to: most_tokens }
+        Self {
+            sharing: Sharing::Padded,
+            tokens: TOKENS_IN_A_BATCH,
+            rows: None,
+            length: None,
+            rounds_up_to: most_tokens,
+        }
     }
 
     pub fn of_export(onnx: &OnnxModel) -> Self {
@@ -49,7 +60,14 @@ impl Batching {
             Dim::Fixed(size) => Some(*size),
             _ => None,
         };
-        Self { sharing, rows: fixed(0), length: fixed(1), rounds_up_to: 0 }
+        Self { sharing, tokens: TOKENS_IN_A_BATCH, rows: fixed(0), length: fixed(1), rounds_up_to: 0 }
+    }
+
+    /// A large GPU needs larger batches, for the last wave of each kernel to be a small part of it.
+    pub fn filling(self, gpu: &Gpu) -> Self {
+        let is_roomy = !gpu.has_budget() && gpu.binding_bytes() >= 1 << 30;
+        let times = if is_roomy { (gpu.capabilities().compute_units / 32).clamp(1, 4) } else { 1 };
+        Self { tokens: times * TOKENS_IN_A_BATCH, ..self }
     }
 
     pub fn groups(&self, lengths: &[usize]) -> Vec<Group> {
@@ -63,7 +81,7 @@ impl Batching {
             let rounded = lengths[longest].next_multiple_of(step).min(limit);
             let length = self.length.unwrap_or(lengths[longest].max(rounded)).max(1);
             let others = rest.iter().map(|&text| self.length.unwrap_or(lengths[text]));
-            let others = others.take(self.rows.unwrap_or(TOKENS_IN_A_BATCH / length));
+            let others = others.take(self.rows.unwrap_or(self.tokens / length));
             let count = match self.sharing {
                 Sharing::Alone => 1,
                 Sharing::OfOneLength => others.take_while(|&own| own == length).count(),
@@ -79,6 +97,14 @@ impl Batching {
 }
 
 impl Group {
+    /// Where the tokens of texts of these lengths lie in a [table](Self::table), if leaving the rest out saves a tenth.
+    pub fn kept(&self, length: impl Fn(usize) -> usize) -> Option<Vec<i32>> {
+        let starts = (0..).step_by(self.shape[1].max(1)).zip(&self.texts);
+        let mut kept = Vec::from_iter(starts.flat_map(|(start, &text)| start..start + length(text) as i32));
+        kept.resize(kept.len().next_multiple_of(KEPT_STEP).max(KEPT_STEP), 0);
+        (10 * kept.len() <= 9 * self.shape[0] * self.shape[1]).then_some(kept)
+    }
+
     /// Its shape's elements: what `row` gives of each text by its number, and `padding` after that.
     pub fn table<T: Copy, I: IntoIterator<Item = T>>(&self, padding: T, row: impl Fn(usize) -> I) -> Vec<T> {
         let mut all = vec![padding; self.shape[0] * self.shape[1]];
@@ -96,4 +122,12 @@ fn a_long_text_does_not_pad_short_ones() {
     assert_eq!(shapes(&[9, 509, 255, 254]), [[2, 510], [1, 256], [1, 16]]);
     assert_eq!(shapes(&[66, 20, 8, 1]), [[3, 72], [1, 8]]);
     assert_eq!(shapes(&[510; 9]), [[8, 510], [1, 510]]);
+}
+
+#[test]
+fn padding_is_left_out_where_that_saves_a_tenth() {
+    let group = Group { texts: vec![1, 0], shape: [2, 256] };
+    let kept = group.kept(|text| [100, 250][text]).unwrap();
+    assert_eq!((kept.len(), kept[249], kept[250], kept[349]), (384, 249, 256, 355));
+    assert_eq!(group.kept(|_| 250), None);
 }

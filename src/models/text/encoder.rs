@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use super::Tokens;
 use super::batching::{Batching, Group};
-use crate::models::encoders::{Head, INPUTS, Pretrained, most_tokens};
+use crate::models::encoders::{Head, INPUTS, KEPT, Pretrained, most_tokens};
 use crate::models::options::ModelOptions;
 use crate::{DType, DeviceTensor, Dim, Error, Gpu, Input, Repository, Result, Session, Tensor, TensorInfo};
 
@@ -31,7 +31,7 @@ impl Encoder {
     ) -> Result<Self> {
         let positions = most_tokens(&repository.optional_json("config.json")?);
         if let Some(onnx) = options.export(repository)? {
-            let (output, batching) = (choose(onnx.outputs())?.name.clone(), Batching::of_export(&onnx));
+            let (output, batching) = (choose(onnx.outputs())?.name.clone(), Batching::of_export(&onnx).filling(gpu));
             let session = gpu.load_with(&onnx, &options.load.clone().outputs([&output]))?;
             let most_tokens = batching.length.or(positions).unwrap_or(usize::MAX);
             return Ok(Self { session, output, is_export: true, most_tokens, batching, padding });
@@ -39,9 +39,9 @@ impl Encoder {
         let model = Pretrained::open(repository, options.file.as_deref(), head)?;
         let (most_tokens, precision) = (model.most_tokens, options.load.chosen_precision());
         let session = gpu.compile_source(move |request| {
-            model.graph(&request.shape(INPUTS[0])?).inspect(|g| g.set_precision(precision))
+            model.graph(&request.shape(INPUTS[0])?, request.shape(KEPT).ok()).inspect(|g| g.set_precision(precision))
         });
-        let (output, batching) = (head.output().into(), Batching::of_encoder(most_tokens));
+        let (output, batching) = (head.output().into(), Batching::of_encoder(most_tokens).filling(gpu));
         Ok(Self { session, output, is_export: false, most_tokens, batching, padding })
     }
 
@@ -67,8 +67,11 @@ impl Encoder {
             true => Vec::from_iter(self.session.inputs().iter().map(|info| (info.name.as_str(), Some(info)))),
             false => INPUTS.map(|name| (name, None)).into(),
         };
-        let inputs: Vec<(String, Tensor)> =
+        let mut inputs: Vec<(String, Tensor)> =
             wanted.into_iter().map(|(name, info)| Ok((name.to_owned(), input(name, info)?))).collect::<Result<_>>()?;
+        if let Some(kept) = group.kept(|text| texts[text].ids.len()).filter(|_| !self.is_export) {
+            inputs.push((KEPT.into(), Tensor::new([kept.len()], kept)?));
+        }
         let inputs = Vec::from_iter(inputs.iter().map(|(name, tensor)| (name.as_str(), tensor as &dyn Input)));
         Ok(self.session.run_on_device_async(&inputs).await?[self.output.as_str()].clone())
     }

@@ -120,6 +120,11 @@ impl Gpu {
         Usage { pipelines, ..*lock(&self.0.usage) }
     }
 
+    #[cfg(feature = "text")]
+    pub(crate) fn has_budget(&self) -> bool {
+        self.0.budget.is_some()
+    }
+
     pub(crate) fn capabilities(&self) -> &Capabilities {
         &self.0.features.now().capabilities
     }
