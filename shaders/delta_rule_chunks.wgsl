@@ -52,7 +52,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     workgroupBarrier();
     let recalled = products.xy * tokens[i].zw * (tokens[j].z * decay_over(j + 1u, i));
-    by_key[i][j] = recalled.x;
+    by_key[i][j] = recalled.x * RECALLS;
     by_query[i][j] = select(0.0, recalled.y, j <= i);
     workgroupBarrier();
 
@@ -77,7 +77,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     store_output(record + thread, solved[i][j] * tokens[i].z * decay_over(i + 1u, CHUNK));
     store_output(record + CHUNK * CHUNK + thread, weight);
     if j < 2u {
-        store_output(record + 2u * CHUNK * CHUNK + j * CHUNK + i, decay_over(0u, i) * select(tokens[i].z, tokens[i].w, j == 1u));
+        store_output(record + 2u * CHUNK * CHUNK + j * CHUNK + i, decay_over(0u, i) * select(tokens[i].z * RECALLS, tokens[i].w, j == 1u));
     }
     if thread < 4u {
         store_output(record + RECORD - 4u + thread, decay_over(0u, CHUNK));

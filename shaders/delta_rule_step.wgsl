@@ -36,7 +36,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let key_scale = inverse_length(total[2].x);
     // The state gains the key as it is given, times this.
-    let change = (value - total[0] * key_scale) * (beta * key_scale);
+    let change = (value - total[0] * (key_scale * RECALLS)) * (beta * key_scale);
     @unroll for (var row = 0u; row < 4u; row++) {
         emit(head, 1u + down * 4u + row, quad, block[row] + key[row] * change);
     }

@@ -99,6 +99,8 @@ pub use half::{bf16, f16};
 #[cfg(feature = "weights")]
 pub use io::formats::Weights;
 pub use io::formats::{Contents, File};
+#[cfg(all(feature = "onnx", not(target_family = "wasm")))]
+pub use io::onnx::quantize::{Quantization, QuantizeReport, QuantizedLayer, Quantizer, Ranges};
 #[cfg(feature = "onnx")]
 pub use io::onnx::{LoadOptions, OnnxModel, OnnxNode};
 pub use io::repository::Repository;
@@ -140,7 +142,7 @@ pub use support::background::block_on;
 pub use support::background::unblock;
 pub use support::cancel::Cancel;
 pub use support::progress::{Progress, Task};
-pub use tensor::{Constant, DType, Dim, Element, Format, Precision, SparseMatrix, Tensor, TensorInfo};
+pub use tensor::{Blockwise, Constant, DType, Dim, Element, Format, Precision, SparseMatrix, Tensor, TensorInfo};
 #[cfg(feature = "speech")]
 pub use {
     io::audio::Audio,

@@ -69,6 +69,7 @@ fn fit_i8(x: i32) -> i32 { return (x << 24u) >> 24u; }
 fn fit_u8(x: i32) -> i32 { return x & 255; }
 fn i8_from_f32(x: f32) -> i32 { return clamp(i32_from_f32(x), -128, 127); }
 fn u8_from_f32(x: f32) -> i32 { return clamp(i32_from_f32(x), 0, 255); }
+fn dequantize_f32(code: i32, zero: i32, scale: f32) -> f32 { return f32(code - zero) * scale; }
 
 fn unpack_f16(word: u32) -> vec2f { return unpack2x16float(word); }
 fn unpack_bf16(word: u32) -> vec2f { return bitcast<vec2f>(vec2u(word << 16u, word & 0xffff0000u)); }

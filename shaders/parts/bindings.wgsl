@@ -26,7 +26,20 @@ fn group_index(id: vec3u) -> u32 {
     #set slot = "@group(0) @binding(" ~ loop.index ~ ")"
     #set value = vector(b.type, b.lanes)
     #set stored = vector(b.stored, b.lanes)
-    #if b.writes
+    #if b.writes and b.per_word > 1 and b.lanes == 4
+{{ slot }} var<storage, read_write> BUFFER: array<u32>;
+fn store_BUFFER(at: u32, value: vec4i) {
+    let bytes = (vec4u(value) & vec4u(255u)) << vec4u(0u, 8u, 16u, 24u);
+    BUFFER[at / 4u] = bytes.x | bytes.y | bytes.z | bytes.w;
+}
+    #elif b.writes and b.per_word > 1
+{{ slot }} var<storage, read_write> BUFFER: array<atomic<u32>>;
+// Other threads have the word's other bytes.
+fn store_BUFFER(at: u32, value: i32) {
+    atomicAnd(&BUFFER[at / 4u], ~(255u << (at % 4u * 8u)));
+    atomicOr(&BUFFER[at / 4u], (u32(value) & 255u) << (at % 4u * 8u));
+}
+    #elif b.writes
 {{ slot }} var<storage, read_write> BUFFER: array<{{ stored }}>;
 fn store_BUFFER(at: u32, value: {{ value }}) {
         #if b.narrow and b.lanes == 4
@@ -46,11 +59,11 @@ fn load_BUFFER(at: u32) -> {{ value }} {
     #elif b.format
 {{ slot }} var<storage, read> BUFFER: array<vec4u>;
         #include "parts/blocks"
-    #elif b.lanes == 8
+    #elif b.lanes > 4
 {{ slot }} var<storage, read> BUFFER: array<vec4u>;
-// The bits of eight {{ b.dtype }}.
+// The bits of {{ b.lanes }} {{ b.dtype }}.
 fn load_BUFFER(at: u32) -> vec4u {
-    return BUFFER[at / 8u];
+    return BUFFER[at / {{ b.lanes }}u];
 }
     #elif b.per_word == 2 and b.lanes == 4
 {{ slot }} var<storage, read> BUFFER: array<vec2u>;

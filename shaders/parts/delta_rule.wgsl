@@ -1,6 +1,8 @@
 // What the kernels of the gated delta rule share. A quad is four numbers of one row.
 const KEY_QUADS = {{ key_quads }}u;
 const CHUNK = 16u;
+// Plain linear attention takes nothing off a value for what the state recalls.
+const RECALLS = {{ "1.0" if recalls else "0.0" }};
 // A workgroup that holds the state has a strip of this many quads of its columns.
 const ACROSS = {{ across }}u;
 // The numbers that are left for a chunk: see `delta_rule_chunks.wgsl`.
@@ -24,9 +26,9 @@ fn quad_of_OPERAND(start: u32, row: u32, quad: u32) -> vec4f {
 #endfilter
 #endfor
 
-// What scales a key or a query to unit length.
+// What scales a key or a query to unit length, if they are.
 fn inverse_length(squares: f32) -> f32 {
-    return inverseSqrt(squares + bitcast<f32>(p.epsilon));
+    return {{ "inverseSqrt(squares + bitcast<f32>(p.epsilon))" if normalizes else "1.0" }};
 }
 #if epilogue
 

@@ -3,16 +3,21 @@
 // A place past an edge is moved to the edge, because a branch would make each load wait for the
 // last. What is then read past `outer` only reaches sums that are never stored. What is read past
 // the end of k must be trimmed to zero before it is multiplied.
-#for operand in [a, b]
+#for operand in [a, b] if not operand.is_staged
 #filter replace("OPERAND", operand.name)
     #set base = "locate_a(pair_at(job, outer))" if operand.is_grouped else "job.OPERAND_base"
+    #set has_blocks = operand.lanes == 16 and not operand.is_bytes
+    #set outside = "OPERAND_padding()" if operand.is_padded else "OPERAND_Vector(0)"
 
-alias OPERAND_Vector = {{ "SubBlock" if operand.lanes == 16 else "vec4u" if operand.lanes == 8 else vector(type, 4) }};
+alias OPERAND_Vector = {{ "SubBlock" if has_blocks else "vec4u" if operand.lanes > 4 else vector(type, 4) }};
 // The elements in a vector, and whether they lie along k or along outer.
 const OPERAND_width = {{ operand.lanes if operand.lanes > 4 else 4 }}u;
 const OPERAND_along_k = {{ 1 if operand.along_k else 0 }}u;
 // For four elements that are read one by one, how far along k each is from the first.
 const OPERAND_lane_ks = vec4u({{ "0u, 1u, 2u, 3u" if operand.along_k and operand.lanes == 1 else "" }});
+    #if operand.is_bytes
+        #include "parts/bytes"
+    #endif
 
     #if operand.windows
         #include "parts/window"
@@ -37,10 +42,10 @@ fn fetch_OPERAND(place: OPERAND_Place, ahead: u32) -> OPERAND_Vector {
     let at = place.base + tap.at + (k - number * p.group_channels + vec4u(0u, 1u, 2u, 3u)) * p.OPERAND_k_stride;
     let kept = select(vec4u(), at, tap.inside);
     let values = vec4(load_OPERAND(kept.x), load_OPERAND(kept.y), load_OPERAND(kept.z), load_OPERAND(kept.w));
-    return select(OPERAND_Vector(0), values, tap.inside);
+    return select({{ outside }}, values, tap.inside);
         #else
     // A select would wait for the load, which is not needed until the next step.
-    var values = OPERAND_Vector(0);
+    var values = {{ outside }};
     if tap.inside {
         values = load_OPERAND(place.base + tap.at + k - number * p.group_channels);
     }
@@ -79,7 +84,7 @@ fn fetch_OPERAND(place: OPERAND_Place, ahead: u32) -> OPERAND_Vector {
 
 fn trimmed_OPERAND(job: Job, outer: u32, k: u32) -> OPERAND_Vector {
     let found = fetch_OPERAND(place_OPERAND(job, outer, k), 0u);
-    #if operand.lanes == 16
+    #if has_blocks
     return SubBlock(found.codes, select(0.0, found.scale, k < job.k_end), select(0.0, found.offset, k < job.k_end));
     #else
     return select(OPERAND_Vector(0), found, k + OPERAND_lane_ks < vec4u(job.k_end));

@@ -67,6 +67,6 @@ fn emit(job: Job, row_in_tile: u32, column_in_tile: u32, sums: vec4<{{ type }}>)
         return;
     }
     let row = {{ "pair_at(job, row_in_tile)" if a.is_grouped else "job.a_outer + row_in_tile" }};
-    let kept = {{ "select(sums, vec4f(), job.is_elsewhere)" if picks else "sums" }};
+    let kept = {{ "select(sums, vec4f(), job.is_elsewhere)" if picks else "sums" if type == epilogue.result else "vec4i(sums)" }};
     epilogue_some(job.output_base + row * p.row_step + column * p.column_step, p.column_step, p.b_size - column, kept);
 }

@@ -20,10 +20,18 @@ impl Value<'_> {
     /// So a token with a `decay` of 1 and a `beta` of 0 changes nothing. Tokens are taken in parallel chunks.
     #[track_caller]
     pub fn gated_delta_rule(self, keys: Self, values: Self, decay: Self, beta: Self, state: Self) -> (Self, Self) {
-        let inputs = [self, keys, values, decay, beta, state];
-        let both = self.graph.compose("gated_delta_rule", &inputs, || {
-            let refusal = || format!("the shapes {:?} do not go together", inputs.map(Self::shape));
-            let (&[.., tokens, key_dim], &[.., value_dim]) = (&self.shape()[..], &values.shape()[..]) else {
+        DeltaRule { normalizes: true, recalls: true }.of([self, keys, values, decay, beta, state])
+    }
+}
+
+impl DeltaRule {
+    /// See [`Value::gated_delta_rule`].
+    #[track_caller]
+    pub fn of<'g>(self, inputs: [Value<'g>; 6]) -> (Value<'g>, Value<'g>) {
+        let g = inputs[0].graph;
+        let both = g.compose("gated_delta_rule", &inputs, || {
+            let refusal = || format!("the shapes {:?} do not go together", inputs.map(Value::shape));
+            let (&[.., tokens, key_dim], &[.., value_dim]) = (&inputs[0].shape()[..], &inputs[2].shape()[..]) else {
                 return Err(refusal());
             };
             let (key, gate) = (&[tokens, key_dim][..], &[tokens][..]);
@@ -32,8 +40,8 @@ impl Value<'_> {
             for (x, end) in inputs.iter().zip(ends) {
                 batch = axes::broadcast(&batch, x.shape().strip_suffix(end).ok_or_else(refusal)?)?;
             }
-            let whole: [Self; 6] = std::array::from_fn(|own| inputs[own].broadcast_to([&batch, ends[own]].concat()));
-            self.graph.apply(DeltaRule, &whole)
+            let whole: [Value; 6] = std::array::from_fn(|own| inputs[own].broadcast_to([&batch, ends[own]].concat()));
+            g.apply(self, &whole)
         });
         both.into()
     }
@@ -41,7 +49,12 @@ impl Value<'_> {
 
 /// Its inputs are the queries, keys, values, decays, betas and state, with equal leading axes.
 #[derive(Clone, Copy, Debug, Hash)]
-pub(crate) struct DeltaRule;
+pub(crate) struct DeltaRule {
+    /// Whether queries and keys are scaled to unit length.
+    pub normalizes: bool,
+    /// Whether a value is less what the state recalls for its key. Otherwise this is plain linear attention.
+    pub recalls: bool,
+}
 
 impl DeltaRule {
     pub const LONGEST_KEY: usize = 256;
@@ -67,7 +80,7 @@ impl Operation<2> for DeltaRule {
         let unit = |input: usize, token: usize| {
             let own = inputs[input][token * key_dim..][..key_dim].iter().map(|x| x.float());
             let length = (own.clone().map(|x| x * x).sum::<f64>() + f64::from(Self::EPSILON)).sqrt();
-            Vec::from_iter(own.map(|x| x / length))
+            Vec::from_iter(own.map(|x| if self.normalizes { x / length } else { x }))
         };
         let (mut outputs, mut states) = (Vec::new(), Vec::from_iter(inputs[5].iter().map(|x| x.float())));
         for token in 0..inputs[3].len() {
@@ -77,7 +90,8 @@ impl Operation<2> for DeltaRule {
                 let rest = &mut states[token / tokens * key_dim * value_dim + column..];
                 let times =
                     |rest: &[f64], x: &[f64]| rest.iter().step_by(value_dim).zip(x).map(|(a, b)| a * b).sum::<f64>();
-                let change = (inputs[2][token * value_dim + column].float() - decay * times(rest, &key)) * beta;
+                let recalled = if self.recalls { decay * times(rest, &key) } else { 0.0 };
+                let change = (inputs[2][token * value_dim + column].float() - recalled) * beta;
                 rest.iter_mut().step_by(value_dim).zip(&key).for_each(|(own, key)| *own = *own * decay + key * change);
                 outputs.push(times(rest, &query) / (key_dim as f64).sqrt());
             }

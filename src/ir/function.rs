@@ -36,7 +36,7 @@ functions! {
     Add "add", Sub "sub", Mul "mul", Div "div", Rem "rem", Pow "pow", Minimum "minimum", Maximum "maximum",
     Equal "equal", NotEqual "not_equal", Less "less", LessEqual "less_equal",
     And "and", Or "or", Xor "xor", ShiftLeft "shift_left", ShiftRight "shift_right",
-    Select "select", Cast "cast", Reinterpret "reinterpret",
+    Select "select", Cast "cast", Reinterpret "reinterpret", Dequantize "dequantize",
     Philox "philox", Uniform "uniform", Normal "normal",
 }
 
@@ -57,6 +57,7 @@ impl Function {
             (Function::Philox | Function::Uniform | Function::Normal, _) => {
                 super::philox::draw(self, [0, 1, 2, 3].map(|n| arguments[n].int()))
             }
+            (Function::Dequantize, _) => Scalar::Float((x.int() - y.int()) as f64 * arguments[2].float()),
             (Function::Select, _) => arguments[if x.int() != 0 { 1 } else { 2 }],
             (Function::Equal, _) => truth(x == y),
             (Function::NotEqual, _) => truth(x != y),
@@ -109,7 +110,7 @@ fn on_floats(function: Function, x: f64, y: f64) -> f64 {
         Minimum | Maximum if x.is_nan() || y.is_nan() => f64::NAN,
         Minimum => x.min(y),
         Maximum => x.max(y),
-        Equal | NotEqual | Less | LessEqual | Select | Cast | Reinterpret | Philox | Uniform | Normal => {
+        Equal | NotEqual | Less | LessEqual | Select | Cast | Reinterpret | Dequantize | Philox | Uniform | Normal => {
             unreachable!("`of` handles {function:?}")
         }
         And | Or | Xor | ShiftLeft | ShiftRight | Formula(_) => unreachable!("the host has no {function:?} of floats"),

@@ -20,11 +20,21 @@ impl Value<'_> {
         })
     }
 
-    /// The i32 matmul of any mix of i8, u8 and i32, each read as it is stored.
-    pub(crate) fn integer_matmul(self, other: Self) -> Self {
-        self.compose("matmul", &[other], || match [self, other].iter().find(|x| x.dtype().widened() != DType::I32) {
-            Some(odd) => Err(format!("it takes i8, u8 or i32, not {}", odd.of())),
-            None => matmul(self, other, DType::I32),
+    /// As [`matmul`](Self::matmul), of two i8 tensors. The result is i32 and exact, by integer dot products where there are any.
+    pub fn integer_matmul(self, other: Self) -> Self {
+        self.compose("integer_matmul", &[other], || match (self.dtype(), other.dtype()) {
+            (DType::I8, DType::I8) => Ok(self.matmul_of_bytes(other)),
+            _ => Err(format!("it takes i8, not {} and {}", self.of(), other.of())),
+        })
+    }
+
+    /// Floats or bytes times [bytes](super::bytes), which gives f32 or i32.
+    pub(crate) fn matmul_of_bytes(self, other: Self) -> Self {
+        self.compose("matmul", &[other], || {
+            match other.dtype().is_byte() && (self.dtype().is_byte() || self.dtype().is_float()) {
+                true => matmul(self, other, self.dtype().sums()),
+                false => Err(format!("it takes 8-bit integers, not {} and {}", self.of(), other.of())),
+            }
         })
     }
 }
@@ -62,6 +72,13 @@ fn matmul<'g>(left: Value<'g>, right: Value<'g>, dtype: DType) -> Checked<Value<
 #[derive(Clone, Debug)]
 pub(crate) struct MatMul(pub DType);
 
+impl MatMul {
+    /// Whether, with such a second operand, it is a product of [bytes](super::bytes).
+    pub fn is_of_bytes(&self, second: DType) -> bool {
+        second.is_byte() && !self.0.is_byte()
+    }
+}
+
 impl Operation for MatMul {
     fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
         let last = inputs[0].shape.len() - 1;
@@ -69,6 +86,9 @@ impl Operation for MatMul {
     }
 
     fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        if self.is_of_bytes(inputs[1].dtype) {
+            return self.evaluate(&[inputs[0].centred(), inputs[1].centred()], result);
+        }
         let (a, last) = (&inputs[0], result.shape.len() - 1);
         let (m, n, k) = (result.shape[last - 1], result.shape[last], a.shape[last]);
         // Reading down a column would miss the cache at each step.

@@ -4,6 +4,7 @@
 
 mod attention;
 pub(crate) mod axes;
+mod bytes;
 mod concat;
 mod convolution;
 pub(crate) mod custom;
@@ -35,6 +36,7 @@ mod window;
 pub use attention::Attention;
 pub(crate) use attention::{Causal, LOG_TOTALS, ScaledDotProduct, attend, fits_flash_attention};
 pub use axes::Axes;
+pub(crate) use bytes::{Affine, ConvOfBytes, convolve_bytes};
 pub(crate) use concat::Concat;
 pub(crate) use convolution::{Conv, ConvTranspose, convolve};
 pub(crate) use custom::Custom;
@@ -100,7 +102,7 @@ macro_rules! operations {
             fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Vec<Scalar>>> {
                 match self {
                     Self::Input(_) | Self::State(_) | Self::Constant(_) => unreachable!("it is not computed"),
-                    Self::GatherMatMul(_) | Self::DeltaRule(_) | Self::PackRows(_) if crate::support::IS_WEB_CORE => unreachable!(),
+                    Self::PackRows(_) if crate::support::IS_WEB_CORE => unreachable!(),
                     $(Self::$name(operation) => operation.evaluate(inputs, result).map(Vec::from),)*
                 }
             }
@@ -111,5 +113,5 @@ macro_rules! operations {
 operations! {
     View, Number, Elementwise, MatMul, SparseMatMul, Conv, ConvTranspose, Pool, Scan, ScaledDotProduct, Rope, Dft,
     Recurrence, Reduce, Normalize, Gather, GatherElements, Scatter, TopK, Concat, Update, Custom, GatherMatMul, DeltaRule,
-    PackRows, Suppress, RoiAlign,
+    PackRows, Suppress, RoiAlign, ConvOfBytes,
 }

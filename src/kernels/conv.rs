@@ -1,9 +1,9 @@
 //! Convolution as an implicit GEMM: a matmul whose first loader reads the windows of an image with its channels last.
 
-use super::matmul::{BatchedGemm, multiply};
+use super::matmul::{BatchedGemm, bytes, multiply};
 use super::pool::Pooling;
 use super::prelude::*;
-use crate::ir::{Conv, ConvTranspose, Reduction, Window, WindowAxis, convolve};
+use crate::ir::{Conv, ConvTranspose, Reduction, Window, WindowAxis, convolve, convolve_bytes};
 use crate::ops::Border;
 
 /// The most taps times channels, up to which the loader can divide by multiplying.
@@ -42,9 +42,46 @@ pub(super) fn lower(cx: &mut Lowering, Conv(window): &Conv, x: &[Operand], resul
         let weight = cx.expand(&[weight], &|x| Ok(x[0].pad(2, 0, spare, Border::Zeros)))?;
         let weight = cx.precomputed(&weight);
         let weight = cx.reshape(&weight, &[groups, taps * (in_group + spare), filters / groups]);
-        cx.push(ImplicitGemm(window), &[image, weight], &result)
+        cx.push(ImplicitGemm { window, is_of_bytes: false }, &[image, weight], &result)
     };
     Ok(convolved.unpermuted(&order))
+}
+
+/// As [`lower`], but a filter is a row in memory, as dot products need.
+pub(super) fn lower_bytes(
+    cx: &mut Lowering,
+    Conv(window): &Conv,
+    x: &[Operand],
+    result: &TensorType,
+) -> Result<Operand> {
+    let (shape, &[filters, in_group, ref taps @ ..]) = (x[0].shape(), x[1].shape()) else { unreachable!() };
+    let ((window, positions), taps) = (cx.check(window.over(shape, taps))?, taps.iter().product::<usize>());
+    let (batch, groups, order) = (shape[0], shape[1] / in_group, axes::moving(1, shape.len() - 1, shape.len()));
+    let (image, is_float) = (x[0].permuted(&order), result.dtype.is_float());
+    let result = TensorType::new(result.dtype, [&[batch], &positions[..], &[filters]].concat());
+    let pixels_of = |channels: &[usize]| [&[batch], &shape[2..], channels].concat();
+
+    if taps == 1
+        && groups == 1
+        && window.iter().all(|own| (own.stride, own.before) == (1, 0))
+        && positions == shape[2..]
+    {
+        let multiplied = cx.expand(&[image, x[1].clone()], &|x| {
+            let rows = x[0].reshape([batch, positions.iter().product(), in_group]);
+            Ok(rows.matmul_of_bytes(x[1].reshape([filters, in_group]).transpose(0, 1)).reshape(&result.shape))
+        });
+        return Ok(multiplied?.unpermuted(&order));
+    }
+    // Dot products take 16 channels at once, which is not worth filling up a few for.
+    let width = if in_group > 8 && !is_float { 16 } else { 4 };
+    let (image, padded) = (cx.reshape(&image, &pixels_of(&[groups, in_group])), in_group.next_multiple_of(width));
+    let image = bytes::rows(cx, &image, width)?;
+    let image = cx.reshape(&image, &pixels_of(&[groups * padded]));
+    let weight = cx.reshape(&x[1], &[filters, in_group, taps]).permuted(&[0, 2, 1]);
+    let weight = bytes::rows(cx, &weight, width)?;
+    let weight = cx.reshape(&weight, &[groups, filters / groups, taps * padded]).permuted(&[0, 2, 1]);
+    let inputs = [&[image, weight], &x[2..]].concat();
+    Ok(cx.push(ImplicitGemm { window, is_of_bytes: true }, &inputs, &result).unpermuted(&order))
 }
 
 pub(super) fn lower_transposed(cx: &mut Lowering, op: &ConvTranspose, inputs: &[Operand]) -> Result<Operand> {
@@ -97,7 +134,11 @@ fn by_phases<'g>(image: Value<'g>, weight: Value<'g>, op: &ConvTranspose) -> Che
 /// Windows of `[batch, positions.., groups * channels]`, times `[groups, taps * channels, n]`. It gives
 /// `[batch, positions.., groups * n]`. A group's channels are a multiple of four.
 #[derive(Clone, Debug, Hash)]
-pub(crate) struct ImplicitGemm(Vec<WindowAxis>);
+pub(crate) struct ImplicitGemm {
+    window: Vec<WindowAxis>,
+    /// As for a [`Gemm`](super::Gemm::is_of_bytes). An image of bytes may then have a third input for its padding.
+    pub is_of_bytes: bool,
+}
 
 impl Kernel for ImplicitGemm {
     fn properties(&self, node: &Node) -> Properties {
@@ -114,7 +155,9 @@ impl Kernel for ImplicitGemm {
     }
 
     fn launches(&self, site: &Site) -> Result<Launches> {
-        let gemm = BatchedGemm::conv(Windows::new(site, &self.0, site.input(1).layout.shape[0]), site.input(1));
+        let mut windows = Windows::new(site, &self.window, site.input(1).layout.shape[0]);
+        windows.padding = site.node.inputs.get(2).map(|own| site.view(own));
+        let gemm = BatchedGemm { is_of_bytes: self.is_of_bytes, ..BatchedGemm::conv(windows, site.input(1)) };
         match gemm.k {
             ..=DEEPEST_WINDOW => multiply(site, "conv", gemm, None),
             k => Err(site.unsupported(format!("a filter of {k} elements is past the limit of {DEEPEST_WINDOW}"))),
@@ -122,7 +165,11 @@ impl Kernel for ImplicitGemm {
     }
 
     fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
-        Ok(convolve(&self.0, &inputs[0], &inputs[1].move_axis(1, 2), &result.shape))
+        let (image, weight) = (&inputs[0], &inputs[1].move_axis(1, 2));
+        Ok(match self.is_of_bytes {
+            true => convolve_bytes(&self.window, [image, weight], inputs.get(2), &result.shape),
+            false => convolve(&self.window, image, weight, &result.shape),
+        })
     }
 
     fn cut(&self, node: &Node, input: usize, axis: usize) -> Cut {
@@ -131,6 +178,7 @@ impl Kernel for ImplicitGemm {
 
     fn part(&self, node: &Node, axis: Axis, range: Range<usize>) -> Option<Node> {
         let crosses_groups = axis == Axis::Result(node.shape.len() - 1) && node.inputs[1].shape()[0] > 1;
-        (!crosses_groups).then(|| narrow_windows(node, &self.0, axis, range, |window| Self(window).into()))
+        (!crosses_groups)
+            .then(|| narrow_windows(node, &self.window, axis, range, |window| Self { window, ..*self }.into()))
     }
 }

@@ -10,14 +10,13 @@ const RECORD: usize = 2 * CHUNK * (CHUNK + 1) + 4;
 /// The most tokens in one node, which bounds a thread's loop and a dispatch's time.
 const MOST_TOKENS: usize = 2048;
 
-pub(super) fn lower(cx: &mut Lowering, inputs: &[Operand], result: &TensorType) -> Vec<Operand> {
+pub(super) fn lower(cx: &mut Lowering, op: DeltaRule, inputs: &[Operand], result: &TensorType) -> Vec<Operand> {
     let (axis, key_dim) = (result.shape.len() - 2, inputs[0].dim_from_last(0));
     let (tokens, mut state, mut outputs) = (result.shape[axis], inputs[5].clone(), Vec::new());
     for first in (0..tokens).step_by(MOST_TOKENS) {
         let len = MOST_TOKENS.min(tokens - first);
         let own = Vec::from_iter(inputs[..5].iter().map(|x| x.narrowed(axis, first..first + len)).chain([state]));
-        let both =
-            cx.push(DeltaRule, &own, &TensorType::new(result.dtype, axes::resized(&result.shape, axis, len + key_dim)));
+        let both = cx.push(op, &own, &TensorType::new(result.dtype, axes::resized(&result.shape, axis, len + key_dim)));
         outputs.push(both.narrowed(axis, 0..len));
         state = both.narrowed(axis, len..len + key_dim);
     }
@@ -54,6 +53,8 @@ impl Kernel for DeltaRule {
             launch.define("key_quads", key_dim.div_ceil(4));
             launch.define("across", across);
             launch.define("record", RECORD);
+            launch.define("normalizes", self.normalizes);
+            launch.define("recalls", self.recalls);
             let (scale, epsilon) = ((key_dim as f32).powf(-0.5).to_bits() as usize, Self::EPSILON.to_bits() as usize);
             let sizes = [("tokens", tokens), ("chunks", chunks), ("strips", strips), ("key_dim", key_dim)];
             for (name, value) in

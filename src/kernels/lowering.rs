@@ -16,8 +16,11 @@ pub(crate) fn lower(program: &Program) -> Result<Schedule> {
         Lowering { schedule: &mut schedule, origin: Origin::caller("lower"), given: None, shared: HashMap::new() };
     let lowered = cx.lower_nodes(program)?;
     let operand = |value: &ValueId| lowered[value.node][value.result].clone();
-    let outputs =
-        program.outputs.iter().map(|(port, value)| Output { port: port.clone(), pieces: vec![operand(value)] });
+    let outputs = program.outputs.iter().map(|(port, value)| Output {
+        port: port.clone(),
+        pieces: vec![operand(value)],
+        packs_bytes: false,
+    });
     let assignments =
         program.assignments.iter().map(|(state, value)| Assignment { state: *state, piece: 0, value: operand(value) });
     Ok(Schedule { outputs: outputs.collect(), assignments: assignments.collect(), ..schedule })

@@ -43,7 +43,9 @@ use self::lowering::Lowering;
 pub(crate) use self::lowering::{expand, lower};
 pub(crate) use self::matmul::{FEW_ROWS, Gemm};
 pub(crate) use self::probe::Probe;
-pub(crate) use self::schedule::{Assignment, Derived, Epilogue, Expr, Node, Operand, Schedule, Term, memory_order};
+pub(crate) use self::schedule::{
+    Assignment, Derived, Epilogue, Expr, Node, Operand, Output, Schedule, Term, memory_order,
+};
 pub(crate) use self::shader::{Shader, Template, template};
 pub(crate) use self::update::BlockUpdate;
 use crate::error::Result;
@@ -77,7 +79,7 @@ macro_rules! kernels {
             pub fn kernel(&self) -> Option<&dyn Kernel> {
                 match self {
                     Self::Input { .. } | Self::State { .. } | Self::Constant(_) | Self::Derived(_) => None,
-                    Self::IndexedMatMul(_) | Self::DeltaRule(_) | Self::PackRows(_) if IS_WEB_CORE => unreachable!(),
+                    Self::PackRows(_) if IS_WEB_CORE => unreachable!(),
                     $(Self::$name(kernel) => Some(kernel),)*
                 }
             }
@@ -114,17 +116,18 @@ kernels! {
 /// Adds the kernels of one logical operation to the schedule, and gives a view of each result. `result` is the first.
 fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &TensorType) -> Result<Vec<Operand>> {
     Ok(vec![match op {
-        ir::Op::GatherMatMul(_) | ir::Op::DeltaRule(_) | ir::Op::PackRows(_) if IS_WEB_CORE => unreachable!(),
+        ir::Op::PackRows(_) if IS_WEB_CORE => unreachable!(),
         ir::Op::Input(index) => cx.input(*index, result),
         ir::Op::State(index) => cx.push(Op::State { index: *index, piece: 0 }, &[], result),
         ir::Op::Constant(constant) => cx.push(Op::Constant(constant.clone()), &[], result),
         ir::Op::View(view) => cx.view(&x[0], view),
         ir::Op::Number(number) => map::lower_number(cx, number, result),
         ir::Op::Elementwise(op) => map::lower(cx, op, x),
-        ir::Op::MatMul(_) => matmul::lower(cx, x, result),
+        ir::Op::MatMul(op) => matmul::lower(cx, op, x, result)?,
         ir::Op::GatherMatMul(_) => matmul::indexed::lower(cx, x, result),
         ir::Op::SparseMatMul(op) => sparse::lower(cx, op, &x[0])?,
         ir::Op::Conv(op) => conv::lower(cx, op, x, result)?,
+        ir::Op::ConvOfBytes(op) => conv::lower_bytes(cx, &op.0, x, result)?,
         ir::Op::ConvTranspose(op) => conv::lower_transposed(cx, op, x)?,
         ir::Op::Pool(op) => pool::lower(cx, op, &x[0], result)?,
         ir::Op::Scan(op) => pool::lower_scan(cx, op, &x[0]),
@@ -132,7 +135,7 @@ fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &Tenso
         ir::Op::Rope(op) => rope::lower(cx, op, x)?,
         ir::Op::Dft(op) => fft::lower(cx, *op, &x[0], result)?,
         ir::Op::Recurrence(op) => cx.push(op.clone(), x, result),
-        ir::Op::DeltaRule(_) => return Ok(delta_rule::lower(cx, x, result)),
+        ir::Op::DeltaRule(op) => return Ok(delta_rule::lower(cx, *op, x, result)),
         ir::Op::PackRows(op) => cx.push(*op, x, result),
         ir::Op::Reduce(op) => reduce::lower(cx, op, &x[0], result),
         ir::Op::Normalize(op) => normalize::lower(cx, op, &x[0])?,

@@ -10,6 +10,6 @@ pub(crate) mod progress;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod saving;
 
-/// Whether this is the core of the npm package. Its JavaScript cannot reach packed weights, experts or the delta rule, so
+/// Whether this is the core of the npm package. Its JavaScript cannot reach GGUF's formats or a language model's cache, so
 /// it leaves their code out of the download.
 pub(crate) const IS_WEB_CORE: bool = cfg!(target_family = "wasm") && option_env!("TILEWRIGHT_WEB_CORE").is_some();

@@ -94,6 +94,12 @@ impl Constant {
         matches!(self.bytes, Bytes::Count)
     }
 
+    /// Another weight, whose blocks these bytes are.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn as_blocks(&self, format: Format, shape: Vec<usize>) -> Self {
+        Self { key: WeightKey::of(&(self, format)), shape, ..self.clone() }.in_format(Some(format))
+    }
+
     /// Takes the same bytes to be blocks of `format`, if there is one.
     pub(crate) fn in_format(self, format: Option<Format>) -> Self {
         Self { dtype: if format.is_some() { DType::F32 } else { self.dtype }, format, ..self }
@@ -106,7 +112,7 @@ impl Constant {
 
     /// How it is packed, if it is.
     pub fn format(&self) -> Option<Format> {
-        self.format.filter(|_| !crate::support::IS_WEB_CORE)
+        self.format
     }
 
     /// The format that its bytes are in, whether or not it is read as f32.

@@ -7,10 +7,10 @@ use super::{Arrival, Constant, DType, Format, Store, WeightKey};
 use crate::error::{Error, Result};
 
 /// Records of one size, which `make` appends for a range of their numbers.
-struct Records<F> {
-    sources: Vec<Constant>,
-    size: u64,
-    make: F,
+pub(super) struct Records<F> {
+    pub sources: Vec<Constant>,
+    pub size: u64,
+    pub make: F,
 }
 
 impl<F: Fn(&[Constant], Range<usize>, &mut Vec<u8>) -> Result<()> + Send + Sync> Store for Records<F> {

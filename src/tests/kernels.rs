@@ -73,7 +73,7 @@ fn f16_without_tensor_cores() {
 fn packed_matvecs_that_stage_their_rows() {
     let stages = |case: &Case| {
         let plan = plan(case.schedule(), &PASSES, Profile::Narrow.gpu().capabilities()).unwrap();
-        plan.dispatches.iter().any(|dispatch| dispatch.shader.template.name == "matvec_packed")
+        plan.dispatches.iter().any(|dispatch| dispatch.shader.template.name.starts_with("matvec_"))
     };
     let all = Vec::from_iter(cases::packed_weights().into_iter().chain(cases::packed_integer()).filter(stages));
     assert!(all.len() > cases::FORMATS.len());

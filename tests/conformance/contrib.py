@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from build import Weight, floats, integers, nibbles, parsed, single
+from build import Weight, floats, integers, parsed, single
 
 F32, I32, U8 = np.float32, np.int32, np.uint8
 
@@ -114,7 +114,7 @@ def attention():
             num_heads=2,
         )
 
-    def grouped(batch, length, past, *, packed=False, rotary=False, **options):
+    def grouped(batch, length, past, *more, packed=False, rotary=False, **options):
         parts = [floats(batch, length, heads * 16) for heads in (4, 2, 2)]
         parts = [np.concatenate(parts, axis=2), None, None] if packed else parts
         cache, total = [floats(batch, 2, past, 16) for _ in "kv"], past + length
@@ -126,6 +126,7 @@ def attention():
             I32([total - 1] * batch),
             I32(total),
             *angles,
+            *more,
             outputs="y k v",
             num_heads=4,
             kv_num_heads=2,
@@ -137,6 +138,45 @@ def attention():
     yield grouped(2, 1, 5, rotary=True)
     yield grouped(1, 4, 5, packed=True, rotary=True, rotary_interleaved=1, softcap=2.0)
     yield grouped(1, 9, 0, local_window_size=3, scale=0.1)
+    yield grouped(2, 3, 0, None, None, floats(4), rotary=True)
+    yield grouped(1, 1, 5, smooth_softmax=1)
+
+    for layout in (0, 1):
+        tables, options = [floats(12, 8), floats(12, 8)], {"mrope_section": [4, 3, 1], "mrope_layout": layout}
+        yield ms("MRotaryEmbedding", floats(2, 2, 5, 16), integers(0, 12, 3, 2, 5), *tables, **options)
+
+
+def recurrent():
+    for rule, tokens, heads in [("gated_delta", 37, (4, 2)), ("gated_delta", 1, (2, 4)), ("gated", 19, (2, 2))]:
+        parts = [floats(2, tokens, count * 8) * 0.3 for count in (heads[0], min(heads), heads[1])]
+        gates = [-np.abs(floats(2, tokens, heads[1])), np.abs(floats(2, tokens, heads[1])) % 1][: 1 + ("delta" in rule)]
+        options = {"q_num_heads": heads[0], "kv_num_heads": heads[1], "update_rule": rule}
+        yield ms("LinearAttention", *parts, floats(2, heads[1], 8, 8), *gates, outputs="y state", **options)
+    yield ms("LinearAttentionGate", floats(2, 3, 4), floats(4), floats(4), floats(2, 3, 4), outputs="decay beta")
+    yield ms("GatedRMSNorm", floats(2, 3, 16), floats(8), floats(2, 3, 16))
+    yield ms("GatedRMSNorm", floats(2, 8) * 0.01, floats(8), floats(2, 8), activation="sigmoid")
+    filters = floats(6, 1, 4)
+    yield ms("CausalConvWithState", floats(2, 6, 5), filters, floats(6), floats(2, 6, 3), outputs="y s", activation="silu")
+
+
+def experts():
+    def routed(tokens):
+        return floats(1, tokens, 64), floats(tokens, 4)
+
+    swiglu = {"activation_type": "swiglu", "swiglu_fusion": 1, "k": 2, "normalize_routing_weights": 1}
+    clamped = swiglu | {"activation_alpha": 1.702, "activation_beta": 1.0, "swiglu_limit": 3.0}
+    for tokens, options in [(1, clamped), (21, {"k": 2}), (5, {"activation_type": "gelu"})]:
+        inner = 64 if "swiglu_fusion" in options else 32
+        weights = [floats(4, inner, 64) * 0.2, floats(4, inner), floats(4, 64, 32), floats(4, 64)]
+        yield ms("MoE", *routed(tokens), *map(Weight, weights), **options)
+    for tokens, bits, block, has_zeros in [(1, 4, 0, False), (21, 4, 32, True), (3, 8, 0, True), (2, 2, 16, False)]:
+        weights, zeros = [], []
+        for outputs, inputs in ((64, 64), (64, 32)):
+            scales = np.abs(floats(4, outputs, *([inputs // block] if block else []))) * F32(2.0**-bits)
+            weights += [integers(0, 256, 4, outputs, inputs * bits // 8, dtype=U8), scales, floats(4, outputs)]
+            zeros += [integers(0, 256, *scales.shape[:-1], -(-scales.shape[-1] * bits // 8), dtype=U8)] * has_zeros
+        options = swiglu | {"expert_weight_bits": bits} | ({"block_size": block} if block else {})
+        yield ms("QMoE", *routed(tokens), *map(Weight, weights), *[None] * 3, *map(Weight, zeros), **options)
 
 
 def quantised():
@@ -190,24 +230,6 @@ def quantised():
     options = {"outputs": "y h c", "direction": "bidirectional", "hidden_size": 8}
     yield ms("DynamicQuantizeLSTM", floats(4, 1, 6), *weights, floats(2, 64), *[None] * 4, *factors, **options)
 
-    for bits, has_zeros in itertools.product((4, 8), (False, True)):
-        packed, zeros = integers(0, 256, 70, 5, 4 * bits, dtype=U8), integers(0, 256, 70 * -(-5 * bits // 8), dtype=U8)
-        options = {"K": 150, "N": 70, "bits": bits, "block_size": 32}
-        yield ms(
-            "MatMulNBits",
-            floats(2, 3, 150),
-            Weight(packed),
-            Weight(floats(350)),
-            Weight(zeros) if has_zeros else None,
-            None,
-            floats(70),
-            **options,
-        )
-    rows, options = integers(0, 9, 2, 3), {"block_size": 16, "gather_axis": 0, "quantize_axis": 1}
-    yield ms("GatherBlockQuantized", nibbles(9, 48, signed=1), rows, floats(9, 3), nibbles(9, 3, signed=1), **options)
-    yield ms("GatherBlockQuantized", nibbles(9, 48, signed=0), rows, floats(9, 3), **options)
-    yield ms("GatherBlockQuantized", Weight(integers(0, 256, 9, 32, dtype=U8)), rows, floats(9, 4), **options)
-
 
 def experimental():
     x = floats(2, 3, 5, 6)
@@ -242,4 +264,4 @@ def classical():
 
 
 def cases():
-    return itertools.chain(layers(), attention(), quantised(), experimental(), classical())
+    return itertools.chain(layers(), attention(), recurrent(), experts(), quantised(), experimental(), classical())

@@ -12,12 +12,13 @@ import flow
 import numerics
 import numpy as np
 import onnxruntime
+import quantized
 import variants
 from command import Command, Crashed, Refused, relative_error
 
 
 def all_cases():
-    return itertools.chain(flow.cases(), variants.cases(), corners.cases(), contrib.cases(), numerics.cases())
+    return itertools.chain(*(own.cases() for own in (flow, variants, corners, contrib, quantized, numerics)))
 
 
 def answers(case):

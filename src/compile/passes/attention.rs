@@ -22,7 +22,9 @@ struct Matcher<'p> {
 
 impl<'p> Matcher<'p> {
     fn recover(&self, node: &'p Node) -> Option<Node> {
-        let (Op::MatMul(_), [weights, values]) = (&node.op, &node.inputs[..]) else { return None };
+        let (Op::MatMul(Gemm { is_of_bytes: false, .. }), [weights, values]) = (&node.op, &node.inputs[..]) else {
+            return None;
+        };
         let softmax = self.softmax(weights)?;
         let (product, maps) = self.path(&softmax.inputs[0], MOST_MAPS)?;
         let (scores, rank) = (weights.shape(), node.shape.len());
@@ -96,7 +98,7 @@ impl<'p> Matcher<'p> {
     fn path(&self, scores: &Operand, maps: usize) -> Option<(&'p Node, Vec<(&'p Expr, &'p [Operand], usize)>)> {
         let node = self.private(scores, 1)?;
         match &node.op {
-            Op::MatMul(_) => Some((node, Vec::new())),
+            Op::MatMul(Gemm { is_of_bytes: false, .. }) => Some((node, Vec::new())),
             Op::Map(expr) if maps > 0 && expr.loops() == 0 => {
                 node.inputs.iter().enumerate().find_map(|(along, input)| {
                     let (product, mut path) = self.path(input, maps - 1)?;

@@ -1,8 +1,9 @@
 //! Merges each map into the one map that reads it.
 
+use std::cmp::Reverse;
+
 use super::prelude::*;
 use crate::support::order::sort_indices;
-use std::cmp::Reverse;
 
 /// An expression this short is worth computing again for each element that it is broadcast to.
 const CHEAP: usize = 6;

@@ -15,7 +15,8 @@ pub(super) fn run(schedule: &mut Schedule, capabilities: &Capabilities) -> Resul
         return Ok(());
     }
     let gains = |(node, constant): (&Node, bool)| {
-        let is_packed = node.inputs.iter().any(|input| schedule.nodes[input.node].is_packed());
+        let is_packed =
+            node.multiplies_bytes() || node.inputs.iter().any(|input| schedule.nodes[input.node].is_packed());
         node.dtypes() == Some(Dtypes::TensorCores)
             && !constant
             && (!is_packed || capabilities.cooperative.is_some() && !Gemm::has_few_rows(node))

@@ -9,6 +9,7 @@ mod half_precision;
 mod integer_dots;
 mod long_rows;
 mod norms;
+mod packed_bytes;
 mod pattern;
 mod plain_inputs;
 mod precompute;
@@ -38,7 +39,7 @@ pub(crate) struct Pass {
 }
 
 /// Every pass, in order.
-pub(crate) const PASSES: [Pass; 19] = [
+pub(crate) const PASSES: [Pass; 20] = [
     Pass { name: "unroll", optional: false, run: unroll::run },
     Pass { name: "fold", optional: true, run: fold::run },
     Pass { name: "norms", optional: true, run: norms::run },
@@ -58,6 +59,7 @@ pub(crate) const PASSES: [Pass; 19] = [
     Pass { name: "results", optional: false, run: results::run },
     Pass { name: "chains", optional: true, run: chains::run },
     Pass { name: "epilogues", optional: true, run: epilogues::run },
+    Pass { name: "packed bytes", optional: false, run: packed_bytes::run },
 ];
 
 /// Runs `passes`. None of them sees dead code, and none has to remove what it makes dead.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::fold::SMALL;
+use super::packed_bytes;
 use super::prelude::*;
 use crate::support::order::sort_indices;
 
@@ -30,7 +31,8 @@ pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
     }
     let is_wanted = |&id: &usize| keys[id].is_some() && read_by_runs[id] && schedule.nodes[id].is_computed();
     let mut wanted = Vec::from_iter((0..keys.len()).filter(is_wanted));
-    let groups = groups(schedule, &wanted);
+    let (groups, packs) = (groups(schedule, &wanted), packed_bytes::wanted(schedule));
+    wanted.iter().for_each(|&id| schedule.nodes[id].packs_bytes = packs[id]);
     sort_indices(&mut wanted, |id| groups[id]);
     let mut rest = &wanted[..];
     while let [first, others @ ..] = rest {
@@ -43,7 +45,7 @@ pub(super) fn run(schedule: &mut Schedule, _: &Capabilities) -> Result<()> {
         (group, rest) = rest.split_at(1 + others.iter().take_while(fits).count());
         let shared = Arc::new(schedule.extract(group));
         for (output, &id) in group.iter().enumerate() {
-            let key = keys[id].expect("it is a weight");
+            let key = WeightKey::of(&(keys[id].expect("it is a weight"), packs[id]));
             schedule.nodes[id].op = Op::Derived(Arc::new(Derived { key, schedule: Arc::clone(&shared), output }));
             schedule.nodes[id].inputs.clear();
         }

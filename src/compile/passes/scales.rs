@@ -43,6 +43,7 @@ fn find(schedule: &Schedule, node: &Node, uses: &[usize], constant: &[bool]) -> 
     let product = &schedule.nodes[bias.map_or(scaled, |(_, product)| product)];
     let weight = product.inputs.get(1).filter(|weight| constant[weight.node] && !constant[scaled])?;
     let foldable = match product.op {
+        _ if product.multiplies_bytes() => false,
         Op::MatMul(_) => weight.layout.split_at(weight.layout.rank() - 2).0.distinct_len() == 1,
         _ => matches!(product.op, Op::Conv(_) | Op::Pool(_)),
     };

@@ -8,7 +8,8 @@ use crate::compile::{Pass, passes};
 use crate::error::{Error, Result};
 use crate::ir::{NodeId, Port};
 use crate::kernels::{
-    Assignment, Capabilities, Destination, Exact, Launch, Node, Op, Schedule, Site, Target, map, storage,
+    Assignment, Capabilities, Destination, Exact, Launch, Node, Op, Output, Schedule, Site, Storage, Target, map,
+    storage,
 };
 use crate::tensor::WeightKey;
 
@@ -19,9 +20,13 @@ pub(crate) fn plan(mut schedule: Schedule, passes: &[Pass], capabilities: &Capab
     passes::run(&mut schedule, passes, capabilities)?;
     schedule.drop_unread_inputs();
     let transfer = |port: &Port| Transfer::new(port.clone(), capabilities);
+    let output = |own: &Output| match own.packs_bytes {
+        true => Transfer { storage: Storage::of_bytes(own.port.dtype), ..transfer(&own.port) },
+        false => transfer(&own.port),
+    };
     let plan = Plan {
         inputs: schedule.inputs.iter().map(transfer).collect(),
-        outputs: schedule.outputs.iter().map(|output| transfer(&output.port)).collect(),
+        outputs: schedule.outputs.iter().map(output).collect(),
         states: schedule.states.iter().map(transfer).collect(),
         ..Plan::default()
     };

@@ -180,6 +180,14 @@ impl<'g> Call<'_, 'g> {
         Ok(self.values.borrow_mut().read(&*self.g.so_far()?, id_of(value)?)?)
     }
 
+    /// A step starts over after each read. This keeps the one costly value that it made before them.
+    pub fn once(&self, make: impl FnOnce() -> Value<'g>) -> Outcome<Value<'g>> {
+        let saved = self.values.borrow().saved;
+        let value = saved.map_or_else(make, |id| self.g.value(id));
+        self.values.borrow_mut().saved = Some(id_of(value)?);
+        Ok(value)
+    }
+
     /// The value, if it is free to read, and does not follow the trips of a loop that waits.
     pub fn known(&self, value: Value<'g>) -> Outcome<Option<Tensor>> {
         Ok(self.values.borrow_mut().constant(&*self.g.so_far()?, id_of(value)?)?)

@@ -11,6 +11,8 @@ mod limits;
 mod operators;
 mod order;
 mod proto;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) mod quantize;
 mod script;
 mod trace;
 mod types;
@@ -147,10 +149,7 @@ impl OnnxModel {
         if !file.is_on_disk {
             return Self::parse(file.whole()?.into(), file, locate);
         }
-        // SAFETY: the map is only read, and is gone when this returns. It is sound unless the file is
-        // changed meanwhile, which `open` rules out.
-        let map = std::fs::File::open(&file.path).and_then(|own| unsafe { memmap2::Mmap::map(&own) });
-        Self::parse(Bytes::from_owner(map.map_err(|error| file.error(error))?), file, locate)
+        Self::parse(map(&file)?, file, locate)
     }
 
     /// Reads a file that is already in memory, as from `include_bytes!`. It cannot have external data.
@@ -239,6 +238,13 @@ impl fmt::Debug for OnnxModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "OnnxModel({})", self.0.name)
     }
+}
+
+/// The bytes of a file on disk.
+fn map(file: &File) -> Result<Bytes> {
+    // SAFETY: the map is only read. It is sound unless the file is changed meanwhile, which its callers' docs rule out.
+    let map = std::fs::File::open(&file.path).and_then(|own| unsafe { memmap2::Mmap::map(&own) });
+    map.map(Bytes::from_owner).map_err(|error| file.error(error))
 }
 
 fn why_unreadable(bytes: &[u8], error: Option<prost::DecodeError>) -> String {

@@ -43,6 +43,7 @@ struct Paused {
     program: Program,
     slots: Vec<(Slot, Held<ValueId>)>,
     answers: Vec<Tensor>,
+    saved: Option<ValueId>,
     /// See [`Next::handed`].
     handed: Vec<(String, Tensor)>,
 }
@@ -68,8 +69,8 @@ pub(super) fn source(script: Arc<Script>, options: LoadOptions) -> Source {
             }
             slots.push((slot, Held::Tensor(id_of(g.input(name, *dtype, shape))?)));
         }
-        let (program, (position, answers, handed)) = (g.so_far()?.clone(), Default::default());
-        resume(&script, Paused { options: options.clone(), position, program, slots, answers, handed })
+        let (program, (position, answers, saved, handed)) = (g.so_far()?.clone(), Default::default());
+        resume(&script, Paused { options: options.clone(), position, program, slots, answers, saved, handed })
     })
 }
 
@@ -77,7 +78,7 @@ fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     let g = Graph::continuing(paused.program);
     let mut slots = BTreeMap::new();
     slots.extend(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|id| g.value(id)))));
-    let values = RefCell::new(Values::answered(paused.answers, paused.handed));
+    let values = RefCell::new(Values::answered(paused.answers, paused.handed, paused.saved));
     let mut trace = Trace { script, options: paused.options, g: &g, position: paused.position, slots, values };
     while let Some(step) = script.steps.get(trace.position.step) {
         g.attribute_to(Origin::Label(step.label));
@@ -224,11 +225,14 @@ impl<'g> Trace<'g> {
 
         let (mut program, mut values) = (self.g.so_far()?.clone(), self.values.into_inner());
         let (question, mut handed) = (values.question.take().expect("a read is pending"), values.handed.clone());
+        let mut saved = values.saved;
         let answers = values.keep_in(&mut program);
         let id = |value: Value<'_>| value.id().expect("the graph has no mistake");
         let mut slots = Vec::from_iter(self.slots.into_iter().map(|(slot, held)| (slot, held.map(id))));
-        let (mut live, mut schedule) =
-            (Vec::from_iter(slots.iter_mut().flat_map(|(_, held)| held.tensors_mut())), Schedule::default());
+        let (mut live, mut schedule) = (
+            Vec::from_iter(slots.iter_mut().flat_map(|(_, held)| held.tensors_mut()).chain(&mut saved)),
+            Schedule::default(),
+        );
         let is_known = |port: &Port| handed.iter().any(|own| own.0 == port.name);
         program.cut(question, &due, &is_known, &mut live, |first| {
             schedule = lower(first)?;
@@ -238,7 +242,7 @@ impl<'g> Trace<'g> {
         let newly_handed = handed[earlier..].to_vec();
         handed.retain(|(name, _)| needs.contains(name));
         let position = Position { step, trips, stage: stage + 1, earlier_trips: trips };
-        let paused = Paused { options: self.options, position, program, slots, answers, handed };
+        let paused = Paused { options: self.options, position, program, slots, answers, saved, handed };
         let source: Source = Arc::new(move |_, answer| {
             let mut paused = paused.clone();
             paused.answers.extend(answer);

@@ -4,9 +4,6 @@ use super::fault::{Outcome, invalid, unsupported};
 use super::proto;
 use crate::tensor::{DType, Dim, TensorInfo};
 
-pub(super) const UINT4: i32 = 21;
-pub(super) const INT4: i32 = 22;
-
 /// By their numbers.
 const NAMES: [&str; 27] = [
     "?",
@@ -57,6 +54,26 @@ pub(super) fn dtype(element: i64) -> Outcome<DType> {
         "?" => return invalid("no element type is given"),
         other => return unsupported(format!("{other} tensors")),
     })
+}
+
+/// A type of integers that only quantised models have, and that is held in a wider dtype.
+#[derive(Clone, Copy)]
+pub(super) struct Narrow {
+    pub bits: usize,
+    pub is_signed: bool,
+}
+
+impl Narrow {
+    pub fn of(element: i64) -> Option<Self> {
+        let (sign, bits) = name(element).split_at_checked(1)?;
+        let bits = bits.parse().ok().filter(|bits| [2, 4, 16].contains(bits) && sign != "f")?;
+        Some(Self { bits, is_signed: sign == "i" })
+    }
+
+    pub fn range(self) -> [i32; 2] {
+        let least = if self.is_signed { -1 << (self.bits - 1) } else { 0 };
+        [least, least + (1 << self.bits) - 1]
+    }
 }
 
 pub(super) fn info(value: &proto::ValueInfo) -> TensorInfo {

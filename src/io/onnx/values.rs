@@ -39,15 +39,17 @@ pub(super) struct Values {
     /// Those of the step's inputs that were read, so that no later step asks again.
     learnt: Vec<(ValueId, Tensor)>,
     pub question: Option<ValueId>,
+    /// What the current step need not make again after a wait.
+    pub saved: Option<ValueId>,
 }
 
 impl Values {
-    pub fn answered(answers: Vec<Tensor>, handed: Vec<(String, Tensor)>) -> Self {
-        Self { answers, handed, ..Self::default() }
+    pub fn answered(answers: Vec<Tensor>, handed: Vec<(String, Tensor)>, saved: Option<ValueId>) -> Self {
+        Self { answers, handed, saved, ..Self::default() }
     }
 
     pub fn end_step(&mut self) -> Vec<(ValueId, Tensor)> {
-        (self.answers, self.taken) = (Vec::new(), 0);
+        (self.answers, self.taken, self.saved) = (Vec::new(), 0, None);
         std::mem::take(&mut self.learnt)
     }
 

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::call::size;
 use super::fault::{Outcome, invalid};
+use super::types::Narrow;
 use super::{proto, types};
 use crate::error::{Error, Result};
 use crate::io::formats::File;
@@ -33,13 +35,29 @@ impl<'a> Reader<'a> {
         Self { model: Arc::new(model), addresses, locate, files: HashMap::new(), unread }
     }
 
-    /// A tensor of 4-bit integers is given as its bytes.
+    /// One of a [narrow](Narrow) type is widened as it is read.
     pub fn constant(&mut self, tensor: &proto::Tensor) -> Outcome<Constant> {
         let shape = shape(&tensor.dims)?;
-        let len = checked_len(&shape)?;
-        match tensor.element {
-            types::INT4 | types::UINT4 => self.read(tensor, DType::U8, vec![len.div_ceil(2)]),
-            element => self.read(tensor, types::dtype(element.into())?, shape),
+        match Narrow::of(tensor.element.into()) {
+            None => self.bytes(tensor),
+            Some(Narrow { bits: 16, .. }) if !tensor.words.is_empty() => {
+                checked_len(&shape)?;
+                from_fields(tensor, DType::I32, &shape)
+            }
+            Some(Narrow { bits, is_signed }) => {
+                let widened = self.bytes(tensor)?.widened(bits, is_signed, shape);
+                Ok(if widened.len() <= SMALL { widened.on_host(self.unread) } else { widened })
+            }
+        }
+    }
+
+    /// The same, but one of a narrow type is given as its bytes.
+    pub fn bytes(&mut self, tensor: &proto::Tensor) -> Outcome<Constant> {
+        let shape = shape(&tensor.dims)?;
+        let len = checked_len(&shape)? as u64;
+        match Narrow::of(tensor.element.into()) {
+            Some(own) => self.read(tensor, DType::U8, vec![size((len * own.bits as u64).div_ceil(8) as i64)?]),
+            None => self.read(tensor, types::dtype(tensor.element.into())?, shape),
         }
     }
 

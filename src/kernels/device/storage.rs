@@ -20,7 +20,7 @@ pub(crate) struct Storage {
 pub(crate) enum Form {
     /// As on the host. An i64 or an f64 is its low word, then its high one.
     Native,
-    /// As on the host, but WGSL has no such type: whole words can be read, and nothing written.
+    /// As on the host, but WGSL has no such type. Whole words are read, and only bytes can be written.
     Packed,
     /// A word for each element, holding a value that the dtype can hold.
     Wide,
@@ -35,6 +35,11 @@ impl Storage {
     pub fn of(dtype: DType, capabilities: &Capabilities) -> Self {
         let is_native = dtype.size() >= 4 || dtype == DType::F16 && capabilities.f16;
         Self { dtype, form: if is_native { Form::Native } else { Form::Wide } }
+    }
+
+    /// For 8-bit integers that only kernels see.
+    pub fn of_bytes(dtype: DType) -> Self {
+        Self { dtype, form: Form::Packed }
     }
 
     /// For a weight, which stays as small as it came.
@@ -54,7 +59,7 @@ impl Storage {
 
     pub fn blocks(self) -> Option<Format> {
         match self.form {
-            Form::Blocks(format) if !crate::support::IS_WEB_CORE => Some(format),
+            Form::Blocks(format) => Some(format),
             _ => None,
         }
     }
@@ -119,7 +124,7 @@ impl Storage {
             (Form::Wide, DType::I8) => widened(1, |x| i32::from(x[0] as i8).to_le_bytes()),
             (Form::Wide, DType::U8) => widened(1, |x| [x[0], 0, 0, 0]),
             (Form::Wide, _) => widened(1, |x| [u8::from(x[0] != 0), 0, 0, 0]),
-            _ if let Some(format) = self.blocks().filter(|format| format.fields().len() > 1) => {
+            _ if let Some(format) = self.blocks().filter(|format| format.fields().count() > 1) => {
                 bundled(format, host).into()
             }
             _ => host.into(),
@@ -143,7 +148,7 @@ fn bundled(format: Format, blocks: &[u8]) -> Vec<u8> {
     let mut bundles = vec![0; blocks.len().next_multiple_of(BUNDLE * size)];
     for (bundle, blocks) in bundles.chunks_exact_mut(BUNDLE * size).zip(blocks.chunks(BUNDLE * size)) {
         let mut start = 0;
-        for &(_, bytes) in format.fields() {
+        for (_, bytes) in format.fields() {
             for (place, block) in bundle[BUNDLE * start..].chunks_exact_mut(bytes).zip(blocks.chunks_exact(size)) {
                 place.copy_from_slice(&block[start..][..bytes]);
             }

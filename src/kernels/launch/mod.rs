@@ -26,7 +26,7 @@ pub(crate) enum Target {
     Node(NodeId),
     /// What a node's first launch leaves for its second.
     Partials,
-    /// A matmul's first operand, once it is rounded to 8 bits.
+    /// A matmul's first operand, once it is rounded to 8 bits or staged.
     Rounded,
     /// The order of a grouped GEMM's rows.
     Groups,

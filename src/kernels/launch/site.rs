@@ -23,6 +23,7 @@ pub(crate) enum Destination {
 pub(crate) fn storage(node: &Node, capabilities: &Capabilities) -> Storage {
     match &node.op {
         Op::Constant(constant) => Storage::of_constant(constant, capabilities),
+        _ if node.packs_bytes => Storage::of_bytes(node.dtype),
         _ => Storage::of(node.dtype, capabilities),
     }
 }

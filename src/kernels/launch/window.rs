@@ -10,6 +10,8 @@ use crate::kernels::{Axis, Node, Op};
 pub(crate) struct Windows {
     /// `[batch, positions.., channels]`.
     pub image: BufferView,
+    /// What lies around an image of bytes, in place of zeros.
+    pub padding: Option<BufferView>,
     /// The channels in one group.
     pub group_channels: usize,
     axes: Vec<WindowAxis>,
@@ -20,7 +22,13 @@ pub(crate) struct Windows {
 impl Windows {
     pub fn new(site: &Site, axes: &[WindowAxis], groups: usize) -> Self {
         let (image, counts) = (site.input(0), site.node.shape[..=axes.len()].to_vec());
-        Self { group_channels: image.layout.shape[axes.len() + 1] / groups, image, axes: axes.to_vec(), counts }
+        Self {
+            group_channels: image.layout.shape[axes.len() + 1] / groups,
+            image,
+            padding: None,
+            axes: axes.to_vec(),
+            counts,
+        }
     }
 
     pub fn count(&self) -> usize {

@@ -5,11 +5,14 @@ use std::fmt;
 use super::FEW_ROWS;
 use super::cores::{self, Core, Runs, Speed, Teams, Unrolling};
 use super::gemm::BatchedGemm;
+use super::staging;
 use crate::kernels::prelude::*;
 use crate::support::order::sort_by;
 
 /// The longest range of k for one workgroup, where there is room to split. It bounds the rounding.
 pub(super) const PREFERRED_SPLIT: usize = 16384;
+/// The products of so many bytes add up exactly in an f32, which many GPUs multiply four times as fast as an i32.
+pub(super) const EXACT_IN_F32: usize = 1024;
 /// The longest in any case. A thread takes at least four of k in each trip.
 const LONGEST_SPLIT: usize = 4 << MOST_TRIPS.ilog2();
 /// Every split but the last is a whole number of most cores' steps.
@@ -42,16 +45,26 @@ pub(super) fn ways(
     let span = gemm.b.span_of_blocks().filter(|_| gemm.a.size <= FEW_ROWS);
     let unit = span.unwrap_or(0).max(SPLIT_UNIT);
     let choice = |core, splits: usize| {
-        let splits = splits.min(affordable).max(gemm.k.div_ceil(PREFERRED_SPLIT)).min(most_splits).max(1);
+        let longest =
+            if gemm.has_only_bytes() && matches!(core, Core::Tiled(_)) { EXACT_IN_F32 } else { PREFERRED_SPLIT };
+        let splits = splits.min(affordable).max(gemm.k.div_ceil(longest)).min(most_splits).max(1);
         let k_per_split = gemm.k.div_ceil(splits).next_multiple_of(unit).min(LONGEST_SPLIT);
         Choice { core, splits: gemm.k.div_ceil(k_per_split), k_per_split }
     };
     let mut all: Vec<Choice> = if gemm.a.size <= FEW_ROWS {
-        let staged = span.map_or(Vec::new(), |_| packed_matvec(gemm, capabilities));
+        let staged = match span {
+            Some(_) if gemm.a.size == 1 => packed_matvec(gemm, capabilities),
+            Some(_) if staging::fits(gemm, capabilities) => staged_matvec(gemm, capabilities),
+            _ => Vec::new(),
+        };
         let mut both = [matvec(gemm, capabilities), staged];
-        // Staging the rows adds a wait, which a matrix that is small for the device does not repay. Several experts do.
+        // Staging adds a wait, which a matrix that is small for the device does not repay. Several experts or rows do.
         let side = (16 * capabilities.compute_units).min(2048);
-        let enough = if gemm.picks.is_some() { 2 } else { 32 } * side * side;
+        let enough = match gemm.a.size {
+            1 if gemm.picks.is_some() => 2 * side * side,
+            1 => 32 * side * side,
+            _ => side * side / 2,
+        };
         if gemm.k.min(gemm.b.size) > side || gemm.weights_read() > enough {
             both.reverse();
         }
@@ -59,6 +72,7 @@ pub(super) fn ways(
     } else {
         let cores = match capabilities.cooperative {
             _ if gemm.is_integer => cores::integer(capabilities),
+            _ if gemm.has_rows_of_bytes() && capabilities.integer_dots => cores::bytes(capabilities),
             Some(matrices) if gemm.is_half() => cores::cooperative(matrices, gemm, capabilities),
             // Whether a tile is summed in f16 depends on all of its rows, which in a group come together by chance.
             None if gemm.is_half() && capabilities.f16_arithmetic && !gemm.a.is_grouped => {
@@ -109,32 +123,44 @@ fn matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)>
 fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)> {
     let (is_integer, is_lean) = (gemm.is_integer, capabilities.compiles_slowly());
     let is_roomy = capabilities.workgroup_bytes >= 32 << 10;
-    let (rows, members, run, teams) = match (gemm.a.size, is_integer) {
-        (1, _) if is_lean => (1, 16, 2, [4, 8]),
-        (1, _) if gemm.k <= 1024 => (1, 32, 2, [4, 8]),
+    let (members, run, teams) = match is_integer {
+        _ if is_lean => (16, 2, [4, 8]),
+        _ if gemm.k <= 1024 => (32, 2, [4, 8]),
         // With few workgroups, each must have more loads in flight.
-        (1, true) if gemm.k > 2048 && gemm.b.size <= 64 * capabilities.compute_units => (1, 64, 4, [4, 2]),
-        (1, true) => (1, 32, 4, [4, 8]),
-        (1, false) => (1, 32, 4, [8, 4]),
-        _ if is_lean => (FEW_ROWS, 8, 2, [8, 4]),
-        _ if is_roomy => (FEW_ROWS, 32, 2, [8, 4]),
-        _ => (FEW_ROWS, 16, 2, [8, 4]),
+        true if gemm.k > 2048 && gemm.b.size <= 64 * capabilities.compute_units => (64, 4, [4, 2]),
+        true => (32, 4, [4, 8]),
+        false => (32, 4, [8, 4]),
     };
     // A last trip that is mostly empty costs as much as a full one. A few more members save it.
     let needed = gemm.k.div_ceil(16 * run);
     let widened = needed.div_ceil((needed / members).max(1)).next_multiple_of(8);
     // A stretch of floats for more than 40 does not fit in 16 KiB.
     let most = if is_integer || is_roomy { THREADS / 4 } else { 40 };
-    let members = if rows == 1 && !is_lean && widened <= most.min(members * 3 / 2) { widened } else { members };
+    let members = if !is_lean && widened <= most.min(members * 3 / 2) { widened } else { members };
     // Each layer's weights push a shader's code out of the cache, so for a short job the shortest code is the fastest.
     let is_short = gemm.k <= 4096 && gemm.weights_read() <= capabilities.compute_units << 19;
-    let unrolling = match rows {
-        1 if is_short => Unrolling::Rolled,
-        1 if capabilities.many_registers && !is_lean => Unrolling::LoadsEarly,
-        _ => Unrolling::Unrolled,
+    let unrolling = match capabilities.many_registers && !is_lean {
+        _ if is_short => Unrolling::Rolled,
+        true => Unrolling::LoadsEarly,
+        false => Unrolling::Unrolled,
     };
-    let runs = |teams: usize| Runs { rows, teams: teams.min(THREADS / members), members, run, is_integer, unrolling };
-    teams.map(|teams| (Core::PackedMatvec(runs(teams)), 1)).into()
+    let runs = Runs { rows: 1, teams: 0, members, run, is_integer, unrolling };
+    teams.map(|teams| (Core::PackedMatvec(Runs { teams: teams.min(THREADS / members), ..runs }), 1)).into()
+}
+
+/// The likely fastest is first. A team is as wide as k keeps busy, so that few workgroups still have many loads in flight.
+fn staged_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)> {
+    let shapes = match gemm.k {
+        ..=512 => [(16, 8), (32, 4)],
+        ..=1024 => [(32, 4), (16, 8)],
+        // The sums of four such teams do not fit in 16 KiB.
+        8192.. if capabilities.workgroup_bytes >= 32 << 10 => [(64, 4), (64, 2)],
+        _ => [(64, 2), (32, 4)],
+    };
+    let (rows, is_integer, unrolling) = (FEW_ROWS, gemm.is_integer, Unrolling::Unrolled);
+    shapes
+        .map(|(members, teams)| (Core::PackedMatvec(Runs { rows, teams, members, run: 2, is_integer, unrolling }), 1))
+        .into()
 }
 
 /// Its name among the choices of a tuning.
@@ -147,7 +173,11 @@ impl fmt::Display for Choice {
 impl Choice {
     /// An estimate of the time on the busiest compute unit.
     fn microseconds(&self, gemm: &BatchedGemm, units: usize) -> f64 {
-        let (Core::Tiled(tile) | Core::Cooperative(tile, _) | Core::Integer(tile) | Core::Half(tile)) = self.core
+        let (Core::Tiled(tile)
+        | Core::Cooperative(tile, _)
+        | Core::Integer(tile)
+        | Core::Half(tile)
+        | Core::Bytes(tile)) = self.core
         else {
             return f64::INFINITY;
         };

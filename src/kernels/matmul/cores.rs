@@ -18,9 +18,11 @@ pub(super) enum Core {
     Integer(Tile),
     /// And so are these.
     Half(Tile),
+    /// And these.
+    Bytes(Tile),
 }
 
-/// One workgroup of `shaders/matvec_packed.wgsl`.
+/// One workgroup of `shaders/matvec_packed.wgsl` or, for several rows, of `shaders/matvec_staged.wgsl`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Runs {
     pub rows: usize,
@@ -109,6 +111,12 @@ pub(super) fn integer(capabilities: &Capabilities) -> Vec<Core> {
     tiles.into_iter().map(Core::Integer).collect()
 }
 
+pub(super) fn bytes(capabilities: &Capabilities) -> Vec<Core> {
+    let mut tiles = vec![tile([32, 64, 64], (1, 1), (270.0, 0.3, 4)), tile([64, 64, 64], (2, 1), (325.0, 0.2, 3))];
+    tiles.extend(capabilities.many_registers.then_some(tile([128, 64, 32], (2, 2), (335.0, 0.3, 3))));
+    tiles.into_iter().map(Core::Bytes).collect()
+}
+
 pub(super) fn cooperative(matrices: Cooperative, gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<Core> {
     let fits_eight_subgroups = 8 * matrices.largest_subgroup <= THREADS && capabilities.workgroup_bytes >= 48 << 10;
     if matrices.size != 16 || !fits_eight_subgroups || !capabilities.many_registers {
@@ -136,14 +144,20 @@ pub(super) fn cooperative(matrices: Cooperative, gemm: &BatchedGemm, capabilitie
 impl Core {
     pub fn template(&self) -> Template {
         match self {
-            Self::PackedMatvec(_) | Self::Integer(_) if crate::support::IS_WEB_CORE => unreachable!(),
             Self::Matvec(_) => template!("matvec"),
             Self::Tiled(_) => template!("matmul_tiled"),
             Self::Cooperative(..) => template!(native "matmul_cooperative"),
-            Self::PackedMatvec(_) => template!("matvec_packed"),
+            Self::PackedMatvec(Runs { rows: 1, .. }) => template!("matvec_packed"),
+            Self::PackedMatvec(_) => template!("matvec_staged"),
             Self::Integer(_) => template!("matmul_integer"),
             Self::Half(_) => template!("matmul_half"),
+            Self::Bytes(_) => template!("matmul_bytes"),
         }
+    }
+
+    /// Whether an earlier launch stages its rows.
+    pub fn reads_staged_rows(&self) -> bool {
+        matches!(self, Self::PackedMatvec(Runs { rows: 2.., .. }))
     }
 
     /// The rows and columns that one workgroup computes.
@@ -151,15 +165,19 @@ impl Core {
         match self {
             Self::Matvec(teams) => (teams.rows, 4 * teams.count),
             Self::PackedMatvec(own) => (own.rows, 4 * own.teams),
-            Self::Tiled(tile) | Self::Cooperative(tile, _) | Self::Integer(tile) | Self::Half(tile) => {
-                (tile.rows, tile.columns)
-            }
+            Self::Tiled(tile)
+            | Self::Cooperative(tile, _)
+            | Self::Integer(tile)
+            | Self::Half(tile)
+            | Self::Bytes(tile) => (tile.rows, tile.columns),
         }
     }
 
     pub fn pass_to(&self, launch: &mut Launch, capabilities: &Capabilities) {
         launch.shader.needs = match self {
-            Self::PackedMatvec(Runs { is_integer: true, .. }) | Self::Integer(_) => Some(Feature::IntegerDots),
+            Self::PackedMatvec(Runs { is_integer: true, .. }) | Self::Integer(_) | Self::Bytes(_) => {
+                Some(Feature::IntegerDots)
+            }
             Self::Half(_) => Some(Feature::F16Arithmetic),
             Self::Cooperative(..) => Some(Feature::Cooperative),
             Self::Matvec(_) | Self::PackedMatvec(_) | Self::Tiled(_) => None,
@@ -182,6 +200,7 @@ impl Core {
             }
             Self::Tiled(Tile { k, parts, .. })
             | Self::Integer(Tile { k, parts, .. })
+            | Self::Bytes(Tile { k, parts, .. })
             | Self::Half(Tile { k, parts, .. }) => {
                 launch.define("tile_k", k);
                 launch.define("blocks_down", parts.0);
@@ -211,7 +230,7 @@ impl fmt::Display for Core {
             Self::PackedMatvec(Runs { teams, members, run, .. }) => {
                 write!(f, "{teams} teams of {members} runs of {run}")
             }
-            Self::Tiled(tile) | Self::Cooperative(tile, _) | Self::Integer(tile) => {
+            Self::Tiled(tile) | Self::Cooperative(tile, _) | Self::Integer(tile) | Self::Bytes(tile) => {
                 write!(f, "{}x{}x{}", tile.rows, tile.columns, tile.k)
             }
             Self::Half(tile) => write!(f, "{}x{}x{} of f16", tile.rows, tile.columns, tile.k),

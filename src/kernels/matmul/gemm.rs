@@ -18,6 +18,8 @@ pub(in crate::kernels) struct BatchedGemm {
     pub batch_step: usize,
     /// See [`Gemm::is_integer`](super::Gemm::is_integer).
     pub is_integer: bool,
+    /// See [`Gemm::is_of_bytes`](super::Gemm::is_of_bytes).
+    pub is_of_bytes: bool,
     /// Where the first operand's batch is of single rows, which each pick one of the second's.
     pub picks: Option<Picks>,
 }
@@ -60,7 +62,7 @@ impl BatchedGemm {
         let (a, b) = (GemmOperand::new(BufferView { layout, ..rows }, 0), GemmOperand::new(matrices, 1));
         let size = if picks.is_grouped { batch.len() } else { 1 };
         let a = GemmOperand { size, result_step: b.size, is_grouped: picks.is_grouped, ..a };
-        Self { k: a.k, batch_step: b.size, a, b, is_integer: false, picks: Some(picks) }
+        Self { k: a.k, batch_step: b.size, a, b, is_integer: false, is_of_bytes: false, picks: Some(picks) }
     }
 
     /// The groups are the batch.
@@ -87,14 +89,33 @@ impl BatchedGemm {
         if b.size <= FEW_ROWS && b.size < a.size {
             std::mem::swap(&mut a, &mut b);
         }
-        Self { k: a.k, a, b, batch_step, is_integer: false, picks: None }
+        Self { k: a.k, a, b, batch_step, is_integer: false, is_of_bytes: false, picks: None }
     }
 
     /// Whether one operand is f16, and the other is too or is a packed weight.
     pub fn is_half(&self) -> bool {
         let operands = [&self.a.view, &self.b.view];
         operands.iter().any(|operand| operand.dtype() == DType::F16)
-            && operands.iter().all(|operand| operand.dtype().size() == 2 || operand.storage.blocks().is_some())
+            && operands.iter().all(|operand| operand.dtype().size() <= 2 || operand.storage.blocks().is_some())
+    }
+
+    /// That of its sums.
+    pub fn dtype(&self) -> DType {
+        let dtype = if self.a.view.dtype().is_float() { self.a.view.dtype() } else { self.b.view.dtype() };
+        dtype.widened()
+    }
+
+    /// Whether both operands are bytes, with exact sums.
+    pub fn has_only_bytes(&self) -> bool {
+        self.is_of_bytes && self.dtype() == DType::I32
+    }
+
+    /// Whether they also lie as `shaders/matmul_bytes.wgsl` reads them.
+    pub fn has_rows_of_bytes(&self) -> bool {
+        let suits = |own: &GemmOperand| {
+            own.view.storage.element_bytes() == 1 && own.runs_along_k() && own.has_vectors(true, 16)
+        };
+        self.has_only_bytes() && suits(&self.a) && suits(&self.b)
     }
 
     pub fn is_narrow(&self) -> bool {

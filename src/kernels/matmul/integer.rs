@@ -1,6 +1,6 @@
 //! Matmuls by a packed weight on integer dot products.
 
-use super::{FEW_ROWS, Gemm};
+use super::{FEW_ROWS, Gemm, staging};
 use crate::kernels::prelude::*;
 use crate::kernels::{Feature, Schedule, Storage};
 
@@ -17,7 +17,7 @@ impl Gemm {
         let columns = weight.layout.permuted(&axes::moving(batch.rank(), batch.rank() + 1, batch.rank() + 2));
         constant
             .format()
-            .is_some_and(|format| format.has_integer_codes() && columns.has_vector_rows(format.block_len()))
+            .is_some_and(|format| format.has_integer_codes() && columns.has_vector_rows(format.block_len().max(BLOCK)))
             && (batch.distinct_len() == 1 || matches!(node.op, Op::IndexedMatMul(_)))
             && matrix.shape[1] > FEW_ROWS
             && rows.len() / BLOCK * WORDS <= capabilities.binding_elements(DType::U32)
@@ -34,25 +34,12 @@ pub(super) fn rounding_first(site: &Site, multiply: impl FnOnce(BufferView) -> R
     let words = BufferView { target: Target::Rounded, storage, layout: Layout::contiguous(&[blocks * WORDS]) };
     let layout = Layout::contiguous(&rows.layout.shape).broadcast(&all.layout.shape).expect("it did so before");
     let mut launches = multiply(BufferView { layout, ..words })?;
-    launches.list.insert(0, quantize(&rows, &words));
+    let mut quantize = staging::by_blocks(template!("quantize_rows"), &rows, [BLOCK, THREADS], &words);
+    quantize.summary += " to i8";
+    quantize.shader.needs = Some(Feature::IntegerDots);
+    launches.list.insert(0, quantize);
     launches.scratch.push(words);
     Ok(launches)
-}
-
-fn quantize(rows: &BufferView, words: &BufferView) -> Launch {
-    let (len, (starts, row)) = (rows.layout.len(), rows.layout.split_at(rows.layout.rank() - 1));
-    let (summary, lanes) =
-        (format!("{} {:?} to i8", rows.storage, rows.layout.shape), lanes_if(rows.layout.has_vector_rows(4)));
-    let mut launch = Launch::new(template!("quantize_rows"), summary, (len / BLOCK).div_ceil(THREADS), len, 2);
-    (launch.shader.needs, launch.only_prepares) = (Some(Feature::IntegerDots), true);
-    launch.define("lanes", lanes);
-    launch.uniform("blocks", len / BLOCK);
-    launch.uniform("blocks_in_row", row.len() / BLOCK);
-    launch.stride("k_stride", row.strides[0]);
-    launch.read("input", rows, lanes);
-    launch.locate("row", &starts);
-    launch.write(words, 4);
-    launch
 }
 
 /// The numbers that the 8 bits of each element stand for.

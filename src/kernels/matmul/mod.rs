@@ -1,20 +1,20 @@
 //! Matrix multiplication: two loaders, a multiply core and an epilogue, with split-K where there are too few tiles.
 
+pub(super) mod bytes;
 mod choice;
 mod cores;
 mod gemm;
 pub(super) mod indexed;
 mod integer;
 mod split_k;
+mod staging;
 
 use self::choice::Choice;
 use self::cores::Core;
 pub(super) use self::gemm::BatchedGemm;
-use self::gemm::GemmOperand;
 use self::indexed::IndexedGemm;
 use super::prelude::*;
 use crate::ir::{MatMul, Normalizer};
-use crate::support::IS_WEB_CORE;
 use crate::tensor::Format;
 
 /// With this many rows or fewer, the time of a matmul goes into reading the other operand.
@@ -22,12 +22,18 @@ pub(crate) const FEW_ROWS: usize = 4;
 /// A megabyte of partial sums.
 const ALWAYS_AFFORDABLE: usize = 1 << 18;
 
-pub(super) fn lower(cx: &mut Lowering, inputs: &[Operand], result: &TensorType) -> Operand {
-    match inputs[0].dim_from_last(0) {
+pub(super) fn lower(cx: &mut Lowering, op: &MatMul, inputs: &[Operand], result: &TensorType) -> Result<Operand> {
+    let gemm = Gemm { is_of_bytes: op.is_of_bytes(cx.dtype(&inputs[1])), ..Gemm::default() };
+    Ok(match inputs[0].dim_from_last(0) {
         // A sum of nothing is zero. The shaders may then count on an element to read.
         0 => cx.push(Expr::number(Scalar::Int(0), result.dtype), &[], result),
-        _ => cx.push(Gemm::default(), inputs, result),
-    }
+        _ if gemm.is_of_bytes && result.dtype == DType::I32 => {
+            let swap = axes::swapping(result.shape.len() - 2, result.shape.len() - 1, result.shape.len());
+            let (rows, columns) = (bytes::rows(cx, &inputs[0], 16)?, bytes::rows(cx, &inputs[1].permuted(&swap), 16)?);
+            cx.push(gemm, &[rows, columns.permuted(&swap)], result)
+        }
+        _ => cx.push(gemm, inputs, result),
+    })
 }
 
 /// `[.., m, k]` times `[.., k, n]`, with equal leading axes.
@@ -37,6 +43,8 @@ pub(crate) struct Gemm {
     pub norm: Option<u32>,
     /// Whether it runs on integer dot products. Its first operand is then rounded: to 8 bits, or for few rows to 16.
     pub is_integer: bool,
+    /// Whether its second operand is 8-bit integers, and the first those or floats. A u8 then counts from 128.
+    pub is_of_bytes: bool,
 }
 
 impl Gemm {
@@ -63,7 +71,7 @@ impl Gemm {
 
     /// Whether its first operand is rounded to 8 bits.
     pub fn rounds_to_bytes(node: &Node) -> bool {
-        !IS_WEB_CORE && Self::of(&mut node.op.clone()).is_some_and(|gemm| gemm.is_integer) && !Self::has_few_rows(node)
+        Self::of(&mut node.op.clone()).is_some_and(|gemm| gemm.is_integer) && !Self::has_few_rows(node)
     }
 
     /// Whether it can take over an RMS norm, as it reads each whole row anyway.
@@ -73,8 +81,9 @@ impl Gemm {
 
     /// `with_rows` gives the matmul, of a view of its first operand.
     fn launches_of(self, site: &Site, with_rows: impl FnOnce(BufferView) -> BatchedGemm) -> Result<Launches> {
-        let Self { norm, is_integer } = self;
-        let multiply = |rows| multiply(site, "matmul", BatchedGemm { is_integer, ..with_rows(rows) }, norm);
+        let Self { norm, is_integer, is_of_bytes } = self;
+        let multiply =
+            |rows| multiply(site, "matmul", BatchedGemm { is_integer, is_of_bytes, ..with_rows(rows) }, norm);
         if Self::rounds_to_bytes(site.node) { integer::rounding_first(site, multiply) } else { multiply(site.input(0)) }
     }
 
@@ -131,8 +140,8 @@ impl Kernel for Gemm {
     }
 }
 
-pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<u32>) -> Result<Launches> {
-    let sums = gemm.b.view.dtype().widened();
+pub(super) fn multiply(site: &Site, name: &str, mut gemm: BatchedGemm, norm: Option<u32>) -> Result<Launches> {
+    let sums = gemm.dtype();
     // Splitting for speed must not cost much more memory than the run takes anyway.
     let factors: usize = site.node.inputs.iter().map(|input| input.layout.distinct_len()).sum();
     let affordable = (2 * site.largest).max(factors).max(ALWAYS_AFFORDABLE) / site.node.len();
@@ -143,7 +152,13 @@ pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<
     let ways = choice::ways(&gemm, affordable, most_splits, site.capabilities);
     let (choice, decision) = site.capabilities.choices.pick(gemm.to_string(), ways);
     let (splits, decision) = (choice.splits, Some(decision));
-    let first = |epilogue| launch(site, &gemm, &choice, norm, epilogue).named(name);
+    let norm_weight = norm.map(|_| site.input(site.node.inputs.len() - 1));
+    let staging = choice.core.reads_staged_rows().then(|| staging::stage(site, &mut gemm, norm_weight.as_ref()));
+    let first = |epilogue| {
+        let mut launch = launch(site, &gemm, &choice, norm, epilogue).named(name);
+        norm_weight.iter().filter(|_| staging.is_none()).for_each(|weight| launch.read("norm_weight", weight, 4));
+        launch
+    };
     let mut launches = if splits == 1 {
         Launches { list: vec![first(site.epilogue())], scratch: Vec::new(), decision }
     } else {
@@ -151,7 +166,11 @@ pub(super) fn multiply(site: &Site, name: &str, gemm: BatchedGemm, norm: Option<
         let sum = split_k::sum(site, &partials).named("split_k_sum");
         Launches { list: vec![first(BoundEpilogue::storing(partials.clone())), sum], scratch: vec![partials], decision }
     };
-    if let Some(picks) = gemm.picks.as_ref().filter(|_| !IS_WEB_CORE) {
+    if let Some(staging) = staging {
+        launches.list.insert(0, staging);
+        launches.scratch.push(gemm.a.view);
+    }
+    if let Some(picks) = &gemm.picks {
         picks.pass_to(&mut launches, site, choice.core.tile().0);
     }
     Ok(launches)
@@ -163,7 +182,11 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     let (tile_rows, tile_columns) = core.tile();
     let tiles = gemm.tiles(core.tile()) / batches;
 
-    let mut summary = if let Core::Integer(_) = core { "i8 ".into() } else { format!("{} ", a.view.storage) };
+    let mut summary = match core {
+        Core::Integer(_) => "i8 ".into(),
+        _ if core.reads_staged_rows() => "staged ".into(),
+        _ => format!("{} ", a.view.storage),
+    };
     if a.view.dtype() != b.view.dtype() || gemm.has_blocks() {
         summary += &format!("by {} ", b.view.storage);
     }
@@ -182,7 +205,8 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     let each = if matches!(core, Core::Matvec(_)) && a.windows.is_some() | b.windows.is_some() { 8 } else { 1 };
     launch.work = launch.groups as u64 * (each * tile_rows * tile_columns) as u64 * choice.k_per_split.min(*k) as u64;
 
-    launch.define("type", register(b.view.dtype()));
+    let is_exact_in_f32 = matches!(core, Core::Tiled(_)) && choice.k_per_split.min(*k) <= choice::EXACT_IN_F32;
+    launch.define("type", register(if gemm.is_of_bytes && is_exact_in_f32 { DType::F32 } else { gemm.dtype() }));
     core.pass_to(&mut launch, site.capabilities);
     launch.uniform("k", *k);
     launch.uniform("k_per_split", choice.k_per_split);
@@ -200,39 +224,49 @@ fn launch(site: &Site, gemm: &BatchedGemm, choice: &Choice, norm: Option<u32>, e
     launch.uniform("column_step", b.result_step);
 
     let few_rows = matches!(core, Core::Matvec(_) | Core::PackedMatvec(_));
-    load(&mut launch, "a", a, few_rows || a.runs_along_k(), core, tile_rows);
-    load(&mut launch, "b", b, b.runs_along_k(), core, tile_columns);
+    if core.reads_staged_rows() {
+        launch.define("a", record! { is_staged => true, is_grouped => false });
+        launch.uniform("a_size", a.size);
+        launch.uniform("plane", staging::plane(gemm));
+        launch.read("planes", &a.view, 4);
+        launch.locate("a", &a.batch);
+    } else {
+        load(&mut launch, gemm, "a", few_rows || a.runs_along_k(), core, tile_rows);
+    }
+    load(&mut launch, gemm, "b", b.runs_along_k(), core, tile_columns);
     launch.define("picks", gemm.picks.is_some());
     launch.define("is_one_line", few_rows && splits * batches == 1 && gemm.picks.is_none());
     launch.define("normed", norm.is_some());
     if let Some(epsilon) = norm {
         launch.summary += ", rms_norm first";
         launch.uniform("epsilon", epsilon as usize);
-        launch.read("norm_weight", &site.input(site.node.inputs.len() - 1), 4);
     }
     launch.epilogue(epilogue, lanes_if(b.result_step == 1 && b.size.is_multiple_of(4)));
     launch
 }
 
 /// Gives the shader an operand's `fetch_` function, with the widest loads that its layout allows.
-fn load(launch: &mut Launch, name: &'static str, operand: &GemmOperand, along_k: bool, core: &Core, tile: usize) {
+fn load(launch: &mut Launch, gemm: &BatchedGemm, name: &'static str, along_k: bool, core: &Core, tile: usize) {
+    let operand = if name == "a" { &gemm.a } else { &gemm.b };
+    let is_bytes = gemm.is_of_bytes && operand.view.dtype().is_byte();
+    let padding = operand.windows.as_ref().and_then(|windows| windows.padding.as_ref());
     let takes_wide_loads = match core {
         Core::Cooperative(..) | Core::Integer(_) => true,
         Core::PackedMatvec(_) => name == "b",
         Core::Matvec(_) => along_k && name == "b" && operand.windows.is_none(),
         Core::Half(_) => along_k && operand.view.dtype() == DType::F16 && operand.view.storage.blocks().is_none(),
-        Core::Tiled(_) => false,
+        Core::Tiled(_) | Core::Bytes(_) => false,
     };
     let is_rounded = operand.view.target == Target::Rounded;
     let widest = match operand.view.storage.blocks() {
-        None if is_rounded => 16,
+        None if is_rounded || matches!(core, Core::Bytes(_)) => 16,
         Some(_) if takes_wide_loads && operand.windows.is_none() => 16,
         None if takes_wide_loads && operand.view.storage.element_bytes() == 2 => 8,
         _ => 4,
     };
     let lanes = [widest, 4].into_iter().find(|&lanes| operand.has_vectors(along_k, lanes)).unwrap_or(1);
     let has_integer_codes = operand.view.storage.blocks().is_some_and(Format::has_integer_codes);
-    launch.define(name, record! { name, along_k, lanes, tile, has_integer_codes, dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some(), is_grouped => operand.is_grouped });
+    launch.define(name, record! { name, along_k, lanes, tile, has_integer_codes, is_bytes, is_padded => padding.is_some(), dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some(), is_grouped => operand.is_grouped, is_staged => false });
     if let Some(windows) = &operand.windows {
         windows.pass_to(launch);
     }
@@ -241,7 +275,12 @@ fn load(launch: &mut Launch, name: &'static str, operand: &GemmOperand, along_k:
     launch.stride(format!("{name}_k_stride"), operand.k_stride);
     match is_rounded {
         true => launch.read("rounded", &operand.view, 4),
+        false if is_bytes => launch.read(&format!("{name}_bytes"), &operand.view, lanes),
         false => launch.read(name, &operand.view, lanes),
+    }
+    if let Some(padding) = padding {
+        launch.uniform("padding_offset", padding.layout.offset);
+        launch.read("padding", padding, 1);
     }
     launch.locate(name, &operand.batch);
 }

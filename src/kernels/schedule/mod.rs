@@ -20,6 +20,8 @@ pub(crate) struct Output {
     pub port: Port,
     /// One, unless the output is too large for a binding.
     pub pieces: Vec<Operand>,
+    /// See [`Node::packs_bytes`]. Only a derived weight does.
+    pub packs_bytes: bool,
 }
 
 /// What a piece of a state holds once the run is over.
@@ -68,7 +70,7 @@ impl Schedule {
             let port = Port { name: format!("{prefix} {node}"), dtype, shape: shape.clone() };
             if arrays.insert(node) {
                 let pieces = vec![Operand { node, layout: Layout::contiguous(shape) }];
-                self.outputs.push(Output { port: port.clone(), pieces });
+                self.outputs.push(Output { port: port.clone(), pieces, packs_bytes: false });
             }
             (port, layout)
         };
@@ -263,9 +265,9 @@ impl Schedule {
         nodes.iter_mut().flat_map(Node::operands_mut).for_each(|operand| operand.node = moved[&operand.node]);
 
         let output = |(number, id): (usize, &NodeId)| {
-            let Node { dtype, ref shape, .. } = self.nodes[*id];
+            let Node { dtype, ref shape, packs_bytes, .. } = self.nodes[*id];
             let port = Port { name: format!("value {number}"), dtype, shape: shape.clone() };
-            Output { port, pieces: vec![Operand { node: moved[id], layout: Layout::contiguous(shape) }] }
+            Output { port, pieces: vec![Operand { node: moved[id], layout: Layout::contiguous(shape) }], packs_bytes }
         };
         let outputs = roots.iter().enumerate().map(output).collect();
         Self { nodes, outputs, labels: self.labels.clone(), ..Self::default() }

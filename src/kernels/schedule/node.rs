@@ -88,12 +88,14 @@ pub(crate) struct Node {
     pub fused: Vec<Origin>,
     /// See [`View::Precomputed`](crate::ir::View::Precomputed).
     pub is_precomputed: bool,
+    /// Whether its 8-bit integers lie four to a word, as a constant's do.
+    pub packs_bytes: bool,
 }
 
 impl Node {
     pub fn new(op: Op, inputs: Vec<Operand>, dtype: DType, shape: &[usize], origin: Origin) -> Self {
         let (shape, fused) = (shape.to_vec(), Vec::new());
-        Self { op, inputs, epilogue: None, dtype, shape, origin, fused, is_precomputed: false }
+        Self { op, inputs, epilogue: None, dtype, shape, origin, fused, is_precomputed: false, packs_bytes: false }
     }
 
     /// Makes a view contiguous.

@@ -2,7 +2,7 @@
 
 use super::{Parameter, record};
 use crate::kernels::{BUNDLE, Form, Storage};
-use crate::tensor::{DType, Format};
+use crate::tensor::{Blockwise, DType, Format};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Binding {
@@ -39,17 +39,23 @@ impl Binding {
 }
 
 fn block_parameters(format: Format, codebook_bytes: usize) -> Parameter {
-    let field = |start: &mut usize, &(name, bytes): &(&str, usize)| {
+    let field = |start: &mut usize, (name, bytes): (&str, usize)| {
         Some(record! { name, bytes, start => codebook_bytes + BUNDLE * std::mem::replace(start, *start + bytes) })
     };
+    let blockwise = |Blockwise { levels, scale_bytes, zero_bytes, .. }| {
+        let table = levels.table().map(|all| all.into_iter().map(|own| own.to_bits() as usize).collect::<Parameter>());
+        record! { table, bits => levels.bits(), scale_bytes => usize::from(scale_bytes), zero_bytes => usize::from(zero_bytes) }
+    };
+    let blockwise = if let Format::Blockwise(own) = format { Some(blockwise(own)) } else { None };
     record! {
-        name => format.to_string(),
+        name => if blockwise.is_some() { "blockwise".into() } else { format.to_string() },
+        blockwise,
         len => format.block_len(),
         has_integer_codes => format.has_integer_codes(),
         has_codebook => codebook_bytes > 0,
         bundle => BUNDLE,
         bundle_bytes => BUNDLE * format.block_bytes(),
-        fields => format.fields().iter().scan(0, field).collect::<Parameter>(),
+        fields => format.fields().scan(0, field).collect::<Parameter>(),
     }
 }
 

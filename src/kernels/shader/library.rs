@@ -20,8 +20,7 @@ fn read(int64: bool) -> Library {
     };
     let mut library = Library { items: Vec::new(), by_name: HashMap::new() };
     let mut comment = String::new();
-    let linked = files.into_iter().filter(|&file| !crate::support::IS_WEB_CORE || file != "sub_blocks");
-    for line in Vec::from_iter(linked.map(render)).join("\n\n").lines() {
+    for line in files.map(render).join("\n\n").lines() {
         if let Some(declared) =
             line.strip_prefix("fn ").or(line.strip_prefix("alias ")).or(line.strip_prefix("struct "))
         {

@@ -9,9 +9,6 @@ const FOUR_BIT_FLOATS: [f32; 16] = [0., 0.5, 1., 1.5, 2., 3., 4., 6., 0., -0.5, 
 
 impl Format {
     pub(crate) fn decode(self, bytes: &[u8]) -> Vec<f32> {
-        if crate::support::IS_WEB_CORE {
-            unreachable!();
-        }
         let (len, mut values) = (self.block_len(), Vec::new());
         for block in bytes.chunks_exact(self.block_bytes()) {
             values.extend((0..len).map(|index| self.element(block, index)));
@@ -52,6 +49,8 @@ impl Format {
         match self {
             Self::F16 => half(0),
             Self::BF16 => bf16::from_le_bytes([block[0], block[1]]).to_f32(),
+            Self::Blockwise(own) => own.element(block, i),
+            _ if crate::support::IS_WEB_CORE => unreachable!(),
             Self::F8_E4M3 => e4m3(block[0]),
             Self::F8_E5M2 => f16::from_le_bytes([0, block[0]]).to_f32(),
             Self::F8_Scaled => bytemuck::pod_read_unaligned::<f32>(&block[..4]) * e4m3(block[4 + i]),

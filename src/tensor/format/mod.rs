@@ -1,12 +1,16 @@
 //! The formats that weights are packed in.
 
+mod blockwise;
 mod codebooks;
 mod decode;
 mod encode;
 
 use std::fmt;
 
-/// How a packed [`Constant`](crate::Constant) holds its numbers. Those from `Q8_0` on are GGUF's.
+pub use self::blockwise::Blockwise;
+pub(crate) use self::blockwise::Levels;
+
+/// How a packed [`Constant`](crate::Constant) holds its numbers. Those from `Q8_0` to `TQ2_0` are GGUF's.
 ///
 /// A format has blocks of neighbouring elements, which share their scales. A row is a whole number of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,13 +73,15 @@ pub enum Format {
     TQ1_0,
     /// 256 codes for -1, 0 and 1, four to a byte, and a scale.
     TQ2_0,
+    /// Those that the weights of a quantised ONNX file are kept in.
+    Blockwise(Blockwise),
 }
 
 /// The name and the bytes of each part of a block, in order.
-pub(crate) type Fields = &'static [(&'static str, usize)];
+type Fields = &'static [(&'static str, usize)];
 
 impl Format {
-    /// The elements in a block, and its fields.
+    /// The elements in a block, and its fields if those have fixed sizes.
     fn block(self) -> (usize, Fields) {
         match self {
             Self::F16 | Self::BF16 => (1, &[("codes", 2)]),
@@ -103,6 +109,7 @@ impl Format {
             Self::IQ1_M => (256, &[("codes", 32), ("high", 16), ("scales", 8)]),
             Self::TQ1_0 => (256, &[("codes", 48), ("last", 4), ("scale", 2)]),
             Self::TQ2_0 => (256, &[("codes", 64), ("scale", 2)]),
+            Self::Blockwise(own) => (own.len.into(), &[]),
         }
     }
 
@@ -113,16 +120,20 @@ impl Format {
 
     /// The bytes of one block.
     pub fn block_bytes(self) -> usize {
-        self.fields().iter().map(|(_, bytes)| bytes).sum()
+        self.fields().map(|(_, bytes)| bytes).sum()
     }
 
-    pub(crate) fn fields(self) -> Fields {
-        self.block().1
+    pub(crate) fn fields(self) -> impl Iterator<Item = (&'static str, usize)> {
+        let varying = if let Self::Blockwise(own) = self { own.fields() } else { [("", 0); 3] };
+        self.block().1.iter().copied().chain(varying).filter(|&(_, bytes)| bytes > 0)
     }
 
     /// Whether an element is a whole number from -128 to 127, times a scale, plus any offset.
     pub(crate) fn has_integer_codes(self) -> bool {
-        self.block_len() > 1 && self != Self::F8_Scaled
+        match self {
+            Self::Blockwise(own) => own.levels.table().is_none(),
+            _ => self.block_len() > 1 && self != Self::F8_Scaled,
+        }
     }
 
     /// The bytes of `len` elements, which are whole blocks.
@@ -141,6 +152,9 @@ impl Format {
 /// In lower case, as `q4_k`.
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        match self {
+            Self::Blockwise(own) => f.pad(&own.to_string()),
+            _ => f.pad(&format!("{self:?}").to_lowercase()),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The gated delta rule.
 
 use super::*;
+use crate::ir::DeltaRule;
 
 /// `[key heads, heads for each, tokens, key_dim, value_dim]`. Queries, keys and values are parts of each token's row.
 fn layer(dtype: DType, sizes @ [groups, sharers, tokens, key_dim, value_dim]: [usize; 5], least_decay: f64) -> Case {
@@ -22,7 +23,17 @@ fn layer(dtype: DType, sizes @ [groups, sharers, tokens, key_dim, value_dim]: [u
 }
 
 pub(in crate::tests) fn delta_rule() -> Vec<Case> {
+    let unnormed = |(tokens, recalls): (usize, bool)| {
+        let [rows, gate] = [floats([2, tokens, 12]).between(-0.4, 0.4), floats([2, tokens]).between(0.5, 1.0)];
+        let arguments = [rows.clone(), rows.clone(), rows, gate.clone(), gate, floats([2, 12, 12])];
+        Case::with_outputs(format!("{tokens} keys of any length, recalled: {recalls}"), arguments, move |_, x| {
+            <[_; 2]>::from(DeltaRule { normalizes: false, recalls }.of(x.try_into().unwrap())).into()
+        })
+    };
     vec![
+        unnormed((1, false)),
+        unnormed((21, false)),
+        unnormed((21, true)),
         layer(F32, [2, 2, 1, 32, 24], 0.0),
         layer(F32, [1, 3, 1, 7, 5], 0.0),
         layer(F32, [1, 1, 1, 256, 12], 0.5),

@@ -29,8 +29,6 @@ pub(in crate::tests) fn narrow() -> Vec<Case> {
         .down_to(0.0),
         case("a nearly certain class", [exactly(&[0.0, -20.0, -25.0])], |x| x[0].log_softmax(0) * 1e9).down_to(1e-30),
         case("the bits of floats", [floats([50])], |x| (x[0].reinterpret(U32) ^ 1).reinterpret(F32)).exact(),
-        case("bytes by bytes", [random(U8, [9, 70]), random(I8, [70, 13]).weight()], |x| x[0].integer_matmul(x[1])),
-        case("vectors of bytes", [random(I32, [9, 80]), random(U8, [80, 64]).weight()], |x| x[0].integer_matmul(x[1])),
         case("bf16 matmul", [random(BF16, [9, 40]), random(BF16, [40, 12]).weight()], |x| x[0].matmul(x[1])),
         Case::with_outputs("narrow casts", [edges(F32), wide(), edges(I64)], |_, x| {
             x.iter().flat_map(|x| [I8, U8, BF16].map(|dtype| x.cast(dtype).cast(F32))).collect()

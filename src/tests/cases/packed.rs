@@ -4,8 +4,9 @@ use super::*;
 use crate::DType::F16;
 use crate::Format::{BF16, *};
 use crate::Precision;
+use crate::tensor::Levels;
 
-pub(in crate::tests) const FORMATS: [Format; 28] = [
+pub(in crate::tests) const FORMATS: [Format; 34] = [
     Format::F16,
     BF16,
     F8_E4M3,
@@ -34,7 +35,17 @@ pub(in crate::tests) const FORMATS: [Format; 28] = [
     IQ1_M,
     TQ1_0,
     TQ2_0,
+    blockwise(Levels::Integers(4), 32, [2, 0]),
+    blockwise(Levels::Integers(4), 16, [4, 1]),
+    blockwise(Levels::Integers(2), 128, [2, 4]),
+    blockwise(Levels::Integers(8), 64, [4, 1]),
+    blockwise(Levels::Nf4, 64, [4, 0]),
+    blockwise(Levels::Fp4, 16, [2, 0]),
 ];
+
+const fn blockwise(levels: Levels, len: u16, [scale_bytes, zero_bytes]: [u8; 2]) -> Format {
+    Blockwise(crate::Blockwise { levels, len, scale_bytes, zero_bytes })
+}
 
 fn linear(dtype: DType, format: Format, [m, k, n]: [usize; 3]) -> Case {
     case(format!("{dtype} by {format}, {m}x{k}x{n}"), [random(dtype, [m, k]), packed(format, [n, k])], |x| {
@@ -91,6 +102,10 @@ pub(in crate::tests) fn packed_weights() -> Vec<Case> {
     cases.extend([F8_E4M3, Q4_1, Q3_K].map(|format| linear(F32, format, [33, ragged_k(format), 65])));
     cases.extend([
         linear(F32, F8_E5M2, [1, 33, 7]),
+        linear(F32, F8_E4M3, [4, 1040, 37]),
+        case("a batch of a few rows", [floats([96, 2, 3]), packed(Q4_1, [2, 130, 96])], |x| {
+            x[0].permute([1, 2, 0]).matmul(x[1].transpose(1, 2))
+        }),
         linear(F32, Q4_K, [1, 2560, 53]),
         case("a table past one binding", [packed(Q4_0, [700, 96]), indices(I32, &[40], 700.0), floats([1, 96])], |x| {
             (x[0].gather(0, x[1]) * x[2]).sum(0).matmul(x[0].transpose(0, 1))
@@ -152,6 +167,10 @@ pub(in crate::tests) fn packed_integer() -> Vec<Case> {
     };
     cases.extend([
         in_half("16 bits of a normed row", floats([1, 2304]), packed(Q4_K, [24, 2304]), |x, w| {
+            (x.rms_norm(0.1) * x.graph().arange(2304).cast(F32).cos()).matmul(w)
+        })
+        .within(3e-4),
+        in_half("16 bits of a few normed rows", floats([3, 2304]), packed(Q4_K, [24, 2304]), |x, w| {
             (x.rms_norm(0.1) * x.graph().arange(2304).cast(F32).cos()).matmul(w)
         })
         .within(3e-4),

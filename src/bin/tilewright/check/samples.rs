@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use tilewright::DType::{self, BF16, F16, F32, F64, I32, I64};
+use tilewright::DType::{self, BF16, F16, F32, F64, I8, I32, I64};
 use tilewright::{Attention, Constant, Format, Graph, Result, SparseMatrix, Tensor, Value, Window};
 
 use crate::tensors::Named;
@@ -26,7 +26,9 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     ("matrix-vector", |x| Ok(x.of(F32, [1, 700])?.matmul(x.of(F32, [700, 130])?))),
     ("matrix-vector, q4_0", |x| Ok(x.of(F32, [1, 512])?.matmul(x.packed(Format::Q4_0, [70, 512])?.transpose(0, 1)))),
     ("matrix-vector, q8_0 in half precision", |x| x.in_half_precision([1, 2080, 2052])),
+    ("a few rows, q8_0 in half precision", |x| x.in_half_precision([3, 2080, 2052])),
     ("matmul, q8_0 in half precision", |x| x.in_half_precision([20, 96, 40])),
+    ("matmul, i8", |x| Ok(x.bytes([70, 100])?.integer_matmul(x.bytes([100, 90])?))),
     ("experts, one token", |x| x.experts(1)),
     ("experts, grouped", |x| x.experts(21)),
     ("sparse matmul", |x| {
@@ -98,6 +100,10 @@ impl<'g> Inputs<'g> {
 
     fn below(&self, end: u8, shape: impl AsRef<[usize]>) -> Result<Value<'g>> {
         Ok(self.input(self.uniform(shape.as_ref(), 0.0, f32::from(end) - 0.5)?.cast(I32)))
+    }
+
+    fn bytes(&self, shape: [usize; 2]) -> Result<Value<'g>> {
+        Ok(self.input(self.uniform(&shape, -128.0, 127.0)?.cast(I8)))
     }
 
     fn packed(&self, format: Format, shape: [usize; 2]) -> Result<Value<'g>> {

@@ -10,19 +10,23 @@ use super::call::{Attribute, Attributes};
 use super::fault::{Fault, Outcome, invalid, unsupported};
 use super::limits::{Census, MOST_PORTS, at_most, check_nodes};
 use super::script::{Action, Script, Slot, Statement};
+use super::types::Narrow;
 use super::{operators, order, proto, types, weights};
 use crate::error::Result;
 use crate::tensor::{Constant, TensorInfo};
 
 const OPSETS: std::ops::RangeInclusive<i64> = 7..=29;
+/// The operators that give elements of their first input as they are.
+const MOVING: &str =
+    "Concat DepthToSpace Expand Flatten Gather Identity MaxPool Reshape Slice Split Squeeze Tile Transpose Unsqueeze";
 
 struct Compiler<'m, 'r> {
     script: Script,
     labels: Vec<String>,
     functions: Functions<'m>,
     weights: weights::Reader<'r>,
-    /// The slots of 4-bit weights, which are widened to 8 bits and so can only be dequantised.
-    nibbles: HashSet<Slot>,
+    /// The element type of each slot that has a [narrow](Narrow) one. No arithmetic takes those, since it would not wrap.
+    narrow: HashMap<Slot, i64>,
 }
 
 /// What the nodes of a graph or a function see.
@@ -56,7 +60,7 @@ pub(super) fn compile(
     let functions = Functions::of(model);
     functions.check_size(graph, &census.function_bytes).map_err(|fault| fault.at(&name))?;
     let script = Script { name: name.clone(), ..Script::default() };
-    let mut compiler = Compiler { script, labels: vec![name.clone()], functions, weights, nibbles: HashSet::new() };
+    let mut compiler = Compiler { script, labels: vec![name.clone()], functions, weights, narrow: HashMap::new() };
     let mut scope =
         Scope { names: HashMap::new(), outer: None, opsets: &model.opsets, arguments: &Given::new(), depth: 0 };
 
@@ -124,8 +128,8 @@ impl<'m> Compiler<'m, '_> {
         inputs.iter().flatten().for_each(|&slot| self.script.last_needed[slot] = number);
         if let Action::Move = action {
             let moved =
-                inputs.iter().zip(&outputs).filter(|(from, _)| from.is_some_and(|from| self.nibbles.contains(&from)));
-            self.nibbles.extend(moved.filter_map(|(_, to)| *to).collect::<Vec<_>>());
+                inputs.iter().zip(&outputs).filter_map(|(from, to)| Some(((*to)?, *self.narrow.get(&(*from)?)?)));
+            self.narrow.extend(Vec::from_iter(moved));
         }
         self.script.steps.push(Statement { label, action, inputs, outputs });
         number
@@ -170,7 +174,7 @@ impl<'m> Compiler<'m, '_> {
         for tensor in &graph.initializers {
             let label = self.label(format!("weight {:?}", tensor.name));
             scope.names.insert(&tensor.name, Some(self.slot()));
-            let outcome = self.weight(tensor, label).map(|slot| _ = scope.names.insert(&tensor.name, Some(slot)));
+            let outcome = self.weight(tensor).map(|slot| _ = scope.names.insert(&tensor.name, Some(slot)));
             self.settle(label, outcome)?;
         }
         self.nodes(&graph.nodes, scope)?;
@@ -179,24 +183,34 @@ impl<'m> Compiler<'m, '_> {
         graph.outputs.iter().map(output).collect::<Outcome<_>>().map_err(|fault| fault.at(&self.labels[label]))
     }
 
-    fn weight(&mut self, tensor: &proto::Tensor, label: usize) -> Outcome<Slot> {
-        let constant = self.weights.constant(tensor)?;
-        let info = TensorInfo::fixed(&tensor.name, constant.dtype(), &weights::shape(&tensor.dims)?);
-        let is_nibbles = matches!(tensor.element, types::INT4 | types::UINT4);
-        let other_type = types::name(tensor.element.into()).into();
-        self.script.weights.push(if is_nibbles { TensorInfo { dtype: None, other_type, ..info } } else { info });
-        let stored = self.constant(constant);
-        if !is_nibbles {
-            self.script.names.push((tensor.name.clone(), stored));
-            return Ok(stored);
+    fn weight(&mut self, tensor: &proto::Tensor) -> Outcome<Slot> {
+        let (constant, element) = (self.weights.constant(tensor)?, tensor.element.into());
+        let mut info = TensorInfo::fixed(&tensor.name, constant.dtype(), constant.shape());
+        let slot = self.constant(constant);
+        if Narrow::of(element).is_some() {
+            (info.dtype, info.other_type) = (None, types::name(element).into());
+            self.narrow.insert(slot, element);
+        } else {
+            self.script.names.push((tensor.name.clone(), slot));
         }
-        let attributes = [
-            ("shape", Attribute::Ints(tensor.dims.clone())),
-            ("signed", Attribute::Int((tensor.element == types::INT4).into())),
-        ];
-        let widened = self.emit_own(label, operators::WIDEN_NIBBLES, &[stored], &attributes);
-        self.nibbles.insert(widened);
-        Ok(widened)
+        self.script.weights.push(info);
+        Ok(slot)
+    }
+
+    /// The narrow type that a node works on, if any. Its results of that type are noted.
+    fn narrow_type(&mut self, name: &str, site: &Site<'m>) -> Outcome<Option<i64>> {
+        let (plain, mut inputs) = (name.trim_start_matches("com.microsoft."), site.inputs.iter().flatten());
+        let asked = site.attributes.get("output_dtype").map(|own| own.int).filter(|&own| Narrow::of(own).is_some());
+        let found = inputs.find_map(|slot| self.narrow.get(slot).copied()).or(asked);
+        let Some(element) = found else { return Ok(None) };
+        let results = match plain {
+            "DequantizeLinear" | "GatherBlockQuantized" | "Shape" if asked.is_none() => 0,
+            "QuantizeLinear" | "MaxPool" => 1,
+            _ if MOVING.split(' ').any(|own| own == plain) => site.outputs.len(),
+            _ => return unsupported(format!("{name} on {} tensors", types::name(element))),
+        };
+        self.narrow.extend(site.outputs.iter().take(results).flatten().map(|&slot| (slot, element)));
+        Ok(found)
     }
 
     fn nodes(&mut self, nodes: &'m [proto::Node], scope: &mut Scope<'m, '_>) -> Result<()> {
@@ -271,19 +285,16 @@ impl<'m> Compiler<'m, '_> {
         opset: i64,
         site: Site<'m>,
     ) -> Outcome<()> {
-        let has_nibbles = site.inputs.iter().flatten().any(|slot| self.nibbles.contains(slot));
-        if has_nibbles && !["DequantizeLinear", "GatherBlockQuantized"].iter().any(|own| name.ends_with(own)) {
-            return unsupported(format!("{name} on 4-bit tensors"));
-        }
+        let narrow = self.narrow_type(&name, &site)?;
         if let ("Constant", Some(tensor)) =
             (name.as_str(), site.attributes.get("value").and_then(|a| a.tensor.as_ref()))
         {
-            let weight = self.weight(tensor, site.label)?;
+            let weight = self.weight(tensor)?;
             self.emit(site.label, Action::Move, vec![Some(weight)], site.outputs);
             return Ok(());
         }
         let mut attributes: Attributes =
-            has_nibbles.then(|| (operators::WAS_NIBBLES.to_owned(), Attribute::Int(1))).into_iter().collect();
+            narrow.map(|own| (operators::NARROW.to_owned(), Attribute::Int(own))).into_iter().collect();
         if operator.is_none() {
             self.script.suppliable.insert(name.clone(), name.clone());
         }
@@ -295,6 +306,7 @@ impl<'m> Compiler<'m, '_> {
             if operator.is_some()
                 && matches!(key, "to" | "dtype" | "output_dtype" | "output_datatype")
                 && attribute.int != 0
+                && Some(attribute.int) != narrow
             {
                 types::dtype(attribute.int)?;
             }

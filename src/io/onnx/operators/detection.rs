@@ -29,7 +29,8 @@ fn suppress<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     }
     let (middle, half) = (boxes.slice(2, ..2), boxes.slice(2, 2..) * 0.5);
     let boxes = if c.flag("center_point_box")? { c.g.concat(2, [middle - half, middle + half]) } else { boxes };
-    let kept = boxes.non_max_suppression(scores, candidates, number(3)?, most);
+    let overlap = number(3)?;
+    let kept = c.once(|| boxes.non_max_suppression(scores, candidates, overlap, most))?;
 
     let chosen = where_true(c, kept.greater_equal(0))?;
     let (lists, classes) = (chosen / most.max(1), classes.max(1));

@@ -1,7 +1,7 @@
 //! Einsum, as views, sums and matmuls.
 
-use super::layers::matmul;
 use super::prelude::*;
+use super::products::plain_matmul;
 use crate::support::order::sort_by;
 
 pub(super) const TABLE: &[Operator] = &[one("Einsum", "equation", einsum)];
@@ -109,7 +109,7 @@ impl<'g> Term<'g> {
             let matrix = [down, across].map(|labels| term.sizes(labels).iter().product::<usize>());
             term.arranged(&[&batch, down, across].concat()).reshape([&term.sizes(&batch)[..], &matrix].concat())
         };
-        let product = matmul(matrices(self, &rows, &inner), matrices(&other, &inner, &columns));
+        let product = plain_matmul(matrices(self, &rows, &inner), matrices(&other, &inner, &columns));
         let shape = [product.shape().into_iter().take(batch.len()).collect(), self.sizes(&rows), other.sizes(&columns)]
             .concat();
         Self { value: product.reshape(shape), labels: [batch, rows, columns].concat() }

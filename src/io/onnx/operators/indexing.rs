@@ -53,7 +53,7 @@ fn gather<'g>(c: &Call<'_, 'g>, x: Value<'g>, axis: isize, indices: Value<'g>) -
             Ok(x.slice(axis, first..=last)
                 .reshape([&shape[..axis as usize], &indices.shape(), &shape[axis as usize + 1..]].concat()))
         }
-        _ => Ok(x.gather(axis, indices)),
+        _ => Ok(super::products::gather(x, axis, indices)),
     }
 }
 
@@ -83,7 +83,15 @@ fn scatter<'g>(
         "mul" => put(x, Some(Function::Mul), updates),
         "max" => put(x, Some(Function::Maximum), updates),
         "min" => put(x, Some(Function::Minimum), updates),
-        _ => return unsupported("a scatter with the reduction mean"),
+        _ => {
+            // In the widest dtype, where the sum cannot overflow. Integers are rounded down.
+            let wide = if x.dtype().is_float() { DType::F64 } else { DType::I64 };
+            let sums = put(x.cast(wide), Some(Function::Add), updates.cast(wide));
+            let one = c.g.number(wide, 1.0);
+            let counts = put(one.broadcast_to(x.shape()), Some(Function::Add), one.broadcast_to(updates.shape()));
+            let rounded_up = if x.dtype().is_float() { one - 1 } else { (sums % counts).less(0).cast(wide) };
+            (sums / counts - rounded_up).cast(x.dtype())
+        }
     })
 }
 

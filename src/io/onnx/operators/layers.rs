@@ -1,14 +1,15 @@
 //! Matmuls and norms.
 
 use super::prelude::*;
+use super::products::matmul;
 use super::reductions::keeping;
 use super::shapes::flatten;
-use crate::tensor::DType::{F32, I64};
+use crate::tensor::DType::F32;
 
 const EPSILON: f32 = 1e-5;
 
 pub(super) const TABLE: &[Operator] = &[
-    binary("MatMul", matmul),
+    one("MatMul", "", |c| matmul(c, c.x()?, c.input(1)?)),
     one("Gemm", "alpha beta transA transB", |c| gemm(c, c.x()?, c.input(1)?, c.optional(2)?)),
     one("com.microsoft.FusedMatMul", "alpha transA transB transBatchA transBatchB", |c| {
         let side = |index, name: &str| {
@@ -19,7 +20,7 @@ pub(super) const TABLE: &[Operator] = &[
                 &format!("trans{name}"),
             )
         };
-        Ok(scaled(side(0, "A")?.matmul(side(1, "B")?), c.float("alpha", 1.0)?))
+        Ok(scaled(matmul(c, side(0, "A")?, side(1, "B")?)?, c.float("alpha", 1.0)?))
     }),
     one("GroupedMatMul", "transB", |c| {
         let [x, weights, groups] = c.first()?;
@@ -50,17 +51,7 @@ pub(super) const TABLE: &[Operator] = &[
     one("LRN", "alpha beta bias size", local_response_norm).in_f32(),
 ];
 
-/// The matmul kernel has no i64, which models use only for a few indices.
-pub(super) fn matmul<'g>(a: Value<'g>, b: Value<'g>) -> Value<'g> {
-    match (a.dtype(), a.rank(), b.rank()) {
-        (I64, _, 1) => (a * b).sum(-1),
-        (I64, 1, _) => (a.unsqueeze(-1) * b).sum(-2),
-        (I64, ..) => (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2),
-        _ => a.matmul(b),
-    }
-}
-
-fn transposed<'g>(c: &Call<'_, 'g>, x: Value<'g>, flag: &str) -> Outcome<Value<'g>> {
+pub(super) fn transposed<'g>(c: &Call<'_, 'g>, x: Value<'g>, flag: &str) -> Outcome<Value<'g>> {
     Ok(if c.flag(flag)? && x.rank() > 1 { x.transpose(-2, -1) } else { x })
 }
 
@@ -72,8 +63,8 @@ fn scaled(x: Value<'_>, factor: f32) -> Value<'_> {
     }
 }
 
-pub(super) fn gemm<'g>(c: &Call<'_, 'g>, a: Value<'g>, b: Value<'g>, bias: Option<Value<'g>>) -> Outcome<Value<'g>> {
-    let product = scaled(matmul(transposed(c, a, "transA")?, transposed(c, b, "transB")?), c.float("alpha", 1.0)?);
+fn gemm<'g>(c: &Call<'_, 'g>, a: Value<'g>, b: Value<'g>, bias: Option<Value<'g>>) -> Outcome<Value<'g>> {
+    let product = scaled(matmul(c, transposed(c, a, "transA")?, transposed(c, b, "transB")?)?, c.float("alpha", 1.0)?);
     let beta = c.float("beta", 1.0)?;
     Ok(bias.filter(|_| beta != 0.0).map_or(product, |bias| product + scaled(bias, beta).broadcast_to(product.shape())))
 }

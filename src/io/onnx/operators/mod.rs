@@ -1,15 +1,20 @@
 //! Every operator, as a composition of the graph's operations. Each file has a table of its own.
 
 mod attention;
+mod blockwise;
 mod classical;
 mod detection;
 mod einsum;
 mod elementwise;
 mod experimental;
+mod experts;
 mod indexing;
 mod layers;
+mod linear_attention;
 mod losses;
+mod packing;
 mod prelude;
+mod products;
 mod quantized;
 mod random;
 mod recurrent;
@@ -24,7 +29,7 @@ mod windows;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub(super) use quantized::{WAS_NIBBLES, WIDEN_NIBBLES};
+pub(super) use blockwise::NARROW;
 pub(super) use sequences::STACK_TRIPS;
 
 use super::call::{Call, Held};
@@ -35,14 +40,18 @@ use crate::tensor::DType;
 static BY_NAME: LazyLock<HashMap<&str, &Operator>> = LazyLock::new(|| {
     let tables = [
         attention::TABLE,
+        blockwise::TABLE,
         classical::TABLE,
         detection::TABLE,
         einsum::TABLE,
         elementwise::TABLE,
         experimental::TABLE,
+        experts::TABLE,
         indexing::TABLE,
         layers::TABLE,
+        linear_attention::TABLE,
         losses::TABLE,
+        packing::TABLE,
         quantized::TABLE,
         random::TABLE,
         recurrent::TABLE,
@@ -145,6 +154,6 @@ impl Operator {
 pub(super) fn named(domain: &str, operator: &str) -> (String, Option<&'static Operator>) {
     let name =
         if super::proto::plain(domain).is_empty() { operator.to_owned() } else { format!("{domain}.{operator}") };
-    let found = find(&name).filter(|_| ![WIDEN_NIBBLES, STACK_TRIPS].contains(&name.as_str()));
+    let found = find(&name).filter(|_| name != STACK_TRIPS);
     (name, found)
 }

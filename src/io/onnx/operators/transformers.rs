@@ -31,6 +31,11 @@ pub(super) const TABLE: &[Operator] = &[
         Ok(if c.flag("activation")? { result.silu() } else { result }.move_axis(1, channels))
     }),
     one("com.microsoft.RotaryEmbedding", "interleaved is_packed_batching num_heads rotary_embedding_dim scale", rotary),
+    one(
+        "com.microsoft.MRotaryEmbedding",
+        "interleaved is_packed_batching mrope_layout mrope_section num_heads rotary_embedding_dim scale",
+        rotary,
+    ),
     many(
         "com.microsoft.Attention",
         "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale unidirectional",
@@ -51,7 +56,7 @@ pub(super) const TABLE: &[Operator] = &[
     many("com.microsoft.MultiHeadAttention", "mask_filter_value num_heads scale unidirectional", multi_head),
     many(
         "com.microsoft.GroupQueryAttention",
-        "do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale smooth_softmax softcap",
+        "do_rotary kv_num_heads local_window_size num_heads qk_norm_epsilon qk_output rotary_interleaved scale smooth_softmax softcap",
         grouped,
     ),
 ];
@@ -90,8 +95,27 @@ fn rotary<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     // A single position is that of the first token.
     let positions =
         if positions.rank() < 2 { positions.reshape([1, 1]).cast(I32) + c.g.arange(heads.dim(2)) } else { positions };
+    let streams = c.ints("mrope_section")?.map(|sections| streams(c, &sections, cosines.dim(-1))).transpose()?;
     let angles = [cosines, sines].map(|table| table.gather(0, positions));
+    let angles = angles.map(|own| streams.map_or(own, |streams| own.gather_along(0, streams).squeeze(0)));
     Ok(as_given(x, rotate(heads, angles, head_dim.unwrap_or(heads.dim(-1)), c.flag("interleaved")?)))
+}
+
+/// For M-RoPE: which of a token's three positions each pair turns by.
+fn streams<'g>(c: &Call<'_, 'g>, sections: &[i64], pairs: usize) -> Outcome<Value<'g>> {
+    let (sections, is_interleaved) = (sizes(sections)?, c.flag("mrope_layout")?);
+    let [first, second, _] = sections[..] else { return invalid("it needs three sections") };
+    let stream = |pair: usize| match is_interleaved {
+        true => {
+            if pair / 3 < sections[pair % 3] {
+                pair % 3
+            } else {
+                0
+            }
+        }
+        false => usize::from(pair >= first) + usize::from(pair >= first + second),
+    };
+    Ok(c.vector((0..pairs).map(stream)).reshape([1, 1, 1, pairs]))
 }
 
 /// What to add to the scores for padding, which is given as lengths, as ends and starts, or as ones and zeros.
@@ -180,8 +204,8 @@ fn multi_head<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
 }
 
 fn grouped<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
-    if c.int("smooth_softmax", 0)? > 0 || (11..c.inputs.len()).any(|index| c.has(index)) {
-        return unsupported("GroupQueryAttention with a smooth softmax, sinks or a quantised cache");
+    if [12, 13].into_iter().chain(16..c.inputs.len()).any(|index| c.has(index)) {
+        return unsupported("GroupQueryAttention with a quantised cache, or lengths for its queries");
     }
     let (heads, shared) = (c.count("num_heads")?, c.count("kv_num_heads")?);
     let [mut queries, mut keys, values] = if c.has(1) {
@@ -190,6 +214,10 @@ fn grouped<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
         let all = split_heads(c.x()?, heads.saturating_add(2 * shared))?;
         [0..heads, heads..heads + shared, heads + shared..heads + 2 * shared].map(|range| all.slice(1, range))
     };
+    if c.has(14) {
+        let (epsilon, [query_weight, key_weight]) = (c.float("qk_norm_epsilon", 1e-6)?, [c.input(14)?, c.input(15)?]);
+        [queries, keys] = [queries.rms_norm(epsilon) * query_weight, keys.rms_norm(epsilon) * key_weight];
+    }
     // A first prompt starts at 0, and may be padded on the right. Later tokens end at each sequence's last.
     let (length, total, last) =
         (queries.dim(2), size(c.read_one(c.input(6)?)?.int())?, c.input(5)?.cast(I32).along(0, 2));
@@ -201,14 +229,20 @@ fn grouped<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
         [queries, keys] = [queries, keys].map(|x| rotate(x, angles, 2 * angles[0].dim(-1), interleaved));
     }
     let (positions, last) = (positions.unsqueeze(1).unsqueeze(-1), last.along(0, 4));
+    // For one token, a select is quicker than a scatter. The gather fails the run as that would, on a position past the end.
+    let rows = c.optional(3)?.map_or(0, |past| past.dim(2)).max(total);
+    let is_new = (length == 1).then(|| c.g.arange(rows).unsqueeze(1).equal(c.g.arange(rows).gather(0, positions)));
     let cached = |new: Value<'g>, past| {
         let past = c.optional(past)?.unwrap_or(new.slice(2, ..0));
-        Outcome::Ok(past.pad(2, 0, total.saturating_sub(past.dim(2)), Border::Zeros).scatter(2, positions, new))
+        let past = past.pad(2, 0, rows.saturating_sub(past.dim(2)), Border::Zeros);
+        Outcome::Ok(is_new.map_or_else(|| past.scatter(2, positions, new), |is_new| is_new.select(new, past)))
     };
     let (keys, values, key) = (cached(keys, 3)?, cached(values, 4)?, c.g.arange(total));
     let window = Some(signed(c.int("local_window_size", -1)?)).filter(|&window| window >= 0);
     let sees =
         both(Some(key.less_equal(positions.minimum(last))), window.map(|window| (positions - key).less(window as i64)));
     let options = options(c, both(sees, c.optional(10)?.map(|bias| bias.slice(-1, ..total))))?;
+    let sinks = c.optional(11)?.or((c.int("smooth_softmax", 0)? > 0).then(|| c.g.number(F32, 0.0)));
+    let options = sinks.into_iter().fold(options, Attention::sinks);
     Ok(vec![join_heads(queries.attention(keys.slice(2, ..total), values.slice(2, ..total), &options)), keys, values])
 }

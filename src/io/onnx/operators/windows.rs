@@ -1,6 +1,7 @@
 //! Convolution and pooling.
 
 use super::prelude::*;
+use super::products;
 use crate::ops::{Border, Interpolation, Span};
 use crate::tensor::DType::{F32, I32, I64};
 
@@ -20,6 +21,12 @@ pub(super) const TABLE: &[Operator] = &[
     ),
     one("DeformConv", "dilations group kernel_shape offset_group pads strides", deformable_conv).in_f32(),
     many("CausalConvWithState", "activation dilation", causal_conv),
+    many("com.microsoft.CausalConvWithState", "activation channels_last dilation ndim", |c| {
+        if c.int("ndim", 1)? != 1 || c.flag("channels_last")? {
+            return unsupported("CausalConvWithState over several axes, or with its channels last");
+        }
+        causal_conv(c)
+    }),
     many("MaxPool", "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", max_pool),
     one("AveragePool", "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", |c| {
         average_pool(c, c.x()?)
@@ -92,7 +99,11 @@ pub(super) fn with_bias<'g>(c: &Call<'_, 'g>, x: Value<'g>, index: usize) -> Out
     Ok(c.optional(index)?.map_or(x, |bias| x + bias.reshape([x.dim(1)]).along(1, x.rank())))
 }
 
-pub(super) fn conv<'g>(c: &Call<'_, 'g>, x: Value<'g>, weight: Value<'g>) -> Outcome<Value<'g>> {
+fn conv<'g>(c: &Call<'_, 'g>, x: Value<'g>, weight: Value<'g>) -> Outcome<Value<'g>> {
+    products::conv(c, x, weight, &conv_window(c, x, weight)?)
+}
+
+pub(super) fn conv_window(c: &Call<'_, '_>, x: Value<'_>, weight: Value<'_>) -> Outcome<Window> {
     let (filter, groups) = (shape_of(weight, 3)?, size(c.int("group", 1)?)?);
     if filter[1].saturating_mul(groups) != x.dim(1) {
         return invalid(format!(
@@ -100,7 +111,7 @@ pub(super) fn conv<'g>(c: &Call<'_, 'g>, x: Value<'g>, weight: Value<'g>) -> Out
             x.shape()
         ));
     }
-    Ok(x.conv(weight, &windows(c, x, &filter[2..])?.0))
+    Ok(windows(c, x, &filter[2..])?.0)
 }
 
 /// One tap at a time, since the samples of all at once would be that many times the image.

@@ -5,6 +5,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = &files![
+    "formats/blockwise",
     "library/activations",
     "library/casts",
     "library/double",
@@ -12,25 +13,36 @@ const FILES: &[(&str, &str)] = &files![
     "library/integer",
     "library/long",
     "library/random",
+    "library/sub_blocks",
     "library/trigonometry",
     "parts/attended",
     "parts/attention",
     "parts/bindings",
+    "parts/blocks",
     "parts/butterflies",
+    "parts/bytes",
+    "parts/delta_rule",
     "parts/epilogue",
     "parts/image",
     "parts/loaders",
     "parts/matmul",
     "parts/matmul_prefetch",
+    "parts/picked_job",
+    "parts/picks",
     "parts/position",
     "parts/ragged",
     "parts/register_epilogue",
     "parts/register_tile",
+    "parts/runs",
+    "parts/sixteen",
+    "parts/staged",
+    "parts/staged_product",
+    "parts/staging",
     "parts/team",
     "parts/window",
 ];
 
-/// Those for packed weights, experts, the delta rule and tensor cores.
+/// Those for GGUF's formats and tensor cores.
 const BEYOND_WEB_CORE: &[(&str, &str)] = &files![
     "formats/f8_e4m3",
     "formats/f8_e5m2",
@@ -58,14 +70,7 @@ const BEYOND_WEB_CORE: &[(&str, &str)] = &files![
     "formats/q8_0",
     "formats/tq1_0",
     "formats/tq2_0",
-    "library/sub_blocks",
-    "parts/blocks",
     "parts/cooperative",
-    "parts/delta_rule",
-    "parts/picked_job",
-    "parts/picks",
-    "parts/staged_bytes",
-    "parts/staged_floats",
 ];
 
 pub(super) fn find(name: &str) -> Option<&'static str> {

@@ -1,0 +1,146 @@
+//! Matmuls and convolutions, whose operands may be quantised. A weight of 8 bits then stays so. If the other operand has 8
+//! bits too, the sums are exact, in i32.
+
+use super::prelude::*;
+use crate::tensor::DType::{F32, F64, I8, I32, I64};
+
+/// A longer list of zero points may not have been read yet.
+const MOST_KNOWN: usize = 4096;
+
+/// Bytes and their zero point, or floats.
+#[derive(Clone, Copy)]
+pub(super) struct Shifted<'g>(pub Value<'g>, pub Option<Value<'g>>);
+
+impl<'g> Shifted<'g> {
+    fn zero(self) -> Value<'g> {
+        self.1.unwrap_or(self.0.graph().number(self.0.dtype(), 0.0))
+    }
+
+    pub fn centred(self) -> Value<'g> {
+        self.0.cast(I32) - self.zero().cast(I32)
+    }
+
+    /// What is left of the zero point in a product of bytes, unless that is known to be nothing.
+    fn offset(self, c: &Call<'_, 'g>) -> Outcome<Option<Value<'g>>> {
+        let (zero, centre) = (self.zero(), self.0.dtype().centre());
+        let known = if zero.len() <= MOST_KNOWN { c.known(zero)? } else { None };
+        let is_nothing = known.is_some_and(|all| all.scalars().all(|own| own.int() == i64::from(centre)));
+        Ok((!is_nothing).then(|| zero.cast(I32) - centre))
+    }
+}
+
+/// In i32, or in f32 if `a` is floats. Each zero point broadcasts to its operand, and is the same along k.
+pub(super) fn shifted_matmul<'g>(c: &Call<'_, 'g>, a: Shifted<'g>, b: Shifted<'g>) -> Outcome<Value<'g>> {
+    if a.0.rank() == 1 {
+        return Ok(shifted_matmul(c, Shifted(a.0.unsqueeze(0), a.1), b)?.squeeze(if b.0.rank() == 1 {
+            -1
+        } else {
+            -2
+        }));
+    }
+    if b.0.rank() == 1 {
+        return Ok(shifted_matmul(c, a, Shifted(b.0.unsqueeze(1), b.1))?.squeeze(-1));
+    }
+    let mut sums = a.0.matmul_of_bytes(b.0);
+    if let Some(offset) = b.offset(c)? {
+        sums -= a.0.matmul_of_bytes(c.g.number(I8, 1.0).broadcast_to([a.0.dim(-1), 1])) * offset.cast(sums.dtype());
+    }
+    if let Some(offset) = a.offset(c)? {
+        sums -= b.centred().sum(-2).unsqueeze(-2).precomputed() * offset;
+    }
+    Ok(sums)
+}
+
+/// The same. The image has one zero point, and the weight one or one for each filter.
+pub(super) fn shifted_conv<'g>(
+    c: &Call<'_, 'g>,
+    x: Shifted<'g>,
+    weight: Shifted<'g>,
+    window: &Window,
+) -> Outcome<Value<'g>> {
+    let (filter, rank) = (shape_of(weight.0, 3)?, weight.0.rank());
+    let weight = Shifted(weight.0, weight.1.map(|zero| zero.along(0, rank)));
+    if is_depthwise(x.0, weight.0) {
+        return Ok(x.centred().conv(weight.centred(), window));
+    }
+    let (groups, padding) = (x.0.dim(1) / filter[1].max(1), x.0.dtype().is_byte().then(|| x.zero()));
+    let mut sums = x.0.conv_of_bytes(weight.0, padding, window);
+    if let Some(offset) = weight.offset(c)? {
+        let ones = c.g.number(I8, 1.0).broadcast_to([&[groups], &filter[1..]].concat());
+        let totals = x.0.conv_of_bytes(ones, padding, window);
+        let totals = if groups > 1 { totals.gather(1, c.g.arange(filter[0]) / (filter[0] / groups)) } else { totals };
+        sums -= totals * offset.along(1, rank).cast(sums.dtype());
+    }
+    if let Some(offset) = x.offset(c)? {
+        let totals = weight.centred().sum(&Vec::from_iter(1..rank as isize)[..]);
+        sums -= totals.precomputed().along(1, rank) * offset.reshape([]);
+    }
+    Ok(sums)
+}
+
+/// Such a weight is small, and has no rows for dot products.
+fn is_depthwise(x: Value<'_>, weight: Value<'_>) -> bool {
+    weight.dim(1) == 1 && x.dim(1) > 1
+}
+
+/// A weight's 8-bit codes, if they were dequantised by a scale for all or for each index of `axis`.
+fn byte_weight<'g>(x: Value<'g>, weight: Value<'g>, axis: isize) -> Option<Affine<'g>> {
+    let suits = x.dtype() == weight.dtype() && x.dtype() != F64 && weight.rank() >= 2;
+    let own = weight.affine().filter(|own| suits && own.codes.dtype().is_byte() && own.codes.is_weight())?;
+    [own.scale, own.zero].iter().all(|factor| factor.len() == factor.dim(axis)).then_some(own)
+}
+
+/// What a product reads of `x`, and the scale that it then lacks.
+fn activations<'g>(x: Value<'g>, weight: Affine<'g>) -> (Shifted<'g>, Value<'g>) {
+    let scale = weight.scale.reshape([weight.scale.len()]);
+    match x.affine().filter(|own| own.codes.dtype().is_byte() && own.zero.dtype() == own.codes.dtype()) {
+        Some(own) if own.scale.len() == 1 && own.zero.len() == 1 => {
+            (Shifted(own.codes, Some(own.zero.reshape([]))), scale * own.scale.reshape([]))
+        }
+        _ => (Shifted(x, None), scale),
+    }
+}
+
+pub(super) fn matmul<'g>(c: &Call<'_, 'g>, a: Value<'g>, b: Value<'g>) -> Outcome<Value<'g>> {
+    let Some(weight) = byte_weight(a, b, -1) else { return Ok(plain_matmul(a, b)) };
+    let (rows, scale) = activations(a, weight);
+    Ok((shifted_matmul(c, rows, Shifted(weight.codes, Some(weight.zero)))?.cast(F32) * scale).cast(a.dtype()))
+}
+
+/// The matmul kernel has no i64, which models use only for a few indices.
+pub(super) fn plain_matmul<'g>(a: Value<'g>, b: Value<'g>) -> Value<'g> {
+    match (a.dtype(), a.rank(), b.rank()) {
+        (I64, _, 1) => (a * b).sum(-1),
+        (I64, 1, _) => (a.unsqueeze(-1) * b).sum(-2),
+        (I64, ..) => (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2),
+        _ => a.matmul(b.uncast()),
+    }
+}
+
+pub(super) fn conv<'g>(c: &Call<'_, 'g>, x: Value<'g>, weight: Value<'g>, window: &Window) -> Outcome<Value<'g>> {
+    let Some(own) = byte_weight(x, weight, 0).filter(|_| !is_depthwise(x, weight)) else {
+        return Ok(x.conv(weight, window));
+    };
+    let (image, scale) = activations(x, own);
+    let sums = shifted_conv(c, image, Shifted(own.codes, Some(own.zero)), window)?;
+    Ok((sums.cast(F32) * scale.along(1, x.rank())).cast(x.dtype()))
+}
+
+/// Picks from a table that may be quantised, and dequantises only that.
+pub(super) fn gather<'g>(table: Value<'g>, axis: isize, indices: Value<'g>) -> Value<'g> {
+    let pick = |x: Value<'g>| {
+        if x.len() == 1 { x.reshape([]) } else { x.broadcast_to(along(x, table, axis)).gather(axis, indices) }
+    };
+    match table.affine().filter(|own| own.codes.is_weight()) {
+        Some(own) => {
+            Affine { codes: own.codes.gather(axis, indices), scale: pick(own.scale), zero: pick(own.zero) }.real()
+        }
+        None => table.uncast().gather(axis, indices),
+    }
+    .cast(table.dtype())
+}
+
+/// The shape of `x`, with all of one axis of `whole`.
+fn along(x: Value<'_>, whole: Value<'_>, axis: isize) -> Vec<usize> {
+    crate::ir::axes::resized(&x.shape(), axis as usize, whole.dim(axis))
+}

@@ -1,0 +1,100 @@
+//! The nodes whose weights can be quantised.
+
+use std::collections::HashMap;
+
+use super::super::proto;
+use super::Quantization;
+use super::document::Document;
+use crate::{Constant, DType, Error, Result};
+
+/// A smaller weight saves less than its scales and its nodes take.
+const FEWEST_ELEMENTS: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// A MatMul or a Gemm, whose weight has its outputs along this axis.
+    Linear(usize),
+    Conv,
+    /// A Gather of rows.
+    Table,
+}
+
+pub(super) struct Layer {
+    pub name: String,
+    /// Its place among the graph's nodes.
+    pub node: usize,
+    pub kind: Kind,
+    pub weight: Constant,
+    /// What the weight multiplies, or the indices.
+    pub input: String,
+}
+
+impl proto::Node {
+    pub(super) fn is(&self, operator: &str) -> bool {
+        self.operator == operator && proto::plain(&self.domain).is_empty()
+    }
+
+    fn attribute(&self, name: &str) -> Option<&proto::Attribute> {
+        self.attributes.iter().find(|own| own.name == name)
+    }
+
+    fn int(&self, name: &str) -> i64 {
+        self.attribute(name).map_or(0, |own| own.int)
+    }
+
+    /// Its kind, and which input is its weight.
+    fn kind(&self, rank: impl Fn(usize) -> Option<usize>) -> Option<(Kind, usize)> {
+        let is_plain = ["alpha", "beta"].iter().all(|name| self.attribute(name).is_none_or(|own| own.float == 1.0));
+        let is_linear = self.is("MatMul") || self.is("Gemm") && is_plain && self.int("transA") == 0;
+        match [0, 1].map(rank) {
+            [None, Some(2)] if is_linear => Some((Kind::Linear(usize::from(self.int("transB") == 0)), 1)),
+            [None, Some(3..)] if self.is("Conv") => Some((Kind::Conv, 1)),
+            [Some(2), None] if self.is("Gather") && self.int("axis") == 0 => Some((Kind::Table, 0)),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn find(document: &Document, to: Quantization) -> Result<Vec<Layer>> {
+    let graph = &document.graph;
+    let of_nodes = graph.nodes.iter().filter(|node| node.is("Constant"));
+    let of_nodes =
+        of_nodes.filter_map(|node| Some((node.outputs.first()?, &**node.attribute("value")?.tensor.as_ref()?)));
+    let stored = HashMap::<_, _>::from_iter(graph.initializers.iter().map(|own| (&own.name, own)).chain(of_nodes));
+    let mut readers = HashMap::<&str, usize>::new();
+    graph.reads().into_iter().for_each(|name| *readers.entry(name).or_default() += 1);
+
+    let mut found = Vec::new();
+    for (place, node) in
+        graph.nodes.iter().enumerate().filter(|(_, own)| own.inputs.len() >= 2 && own.outputs.len() == 1)
+    {
+        let Some((kind, input)) = node.kind(|input| Some(stored.get(&node.inputs[input])?.dims.len())) else {
+            continue;
+        };
+        let tensor = stored[&node.inputs[input]];
+        // Each channel of a depthwise filter has a few numbers, and a shared weight would be in the file twice.
+        let is_depthwise = kind == Kind::Conv && tensor.dims[1] == 1 && node.int("group") > 1;
+        if !is_depthwise && readers[node.inputs[input].as_str()] == 1 {
+            found.push((place, node, kind, tensor, &node.inputs[1 - input]));
+        }
+    }
+    let (weights, mut layers) = (document.constants(found.iter().map(|own| own.3))?, Vec::new());
+    for ((place, node, kind, _, input), weight) in found.into_iter().zip(weights) {
+        // Before opset 19, only f32 is dequantised.
+        let takes_f16 = to == Quantization::Q4 && kind != Kind::Conv;
+        if weight.len() >= FEWEST_ELEMENTS
+            && (weight.dtype() == DType::F32 || weight.dtype() == DType::F16 && takes_f16)
+        {
+            let name = if node.name.is_empty() { &node.outputs[0] } else { &node.name }.clone();
+            layers.push(Layer { name, node: place, kind, weight, input: input.clone() });
+        }
+    }
+    if layers.is_empty() {
+        let reason = format!(
+            "it has no MatMul, Gemm, Conv or Gather with a weight of its own of {FEWEST_ELEMENTS} or more floats. \
+            For int8 those must be f32, and the nodes of subgraphs and functions do not count"
+        );
+        return Err(Error::unsupported(format!("quantising {}", document.path.display()), reason));
+    }
+    Ok(layers)
+}

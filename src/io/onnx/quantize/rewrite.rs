@@ -1,0 +1,238 @@
+//! A model's graph with other nodes: those that observe it, or that stand for its layers once they are quantised.
+
+use std::collections::{HashMap, HashSet};
+
+use bytes::Bytes;
+
+use super::super::proto;
+use super::Quantization;
+use super::calibration::Observed;
+use super::document::Document;
+use super::layers::{Kind, Layer};
+use super::weights::{BLOCK, RoundedWeight, by_blocks, by_channels};
+use crate::{DType, Result, Tensor};
+
+pub(super) const MICROSOFT: &str = "com.microsoft";
+/// From this opset on, ONNX's own operators take a scale for each channel.
+const PER_CHANNEL_OPSET: i64 = 13;
+
+/// A layer, with all that its new nodes need.
+pub(super) struct Rounded<'a> {
+    layer: &'a Layer,
+    pub weight: RoundedWeight,
+    /// The scale and the zero point of its input, if that gets 8 bits.
+    range: Option<(f32, i8)>,
+}
+
+impl<'a> Rounded<'a> {
+    pub fn of(layer: &'a Layer, to: Quantization, input: &Observed) -> Result<Self> {
+        let Layer { weight, name, .. } = layer;
+        let squares = if let Observed::Squares(own) = input { Some(&own[..]) } else { None };
+        let weight = match layer.kind {
+            Kind::Linear(axis) if to == Quantization::Q4 => by_blocks(weight, name, axis, squares),
+            Kind::Linear(axis) => by_channels(weight, name, axis),
+            Kind::Conv | Kind::Table => by_channels(weight, name, 0),
+        }?;
+        Ok(Self {
+            layer,
+            weight,
+            range: if let Observed::Range(scale, zero) = *input { Some((scale, zero)) } else { None },
+        })
+    }
+}
+
+pub(super) struct Rewrite<'d> {
+    document: &'d Document,
+    pub graph: proto::Graph,
+    /// For each node, the place of the one in the file that it is a copy of, but for its inputs and outputs.
+    pub originals: Vec<Option<usize>>,
+    /// The names of tensors that have been through 8 bits, by their own.
+    through_bytes: HashMap<String, String>,
+    names: usize,
+}
+
+impl<'d> Rewrite<'d> {
+    /// The operator whose nodes give an [observing](Self::observing) graph's outputs.
+    pub const OBSERVE: &'static str = "tilewright.Observe";
+
+    /// It has no nodes yet.
+    fn new(document: &'d Document) -> Self {
+        let graph = proto::Graph { nodes: Vec::new(), ..document.graph.clone() };
+        Self { document, graph, originals: Vec::new(), through_bytes: HashMap::new(), names: 0 }
+    }
+
+    /// With an output for each of `tensors`, and no other.
+    pub fn observing(document: &'d Document, tensors: &[&str]) -> Self {
+        let mut own = Self::new(document);
+        (0..document.graph.nodes.len()).for_each(|place| own.copy(place, |_| {}));
+        own.graph.outputs.clear();
+        for (number, tensor) in tensors.iter().enumerate() {
+            let name = own.node(Self::OBSERVE, &[tensor], &[("number", number)]);
+            own.graph.outputs.push(proto::ValueInfo { name, kind: None });
+        }
+        own
+    }
+
+    /// With each layer in both forms. Gives the name of one more input: the number of the only layer that is quantised.
+    pub fn switching(document: &'d Document, layers: &[Rounded]) -> (Self, String) {
+        let (mut own, by_node) =
+            (Self::new(document), HashMap::<_, _>::from_iter(layers.iter().map(|own| own.layer.node).zip(0..)));
+        let switch = own.name();
+        own.graph.inputs.push(proto::ValueInfo { name: switch.clone(), kind: None });
+        for place in 0..document.graph.nodes.len() {
+            let Some(&number) = by_node.get(&place) else {
+                own.copy(place, |_| {});
+                continue;
+            };
+            let (plain, quantized, number_name) = (own.name(), own.name(), own.weight(&Tensor::scalar(number as i32)));
+            own.copy(place, |node| node.outputs[0].clone_from(&plain));
+            own.layer(&layers[number], &quantized);
+            let is_chosen = own.node("Equal", &[&switch, &number_name], &[]);
+            own.node("Where", &[&is_chosen, &quantized, &plain], &[]);
+            own.rename_last(&document.graph.nodes[place].outputs[0]);
+        }
+        (own, switch)
+    }
+
+    pub fn quantizing(document: &'d Document, layers: &[&Rounded]) -> Self {
+        let (mut own, by_node) =
+            (Self::new(document), HashMap::<_, _>::from_iter(layers.iter().map(|own| (own.layer.node, *own))));
+        let images = layers.iter().filter(|own| own.layer.kind == Kind::Conv);
+        let images = HashMap::<_, _>::from_iter(images.filter_map(|own| Some((&own.layer.input, own.range?))));
+        for (place, node) in document.graph.nodes.iter().enumerate() {
+            if let Some(layer) = by_node.get(&place) {
+                own.layer(layer, &node.outputs[0]);
+                continue;
+            }
+            // A residual sum reads the same 8 bits as the convolution beside it, so the image is never stored as floats.
+            let input = |name: &String| match images.get(name).filter(|_| node.is("Add")) {
+                Some(&range) => own.in_bytes(name, range),
+                None => name.clone(),
+            };
+            let inputs = node.inputs.iter().map(input).collect();
+            own.copy(place, |node| node.inputs = inputs);
+        }
+        own.drop_unread();
+        own
+    }
+
+    /// Adds the nodes of a quantised layer.
+    fn layer(&mut self, Rounded { layer, weight, range }: &Rounded, output: &str) {
+        let (original, shape) = (&self.document.graph.nodes[layer.node], layer.weight.shape());
+        let (codes, scales, input) = (self.weight(&weight.codes), self.weight(&weight.scales), &layer.input);
+        match (layer.kind, &weight.zeros) {
+            (Kind::Table, _) => {
+                self.graph.initializers.last_mut().expect("the scales were just added").dims.push(1);
+                let (rows, scales) =
+                    (self.node("Gather", &[&codes, input], &[]), self.node("Gather", &[&scales, input], &[]));
+                let rows = self.node("Cast", &[&rows], &[("to", element(weight.scales.dtype()) as usize)]);
+                self.node("Mul", &[&rows, &scales], &[]);
+            }
+            (Kind::Linear(axis), Some(zeros)) => {
+                let sizes = [("K", shape[1 - axis]), ("N", shape[axis]), ("bits", 4), ("block_size", BLOCK)];
+                let zeros = self.weight(zeros);
+                let product = self.node("com.microsoft.MatMulNBits", &[input, &codes, &scales, &zeros], &sizes);
+                original
+                    .inputs
+                    .iter()
+                    .skip(2)
+                    .filter(|bias| !bias.is_empty())
+                    .for_each(|bias| _ = self.node("Add", &[&product, bias], &[]));
+            }
+            (kind, _) => {
+                let input = range.map_or(input.clone(), |range| self.in_bytes(input, range));
+                let (axis, zeros) = (if kind == Kind::Linear(1) { 1 } else { 0 }, vec![0_i8; weight.scales.shape()[0]]);
+                let zeros = self.weight(&Tensor::new([zeros.len()], zeros).expect("that is its length"));
+                let real = self.node(&self.linear("DequantizeLinear"), &[&codes, &scales, &zeros], &[("axis", axis)]);
+                self.copy(layer.node, |node| node.inputs[..2].clone_from_slice(&[input, real]));
+            }
+        }
+        self.rename_last(output);
+    }
+
+    fn in_bytes(&mut self, tensor: &str, (scale, zero): (f32, i8)) -> String {
+        if !self.through_bytes.contains_key(tensor) {
+            let (scale, zero) = (self.weight(&Tensor::scalar(scale)), self.weight(&Tensor::scalar(zero)));
+            let codes = self.node(&self.linear("QuantizeLinear"), &[tensor, &scale, &zero], &[]);
+            let real = self.node(&self.linear("DequantizeLinear"), &[&codes, &scale, &zero], &[]);
+            self.through_bytes.insert(tensor.to_owned(), real);
+        }
+        self.through_bytes[tensor].clone()
+    }
+
+    fn linear(&self, operator: &str) -> String {
+        if self.document.opset() < PER_CHANNEL_OPSET { format!("{MICROSOFT}.{operator}") } else { operator.to_owned() }
+    }
+
+    fn name(&mut self) -> String {
+        self.names += 1;
+        format!("{}{}", self.document.prefix, self.names)
+    }
+
+    fn weight(&mut self, tensor: &Tensor) -> String {
+        let (name, dims) = (self.name(), tensor.shape().iter().map(|&size| size as i64).collect());
+        let (element, raw) = (element(tensor.dtype()), Bytes::from_owner(Shared(tensor.clone())));
+        self.graph.initializers.push(proto::Tensor { name: name.clone(), dims, element, raw, ..Default::default() });
+        name
+    }
+
+    /// Gives the name of its output. Outside ONNX's own domain, `operator` starts with the domain and a dot.
+    fn node(&mut self, operator: &str, inputs: &[&str], attributes: &[(&str, usize)]) -> String {
+        let (name, (domain, operator)) = (self.name(), operator.rsplit_once('.').unwrap_or(("", operator)));
+        let attribute = |&(name, int): &(&str, usize)| proto::Attribute {
+            name: name.into(),
+            int: int as i64,
+            kind: 2,
+            ..Default::default()
+        };
+        self.originals.push(None);
+        self.graph.nodes.push(proto::Node {
+            inputs: inputs.iter().map(|&own| own.into()).collect(),
+            outputs: vec![name.clone()],
+            name: name.clone(),
+            operator: operator.into(),
+            attributes: attributes.iter().map(attribute).collect(),
+            domain: domain.into(),
+            overload: String::new(),
+        });
+        name
+    }
+
+    fn copy(&mut self, place: usize, change: impl FnOnce(&mut proto::Node)) {
+        let mut node = self.document.graph.nodes[place].clone();
+        change(&mut node);
+        self.graph.nodes.push(node);
+        self.originals.push(Some(place));
+    }
+
+    fn rename_last(&mut self, output: &str) {
+        self.graph.nodes.last_mut().expect("a node was just added").outputs[0] = output.into();
+    }
+
+    /// Leaves out the weights that have been replaced. Older files list those among their inputs too.
+    fn drop_unread(&mut self) {
+        let read = HashSet::<String>::from_iter(self.graph.reads().into_iter().map(str::to_owned));
+        let unread =
+            HashSet::<String>::from_iter(self.graph.weight_names().filter(|own| !read.contains(*own)).cloned());
+        self.graph.initializers.retain(|own| !unread.contains(&own.name));
+        self.graph.inputs.retain(|own| !unread.contains(&own.name));
+        let nodes = std::mem::take(&mut self.graph.nodes).into_iter().zip(std::mem::take(&mut self.originals));
+        (self.graph.nodes, self.originals) =
+            nodes.filter(|(node, _)| !node.is("Constant") || node.outputs.iter().any(|own| read.contains(own))).unzip();
+    }
+}
+
+/// ONNX's number for it.
+fn element(dtype: DType) -> i32 {
+    (1..32)
+        .find(|&own| super::super::types::dtype(own.into()).is_ok_and(|own| own == dtype))
+        .expect("ONNX has every dtype")
+}
+
+struct Shared(Tensor);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
