@@ -20,6 +20,7 @@ mod language;
 mod model;
 mod numpy;
 mod profile;
+mod quantize;
 mod run;
 mod samples;
 mod sampling;
@@ -78,6 +79,8 @@ enum Command {
     Serve(serve::Serve),
     /// Run an ONNX model on inputs from files
     Run(run::Run),
+    /// Write a smaller and faster copy of an ONNX model, in 8 or 4 bits
+    Quantize(quantize::Quantize),
     /// Show a model's inputs, outputs, operators and weights, and whether it can run
     Inspect(inspect::Inspect),
     /// Turn texts into normalised vectors
@@ -135,6 +138,7 @@ fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments,
         #[cfg(feature = "serve")]
         Command::Serve(serve) => serve.run(options),
         Command::Run(run) => run.run(open, out),
+        Command::Quantize(quantize) => quantize.run(open, out),
         Command::Inspect(inspect) => inspect.run(out),
         Command::Embed(embed) => embed.run(&open()?, out),
         Command::Rerank(rerank) => classify::rerank(rerank, &open()?, out),

@@ -42,15 +42,21 @@ impl Inputs {
         for (name, path) in &self.input {
             given.push((path, (name.clone(), read_one(name, path)?)));
         }
-        let as_declared = |(path, (name, tensor)): (&PathBuf, (String, Tensor))| {
-            let dtype = declared.iter().find(|input| input.name == name).and_then(|input| input.dtype);
-            let dtype = dtype.unwrap_or(tensor.dtype());
-            let misfit = || format!("input {name:?}: the model takes {dtype}, and some of its values do not fit that");
-            let tensor = in_file(path, in_width_of(dtype, &tensor).ok_or_else(|| misfit().into()))?;
-            Ok((name, tensor))
-        };
-        given.into_iter().map(as_declared).collect()
+        given.into_iter().map(|(path, own)| as_declared(path, own, declared)).collect()
     }
+}
+
+/// All of a file's tensors, each in the width that its input has.
+pub fn read_as_declared(path: &Path, declared: &[TensorInfo]) -> Result<Named> {
+    read_named(path)?.into_iter().map(|own| as_declared(path, own, declared)).collect()
+}
+
+fn as_declared(path: &Path, (name, tensor): (String, Tensor), declared: &[TensorInfo]) -> Result<(String, Tensor)> {
+    let dtype = declared.iter().find(|input| input.name == name).and_then(|input| input.dtype);
+    let dtype = dtype.unwrap_or(tensor.dtype());
+    let misfit = || format!("input {name:?}: the model takes {dtype}, and some of its values do not fit that");
+    let tensor = in_file(path, in_width_of(dtype, &tensor).ok_or_else(|| misfit().into()))?;
+    Ok((name, tensor))
 }
 
 pub fn is_float(dtype: DType) -> bool {
