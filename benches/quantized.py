@@ -39,13 +39,14 @@ def on_cpu(model: Path, inputs: Arrays) -> Any:
     return ort.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, inputs)[0]
 
 
-def time(model: Path, inputs: Arrays, expected: Any, limit: float, *flags: str) -> None:
+def time(model: Path, inputs: Arrays, expected: Any, limit: float, *flags: str, kept: str = "") -> None:
     """Its first output is `y`."""
     save_file(inputs, model.with_suffix(".safetensors"))
     with tempfile.TemporaryDirectory() as folder:
         tilewright("run", model, "--output", outputs := Path(folder, "y.safetensors"), *flags)
         if not (own := error(load_file(outputs)["y"], expected)) <= limit:
             sys.exit(f"{model} is off by {own}, and the limit is {limit}")
+    flags += ("--on-device", kept) if kept else ()
     print(json.dumps(tilewright("bench", model, "--json", *flags) | {"work": model.stem}), flush=True)
 
 
@@ -129,11 +130,12 @@ def write_decoder(path: Path) -> Arrays:
     (x,) = b.node("Gather", rng.standard_normal((model.vocabulary, width), "f4").astype("f2"), "token")
     (normed,) = b.node("SimplifiedLayerNormalization", x, ones, axis=-1, stash_type=1)
     for layer in range(model.layers):
-        past = {f"{part}{layer}": rng.standard_normal(cache).astype("f2") for part in ("keys", "values")}
+        past = {f"cache.{part}{layer}": rng.standard_normal(cache).astype("f2") for part in ("keys", "values")}
         qkv = [linear(normed, width, heads * model.head_dim) for heads in (model.heads, model.kv_heads, model.kv_heads)]
         options = {"num_heads": model.heads, "kv_num_heads": model.kv_heads, "do_rotary": 1, "count": 3}
-        attended, *present = b.node("com.microsoft.GroupQueryAttention", *qkv, *past, "last", total, *rope, **options)
+        attended, *_ = b.node("com.microsoft.GroupQueryAttention", *qkv, *past, "last", total, *rope, **options)
         inputs |= past
+        b.nodes[-1].output[1:] = present = [f"{name}.next" for name in past]
         b.outputs += present
         x, normed = add_and_norm(x, linear(attended, width, width))
         gate, up = (linear(normed, width, model.intermediate) for _ in range(2))
@@ -147,14 +149,14 @@ def q4(folder: Path) -> None:
     from ort_webgpu import open_session, register
 
     inputs = write_decoder(path := folder / "llama-1b-q4f16.onnx")
-    time(path, inputs, expected := on_cpu(path, inputs), 2e-2)
+    time(path, inputs, expected := on_cpu(path, inputs), 2e-2, kept="cache.")
     memory(path)
     register()
     session = open_session(path)
     # As a decoding loop has it, the cache stays on the device, and only the logits come back.
     binding, kept = session.io_binding(), []
     for name, array in inputs.items():
-        if array.ndim < 4:
+        if not name.startswith("cache."):
             binding.bind_cpu_input(name, array)
             continue
         kept.append(session.create_ortvalue_from_shape_and_type(array.shape, array.dtype, "webgpu"))
@@ -163,7 +165,7 @@ def q4(folder: Path) -> None:
     logits = np.empty_like(expected)
     binding.bind_output("y", "cpu", 0, logits.dtype, logits.shape, logits.ctypes.data)
     for output in session.get_outputs()[1:]:
-        shape = (*inputs["keys0"].shape[:2], TOKENS + 1, inputs["keys0"].shape[3])
+        shape = np.add(inputs[output.name.removesuffix(".next")].shape, (0, 0, 1, 0)).tolist()
         kept.append(session.create_ortvalue_from_shape_and_type(shape, np.float16, "webgpu"))
         binding.bind_ortvalue_output(output.name, kept[-1])
     session.run_with_iobinding(binding)

@@ -83,6 +83,7 @@ mod tests;
 #[doc = include_str!("../docs/numerics.md")]
 #[doc = include_str!("../docs/tuning.md")]
 #[doc = include_str!("../docs/onnx.md")]
+#[doc = include_str!("../docs/quantization.md")]
 #[doc = include_str!("../docs/text.md")]
 #[doc = include_str!("../docs/images.md")]
 #[doc = include_str!("../docs/speech.md")]

@@ -125,7 +125,7 @@ impl<'g> Value<'g> {
         let mut value = self;
         loop {
             match value.maker()? {
-                (Op::Constant(constant), _) => return Some(constant),
+                (Op::Constant(constant), _) if constant.format().is_none() => return Some(constant),
                 (Op::View(View::Reshape(_) | View::Precomputed), from) => value = from[0],
                 _ => return None,
             }

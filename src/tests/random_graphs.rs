@@ -64,7 +64,8 @@ fn step<'g>(g: &'g Graph, values: &[Value<'g>], rng: &mut Rng) -> Value<'g> {
             let normed = repeated(x, &[2, 8]).rms_norm(0.1) * weight(g, &[8], 1.0, rng);
             normed.matmul(weight(g, &[40, 8], 0.4, rng).transpose(0, 1))
         }
-        _ => (x + 1.0).rms_norm(0.1),
+        // And a repeat.
+        _ => g.concat(0, [x + 1.0, x + 1.0]).slice(0, 1..x.dim(0) + 1).rms_norm(0.1),
     }
 }
 

@@ -120,6 +120,19 @@ def samples_say_which_errors_matter(command, root):
     assert errors[0] < 0.95 * errors[1], errors
 
 
+def weights_stay_small_on_the_device(command, root):
+    model = parsed(SMALL.replace("40]", "128]").replace("N, 3,", "N, 64,"), 17)
+    shapes = {"stem": (128, 64, 3, 3), "block": (128, 128, 3, 3), "bias": (128,), "head": (128, 128)}
+    shapes |= {"table": (500, 256), "dense": (256, 128)}
+    model.graph.initializer.extend(numpy_helper.from_array(floats(*own), name) for name, own in shapes.items())
+    onnx.save(model, root / "model.onnx")
+    np.savez(file := root / "samples.npz", image=floats(2, 64, 12, 12), ids=integers(0, 50, 2, 5))
+    for to in ("int8", "q4"):
+        in_file = quantize(command, root / "model.onnx", to, file, root / "small.onnx", "--tolerance=1")["bytes_after"]
+        on_device = json.loads(command("profile", root / "small.onnx", "--dim=N=1", "--json")[0])["weights"]["bytes"]
+        assert on_device < 1.1 * in_file, (to, on_device, in_file)
+
+
 def a_costly_layer_stays_float(command, root):
     model, result = small_model(root / "model.onnx"), root / "small.onnx"
     np.savez(file := root / "samples.npz", **small_samples(5))
@@ -128,6 +141,24 @@ def a_costly_layer_stays_float(command, root):
     report = quantize(command, model, "int8", file, result, "--ranges=min-max", f"--tolerance={limit}")
     assert [own["quantized"] for own in report["layers"]] == [False] + [True] * 4, report
     assert sum(own.data_type == own.FLOAT and len(own.raw_data) > 4000 for own in onnx.load(result).graph.initializer) == 1
+
+
+def masks_and_residual_sums_are_not_spoilt(command, root):
+    """Rounding either would lose all but its largest numbers."""
+    body = """g (float[1, 16, 6, 6] x, int64[1] i) => (float[1, 16, 6, 6] y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, faint)  b = Add(a, x)  c = Tanh(b)  d = Conv<pads = [1, 1, 1, 1]>(c, filter)
+        e = Gather(bias, i)  f = Gather(mask, i)  g = Add(e, f)  h = Reshape(g, shape)  j = Add(d, h)  y = Tanh(j)
+    }"""
+    model, samples = parsed(body, 17), {"x": floats(5, 16, 6, 6), "i": integers(0, 40, 5)}
+    is_hidden, samples["x"][:, 0, 0, 0] = floats(40, 36) > 0.5, 3000
+    weights = {"faint": floats(16, 16, 3, 3) * 1e-7, "filter": floats(16, 16, 3, 3) / 12, "shape": np.int64([6, 6])}
+    weights |= {"bias": np.where(is_hidden, -500, floats(40, 36)), "mask": np.float32(np.where(is_hidden, -np.inf, 0))}
+    model.graph.initializer.extend(numpy_helper.from_array(own, name) for name, own in weights.items())
+    onnx.save(model, root / "model.onnx")
+    np.savez(file := root / "samples.npz", **samples)
+    report = quantize(command, root / "model.onnx", "int8", file, root / "small.onnx")
+    assert [(own["name"], own["quantized"]) for own in report["layers"]] == [("a", False), ("d", True)], report
+    assert report["outputs"][0]["error"] < 0.02, report
 
 
 def mistakes_leave_no_file(command, root):
@@ -140,6 +171,7 @@ def mistakes_leave_no_file(command, root):
         (good | {"image": good["image"] * np.nan}, result, "not finite"),
         (small_samples(1), result, "at least two"),
         (good, model, "overwrite the model itself"),
+        (good, file, "overwrite the samples"),
     ]:
         np.savez(file, **samples)
         try:
@@ -191,6 +223,7 @@ def main():
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     checks = [results_run_in_both, samples_say_which_errors_matter, a_costly_layer_stays_float, mistakes_leave_no_file]
+    checks += [weights_stay_small_on_the_device, masks_and_residual_sums_are_not_spoilt]
     if arguments.pretrained:
         texts, images = sentences(), photographs(24)
         minilm = hf_hub_download(MINILM, "onnx/model.onnx"), tokens(texts[:20], 24), tokens(texts[20:40], 24)

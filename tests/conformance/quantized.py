@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from build import Weight, floats, integers, nibbles, single, written
 from contrib import ms
+from numerics import answered
 from onnx import numpy_helper
 
 F16, F32, I8, U8 = np.float16, np.float32, np.int8, np.uint8
@@ -44,6 +45,12 @@ def blocks():
     halves = floats(9, 128, dtype=F16), Weight(packed), Weight(scales(160, dtype=F16))
     yield ms("MatMulNBits", *halves, limit=3e-3, **options)
 
+    body = """n = SimplifiedLayerNormalization<axis = -1>(x, g)
+        y = com.microsoft.MatMulNBits<K = 2304, N = 2100, bits = 4, block_size = 32>(n, w, s)"""
+    weights = {"g": floats(2304, dtype=F16), "w": codes(U8, 2100, 72, 16), "s": scales(2100 * 72, dtype=F16)}
+    for rows in (1, 3):
+        yield stored(f"a norm of {rows} rows in f16", body, 300 * floats(rows, 2304, dtype=F16), limit=5e-3, **weights)
+
     for kind, k, block in [(0, 128, 64), (1, 96, 64), (1, 27, 16)]:
         weights = Weight(codes(U8, 24 * k // 2)), Weight(scales(-(-24 * k // block)))
         yield ms("MatMulBnb4", floats(1, 3, k), *weights, K=k, N=24, block_size=block, quant_type=kind)
@@ -69,7 +76,7 @@ def blocks():
 
 def around(operator, *shape, weight, axis, x_type=None, w_type=I8):
     """With the input through `x_type`, if there is one. The input is whole steps, so that no rounding can tip."""
-    zeros = codes(w_type, weight[axis]) if w_type == U8 else np.zeros(weight[axis], I8)
+    zeros = integers(70, 190, weight[axis], dtype=U8) if w_type == U8 else np.zeros(weight[axis], I8)
     weights = {"w": codes(w_type, *weight), "s": scales(weight[axis]), "z": zeros}
     body = f"d = DequantizeLinear<axis = {axis}>(w, s, z)  y = {operator}({'r' if x_type else 'x'}, d)"
     if x_type:
@@ -91,7 +98,14 @@ def products():
     yield around("Conv<strides = [2], pads = [3, 3]>", 1, 3, 40, weight=(9, 3, 7), axis=0, x_type=U8, w_type=U8)
     yield around("ConvTranspose", 1, 4, 5, 5, weight=(4, 6, 2, 2), axis=1, x_type=U8)
 
-    table = {"w": codes(U8, 300, 32), "s": scales(300), "z": codes(U8, 300)}
+    body = "d = DequantizeLinear(w, s)  y = MatMul(x, d)"
+    sparse = codes(U8, 2000, 16) * (floats(2000, 16) > 2.5)
+    yield stored("few weights, far from the middle", body, np.abs(floats(3, 2000)), w=sparse, s=F32(0.01))
+    body = "q = QuantizeLinear(x, s)  r = DequantizeLinear(q, s)  d = DequantizeLinear(w, s)  y = MatMul(r, d)"
+    ones = np.ones((1, 40000), F32)
+    yield answered(stored("sums past i32", body, 2 * ones, w=U8(250 * ones.T), s=F32(1 / 125)), F32([[160000]]))
+
+    table = {"w": codes(U8, 300, 32), "s": scales(300), "z": integers(70, 190, 300, dtype=U8)}
     body = "d = DequantizeLinear<axis = 0>(w, s, z)  e = Gather(d, x)  t = Transpose(d)  y = MatMul(e, t)"
     yield stored("a table that is the head too", body, integers(0, 300, 2, 3), **table)
     body = """q = QuantizeLinear(w, s)  d = DequantizeLinear(q, s)  y = MatMul(x, d)"""

@@ -71,6 +71,9 @@ impl Quantize {
         let mut quantizer =
             Quantizer::open(&self.model, if self.to == To::Q4 { Quantization::Q4 } else { Quantization::Int8 })?;
         for path in self.calibration.as_deref().map(sample_files).transpose()?.unwrap_or_default() {
+            if path.canonicalize().is_ok_and(|own| self.output.canonicalize().is_ok_and(|output| own == output)) {
+                return Err(format!("{}: the result would overwrite the samples", path.display()).into());
+            }
             let arrays = tensors::read_as_declared(&path, quantizer.model().inputs())?;
             let added = quantizer.add_samples(&Vec::from_iter(arrays.iter().map(|(name, own)| (name.as_str(), own))));
             added.map_err(|error| format!("{}: {error}", path.display()))?;

@@ -16,6 +16,7 @@ mod precompute;
 mod prelude;
 mod prologues;
 mod prune;
+mod repeats;
 mod results;
 mod scales;
 mod siblings;
@@ -39,7 +40,7 @@ pub(crate) struct Pass {
 }
 
 /// Every pass, in order.
-pub(crate) const PASSES: [Pass; 20] = [
+pub(crate) const PASSES: [Pass; 21] = [
     Pass { name: "unroll", optional: false, run: unroll::run },
     Pass { name: "fold", optional: true, run: fold::run },
     Pass { name: "norms", optional: true, run: norms::run },
@@ -59,6 +60,7 @@ pub(crate) const PASSES: [Pass; 20] = [
     Pass { name: "results", optional: false, run: results::run },
     Pass { name: "chains", optional: true, run: chains::run },
     Pass { name: "epilogues", optional: true, run: epilogues::run },
+    Pass { name: "repeats", optional: true, run: repeats::run },
     Pass { name: "packed bytes", optional: false, run: packed_bytes::run },
 ];
 

@@ -27,8 +27,9 @@ fn with_norm(schedule: &Schedule, matmul: &Node) -> Option<Node> {
     let rows = &all.viewed(all.layout.distinct());
     let [Arg::Tensor(a), Arg::Tensor(b)] = arguments(whole(schedule, rows)?, Function::Mul)? else { return None };
     [(a, b), (b, a)].into_iter().find_map(|(normed, weight): (&Operand, &Operand)| {
-        let norm = whole(schedule, normed)
-            .filter(|norm| norm.dtype == DType::F32 && norm.shape.last() == Some(&k) && rows.dim_from_last(0) == k)?;
+        let norm = whole(schedule, normed).filter(|norm| {
+            matches!(norm.dtype, DType::F32 | DType::F16) && norm.shape.last() == Some(&k) && rows.dim_from_last(0) == k
+        })?;
         let Op::Normalize(Normalizer::RmsNorm { epsilon }) = norm.op else { return None };
         let is_vector = channels(weight) == Layout::contiguous(&[k]) && weight.layout.distinct_len() == k;
         let mut fused = is_vector.then(|| matmul.clone())?;

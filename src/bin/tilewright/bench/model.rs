@@ -18,6 +18,9 @@ pub struct Options {
     /// An npz or safetensors file of the right outputs, to check before timing
     #[arg(long, value_name = "FILE")]
     expect: Option<PathBuf>,
+    /// Keep on the device the inputs and outputs whose names start so, as a decoder's cache would be
+    #[arg(long, value_name = "PREFIX")]
+    on_device: Vec<String>,
     #[command(flatten)]
     flags: EitherKind,
     /// Time a prompt of this many tokens, and the decoding after it [default: a prompt of 512, and decoding from an empty cache]
@@ -37,7 +40,9 @@ impl Options {
             return self.job.run(report, path, flags, out);
         }
         match flags.is_language(Some(path))? {
-            Some(true) if self.expect.is_some() => return Err("--expect is for ONNX models".into()),
+            Some(true) if self.expect.is_some() || !self.on_device.is_empty() => {
+                return Err("--expect and --on-device are for ONNX models".into());
+            }
             Some(true) => {
                 return language::run(
                     report,
@@ -63,7 +68,12 @@ impl Options {
         let first = (loading + start.elapsed()).as_secs_f64() * 1e3;
         self.check(&outputs)?;
 
-        let (seconds, clock) = timing::host_to_host(&mut session, &inputs)?;
+        let (seconds, clock) = match self.on_device.is_empty() {
+            true => timing::host_to_host(&mut session, &inputs)?,
+            false => timing::partly_on_device(gpu, &mut session, &filled.named, |name| {
+                self.on_device.iter().any(|prefix| name.starts_with(prefix))
+            })?,
+        };
         let (dispatches, peak) = (session.plan(&inputs)?.dispatch_count(), gpu.usage().peak_bytes);
         if report.json {
             let precision = if self.flags.running.precision() == Precision::F16 { "f16" } else { "f32" };

@@ -73,6 +73,31 @@ pub fn host_to_host(session: &mut Session, inputs: &[(&str, &dyn Input)]) -> Res
     Ok((seconds?, Clock::Host))
 }
 
+/// As [`host_to_host`], but for the inputs and outputs that `stay` on the device.
+pub fn partly_on_device(
+    gpu: &Gpu,
+    session: &mut Session,
+    inputs: &[(String, Tensor)],
+    stay: impl Fn(&str) -> bool,
+) -> Result<(f64, Clock)> {
+    let uploaded = inputs.iter().map(|(name, tensor)| stay(name).then(|| gpu.upload(tensor)).transpose());
+    let uploaded = uploaded.collect::<tilewright::Result<Vec<_>>>()?;
+    let inputs = Vec::from_iter(inputs.iter().zip(&uploaded).map(|((name, tensor), uploaded)| {
+        (name.as_str(), uploaded.as_ref().map_or(tensor as &dyn Input, |own| own as &dyn Input))
+    }));
+    if session.outputs().iter().all(|output| stay(&output.name)) {
+        return Err("--on-device must leave an output to wait for".into());
+    }
+    let seconds = median(|| {
+        let start = Instant::now();
+        for (_, output) in session.run_on_device(&inputs)?.iter().filter(|(name, _)| !stay(name)) {
+            output.read()?;
+        }
+        Ok(start.elapsed().as_secs_f64())
+    });
+    Ok((seconds?, Clock::Host))
+}
+
 /// As [`host_to_host`], and fails if a run allocates.
 pub fn round_trip(gpu: &Gpu, session: &mut Session, x: &Tensor) -> Result<(f64, Clock)> {
     let before = gpu.usage().allocations;

@@ -134,7 +134,7 @@ fn of_elements<'g>(
     Ok(packed())
 }
 
-/// DequantizeLinear of a matrix that has blocks, or fewer than 8 bits.
+/// DequantizeLinear of a matrix that has blocks, or fewer than 8 bits. The caller has checked the shape of its scales.
 pub(super) fn dequantized<'g>(c: &Call<'_, 'g>) -> Outcome<Option<Value<'g>>> {
     let ([x, scales], block) = (c.first()?, size(c.int("block_size", 0)?)?);
     if x.rank() != 2 || block == 0 && narrow(c)?.is_none() {
@@ -157,8 +157,12 @@ fn gather_blocks<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     // A table of u8 holds several numbers in each byte, and one of a 4-bit type has been widened.
     let (block, has_bytes) = (size(c.int("block_size", 128)?)?.max(1), narrow(c)?.is_none());
     let len = table.dim(-1).saturating_mul(if has_bytes { 8 / bits } else { 1 });
+    let of_zeros = [table.dim(0), len.div_ceil(block).div_ceil(if has_bytes { 8 / bits } else { 1 })];
     let packed = match table.rank() {
-        2 if scales.shape() != [table.dim(0), len.div_ceil(block)] || zeros.is_some_and(|own| own.rank() != 2) => None,
+        2 if scales.shape() != [table.dim(0), len.div_ceil(block)] => None,
+        2 if zeros.is_some_and(|own| own.shape() != of_zeros) => {
+            return invalid(format!("its zero points must have the shape {of_zeros:?}"));
+        }
         2 if has_bytes => Rows { codes: table, scales, zeros, bits, block }.packed(len),
         2 => of_elements(c, [0, 2, 3], (1, block), [scales.dim(1), 1])?,
         _ => None,

@@ -6,6 +6,10 @@ use crate::tensor::DType::{F32, F64, I8, I32, I64};
 
 /// A longer list of zero points may not have been read yet.
 const MOST_KNOWN: usize = 4096;
+/// Any longer sum of products of bytes may overflow i32.
+const LONGEST_SUM: usize = i32::MAX as usize / (255 * 255);
+/// Sums of floats by a weight whose zero point is further from the middle would cancel, and lose their digits.
+const FURTHEST_ZERO: i64 = 64;
 
 /// Bytes and their zero point, or floats.
 #[derive(Clone, Copy)]
@@ -20,12 +24,16 @@ impl<'g> Shifted<'g> {
         self.0.cast(I32) - self.zero().cast(I32)
     }
 
+    /// How far each zero point is from the middle of its dtype, if those are known.
+    fn offsets(self, c: &Call<'_, 'g>) -> Outcome<Option<Vec<i64>>> {
+        let known = if self.zero().len() <= MOST_KNOWN { c.known(self.zero())? } else { None };
+        Ok(known.map(|all| all.scalars().map(|own| own.int() - i64::from(self.0.dtype().centre())).collect()))
+    }
+
     /// What is left of the zero point in a product of bytes, unless that is known to be nothing.
     fn offset(self, c: &Call<'_, 'g>) -> Outcome<Option<Value<'g>>> {
-        let (zero, centre) = (self.zero(), self.0.dtype().centre());
-        let known = if zero.len() <= MOST_KNOWN { c.known(zero)? } else { None };
-        let is_nothing = known.is_some_and(|all| all.scalars().all(|own| own.int() == i64::from(centre)));
-        Ok((!is_nothing).then(|| zero.cast(I32) - centre))
+        let is_nothing = self.offsets(c)?.is_some_and(|all| all.iter().all(|&own| own == 0));
+        Ok((!is_nothing).then(|| self.zero().cast(I32) - self.0.dtype().centre()))
     }
 }
 
@@ -83,28 +91,30 @@ fn is_depthwise(x: Value<'_>, weight: Value<'_>) -> bool {
     weight.dim(1) == 1 && x.dim(1) > 1
 }
 
-/// A weight's 8-bit codes, if they were dequantised by a scale for all or for each index of `axis`.
-fn byte_weight<'g>(x: Value<'g>, weight: Value<'g>, axis: isize) -> Option<Affine<'g>> {
+/// What a product reads of its operands, and the scale that it then lacks. It is for a weight of 8-bit codes that were
+/// dequantised by a scale for all or for each index of `axis`.
+fn of_bytes<'g>(
+    c: &Call<'_, 'g>,
+    [x, weight]: [Value<'g>; 2],
+    axis: isize,
+) -> Outcome<Option<([Shifted<'g>; 2], Value<'g>)>> {
     let suits = x.dtype() == weight.dtype() && x.dtype() != F64 && weight.rank() >= 2;
-    let own = weight.affine().filter(|own| suits && own.codes.dtype().is_byte() && own.codes.is_weight())?;
-    [own.scale, own.zero].iter().all(|factor| factor.len() == factor.dim(axis)).then_some(own)
-}
-
-/// What a product reads of `x`, and the scale that it then lacks.
-fn activations<'g>(x: Value<'g>, weight: Affine<'g>) -> (Shifted<'g>, Value<'g>) {
-    let scale = weight.scale.reshape([weight.scale.len()]);
-    match x.affine().filter(|own| own.codes.dtype().is_byte() && own.zero.dtype() == own.codes.dtype()) {
-        Some(own) if own.scale.len() == 1 && own.zero.len() == 1 => {
-            (Shifted(own.codes, Some(own.zero.reshape([]))), scale * own.scale.reshape([]))
-        }
-        _ => (Shifted(x, None), scale),
+    let by_channel = |own: &Affine<'_>| [own.scale, own.zero].iter().all(|factor| factor.len() == factor.dim(axis));
+    let own = weight.affine().filter(|own| suits && own.codes.dtype().is_byte() && own.codes.is_weight());
+    let Some(Affine { codes, scale, zero }) = own.filter(by_channel) else { return Ok(None) };
+    let (shifted, scale) = (Shifted(codes, Some(zero)), scale.reshape([scale.len()]));
+    let terms = if axis == 0 { weight.len() / weight.dim(0).max(1) } else { weight.dim(-2) };
+    let bytes = x.affine().filter(|own| own.codes.dtype().is_byte() && own.zero.dtype() == own.codes.dtype());
+    if let Some(own) = bytes.filter(|own| own.scale.len() == 1 && own.zero.len() == 1 && terms <= LONGEST_SUM) {
+        return Ok(Some(([Shifted(own.codes, Some(own.zero.reshape([]))), shifted], scale * own.scale.reshape([]))));
     }
+    let is_far = shifted.offsets(c)?.is_some_and(|all| all.iter().any(|own| own.abs() > FURTHEST_ZERO));
+    Ok((!is_far).then_some(([Shifted(x, None), shifted], scale)))
 }
 
 pub(super) fn matmul<'g>(c: &Call<'_, 'g>, a: Value<'g>, b: Value<'g>) -> Outcome<Value<'g>> {
-    let Some(weight) = byte_weight(a, b, -1) else { return Ok(plain_matmul(a, b)) };
-    let (rows, scale) = activations(a, weight);
-    Ok((shifted_matmul(c, rows, Shifted(weight.codes, Some(weight.zero)))?.cast(F32) * scale).cast(a.dtype()))
+    let Some(([rows, weight], scale)) = of_bytes(c, [a, b], -1)? else { return Ok(plain_matmul(a, b)) };
+    Ok((shifted_matmul(c, rows, weight)?.cast(F32) * scale).cast(a.dtype()))
 }
 
 /// The matmul kernel has no i64, which models use only for a few indices.
@@ -118,11 +128,10 @@ pub(super) fn plain_matmul<'g>(a: Value<'g>, b: Value<'g>) -> Value<'g> {
 }
 
 pub(super) fn conv<'g>(c: &Call<'_, 'g>, x: Value<'g>, weight: Value<'g>, window: &Window) -> Outcome<Value<'g>> {
-    let Some(own) = byte_weight(x, weight, 0).filter(|_| !is_depthwise(x, weight)) else {
+    let Some(([image, own], scale)) = of_bytes(c, [x, weight], 0)?.filter(|_| !is_depthwise(x, weight)) else {
         return Ok(x.conv(weight, window));
     };
-    let (image, scale) = activations(x, own);
-    let sums = shifted_conv(c, image, Shifted(own.codes, Some(own.zero)), window)?;
+    let sums = shifted_conv(c, image, own, window)?;
     Ok((sums.cast(F32) * scale.along(1, x.rank())).cast(x.dtype()))
 }
 

@@ -147,6 +147,9 @@ pub(super) fn dequantized_product<'g>(c: &Call<'_, 'g>, a: Quantized<'g>, b: Qua
 }
 
 fn integer_conv<'g>(c: &Call<'_, 'g>, x: Shifted<'g>, weight: Shifted<'g>) -> Outcome<Value<'g>> {
+    if x.0.dtype().is_float() {
+        return invalid(format!("it takes 8-bit integers, not {}", x.0.dtype()));
+    }
     shifted_conv(c, x, weight, &conv_window(c, x.0, weight.0)?)
 }
 

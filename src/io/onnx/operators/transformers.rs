@@ -105,17 +105,14 @@ fn rotary<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
 fn streams<'g>(c: &Call<'_, 'g>, sections: &[i64], pairs: usize) -> Outcome<Value<'g>> {
     let (sections, is_interleaved) = (sizes(sections)?, c.flag("mrope_layout")?);
     let [first, second, _] = sections[..] else { return invalid("it needs three sections") };
-    let stream = |pair: usize| match is_interleaved {
-        true => {
-            if pair / 3 < sections[pair % 3] {
-                pair % 3
-            } else {
-                0
-            }
-        }
-        false => usize::from(pair >= first) + usize::from(pair >= first + second),
+    let pair = c.g.arange(pairs);
+    let streams = if is_interleaved {
+        (pair / 3).less(c.vector(sections).cast(I32).gather(0, pair % 3)).select(pair % 3, 0)
+    } else {
+        let is_past = |end: usize| pair.greater_equal(end.min(pairs)).cast(I32);
+        is_past(first) + is_past(first.saturating_add(second))
     };
-    Ok(c.vector((0..pairs).map(stream)).reshape([1, 1, 1, pairs]))
+    Ok(streams.reshape([1, 1, 1, pairs]))
 }
 
 /// What to add to the scores for padding, which is given as lengths, as ends and starts, or as ones and zeros.

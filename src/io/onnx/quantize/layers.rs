@@ -55,6 +55,17 @@ impl proto::Node {
     }
 }
 
+/// Whether a table hides scores by huge numbers, beside which its others would round to nothing.
+fn is_mask(table: &Constant) -> Result<bool> {
+    let (numbers, mut kept, mut lost) = (table.floats(0..table.len())?, 0, 0);
+    for row in numbers.chunks(table.shape()[1]) {
+        let step = row.iter().fold(0.0_f32, |peak, own| peak.max(own.abs())) / 127.0;
+        kept += row.iter().filter(|own| own.abs() > step / 2.0).count();
+        lost += row.iter().filter(|own| **own != 0.0 && own.abs() <= step / 2.0).count();
+    }
+    Ok(3 * lost > kept || numbers.iter().any(|own| own.abs() >= 1e3))
+}
+
 pub(super) fn find(document: &Document, to: Quantization) -> Result<Vec<Layer>> {
     let graph = &document.graph;
     let of_nodes = graph.nodes.iter().filter(|node| node.is("Constant"));
@@ -84,6 +95,7 @@ pub(super) fn find(document: &Document, to: Quantization) -> Result<Vec<Layer>> 
         let takes_f16 = to == Quantization::Q4 && kind != Kind::Conv;
         if weight.len() >= FEWEST_ELEMENTS
             && (weight.dtype() == DType::F32 || weight.dtype() == DType::F16 && takes_f16)
+            && (kind != Kind::Table || !is_mask(&weight)?)
         {
             let name = if node.name.is_empty() { &node.outputs[0] } else { &node.name }.clone();
             layers.push(Layer { name, node: place, kind, weight, input: input.clone() });

@@ -16,12 +16,15 @@ pub(super) const MICROSOFT: &str = "com.microsoft";
 /// From this opset on, ONNX's own operators take a scale for each channel.
 const PER_CHANNEL_OPSET: i64 = 13;
 
+/// The scale and the zero point of a tensor's 8 bits.
+type Range = (f32, i8);
+
 /// A layer, with all that its new nodes need.
 pub(super) struct Rounded<'a> {
     layer: &'a Layer,
     pub weight: RoundedWeight,
-    /// The scale and the zero point of its input, if that gets 8 bits.
-    range: Option<(f32, i8)>,
+    /// That of its input, if that gets 8 bits.
+    range: Option<Range>,
 }
 
 impl<'a> Rounded<'a> {
@@ -38,6 +41,24 @@ impl<'a> Rounded<'a> {
             weight,
             range: if let Observed::Range(scale, zero) = *input { Some((scale, zero)) } else { None },
         })
+    }
+}
+
+/// The inputs of convolutions that get 8 bits, each with the numbers of those layers and its range.
+struct Images<'a>(HashMap<&'a str, Vec<(usize, Range)>>);
+
+impl<'a> Images<'a> {
+    fn of(layers: impl IntoIterator<Item = &'a Rounded<'a>>) -> Self {
+        let mut all = HashMap::<_, Vec<_>>::new();
+        for (number, own) in layers.into_iter().enumerate().filter(|(_, own)| own.layer.kind == Kind::Conv) {
+            all.entry(own.layer.input.as_str()).or_default().extend(own.range.map(|range| (number, range)));
+        }
+        Self(all)
+    }
+
+    /// A residual sum reads the same 8 bits as the convolution beside it, so the image is never stored as floats.
+    fn read_by(&self, node: &proto::Node, input: &str) -> &[(usize, Range)] {
+        self.0.get(input).filter(|_| node.is("Add")).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -79,17 +100,24 @@ impl<'d> Rewrite<'d> {
             (Self::new(document), HashMap::<_, _>::from_iter(layers.iter().map(|own| own.layer.node).zip(0..)));
         let switch = own.name();
         own.graph.inputs.push(proto::ValueInfo { name: switch.clone(), kind: None });
-        for place in 0..document.graph.nodes.len() {
+        let images = Images::of(layers);
+        for (place, node) in document.graph.nodes.iter().enumerate() {
             let Some(&number) = by_node.get(&place) else {
-                own.copy(place, |_| {});
+                let input = |name: &String| {
+                    images.read_by(node, name).iter().fold(name.clone(), |plain, &(number, range)| {
+                        let quantized = own.in_bytes(name, range);
+                        own.either(&switch, number, [&quantized, &plain])
+                    })
+                };
+                let inputs = node.inputs.iter().map(input).collect();
+                own.copy(place, |node| node.inputs = inputs);
                 continue;
             };
-            let (plain, quantized, number_name) = (own.name(), own.name(), own.weight(&Tensor::scalar(number as i32)));
+            let (plain, quantized) = (own.name(), own.name());
             own.copy(place, |node| node.outputs[0].clone_from(&plain));
             own.layer(&layers[number], &quantized);
-            let is_chosen = own.node("Equal", &[&switch, &number_name], &[]);
-            own.node("Where", &[&is_chosen, &quantized, &plain], &[]);
-            own.rename_last(&document.graph.nodes[place].outputs[0]);
+            own.either(&switch, number, [&quantized, &plain]);
+            own.rename_last(&node.outputs[0]);
         }
         (own, switch)
     }
@@ -97,16 +125,14 @@ impl<'d> Rewrite<'d> {
     pub fn quantizing(document: &'d Document, layers: &[&Rounded]) -> Self {
         let (mut own, by_node) =
             (Self::new(document), HashMap::<_, _>::from_iter(layers.iter().map(|own| (own.layer.node, *own))));
-        let images = layers.iter().filter(|own| own.layer.kind == Kind::Conv);
-        let images = HashMap::<_, _>::from_iter(images.filter_map(|own| Some((&own.layer.input, own.range?))));
+        let images = Images::of(layers.iter().copied());
         for (place, node) in document.graph.nodes.iter().enumerate() {
             if let Some(layer) = by_node.get(&place) {
                 own.layer(layer, &node.outputs[0]);
                 continue;
             }
-            // A residual sum reads the same 8 bits as the convolution beside it, so the image is never stored as floats.
-            let input = |name: &String| match images.get(name).filter(|_| node.is("Add")) {
-                Some(&range) => own.in_bytes(name, range),
+            let input = |name: &String| match images.read_by(node, name).first() {
+                Some(&(_, range)) => own.in_bytes(name, range),
                 None => name.clone(),
             };
             let inputs = node.inputs.iter().map(input).collect();
@@ -114,6 +140,13 @@ impl<'d> Rewrite<'d> {
         }
         own.drop_unread();
         own
+    }
+
+    /// The first if `switch` is that number.
+    fn either(&mut self, switch: &str, number: usize, [quantized, plain]: [&str; 2]) -> String {
+        let number = self.weight(&Tensor::scalar(number as i32));
+        let is_chosen = self.node("Equal", &[switch, &number], &[]);
+        self.node("Where", &[&is_chosen, quantized, plain], &[])
     }
 
     /// Adds the nodes of a quantised layer.
@@ -150,7 +183,7 @@ impl<'d> Rewrite<'d> {
         self.rename_last(output);
     }
 
-    fn in_bytes(&mut self, tensor: &str, (scale, zero): (f32, i8)) -> String {
+    fn in_bytes(&mut self, tensor: &str, (scale, zero): Range) -> String {
         if !self.through_bytes.contains_key(tensor) {
             let (scale, zero) = (self.weight(&Tensor::scalar(scale)), self.weight(&Tensor::scalar(zero)));
             let codes = self.node(&self.linear("QuantizeLinear"), &[tensor, &scale, &zero], &[]);

@@ -101,8 +101,12 @@ pub(super) fn check_path(document: &Document, path: &Path) -> Result<()> {
         let own = if std::ptr::eq(graph, &document.graph) { graph.initializers.len() } else { 0 };
         is_elsewhere |= graph.tensors().skip(own).any(|tensor| tensor.is_external);
     });
+    for function in &document.model.functions {
+        let body = proto::Graph { nodes: function.nodes.clone(), ..Default::default() };
+        body.visit(&mut |graph| is_elsewhere |= graph.tensors().any(|tensor| tensor.is_external));
+    }
     if is_elsewhere {
-        let reason = "a subgraph or an attribute has external data. Save the model as one file first";
+        let reason = "a subgraph, a function or an attribute has external data. Save the model as one file first";
         return Err(Error::unsupported(format!("quantising {}", document.path.display()), reason));
     }
     Pieces::default()
@@ -207,4 +211,35 @@ fn model(document: &Document, rewrite: &Rewrite, of_model: &[Field], graph: Piec
         model.push(OPSETS, Pieces::of(&proto::Opset { domain: MICROSOFT.into(), version: 1 }));
     }
     model
+}
+
+#[test]
+fn the_weights_of_a_large_model_lie_beside_it() {
+    let values = Vec::from_iter((0..2000).map(|own| own as f32));
+    let weight = |(name, values): (&str, &[f32])| proto::Tensor {
+        name: name.into(),
+        dims: vec![values.len() as i64],
+        element: 1,
+        raw: bytemuck::cast_slice(values).to_vec().into(),
+        ..Default::default()
+    };
+    let weights = [("a", &values[..1000]), ("b", &values[..1]), ("c", &values[1000..])];
+    let (inputs, outputs) = (weights.map(|own| own.0.into()).into(), vec!["y".into()]);
+    let graph = proto::Graph {
+        nodes: vec![proto::Node { operator: "Sum".into(), inputs, outputs, ..Default::default() }],
+        initializers: weights.map(weight).into(),
+        outputs: vec![proto::ValueInfo { name: "y".into(), kind: None }],
+        ..Default::default()
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let [from, to] = ["from.onnx", "to.onnx"].map(|name| folder.path().join(name));
+    std::fs::write(&from, proto::Model { graph: Some(graph), ..Default::default() }.encode_to_vec()).unwrap();
+
+    let document = Document::open(&from).unwrap();
+    let bytes = write(&document, &Rewrite::quantizing(&document, &[]), &to, 5000).unwrap();
+    let written = Document::open(&to).unwrap();
+    assert_eq!((data_path(&to).metadata().unwrap().len(), written.bytes()), (8000, bytes));
+    let stored = written.constants(&written.graph.initializers).unwrap();
+    let stored = Vec::from_iter(stored.iter().map(|own| own.bytes(0..own.len()).unwrap().into_owned()));
+    assert_eq!(stored, weights.map(|own| bytemuck::cast_slice::<f32, u8>(own.1)));
 }
