@@ -36,7 +36,9 @@ mod window;
 pub use attention::Attention;
 pub(crate) use attention::{Causal, LOG_TOTALS, ScaledDotProduct, attend, fits_flash_attention};
 pub use axes::Axes;
-pub(crate) use bytes::{Affine, ConvOfBytes, convolve_bytes};
+#[cfg(feature = "onnx")]
+pub(crate) use bytes::Affine;
+pub(crate) use bytes::{ConvOfBytes, convolve_bytes};
 pub(crate) use concat::Concat;
 pub(crate) use convolution::{Conv, ConvTranspose, convolve};
 pub(crate) use custom::Custom;

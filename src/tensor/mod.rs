@@ -21,6 +21,7 @@ pub use host::Tensor;
 pub use info::{Dim, TensorInfo};
 pub(crate) use layout::Layout;
 pub(crate) use pieces::pieces;
+#[cfg(feature = "onnx")]
 pub(crate) use quantized::{Grid, Quantized};
 pub(crate) use scalar::Scalar;
 pub use sparse::SparseMatrix;

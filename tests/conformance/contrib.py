@@ -156,7 +156,9 @@ def recurrent():
     yield ms("GatedRMSNorm", floats(2, 3, 16), floats(8), floats(2, 3, 16))
     yield ms("GatedRMSNorm", floats(2, 8) * 0.01, floats(8), floats(2, 8), activation="sigmoid")
     filters = floats(6, 1, 4)
-    yield ms("CausalConvWithState", floats(2, 6, 5), filters, floats(6), floats(2, 6, 3), outputs="y s", activation="silu")
+    yield ms(
+        "CausalConvWithState", floats(2, 6, 5), filters, floats(6), floats(2, 6, 3), outputs="y s", activation="silu"
+    )
 
 
 def experts():

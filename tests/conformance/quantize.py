@@ -15,10 +15,11 @@ import onnxruntime
 from build import floats, integers, parsed
 from command import Command, Refused, save
 from huggingface_hub import hf_hub_download
-from models import MINILM, tokens
 from onnx import numpy_helper
 from onnxruntime import quantization
 from onnxruntime.quantization import matmul_nbits_quantizer
+
+from models import MINILM, tokens
 
 SMALL = """g (float[N, 3, 12, 12] image, int64[N, 5] ids) => (float[N, 40] y, int64[N] label) {
     a = Conv<pads = [1, 1, 1, 1]>(image, stem)  b = Relu(a)
@@ -40,7 +41,9 @@ def first_output(path, samples):
 
 
 def each(samples):
-    return [{name: own[at : at + 1] for name, own in samples.items()} for at in range(len(next(iter(samples.values()))))]
+    return [
+        {name: own[at : at + 1] for name, own in samples.items()} for at in range(len(next(iter(samples.values()))))
+    ]
 
 
 def error(got, expected):
@@ -140,7 +143,25 @@ def a_costly_layer_stays_float(command, root):
     limit = (worst["error"] + second["error"]) / 2
     report = quantize(command, model, "int8", file, result, "--ranges=min-max", f"--tolerance={limit}")
     assert [own["quantized"] for own in report["layers"]] == [False] + [True] * 4, report
-    assert sum(own.data_type == own.FLOAT and len(own.raw_data) > 4000 for own in onnx.load(result).graph.initializer) == 1
+    assert (
+        sum(own.data_type == own.FLOAT and len(own.raw_data) > 4000 for own in onnx.load(result).graph.initializer) == 1
+    )
+
+
+def old_opsets_load_in_the_peer(command, root):
+    body = """g (float[N, 64] x) => (float[N, 64] y) {
+        a = Gemm(x, w0, bias)  b = Relu(a)  c = Gemm<transB = 1>(b, w1, bias)  d = Relu(c)  y = MatMul(d, w2)
+    }"""
+    np.save(file := root / "x.npy", x := floats(40, 64))
+    weights = {"bias": floats(64)} | {f"w{number}": floats(64, 64) / 8 for number in range(3)}
+    for opset in (9, 12):
+        model = parsed(body, opset)
+        model.graph.initializer.extend(numpy_helper.from_array(own, name) for name, own in weights.items())
+        onnx.save(model, path := root / "model.onnx")
+        quantize(command, path, "int8", file, result := root / "small.onnx")
+        expected = first_output(path, {"x": x})
+        assert error(onnxruntime.InferenceSession(result).run(None, {"x": x})[0], expected) < 0.1
+        assert error(command.run(result, {"x": x})["y"], expected) < 0.05
 
 
 def masks_and_residual_sums_are_not_spoilt(command, root):
@@ -162,7 +183,12 @@ def masks_and_residual_sums_are_not_spoilt(command, root):
 
 
 def mistakes_leave_no_file(command, root):
-    model, result, file, good = small_model(root / "model.onnx"), root / "small.onnx", root / "bad.npz", small_samples(3)
+    model, result, file, good = (
+        small_model(root / "model.onnx"),
+        root / "small.onnx",
+        root / "bad.npz",
+        small_samples(3),
+    )
     before = model.read_bytes()
     for samples, output, words in [
         ({"image": good["image"]}, result, 'bad.npz: input "ids": the samples have no array'),
@@ -192,7 +218,9 @@ def beside_the_peer(command, root, model, samples, others):
         ours, theirs = (error(first_output(path, others), expected) for path in paths)
         sizes = [round(path.stat().st_size / 1e6, 1) for path in paths]
         floats_left = sum(not own["quantized"] for own in report["layers"])
-        print(f"{Path(model).name} to {to}: errors of {ours:.3f} and {theirs:.3f}, {sizes} MB, {floats_left} float layers")
+        print(
+            f"{Path(model).name} to {to}: errors of {ours:.3f} and {theirs:.3f}, {sizes} MB, {floats_left} float layers"
+        )
         # Its 4-bit quantiser leaves convolutions float, and so has nothing to say of a ResNet.
         is_quantized = paths[1].stat().st_size < 0.99 * Path(model).stat().st_size
         assert ours <= theirs if is_quantized else to == "q4" and ours < 0.05
@@ -223,7 +251,7 @@ def main():
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     checks = [results_run_in_both, samples_say_which_errors_matter, a_costly_layer_stays_float, mistakes_leave_no_file]
-    checks += [weights_stay_small_on_the_device, masks_and_residual_sums_are_not_spoilt]
+    checks += [weights_stay_small_on_the_device, masks_and_residual_sums_are_not_spoilt, old_opsets_load_in_the_peer]
     if arguments.pretrained:
         texts, images = sentences(), photographs(24)
         minilm = hf_hub_download(MINILM, "onnx/model.onnx"), tokens(texts[:20], 24), tokens(texts[20:40], 24)

@@ -22,7 +22,7 @@ def floats(*shape, dtype=np.float32):
 
 
 def parsed(text, **weights):
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21, "local": 1]>' + text)
+    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21, "local": 1, "com.microsoft": 1]>' + text)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
     return model
 
@@ -38,6 +38,20 @@ def large(layers=24, width=2048):
     return parsed(text, **{f"w{layer}": floats(width, width) for layer in range(layers)}), floats(1, width)
 
 
+def quantized():
+    """int8, and then q4 for many rows, for three and for one."""
+    nbits = "com.microsoft.MatMulNBits<K = 1024, N = 1100, bits = 4, block_size = 32>"
+    text = f"""g (float[8, 64] x) => (float[12, 1100] y) {{
+        q = QuantizeLinear(x, step)  r = DequantizeLinear(q, step)  d = DequantizeLinear(w, step)  h = MatMul(r, d)
+        three, one, rest = Split(h, rows)
+        a = {nbits}(h, codes, scales)  b = {nbits}(three, codes, scales)  c = {nbits}(one, codes, scales)
+        y = Concat<axis = 0>(a, b, c)
+    }}"""
+    weights = {"w": rng.integers(-60, 60, (64, 1024), "i1"), "codes": rng.integers(0, 256, (1100, 32, 16), "u1")}
+    model = parsed(text, **weights, scales=floats(1100 * 32), step=np.float32(1 / 64), rows=np.int64([3, 1, 4]))
+    return model, np.float32(rng.integers(0, 200, (8, 64)) / 64)
+
+
 def models():
     yield "dense", *dense("float", np.float32)
     yield "half", *dense("float16", np.float16)
@@ -47,6 +61,7 @@ def models():
     yield "lookup", lookup, np.array([4999, 0, -2])
     text = "g (float[6] x) => (float[2, 3] y) { shape = Gather(sizes, at) y = Reshape(x, shape) }"
     yield "sized", parsed(text, sizes=np.arange(20000), at=np.array([2, 3])), floats(6)
+    yield "quantized", *quantized()
 
 
 def listed(array):

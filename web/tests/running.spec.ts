@@ -11,6 +11,13 @@ test("an f16 model runs, with or without optional features", { tag: "@everywhere
   }
 });
 
+test("a quantised model runs", { tag: "@everywhere" }, async ({ page }) => {
+  const error = await page.evaluate(async () =>
+    errorOf(await (await Gpu.open()).load("/models/quantized.onnx"), "quantized"),
+  );
+  expect(error).toBeLessThan(1e-4);
+});
+
 test("the device has the adapter's own limits, and its subgroups are used", { tag: "@chromium" }, async ({ page }) => {
   const { limits, sources } = await page.evaluate(async () => {
     const [{ createShaderModule }, sources, limits] = [GPUDevice.prototype, [], []];

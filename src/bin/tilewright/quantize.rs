@@ -28,7 +28,7 @@ pub struct Quantize {
     #[arg(long, value_name = "FILE")]
     output: PathBuf,
     /// How int8 chooses the range of each activation [default: least-error]
-    #[arg(long, value_enum, conflicts_with = "percentile")]
+    #[arg(long, value_enum)]
     ranges: Option<Method>,
     /// Choose each range to hold so many percent of the numbers, such as 99.999
     #[arg(long, value_name = "PERCENT")]
@@ -49,10 +49,10 @@ enum To {
     Q4,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Method {
     MinMax,
-    /// At 99.999, unless --percentile is given in its place
+    /// At 99.999, or at --percentile
     Percentile,
     LeastError,
 }
@@ -60,6 +60,9 @@ enum Method {
 impl Quantize {
     pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
         files::check_folder(&self.output)?;
+        if self.percentile.is_some() && self.ranges.is_some_and(|own| own != Method::Percentile) {
+            return Err("--percentile does not go with those --ranges".into());
+        }
         let ranges = self.percentile.map(Ranges::Percentile).or(self.ranges.map(|own| match own {
             Method::MinMax => Ranges::MinMax,
             Method::Percentile => Ranges::Percentile(99.999),
@@ -143,12 +146,12 @@ fn sample_files(path: &Path) -> Result<Vec<PathBuf>> {
     let entries = path.read_dir().and_then(|all| all.map(|own| Ok(own?.path())).collect::<std::io::Result<Vec<_>>>());
     let mut paths = entries.map_err(|error| format!("{}: {error}", path.display()))?;
     paths.retain(|own| {
-        has_extension(own, &["npz", "safetensors"])
+        has_extension(own, &["npy", "npz", "safetensors"])
             && !own.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     });
     paths.sort();
     if paths.is_empty() {
-        Err(format!("{}: it has no npz or safetensors file", path.display()).into())
+        Err(format!("{}: it has no npy, npz or safetensors file", path.display()).into())
     } else {
         Ok(paths)
     }

@@ -46,9 +46,16 @@ impl Inputs {
     }
 }
 
-/// All of a file's tensors, each in the width that its input has.
+/// All of a file's tensors, each in the width that its input has. For a lone input, a lone tensor needs no name.
 pub fn read_as_declared(path: &Path, declared: &[TensorInfo]) -> Result<Named> {
-    read_named(path)?.into_iter().map(|own| as_declared(path, own, declared)).collect()
+    let named = match declared {
+        [input] => vec![(input.name.clone(), read_one(&input.name, path)?)],
+        _ if has_extension(path, &["npy"]) => {
+            return in_file(path, Err("the model has several inputs, so save an npz with an array for each".into()));
+        }
+        _ => read_named(path)?,
+    };
+    named.into_iter().map(|own| as_declared(path, own, declared)).collect()
 }
 
 fn as_declared(path: &Path, (name, tensor): (String, Tensor), declared: &[TensorInfo]) -> Result<(String, Tensor)> {

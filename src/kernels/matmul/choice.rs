@@ -152,7 +152,7 @@ fn packed_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, 
 fn staged_matvec(gemm: &BatchedGemm, capabilities: &Capabilities) -> Vec<(Core, usize)> {
     let shapes = match gemm.k {
         ..=512 => [(16, 8), (32, 4)],
-        ..=1024 => [(32, 4), (16, 8)],
+        513..=1024 => [(32, 4), (16, 8)],
         // The sums of four such teams do not fit in 16 KiB.
         8192.. if capabilities.workgroup_bytes >= 32 << 10 => [(64, 4), (64, 2)],
         _ => [(64, 2), (32, 4)],

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tilewright::{DeviceTensor, Gpu, Graph, Input, Session, Tensor};
+use tilewright::{DeviceTensor, Gpu, Graph, Input, Session, Tensor, TensorInfo};
 
 use crate::{Result, WARM_UP};
 
@@ -85,8 +85,9 @@ pub fn partly_on_device(
     let inputs = Vec::from_iter(inputs.iter().zip(&uploaded).map(|((name, tensor), uploaded)| {
         (name.as_str(), uploaded.as_ref().map_or(tensor as &dyn Input, |own| own as &dyn Input))
     }));
-    if session.outputs().iter().all(|output| stay(&output.name)) {
-        return Err("--on-device must leave an output to wait for".into());
+    let stays = |port: &TensorInfo| stay(&port.name);
+    if session.outputs().iter().all(stays) || !session.inputs().iter().chain(session.outputs()).any(stays) {
+        return Err("--on-device must match an input or an output, and leave an output to wait for".into());
     }
     let seconds = median(|| {
         let start = Instant::now();

@@ -54,7 +54,9 @@ pub(super) fn shifted_matmul<'g>(c: &Call<'_, 'g>, a: Shifted<'g>, b: Shifted<'g
         sums -= a.0.matmul_of_bytes(c.g.number(I8, 1.0).broadcast_to([a.0.dim(-1), 1])) * offset.cast(sums.dtype());
     }
     if let Some(offset) = a.offset(c)? {
-        sums -= b.centred().sum(-2).unsqueeze(-2).precomputed() * offset;
+        // A product, since a sum would first widen the weight.
+        let ones = Shifted(c.g.number(I8, 1.0).broadcast_to([1, b.0.dim(-2)]), None);
+        sums -= shifted_matmul(c, ones, b)?.precomputed() * offset;
     }
     Ok(sums)
 }

@@ -231,7 +231,14 @@ fn grouped<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     let is_new = (length == 1).then(|| c.g.arange(rows).unsqueeze(1).equal(c.g.arange(rows).gather(0, positions)));
     let cached = |new: Value<'g>, past| {
         let past = c.optional(past)?.unwrap_or(new.slice(2, ..0));
-        let past = past.pad(2, 0, rows.saturating_sub(past.dim(2)), Border::Zeros);
+        let (row, held) = (c.g.arange(rows), past.dim(2));
+        // Unlike a pad, a gather takes the select into its own dispatch.
+        let past = match is_new {
+            Some(_) if (1..rows).contains(&held) => {
+                row.less(held).unsqueeze(1).select(past.gather(2, row.minimum(held - 1)), 0.0)
+            }
+            _ => past.pad(2, 0, rows.saturating_sub(held), Border::Zeros),
+        };
         Outcome::Ok(is_new.map_or_else(|| past.scatter(2, positions, new), |is_new| is_new.select(new, past)))
     };
     let (keys, values, key) = (cached(keys, 3)?, cached(values, 4)?, c.g.arange(total));

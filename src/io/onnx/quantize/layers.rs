@@ -25,6 +25,8 @@ pub(super) struct Layer {
     pub node: usize,
     pub kind: Kind,
     pub weight: Constant,
+    /// Its third input, if that is a stored vector.
+    pub bias: Option<Constant>,
     /// What the weight multiplies, or the indices.
     pub input: String,
 }
@@ -98,8 +100,15 @@ pub(super) fn find(document: &Document, to: Quantization) -> Result<Vec<Layer>> 
             && (kind != Kind::Table || !is_mask(&weight)?)
         {
             let name = if node.name.is_empty() { &node.outputs[0] } else { &node.name }.clone();
-            layers.push(Layer { name, node: place, kind, weight, input: input.clone() });
+            let bias = node.inputs.get(2).and_then(|name| stored.get(name)).filter(|own| own.dims.len() == 1);
+            let bias = document.constants(bias.copied())?.pop();
+            layers.push(Layer { name, node: place, kind, weight, bias, input: input.clone() });
         }
+    }
+    let is_quantized =
+        |own: &proto::Node| ["Quantize", "Dequantize", "NBits"].iter().any(|word| own.operator.contains(word));
+    if layers.is_empty() && graph.nodes.iter().any(is_quantized) {
+        return Err(Error::file(&document.path, "it is quantised already"));
     }
     if layers.is_empty() {
         let reason = format!(

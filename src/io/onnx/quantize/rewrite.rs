@@ -177,10 +177,24 @@ impl<'d> Rewrite<'d> {
                 let (axis, zeros) = (if kind == Kind::Linear(1) { 1 } else { 0 }, vec![0_i8; weight.scales.shape()[0]]);
                 let zeros = self.weight(&Tensor::new([zeros.len()], zeros).expect("that is its length"));
                 let real = self.node(&self.linear("DequantizeLinear"), &[&codes, &scales, &zeros], &[("axis", axis)]);
-                self.copy(layer.node, |node| node.inputs[..2].clone_from_slice(&[input, real]));
+                let bias = range.and_then(|range| self.integer_bias(layer, range.0, &weight.scales));
+                let inputs = Vec::from_iter([input, real].into_iter().chain(bias));
+                self.copy(layer.node, |node| node.inputs[..inputs.len()].clone_from_slice(&inputs));
             }
         }
         self.rename_last(output);
+    }
+
+    /// ONNX Runtime makes this of a float bias as it loads, with nodes that an old opset does not have.
+    fn integer_bias(&mut self, layer: &Layer, input_scale: f32, scales: &Tensor) -> Option<String> {
+        let bias = layer.bias.as_ref().filter(|_| self.document.opset() < PER_CHANNEL_OPSET)?;
+        let (bias, scales) = (bias.floats(0..bias.len()).ok()?, scales.as_slice::<f32>().ok()?);
+        let step = |(bias, scale): (&f32, &f32)| (input_scale * scale).max(bias.abs() / 1e9).max(f32::MIN_POSITIVE);
+        let steps = Vec::from_iter(bias.iter().zip(scales).map(step));
+        let codes = Vec::from_iter(bias.iter().zip(&steps).map(|(bias, step)| (bias / step).round() as i32));
+        let (codes, steps) = (Tensor::new([bias.len()], codes).ok()?, Tensor::new([scales.len()], steps).ok()?);
+        let (codes, steps) = (self.weight(&codes), self.weight(&steps));
+        Some(self.node(&self.linear("DequantizeLinear"), &[&codes, &steps], &[("axis", 0)]))
     }
 
     fn in_bytes(&mut self, tensor: &str, (scale, zero): Range) -> String {

@@ -7,16 +7,20 @@ use crate::{Cancel, Dim, Error, Gpu, Input, Outputs, Progress, Result, Session, 
 pub(super) type Sample = Vec<(String, Tensor)>;
 
 /// Each array's first axis counts the samples. A model with a fixed batch takes as many at once, and any rest is left out.
+/// So are arrays that are no input, such as labels.
 pub(super) fn split(arrays: &[(&str, &Tensor)], inputs: &[TensorInfo]) -> Result<Vec<Sample>> {
-    if let Some((unknown, _)) = arrays.iter().find(|(name, _)| inputs.iter().all(|own| own.name != *name)) {
-        let known = Vec::from_iter(inputs.iter().map(|own| &own.name));
-        return Err(Error::input(unknown, format!("the model has no such input. It has {known:?}")));
-    }
     let mut samples: Vec<Sample> = Vec::new();
     for (number, input) in inputs.iter().enumerate() {
-        let array = arrays.iter().find(|own| own.0 == input.name);
-        let parts =
-            parts(array.ok_or_else(|| Error::input(&input.name, "the samples have no array for it"))?.1, input)?;
+        let Some((_, array)) = arrays.iter().find(|own| own.0 == input.name) else {
+            let names = Vec::from_iter(arrays.iter().map(|own| own.0));
+            return Err(Error::input(&input.name, format!("the samples have no array for it, only {names:?}")));
+        };
+        let parts = parts(array, input)?;
+        // A mask may have minus infinity.
+        let is_spoilt = |part: &Tensor| part.scalars().any(|own| own.float().is_nan() || own.float() == f64::INFINITY);
+        if let Some(place) = parts.iter().position(is_spoilt) {
+            return Err(Error::input(&input.name, format!("sample {place} has numbers that are not finite")));
+        }
         if number == 0 {
             samples.resize(parts.len(), Sample::new());
         }
