@@ -26,7 +26,7 @@ Arrays = dict[str, Any]
 
 
 def tilewright(command: str, model: Path, *flags: str | Path) -> Any:
-    given = [] if command == "quantize" else ["--inputs", model.with_suffix(".safetensors")]
+    given: list[str | Path] = [] if command == "quantize" else ["--inputs", model.with_suffix(".safetensors")]
     output = subprocess.check_output(["tilewright", command, model, *given, *flags])
     return json.loads(output) if "--json" in flags else None
 
@@ -110,7 +110,7 @@ def write_decoder(path: Path) -> Arrays:
     """Llama 3.2 1B in q4f16, as ONNX Runtime's model builder has it. Gives the inputs of a token after a prompt."""
     model, b, rng = DECODERS["llama-1b"], Builder(), np.random.default_rng(0)
     width, cache = model.width, (1, model.kv_heads, TOKENS, model.head_dim)
-    inputs: Arrays = {"token": np.int64([[7]]), "last": np.int32([TOKENS])}
+    inputs: Arrays = {"token": np.array([[7]], "i8"), "last": np.array([TOKENS], "i4")}
     angles = np.arange(4096)[:, None] * 5e5 ** -np.linspace(0, 1, model.head_dim // 2, endpoint=False)
     rope, ones = [b.weight(own(angles).astype("f2")) for own in (np.cos, np.sin)], b.weight(np.ones(width, "f2"))
     # An export takes this from the shape of its attention mask.
@@ -180,7 +180,8 @@ def suppression(folder: Path) -> None:
     corners = rng.uniform(0, 600, (1, BOXES, 2))
     boxes = np.concatenate([corners, corners + rng.uniform(10, 80, corners.shape)], 2)
     inputs = {"boxes": boxes.astype("f4"), "scores": rng.random((1, CLASSES, BOXES), "f4") ** 32}
-    (kept,) = b.node("NonMaxSuppression", *inputs, np.int64([KEPT]), np.float32([0.45]), np.float32([0.25]))
+    limits = np.array([KEPT], "i8"), np.array([0.45], "f4"), np.array([0.25], "f4")
+    (kept,) = b.node("NonMaxSuppression", *inputs, *limits)
     b.save(path, inputs, kept)
     time(path, inputs, on_cpu(path, inputs), 0)
 

@@ -70,7 +70,7 @@ fn floats(outputs: &Outputs, name: &str) -> Vec<f32> {
 #[test]
 fn a_wrapped_device_uses_only_what_it_was_opened_with() {
     let (plain, full) = (App::plain(), App::asking(|adapter| wgpu31::device_descriptor(adapter, &Default::default())));
-    assert_eq!(plain.gpu.adapter().features, [""; 0]);
+    assert!(plain.gpu.adapter().features.iter().all(|own| *own == "integer-dots"), "all others must be asked for");
     assert!(plain.gpu.adapter().limits.contains(&("workgroup_bytes", 16 << 10)));
     assert!(full.gpu.adapter().features.contains(&"timestamps"));
 

@@ -47,11 +47,11 @@ fn a_reranker_reads_pairs_and_cuts_the_longer_text() {
             switch.cancel();
         }
     });
-    assert!(matches!(reranker.rerank("b", &["a"; 3000]), Err(Error::Cancelled { .. })));
+    assert!(matches!(reranker.rerank("b", &["a"; 9000]), Err(Error::Cancelled { .. })));
     reranker.set_cancel(&Cancel::default());
-    assert_eq!(reranker.rerank("b", &["a"; 3000]).unwrap(), [3.25; 3000]);
+    assert_eq!(reranker.rerank("b", &["a"; 9000]).unwrap(), [3.25; 9000]);
     let reports = Vec::from_iter(reports.try_iter());
-    assert_eq!((reports[0], reports[2], reports.last()), ([0, 3000], [0, 3000], Some(&[3000, 3000])));
+    assert_eq!((reports[0], reports[2], reports.last()), ([0, 9000], [0, 9000], Some(&[9000, 9000])));
 }
 
 #[test]

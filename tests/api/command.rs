@@ -50,7 +50,8 @@ fn info_is_one_document_and_mentions_a_software_adapter() {
 #[test]
 fn portable_has_no_feature_and_the_default_limits() {
     let (adapter, _) = selected("info --json --portable", &[]);
-    assert_eq!(adapter["features"], serde_json::json!([]));
+    // Integer dots are plain WGSL.
+    assert!(adapter["features"].as_array().unwrap().iter().all(|own| own == "integer-dots"), "{adapter}");
     assert_eq!([&adapter["limits"]["binding_bytes"], &adapter["limits"]["workgroup_bytes"]], [128 << 20, 16 << 10]);
     assert_eq!(adapter["kernels"]["runtime_checks"], "on");
 }
@@ -191,6 +192,7 @@ fn check_with_no_model_takes_every_kernel_and_ends_with_a_report() {
         ("cooperative", ", cooperative-matrix"),
         ("quantize_rows", ", integer-dots"),
         ("integer", ", integer-dots"),
+        ("bytes", ", integer-dots"),
         ("half", ", f16-arithmetic"),
     ];
     for kernel in names(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders").as_ref()) {

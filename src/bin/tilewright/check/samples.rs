@@ -28,7 +28,7 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     ("matrix-vector, q8_0 in half precision", |x| x.in_half_precision([1, 2080, 2052])),
     ("a few rows, q8_0 in half precision", |x| x.in_half_precision([3, 2080, 2052])),
     ("matmul, q8_0 in half precision", |x| x.in_half_precision([20, 96, 40])),
-    ("matmul, i8", |x| Ok(x.bytes([70, 100])?.integer_matmul(x.bytes([100, 90])?))),
+    ("matmul, i8", |x| Ok(x.bytes([70, 96])?.integer_matmul(x.bytes([90, 96])?.transpose(0, 1)))),
     ("experts, one token", |x| x.experts(1)),
     ("experts, grouped", |x| x.experts(21)),
     ("sparse matmul", |x| {
