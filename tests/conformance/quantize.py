@@ -150,7 +150,7 @@ def a_costly_layer_stays_float(command, root):
 
 def old_opsets_load_in_the_peer(command, root):
     body = """g (float[N, 64] x) => (float[N, 64] y) {
-        a = Gemm(x, w0, bias)  b = Relu(a)  c = Gemm<transB = 1>(b, w1, bias)  d = Relu(c)  y = MatMul(d, w2)
+        a = Gemm(x, w0, bias)  b = Relu(a)  m = MatMul(b, w1)  c = Add(m, bias)  d = Relu(c)  y = MatMul(d, w2)
     }"""
     np.save(file := root / "x.npy", x := floats(40, 64))
     weights = {"bias": floats(64)} | {f"w{number}": floats(64, 64) / 8 for number in range(3)}

@@ -25,7 +25,7 @@ pub(super) struct Layer {
     pub node: usize,
     pub kind: Kind,
     pub weight: Constant,
-    /// Its third input, if that is a stored vector.
+    /// Its third input, or what its only reader adds to it, if that is a stored vector.
     pub bias: Option<Constant>,
     /// What the weight multiplies, or the indices.
     pub input: String,
@@ -77,6 +77,10 @@ pub(super) fn find(document: &Document, to: Quantization) -> Result<Vec<Layer>> 
     let mut readers = HashMap::<&str, usize>::new();
     graph.reads().into_iter().for_each(|name| *readers.entry(name).or_default() += 1);
 
+    let sums = graph.nodes.iter().filter(|node| node.is("Add") && node.inputs.len() == 2);
+    let addends =
+        HashMap::<_, _>::from_iter(sums.flat_map(|sum| [0, 1].map(|own| (&sum.inputs[own], &sum.inputs[1 - own]))));
+
     let mut found = Vec::new();
     for (place, node) in
         graph.nodes.iter().enumerate().filter(|(_, own)| own.inputs.len() >= 2 && own.outputs.len() == 1)
@@ -100,7 +104,14 @@ pub(super) fn find(document: &Document, to: Quantization) -> Result<Vec<Layer>> 
             && (kind != Kind::Table || !is_mask(&weight)?)
         {
             let name = if node.name.is_empty() { &node.outputs[0] } else { &node.name }.clone();
-            let bias = node.inputs.get(2).and_then(|name| stored.get(name)).filter(|own| own.dims.len() == 1);
+            let addend =
+                addends.get(&node.outputs[0]).filter(|_| node.is("MatMul") && readers[node.outputs[0].as_str()] == 1);
+            let bias = node
+                .inputs
+                .get(2)
+                .or(addend.copied())
+                .and_then(|name| stored.get(name))
+                .filter(|own| own.dims.len() == 1);
             let bias = document.constants(bias.copied())?.pop();
             layers.push(Layer { name, node: place, kind, weight, bias, input: input.clone() });
         }

@@ -69,6 +69,8 @@ pub(super) struct Rewrite<'d> {
     pub originals: Vec<Option<usize>>,
     /// The names of tensors that have been through 8 bits, by their own.
     through_bytes: HashMap<String, String>,
+    /// What takes the place of the bias that an Add gives a MatMul, by the MatMul's output.
+    biases: HashMap<String, String>,
     names: usize,
 }
 
@@ -79,7 +81,7 @@ impl<'d> Rewrite<'d> {
     /// It has no nodes yet.
     fn new(document: &'d Document) -> Self {
         let graph = proto::Graph { nodes: Vec::new(), ..document.graph.clone() };
-        Self { document, graph, originals: Vec::new(), through_bytes: HashMap::new(), names: 0 }
+        Self { document, graph, originals: Vec::new(), through_bytes: HashMap::new(), biases: HashMap::new(), names: 0 }
     }
 
     /// With an output for each of `tensors`, and no other.
@@ -135,7 +137,10 @@ impl<'d> Rewrite<'d> {
                 Some(&(_, range)) => own.in_bytes(name, range),
                 None => name.clone(),
             };
-            let inputs = node.inputs.iter().map(input).collect();
+            let mut inputs = Vec::from_iter(node.inputs.iter().map(input));
+            for (side, name) in node.inputs.iter().enumerate() {
+                own.biases.remove(name).into_iter().for_each(|bias| inputs[1 - side] = bias);
+            }
             own.copy(place, |node| node.inputs = inputs);
         }
         own.drop_unread();
@@ -177,7 +182,8 @@ impl<'d> Rewrite<'d> {
                 let (axis, zeros) = (if kind == Kind::Linear(1) { 1 } else { 0 }, vec![0_i8; weight.scales.shape()[0]]);
                 let zeros = self.weight(&Tensor::new([zeros.len()], zeros).expect("that is its length"));
                 let real = self.node(&self.linear("DequantizeLinear"), &[&codes, &scales, &zeros], &[("axis", axis)]);
-                let bias = range.and_then(|range| self.integer_bias(layer, range.0, &weight.scales));
+                let mut bias = range.and_then(|range| self.integer_bias(layer, range.0, &weight.scales));
+                self.biases.extend(bias.take_if(|_| original.is("MatMul")).map(|own| (output.to_owned(), own)));
                 let inputs = Vec::from_iter([input, real].into_iter().chain(bias));
                 self.copy(layer.node, |node| node.inputs[..inputs.len()].clone_from_slice(&inputs));
             }
