@@ -23,9 +23,10 @@ impl<'g> Tokens<'g> {
     }
 
     pub(super) fn unpadding(self) -> Unpadding<'g> {
-        let (shape, counts) = (self.mask.shape(), self.mask.cast(DType::F32));
-        let places = counts.reshape([shape.iter().product()]).cumsum(0).cast(DType::I32) - 1;
-        Unpadding(self.kept.map(|kept| [kept, places.maximum(0).reshape(shape)]))
+        Unpadding(self.kept.map(|kept| {
+            let places = self.mask.cast(DType::F32).reshape([self.mask.shape().iter().product()]).cumsum(0);
+            [kept, (places.cast(DType::I32) - 1).maximum(0).reshape(self.mask.shape())]
+        }))
     }
 }
 

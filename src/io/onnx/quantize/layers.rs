@@ -26,7 +26,7 @@ pub(super) struct Layer {
     pub kind: Kind,
     pub weight: Constant,
     /// Its third input, or what its only reader adds to it, if that is a stored vector.
-    pub bias: Option<Constant>,
+    pub bias: Option<proto::Tensor>,
     /// What the weight multiplies, or the indices.
     pub input: String,
 }
@@ -106,13 +106,8 @@ pub(super) fn find(document: &Document, to: Quantization) -> Result<Vec<Layer>> 
             let name = if node.name.is_empty() { &node.outputs[0] } else { &node.name }.clone();
             let addend =
                 addends.get(&node.outputs[0]).filter(|_| node.is("MatMul") && readers[node.outputs[0].as_str()] == 1);
-            let bias = node
-                .inputs
-                .get(2)
-                .or(addend.copied())
-                .and_then(|name| stored.get(name))
-                .filter(|own| own.dims.len() == 1);
-            let bias = document.constants(bias.copied())?.pop();
+            let bias = node.inputs.get(2).or(addend.copied()).and_then(|name| stored.get(name).copied());
+            let bias = bias.filter(|own| own.dims.len() == 1).cloned();
             layers.push(Layer { name, node: place, kind, weight, bias, input: input.clone() });
         }
     }

@@ -194,6 +194,7 @@ impl<'d> Rewrite<'d> {
     /// ONNX Runtime makes this of a float bias as it loads, with nodes that an old opset does not have.
     fn integer_bias(&mut self, layer: &Layer, input_scale: f32, scales: &Tensor) -> Option<String> {
         let bias = layer.bias.as_ref().filter(|_| self.document.opset() < PER_CHANNEL_OPSET)?;
+        let bias = self.document.constants([bias]).ok()?.pop()?;
         let (bias, scales) = (bias.floats(0..bias.len()).ok()?, scales.as_slice::<f32>().ok()?);
         let step = |(bias, scale): (&f32, &f32)| (input_scale * scale).max(bias.abs() / 1e9).max(f32::MIN_POSITIVE);
         let steps = Vec::from_iter(bias.iter().zip(scales).map(step));
