@@ -2,10 +2,14 @@
 
 use std::cell::{Ref, RefCell, RefMut};
 use std::fmt;
+use std::num::NonZeroUsize;
 
 use super::{Checked, Node, Op, Operation, Origin, Port, Program, TensorType, ValueId, axes};
 use crate::error::{Error, Result};
 use crate::tensor::{Constant, DType, Precision, checked_len};
+
+/// Of one node.
+const MOST_RESULTS: usize = 4;
 
 /// A computation under construction.
 ///
@@ -42,8 +46,8 @@ struct Draft {
 #[must_use]
 pub struct Value<'g> {
     pub(crate) graph: &'g Graph,
-    /// None for what comes of a mistake.
-    id: Option<ValueId>,
+    /// None for what comes of a mistake. As one word, so that a value is passed in registers.
+    id: Option<NonZeroUsize>,
 }
 
 impl Graph {
@@ -174,6 +178,7 @@ impl Graph {
     }
 
     fn push<const N: usize>(&self, op: Op, inputs: Vec<ValueId>, results: [TensorType; N]) -> [Value<'_>; N] {
+        const { assert!(N <= MOST_RESULTS) };
         let Draft { program, within, .. } = &mut *self.draft.borrow_mut();
         let (node, origin) = (program.nodes.len(), within.expect("a node is added within `compose`"));
         program.nodes.push(Node { op, inputs, results: results.into(), origin });
@@ -229,7 +234,7 @@ impl Graph {
     }
 
     pub(crate) fn value(&self, id: ValueId) -> Value<'_> {
-        Value { graph: self, id: Some(id) }
+        Value { graph: self, id: NonZeroUsize::new(1 + id.node * MOST_RESULTS + id.result) }
     }
 }
 
@@ -269,7 +274,7 @@ impl<'g> Value<'g> {
 
     fn with_type<T>(self, read: impl FnOnce(&TensorType) -> T) -> T {
         let program = &self.graph.draft.borrow().program;
-        read(self.id.map_or(&TensorType::new(DType::F32, []), |id| program.type_of(id)))
+        read(self.id().map_or(&TensorType::new(DType::F32, []), |id| program.type_of(id)))
     }
 
     pub(crate) fn of(self) -> TensorType {
@@ -291,14 +296,15 @@ impl<'g> Value<'g> {
 
     /// The error is never shown, since the mistake that left it without one came first.
     pub(crate) fn id(self) -> Checked<ValueId> {
-        self.id.ok_or_else(|| "a value comes of a mistake".into())
+        let word = self.id.ok_or("a value comes of a mistake")?.get() - 1;
+        Ok(ValueId { node: word / MOST_RESULTS, result: word % MOST_RESULTS })
     }
 
     /// Whether it is a packed weight, or a view of one.
     pub(super) fn is_packed(self) -> bool {
         let nodes = &self.graph.draft.borrow().program.nodes;
         let viewed = |id: &ValueId| matches!(nodes[id.node].op, Op::View(_)).then(|| nodes[id.node].inputs[0]);
-        let source = std::iter::successors(self.id, viewed).last();
+        let source = std::iter::successors(self.id().ok(), viewed).last();
         source.is_some_and(|id| matches!(&nodes[id.node].op, Op::Constant(weight) if weight.format().is_some()))
     }
 
@@ -316,7 +322,7 @@ impl<'g> Value<'g> {
     /// The graph so far, with this as its only output.
     pub(crate) fn program(self) -> Result<Program> {
         let whole = self.graph.so_far()?;
-        let outputs = vec![whole.output("value".into(), self.id.expect("the graph has no mistake"))];
+        let outputs = vec![whole.output("value".into(), self.id().expect("the graph has no mistake"))];
         Ok(Program { outputs, assignments: Vec::new(), ..whole.clone() })
     }
 }

@@ -67,6 +67,7 @@ pub(crate) use view::View;
 pub use window::Window;
 pub(crate) use window::WindowAxis;
 
+use crate::support::HAS_ALL_DEFINITIONS;
 use crate::tensor::{Constant, Scalar};
 
 /// The outcome of a rule. Whoever applies it adds the operation and its line to the reason.
@@ -83,7 +84,25 @@ pub(crate) trait Operation<const N: usize = 1>: Into<Op> {
 }
 
 macro_rules! operations {
-    ($($name:ident),* $(,)?) => {
+    (folded: $($folded:ident),*; others: $($other:ident),*;) => {
+        operations!($($folded,)* $($other),*);
+
+        impl Op {
+            /// Whether the host computes it where its inputs are small constants.
+            pub fn folds(&self) -> bool {
+                matches!(self, Self::Constant(_) $(| Self::$folded(_))*)
+            }
+
+            fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Vec<Scalar>>> {
+                match self {
+                    $(Self::$folded(operation) => operation.evaluate(inputs, result).map(Vec::from),)*
+                    $(Self::$other(operation) if HAS_ALL_DEFINITIONS => operation.evaluate(inputs, result).map(Vec::from),)*
+                    _ => unreachable!("the host does not compute it"),
+                }
+            }
+        }
+    };
+    ($($name:ident),*) => {
         #[derive(Clone, Debug)]
         pub(crate) enum Op {
             /// The program's nth input.
@@ -99,21 +118,11 @@ macro_rules! operations {
                 Self::$name(operation)
             }
         })*
-
-        impl Op {
-            fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Vec<Scalar>>> {
-                match self {
-                    Self::Input(_) | Self::State(_) | Self::Constant(_) => unreachable!("it is not computed"),
-                    Self::PackRows(_) if crate::support::IS_WEB_CORE => unreachable!(),
-                    $(Self::$name(operation) => operation.evaluate(inputs, result).map(Vec::from),)*
-                }
-            }
-        }
     };
 }
 
 operations! {
-    View, Number, Elementwise, MatMul, SparseMatMul, Conv, ConvTranspose, Pool, Scan, ScaledDotProduct, Rope, Dft,
-    Recurrence, Reduce, Normalize, Gather, GatherElements, Scatter, TopK, Concat, Update, Custom, GatherMatMul, DeltaRule,
-    PackRows, Suppress, RoiAlign, ConvOfBytes,
+    folded: View, Number, Elementwise, MatMul, Scan, Reduce, Gather, GatherElements, Scatter, TopK, Concat;
+    others: SparseMatMul, Conv, ConvTranspose, Pool, ScaledDotProduct, Rope, Dft, Recurrence, Normalize, Update, Custom,
+        GatherMatMul, DeltaRule, PackRows, Suppress, RoiAlign, ConvOfBytes;
 }

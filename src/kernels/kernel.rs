@@ -16,7 +16,9 @@ pub(crate) trait Kernel {
     fn launches(&self, site: &Site) -> Result<Launches>;
 
     /// What it computes before its epilogue, on the host. That folds small constants, and serves `Session::check`.
-    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>>;
+    fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>>
+    where
+        Self: Sized;
 
     // The rest say how it is split, where a tensor is larger than one binding.
 

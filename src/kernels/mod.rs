@@ -49,11 +49,30 @@ pub(crate) use self::schedule::{
 pub(crate) use self::shader::{Shader, Template, template};
 pub(crate) use self::update::BlockUpdate;
 use crate::error::Result;
-use crate::ir::{self, TensorType};
-use crate::support::IS_WEB_CORE;
-use crate::tensor::Constant;
+use crate::ir::{self, Array, Checked, TensorType};
+use crate::support::{HAS_ALL_DEFINITIONS, IS_WEB_CORE};
+use crate::tensor::{Constant, Scalar};
 
 macro_rules! kernels {
+    (folded { $($folded:ident($folded_kernel:ty),)* } others { $($other:ident($other_kernel:ty),)* }) => {
+        kernels!($($folded($folded_kernel),)* $($other($other_kernel),)*);
+
+        impl Op {
+            /// Whether the host computes it where its inputs are small constants.
+            pub fn folds(&self) -> bool {
+                matches!(self, $(Self::$folded(_))|*)
+            }
+
+            /// See [`Kernel::reference`].
+            fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {
+                match self {
+                    $(Self::$folded(kernel) => kernel.reference(inputs, result),)*
+                    $(Self::$other(kernel) if HAS_ALL_DEFINITIONS => kernel.reference(inputs, result),)*
+                    _ => unreachable!("the host does not compute it"),
+                }
+            }
+        }
+    };
     ($($name:ident($kernel:ty),)*) => {
         /// Where a node of the schedule gets its array from.
         #[derive(Clone, Debug, Hash)]
@@ -88,29 +107,33 @@ macro_rules! kernels {
 }
 
 kernels! {
-    Map(Expr),
-    MatMul(Gemm),
-    IndexedMatMul(matmul::indexed::IndexedGemm),
-    Conv(conv::ImplicitGemm),
-    Pool(pool::Pooling),
-    Attention(FlashAttention),
-    Sparse(sparse::Spmm),
-    Fft(fft::Fft),
-    Recurrence(ir::Recurrence),
-    DeltaRule(ir::DeltaRule),
-    PackRows(ir::PackRows),
-    Reduce(ir::Reduction),
-    Normalize(ir::Normalizer),
-    Gather(gather::TableGather),
-    GatherElements(ir::GatherElements),
-    Scatter(scatter::SortedScatter),
-    Sort(sort::MergeSort),
-    TopK(top_k::ShortTopK),
-    Suppress(ir::Suppress),
-    RoiAlign(ir::RoiAlign),
-    Concat(ir::Concat),
-    Update(BlockUpdate),
-    Custom(ir::Custom),
+    folded {
+        Map(Expr),
+        MatMul(Gemm),
+        Pool(pool::Pooling),
+        Reduce(ir::Reduction),
+        Gather(gather::TableGather),
+        GatherElements(ir::GatherElements),
+        Scatter(scatter::SortedScatter),
+        Concat(ir::Concat),
+    }
+    others {
+        IndexedMatMul(matmul::indexed::IndexedGemm),
+        Conv(conv::ImplicitGemm),
+        Attention(FlashAttention),
+        Sparse(sparse::Spmm),
+        Fft(fft::Fft),
+        Recurrence(ir::Recurrence),
+        DeltaRule(ir::DeltaRule),
+        PackRows(ir::PackRows),
+        Normalize(ir::Normalizer),
+        Sort(sort::MergeSort),
+        TopK(top_k::ShortTopK),
+        Suppress(ir::Suppress),
+        RoiAlign(ir::RoiAlign),
+        Update(BlockUpdate),
+        Custom(ir::Custom),
+    }
 }
 
 /// Adds the kernels of one logical operation to the schedule, and gives a view of each result. `result` is the first.

@@ -25,7 +25,7 @@ fn constant_within(node: &Node, len: usize) -> Option<&Constant> {
 
 fn fold(schedule: &Schedule, node: &Node) -> Result<Option<Constant>> {
     let is_small = node.len() <= SMALL && node.inputs.iter().all(|input| input.layout.len() <= SMALL);
-    if !node.is_computed() || !is_small || node.is_custom() {
+    if !node.op.folds() || !is_small || node.is_custom() {
         return Ok(None);
     }
     let constants = node.inputs.iter().map(|input| constant_within(&schedule.nodes[input.node], SMALL));

@@ -4,7 +4,7 @@
 //! one buffer as both an input and the output of a dispatch.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::RangeInclusive;
 
 use crate::ir::NodeId;
@@ -42,20 +42,21 @@ impl Scratch {
         let (mut sizes, mut buffers) = (Vec::new(), vec![0; order.len()]);
         // For each buffer, the end of each of its values by the start. And the buffers that are not
         // searched, by their last end.
-        let (mut lives, mut others) = (Vec::<BTreeMap<NodeId, NodeId>>::new(), BTreeSet::<(NodeId, usize)>::new());
+        let (mut lives, mut others) =
+            (Vec::<BTreeMap<NodeId, NodeId>>::new(), BinaryHeap::<Reverse<(NodeId, usize)>>::new());
         for value in order {
             let (bytes, (start, end)) = (self.0[value].0, self.0[value].1.clone().into_inner());
             let is_free =
                 |&buffer: &usize| lives[buffer].range(..=end).next_back().is_none_or(|(_, &until)| until < start);
-            let soonest = others.first().filter(|(until, _)| *until < start).map(|(_, buffer)| *buffer);
+            let soonest = others.peek().and_then(|&Reverse((until, buffer))| (until < start).then_some(buffer));
             let buffer = (0..lives.len().min(SEARCHED)).find(is_free).or(soonest).unwrap_or(lives.len());
             if buffer == lives.len() {
                 sizes.push(bytes);
                 lives.push(BTreeMap::new());
             } else if buffer >= SEARCHED {
-                others.pop_first();
+                others.pop();
             }
-            others.extend((buffer >= SEARCHED).then_some((end, buffer)));
+            others.extend((buffer >= SEARCHED).then_some(Reverse((end, buffer))));
             lives[buffer].insert(start, end);
             buffers[value] = buffer;
         }

@@ -50,6 +50,6 @@ fn stored(dtype: Dtype) -> Stored {
         Dtype::BOOL => DType::Bool,
         Dtype::F8_E4M3 => return Stored::Packed(Format::F8_E4M3),
         Dtype::F8_E5M2 => return Stored::Packed(Format::F8_E5M2),
-        other => return Stored::Other(other.to_string().to_lowercase()),
+        other => return Stored::Other(other.to_string().to_ascii_lowercase()),
     })
 }

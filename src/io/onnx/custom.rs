@@ -1,6 +1,6 @@
 //! Operators that users define.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::call::{Call, Held};
@@ -12,7 +12,7 @@ type Body = dyn for<'g> Fn(&OnnxNode<'_, 'g>) -> Result<Vec<Value<'g>>> + Send +
 
 /// By their names, with the domain in front.
 #[derive(Clone, Default)]
-pub(super) struct Registry(BTreeMap<String, Arc<Body>>);
+pub(super) struct Registry(HashMap<String, Arc<Body>>);
 
 impl Registry {
     pub fn insert(&mut self, name: &str, body: Arc<Body>) {

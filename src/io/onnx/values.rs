@@ -71,8 +71,7 @@ impl Values {
     pub fn operations_in(&mut self, program: &Program) -> usize {
         for node in &program.nodes[self.knowledge.len()..] {
             let is_small = node.results.iter().all(|result| result.len() <= LARGEST);
-            // On the host, a Fourier transform takes quadratic time.
-            let needs_device = matches!(node.op, Op::Input(_) | Op::State(_) | Op::Dft(_)) || node.is_custom();
+            let needs_device = !node.op.folds() || node.is_custom();
             let inputs = node.inputs.iter().map(|input| self.knowledge[input.node]);
             let knowledge = match node.op {
                 Op::Input(index)

@@ -197,7 +197,8 @@ impl Repository {
         }
         let names = self.place.read_dir().into_iter().flatten().flatten().flat_map(|own| own.file_name().into_string());
         // macOS leaves a hidden twin of each file on other systems' disks.
-        let mut names = Vec::from_iter(names.filter(|own| own.to_lowercase().ends_with(end) && !own.starts_with('.')));
+        let mut names =
+            Vec::from_iter(names.filter(|own| own.to_ascii_lowercase().ends_with(end) && !own.starts_with('.')));
         names.sort();
         names
     }

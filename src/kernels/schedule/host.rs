@@ -16,7 +16,7 @@ impl Schedule {
             Vec::from_iter(node.operands().zip(arrays).map(|(view, array)| Array::of_view(array, &view.layout)));
         let (inputs, others) = operands.split_at(node.inputs.len());
         let compute = |dtype| {
-            let elements = node.kernel().reference(inputs, &TensorType { dtype, ..node.of() });
+            let elements = node.op.reference(inputs, &TensorType { dtype, ..node.of() });
             let elements = elements.map_err(|reason| self.labels.bad_data(node.origin, reason))?;
             Ok(Tensor::from_scalars(dtype, &node.shape, elements.into_iter()))
         };

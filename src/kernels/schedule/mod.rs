@@ -6,13 +6,14 @@ mod host;
 mod node;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 pub(crate) use self::expr::{Expr, Step, Term};
 pub(crate) use self::node::{Derived, Epilogue, Node, Operand};
 use super::Op;
 use crate::error::Error;
 use crate::ir::{Argument, Function, Labels, NodeId, Origin, Port};
+use crate::support::order::sort_indices;
 use crate::tensor::{DType, Layout, WeightKey};
 
 #[derive(Clone, Debug)]
@@ -96,13 +97,9 @@ impl Schedule {
 
     /// Puts `node` in the place of another, and of all the work between that one and the new node's operands.
     pub fn fuse(&mut self, id: NodeId, mut node: Node) {
-        let (mut taken, mut waiting) = (BTreeSet::new(), vec![id]);
-        while let Some(own) = waiting.pop() {
-            let is_kept = !self.nodes[own].is_computed() || node.operands().any(|operand| operand.node == own);
-            if !is_kept && taken.insert(own) {
-                waiting.extend(self.nodes[own].operands().map(|operand| operand.node));
-            }
-        }
+        let is_kept =
+            |own: NodeId| !self.nodes[own].is_computed() || node.operands().any(|operand| operand.node == own);
+        let taken = self.reached_from(&[id], &is_kept);
         node.fused = taken.into_iter().flat_map(|own| self.nodes[own].origins()).collect();
         self.nodes[id] = node;
     }
@@ -251,15 +248,22 @@ impl Schedule {
         needed
     }
 
-    /// A schedule that computes the whole of these nodes alone, and assigns nothing.
-    pub fn extract(&self, roots: &[NodeId]) -> Self {
-        let mut needed = BTreeSet::new();
-        let mut waiting = roots.to_vec();
+    /// These nodes and all that they read, in order, but for those where the search `stops`. It looks at no others.
+    fn reached_from(&self, roots: &[NodeId], stops: &dyn Fn(NodeId) -> bool) -> Vec<NodeId> {
+        let (mut seen, mut reached, mut waiting) = (HashSet::new(), Vec::new(), roots.to_vec());
         while let Some(id) = waiting.pop() {
-            if needed.insert(id) {
+            if !stops(id) && seen.insert(id) {
+                reached.push(id);
                 waiting.extend(self.nodes[id].operands().map(|operand| operand.node));
             }
         }
+        sort_indices(&mut reached, |id| id);
+        reached
+    }
+
+    /// A schedule that computes the whole of these nodes alone, and assigns nothing.
+    pub fn extract(&self, roots: &[NodeId]) -> Self {
+        let needed = self.reached_from(roots, &|_| false);
         let moved: HashMap<NodeId, NodeId> = needed.iter().copied().zip(0..).collect();
         let mut nodes: Vec<Node> = needed.iter().map(|&id| self.nodes[id].clone()).collect();
         nodes.iter_mut().flat_map(Node::operands_mut).for_each(|operand| operand.node = moved[&operand.node]);

@@ -1,6 +1,6 @@
 //! Adds to a shader the functions of `shaders/library` that it calls.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use super::template;
@@ -55,15 +55,15 @@ pub(super) fn link(mut source: String, int64: bool) -> String {
     let library = library(int64);
     let named_in = |text| identifiers(text).filter_map(|name| library.by_name.get(name).copied());
     let mut waiting: Vec<usize> = named_in(&source).collect();
-    let mut used = BTreeSet::new();
+    let mut used = vec![false; library.items.len()];
     while let Some(item) = waiting.pop() {
-        if used.insert(item) {
+        if !std::mem::replace(&mut used[item], true) {
             waiting.extend(named_in(&library.items[item]));
         }
     }
-    for item in used {
+    for (item, _) in library.items.iter().zip(used).filter(|(_, is_used)| *is_used) {
         source.push('\n');
-        source += &library.items[item];
+        source += item;
     }
     source
 }

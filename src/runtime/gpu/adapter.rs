@@ -9,6 +9,7 @@ use super::chip::Chip;
 use super::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Shared, features};
 use crate::error::{Error, Result};
 use crate::kernels::{Capabilities, Choices, Cooperative};
+use crate::support::order::sort_by_key;
 
 const WHAT_TO_INSTALL: &str = if cfg!(target_family = "wasm") {
     "This needs a browser with WebGPU."
@@ -43,7 +44,7 @@ async fn find(options: &GpuOptions) -> Result<(Vec<wgpu::Adapter>, usize)> {
             reason: format!("none was found{}. {WHAT_TO_INSTALL}", narrowed.unwrap_or_default()),
         });
     }
-    adapters.sort_by_key(|adapter| {
+    sort_by_key(&mut adapters, |adapter| {
         let info = adapter.get_info();
         let rank = match AdapterKind::of(&info) {
             AdapterKind::Integrated if power_preference == wgpu::PowerPreference::LowPower => 0,
@@ -72,7 +73,7 @@ fn choose(adapters: &[wgpu::Adapter], wanted: &str) -> Result<usize> {
     // One digit is a number: as a part of a name it would match by accident.
     let chosen = match wanted.parse::<usize>() {
         Ok(number) if number < names.len().max(10) => Some(number).filter(|&number| number < names.len()),
-        _ => names.iter().position(|name| name.to_lowercase().contains(&wanted.to_lowercase())),
+        _ => names.iter().position(|name| name.to_ascii_lowercase().contains(&wanted.to_ascii_lowercase())),
     };
     chosen.ok_or_else(|| {
         let listed: Vec<String> = names.iter().enumerate().map(|(number, name)| format!("{number}: {name}")).collect();

@@ -1,6 +1,6 @@
 //! The tensors that outlive a run.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording, lock};
 use crate::support::background::unblock;
+use crate::support::order::sort_by;
 use crate::tensor::{Constant, Tensor};
 
 /// The tensors that graphs declare as [state](crate::Graph::state), by name. They stay on the device, and may be
@@ -47,7 +48,7 @@ struct Shared {
 
 #[derive(Default)]
 struct Contents {
-    tensors: BTreeMap<String, DeviceTensor>,
+    tensors: HashMap<String, DeviceTensor>,
     fault: StateFault,
     /// Queued runs that were dropped. One of them may have failed.
     unread: Vec<Submitted>,
@@ -95,7 +96,9 @@ impl State {
 
     /// The names of the tensors that have been set or used, sorted.
     pub fn names(&self) -> Vec<String> {
-        lock(&self.0.contents).tensors.keys().cloned().collect()
+        let mut names = lock(&self.0.contents).tensors.keys().cloned().collect();
+        sort_by(&mut names, String::cmp);
+        names
     }
 
     /// Frees one tensor, if it has that.

@@ -154,7 +154,7 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Blockwise(own) => f.pad(&own.to_string()),
-            _ => f.pad(&format!("{self:?}").to_lowercase()),
+            _ => f.pad(&format!("{self:?}").to_ascii_lowercase()),
         }
     }
 }

@@ -156,7 +156,8 @@ impl Named {
 /// Those of each direction in turn. Each takes from the lists of alphas and betas what it needs.
 fn activations(c: &Call<'_, '_>, kind: Kind, directions: usize) -> Outcome<Vec<Named>> {
     let usual = [&["tanh"][..], &["sigmoid", "tanh"], &["sigmoid", "tanh", "tanh"]][kind as usize];
-    let given = c.texts("activations")?.map(|names| names.iter().map(|name| name.to_lowercase()).collect::<Vec<_>>());
+    let given =
+        c.texts("activations")?.map(|names| names.iter().map(|name| name.to_ascii_lowercase()).collect::<Vec<_>>());
     let names = given.filter(|names| !names.is_empty()).unwrap_or(usual.iter().map(|name| name.to_string()).collect());
     let [mut alphas, mut betas] =
         [c.floats("activation_alpha")?, c.floats("activation_beta")?].map(|list| list.unwrap_or_default().into_iter());
