@@ -1,4 +1,4 @@
-// An elementwise expression over strided inputs. Each thread takes four elements.
+// An elementwise expression over strided inputs. Each thread takes four elements. In place, it also reads what they were.
 
 #include "parts/bindings"
 
@@ -36,7 +36,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     @rollable for (var turn = 0u; turn < TURNS; turn++) {
         let index = index_of((group * TURNS + turn) * THREADS + thread);
         if index < p.len {
-            epilogue(index);
+            epilogue(index{{ ", output[index / LANES]" if epilogue.result else "" }});
         }
     }
 }

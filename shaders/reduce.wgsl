@@ -48,7 +48,17 @@ fn join(a: Partial, b: Partial) -> Partial {
 }
 
 fn element(row: u32, start: u32, at: u32) -> Partial {
+    #if prologue
+    let in0 = load_input(start + locate_along(at));
+        #for n in others
+    let in{{ n }} = load_term{{ n }}(locate_term{{ n }}_rows(row) + locate_term{{ n }}_along(at));
+        #endfor
+        #for step in steps
+    {{ "return" if loop.last else "let v" ~ loop.index0 ~ " =" }} {{ step }};
+        #endfor
+    #else
     return load_input(start + locate_along(at));
+    #endif
 }
 #endif
 

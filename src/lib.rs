@@ -68,6 +68,8 @@ mod runtime;
 
 mod io;
 
+mod training;
+
 mod models;
 
 #[cfg(feature = "serve")]
@@ -107,6 +109,8 @@ pub use io::onnx::{LoadOptions, OnnxModel, OnnxNode};
 pub use io::repository::Repository;
 pub use ir::custom::{CustomKernel, Formula, KernelCall};
 pub use ir::{Attention, Axes, Graph, Value, ValueOrNumber, Window};
+#[cfg(all(feature = "llm", feature = "text", not(target_family = "wasm")))]
+pub use models::finetune::{FineTuneOptions, FineTuneReport, FineTuner, TrainingData};
 #[cfg(any(feature = "text", feature = "vision"))]
 pub use models::labels::Label;
 #[cfg(all(feature = "llm", not(target_family = "wasm")))]
@@ -144,6 +148,7 @@ pub use support::background::unblock;
 pub use support::cancel::Cancel;
 pub use support::progress::{Progress, Task};
 pub use tensor::{Blockwise, Constant, DType, Dim, Element, Format, Precision, SparseMatrix, Tensor, TensorInfo};
+pub use training::{Forward, StepReport, TrainOptions, Trainer};
 #[cfg(feature = "speech")]
 pub use {
     io::audio::Audio,

@@ -19,7 +19,9 @@ const OPERAND_lane_ks = vec4u({{ "0u, 1u, 2u, 3u" if operand.along_k and operand
         #include "parts/bytes"
     #endif
 
-    #if operand.windows
+    #if operand.sums_windows
+        #include "parts/summed_windows"
+    #elif operand.windows
         #include "parts/window"
 
 // Implicit GEMM: a convolution's image is read as the matrix whose rows are its windows. k counts taps, then channels.

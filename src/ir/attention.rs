@@ -1,7 +1,11 @@
 //! Attention.
 
+use std::hash::{Hash, Hasher};
+
 use super::host::dot;
-use super::{Array, Checked, Normalizer, Operation, PackRows, Takes, TensorType, Value, axes};
+use super::{
+    Array, AttentionGradient, Backward, Checked, Normalizer, Operation, PackRows, Takes, TensorType, Value, axes,
+};
 use crate::tensor::{DType, Layout, Scalar};
 
 /// The options of [`Value::attention`]. By default each query sees every key.
@@ -141,6 +145,13 @@ pub(crate) struct ScaledDotProduct {
     pub causal: Option<Causal>,
 }
 
+impl Hash for ScaledDotProduct {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let numbers = (self.scale.to_bits(), self.softcap.map(f32::to_bits));
+        (numbers, self.has_mask, self.gives_log_total, self.causal).hash(state);
+    }
+}
+
 /// Query `i` sees only the keys up to `i + offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Causal {
@@ -159,6 +170,12 @@ impl Causal {
         self.has_lengths && !crate::support::IS_WEB_CORE
     }
 
+    /// How far a key lies before a query's own, if the query sees it. `position` is 0 if there is none.
+    pub fn age(self, position: i64, query: usize, key: usize) -> Option<i64> {
+        let age = position.saturating_add(query as i64 + self.offset as i64 - key as i64);
+        (age >= 0 && self.window.is_none_or(|keys| age < keys as i64)).then_some(age)
+    }
+
     pub fn shifted(self, by: isize) -> Self {
         Self { offset: self.offset + by, ..self }
     }
@@ -172,6 +189,17 @@ impl ScaledDotProduct {
 
     pub fn is_ragged(&self) -> bool {
         self.causal.is_some_and(Causal::is_ragged)
+    }
+
+    /// From the dot product of a query and a key, and their element of any mask.
+    pub fn score(&self, product: f64, mask: Option<Scalar>) -> f64 {
+        let scaled = product * f64::from(self.scale);
+        let capped = self.softcap.map(f64::from).map_or(scaled, |cap| cap * (scaled / cap).tanh());
+        match mask {
+            Some(Scalar::Int(0)) => f64::NEG_INFINITY,
+            Some(Scalar::Float(bias)) => capped + bias,
+            _ => capped,
+        }
     }
 
     /// The shape of keys or values, as each sequence sees them.
@@ -217,15 +245,7 @@ impl Operation for ScaledDotProduct {
         let scores = axes::resized(&result.shape, last, inputs[1].shape[last - 1]);
         let mask = self.mask_and_ranges(inputs).0;
         let mask = mask.and_then(|mask| Some((mask, Layout::contiguous(&mask.shape).broadcast(&scores)?)));
-        let score = |index: usize, product: f64| {
-            let scaled = product * f64::from(self.scale);
-            let capped = self.softcap.map(f64::from).map_or(scaled, |cap| cap * (scaled / cap).tanh());
-            match mask.as_ref().map(|(mask, layout)| mask[layout.position(index)]) {
-                Some(Scalar::Int(0)) => f64::NEG_INFINITY,
-                Some(Scalar::Float(bias)) => capped + bias,
-                _ => capped,
-            }
-        };
+        let score = |index, product| self.score(product, mask.as_ref().map(|(mask, own)| mask[own.position(index)]));
         let mut inputs = std::borrow::Cow::from(inputs);
         for own in (1..3).filter(|_| self.is_ragged()) {
             let spread = self.for_each_sequence(&inputs[own].shape, &result.shape);
@@ -233,6 +253,19 @@ impl Operation for ScaledDotProduct {
             inputs.to_mut()[own] = inputs[own].viewed(&layout);
         }
         Ok([attend(&inputs, self.causal, self.gives_log_total, score)])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([queries, keys, values], dy) = at.operands();
+        if self.is_ragged() || keys.dtype() == DType::U32 {
+            return Err("attention over a ragged batch or a packed cache has no rule".into());
+        }
+        // The gradient by a mask is as large as the scores.
+        if at.wants(3) || keys.len() == 0 || !fits_flash_attention([queries, values].map(|own| own.dim(-1))) {
+            return at.through(|x| Ok(vec![self.unfused(x)]));
+        }
+        let gradients = AttentionGradient::of(self, &at.inputs, dy)?;
+        gradients.into_iter().enumerate().try_for_each(|(input, gradient)| at.give(input, || gradient))
     }
 }
 
@@ -253,10 +286,9 @@ pub(crate) fn attend(
             let all = &inputs[inputs.len() - back];
             all[(row as u64 * all.len() as u64 / (heads * m) as u64) as usize].int()
         };
-        let sees = |key: usize, causal @ Causal { offset, has_position, window, .. }| {
-            let position = if has_position { from_last(1) } else { 0 };
-            let age = position.saturating_add((row % m) as i64 + offset as i64 - key as i64);
-            age >= 0 && window.is_none_or(|keys| age < keys as i64) && (!causal.is_ragged() || age < from_last(2))
+        let sees = |key: usize, causal: Causal| {
+            let age = causal.age(if causal.has_position { from_last(1) } else { 0 }, row % m, key);
+            age.is_some_and(|age| !causal.is_ragged() || age < from_last(2))
         };
         let seen = (0..n).filter(|&key| causal.is_none_or(|causal| sees(key, causal)));
         let score = |key: usize| {

@@ -3,7 +3,9 @@
 //! A GPU's dot products are of signed bytes, so these count a u8 from 128. A zero point is taken off their sums afterwards.
 
 use super::{Argument, Elementwise, axes};
-use super::{Array, Checked, Conv, Function, Op, Operation, TensorType, Value, View, Window, WindowAxis, convolve};
+use super::{
+    Array, Backward, Checked, Conv, Function, Op, Operation, TensorType, Value, View, Window, WindowAxis, convolve,
+};
 use crate::tensor::{Constant, DType, Layout, Scalar};
 
 impl DType {
@@ -59,12 +61,6 @@ impl<'g> Affine<'g> {
 }
 
 impl<'g> Value<'g> {
-    /// The operation that made it, and the inputs of that.
-    fn maker(self) -> Option<(Op, Vec<Self>)> {
-        let node = self.graph.so_far().ok()?.nodes[self.id().ok()?.node].clone();
-        Some((node.op, node.inputs.into_iter().map(|id| self.graph.value(id)).collect()))
-    }
-
     /// What these floats are [made of](Affine::real), through any transposes and casts. All three have this rank.
     pub(crate) fn affine(self) -> Option<Affine<'g>> {
         let (mut value, mut orders) = (self, Vec::new());
@@ -163,6 +159,12 @@ impl Operation for ConvOfBytes {
         let [image, weight] = [0, 1].map(|own| inputs[own].move_axis(1, last));
         let sums = convolve_bytes(&window, [&image, &weight], inputs.get(2), &shape);
         Ok([Array::new(result.dtype, &shape, sums).move_axis(last, 1).elements])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([image, weight], dy) = at.operands();
+        let centred = weight.cast(dy.dtype()) - weight.dtype().centre();
+        at.give(0, || self.0.gradient_by_image(dy, centred, &image.shape()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Joining tensors.
 
-use super::{Array, Checked, Graph, Operation, TensorType, Value, axes};
+use super::{Array, Backward, Checked, Graph, Operation, TensorType, Value, axes};
 use crate::tensor::Scalar;
 
 impl Graph {
@@ -32,5 +32,14 @@ impl Operation for Concat {
         let [outer, ..] = inputs[0].around(self.0);
         let line = |line: usize| inputs.iter().flat_map(move |x| &x[line * (x.len() / outer)..][..x.len() / outer]);
         Ok([(0..outer).flat_map(line).copied().collect()])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let (dy, axis, mut end) = (at.gradients[0], self.0 as isize, 0);
+        (0..at.inputs.len()).try_for_each(|input| {
+            let len = at.inputs[input].dim(axis);
+            end += len;
+            at.give(input, || dy.slice(axis, end - len..end))
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::host::dot;
 use super::window::taps;
-use super::{Array, Checked, Operation, Takes, TensorType, Value, Window, WindowAxis, axes};
+use super::{Array, Backward, Checked, Operation, Takes, TensorType, Value, Window, WindowAxis, axes};
 use crate::tensor::{Layout, Scalar};
 
 /// # Convolution
@@ -30,6 +30,16 @@ impl Value<'_> {
 #[derive(Clone, Debug)]
 pub(crate) struct Conv(pub Window);
 
+impl Conv {
+    /// For an image of `shape`.
+    pub(super) fn gradient_by_image<'g>(&self, dy: Value<'g>, weight: Value<'g>, shape: &[usize]) -> Value<'g> {
+        dy.compose("conv", &[weight], || {
+            let window = self.0.back_to(shape, &weight.shape()[2..])?;
+            Ok(dy.conv_transpose(weight, shape[1] / weight.dim(1), &window))
+        })
+    }
+}
+
 impl Operation for Conv {
     fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
         let (shape, filter) = (&inputs[0].shape, &inputs[1].shape);
@@ -51,6 +61,12 @@ impl Operation for Conv {
         let shape = Layout::contiguous(&result.shape).permuted(&axes::moving(1, last, last + 1)).shape;
         let sums = convolve(&window, &inputs[0].move_axis(1, last), &inputs[1].move_axis(1, last), &shape);
         Ok([Array::new(result.dtype, &shape, sums).move_axis(last, 1).elements])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([image, weight], dy) = at.operands();
+        at.give(0, || self.gradient_by_image(dy, weight, &image.shape()))?;
+        at.give(1, || FilterGradient::of(image, dy, weight, &self.0))
     }
 }
 
@@ -116,4 +132,60 @@ impl Operation for ConvTranspose {
         }
         Ok([sums.move_axis(last, 1).elements])
     }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([image, weight], dy) = at.operands();
+        at.give(0, || dy.conv(weight, &self.window))?;
+        at.give(1, || FilterGradient::of(dy, image, weight, &self.window))
+    }
+}
+
+/// The gradient of a convolution by a weight of this shape. Its inputs are the image, and the gradient by the result.
+#[derive(Clone, Debug)]
+pub(crate) struct FilterGradient {
+    pub window: Window,
+    shape: Vec<usize>,
+}
+
+impl FilterGradient {
+    fn of<'g>(image: Value<'g>, dy: Value<'g>, weight: Value<'g>, window: &Window) -> Value<'g> {
+        image.compose("conv", &[dy], || image.apply(Self { window: window.clone(), shape: weight.shape() }, &[dy]))
+    }
+}
+
+impl Operation for FilterGradient {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        Ok([TensorType::new(inputs[0].dtype, &*self.shape)])
+    }
+
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        let ((window, _), last) = (self.window.over(&inputs[0].shape, &self.shape[2..])?, self.shape.len() - 1);
+        let (groups, taps) = (inputs[0].shape[1] / self.shape[1], self.shape[2..].iter().product());
+        let sums = filter_gradient(&window, groups, &inputs[0].move_axis(1, last), &inputs[1].move_axis(1, last));
+        let shape = [groups, taps, self.shape[1], self.shape[0] / groups];
+        Ok([Array::new(result.dtype, &shape, sums).permuted(&[0, 3, 2, 1]).elements])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([image, dy], weight) = at.operands();
+        at.give(0, || Conv(self.window.clone()).gradient_by_image(dy, weight, &image.shape()))?;
+        at.give(1, || image.conv(weight, &self.window))
+    }
+}
+
+/// With the channels last in the image and in `dy`. It gives `[groups, taps, channels, filters]`, with those of one group.
+pub(crate) fn filter_gradient(window: &[WindowAxis], groups: usize, image: &Array, dy: &Array) -> Vec<Scalar> {
+    let [channels, filters] = [image, dy].map(|own| own.shape[window.len() + 1] / groups);
+    let count: usize = window.iter().map(|axis| axis.taps).product();
+    let mut sums = vec![0.0; groups * count * channels * filters];
+    for (place, own) in dy.chunks(groups * filters).enumerate() {
+        for (tap, pixel) in taps(window, &image.shape, &dy.shape, place) {
+            for (channel, x) in image[pixel * groups * channels..][..groups * channels].iter().enumerate() {
+                let (group, channel) = (channel / channels, channel % channels);
+                let row = &mut sums[((group * count + tap) * channels + channel) * filters..][..filters];
+                row.iter_mut().zip(&own[group * filters..]).for_each(|(sum, dy)| *sum += x.float() * dy.float());
+            }
+        }
+    }
+    sums.into_iter().map(Scalar::Float).collect()
 }

@@ -1,6 +1,6 @@
 //! The gated delta rule: linear attention whose memory is one matrix (Yang, Kautz and Hatamizadeh, 2024).
 
-use super::{Array, Checked, Operation, Takes, TensorType, Value, axes};
+use super::{Array, Backward, Checked, Operation, Takes, TensorType, Value, axes};
 use crate::tensor::{DType, Scalar};
 
 /// # Attention
@@ -60,6 +60,40 @@ impl DeltaRule {
     pub const LONGEST_KEY: usize = 256;
     /// What is added to the square of a query's or a key's length.
     pub const EPSILON: f32 = 1e-6;
+    /// The tokens that a backward pass takes at once. It is a power of two.
+    const CHUNK: usize = 64;
+
+    /// The same results, as matmuls over chunks of tokens (Yang and others, 2024).
+    fn in_chunks<'g>(self, [queries, keys, values, decay, beta, mut state]: [Value<'g>; 6]) -> [Value<'g>; 2] {
+        let (g, tokens, mut outputs) = (keys.graph, keys.dim(-2), Vec::new());
+        let unit = |x: Value<'g>| x * ((x * x).sum(-1).unsqueeze(-1) + Self::EPSILON).rsqrt();
+        let [queries, keys] = [queries, keys].map(|x| if self.normalizes { unit(x) } else { x });
+        // The least decay has a logarithm.
+        let (log_decay, beta) = (decay.maximum(1e-30).log().unsqueeze(-1), beta.unsqueeze(-1));
+        for first in (0..tokens).step_by(Self::CHUNK) {
+            let all = [queries, keys, values, log_decay, beta];
+            let [queries, keys, values, log_decay, beta] = all.map(|x| x.slice(-2, first..first + Self::CHUNK));
+            let (columns, flipped) = (g.arange(keys.dim(-2)), keys.transpose(-2, -1));
+            let rows = columns.unsqueeze(1);
+            // What is left of the first state at each token, and of what each earlier token wrote.
+            let kept = log_decay.cumsum(-2).exp();
+            let faded = rows.less(columns).select(0.0, rows.greater(columns).select(log_decay, 0.0).cumsum(-2).exp());
+            let mut changes = values * beta;
+            if self.recalls {
+                // Each change depends on those before it. That triangular matrix is inverted by blocks that double.
+                let (coupling, mut inverse) =
+                    (keys.matmul(flipped) * faded * beta, rows.equal(columns).cast(DType::F32));
+                for size in (0..Self::CHUNK.ilog2()).map(|bit| 1 << bit).filter(|&size| size < keys.dim(-2)) {
+                    let is_below = (rows / size).equal(columns / size + 1) & (rows / size % 2).equal(1);
+                    inverse = inverse - inverse.matmul(is_below.select(coupling, 0.0)).matmul(inverse);
+                }
+                changes = inverse.matmul(changes - keys.matmul(state) * kept * beta);
+            }
+            outputs.push(queries.matmul(state) * kept + (queries.matmul(flipped) * faded).matmul(changes));
+            state = state * kept.slice(-2, -1..) + (flipped * faded.slice(-2, -1..)).matmul(changes);
+        }
+        [g.concat(-2, outputs) / (keys.dim(-1) as f64).sqrt(), state]
+    }
 }
 
 impl Operation<2> for DeltaRule {
@@ -97,5 +131,9 @@ impl Operation<2> for DeltaRule {
             }
         }
         Ok([outputs, states].map(|all| all.into_iter().map(Scalar::Float).collect()))
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        at.through(|x| Ok(self.in_chunks(std::array::from_fn(|own| x[own].cast(DType::F32))).into()))
     }
 }

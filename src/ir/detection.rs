@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Array, Checked, Operation, TensorType};
+use super::{Array, Backward, Checked, Operation, TensorType, Value};
 use crate::tensor::{DType, Scalar};
 
 /// Adds each candidate in turn to the boxes that are kept, unless it overlaps one of those or no place is left.
@@ -49,6 +49,10 @@ impl Operation for Suppress {
             all.extend((0..most).map(|place| Scalar::Int(kept.get(place).map_or(-1, |&own| own as i64))));
         }
         Ok([all])
+    }
+
+    fn gradient(&self, _: &mut Backward) -> Checked<()> {
+        Ok(())
     }
 }
 
@@ -114,4 +118,28 @@ impl Operation for RoiAlign {
         }
         Ok([all])
     }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        if self.is_max {
+            return Err("RoI Align by the largest term has no rule".into());
+        }
+        // As in torchvision, the regions get none. A bin is a weighted sum of rows and of columns.
+        let ([images, picks, down, across], dy) = at.operands();
+        let (g, &[batch, height, width, channels]) = (dy.graph, &images.shape()[..]) else { unreachable!() };
+        let (down, across) = (shares(down, self.rows.clone(), height), shares(across, 0..self.columns, width));
+        let lines = picks.len() * dy.dim(1);
+        let spread = across.transpose(1, 2).unsqueeze(1).matmul(dy).reshape([lines, width * channels]);
+        let own = picks.equal(g.arange(batch).unsqueeze(1)).reshape([batch, picks.len(), 1, 1]).select(down, 0.0);
+        at.give(0, || own.reshape([batch, lines, height]).transpose(1, 2).matmul(spread).reshape(images.shape()))
+    }
+}
+
+/// The weight of each of an axis's pixels in each bin, as `[regions, bins, size]`.
+fn shares(lines: Value<'_>, taken: Range<usize>, size: usize) -> Value<'_> {
+    let (g, [first, step, count]) = (lines.graph, [0, 1, 2].map(|part| lines.slice(2, part..=part).unsqueeze(-1)));
+    let samples = (g.arange(taken.len()) + taken.start).cast(DType::F32);
+    let at = first + step * samples;
+    let counts = samples.less(count) & at.greater_equal(-1.0) & at.less_equal(size);
+    let distance = (at.clamp(0.0, size - 1) - g.arange(size).cast(DType::F32).unsqueeze(1)).abs();
+    counts.select((1.0 - distance).relu(), 0.0).sum(-1)
 }

@@ -1,6 +1,6 @@
 //! Operations on each element.
 
-use super::{Array, Checked, Function, Graph, Operation, Takes, TensorType, Value, axes};
+use super::{Array, Backward, Checked, Function, Graph, Operation, Takes, TensorType, Value, axes};
 use crate::tensor::{DType, Scalar};
 
 /// A function of inputs that all have one shape.
@@ -43,6 +43,24 @@ impl Operation for Elementwise {
         };
         Ok([(0..result.len()).map(element).collect()])
     }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let (dy, y, mut inputs) = (at.gradients[0].widened(), at.results[0].widened(), at.inputs.iter());
+        let argument = |argument: &Argument<()>| match *argument {
+            Argument::Tensor(()) => inputs.next().expect("each tensor has an input").widened(),
+            Argument::Number(number, dtype) => dy.graph.number(dtype.widened(), number.float()),
+        };
+        let arguments = Vec::from_iter(self.arguments.iter().map(argument));
+        let tensors = (0..arguments.len()).filter(|&place| matches!(self.arguments[place], Argument::Tensor(())));
+        for (input, place) in tensors.enumerate() {
+            if at.wants(input)
+                && let Some(gradient) = self.function.gradient(place, &arguments, y, dy, at.inputs.len() == 1)?
+            {
+                at.give(input, || gradient)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// A tensor of rank 0.
@@ -56,6 +74,10 @@ impl Operation for Number {
 
     fn evaluate(&self, _: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
         Ok([vec![self.0]])
+    }
+
+    fn gradient(&self, _: &mut Backward) -> Checked<()> {
+        Ok(())
     }
 }
 

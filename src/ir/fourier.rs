@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::{Array, Checked, Operation, TensorType, axes};
+use super::{Array, Backward, Checked, Operation, TensorType, axes};
 use crate::tensor::{DType, Scalar, checked_len};
 
 /// The last axis of its input is 2 for complex numbers, and 1 for real ones. The input may have fewer points than the
@@ -61,5 +61,16 @@ impl Operation for Dft {
 
     fn evaluate(&self, inputs: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
         Ok([self.spectrum(&inputs[0], 0, |_, _| 0.0)])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        // The conjugate transpose of a transform is the one the other way, but for its scale.
+        let (([x], dy), length, axis) = (at.operands(), self.length, self.axis as isize);
+        let back = Self { is_inverse: !self.is_inverse, is_mirrored: false, bins: length, parts: 2, ..*self };
+        let points = dy.apply(back, &[])?.slice(axis, ..x.dim(axis)).slice(-1, ..x.dim(-1));
+        let scale = if self.is_inverse { 1.0 / length as f64 } else { length as f64 };
+        let times = |point: usize| if self.is_mirrored && point > 0 && 2 * point < length { 2.0 } else { 1.0 };
+        let scales = x.graph.table(DType::F32, (0..x.dim(axis)).map(|point| Scalar::Float(scale * times(point))));
+        at.give(0, || points * scales.along(self.axis, x.rank()))
     }
 }

@@ -1,8 +1,9 @@
-//! The elementwise functions, and their definitions.
+//! The elementwise functions, with their definitions and their derivatives.
 
-use std::f64::consts::{FRAC_2_PI, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, SQRT_2};
 
 use super::custom::Formula;
+use super::{Checked, Value};
 use crate::tensor::{DType, Scalar};
 
 macro_rules! functions {
@@ -66,6 +67,74 @@ impl Function {
             (_, Scalar::Float(x)) => Scalar::Float(on_floats(self, x, y.float())),
             (_, Scalar::Int(x)) => Scalar::Int(on_integers(self, x, y.int())).cast(dtype),
         }
+    }
+
+    /// The gradient by the argument at `place`, if it is not zero, from that by the result `y`. At a corner it is PyTorch's.
+    pub(super) fn gradient<'g>(
+        self,
+        place: usize,
+        arguments: &[Value<'g>],
+        y: Value<'g>,
+        dy: Value<'g>,
+        has_one_tensor: bool,
+    ) -> Checked<Option<Value<'g>>> {
+        use Function::*;
+        let (x, other) = (arguments[0], arguments[arguments.len().min(2) - 1]);
+        let only_if = |holds: Value<'g>, gradient| holds.select(gradient, 0.0);
+        Ok(Some(match (self, place) {
+            (Add | Cast, _) | (Sub | Rem, 0) => dy,
+            (Neg | Sub, _) => -dy,
+            (Abs, _) => x.less(0.0).select(-dy, only_if(x.greater(0.0), dy)),
+            (Exp, _) => dy * y,
+            (Expm1, _) => dy * x.exp(),
+            (Log, _) => dy / x,
+            (Log1p, _) => dy / (x + 1.0),
+            (Sin, _) => dy * x.cos(),
+            (Cos, _) => -dy * x.sin(),
+            (Atan, _) => dy / (x * x + 1.0),
+            (Sqrt, _) => dy * 0.5 / y,
+            (Rsqrt, _) => dy * (y * y * y * -0.5),
+            (Erf, _) => dy * (-x * x).exp() * FRAC_2_SQRT_PI,
+            (Relu, _) => only_if(y.greater(0.0), dy),
+            (LeakyRelu, _) => x.greater(0.0).select(dy, dy * other),
+            (Elu, _) => x.greater(0.0).select(dy, dy * other * x.minimum(0.0).exp()),
+            (Gelu, _) => {
+                let density = (x * x * -0.5).exp() * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0);
+                dy * ((x * FRAC_1_SQRT_2).erf() * 0.5 + 0.5 + x * density)
+            }
+            (GeluTanh, _) => {
+                let (square, factor) = (x * x, 2.0 * FRAC_2_PI.sqrt());
+                let gate = (x * (square * 0.044715 + 1.0) * factor).sigmoid();
+                dy * gate * ((1.0 - gate) * x * (square * (3.0 * 0.044715) + 1.0) * factor + 1.0)
+            }
+            (Silu, _) => {
+                let gate = x.sigmoid();
+                dy * gate * ((1.0 - gate) * x + 1.0)
+            }
+            (Sigmoid, _) => dy * y * (1.0 - y),
+            (Tanh, _) => dy * (1.0 - y * y),
+            (Softplus, _) => dy * x.sigmoid(),
+            (Mish, _) => {
+                let gate = x.softplus().tanh();
+                dy * (gate + (1.0 - gate * gate) * x * x.sigmoid())
+            }
+            (HardSwish, _) => x.less(3.0).select(only_if(x.greater(-3.0), dy * (x / 3.0 + 0.5)), dy),
+            (Mul, _) => dy * arguments[1 - place],
+            (Div, 0) => dy / other,
+            (Div, _) => -dy * (x / other / other),
+            (Rem, _) => dy * ((y - x) / other).round(),
+            (Pow, 0) => only_if(other.not_equal(0.0), dy * other * x.pow(other - 1.0)),
+            (Pow, _) => only_if(x.not_equal(0.0) | other.less(0.0), dy * y * x.log()),
+            // Two tensors share a tie, and a bound that is a number takes nothing.
+            (Minimum | Maximum, _) if has_one_tensor => only_if(arguments[place].equal(y), dy),
+            (Minimum | Maximum, _) => only_if(arguments[place].equal(y), x.equal(other).select(dy * 0.5, dy)),
+            (Select, 1) => only_if(x, dy),
+            (Select, _) => x.select(0.0, dy),
+            (Dequantize, _) => dy * (x - other).cast(dy.dtype()),
+            (Formula(_), _) => return Err("a formula has none, until `with_gradient` gives it a rule".into()),
+            (Floor | Ceil | Round | Reinterpret | Philox | Uniform | Normal, _) => return Ok(None),
+            (Equal | NotEqual | Less | LessEqual | And | Or | Xor | ShiftLeft | ShiftRight, _) => return Ok(None),
+        }))
     }
 }
 

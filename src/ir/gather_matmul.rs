@@ -1,7 +1,7 @@
 //! A matmul in which each row picks its own matrix, as the tokens of a mixture of experts do.
 
 use super::host::dot;
-use super::{Array, Checked, Operation, Takes, TensorType, Value, axes, within};
+use super::{Array, Backward, Checked, Operation, Takes, TensorType, Value, axes, within};
 use crate::tensor::{DType, Scalar};
 
 /// # Matrix products
@@ -57,5 +57,18 @@ impl Operation for GatherMatMul {
 
     fn evaluate(&self, inputs: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
         Ok([self.evaluate_part(inputs, 0, inputs[1].shape[0])?])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([rows, matrices, indices], dy) = at.operands();
+        at.give(0, || dy.gather_matmul(matrices.transpose(1, 2), indices))?;
+        // Each matrix meets every row, with zeros for those that picked another.
+        at.give(1, || {
+            let (pairs, count) = (indices.len(), matrices.dim(0));
+            let picks = (indices.reshape([pairs]).cast(DType::I32) + count) % count;
+            let is_own = picks.equal(dy.graph.arange(count).reshape([count, 1, 1]));
+            let columns = is_own.select(rows.reshape([pairs, rows.dim(-1)]).transpose(0, 1), 0.0);
+            columns.matmul(dy.reshape([pairs, dy.dim(-1)]))
+        })
     }
 }

@@ -4,8 +4,10 @@ use std::cell::{Ref, RefCell, RefMut};
 use std::fmt;
 use std::num::NonZeroUsize;
 
+use super::gradient::Annotations;
 use super::{Checked, Node, Op, Operation, Origin, Port, Program, TensorType, ValueId, axes};
 use crate::error::{Error, Result};
+use crate::support::IS_WEB_CORE;
 use crate::tensor::{Constant, DType, Precision, checked_len};
 
 /// Of one node.
@@ -36,6 +38,7 @@ struct Draft {
     mistake: Option<Error>,
     /// What new nodes and mistakes are put down to, in place of the call that makes them.
     within: Option<Origin>,
+    annotations: Annotations,
 }
 
 /// A tensor that a [`Graph`] will compute. Its methods and operators add to that graph.
@@ -70,7 +73,11 @@ impl Graph {
     pub fn constant(&self, constant: impl Into<Constant>) -> Value<'_> {
         let constant = constant.into();
         let of = TensorType::new(constant.dtype(), constant.shape());
-        self.compose("constant", &[], || Ok(self.push(Op::Constant(constant), Vec::new(), [of])))[0]
+        let substitute = if IS_WEB_CORE { None } else { self.annotations().substitutes.get(&constant.key).copied() };
+        self.compose("constant", &[], || match substitute {
+            Some(id) => Ok([self.value(id).reshape(&of.shape).cast(of.dtype)]),
+            None => Ok(self.push(Op::Constant(constant), Vec::new(), [of])),
+        })[0]
     }
 
     /// Makes each run return `value` under `name`.
@@ -105,6 +112,10 @@ impl Graph {
         assignments.iter().find(|(assigned, _)| *assigned == state)?;
         let node = nodes.iter().position(|node| matches!(node.op, Op::State(own) if own == state))?;
         Some(self.value(ValueId { node, result: 0 }))
+    }
+
+    pub(crate) fn declared_output(&self, name: &str) -> Option<Value<'_>> {
+        self.program().outputs.iter().find(|(port, _)| port.name == name).map(|&(_, id)| self.value(id))
     }
 
     /// Makes `value` what the next run finds in the state `name`.
@@ -195,7 +206,7 @@ impl Graph {
     /// Gives the origin to go back to, unless there was a mistake. This and [`leave`](Self::leave) are not generic, so
     /// that the browser package has them once.
     fn enter(&self, caller: Origin, inputs: &[Value<'_>]) -> Option<Option<Origin>> {
-        let Draft { program, mistake, within } = &mut *self.draft.borrow_mut();
+        let Draft { program, mistake, within, .. } = &mut *self.draft.borrow_mut();
         let origin = within.unwrap_or(caller);
         if mistake.is_none() && inputs.iter().any(|input| !std::ptr::eq(input.graph, self)) {
             *mistake = Some(program.labels.invalid(origin, "a value belongs to another graph".into()));
@@ -205,15 +216,37 @@ impl Graph {
 
     /// Says whether there is still no mistake.
     fn leave(&self, outer: Option<Origin>, reason: Option<&String>) -> bool {
-        let Draft { program, mistake, within } = &mut *self.draft.borrow_mut();
+        let Draft { program, mistake, within, .. } = &mut *self.draft.borrow_mut();
         if let (Some(origin), Some(reason)) = (std::mem::replace(within, outer), reason) {
             mistake.get_or_insert_with(|| program.labels.invalid(origin, reason.clone()));
         }
         mistake.is_none()
     }
 
-    fn program_mut(&self) -> RefMut<'_, Program> {
+    /// Puts the nodes that `steps` make down to `origin`, and makes an error of theirs the graph's mistake.
+    pub(crate) fn on_behalf_of<T>(&self, origin: Origin, steps: impl FnOnce() -> Result<T>) -> Checked<T> {
+        let outer = self.draft.borrow_mut().within.replace(origin);
+        let outcome = steps();
+        let Draft { mistake, within, .. } = &mut *self.draft.borrow_mut();
+        *within = outer;
+        let outcome = outcome.map_err(|error| _ = mistake.get_or_insert(error));
+        outcome.ok().filter(|_| mistake.is_none()).ok_or_else(|| "the graph has a mistake".into())
+    }
+
+    pub(super) fn program(&self) -> Ref<'_, Program> {
+        Ref::map(self.draft.borrow(), |draft| &draft.program)
+    }
+
+    pub(super) fn program_mut(&self) -> RefMut<'_, Program> {
         RefMut::map(self.draft.borrow_mut(), |draft| &mut draft.program)
+    }
+
+    pub(super) fn annotations(&self) -> Ref<'_, Annotations> {
+        Ref::map(self.draft.borrow(), |draft| &draft.annotations)
+    }
+
+    pub(super) fn annotations_mut(&self) -> RefMut<'_, Annotations> {
+        RefMut::map(self.draft.borrow_mut(), |draft| &mut draft.annotations)
     }
 }
 
@@ -228,9 +261,17 @@ impl Graph {
         self.draft.borrow_mut().within = Some(origin);
     }
 
+    /// Takes in the names of another file's parts, and gives the number of the first.
+    pub(crate) fn add_labels(&self, labels: &[String]) -> usize {
+        let all = &mut self.program_mut().labels.0;
+        let first = all.len();
+        *all = [&all[..], labels].concat().into();
+        first
+    }
+
     /// The program so far, unless there was a mistake.
     pub(crate) fn so_far(&self) -> Result<Ref<'_, Program>> {
-        self.validate().map(|()| Ref::map(self.draft.borrow(), |draft| &draft.program))
+        self.validate().map(|()| self.program())
     }
 
     pub(crate) fn value(&self, id: ValueId) -> Value<'_> {
@@ -298,6 +339,12 @@ impl<'g> Value<'g> {
     pub(crate) fn id(self) -> Checked<ValueId> {
         let word = self.id.ok_or("a value comes of a mistake")?.get() - 1;
         Ok(ValueId { node: word / MOST_RESULTS, result: word % MOST_RESULTS })
+    }
+
+    /// The operation that made it, and the inputs of that.
+    pub(super) fn maker(self) -> Option<(Op, Vec<Self>)> {
+        let node = self.graph.so_far().ok()?.nodes[self.id().ok()?.node].clone();
+        Some((node.op, node.inputs.into_iter().map(|id| self.graph.value(id)).collect()))
     }
 
     /// Whether it is a packed weight, or a view of one.

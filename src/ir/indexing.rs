@@ -1,7 +1,7 @@
 //! Gather and scatter.
 
-use super::{Array, Checked, Function, Operation, Takes, TensorType, Value, axes};
-use crate::tensor::{Layout, Scalar};
+use super::{Array, Backward, Checked, Function, Operation, Takes, TensorType, Value, axes};
+use crate::tensor::{DType, Layout, Scalar};
 
 /// # Indexing
 impl Value<'_> {
@@ -62,6 +62,46 @@ impl Operation for Gather {
         }
         Ok([picked])
     }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([table, indices], dy) = at.operands();
+        let gradient = SumRows::undoing_gather(&table.shape(), self.0, indices, dy)?;
+        at.give(0, || gradient)
+    }
+}
+
+/// The gradient of a gather: adds each row of `[outer, count, inner]` to the one of so many rows that its index names. An
+/// index that is out of range names none.
+#[derive(Clone, Debug)]
+pub(crate) struct SumRows(pub usize);
+
+impl SumRows {
+    /// For a table of `shape`.
+    pub fn undoing_gather<'g>(shape: &[usize], axis: usize, indices: Value<'g>, dy: Value<'g>) -> Checked<Value<'g>> {
+        let rows = dy.reshape([shape[..axis].iter().product(), indices.len(), shape[axis + 1..].iter().product()]);
+        Ok(rows.apply(Self(shape[axis]), &[indices.reshape([indices.len()])])?.reshape(shape))
+    }
+}
+
+impl Operation for SumRows {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        Ok([TensorType::new(inputs[0].dtype, axes::resized(&inputs[0].shape, 1, self.0))])
+    }
+
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        let ([_, count, inner], mut sums) = (inputs[0].around(1), vec![0.0; result.len()]);
+        for (number, own) in inputs[0].chunks(inner).enumerate() {
+            let Ok(row) = within(inputs[1][number % count], 1, self.0) else { continue };
+            let row = &mut sums[(number / count * self.0 + row) * inner..];
+            row.iter_mut().zip(own).for_each(|(sum, x)| *sum += x.float());
+        }
+        Ok([sums.into_iter().map(Scalar::Float).collect()])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([_, indices], dy) = at.operands();
+        at.give(0, || dy.gather(1, indices))
+    }
 }
 
 /// Picks one element from this axis of a table for each index.
@@ -76,6 +116,11 @@ impl Operation for GatherElements {
 
     fn evaluate(&self, inputs: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
         Ok([places(self.0, &inputs[0], &inputs[1])?.into_iter().map(|place| inputs[0][place]).collect()])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([table, indices], dy) = at.operands();
+        at.give(0, || table.zeros_like().scatter_add(self.0 as isize, indices, dy))
     }
 }
 
@@ -104,6 +149,26 @@ impl Operation for Scatter {
             target[place] = self.join.map_or(update, |join| join.of(&[target[place], update], result.dtype));
         }
         Ok([target])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([target, indices], dy) = at.operands();
+        let (g, axis) = (dy.graph, self.axis as isize);
+        match self.join {
+            Some(Function::Add) => {
+                at.give(0, || dy)?;
+                at.give(2, || dy.gather_along(axis, indices))
+            }
+            None => {
+                at.give(0, || dy.scatter(axis, indices, g.number(dy.dtype(), 0.0)))?;
+                // Only the last update to a place counts.
+                let turns = g.arange(indices.dim(axis)).along(self.axis, dy.rank());
+                let places = g.zeros(DType::I32, axes::resized(&indices.shape(), self.axis, target.dim(axis)));
+                let is_last = places.scatter(axis, indices, turns).gather_along(axis, indices).equal(turns);
+                at.give(2, || is_last.select(dy.gather_along(axis, indices), 0.0))
+            }
+            Some(join) => Err(format!("a scatter that joins by {} has no rule", join.name())),
+        }
     }
 }
 

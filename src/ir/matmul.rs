@@ -1,7 +1,7 @@
 //! Matrix multiplication, dense and sparse.
 
 use super::host::dot;
-use super::{Array, Checked, Operation, Takes, TensorType, Value, axes};
+use super::{Array, Backward, Checked, Operation, Takes, TensorType, Value, axes};
 use crate::tensor::{DType, Layout, Scalar, SparseMatrix};
 
 /// # Matrix products
@@ -99,6 +99,34 @@ impl Operation for MatMul {
         };
         Ok([(0..result.len()).map(element).collect()])
     }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([a, b], dy) = at.operands();
+        let [a_flipped, b_flipped] = [a, b].map(|own| own.transpose(-2, -1));
+        if self.is_of_bytes(b.dtype()) {
+            return at.give(0, || dy.matmul_of_bytes(b_flipped));
+        }
+        let shapes = [0, 1].map(|input| at.skip_broadcast(input));
+        at.give(0, || summed_product([dy, b_flipped], &shapes[0], a.is_transposed()))?;
+        at.give(1, || summed_product([a_flipped, dy], &shapes[1], b.is_transposed()))
+    }
+}
+
+/// The product of two batches, summed to `shape`. The axes that are summed over become a part of k, so there is no matrix for
+/// each. If `is_transposed`, it lies in memory as such an operand does.
+fn summed_product<'g>([left, right]: [Value<'g>; 2], shape: &[usize], is_transposed: bool) -> Value<'g> {
+    let (all, batch) = (left.shape(), left.rank().saturating_sub(2));
+    let own = [&vec![1; all.len().saturating_sub(shape.len())], shape].concat();
+    let (kept, summed): (Vec<usize>, Vec<usize>) = (0..batch).partition(|&axis| own[axis] == all[axis]);
+    let k = summed.iter().map(|&axis| all[axis]).product::<usize>() * left.dim(-1);
+    let order = Vec::from_iter([&kept, &summed, &[batch, batch + 1][..]].concat().into_iter().map(|own| own as isize));
+    let [left, right] = [left.transpose(-2, -1), right]
+        .map(|x| x.permute(&order).reshape(Vec::from_iter(kept.iter().map(|&axis| all[axis]).chain([k, x.dim(-1)]))));
+    match is_transposed {
+        true => right.transpose(-2, -1).matmul(left).transpose(-2, -1),
+        false => left.transpose(-2, -1).matmul(right),
+    }
+    .reshape(shape)
 }
 
 impl SparseMatrix {
@@ -141,6 +169,11 @@ impl Operation for SparseMatMul {
             dense.shape[0] = bounds.shape[0];
         }
         Ok([dense.move_axis(0, axis).elements])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let gradient = at.gradients[0].apply(Self(self.0.transposed().map_err(|error| error.to_string())?), &[])?;
+        at.give(0, || gradient)
     }
 }
 

@@ -1,8 +1,9 @@
 //! The logical graph: what is computed, with no device, layout or fusion in it.
 //!
-//! Each operation has its shape rule, its definition on the host and its method of [`Value`] in one file.
+//! Each operation has its shape rule, its definition on the host, its gradient and its method of [`Value`] in one file.
 
 mod attention;
+mod attention_gradient;
 pub(crate) mod axes;
 mod bytes;
 mod concat;
@@ -15,6 +16,7 @@ mod elementwise;
 mod fourier;
 mod function;
 mod gather_matmul;
+mod gradient;
 mod graph;
 mod host;
 mod indexing;
@@ -35,12 +37,13 @@ mod window;
 
 pub use attention::Attention;
 pub(crate) use attention::{Causal, LOG_TOTALS, ScaledDotProduct, attend, fits_flash_attention};
+pub(crate) use attention_gradient::AttentionGradient;
 pub use axes::Axes;
 #[cfg(feature = "onnx")]
 pub(crate) use bytes::Affine;
 pub(crate) use bytes::{ConvOfBytes, convolve_bytes};
 pub(crate) use concat::Concat;
-pub(crate) use convolution::{Conv, ConvTranspose, convolve};
+pub(crate) use convolution::{Conv, ConvTranspose, FilterGradient, convolve, filter_gradient};
 pub(crate) use custom::Custom;
 pub(crate) use delta_rule::DeltaRule;
 pub(crate) use detection::{RoiAlign, Suppress};
@@ -49,13 +52,14 @@ pub(crate) use elementwise::{Argument, Elementwise, Number};
 pub(crate) use fourier::Dft;
 pub(crate) use function::Function;
 pub(crate) use gather_matmul::GatherMatMul;
+pub(crate) use gradient::Backward;
 pub use graph::{Graph, Value};
 pub(crate) use host::Array;
-pub(crate) use indexing::{Gather, GatherElements, Scatter, out_of_range, within};
+pub(crate) use indexing::{Gather, GatherElements, Scatter, SumRows, out_of_range, within};
 pub(crate) use matmul::{MatMul, SparseMatMul, sparse_matmul};
-pub(crate) use normalize::{Normalize, Normalizer};
+pub(crate) use normalize::{Normalize, NormalizeGradient, Normalizer};
 pub(crate) use packed_rows::PackRows;
-pub(crate) use pooling::{Pool, Scan, pool};
+pub(crate) use pooling::{MaxPoolGradient, Pool, Scan, pool, unpool};
 pub(crate) use program::{Labels, Node, NodeId, Origin, Port, Program, ValueId};
 pub(crate) use recurrence::{Cell, CellStep, Recurrence};
 pub(crate) use reduce::{Reduce, Reduction};
@@ -81,6 +85,10 @@ pub(crate) trait Operation<const N: usize = 1>: Into<Op> {
     /// The definition, in f64 and as plainly as it can be written. `result` is the first one's type, which has
     /// at least one element. An error says which index is out of range.
     fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; N]>;
+
+    /// Gives its inputs their gradients, from those by its results. It is called only if one of them wants that. An error
+    /// says why it has no rule.
+    fn gradient(&self, at: &mut Backward) -> Checked<()>;
 }
 
 macro_rules! operations {
@@ -118,11 +126,21 @@ macro_rules! operations {
                 Self::$name(operation)
             }
         })*
+
+        impl Op {
+            fn gradient(&self, at: &mut Backward) -> Checked<()> {
+                match self {
+                    Self::Input(_) | Self::State(_) | Self::Constant(_) => Ok(()),
+                    $(Self::$name(operation) => operation.gradient(at),)*
+                }
+            }
+        }
     };
 }
 
 operations! {
     folded: View, Number, Elementwise, MatMul, Scan, Reduce, Gather, GatherElements, Scatter, TopK, Concat;
     others: SparseMatMul, Conv, ConvTranspose, Pool, ScaledDotProduct, Rope, Dft, Recurrence, Normalize, Update, Custom,
-        GatherMatMul, DeltaRule, PackRows, Suppress, RoiAlign, ConvOfBytes;
+        GatherMatMul, DeltaRule, PackRows, Suppress, RoiAlign, ConvOfBytes, AttentionGradient, FilterGradient,
+        MaxPoolGradient, NormalizeGradient, SumRows;
 }

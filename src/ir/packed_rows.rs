@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use super::{Array, Checked, Operation, Takes, TensorType, Value, axes};
+use super::{Array, Backward, Checked, Operation, Takes, TensorType, Value, axes};
 use crate::tensor::{DType, Scalar};
 
 /// # Attention
@@ -82,5 +82,9 @@ impl Operation for PackRows {
             codes.chain(scales).map(|word| Scalar::Int(word.into())).collect()
         };
         Ok([inputs[0].map_lines(result.shape.len() - 1, pack)])
+    }
+
+    fn gradient(&self, _: &mut Backward) -> Checked<()> {
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Pooling, and running totals.
 
 use super::window::taps;
-use super::{Array, Checked, Operation, Reduction, Takes, TensorType, Value, Window, WindowAxis, axes};
+use super::{Array, Backward, Checked, Operation, Reduction, Takes, TensorType, Value, Window, WindowAxis, axes};
 use crate::tensor::{Layout, Scalar};
 
 /// # Pooling
@@ -59,6 +59,19 @@ impl Operation for Pool {
         let pooled = pool(self.reduction, &window, &inputs[0].move_axis(1, last), &shape);
         Ok([Array::new(result.dtype, &shape, pooled).move_axis(last, 1).elements])
     }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([x], dy) = at.operands();
+        let gradient = match self.reduction {
+            Reduction::Sum => {
+                let ones = x.graph.number(x.dtype(), 1.0).broadcast_to([&[x.dim(1), 1], &self.size[..]].concat());
+                dy.conv_transpose(ones, x.dim(1), &self.window.back_to(&x.shape(), &self.size)?)
+            }
+            Reduction::Max => x.apply(MaxPoolGradient(self.clone()), &[dy])?,
+            other => return Err(format!("a pooling by {} has no rule", other.name())),
+        };
+        at.give(0, || gradient)
+    }
 }
 
 /// With the channels last in the image, and in the result, which has `shape`.
@@ -70,6 +83,41 @@ pub(crate) fn pool(reduction: Reduction, window: &[WindowAxis], image: &Array, s
         pooled.extend((0..channels).map(|channel| reduction.of(&under(channel), image.dtype)));
     }
     pooled
+}
+
+/// Its inputs are those of the pooling, and the gradient by its result. Each window gives that to its first largest element.
+#[derive(Clone, Debug)]
+pub(crate) struct MaxPoolGradient(pub Pool);
+
+impl Operation for MaxPoolGradient {
+    fn infer(&self, inputs: &[&TensorType]) -> Checked<[TensorType; 1]> {
+        Ok([inputs[0].clone()])
+    }
+
+    fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
+        let ((window, _), last) = (self.0.window.over(&result.shape, &self.0.size)?, result.shape.len() - 1);
+        let image = inputs[0].move_axis(1, last);
+        let sums = unpool(&window, &image, &inputs[1].move_axis(1, last));
+        Ok([Array::new(result.dtype, &image.shape, sums).move_axis(last, 1).elements])
+    }
+
+    fn gradient(&self, _: &mut Backward) -> Checked<()> {
+        Err("max pooling can be differentiated only once".into())
+    }
+}
+
+/// With the channels last in the image and in `dy`.
+pub(crate) fn unpool(window: &[WindowAxis], image: &Array, dy: &Array) -> Vec<Scalar> {
+    let (channels, mut sums) = (image.shape[window.len() + 1], vec![0.0; image.len()]);
+    for (place, own) in dy.chunks(channels).enumerate() {
+        let taps = taps(window, &image.shape, &dy.shape, place);
+        for (channel, dy) in own.iter().enumerate().filter(|_| !taps.is_empty()) {
+            let under = Vec::from_iter(taps.iter().map(|(_, pixel)| image[pixel * channels + channel]));
+            let (_, pixel) = taps[Reduction::ArgMax.of(&under, image.dtype).int() as usize];
+            sums[pixel * channels + channel] += dy.float();
+        }
+    }
+    sums.into_iter().map(Scalar::Float).collect()
 }
 
 /// Each element, joined with all before it on an axis.
@@ -91,5 +139,13 @@ impl Operation for Scan {
         };
         let start = self.reduction.identity(result.dtype);
         Ok([inputs[0].map_lines(self.axis, |line| line.iter().scan(start, join).collect())])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let (dy, axis) = (at.gradients[0], self.axis as isize);
+        match self.reduction {
+            Reduction::Sum => at.give(0, || dy.step_by(axis, -1).cumsum(axis).step_by(axis, -1)),
+            other => Err(format!("a running {} has no rule", other.name())),
+        }
     }
 }

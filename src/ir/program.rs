@@ -10,7 +10,7 @@ use crate::tensor::DType;
 pub(crate) type NodeId = usize;
 
 /// One result of a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ValueId {
     pub node: NodeId,
     pub result: usize,

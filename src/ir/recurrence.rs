@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Array, Checked, Elementwise, Graph, Op, Operation, TensorType, Value, host};
+use super::{Array, Backward, Checked, Elementwise, Graph, Op, Operation, TensorType, Value, host};
 use crate::tensor::{DType, Scalar};
 
 /// Several layers side by side, such as the two directions of one.
@@ -106,5 +106,9 @@ impl Operation for Recurrence {
             all.extend(states.into_iter().flat_map(|state| state.elements).chain(history));
         }
         Ok([all])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        at.through(|x| Ok(vec![self.unrolled([x[0], x[1], x[2]], |hidden| hidden)?]))
     }
 }

@@ -1,6 +1,6 @@
 //! Reductions.
 
-use super::{Argument, Array, Axes, Checked, Function, Operation, Takes, TensorType, Value};
+use super::{Argument, Array, Axes, Backward, Checked, Function, Operation, Takes, TensorType, Value, axes};
 use crate::tensor::{DType, Scalar};
 
 macro_rules! reductions {
@@ -65,6 +65,17 @@ impl Reduce {
     pub fn kept(&self, rank: usize) -> Vec<usize> {
         (0..rank).filter(|axis| !self.axes.contains(axis)).collect()
     }
+
+    /// For each element, the product of those before it and after it. A division would fail on a zero.
+    fn products_of_others<'g>(&self, x: Value<'g>) -> Value<'g> {
+        let order = [self.kept(x.rank()), self.axes.clone()].concat();
+        let moved = x.permute(Vec::from_iter(order.iter().map(|&axis| axis as isize)));
+        let length: usize = self.axes.iter().map(|&axis| x.dim(axis as isize)).product();
+        let (rows, one) = (moved.reshape([x.len() / length, length]), x.graph.number(x.dtype(), 1.0));
+        let before = |x: Value<'g>| x.pad_with(1, 1, 0, one).slice(1, ..length).scan("product", Reduction::Product, 1);
+        let others = (before(rows) * before(rows.step_by(1, -1)).step_by(1, -1)).reshape(moved.shape());
+        others.permute(Vec::from_iter((0..order.len()).map(|axis| axes::place_in(&order, axis) as isize)))
+    }
 }
 
 impl Operation for Reduce {
@@ -83,6 +94,23 @@ impl Operation for Reduce {
         Ok([(0..result.len())
             .map(|row| self.reduction.of(&rows[row * length..][..length], rows.dtype.widened()))
             .collect()])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([x], dy) = at.operands();
+        let (shape, reduced) = (x.shape(), Vec::from_iter(self.axes.iter().map(|&axis| axis as isize)));
+        let kept = self.axes.iter().fold(shape.clone(), |shape, &axis| axes::resized(&shape, axis, 1));
+        let [dy, y] = [dy, at.results[0]].map(|own| own.reshape(&kept));
+        at.give(0, || match self.reduction {
+            // Cast first, so that the broadcast stays a view.
+            Reduction::Sum => dy.cast(x.dtype()).broadcast_to(&shape),
+            Reduction::Product => dy * self.products_of_others(x.widened()),
+            // Those that tie share it.
+            _ => {
+                let wins = || x.widened().equal(y);
+                wins().select(dy / wins().cast(dy.dtype()).sum(reduced).reshape(&kept), 0.0)
+            }
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Rotary position embeddings (RoPE).
 
-use super::{Array, Checked, Operation, Takes, TensorType, Value, axes};
+use super::{Array, Backward, Checked, Operation, Takes, TensorType, Value, axes};
 use crate::tensor::Scalar;
 
 impl Value<'_> {
@@ -42,5 +42,16 @@ impl Operation for Rope {
             [rotated[first], rotated[first + gap]] = [x * cos - y * sin, x * sin + y * cos].map(Scalar::Float);
         }
         Ok([rotated])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([x, cos, sin], dy) = at.operands();
+        let [[x0, x1], [dy0, dy1]] = [x, dy].map(|own| match self.interleaved {
+            true => [0, 1].map(|first| own.slice(-1, first..).step_by(-1, 2)),
+            false => [own.slice(-1, ..cos.dim(-1)), own.slice(-1, cos.dim(-1)..)],
+        });
+        at.give(0, || dy.rope(cos, -sin, self.interleaved))?;
+        at.give(1, || dy0 * x0 + dy1 * x1)?;
+        at.give(2, || dy1 * x0 - dy0 * x1)
     }
 }

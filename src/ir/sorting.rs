@@ -1,6 +1,6 @@
 //! Sorting.
 
-use super::{Array, Checked, Operation, TensorType, Value, axes};
+use super::{Array, Backward, Checked, Operation, TensorType, Value, axes};
 use crate::support::order::sort_indices_by;
 use crate::tensor::{DType, Scalar};
 
@@ -60,6 +60,11 @@ impl Operation<2> for TopK {
             values,
             inputs[0].map_lines(self.axis, |line| first(line).map(|index| Scalar::Int(index as i64)).collect()),
         ])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let (([x], dy), indices) = (at.operands(), at.results[1]);
+        at.give(0, || x.zeros_like().scatter(self.axis as isize, indices, dy))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Writing a block over a tensor, at a position that is data.
 
-use super::{Array, Checked, Operation, TensorType, Value, axes};
-use crate::tensor::Scalar;
+use super::{Array, Backward, Checked, Operation, TensorType, Value, axes};
+use crate::tensor::{DType, Scalar};
 
 impl Value<'_> {
     /// This tensor with `block` written over it along an axis, from `position` on.
@@ -67,5 +67,13 @@ impl Operation for Update {
 
     fn evaluate(&self, inputs: &[Array], result: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
         Ok([self.evaluate_part(inputs, 0, result.shape[self.0])?])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([_, position, block], dy) = at.operands();
+        let (axis, first) = (self.0 as isize, position.reshape([position.len()]));
+        let rows = if position.len() > 1 { first } else { first.cast(DType::I32) + dy.graph.arange(block.dim(axis)) };
+        at.give(0, || dy.update(axis, position, block.zeros_like()))?;
+        at.give(2, || dy.gather(axis, rows))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
-use super::{Array, Checked, Operation, TensorType, Value, WindowAxis, axes};
+use super::{Array, Backward, Checked, Op, Operation, SumRows, TensorType, Value, WindowAxis, axes};
 use crate::tensor::{Layout, Scalar, checked_len};
 
 #[derive(Clone, Debug)]
@@ -72,6 +72,37 @@ impl Operation for View {
 
     fn evaluate(&self, inputs: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
         Ok([inputs[0].viewed(&self.layout(&Layout::contiguous(&inputs[0].shape))?).elements])
+    }
+
+    fn gradient(&self, at: &mut Backward) -> Checked<()> {
+        let ([x], dy) = at.operands();
+        let (g, shape) = (x.graph, x.shape());
+        let gradient = match *self {
+            Self::Slice(axis, ref range) => return at.give_slice(0, axis, range.clone(), dy),
+            Self::Reshape(_) => dy.reshape(shape),
+            Self::Broadcast(_) | Self::Precomputed => dy,
+            Self::Permute(ref order) => {
+                dy.apply(Self::Permute((0..order.len()).map(|axis| axes::place_in(order, axis)).collect()), &[])?
+            }
+            Self::Step(axis, step) => {
+                let (size, own) = (shape[axis], axis as isize);
+                let gap = step.unsigned_abs().min(size);
+                let spaced = dy.unsqueeze(own + 1).pad_with(own + 1, 0, gap - 1, g.number(dy.dtype(), 0.0));
+                spaced
+                    .reshape(axes::resized(&shape, axis, dy.dim(own) * gap))
+                    .slice(own, ..size)
+                    .step_by(own, step.signum())
+            }
+            // These are gathers, by the places that they show.
+            Self::Unfold(axis, window) => {
+                SumRows::undoing_gather(&shape, axis, g.arange(shape[axis]).apply(Self::Unfold(0, window), &[])?, dy)?
+            }
+            Self::Diagonal(_) | Self::Strided(_) => {
+                let places = g.arange(x.len()).reshape(&shape).apply(self.clone(), &[])?;
+                SumRows::undoing_gather(&[x.len()], 0, places, dy)?.reshape(shape)
+            }
+        };
+        at.give(0, || gradient)
     }
 }
 
@@ -190,6 +221,17 @@ impl Value<'_> {
     /// Two axes in the place of one: frames that start `hop` apart, and the `len` elements of each.
     pub(crate) fn frames(self, axis: usize, len: usize, hop: usize) -> Self {
         self.view("frames", |_| Ok(View::Unfold(axis, WindowAxis { taps: len, stride: hop, dilation: 1, before: 0 })))
+    }
+
+    /// Whether it is a view whose last axis is not the last of what it views, as a linear layer's weight is.
+    pub(super) fn is_transposed(mut self) -> bool {
+        while let Some((Op::View(view), from)) = self.maker() {
+            if let View::Permute(order) = view {
+                return order.last().is_some_and(|&last| last + 1 < order.len());
+            }
+            self = from[0];
+        }
+        false
     }
 
     /// Says that this is a weight in another form: see [`View::Precomputed`].

@@ -42,6 +42,11 @@ impl WindowAxis {
         self.taps.checked_sub(1).map_or(0, |gaps| gaps * self.dilation + 1)
     }
 
+    /// Whether each window is the one element at its own position.
+    pub fn is_pointwise(self) -> bool {
+        (self.taps, self.stride, self.before) == (1, 1, 0)
+    }
+
     pub fn position(self, window: usize, tap: usize) -> isize {
         (window * self.stride + tap * self.dilation) as isize - self.before
     }
@@ -141,5 +146,12 @@ impl Window {
             }
         };
         self.axes(taps)?.into_iter().zip(&shape[2..]).map(axis).collect()
+    }
+
+    /// The window of the transposed convolution that leads from the results [`over`](Self::over) `shape` back to that.
+    pub(super) fn back_to(&self, shape: &[usize], taps: &[usize]) -> Checked<Self> {
+        let (axes, positions) = self.over(shape, taps)?;
+        let ends = axes.iter().zip(positions).map(|(along, count)| along.position(count - 1, along.taps - 1) + 1);
+        Ok(Self { after: ends.zip(&shape[2..]).map(|(end, &size)| end - size as isize).collect(), ..self.clone() })
     }
 }

@@ -19,8 +19,7 @@ pub(super) fn lower(cx: &mut Lowering, Conv(window): &Conv, x: &[Operand], resul
     let result = TensorType::new(result.dtype, [&[batch], &positions[..], &[filters]].concat());
     let pixels_of = |channels: &[usize]| [&[batch], &shape[2..], channels].concat();
 
-    let keeps_pixels = positions == shape[2..] && window.iter().all(|own| (own.stride, own.before) == (1, 0));
-    let convolved = if taps == 1 && keeps_pixels && groups == 1 {
+    let convolved = if groups == 1 && window.iter().all(|own| own.is_pointwise()) && positions == shape[2..] {
         cx.expand(&[image, weight], &|x| {
             let rows = x[0].reshape([batch, positions.iter().product(), channels]);
             Ok(rows.matmul(x[1].reshape([filters, channels]).transpose(0, 1)).reshape(&result.shape))
@@ -61,11 +60,7 @@ pub(super) fn lower_bytes(
     let result = TensorType::new(result.dtype, [&[batch], &positions[..], &[filters]].concat());
     let pixels_of = |channels: &[usize]| [&[batch], &shape[2..], channels].concat();
 
-    if taps == 1
-        && groups == 1
-        && window.iter().all(|own| (own.stride, own.before) == (1, 0))
-        && positions == shape[2..]
-    {
+    if groups == 1 && window.iter().all(|own| own.is_pointwise()) && positions == shape[2..] {
         let multiplied = cx.expand(&[image, x[1].clone()], &|x| {
             let rows = x[0].reshape([batch, positions.iter().product(), in_group]);
             Ok(rows.matmul_of_bytes(x[1].reshape([filters, in_group]).transpose(0, 1)).reshape(&result.shape))

@@ -1,8 +1,10 @@
 //! Elementwise expressions, of inputs that each have as many elements as the result.
 
+use super::Schedule;
 use super::launch::work_of;
 use super::prelude::*;
-use crate::ir::{Elementwise, Number};
+use crate::ir::{Elementwise, NodeId, Number};
+use crate::support::IS_WEB_CORE;
 
 /// Keeps a shader quick to compile, even where a matmul repeats it for each register.
 const LONGEST: usize = 96;
@@ -24,6 +26,15 @@ pub(crate) fn fits(expr: &Expr, inputs: usize, capabilities: &Capabilities) -> b
     inputs < capabilities.storage_buffers && expr.steps.len() <= LONGEST && expr.loops() <= MOST_LOOPS
 }
 
+/// For a map that gives an f32 state its next value, and reads only each element's own old one: that input, and its node.
+pub(crate) fn old_value(schedule: &Schedule, id: NodeId) -> Option<(usize, NodeId)> {
+    let Node { op: Op::Map(_), inputs, dtype: DType::F32, .. } = &schedule.nodes[id] else { return None };
+    let assigned = schedule.assignments.iter().find(|own| own.value.node == id)?;
+    let is_old = |&input: &usize| matches!(schedule.nodes[inputs[input].node].op, Op::State { index, piece } if (index, piece) == (assigned.state, assigned.piece));
+    let [input] = Vec::from_iter((0..inputs.len()).filter(is_old))[..] else { return None };
+    schedule.is_whole(&inputs[input]).then_some((input, inputs[input].node))
+}
+
 impl Kernel for Expr {
     fn properties(&self, node: &Node) -> Properties {
         Properties {
@@ -38,7 +49,14 @@ impl Kernel for Expr {
     }
 
     fn launches(&self, site: &Site) -> Result<Launches> {
-        Ok([launch(site, self, &site.node.inputs)].into())
+        let (mut expr, mut inputs) = (self.clone(), site.node.inputs.clone());
+        if !IS_WEB_CORE && site.destination == Destination::InPlace {
+            // A buffer that is written cannot be bound again to be read.
+            let (input, _) = old_value(site.schedule, site.id).expect("only such a map is in place");
+            expr.replace_input(input, &Term::Result);
+            inputs.remove(input);
+        }
+        Ok([launch(site, &expr, &inputs)].into())
     }
 
     fn reference(&self, inputs: &[Array], result: &TensorType) -> Checked<Vec<Scalar>> {

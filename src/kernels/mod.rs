@@ -3,6 +3,7 @@
 //! A kernel's file holds all that is known of it: how operations are lowered onto it, and what [`Kernel`] asks for.
 
 mod attention;
+mod backward;
 mod concat;
 mod conv;
 mod custom;
@@ -43,6 +44,7 @@ use self::lowering::Lowering;
 pub(crate) use self::lowering::{expand, lower};
 pub(crate) use self::matmul::{FEW_ROWS, Gemm};
 pub(crate) use self::probe::Probe;
+pub(crate) use self::reduce::MapReduce;
 pub(crate) use self::schedule::{
     Assignment, Derived, Epilogue, Expr, Node, Operand, Output, Schedule, Term, memory_order,
 };
@@ -54,10 +56,21 @@ use crate::support::{HAS_ALL_DEFINITIONS, IS_WEB_CORE};
 use crate::tensor::{Constant, Scalar};
 
 macro_rules! kernels {
-    (folded { $($folded:ident($folded_kernel:ty),)* } others { $($other:ident($other_kernel:ty),)* }) => {
-        kernels!($($folded($folded_kernel),)* $($other($other_kernel),)*);
+    (folded { $($folded:ident($folded_kernel:ty),)* } others { $($other:ident($other_kernel:ty),)* }
+        beyond_web_core { $($beyond:ident($beyond_kernel:ty),)* }) => {
+        kernels!($($folded($folded_kernel),)* $($other($other_kernel),)* $($beyond($beyond_kernel),)*);
 
         impl Op {
+            /// None for what a run finds, rather than computes.
+            pub fn kernel(&self) -> Option<&dyn Kernel> {
+                match self {
+                    $(Self::$folded(kernel) => Some(kernel),)*
+                    $(Self::$other(kernel) => Some(kernel),)*
+                    $(Self::$beyond(kernel) if !IS_WEB_CORE => Some(kernel),)*
+                    _ => None,
+                }
+            }
+
             /// Whether the host computes it where its inputs are small constants.
             pub fn folds(&self) -> bool {
                 matches!(self, $(Self::$folded(_))|*)
@@ -68,6 +81,7 @@ macro_rules! kernels {
                 match self {
                     $(Self::$folded(kernel) => kernel.reference(inputs, result),)*
                     $(Self::$other(kernel) if HAS_ALL_DEFINITIONS => kernel.reference(inputs, result),)*
+                    $(Self::$beyond(kernel) if HAS_ALL_DEFINITIONS => kernel.reference(inputs, result),)*
                     _ => unreachable!("the host does not compute it"),
                 }
             }
@@ -92,17 +106,6 @@ macro_rules! kernels {
                 Self::$name(kernel)
             }
         })*
-
-        impl Op {
-            /// None for what a run finds, rather than computes.
-            pub fn kernel(&self) -> Option<&dyn Kernel> {
-                match self {
-                    Self::Input { .. } | Self::State { .. } | Self::Constant(_) | Self::Derived(_) => None,
-                    Self::PackRows(_) if IS_WEB_CORE => unreachable!(),
-                    $(Self::$name(kernel) => Some(kernel),)*
-                }
-            }
-        }
     };
 }
 
@@ -125,7 +128,6 @@ kernels! {
         Fft(fft::Fft),
         Recurrence(ir::Recurrence),
         DeltaRule(ir::DeltaRule),
-        PackRows(ir::PackRows),
         Normalize(ir::Normalizer),
         Sort(sort::MergeSort),
         TopK(top_k::ShortTopK),
@@ -134,12 +136,20 @@ kernels! {
         Update(BlockUpdate),
         Custom(ir::Custom),
     }
+    beyond_web_core {
+        PackRows(ir::PackRows),
+        MapReduce(MapReduce),
+        AttentionGradient(backward::attention::FlashBackward),
+        FilterGradient(backward::filter::FilterGemm),
+        NormalizeGradient(ir::NormalizeGradient),
+        SumRows(backward::sum_rows::SegmentSum),
+        Unpool(backward::unpool::Unpool),
+    }
 }
 
 /// Adds the kernels of one logical operation to the schedule, and gives a view of each result. `result` is the first.
 fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &TensorType) -> Result<Vec<Operand>> {
     Ok(vec![match op {
-        ir::Op::PackRows(_) if IS_WEB_CORE => unreachable!(),
         ir::Op::Input(index) => cx.input(*index, result),
         ir::Op::State(index) => cx.push(Op::State { index: *index, piece: 0 }, &[], result),
         ir::Op::Constant(constant) => cx.push(Op::Constant(constant.clone()), &[], result),
@@ -159,7 +169,6 @@ fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &Tenso
         ir::Op::Dft(op) => fft::lower(cx, *op, &x[0], result)?,
         ir::Op::Recurrence(op) => cx.push(op.clone(), x, result),
         ir::Op::DeltaRule(op) => return Ok(delta_rule::lower(cx, *op, x, result)),
-        ir::Op::PackRows(op) => cx.push(*op, x, result),
         ir::Op::Reduce(op) => reduce::lower(cx, op, &x[0], result),
         ir::Op::Normalize(op) => normalize::lower(cx, op, &x[0])?,
         ir::Op::Gather(op) => gather::lower(cx, op, x),
@@ -171,5 +180,12 @@ fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &Tenso
         ir::Op::Concat(op) => concat::lower(cx, op, x, result),
         ir::Op::Update(op) => update::lower(cx, op, x, result),
         ir::Op::Custom(op) => cx.push(op.clone(), x, result),
+        _ if IS_WEB_CORE => unreachable!(),
+        ir::Op::PackRows(op) => cx.push(*op, x, result),
+        ir::Op::AttentionGradient(op) => return Ok(backward::attention::lower(cx, op, x)),
+        ir::Op::FilterGradient(op) => backward::filter::lower(cx, op, x, result)?,
+        ir::Op::MaxPoolGradient(op) => backward::unpool::lower(cx, op, x)?,
+        ir::Op::NormalizeGradient(op) => cx.push(*op, x, result),
+        ir::Op::SumRows(op) => backward::sum_rows::lower(cx, op, x, result)?,
     }])
 }

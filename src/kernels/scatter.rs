@@ -9,12 +9,8 @@ use crate::ir::{Scatter, out_of_range};
 const MOST_JOINED: usize = 1 << MOST_TRIPS.ilog2();
 
 pub(super) fn lower(cx: &mut Lowering, op: &Scatter, inputs: &[Operand], result: &TensorType) -> Result<Operand> {
-    let (axis, size, count) = (op.axis, result.shape[op.axis] as i64, inputs[1].shape()[op.axis]);
-    let positions = cx.expand(&inputs[1..2], &|x| {
-        // Whatever is out of range stays so.
-        let narrowed = x[0].cast(DType::I64).clamp(-size - 1, size).cast(DType::I32);
-        Ok(narrowed.less(0).select(narrowed + size, narrowed))
-    })?;
+    let (axis, count) = (op.axis, inputs[1].shape()[op.axis]);
+    let positions = positions(cx, &inputs[1], result.shape[axis])?;
     cx.check(checked_len(&axes::resized(&result.shape, axis, count)))?;
     let updates = inputs[2].broadcast(&axes::resized(&result.shape, axis, count));
     let at_once = if op.join.is_some() { MOST_JOINED } else { count.max(1) };
@@ -23,6 +19,14 @@ pub(super) fn lower(cx: &mut Lowering, op: &Scatter, inputs: &[Operand], result:
         let order = super::sort::order(cx, &positions, axis, false).broadcast(updates.shape());
         cx.push(SortedScatter(op.clone()), &[target, positions.broadcast(updates.shape()), updates, order], result)
     }))
+}
+
+/// Indices as i32s that count from the start. Whatever is out of range stays so.
+pub(super) fn positions(cx: &mut Lowering, indices: &Operand, size: usize) -> Result<Operand> {
+    cx.expand(std::slice::from_ref(indices), &|x| {
+        let narrowed = x[0].cast(DType::I64).clamp(-(size as i64) - 1, size).cast(DType::I32);
+        Ok(narrowed.less(0).select(narrowed + size, narrowed))
+    })
 }
 
 /// Its inputs are the target, the i32 positions, the updates, and the order that sorts the positions.

@@ -55,6 +55,8 @@ pub(super) struct Findings {
     pub is_recurrent: bool,
     /// How many experts each token picks, and from how many.
     pub experts: Option<[usize; 2]>,
+    /// The linear layers that a new LoRA changes: each one's layer, its name in transformers and its shape.
+    pub adaptable: Vec<(usize, String, [usize; 2])>,
 }
 
 pub(super) struct Loader<'a> {
@@ -201,6 +203,13 @@ impl<'a> Loader<'a> {
             self.packed(part, self.placement.quantize.map(|_| Format::Q8_0))
         };
         (0..len).step_by(step).map(part).collect()
+    }
+
+    /// Notes a linear layer, unless it is an expert's or is outside the layers.
+    pub fn note_adaptable(&mut self, [gguf, transformers]: Names, shape: &[usize]) {
+        if let (Some(layer), &[outputs, inputs], false) = (self.layer, shape, gguf.is_empty()) {
+            self.findings.adaptable.push((layer, transformers.into(), [outputs, inputs]));
+        }
     }
 
     /// What a LoRA adds to a matrix of this shape, if it changes that.

@@ -3,7 +3,7 @@
 //! One of the `architectures` reads its `config` and has a `loader` fill shared `layers`. `language` runs any of them.
 //!
 //! `text` runs one of the `encoders`, or an export of any, for `embedding` and `classification`. Those, `vision` and
-//! `speech` build their graphs of `parameters`.
+//! `speech` build their graphs of `parameters`. `finetune` trains a language model or an encoder.
 
 #[cfg(feature = "llm")]
 mod architectures;
@@ -19,6 +19,8 @@ mod config;
 pub(crate) mod embedding;
 #[cfg(feature = "text")]
 mod encoders;
+#[cfg(all(feature = "llm", feature = "text", not(target_family = "wasm")))]
+pub(crate) mod finetune;
 #[cfg(any(feature = "text", feature = "vision", feature = "speech"))]
 pub(crate) mod kind;
 #[cfg(any(feature = "text", feature = "vision"))]

@@ -6,6 +6,7 @@ mod audio;
 mod detection;
 mod fourier;
 mod generators;
+mod losses;
 mod operators;
 mod pooling;
 mod random;

@@ -92,6 +92,20 @@ impl<'g> Random<'g> {
         })
     }
 
+    /// Makes each element zero at this `rate`, and scales the others up to keep the mean. A backward pass draws the same
+    /// numbers again, so no mask is stored.
+    #[track_caller]
+    pub fn dropout(&mut self, x: Value<'g>, rate: f32) -> Value<'g> {
+        x.compose("dropout", &[], || {
+            Takes::Floats.check(&x.of())?;
+            match rate {
+                0.0 => Ok(x),
+                0.0..1.0 => Ok(x.graph.recompute(|| self.uniform(x.shape()).less(rate).select(0.0, x / (1.0 - rate)))),
+                _ => Err(format!("the rate must be at least 0 and less than 1, not {rate}")),
+            }
+        })
+    }
+
     /// An i64 index into the last axis of `logits`, for each row: each comes as often as the softmax says.
     ///
     /// For several draws from one row, [broadcast](Value::broadcast_to) it. As with [`argmax`](Value::argmax), a row

@@ -13,6 +13,6 @@ pub(crate) mod saving;
 /// Whether the host can compute every operation, as the tests and the checker need. The npm package has neither.
 pub(crate) const HAS_ALL_DEFINITIONS: bool = cfg!(any(test, not(target_family = "wasm")));
 
-/// Whether this is the core of the npm package. Its JavaScript cannot reach GGUF's formats or a language model's cache, so
-/// it leaves their code out of the download.
+/// Whether this is the core of the npm package. Its JavaScript cannot reach GGUF's formats, a language model's cache or
+/// gradients, so it leaves their code out of the download.
 pub(crate) const IS_WEB_CORE: bool = cfg!(target_family = "wasm") && option_env!("TILEWRIGHT_WEB_CORE").is_some();

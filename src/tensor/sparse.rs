@@ -1,5 +1,7 @@
 //! Sparse matrices on the host, in the form that the device multiplies by.
 
+use std::sync::{Arc, OnceLock};
+
 use super::{Constant, MAX_ELEMENTS, Scalar, Tensor};
 use crate::error::{Error, Result};
 
@@ -31,6 +33,8 @@ pub struct SparseMatrix {
     /// It is their product, the last on the left. The first has its entries, with each long row cut into several,
     /// so that no thread has much more to do than another. The others are of ones, and add those up again.
     pub(crate) factors: Vec<Factor>,
+    /// Once a gradient has needed it, so that all graphs have the same weight.
+    transposed: Arc<OnceLock<Result<Self>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +106,23 @@ impl SparseMatrix {
         self.factors[0].entries.shape()[0]
     }
 
+    pub(crate) fn transposed(&self) -> Result<Self> {
+        let make = || {
+            // The row that each row of a factor is a part of, and in the end that of each entry.
+            let mut rows = Vec::from_iter(0..self.shape[0] as u32);
+            for factor in self.factors.iter().rev() {
+                let bounds = factor.bounds.read()?;
+                let lengths = bounds.as_slice::<u32>()?.windows(2).map(|pair| (pair[1] - pair[0]) as usize);
+                rows = rows.into_iter().zip(lengths).flat_map(|(row, len)| std::iter::repeat_n(row, len)).collect();
+            }
+            let entries = self.factors[0].entries.read()?;
+            let entries = entries.as_slice::<u32>()?.chunks(2).zip(rows);
+            let triplets = Vec::from_iter(entries.map(|(entry, row)| (entry[0], row, f32::from_bits(entry[1]))));
+            Self::of([self.shape[1], self.shape[0]], &triplets)
+        };
+        self.transposed.get_or_init(make).clone()
+    }
+
     /// The triplets must lie inside `shape`.
     pub(crate) fn of(shape: [usize; 2], triplets: &[Triplet]) -> Result<Self> {
         let sizes = [
@@ -133,7 +154,7 @@ impl SparseMatrix {
                 row_length: count.div_ceil(piece_count.max(1)).max(longest / 4),
             });
             if piece_count == rows {
-                return Ok(Self { shape, factors });
+                return Ok(Self { shape, factors, transposed: Arc::default() });
             }
             (bounds, entries) = (sums, (0..piece_count as u32).map(|piece| [piece, 1_f32.to_bits()]).collect());
         }

@@ -20,6 +20,8 @@ pub(super) struct Argument {
 #[derive(Clone)]
 enum Values {
     Between(f64, f64),
+    /// From -2 to 2.
+    Whole,
     Listed(Vec<Scalar>),
 }
 
@@ -63,6 +65,11 @@ impl Argument {
         Self { values: Values::Between(low, high), ..self }
     }
 
+    /// Small whole numbers, so that many tie.
+    pub fn whole(self) -> Self {
+        Self { values: Values::Whole, ..self }
+    }
+
     /// Makes it a constant of the graph, rather than an input.
     pub fn weight(self) -> Self {
         Self { is_weight: true, ..self }
@@ -71,6 +78,7 @@ impl Argument {
     fn tensor(&self, rng: &mut fastrand::Rng) -> Tensor {
         let value = |index: usize| match &self.values {
             Values::Listed(values) => values[index],
+            Values::Whole => Scalar::Float(rng.i8(-2..=2).into()),
             Values::Between(low, high) if self.dtype.is_float() => Scalar::Float(low + (high - low) * rng.f64()),
             Values::Between(low, high) => Scalar::Int(rng.i64(*low as i64..*high as i64)),
         };

@@ -26,6 +26,8 @@ mod plans;
 #[cfg(not(target_family = "wasm"))]
 mod random_graphs;
 #[cfg(not(target_family = "wasm"))]
+mod rules;
+#[cfg(not(target_family = "wasm"))]
 mod shaders;
 #[cfg(not(target_family = "wasm"))]
 mod translations;

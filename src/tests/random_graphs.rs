@@ -44,7 +44,7 @@ fn step<'g>(g: &'g Graph, values: &[Value<'g>], rng: &mut Rng) -> Value<'g> {
         5 => x.reshape(shape_of(len, rng)),
         6 => x.step_by(axis, rng.choice([-1, 2]).unwrap()),
         7 => x.softmax(axis) + x * 0.5,
-        8 => x - x.mean(axis).unsqueeze(axis) * 0.5,
+        8 => x - (x * 0.5).mean(axis).unsqueeze(axis),
         9 if len < 8000 => g.concat(axis, [x.relu(), x]),
         10 if is_matrix => x.matmul(other_as(&[k, n - 1])) * scale,
         11 => {

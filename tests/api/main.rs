@@ -26,6 +26,8 @@ mod embedding;
 mod files;
 #[cfg(feature = "cli")]
 mod forks;
+#[cfg(feature = "onnx")]
+mod gradients;
 #[cfg(feature = "cli")]
 mod hub;
 #[cfg(feature = "cli")]
@@ -59,6 +61,8 @@ mod surface;
 mod textures;
 #[cfg(feature = "cli")]
 mod tools;
+#[cfg(feature = "cli")]
+mod training;
 #[cfg(feature = "cli")]
 mod tuning;
 #[cfg(feature = "weights")]

@@ -7,7 +7,7 @@ use tilewright::{DType, Gpu, Graph, Weights};
 
 use crate::Result;
 
-/// Written by `scripts/train_digits.py`.
+/// Written by `examples/train_digits.rs`.
 const DIGITS: &[u8] = include_bytes!("digits.safetensors");
 const CREDIT: &str = "UCI handwritten digits, by E. Alpaydin and C. Kaynak (CC BY 4.0)";
 const SIDE: usize = 8;

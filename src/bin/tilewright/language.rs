@@ -113,11 +113,17 @@ enum CacheFormat {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Quantize {
+pub enum Quantize {
     #[value(name = "q8_0", alias = "Q8_0")]
     Eight,
     #[value(name = "q4_0", alias = "Q4_0")]
     Four,
+}
+
+impl From<Quantize> for Format {
+    fn from(flag: Quantize) -> Self {
+        if let Quantize::Eight = flag { Self::Q8_0 } else { Self::Q4_0 }
+    }
 }
 
 pub fn checkpoint(model: &Path, within: &Within) -> Result<Checkpoint> {
@@ -162,12 +168,11 @@ impl Loading {
         wanted: Option<usize>,
     ) -> LanguageOptions {
         let context = self.context.or(wanted.map(|wanted| wanted.min(checkpoint.context_limit())));
-        let weights = |own| if let Quantize::Eight = own { Format::Q8_0 } else { Format::Q4_0 };
         let cache = |own| if let CacheFormat::Eight = own { Format::Q8_0 } else { Format::F16 };
         let mut options = with(LanguageOptions::default(), context, LanguageOptions::context);
         options = with(options, precision.map(Into::into), LanguageOptions::precision);
         options = with(options, self.cache_format.map(cache), LanguageOptions::cache_format);
-        with(options, self.quantize.map(weights), LanguageOptions::quantize)
+        with(options, self.quantize.map(Into::into), LanguageOptions::quantize)
     }
 
     pub fn load(

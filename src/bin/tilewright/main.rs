@@ -13,6 +13,7 @@ mod classify;
 mod demo;
 mod embed;
 mod files;
+mod finetune;
 mod generate;
 mod info;
 mod inspect;
@@ -77,6 +78,8 @@ enum Command {
     /// Serve language models, embedders, rerankers and transcribers by OpenAI's API
     #[cfg(feature = "serve")]
     Serve(serve::Serve),
+    /// Train a LoRA for a language model, or a text classifier, on a file of examples
+    Finetune(finetune::Finetune),
     /// Run an ONNX model on inputs from files
     Run(run::Run),
     /// Write a smaller and faster copy of an ONNX model, in 8 or 4 bits
@@ -137,6 +140,7 @@ fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments,
         Command::Chat(speaker) => chat::run(speaker, open, out),
         #[cfg(feature = "serve")]
         Command::Serve(serve) => serve.run(options),
+        Command::Finetune(finetune) => finetune.run(open, out),
         Command::Run(run) => run.run(open, out),
         Command::Quantize(quantize) => quantize.run(open, out),
         Command::Inspect(inspect) => inspect.run(out),

@@ -22,6 +22,7 @@ mod scales;
 mod siblings;
 pub(crate) mod sparse;
 mod split;
+mod sums;
 mod through_f32;
 mod unroll;
 
@@ -40,7 +41,7 @@ pub(crate) struct Pass {
 }
 
 /// Every pass, in order.
-pub(crate) const PASSES: [Pass; 21] = [
+pub(crate) const PASSES: [Pass; 22] = [
     Pass { name: "unroll", optional: false, run: unroll::run },
     Pass { name: "fold", optional: true, run: fold::run },
     Pass { name: "norms", optional: true, run: norms::run },
@@ -60,6 +61,7 @@ pub(crate) const PASSES: [Pass; 21] = [
     Pass { name: "results", optional: false, run: results::run },
     Pass { name: "chains", optional: true, run: chains::run },
     Pass { name: "epilogues", optional: true, run: epilogues::run },
+    Pass { name: "sums", optional: true, run: sums::run },
     Pass { name: "repeats", optional: true, run: repeats::run },
     Pass { name: "packed bytes", optional: false, run: packed_bytes::run },
 ];

@@ -4,14 +4,18 @@ use std::collections::HashSet;
 
 use super::Place;
 use crate::ir::NodeId;
-use crate::kernels::{Assignment, BlockUpdate, Capabilities, Destination, Node, Op, Schedule};
+use crate::kernels::{Assignment, BlockUpdate, Capabilities, Destination, Node, Op, Schedule, map};
+use crate::support::IS_WEB_CORE;
 
-/// Each update that can be made in its state's own buffer, with that buffer.
+/// Each update or map that can be made in its state's own buffer, with that buffer.
 pub(super) fn in_place(schedule: &Schedule, last_readers: &[NodeId]) -> Vec<(NodeId, Place)> {
     // The updates that lead from a state to its new value, if nothing reads what they overwrite.
     let chain = |assignment: &Assignment| {
         let (mut updates, mut id) = (Vec::new(), assignment.value.node);
         let place = Place::State { index: assignment.state, piece: assignment.piece };
+        if !IS_WEB_CORE && map::old_value(schedule, id).is_some_and(|(_, state)| last_readers[state] == id) {
+            return Some(vec![(id, place)]);
+        }
         while let Node { op: Op::Update { .. }, inputs, .. } = &schedule.nodes[id] {
             let target = &inputs[0];
             let read_elsewhere =

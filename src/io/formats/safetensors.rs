@@ -1,14 +1,15 @@
-//! Reads the header of a safetensors file.
+//! Reads the header of a safetensors file, and writes a whole one.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use safetensors::Dtype;
-use safetensors::tensor::Metadata;
+use safetensors::tensor::{Metadata, TensorView};
 
 use super::file::{File, what_starts_with};
 use super::header::{Header, Stored};
-use crate::error::Result;
-use crate::tensor::{DType, Format, Store};
+use crate::error::{Error, Result};
+use crate::tensor::{DType, Format, Store, Tensor};
 
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
@@ -36,20 +37,41 @@ pub(super) fn read(file: &File, header: &mut Header) -> Result<()> {
     })
 }
 
+const PLAIN: [(Dtype, DType); 10] = [
+    (Dtype::F64, DType::F64),
+    (Dtype::F32, DType::F32),
+    (Dtype::F16, DType::F16),
+    (Dtype::BF16, DType::BF16),
+    (Dtype::I8, DType::I8),
+    (Dtype::U8, DType::U8),
+    (Dtype::I32, DType::I32),
+    (Dtype::U32, DType::U32),
+    (Dtype::I64, DType::I64),
+    (Dtype::BOOL, DType::Bool),
+];
+
 fn stored(dtype: Dtype) -> Stored {
-    Stored::Plain(match dtype {
-        Dtype::F64 => DType::F64,
-        Dtype::F32 => DType::F32,
-        Dtype::F16 => DType::F16,
-        Dtype::BF16 => DType::BF16,
-        Dtype::I8 => DType::I8,
-        Dtype::U8 => DType::U8,
-        Dtype::I32 => DType::I32,
-        Dtype::U32 => DType::U32,
-        Dtype::I64 => DType::I64,
-        Dtype::BOOL => DType::Bool,
-        Dtype::F8_E4M3 => return Stored::Packed(Format::F8_E4M3),
-        Dtype::F8_E5M2 => return Stored::Packed(Format::F8_E5M2),
-        other => return Stored::Other(other.to_string().to_ascii_lowercase()),
-    })
+    match (dtype, PLAIN.into_iter().find(|own| own.0 == dtype)) {
+        (_, Some((_, own))) => Stored::Plain(own),
+        (Dtype::F8_E4M3, _) => Stored::Packed(Format::F8_E4M3),
+        (Dtype::F8_E5M2, _) => Stored::Packed(Format::F8_E5M2),
+        (other, _) => Stored::Other(other.to_string().to_ascii_lowercase()),
+    }
+}
+
+pub(super) fn encode<'a>(
+    tensors: impl Iterator<Item = (&'a str, &'a Tensor)>,
+    metadata: &[(&str, &str)],
+) -> Result<Vec<u8>> {
+    let (failed, mut views) =
+        (|error: safetensors::SafeTensorError| Error::Tensor { reason: error.to_string() }, HashMap::new());
+    for (name, tensor) in tensors {
+        let (dtype, _) = PLAIN.into_iter().find(|own| own.1 == tensor.dtype()).expect("it has every dtype");
+        let view = TensorView::new(dtype, tensor.shape().into(), tensor.as_bytes()).map_err(failed)?;
+        if views.insert(name, view).is_some() || name == "__metadata__" {
+            return Err(Error::input(name, "that name is taken"));
+        }
+    }
+    let metadata = metadata.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    safetensors::serialize(views, Some(metadata)).map_err(failed)
 }

@@ -12,7 +12,7 @@ use super::header::Header;
 use super::{File, gguf, safetensors};
 use crate::error::{Error, Result};
 use crate::support::paths::stays_inside;
-use crate::tensor::{Constant, Store, TensorInfo, checked_len};
+use crate::tensor::{Constant, Store, Tensor, TensorInfo, checked_len};
 
 /// The tensors of a safetensors or GGUF file, as handles. Their bytes are read when they are uploaded.
 ///
@@ -41,6 +41,21 @@ impl Weights {
     /// Reads a file that is already in memory, as from `include_bytes!`.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
         Self::open_with(File::in_memory("weights in memory", bytes), &mut |_| unreachable!("that is no shard's name"))
+    }
+
+    /// Writes a safetensors file, whole or not at all.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn save(
+        path: impl AsRef<Path>,
+        tensors: &[(impl AsRef<str>, Tensor)],
+        metadata: &[(&str, &str)],
+    ) -> Result<()> {
+        crate::support::saving::save(path.as_ref(), Self::encode(tensors, metadata)?)
+    }
+
+    /// The bytes of a safetensors file.
+    pub fn encode(tensors: &[(impl AsRef<str>, Tensor)], metadata: &[(&str, &str)]) -> Result<Vec<u8>> {
+        safetensors::encode(tensors.iter().map(|(name, tensor)| (name.as_ref(), tensor)), metadata)
     }
 
     /// `beside` finds a shard by its name.

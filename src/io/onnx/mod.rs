@@ -31,9 +31,9 @@ use self::custom::Registry;
 use self::script::Script;
 use crate::error::{Error, Result};
 use crate::io::formats::{File, what_starts_with};
-use crate::ir::{Port, Value};
+use crate::ir::{Graph, Port, Value};
 use crate::runtime::gpu::Gpu;
-use crate::runtime::session::Session;
+use crate::runtime::session::{Outputs, Session};
 use crate::tensor::{Constant, Dim, Precision, TensorInfo};
 
 /// An ONNX file that has been read, with no device. Large weights stay in the file until they are uploaded.
@@ -197,6 +197,16 @@ impl OnnxModel {
         self.0.names.iter().filter_map(|(name, slot)| Some((name.as_str(), self.0.constants.get(slot)?)))
     }
 
+    /// Adds the model to a graph, for these inputs, and gives its outputs. So it can be a part of something larger, be
+    /// [differentiated](Graph::gradients) by its inputs or its [constants](Self::constants), or be [trained](crate::Trainer).
+    ///
+    /// A model in which a shape or a branch depends on data is refused.
+    #[track_caller]
+    pub fn apply<'g>(&self, g: &'g Graph, inputs: &[(&str, Value<'g>)]) -> Result<Outputs<Value<'g>>> {
+        self.check_operators(&LoadOptions::default())?;
+        trace::apply(&self.0, g, inputs).map(Outputs)
+    }
+
     /// Whether the model can run, as far as that can be told without inputs or a device.
     ///
     /// [`Error::Unsupported`] names every operator, attribute and dtype that is missing. If all input
@@ -205,8 +215,8 @@ impl OnnxModel {
         self.validate_with(&LoadOptions::default())
     }
 
-    fn validate_with(&self, options: &LoadOptions) -> Result<()> {
-        let Script { name, missing, suppliable, inputs, .. } = &*self.0;
+    fn check_operators(&self, options: &LoadOptions) -> Result<()> {
+        let Script { name, missing, suppliable, .. } = &*self.0;
         let suppliable =
             suppliable.iter().filter(|(_, operator)| !options.operators.has(operator)).map(|(what, _)| what);
         let mut missing = missing.clone();
@@ -215,6 +225,11 @@ impl OnnxModel {
             let all = Vec::from_iter(missing).join(", ");
             return Err(fault::Fault::Unsupported(all).at(name));
         }
+        Ok(())
+    }
+
+    fn validate_with(&self, options: &LoadOptions) -> Result<()> {
+        self.check_operators(options)?;
         let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None };
         let port = |input: &TensorInfo| {
             Some(Port {
@@ -223,7 +238,7 @@ impl OnnxModel {
                 shape: input.shape.as_ref()?.iter().map(size).collect::<Option<_>>()?,
             })
         };
-        let Some(ports) = inputs.iter().map(port).collect::<Option<Vec<Port>>>() else { return Ok(()) };
+        let Some(ports) = self.inputs().iter().map(port).collect::<Option<Vec<Port>>>() else { return Ok(()) };
         let stage = trace::source(Arc::clone(&self.0), options.clone())(&ports, None)?;
         // The fuzzer has no device, and should still reach the passes and the planner.
         if cfg!(fuzzing) {

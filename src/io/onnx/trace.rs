@@ -51,22 +51,11 @@ struct Paused {
 pub(super) fn source(script: Arc<Script>, options: LoadOptions) -> Source {
     let (half_precision, options) = (options.precision == Precision::F16, Arc::new(options));
     Arc::new(move |given, _| {
-        refuse_unknown(given, script.inputs.iter().map(|input| &input.name))?;
-        let missing = script.inputs.iter().filter(|input| find(given, &input.name).is_err());
-        if let [first, rest @ ..] = &missing.map(|input| input.name.as_str()).collect::<Vec<_>>()[..]
-            && !rest.is_empty()
-        {
-            return Err(Error::input(first, format!("it is missing, and so are {rest:?}")));
-        }
         let g =
             Graph::continuing(Program { labels: Labels(script.labels.clone()), half_precision, ..Program::default() });
         g.attribute_to(Origin::Label(0));
         let mut slots = Vec::new();
-        for (slot, declared) in script.inputs.iter().enumerate() {
-            let Port { name, dtype, shape } = find(given, &declared.name)?;
-            if !declared.admits(*dtype, shape) {
-                return Err(Error::input(name, format!("expected {declared}, but got {dtype} {shape:?}")));
-            }
+        for (slot, Port { name, dtype, shape }) in admitted(&script, given)?.into_iter().enumerate() {
             slots.push((slot, Held::Tensor(id_of(g.input(name, *dtype, shape))?)));
         }
         let (program, (position, answers, saved, handed)) = (g.so_far()?.clone(), Default::default());
@@ -74,52 +63,114 @@ pub(super) fn source(script: Arc<Script>, options: LoadOptions) -> Source {
     })
 }
 
+/// The inputs in the model's order, if they are those that it declares.
+fn admitted<'a>(script: &Script, given: &'a [Port]) -> Result<Vec<&'a Port>> {
+    refuse_unknown(given, script.inputs.iter().map(|input| &input.name))?;
+    let missing = script.inputs.iter().filter(|input| find(given, &input.name).is_err());
+    if let [first, rest @ ..] = &missing.map(|input| input.name.as_str()).collect::<Vec<_>>()[..]
+        && !rest.is_empty()
+    {
+        return Err(Error::input(first, format!("it is missing, and so are {rest:?}")));
+    }
+    let mut ports = Vec::new();
+    for declared in &script.inputs {
+        let port @ Port { name, dtype, shape } = find(given, &declared.name)?;
+        if !declared.admits(*dtype, shape) {
+            return Err(Error::input(name, format!("expected {declared}, but got {dtype} {shape:?}")));
+        }
+        ports.push(port);
+    }
+    Ok(ports)
+}
+
 fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     let g = Graph::continuing(paused.program);
     let mut slots = BTreeMap::new();
     slots.extend(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|id| g.value(id)))));
     let values = RefCell::new(Values::answered(paused.answers, paused.handed, paused.saved));
-    let mut trace = Trace { script, options: paused.options, g: &g, position: paused.position, slots, values };
-    while let Some(step) = script.steps.get(trace.position.step) {
-        g.attribute_to(Origin::Label(step.label));
-        let outcome = trace.step(step);
-        // A mistake in the graph comes first, because whatever follows one makes no sense.
-        g.so_far()?;
-        match outcome {
-            Err(Fault::Other(Error::Pending)) => {
-                let allowed = at_most(trace.position.stage + 1, MOST_WAITS, "waits for a value in one run");
-                return allowed.map_err(|fault| fault.at(&script.labels[step.label])).and_then(|()| trace.pause());
-            }
-            other => trace.position.step = other.map_err(|fault| fault.at(&script.labels[step.label]))?,
-        }
-    }
-    g.attribute_to(Origin::Label(0));
-    for (output, &slot) in script.outputs.iter().zip(&script.output_slots) {
-        if !trace.options.wants(&output.name) {
-            continue;
-        }
-        let value = match trace.fetch(slot) {
-            Some(Held::Tensor(value)) if output.dtype.is_none_or(|dtype| dtype == value.dtype()) => Ok(value),
-            // A loop that made no trip may not know what it would have collected.
-            Some(Held::Tensor(value)) if value.len() == 0 => Ok(value.cast(output.dtype.unwrap_or(value.dtype()))),
-            Some(Held::Tensor(value)) => invalid(format!("it is declared as {output}, but is {}", value.dtype())),
-            _ => invalid("it is not a tensor"),
-        };
-        g.output(&output.name, value.map_err(|fault| fault.at(&format!("{}: output {:?}", script.name, output.name)))?);
-    }
+    let (options, position) = (paused.options, paused.position);
+    let mut trace = Trace { script, options, g: &g, first_label: 0, position, slots, values };
+    let Some(outputs) = trace.run()? else { return trace.pause() };
+    outputs.into_iter().for_each(|(name, value)| g.output(name, value));
     Ok(Stage { schedule: lower(&g.finish()?)?, next: None })
 }
 
-struct Trace<'g> {
-    script: &'g Arc<Script>,
+/// Adds the model to a graph of the caller's, and gives its outputs.
+pub(super) fn apply<'g>(
+    script: &Arc<Script>,
+    g: &'g Graph,
+    given: &[(&str, Value<'g>)],
+) -> Result<Vec<(String, Value<'g>)>> {
+    g.compose("apply", &Vec::from_iter(given.iter().map(|own| own.1)), || Ok([]));
+    g.validate()?;
+    let ports = Vec::from_iter(given.iter().map(|(name, own)| Port {
+        name: (*name).into(),
+        dtype: own.dtype(),
+        shape: own.shape(),
+    }));
+    let value = |port: &Port| given.iter().find(|own| own.0 == port.name).expect("each port is of one").1;
+    let slots = admitted(script, &ports)?.into_iter().map(|port| Held::Tensor(value(port))).enumerate().collect();
+    let (first_label, (options, position, values)) = (g.add_labels(&script.labels), Default::default());
+    let mut trace = Trace { script, options, g, first_label, position, slots, values };
+    let outputs = g.on_behalf_of(Origin::Label(first_label), || {
+        let waits = "it needs a value from the device, for a shape or a branch";
+        let outputs = trace.run()?.map(|all| all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect());
+        outputs.ok_or_else(|| {
+            Error::unsupported(
+                format!("{} within a graph", script.labels[script.steps[trace.position.step].label]),
+                waits,
+            )
+        })
+    });
+    g.validate().map(|()| outputs.expect("the graph has no mistake"))
+}
+
+struct Trace<'s, 'g> {
+    script: &'s Arc<Script>,
     options: Arc<LoadOptions>,
     g: &'g Graph,
+    /// Where the script's labels start among the graph's.
+    first_label: usize,
     position: Position,
     slots: BTreeMap<Slot, Held<Value<'g>>>,
     values: RefCell<Values>,
 }
 
-impl<'g> Trace<'g> {
+impl<'s, 'g> Trace<'s, 'g> {
+    /// Gives the outputs, unless a step has to wait for a value.
+    fn run(&mut self) -> Result<Option<Vec<(&'s str, Value<'g>)>>> {
+        let (script, g, mut outputs) = (self.script, self.g, Vec::new());
+        while let Some(step) = script.steps.get(self.position.step) {
+            g.attribute_to(Origin::Label(self.first_label + step.label));
+            let outcome = self.step(step);
+            // A mistake in the graph comes first, because whatever follows one makes no sense.
+            g.so_far()?;
+            match outcome {
+                Err(Fault::Other(Error::Pending)) => {
+                    let allowed = at_most(self.position.stage + 1, MOST_WAITS, "waits for a value in one run");
+                    return allowed.map_err(|fault| fault.at(&script.labels[step.label])).map(|()| None);
+                }
+                other => self.position.step = other.map_err(|fault| fault.at(&script.labels[step.label]))?,
+            }
+        }
+        g.attribute_to(Origin::Label(self.first_label));
+        for (output, &slot) in script.outputs.iter().zip(&script.output_slots) {
+            if !self.options.wants(&output.name) {
+                continue;
+            }
+            let value = match self.fetch(slot) {
+                Some(Held::Tensor(value)) if output.dtype.is_none_or(|dtype| dtype == value.dtype()) => Ok(value),
+                // A loop that made no trip may not know what it would have collected.
+                Some(Held::Tensor(value)) if value.len() == 0 => Ok(value.cast(output.dtype.unwrap_or(value.dtype()))),
+                Some(Held::Tensor(value)) => invalid(format!("it is declared as {output}, but is {}", value.dtype())),
+                _ => invalid("it is not a tensor"),
+            };
+            let value = value.map_err(|fault| fault.at(&format!("{}: output {:?}", script.name, output.name)))?;
+            outputs.push((output.name.as_str(), value));
+        }
+        Ok(Some(outputs))
+    }
+
     fn fetch(&mut self, slot: Slot) -> Option<Held<Value<'g>>> {
         if let Some(constant) = self.script.constants.get(&slot) {
             self.slots.entry(slot).or_insert_with(|| Held::Tensor(self.g.constant(constant)));

@@ -2,7 +2,7 @@
 
 use super::kernel::Slot;
 use super::{CustomKernel, Formula, KernelCall};
-use crate::ir::{Array, Checked, Function, Graph, Operation, Takes, TensorType, Value, ValueOrNumber};
+use crate::ir::{Array, Backward, Checked, Function, Graph, Operation, Takes, TensorType, Value, ValueOrNumber};
 use crate::tensor::{Scalar, checked_len};
 
 impl<'g> Value<'g> {
@@ -59,6 +59,10 @@ impl Operation for Custom {
 
     fn evaluate(&self, _: &[Array], _: &TensorType) -> Checked<[Vec<Scalar>; 1]> {
         Err("only a device runs WGSL".into())
+    }
+
+    fn gradient(&self, _: &mut Backward) -> Checked<()> {
+        Err(format!("the kernel {:?} has none, until `with_gradient` gives it a rule", self.kernel.0.name))
     }
 }
 

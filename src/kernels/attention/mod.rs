@@ -261,12 +261,7 @@ fn read_inputs(
     causal: Option<Causal>,
 ) {
     let position = views.pop_if(|_| causal.is_some_and(|causal| causal.has_position));
-    launch.define("causal", causal.is_some());
-    launch.define("position", position.as_ref().map(|position| register(position.dtype())));
-    if let Some(Causal { offset, window, .. }) = causal {
-        launch.stride("causal", offset.clamp(-FURTHEST, FURTHEST));
-        launch.uniform("window", window.unwrap_or(usize::MAX).min(2 * FURTHEST as usize - 1));
-    }
+    pass_causal(launch, causal, position.as_ref());
     let lengths = views.pop_if(|_| causal.is_some_and(Causal::is_ragged));
     launch.define("lengths", lengths.as_ref().map(|lengths| register(lengths.dtype())));
     for (name, view) in [("first_position", position), ("lengths", lengths)] {
@@ -299,7 +294,16 @@ fn read_inputs(
     launch.define("score", calls(&score, "score"));
 }
 
-fn read_matrices(launch: &mut Launch, name: &str, view: &BufferView, lanes: usize) {
+pub(super) fn pass_causal(launch: &mut Launch, causal: Option<Causal>, position: Option<&BufferView>) {
+    launch.define("causal", causal.is_some());
+    launch.define("position", position.map(|position| register(position.dtype())));
+    if let Some(Causal { offset, window, .. }) = causal {
+        launch.stride("causal", offset.clamp(-FURTHEST, FURTHEST));
+        launch.uniform("window", window.unwrap_or(usize::MAX).min(2 * FURTHEST as usize - 1));
+    }
+}
+
+pub(super) fn read_matrices(launch: &mut Launch, name: &str, view: &BufferView, lanes: usize) {
     let (batch, matrix) = view.layout.split_at(view.layout.rank() - 2);
     for ((size, stride), axis) in matrix.axes().zip(["row", "column"]) {
         launch.uniform(format!("{name}_{axis}s"), size);

@@ -11,7 +11,7 @@ use crate::tensor::{DType, Layout};
 pub(crate) enum Destination {
     #[default]
     Own,
-    /// For an update: a buffer that already holds its target.
+    /// For an update or a map: a buffer that already holds its target.
     InPlace,
     /// For the block of an update in place: straight to where that would put it.
     Block { update: NodeId, reports: bool },

@@ -14,6 +14,8 @@ pub(crate) struct Windows {
     pub padding: Option<BufferView>,
     /// The channels in one group.
     pub group_channels: usize,
+    /// Whether a matmul sums over the windows, rather than over their taps and channels.
+    pub lie_along_k: bool,
     axes: Vec<WindowAxis>,
     /// The batch, then the windows on each axis.
     counts: Vec<usize>,
@@ -21,13 +23,18 @@ pub(crate) struct Windows {
 
 impl Windows {
     pub fn new(site: &Site, axes: &[WindowAxis], groups: usize) -> Self {
-        let (image, counts) = (site.input(0), site.node.shape[..=axes.len()].to_vec());
+        Self::with_counts(site.input(0), axes, groups, &site.node.shape)
+    }
+
+    /// `counts` starts with the batch, and the windows on each axis.
+    pub fn with_counts(image: BufferView, axes: &[WindowAxis], groups: usize, counts: &[usize]) -> Self {
         Self {
             group_channels: image.layout.shape[axes.len() + 1] / groups,
             image,
             padding: None,
             axes: axes.to_vec(),
-            counts,
+            counts: counts[..=axes.len()].to_vec(),
+            lie_along_k: false,
         }
     }
 
@@ -58,6 +65,9 @@ impl Windows {
         launch.stride("image_step", image.strides[0]);
         for (inner, (index, along)) in self.axes.iter().enumerate().rev().enumerate() {
             launch.uniform(format!("windows{inner}"), self.counts[1 + index]);
+            if self.lie_along_k {
+                launch.uniform(format!("per_windows{inner}"), reciprocal(self.counts[1 + index]));
+            }
             launch.uniform(format!("image_size{inner}"), image.shape[1 + index]);
             launch.stride(format!("image_step{inner}"), image.strides[1 + index]);
             launch.uniform(format!("taps{inner}"), along.taps);

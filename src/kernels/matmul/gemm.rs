@@ -35,7 +35,7 @@ pub(in crate::kernels) struct GemmOperand {
     pub k_stride: isize,
     /// How far the result's index moves along the outer axis.
     pub result_step: usize,
-    /// For a convolution's image: the outer axis counts its windows, and k their taps and channels.
+    /// For a convolution's image: the outer axis counts its windows, and k their taps and channels, or the other way round.
     pub windows: Option<Windows>,
     /// For the rows of a grouped GEMM: the outer axis counts the whole batch, in the order of its groups.
     pub is_grouped: bool,
@@ -81,6 +81,25 @@ impl BatchedGemm {
             is_grouped: false,
         };
         let batch_step = b.size;
+        Self::of(a, b, batch_step)
+    }
+
+    /// The transposed matrix of `windows`, times `[groups, windows, filters]`.
+    pub fn filter_gradient(windows: Windows, gradient: BufferView) -> Self {
+        let (b, image) = (GemmOperand::new(gradient, 1), windows.image.clone());
+        let (size, (_, channel_stride)) = (windows.taps() * windows.group_channels, windows.channels());
+        let a = GemmOperand {
+            batch: Layout::from_axes([(b.batch.len(), windows.group_channels as isize * channel_stride)], 0),
+            view: image,
+            size,
+            outer_stride: channel_stride,
+            k: b.k,
+            k_stride: 0,
+            result_step: b.size,
+            windows: Some(windows),
+            is_grouped: false,
+        };
+        let batch_step = size * b.size;
         Self::of(a, b, batch_step)
     }
 
@@ -157,7 +176,8 @@ impl fmt::Display for BatchedGemm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { a, b, k, .. } = self;
         let [a_form, b_form] = [a, b].map(|operand| match operand.runs_along_k() {
-            _ if operand.windows.is_some() => "windows",
+            true if operand.windows.is_some() => "windows",
+            false if operand.windows.is_some() => "taps",
             along_k if !operand.has_vectors(along_k, 4) => "ragged",
             true => "rows",
             false => "columns",
@@ -188,8 +208,9 @@ impl GemmOperand {
 
     /// Whether neighbours in memory are neighbours in k, rather than on the outer axis.
     pub fn runs_along_k(&self) -> bool {
-        let is_by_rows = self.windows.is_some() || self.is_grouped || self.size == 1;
-        is_by_rows || self.k > 1 && self.k_stride.abs() <= self.outer_stride.abs()
+        let is_by_rows = self.is_grouped || self.size == 1;
+        let is_closer = self.k > 1 && self.k_stride.abs() <= self.outer_stride.abs();
+        self.windows.as_ref().map_or(is_by_rows || is_closer, |own| !own.lie_along_k)
     }
 
     /// If each of its lines along k is whole blocks of a packed weight: the elements in one, or in a sub-block if more.
@@ -200,7 +221,7 @@ impl GemmOperand {
 
     pub fn has_vectors(&self, along_k: bool, width: usize) -> bool {
         if let Some(windows) = &self.windows {
-            return windows.has_vectors(width);
+            return along_k != windows.lie_along_k && windows.has_vectors(width);
         }
         let (outer, k) = ((self.size, self.outer_stride), (self.k, self.k_stride));
         let ((size, stride), across) = if along_k { (k, outer) } else { (outer, k) };

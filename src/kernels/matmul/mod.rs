@@ -6,7 +6,7 @@ mod cores;
 mod gemm;
 pub(super) mod indexed;
 mod integer;
-mod split_k;
+pub(super) mod split_k;
 mod staging;
 
 use self::choice::Choice;
@@ -266,7 +266,7 @@ fn load(launch: &mut Launch, gemm: &BatchedGemm, name: &'static str, along_k: bo
     };
     let lanes = [widest, 4].into_iter().find(|&lanes| operand.has_vectors(along_k, lanes)).unwrap_or(1);
     let has_integer_codes = operand.view.storage.blocks().is_some_and(Format::has_integer_codes);
-    launch.define(name, record! { name, along_k, lanes, tile, has_integer_codes, is_bytes, is_padded => padding.is_some(), dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some(), is_grouped => operand.is_grouped, is_staged => false });
+    launch.define(name, record! { name, along_k, lanes, tile, has_integer_codes, is_bytes, is_padded => padding.is_some(), dtype => operand.view.dtype().to_string(), windows => operand.windows.is_some(), sums_windows => operand.windows.as_ref().is_some_and(|own| own.lie_along_k), is_grouped => operand.is_grouped, is_staged => false });
     if let Some(windows) = &operand.windows {
         windows.pass_to(launch);
     }

@@ -7,7 +7,7 @@ use crate::kernels::reduce;
 const FEW_SPLITS: usize = 16;
 const THREADS: usize = 128;
 
-pub(super) fn sum(site: &Site, partials: &BufferView) -> Launch {
+pub(in crate::kernels) fn sum(site: &Site, partials: &BufferView) -> Launch {
     let (splits, len) = (partials.layout.shape[0], site.node.len());
     if splits > FEW_SPLITS {
         return reduce::sum_partials(site, partials);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Expr, Schedule, Term};
 use crate::ir::{NodeId, Origin, TensorType};
-use crate::kernels::{Axis, Cut, Dtypes, Kernel, Op, Properties};
+use crate::kernels::{Axis, Cut, Dtypes, Kernel, MapReduce, Op, Properties};
 use crate::tensor::{DType, Layout, WeightKey};
 
 /// A view of a node's result. Every kernel reads any view.
@@ -152,7 +152,7 @@ impl Node {
     /// The expressions that it evaluates.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let own = match &self.op {
-            Op::Map(expr) => Some(expr),
+            Op::Map(expr) | Op::MapReduce(MapReduce(expr)) => Some(expr),
             Op::Attention(attention) => Some(&attention.score),
             _ => None,
         };

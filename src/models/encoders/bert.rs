@@ -1,7 +1,7 @@
 //! BERT, which MiniLM, E5 and BGE are too.
 
 use super::layers::{Names, PostNormLayers};
-use super::{Head, Parameters, Settings, Tokens};
+use super::{Architecture, Classifier, Head, HeadLayer, Parameters, Settings, Tokens};
 use crate::{Result, Value};
 
 pub(super) const NAMES: Names = Names {
@@ -12,12 +12,18 @@ pub(super) const NAMES: Names = Names {
     mlp_norm: "output.LayerNorm",
 };
 
-pub(super) fn forward<'g>(
-    all: &Parameters<'g>,
-    config: &Settings,
-    tokens: Tokens<'g>,
-    head: Head,
-) -> Result<Value<'g>> {
+pub(super) const ARCHITECTURE: Architecture = Architecture {
+    model_type: "bert",
+    forward,
+    unused_positions: 0,
+    classifier: Classifier {
+        class: "Bert",
+        base: "bert",
+        head: &[("bert.pooler.dense", HeadLayer::Linear), ("classifier", HeadLayer::Linear)],
+    },
+};
+
+fn forward<'g>(all: &Parameters<'g>, config: &Settings, tokens: Tokens<'g>, head: Head) -> Result<Value<'g>> {
     let base = all.base("bert");
     let x = encode(&base, config, tokens, tokens.places())?;
     match head {

@@ -1,7 +1,7 @@
 //! DistilBERT: a BERT with other names, and no types of token.
 
 use super::layers::{Names, PostNormLayers};
-use super::{Head, Parameters, Settings, Tokens};
+use super::{Architecture, Classifier, Head, HeadLayer, Parameters, Settings, Tokens};
 use crate::models::parameters::{MOST_LAYERS, activation};
 use crate::{Result, Value};
 
@@ -13,12 +13,18 @@ const NAMES: Names = Names {
     mlp_norm: "output_layer_norm",
 };
 
-pub(super) fn forward<'g>(
-    all: &Parameters<'g>,
-    config: &Settings,
-    tokens: Tokens<'g>,
-    head: Head,
-) -> Result<Value<'g>> {
+pub(super) const ARCHITECTURE: Architecture = Architecture {
+    model_type: "distilbert",
+    forward,
+    unused_positions: 0,
+    classifier: Classifier {
+        class: "DistilBert",
+        base: "distilbert",
+        head: &[("pre_classifier", HeadLayer::Linear), ("classifier", HeadLayer::Linear)],
+    },
+};
+
+fn forward<'g>(all: &Parameters<'g>, config: &Settings, tokens: Tokens<'g>, head: Head) -> Result<Value<'g>> {
     let layers = PostNormLayers {
         count: config.size("n_layers", Some(6), MOST_LAYERS)?,
         heads: config.size("n_heads", Some(12), usize::MAX)?,

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use serde_json::Value as Json;
 
 use super::kind::ModelKind;
-use super::parameters::Parameters;
+use super::parameters::{NamedWeights, Parameters};
 use super::settings::Settings;
 use crate::{DType, Graph, Repository, Result, Value, Weights};
 
@@ -47,16 +47,35 @@ struct Architecture {
     forward: Forward,
     /// The positions before that of the first token.
     unused_positions: usize,
+    classifier: Classifier,
+}
+
+/// How transformers saves one with a head for the whole text.
+#[derive(Clone, Copy)]
+pub(super) struct Classifier {
+    /// What its class's name starts with.
+    pub class: &'static str,
+    /// The submodule that the encoder is.
+    pub base: &'static str,
+    /// The head's layers. The last gives the logits.
+    pub head: &'static [(&'static str, HeadLayer)],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum HeadLayer {
+    Linear,
+    LinearWithoutBias,
+    Norm,
 }
 
 const ARCHITECTURES: [Architecture; 7] = [
-    Architecture { model_type: "bert", forward: bert::forward, unused_positions: 0 },
-    Architecture { model_type: "camembert", forward: roberta::forward, unused_positions: 2 },
-    Architecture { model_type: "distilbert", forward: distilbert::forward, unused_positions: 0 },
-    Architecture { model_type: "modernbert", forward: modernbert::forward, unused_positions: 0 },
-    Architecture { model_type: "mpnet", forward: mpnet::forward, unused_positions: 2 },
-    Architecture { model_type: "roberta", forward: roberta::forward, unused_positions: 2 },
-    Architecture { model_type: "xlm-roberta", forward: roberta::forward, unused_positions: 2 },
+    bert::ARCHITECTURE,
+    roberta::variant("camembert", "Camembert"),
+    distilbert::ARCHITECTURE,
+    modernbert::ARCHITECTURE,
+    mpnet::ARCHITECTURE,
+    roberta::variant("roberta", "Roberta"),
+    roberta::variant("xlm-roberta", "XLMRoberta"),
 ];
 
 /// As an ONNX export has them.
@@ -101,7 +120,7 @@ pub(super) fn most_tokens(config: &Json) -> Option<usize> {
 pub(super) struct Pretrained {
     architecture: Architecture,
     pub weights: Weights,
-    config: (PathBuf, Json),
+    pub config: (PathBuf, Json),
     head: Head,
     pub most_tokens: usize,
 }
@@ -118,13 +137,33 @@ impl Pretrained {
         own.graph(&[1, 1], None).map(|_| own)
     }
 
+    pub fn classifier(&self) -> Classifier {
+        self.architecture.classifier
+    }
+
+    /// What a head gives for the [inputs](INPUTS), by any weights.
+    pub fn forward<'g>(
+        &self,
+        weights: &'g dyn NamedWeights,
+        ([ids, types, mask], kept): ([Value<'g>; 3], Option<Value<'g>>),
+        head: Head,
+    ) -> Result<Value<'g>> {
+        let (parameters, tokens) =
+            (Parameters::new(ids.graph(), weights), Tokens { ids, types, mask: mask.greater(0), kept });
+        (self.architecture.forward)(
+            &parameters,
+            &Settings::new(&self.config.0, self.config.1.as_object()),
+            tokens,
+            head,
+        )
+    }
+
     /// For [inputs](INPUTS) of i32 with this shape, and any that are [`KEPT`] with theirs.
     pub fn graph(&self, shape: &[usize], kept: Option<Vec<usize>>) -> Result<Graph> {
         let (g, config) = (Graph::new(), Settings::new(&self.config.0, self.config.1.as_object()));
-        let [ids, types, mask] = INPUTS.map(|name| g.input(name, DType::I32, shape));
-        let tokens = Tokens { ids, types, mask: mask.greater(0), kept: kept.map(|own| g.input(KEPT, DType::I32, own)) };
-        let parameters = Parameters::new(&g, &self.weights);
-        g.output(self.head.output(), (self.architecture.forward)(&parameters, &config, tokens, self.head)?);
+        let inputs =
+            (INPUTS.map(|name| g.input(name, DType::I32, shape)), kept.map(|own| g.input(KEPT, DType::I32, own)));
+        g.output(self.head.output(), self.forward(&self.weights, inputs, self.head)?);
         g.validate().map_err(|error| config.invalid(format!("its weights do not fit it: {error}"))).map(|()| g)
     }
 }

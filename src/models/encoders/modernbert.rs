@@ -1,16 +1,26 @@
 //! ModernBERT: norms before each sum, RoPE, a gated MLP, and layers of which most see only the tokens nearby.
 
-use super::{Head, Parameters, Settings, Tokens};
+use super::{Architecture, Classifier, Head, HeadLayer, Parameters, Settings, Tokens};
 use crate::models::multi_head::{attend, split_heads};
 use crate::models::parameters::{MOST_LAYERS, activation};
 use crate::{Attention, DType, Result, Tensor, Value};
 
-pub(super) fn forward<'g>(
-    all: &Parameters<'g>,
-    config: &Settings,
-    tokens: Tokens<'g>,
-    head: Head,
-) -> Result<Value<'g>> {
+pub(super) const ARCHITECTURE: Architecture = Architecture {
+    model_type: "modernbert",
+    forward,
+    unused_positions: 0,
+    classifier: Classifier {
+        class: "ModernBert",
+        base: "model",
+        head: &[
+            ("head.dense", HeadLayer::LinearWithoutBias),
+            ("head.norm", HeadLayer::Norm),
+            ("classifier", HeadLayer::Linear),
+        ],
+    },
+};
+
+fn forward<'g>(all: &Parameters<'g>, config: &Settings, tokens: Tokens<'g>, head: Head) -> Result<Value<'g>> {
     let (base, epsilon) = (all.base("model"), config.number("norm_eps")?.unwrap_or(1e-5) as f32);
     let (heads, act) =
         (config.size("num_attention_heads", Some(12), usize::MAX)?, activation(config, "hidden_activation")?);

@@ -1,7 +1,7 @@
 //! MPNet: a RoBERTa whose scores get a bias by the distance of each key, as in T5.
 
 use super::layers::{Names, PostNormLayers};
-use super::{Head, Parameters, Settings, Tokens, bert, roberta};
+use super::{Architecture, Classifier, Head, Parameters, Settings, Tokens, bert, roberta};
 use crate::{Result, Tensor, Value};
 
 const NAMES: Names = Names {
@@ -11,12 +11,14 @@ const NAMES: Names = Names {
     ..bert::NAMES
 };
 
-pub(super) fn forward<'g>(
-    all: &Parameters<'g>,
-    config: &Settings,
-    tokens: Tokens<'g>,
-    head: Head,
-) -> Result<Value<'g>> {
+pub(super) const ARCHITECTURE: Architecture = Architecture {
+    model_type: "mpnet",
+    forward,
+    unused_positions: 2,
+    classifier: Classifier { class: "MPNet", base: "mpnet", head: roberta::HEAD },
+};
+
+fn forward<'g>(all: &Parameters<'g>, config: &Settings, tokens: Tokens<'g>, head: Head) -> Result<Value<'g>> {
     let (layers, base) = (PostNormLayers::of(config)?, all.base("mpnet"));
     let tables = base.within("embeddings");
     let x = tables.embedding("word_embeddings", tokens.ids)?

@@ -20,8 +20,8 @@ use crate::{Repository, Result, Weights};
 #[derive(Clone)]
 pub struct Checkpoint {
     name: &'static str,
-    pub(super) architecture: Arc<dyn Architecture>,
-    pub(super) findings: Findings,
+    pub(in crate::models) architecture: Arc<dyn Architecture>,
+    pub(in crate::models) findings: Findings,
     /// A model runs on token ids without one, so this is an error only for whoever asks for it.
     pub(super) tokenizer: Result<Tokenizer>,
     pub(super) end_tokens: Vec<u32>,
@@ -139,7 +139,11 @@ impl Checkpoint {
         Ok(Self { findings: self.load(Placement { embeds: self.embeds, ..Placement::default() }, None)?.1, ..self })
     }
 
-    pub(super) fn load(&self, placement: Placement, lora: Option<&Lora>) -> Result<(Box<dyn Model>, Findings)> {
+    pub(in crate::models) fn load(
+        &self,
+        placement: Placement,
+        lora: Option<&Lora>,
+    ) -> Result<(Box<dyn Model>, Findings)> {
         let mut loader = Loader::new(&self.weights, self.architecture.config(), placement, &self.findings);
         loader.adapter = lora.cloned();
         Ok((self.architecture.load(&mut loader)?, loader.finish(self.name)?))

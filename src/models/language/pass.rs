@@ -85,7 +85,7 @@ pub(super) fn integers(all: impl IntoIterator<Item = usize>) -> Result<Tensor> {
     Tensor::new([all.len()], all)
 }
 
-pub(super) fn borrowed<'a>(inputs: &'a [(&'static str, Tensor)]) -> Vec<(&'a str, &'a dyn Input)> {
+pub(in crate::models) fn borrowed<'a>(inputs: &'a [(&'static str, Tensor)]) -> Vec<(&'a str, &'a dyn Input)> {
     inputs.iter().map(|(name, tensor)| (*name, tensor as _)).collect()
 }
 

@@ -84,8 +84,18 @@ impl<'g> Positions<'g> {
     }
 }
 
+/// A run that reads its texts whole, as training does, and so keeps nothing.
+#[derive(Clone, Copy)]
+pub(in crate::models) struct Whole<'g> {
+    /// If it has several texts: whether each two tokens are of the same one.
+    pub mask: Option<Value<'g>>,
+    /// Whether a backward pass computes each layer again.
+    pub recomputes: bool,
+}
+
 pub(in crate::models) struct Cache<'g> {
     form: CacheForm,
+    pub whole: Option<Whole<'g>>,
     pub positions: Positions<'g>,
     /// The tensors that layers have asked for so far. They ask in the same order in every run.
     tensors: usize,
@@ -99,12 +109,24 @@ pub(in crate::models) struct Cache<'g> {
 
 impl<'g> Cache<'g> {
     pub fn new(form: CacheForm, positions: Positions<'g>) -> Self {
-        Self { form, positions, tensors: 0, bytes: 0, angles: HashMap::new(), temperatures: None }
+        Self { form, whole: None, positions, tensors: 0, bytes: 0, angles: HashMap::new(), temperatures: None }
+    }
+
+    /// `starts` is what is added to each token's place to give its position in its text.
+    #[cfg(all(feature = "text", not(target_family = "wasm")))]
+    pub fn none(starts: Value<'g>, whole: Whole<'g>) -> Self {
+        let (dtype, recall) = (DType::F32, Recall::Nothing);
+        let form = CacheForm { dtype, is_packed: false, rows: [1; 3], keys: 0, kept_rows: 0, recall, saves: false };
+        let positions = Positions { first: starts, rows: [starts; 2], last: None, shift: None, lengths: None };
+        Self { whole: Some(whole), ..Self::new(form, positions) }
     }
 
     /// Stores `[tokens, parts, heads, head_dim]` in the next tensor. Gives all that it then holds, as
     /// `[parts, heads, keys, head_dim]`.
     pub(super) fn append(&mut self, new: Value<'g>, slides: bool) -> Value<'g> {
+        if self.whole.is_some() {
+            return new.permute([1, 2, 0, 3]);
+        }
         let (g, form, kind) = (new.graph(), self.form, if slides { Kind::Sliding } else { Kind::Full });
         let new = if form.is_packed { new.pack_rows() } else { new.cast(form.dtype) };
         let shape = [form.rows[kind as usize], new.dim(1), new.dim(2), new.dim(3)];
@@ -128,7 +150,11 @@ impl<'g> Cache<'g> {
     ) -> Value<'g> {
         let row = self.positions.rows[usize::from(window.is_some())];
         let (order, back, options) = match self.positions.lengths {
-            None => ([1, 2, 0, 3], [2, 0, 1, 3], window.into_iter().fold(options.position(row), Attention::window)),
+            None => {
+                let within = |whole: Whole<'g>| whole.mask.into_iter().fold(options.causal(true), Attention::mask);
+                let options = self.whole.map_or(options.position(row), within);
+                ([1, 2, 0, 3], [2, 0, 1, 3], window.into_iter().fold(options, Attention::window))
+            }
             Some(lengths) => {
                 let most = window.unwrap_or(usize::MAX).min(self.form.keys);
                 ([0, 2, 1, 3], [0, 2, 1, 3], options.ragged(row, lengths).window(most))
@@ -145,6 +171,10 @@ impl<'g> Cache<'g> {
         step: impl FnOnce(Value<'g>) -> (Value<'g>, Value<'g>),
     ) -> Value<'g> {
         let (g, shape) = (self.positions.first.graph(), [&[self.form.rows[Kind::Latest as usize]], shape].concat());
+        let zeros = g.arange(1).cast(DType::F32).broadcast_to(&shape);
+        if self.whole.is_some() {
+            return step(zeros).0;
+        }
         let number = self.count(2 * shape.iter().product::<usize>(), DType::F32);
         let [name, saved_name] = [Kind::Latest, Kind::Checkpoint].map(|kind| kind.name(number));
         // An update is made in place, where an assignment would keep its value alive until the run ends.
@@ -156,10 +186,16 @@ impl<'g> Cache<'g> {
         let (output, next) = step(match self.form.recall {
             Recall::Latest => latest.slice(0, ..self.positions.sequences()),
             Recall::Checkpoint => saved(),
-            Recall::Nothing => g.arange(1).cast(DType::F32).broadcast_to(&shape),
+            Recall::Nothing => zeros,
         });
         replace(&name, latest, next);
         output
+    }
+
+    /// What `layer` builds, which a backward pass may compute again.
+    pub fn layer(&mut self, layer: impl FnOnce(&mut Self) -> Value<'g>) -> Value<'g> {
+        let g = self.positions.first.graph();
+        if self.whole.is_some_and(|own| own.recomputes) { g.recompute(|| layer(self)) } else { layer(self) }
     }
 
     /// Gives the number of one more tensor.

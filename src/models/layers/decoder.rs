@@ -102,9 +102,10 @@ impl<L: Layer> Decoder<L> {
     /// All after the first step.
     pub fn forward<'g>(&self, mut x: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
         for (index, layer) in self.layers.iter().enumerate() {
-            x = layer.attend(x, cache);
-            x = layer
-                .feed_forward(wanted.filter(|_| index + 1 == self.layers.len()).map_or(x, |rows| x.gather(0, rows)));
+            x = cache.layer(|cache| {
+                let (x, wanted) = (layer.attend(x, cache), wanted.filter(|_| index + 1 == self.layers.len()));
+                layer.feed_forward(wanted.map_or(x, |rows| x.gather(0, rows)))
+            });
         }
         self.norm.forward(x)
     }

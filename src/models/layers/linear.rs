@@ -28,6 +28,7 @@ impl Linear {
         loader.findings.widest = loader.findings.widest.max(outputs);
         let bias = loader.bias(names, &shape[..RANK - 1], adds_bias)?.map(|own| own.reshape([rows])).transpose()?;
         let factors = loader.factors(names, rows / outputs.max(1))?;
+        loader.note_adaptable(names, &shape);
         let low_rank = loader.low_rank(names, &shape)?;
         factors.into_iter().try_fold(Self { weight, factors: None, bias, low_rank }, Self::with_factors)
     }

@@ -14,6 +14,8 @@ mod rope;
 mod short_conv;
 
 pub(super) use attention::{AttentionParts, KeysAndValues, Scores, SelfAttention, Temperature};
+#[cfg(all(feature = "text", not(target_family = "wasm")))]
+pub(super) use cache::Whole;
 pub(super) use cache::{Cache, CacheForm, Kind, Positions, Recall};
 pub(super) use decoder::{Decoder, FeedForward, Layer, Mixer, Model, PreNormLayer};
 pub(super) use delta_net::{DeltaNet, DeltaNetSizes};

@@ -10,8 +10,8 @@ use super::{Lora, LowRank};
 use crate::models::settings::Settings;
 use crate::{DType, Error, Repository, Result, Tensor, Weights};
 
-const PEFT_CONFIG: &str = "adapter_config.json";
-const PEFT_WEIGHTS: &str = "adapter_model.safetensors";
+pub(in crate::models) const PEFT_CONFIG: &str = "adapter_config.json";
+pub(in crate::models) const PEFT_WEIGHTS: &str = "adapter_model.safetensors";
 
 /// PEFT's settings that would make it more than `b @ a`, in ways that its tensors do not show.
 const REFUSED: [&str; 6] =
@@ -100,7 +100,7 @@ impl Lora {
             let factor = scale(name, rank as f64) as f32;
             let b = Tensor::new(b.shape(), Vec::from_iter(b.as_slice::<f32>()?.iter().map(|own| own * factor)))?;
             // Of a model with towers, transformers has named the text part in two ways.
-            changes.insert(name.replacen("language_model.", "", 1), LowRank { a, b });
+            changes.insert(name.replacen("language_model.", "", 1), LowRank { a, b, rows: None });
         }
         if changes.is_empty() {
             return Err(refusal("it has no tensors".into()));

@@ -1,6 +1,6 @@
 //! LoRA: a low-rank change to some of a model's matrices, which is added as they run. So they stay packed, and shared.
 
-mod files;
+pub(super) mod files;
 mod low_rank;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,6 +26,19 @@ pub struct Lora {
 }
 
 impl Lora {
+    /// One that is to be trained. Each change has its matrix's name in transformers, and then its `a` and its `b`.
+    #[cfg(all(feature = "text", not(target_family = "wasm")))]
+    pub(super) fn untrained(changes: impl Iterator<Item = (String, [crate::Tensor; 2])>) -> Self {
+        let changes =
+            changes.map(|(name, [a, b])| (name, LowRank { rows: Some((0..b.shape()[0] as i32).collect()), a, b }));
+        Self {
+            path: "a LoRA in PEFT's format".into(),
+            is_gguf: false,
+            changes: Arc::new(changes.collect()),
+            taken: BTreeSet::new(),
+        }
+    }
+
     /// The change to a matrix of a layer, or of none.
     pub(super) fn take(
         &mut self,

@@ -1,6 +1,7 @@
 //! The table of cases. Sizes straddle the edges of vectors, teams and tiles.
 
 mod attention;
+mod backward;
 mod bytes;
 mod decoding;
 mod delta_rule;
@@ -16,6 +17,7 @@ mod spellings;
 mod windows;
 
 pub(super) use attention::{attention, attention_f16};
+pub(super) use backward::{backward, loss_of};
 pub(super) use bytes::bytes_products;
 pub(super) use decoding::decoding;
 pub(super) use delta_rule::delta_rule;
@@ -41,7 +43,7 @@ macro_rules! with_families {
         $then! {
             matmul, matmul_f16, elementwise, narrow, double, reductions, norms, spellings, indexing, ordering,
             convolutions, conv_f16, pools, attention, attention_f16, packed_weights, packed_f16, packed_integer, decoding,
-            recurrent, delta_rule, experts, fourier, draws, sparse, detection, bytes_products
+            recurrent, delta_rule, experts, fourier, draws, sparse, detection, bytes_products, backward
         }
     };
 }

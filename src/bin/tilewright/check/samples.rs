@@ -62,6 +62,18 @@ pub const SAMPLES: &[(&str, Sample)] = &[
     }),
     ("gather", |x| Ok(x.packed(Format::Q8_0, [50, 64])?.gather(0, x.below(50, [9])?))),
     ("scatter", |x| Ok(x.below(99, [50])?.scatter_add(0, x.below(50, [200])?, x.below(99, [200])?))),
+    ("gradient of attention", |x| {
+        let heads = x.of(F32, [2, 45, 32])?;
+        x.gradient(heads.attention(heads, heads, &Attention::default().causal(true)), heads)
+    }),
+    ("gradient of a convolution and a pooling", |x| {
+        let (image, filters) = (x.of(F32, [2, 8, 13, 11])?, x.of(F32, [20, 8, 3, 3])?);
+        x.gradient(image.conv(filters, &Window::default()).max_pool([2, 2], &Window::default()), filters)
+    }),
+    ("gradient of an embedding and a norm", |x| {
+        let table = x.of(F32, [50, 44])?;
+        x.gradient(table.gather(0, x.below(50, [70])?).layer_norm(1e-5), table)
+    }),
     ("concat", |x| Ok(x.graph.concat(1, [x.of(F32, [7, 5])?, x.of(F32, [7, 30])?]))),
     ("update", |x| Ok(x.of(F32, [9, 20])?.update(1, x.below(15, [])?, x.of(F32, [9, 5])?))),
 ];
@@ -114,6 +126,10 @@ impl<'g> Inputs<'g> {
     fn in_half_precision(&self, [m, k, n]: [usize; 3]) -> Result<Value<'g>> {
         self.graph.set_precision(tilewright::Precision::F16);
         Ok(self.of(F32, [m, k])?.matmul(self.packed(Format::Q8_0, [n, k])?.transpose(0, 1)))
+    }
+
+    fn gradient(&self, y: Value<'g>, by: Value<'g>) -> Result<Value<'g>> {
+        Ok(self.graph.gradients((y * self.of(F32, y.shape())?).sum(..), &[by])[0])
     }
 
     fn experts(&self, tokens: usize) -> Result<Value<'g>> {

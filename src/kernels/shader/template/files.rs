@@ -42,7 +42,7 @@ const FILES: &[(&str, &str)] = &files![
     "parts/window",
 ];
 
-/// Those for GGUF's formats and tensor cores.
+/// Those for GGUF's formats, tensor cores and gradients.
 const BEYOND_WEB_CORE: &[(&str, &str)] = &files![
     "formats/f8_e4m3",
     "formats/f8_e5m2",
@@ -71,6 +71,7 @@ const BEYOND_WEB_CORE: &[(&str, &str)] = &files![
     "formats/tq1_0",
     "formats/tq2_0",
     "parts/cooperative",
+    "parts/summed_windows",
 ];
 
 pub(super) fn find(name: &str) -> Option<&'static str> {
