@@ -45,7 +45,7 @@ def rust(pages: Path) -> Iterator[str]:
 
 def javascript(types: Path) -> Iterator[str]:
     """The entry points, and every file that they lead to."""
-    files = [types / f"{entry}.d.ts" for entry in ("index", "text", "vision", "speech")]
+    files = [types / f"{entry}.d.ts" for entry in ("index", "text", "vision", "speech", "train", "finetune")]
     for path in files:
         text = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.DOTALL)
         for module in re.findall(r'from "(\.[^"]*)\.js"', text):

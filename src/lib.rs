@@ -20,7 +20,7 @@
 //! [`Gpu::load`] gives a session for an ONNX file, and [`LanguageModel`] generates text. For inputs that change
 //! shape, see [`Gpu::compile_source`]. For tensors that stay on the device, see [`Session::run_on_device`] and
 //! [`Graph::state`]. [`wgpu31`] runs on an app's own device, [`Formula`] and [`CustomKernel`] add your own WGSL, and
-//! [`Session::profile`] shows where the time goes.
+//! [`Session::profile`] shows where the time goes. [`Graph::gradients`] differentiates a graph, and a [`Trainer`] trains one.
 //!
 //! # Cargo features
 //!
@@ -33,7 +33,7 @@
 //! | `text` | [`Embedder`], [`Reranker`], [`TextClassifier`] and [`EntityFinder`], with `onnx` and `weights` |
 //! | `vision` | [`ImageClassifier`] and [`Image`], with `onnx` and `weights` |
 //! | `speech` | [`Transcriber`] and [`Audio`], with `onnx` and `weights` |
-//! | `llm` | [`LanguageModel`], [`Checkpoint`] and [`Tokenizer`], with `weights` |
+//! | `llm` | [`LanguageModel`], [`Checkpoint`] and [`Tokenizer`], with `weights`. With `text` too, [`FineTuner`] |
 //! | `hub` | downloads from the Hugging Face hub, for a [`Repository`] |
 //! | `cli` | the `tilewright` command, with all of those |
 //! | `serve` | [`Server`], which speaks OpenAI's API, with `llm`, `text` and `speech`; and the command's `serve` |
@@ -91,6 +91,7 @@ mod tests;
 #[doc = include_str!("../docs/speech.md")]
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/conversations.md")]
+#[doc = include_str!("../docs/training.md")]
 #[doc = include_str!("../docs/apps.md")]
 #[doc = include_str!("../docs/custom.md")]
 struct Docs;
@@ -109,7 +110,7 @@ pub use io::onnx::{LoadOptions, OnnxModel, OnnxNode};
 pub use io::repository::Repository;
 pub use ir::custom::{CustomKernel, Formula, KernelCall};
 pub use ir::{Attention, Axes, Graph, Value, ValueOrNumber, Window};
-#[cfg(all(feature = "llm", feature = "text", not(target_family = "wasm")))]
+#[cfg(all(feature = "llm", feature = "text"))]
 pub use models::finetune::{FineTuneOptions, FineTuneReport, FineTuner, TrainingData};
 #[cfg(any(feature = "text", feature = "vision"))]
 pub use models::labels::Label;

@@ -16,7 +16,7 @@ export default defineConfig<{ inFirefox: boolean }>({
     {
       name: "firefox",
       ...others,
-      testMatch: /(kernels|operations|running|text)\.spec/,
+      testMatch: /(kernels|operations|running|text|training)\.spec/,
       use: { inFirefox: true },
     },
     { name: "dawn", ...others, testMatch: "node.spec.ts" },

@@ -19,7 +19,7 @@ impl AttentionGradient {
         let by_means = dy.slice(-1, ..means.dim(-1));
         let mut mean = (means * by_means.cast(DType::F32)).sum(-1).unsqueeze(-1);
         if op.gives_log_total {
-            mean = mean - dy.slice(-1, means.dim(-1)..).sum(-1).unsqueeze(-1);
+            mean -= dy.slice(-1, means.dim(-1)..).sum(-1).unsqueeze(-1);
         }
         let (g, rank) = (dy.graph, dy.rank().max(3));
         let with_heads = |x: Value<'g>| [vec![1; rank.saturating_sub(x.rank())], x.shape()].concat();

@@ -114,8 +114,8 @@ impl Graph {
         Some(self.value(ValueId { node, result: 0 }))
     }
 
-    pub(crate) fn declared_output(&self, name: &str) -> Option<Value<'_>> {
-        self.program().outputs.iter().find(|(port, _)| port.name == name).map(|&(_, id)| self.value(id))
+    pub(crate) fn declared_outputs(&self) -> Vec<(String, Value<'_>)> {
+        self.program().outputs.iter().map(|(port, id)| (port.name.clone(), self.value(*id))).collect()
     }
 
     /// Makes `value` what the next run finds in the state `name`.

@@ -13,6 +13,7 @@ mod cut;
 mod delta_rule;
 mod detection;
 mod elementwise;
+mod failure;
 mod fourier;
 mod function;
 mod gather_matmul;
@@ -49,6 +50,7 @@ pub(crate) use delta_rule::DeltaRule;
 pub(crate) use detection::{RoiAlign, Suppress};
 pub use elementwise::ValueOrNumber;
 pub(crate) use elementwise::{Argument, Elementwise, Number};
+pub(crate) use failure::HasFailed;
 pub(crate) use fourier::Dft;
 pub(crate) use function::Function;
 pub(crate) use gather_matmul::GatherMatMul;
@@ -142,5 +144,5 @@ operations! {
     folded: View, Number, Elementwise, MatMul, Scan, Reduce, Gather, GatherElements, Scatter, TopK, Concat;
     others: SparseMatMul, Conv, ConvTranspose, Pool, ScaledDotProduct, Rope, Dft, Recurrence, Normalize, Update, Custom,
         GatherMatMul, DeltaRule, PackRows, Suppress, RoiAlign, ConvOfBytes, AttentionGradient, FilterGradient,
-        MaxPoolGradient, NormalizeGradient, SumRows;
+        MaxPoolGradient, NormalizeGradient, SumRows, HasFailed;
 }

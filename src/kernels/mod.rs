@@ -9,6 +9,7 @@ mod conv;
 mod custom;
 mod delta_rule;
 mod device;
+mod failure;
 mod fft;
 mod gather;
 mod kernel;
@@ -144,6 +145,7 @@ kernels! {
         NormalizeGradient(ir::NormalizeGradient),
         SumRows(backward::sum_rows::SegmentSum),
         Unpool(backward::unpool::Unpool),
+        HasFailed(ir::HasFailed),
     }
 }
 
@@ -186,6 +188,7 @@ fn lower_operation(cx: &mut Lowering, op: &ir::Op, x: &[Operand], result: &Tenso
         ir::Op::FilterGradient(op) => backward::filter::lower(cx, op, x, result)?,
         ir::Op::MaxPoolGradient(op) => backward::unpool::lower(cx, op, x)?,
         ir::Op::NormalizeGradient(op) => cx.push(*op, x, result),
+        ir::Op::HasFailed(op) => cx.push(*op, x, result),
         ir::Op::SumRows(op) => backward::sum_rows::lower(cx, op, x, result)?,
     }])
 }

@@ -19,7 +19,7 @@ mod config;
 pub(crate) mod embedding;
 #[cfg(feature = "text")]
 mod encoders;
-#[cfg(all(feature = "llm", feature = "text", not(target_family = "wasm")))]
+#[cfg(all(feature = "llm", feature = "text"))]
 pub(crate) mod finetune;
 #[cfg(any(feature = "text", feature = "vision", feature = "speech"))]
 pub(crate) mod kind;

@@ -42,7 +42,8 @@ impl DType {
         }
     }
 
-    pub(crate) fn is_float(self) -> bool {
+    /// Whether it is f64, f32, f16 or bf16.
+    pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F16 | Self::BF16 | Self::F64)
     }
 

@@ -31,6 +31,7 @@ impl Trainer {
 impl Trainer {
     /// What [`save`](Self::save) writes.
     pub async fn to_bytes_async(&self, notes: &[(&str, &str)]) -> Result<Vec<u8>> {
+        self.parameters.upload(self.session.state()).await?;
         let mut tensors = Vec::new();
         for part in self.parts(self.counts) {
             let own = self.parameters.read(self.session.state(), part).await?;

@@ -114,6 +114,14 @@ impl Parameters {
         (buckets, values)
     }
 
+    /// Gives the weights their initial values, unless they have some.
+    pub async fn upload(&self, state: &State) -> Result<()> {
+        match self.buckets.last().and_then(|last| state.tensor(&last.state_name(Part::Weights))) {
+            Some(_) => Ok(()),
+            None => self.write(state, Part::Weights, |own| Ok(own.initial.clone())).await,
+        }
+    }
+
     /// Uploads one part of each parameter, as `find` gives it.
     pub async fn write(&self, state: &State, part: Part, find: impl Fn(&Parameter) -> Result<Constant>) -> Result<()> {
         for bucket in self.buckets_with(part) {

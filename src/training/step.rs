@@ -52,9 +52,12 @@ pub(super) fn graph(
     model(&mut forward)?;
     g.validate()?;
     let Some(loss_scale) = given(LOSS_SCALE) else { return Ok(g) };
-    let loss =
-        g.declared_output(LOSS).ok_or_else(|| Error::input(LOSS, "the model must have an output of that name"))?;
-    let is_sound = is_finite(loss.sum(..));
+    let outputs = g.declared_outputs();
+    let loss = outputs.iter().find_map(|(name, own)| (name == LOSS).then_some(*own));
+    let loss = loss.ok_or_else(|| Error::input(LOSS, "the model must have an output of that name"))?;
+    let totals = outputs.iter().map(|(_, own)| own.cast(DType::F32).sum(..));
+    let has_failed = totals.reduce(|a, b| a + b).expect("the loss is one").has_failed();
+    let is_sound = is_finite(loss.sum(..)) & !has_failed;
 
     for (bucket, &old) in parameters.buckets.iter().zip(&weights).filter(|(own, _)| own.is_statistic) {
         let new = bucket.joined(&g, bucket.members.iter().map(|own| Some(forward.parameters[own.name.as_str()])));
@@ -68,7 +71,9 @@ pub(super) fn graph(
         }
     }
     let Some(rates) = given(RATES) else {
-        buckets.iter().zip(gradients).for_each(|(bucket, own)| g.assign(&bucket.state_name(Part::Gradients), own));
+        for (bucket, own) in buckets.iter().zip(gradients) {
+            g.assign(&bucket.state_name(Part::Gradients), has_failed.select(bucket.state(&g, Part::Gradients), own));
+        }
         return Ok(g);
     };
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::parameters::{Parameters, Part};
 use super::step::{self, BATCH, GRADIENT_NORM, HAS_EARLIER, LOSS, LOSS_SCALE, RATES};
 use super::{Forward, TrainOptions};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::diagnostics::Profile;
 use crate::runtime::gpu::Gpu;
 use crate::runtime::session::{Input, Outputs, Session};
@@ -77,22 +77,9 @@ type Inputs<'a> = &'a [(&'a str, &'a dyn Input)];
 /// The blocking calls.
 #[cfg(not(target_family = "wasm"))]
 impl Trainer {
-    /// Uploads `parameters`, which are floats by their names. Those whose names end in `running_mean` or `running_var` are
-    /// a [batch norm's](Forward::batch_norm) statistics, and the rest are trained.
-    ///
-    /// `model` builds the forward pass, for each new set of input shapes. It gives the graph an output called `loss`.
-    pub fn new(
-        gpu: &Gpu,
-        parameters: impl IntoIterator<Item = (impl Into<String>, impl Into<Constant>)>,
-        options: &TrainOptions,
-        model: impl FnMut(&mut Forward<'_>) -> Result<()> + Send + 'static,
-    ) -> Result<Self> {
-        crate::block_on(Self::new_async(gpu, parameters, options, model))
-    }
-
     /// Learns from a batch, and from any that were [accumulated](Self::accumulate), by the mean of their gradients.
     ///
-    /// An index or a label that is out of range fails the run and spoils the weights, until a checkpoint is restored.
+    /// An index or a label that is out of range is an error, and changes nothing.
     pub fn step(&mut self, batch: &[(&str, &dyn Input)]) -> Result<StepReport> {
         crate::block_on(self.step_async(batch))
     }
@@ -104,7 +91,7 @@ impl Trainer {
 
     /// The model's outputs, with no dropout and with the running statistics. It changes nothing, and needs no loss.
     pub fn evaluate(&mut self, batch: &[(&str, &dyn Input)]) -> Result<Outputs> {
-        self.session.run(batch)
+        crate::block_on(self.evaluate_async(batch))
     }
 
     /// Copies the parameters to the host, as f32. They are in the order in which they were given, with any statistics last.
@@ -119,8 +106,11 @@ impl Trainer {
 }
 
 impl Trainer {
-    /// The async form of [`new`](Self::new).
-    pub async fn new_async(
+    /// `parameters` are floats by their names, which the first run uploads. Those whose names end in `running_mean` or
+    /// `running_var` are a [batch norm's](Forward::batch_norm) statistics, and the rest are trained.
+    ///
+    /// `model` builds the forward pass, for each new set of input shapes. It gives the graph an output called `loss`.
+    pub fn new(
         gpu: &Gpu,
         parameters: impl IntoIterator<Item = (impl Into<String>, impl Into<Constant>)>,
         options: &TrainOptions,
@@ -131,7 +121,6 @@ impl Trainer {
         let (parameters, options) = (Arc::new(Parameters::new(named)?), *options);
         let shared = Arc::clone(&parameters);
         let session = gpu.compile_source(move |request| step::graph(&mut model, &shared, &options, request));
-        parameters.write(session.state(), Part::Weights, |own| Ok(own.initial.clone())).await?;
         let loss_scale = if options.precision == Precision::F16 { FIRST_LOSS_SCALE } else { 1.0 };
         Ok(Self { session, parameters, options, counts: Counts { loss_scale, ..Counts::default() } })
     }
@@ -155,7 +144,7 @@ impl Trainer {
     /// The async form of [`step`](Self::step).
     pub async fn step_async(&mut self, batch: &[(&str, &dyn Input)]) -> Result<StepReport> {
         let own = self.inputs_of_update(self.counts.waiting_loss.is_finite())?;
-        let mut outputs = self.session.run_async(&together(batch, &own)).await?;
+        let mut outputs = self.run(&together(batch, &own)).await?;
         let gradient_norm = number(&outputs, GRADIENT_NORM)?;
         outputs.0.retain(|(name, _)| name != GRADIENT_NORM);
         let Counts { steps, updates, batches, waiting, waiting_loss, mut loss_scale, calm } = self.counts;
@@ -180,7 +169,7 @@ impl Trainer {
     pub async fn accumulate_async(&mut self, batch: &[(&str, &dyn Input)]) -> Result<f32> {
         let mut own = self.inputs_of_batch();
         own.push((HAS_EARLIER, Tensor::scalar(self.counts.waiting > 0)));
-        let loss = number(&self.session.run_async(&together(batch, &own)).await?, LOSS)?;
+        let loss = number(&self.run(&together(batch, &own)).await?, LOSS)?;
         let Counts { batches, waiting, waiting_loss, .. } = &mut self.counts;
         (*batches, *waiting, *waiting_loss) = (*batches + 1, *waiting + 1, *waiting_loss + loss);
         Ok(loss)
@@ -188,18 +177,35 @@ impl Trainer {
 
     /// The async form of [`evaluate`](Self::evaluate).
     pub async fn evaluate_async(&mut self, batch: &[(&str, &dyn Input)]) -> Result<Outputs> {
-        self.session.run_async(batch).await
+        self.run(batch).await
     }
 
     /// The async form of [`parameters`](Self::parameters).
     pub async fn parameters_async(&self) -> Result<Vec<(String, Tensor)>> {
+        self.parameters.upload(self.session.state()).await?;
         self.parameters.read(self.session.state(), Part::Weights).await
     }
 
     /// The async form of [`profile`](Self::profile).
     pub async fn profile_async(&mut self, batch: &[(&str, &dyn Input)]) -> Result<Profile> {
         let own = self.inputs_of_update(false)?;
-        self.session.profile_async(&together(batch, &own)).await
+        self.parameters.upload(self.session.state()).await?;
+        let outcome = self.session.profile_async(&together(batch, &own)).await;
+        self.survived(outcome)
+    }
+
+    async fn run(&mut self, inputs: Inputs<'_>) -> Result<Outputs> {
+        self.parameters.upload(self.session.state()).await?;
+        let outcome = self.session.run_async(inputs).await;
+        self.survived(outcome)
+    }
+
+    /// A run that finds an index out of range writes the state back as it was.
+    fn survived<T>(&self, outcome: Result<T>) -> Result<T> {
+        if let Err(Error::Data { .. }) = outcome {
+            self.session.state().forget_fault();
+        }
+        outcome
     }
 
     fn inputs_of_batch(&self) -> Vec<(&'static str, Tensor)> {

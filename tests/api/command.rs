@@ -61,7 +61,7 @@ fn portable_has_no_feature_and_the_default_limits() {
 fn the_demo_is_as_accurate_as_its_training() {
     for arguments in ["demo", "--portable demo"] {
         let (status, stdout, stderr) = tilewright(arguments, &[]);
-        assert!(status == 0 && stdout.contains("97.2% (350 of 360 held-out images)"), "{stdout}{stderr}");
+        assert!(status == 0 && stdout.contains("98.9% (356 of 360 held-out images)"), "{stdout}{stderr}");
     }
 }
 

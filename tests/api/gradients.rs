@@ -98,7 +98,7 @@ fn a_backward_pass_stores_no_scores_probabilities_or_recomputed_layers() {
     assert!(bytes_for(&[1, 8192, 16], |x| x.attention(x, x, &Attention::default().causal(true))) < 30);
     assert_eq!(bytes_for(&[64, 30000], |x| x.cross_entropy(x.graph().arange(64))), 2);
     let layers = |recomputes: bool| {
-        bytes_for(&[512, 64], |x| {
+        bytes_for(&[4096, 64], |x| {
             let layer = |x| (0..6).fold(x, |own: Value, _| own.softmax(-1));
             (0..6).fold(x, |own, _| if recomputes { x.graph().recompute(|| layer(own)) } else { layer(own) })
         })

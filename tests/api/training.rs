@@ -102,6 +102,29 @@ fn a_loss_that_is_not_finite_changes_nothing() {
 }
 
 #[test]
+fn an_index_out_of_range_changes_nothing() {
+    let [mut clean, mut troubled] = [(); 2].map(|()| {
+        let model = |forward: &mut Forward| {
+            let logits = forward.parameter("table")?.gather(0, forward.input("rows")?);
+            forward.graph().output("loss", logits.cross_entropy(forward.input("labels")?).mean(..));
+            Ok(())
+        };
+        Trainer::new(&GPU, [("table", noise(&[5, 3], 1))], &TrainOptions::adamw(0.1), model).unwrap()
+    });
+    let (good, bad) = (vector([0, 2]), vector([1, 7]));
+    for accumulates in [false, true, true, false] {
+        let learn = |trainer: &mut Trainer, rows: &Tensor, labels: &Tensor| {
+            let batch = [("rows", rows as &dyn Input), ("labels", labels)];
+            if accumulates { trainer.accumulate(&batch) } else { trainer.step(&batch).map(|own| own.loss) }
+        };
+        assert!(matches!(learn(&mut troubled, &bad, &good), Err(Error::Data { .. })));
+        assert!(matches!(learn(&mut troubled, &good, &bad), Err(Error::Data { .. })));
+        assert_eq!(learn(&mut troubled, &good, &good).unwrap(), learn(&mut clean, &good, &good).unwrap());
+    }
+    assert_eq!(weights(&troubled), weights(&clean));
+}
+
+#[test]
 fn a_resumed_run_ends_with_the_same_bits() {
     let (options, folder) = (TrainOptions::adamw(0.05).clip_norm(0.1).seed(7), tempfile::tempdir().unwrap());
     let (mut whole, path) = (trainer(&options, true), folder.path().join("run.safetensors"));

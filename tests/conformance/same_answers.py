@@ -25,7 +25,7 @@ _, info = both("info")
 assert [adapter["backend"] for adapter in info["adapters"] if adapter["selected"]] == [backend], info
 
 print(output(other, "check").splitlines()[-1])
-assert "350 of 360" in output(other, "demo")
+assert "356 of 360" in output(other, "demo")
 
 embedded = both("embed", "Xenova/all-MiniLM-L6-v2", "A cat sleeps.", "Déjà vu in 東京, for the second time this week.")
 expected, got = (np.array([own["vector"] for own in answer["embeddings"]]) for answer in embedded)

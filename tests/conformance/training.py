@@ -98,7 +98,7 @@ def classifier(family):
 
     follow(family, folder, write_lines("labelled", LABELLED), load)
     expected = hf.pipeline("text-classification", ROOT / f"{family}-end")(texts[0])[0]
-    got = command("classify", ROOT / f"{family}-end", texts[0])["results"][0]["labels"][0]
+    got = command("classify", ROOT / f"{family}-end", texts[0])["results"][0][0]
     assert got["label"] == expected["label"] and math.isclose(got["score"], expected["score"], abs_tol=1e-4)
     return folder
 
@@ -206,7 +206,7 @@ def pretrained_models():
     lines = [{"text": f"Pass me the {word}.", "label": own[0]} for own in (foods, tools) for word in own[1:]]
     finetune("sentence-transformers/all-MiniLM-L6-v2", write_lines("things", lines), ROOT / "things", 10, 2e-4)
     results = command("classify", ROOT / "things", "I would like some pasta.", "Where is my screwdriver?")["results"]
-    assert [own["labels"][0]["label"] for own in results] == ["apple", "hammer"], results
+    assert [own[0]["label"] for own in results] == ["apple", "hammer"], results
 
 
 if __name__ == "__main__":

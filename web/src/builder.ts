@@ -1,15 +1,14 @@
 // Runs a page's function that builds a graph, and hands each operation to the crate by its name.
 
-import { type Device, Session } from "#core";
-import { core } from "./core.js";
 import { TilewrightError } from "./errors.js";
-import type { AttentionOptions, Build, Graph, InputInfo, SparseLike, Value, WindowOptions } from "./graph.js";
-import { Model } from "./model.js";
+import type { AttentionOptions, Graph, InputInfo, Random, SparseLike, Value, WindowOptions } from "./graph.js";
+import type { Attempt } from "./model.js";
+import type { Runtime } from "./runtime.js";
 import { type Data, type DType, encode, type TensorInfo } from "./tensor.js";
 
 /** A value as the crate gives it. */
 type Node = Pick<Value, "dtype" | "shape"> & { id: number };
-type Apply = (operation: string, given: unknown[]) => Node[];
+export type Apply = (operation: string, given: unknown[]) => Node[];
 
 /** The constants that the crate has, by their numbers there. */
 interface Constants {
@@ -58,7 +57,7 @@ const ARGUMENTS: Record<string, (x: Value, ...given: never[]) => unknown[]> = {
 };
 
 /** One call of the page's function. */
-class Builder {
+export class Builder {
   #values = new WeakSet<object>();
   #usedConstants = new Set<number>();
   #apply: Apply | undefined;
@@ -73,7 +72,10 @@ class Builder {
     },
   );
 
-  constructor(apply: Apply) {
+  constructor(
+    private readonly runtime: Runtime<unknown>,
+    apply: Apply,
+  ) {
     this.#apply = apply;
   }
 
@@ -84,9 +86,28 @@ class Builder {
     if (!apply || given.some(isForeign)) {
       throw new TilewrightError("Graph", `${operation}: a value is used outside the function call that made it`);
     }
-    const results = core.now(() => apply(operation, given)).map((node) => Object.setPrototypeOf(node, this.#methods));
+    const results = this.runtime
+      .now(() => apply(operation, given))
+      .map((node) => Object.setPrototypeOf(node, this.#methods));
     for (const value of results) this.#values.add(value);
-    return results.length === 1 ? results[0] : (results as unknown as Value);
+    return results.length > 1 ? (results as unknown as Value) : results[0];
+  }
+
+  /** Runs `work` while the crate is within an operation, and takes others through `apply`. */
+  within(apply: Apply, work: () => void): void {
+    const outer = this.#apply;
+    this.#apply = apply;
+    try {
+      work();
+    } finally {
+      this.#apply = outer;
+    }
+  }
+
+  /** The stream of that number, or else a trainer's own. */
+  random(...stream: number[]): Random {
+    const draw = (name: string) => [name, (given: unknown) => this.apply(name, given, ...stream)];
+    return Object.fromEntries(["bits", "uniform", "normal", "bernoulli", "categorical"].map(draw));
   }
 
   graph(constants: Constants): Graph {
@@ -113,9 +134,7 @@ class Builder {
       },
       random: (seed) => {
         this.apply("random", seed);
-        const stream = streams++;
-        const draw = (name: string) => [name, (given: unknown) => this.apply(name, stream, given)];
-        return Object.fromEntries(["bits", "uniform", "normal", "bernoulli", "categorical"].map(draw));
+        return this.random(streams++);
       },
       taper: (taper, length, { periodic = true } = {}) => this.apply("taper", taper, length, periodic),
       melFilters: (frame, { bands, sampleRate, low = 0, high = sampleRate / 2, htk, normalized = true }) =>
@@ -143,11 +162,21 @@ class Builder {
   }
 }
 
-export async function compile<In extends string, Out extends string>(
-  device: Device,
-  declared: Record<In, InputInfo>,
-  build: Build<In, Out>,
-): Promise<Model<In, Out>> {
+/** A page's function, as the crate calls it. */
+export interface Recipe {
+  inputs: TensorInfo[];
+  /** They are known once it has been built. */
+  outputs: TensorInfo[];
+  isFixed: boolean;
+  buildOnce(apply: Apply): void;
+  attempt: Attempt;
+}
+
+export function recipeOf(
+  runtime: Runtime<unknown>,
+  declared: Record<string, InputInfo>,
+  build: (g: Graph, inputs: never, builder: Builder) => Record<string, Value>,
+): Recipe {
   const inputs = Object.entries<InputInfo>(declared).map(([name, input]) => {
     if (Array.isArray(input?.shape)) return { name, dtype: input.dtype ?? "f32", shape: input.shape };
     throw new TilewrightError("Graph", `input ${JSON.stringify(name)}: declare it as { dtype, shape }`);
@@ -157,13 +186,13 @@ export async function compile<In extends string, Out extends string>(
   const [outputs, thrown] = [[] as TensorInfo[], [] as unknown[]];
 
   const buildOnce = (apply: Apply) => {
-    const builder = new Builder(apply);
+    const builder = new Builder(runtime, apply);
     try {
       const values = inputs.map((input) => [
         input.name,
         checked(input, builder.apply("input", input.name, input.dtype, input.shape)),
       ]);
-      const built = build(builder.graph(constants), Object.fromEntries(values));
+      const built = build(builder.graph(constants), Object.fromEntries(values) as never, builder);
       if (!built || Object.getPrototypeOf(built) !== Object.prototype) {
         throw new TilewrightError(
           "Graph",
@@ -186,13 +215,13 @@ export async function compile<In extends string, Out extends string>(
   // The page gets back what its function threw, with its own stack.
   const attempt = <T>(work: () => Promise<T>) =>
     work().catch((error) => Promise.reject(thrown.length ? thrown.pop() : error));
-  const session = await attempt(() => core.call(() => Session.compile(device, buildOnce, isFixed)));
-  return new Model(session, { inputs, outputs }, attempt);
+  return { inputs, outputs, isFixed, buildOnce, attempt };
 }
 
 function checked({ name, shape }: InputInfo & { name: string }, value: Value): Value {
   const fits = (size: unknown, axis: number) => typeof size !== "number" || size === value.shape[axis];
-  if (shape.length === value.shape.length && shape.every(fits)) return value;
+  // A trainer's evaluation may leave one out.
+  if (!value || (shape.length === value.shape.length && shape.every(fits))) return value;
   const [wanted, given] = [shape, value.shape].map((sizes) => sizes.map((size) => size ?? "?").join(", "));
   throw new TilewrightError("Input", `input ${JSON.stringify(name)}: expected [${wanted}], but got [${given}]`);
 }

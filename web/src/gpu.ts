@@ -1,14 +1,14 @@
-import { Resident, Session } from "#core";
+import { Onnx, Resident, Session } from "#core";
 import { type AdapterInfo, type GpuOptions, requestDevice } from "./adapter.js";
-import { compile } from "./builder.js";
+import { recipeOf } from "./builder.js";
 import { core } from "./core.js";
 import { DeviceTensor } from "./device-tensor.js";
 import type { Build, InputInfo } from "./graph.js";
 import { Handle } from "./handle.js";
 import { type BufferInfo, fromBuffer, fromImage, type ImageOptions, type ImageSource } from "./interop.js";
+import { openOnnx } from "./loading/onnx.js";
 import type { OnnxOptions, Source } from "./loading/options.js";
 import { Model } from "./model.js";
-import { openOnnx } from "./onnx.js";
 import type { Opened, Runtime } from "./runtime.js";
 import { encode, type TensorLike } from "./tensor.js";
 
@@ -51,7 +51,10 @@ export class Gpu extends Handle {
   /** Loads an ONNX model. Its first run, or a warm-up, uploads the weights. */
   async load(source: Source, { outputs, ...options }: OnnxOptions = {}): Promise<Model> {
     this.assertLive();
-    const [device, { onnx, info, files }] = await Promise.all([this.deviceFor(core), openOnnx(source, options)]);
+    const [device, { onnx, info, files }] = await Promise.all([
+      this.deviceFor(core),
+      openOnnx(core, Onnx.open, source, options),
+    ]);
     try {
       const names = outputs ? [outputs].flat().map(String) : info.outputs.map(({ name }) => name);
       const session = await files.open(() => core.now(() => Session.load(device, onnx, options, names)));
@@ -75,7 +78,12 @@ export class Gpu extends Handle {
     inputs: Record<In, InputInfo>,
     build: Build<In, Out>,
   ): Promise<Model<In, Out>> {
-    return compile(await this.deviceFor(core), inputs, build);
+    const device = await this.deviceFor(core);
+    const recipe = recipeOf(core, inputs, (g, values) => build(g, values));
+    const session = await recipe.attempt(() =>
+      core.call(() => Session.compile(device, recipe.buildOnce, recipe.isFixed)),
+    );
+    return new Model(session, recipe, recipe.attempt);
   }
 
   /** Copies a tensor to the GPU, as it is now. */

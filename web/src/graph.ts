@@ -170,6 +170,13 @@ export interface Value
   /** From real `[.., samples]` to `[.., frames, bins, 2]`. A frame is as long as `window`. */
   stft(window: Value, hop: number): Value;
 
+  /** The same value, through which no gradient flows. Only `tilewright/train` has it. */
+  stopGradient(): Value;
+  /**
+   * The loss of each row of logits, by its integer label. A negative label gives 0. Only `tilewright/train` has it.
+   */
+  crossEntropy(labels: Value): Value;
+
   /** One size may be -1, for whatever is left. */
   reshape(shape: readonly number[]): Value;
   broadcastTo(shape: readonly number[]): Value;

@@ -8,6 +8,10 @@ export interface Settings {
   visionWasm?: string | URL;
   /** The same for `tilewright/speech`, and `speech.wasm`. */
   speechWasm?: string | URL;
+  /** The same for `tilewright/train`, and `train.wasm`. */
+  trainWasm?: string | URL;
+  /** The same for `tilewright/finetune`, and `finetune.wasm`. */
+  finetuneWasm?: string | URL;
   /** The host of models that are given by name. By default, Hugging Face's. */
   hub?: string | URL;
 }

@@ -33,6 +33,29 @@ test("a digit is drawn with a pointer or the keys", async ({ page }) => {
   await expect(digit.locator("output")).toHaveText("7");
 });
 
+test("a symbol is learnt from one drawing, and the digits stay", async ({ page }) => {
+  const digit = part(page, "Draw a digit");
+  const draw = async (...points) => {
+    await digit.getByRole("button", { name: "Clear" }).click();
+    await expect(digit.locator("output")).toHaveText("?");
+    const { x, y, width } = await digit.locator("canvas").boundingBox();
+    for (const [at, [across, down]] of points.entries()) {
+      await page.mouse.move(x + (width * across) / 10, y + (width * down) / 10);
+      if (at === 0) await page.mouse.down();
+    }
+    await page.mouse.up();
+    await expect(digit).toHaveAttribute("aria-busy", "false");
+    return digit.locator("output").textContent();
+  };
+  await draw([1, 2], [3, 8], [5, 3], [7, 8], [9, 2]);
+  await digit.getByRole("button", { name: "Learn" }).click();
+  await expect(digit.getByRole("status")).toContainText("Learnt in");
+  expect(await draw([2, 3], [3.5, 8], [5, 4.5], [6.5, 7.5], [8.5, 2.5])).toBe("★");
+  expect(await draw([3, 2], [7, 2], [4.5, 8])).toBe("7");
+  expect(await draw([5, 2], [5, 8])).toBe("1");
+  expect(await draw([6, 8], [6, 2], [2.5, 6], [7.5, 6])).toBe("4");
+});
+
 test("sentences are searched by meaning, shown as text, and searched offline", async ({ page }) => {
   const search = part(page, "Search by meaning");
   await search.getByText("Edit the sentences").press("Enter");

@@ -35,7 +35,7 @@ pub(super) struct Script {
     /// All that the model needs and tilewright lacks.
     pub missing: BTreeSet<String>,
     /// The same, for what a user's operator could supply: each lack, with the operator's name.
-    pub suppliable: BTreeMap<String, String>,
+    pub suppliable: Vec<(String, String)>,
 }
 
 pub(super) struct Statement {

@@ -4,7 +4,7 @@
 //! stage of its own, and the trace goes on from that step once it has the answer.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::LoadOptions;
@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::ir::{Graph, Labels, Origin, Port, Program, Value, ValueId};
 use crate::kernels::{Schedule, lower};
 use crate::runtime::session::source::{Next, Source, Stage, find, refuse_unknown};
+use crate::support::order::sort_by_key;
 use crate::tensor::{Constant, Precision, Scalar, Tensor};
 
 const TRIPS: &str = "trips of loops";
@@ -85,7 +86,7 @@ fn admitted<'a>(script: &Script, given: &'a [Port]) -> Result<Vec<&'a Port>> {
 
 fn resume(script: &Arc<Script>, paused: Paused) -> Result<Stage> {
     let g = Graph::continuing(paused.program);
-    let mut slots = BTreeMap::new();
+    let mut slots = HashMap::new();
     slots.extend(paused.slots.into_iter().map(|(slot, held)| (slot, held.map(|id| g.value(id)))));
     let values = RefCell::new(Values::answered(paused.answers, paused.handed, paused.saved));
     let (options, position) = (paused.options, paused.position);
@@ -132,7 +133,7 @@ struct Trace<'s, 'g> {
     /// Where the script's labels start among the graph's.
     first_label: usize,
     position: Position,
-    slots: BTreeMap<Slot, Held<Value<'g>>>,
+    slots: HashMap<Slot, Held<Value<'g>>>,
     values: RefCell<Values>,
 }
 
@@ -207,7 +208,7 @@ impl<'s, 'g> Trace<'s, 'g> {
             Action::JumpUnless(_) if call.has(0) && call.read_one(call.x()?)?.int() != 0 => (Vec::new(), next),
             Action::JumpUnless(target) => (Vec::new(), *target),
             Action::Repeat { top, first_inner_slot } => {
-                self.slots.split_off(first_inner_slot);
+                self.slots.retain(|slot, _| slot < first_inner_slot);
                 self.position.trips += 1;
                 (Vec::new(), *top)
             }
@@ -280,6 +281,7 @@ impl<'s, 'g> Trace<'s, 'g> {
         let answers = values.keep_in(&mut program);
         let id = |value: Value<'_>| value.id().expect("the graph has no mistake");
         let mut slots = Vec::from_iter(self.slots.into_iter().map(|(slot, held)| (slot, held.map(id))));
+        sort_by_key(&mut slots, |own| own.0);
         let (mut live, mut schedule) = (
             Vec::from_iter(slots.iter_mut().flat_map(|(_, held)| held.tensors_mut()).chain(&mut saved)),
             Schedule::default(),

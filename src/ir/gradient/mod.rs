@@ -106,9 +106,17 @@ impl Graph {
         built
     }
 
-    /// Makes [`constant`](Self::constant) give `value` for this weight from now on.
-    pub(crate) fn substitute(&self, weight: &Constant, value: Value<'_>) {
-        self.annotations_mut().substitutes.extend(value.id().map(|id| (weight.key, id)));
+    /// Makes [`constant`](Self::constant) give `value` for this weight from now on. So a model that is then built or
+    /// [applied](crate::OnnxModel::apply) has trained weights in place of its own.
+    #[track_caller]
+    pub fn substitute<'g>(&'g self, weight: &Constant, value: Value<'g>) {
+        self.compose("substitute", &[value], || {
+            if value.shape() != weight.shape() {
+                return Err(format!("{} cannot stand for a weight of shape {:?}", value.of(), weight.shape()));
+            }
+            self.annotations_mut().substitutes.insert(weight.key, value.id()?);
+            Ok([])
+        });
     }
 }
 

@@ -1,12 +1,11 @@
 //! Trains a LoRA of a language model to predict each next token.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use serde_json::json;
 
 use super::data::Example;
-use super::{FineTuneOptions, Inputs, METADATA, Objective, TrainingData, padded_len, seeded, write_text};
+use super::{Files, FineTuneOptions, Inputs, METADATA, Objective, TrainingData, padded_len, seeded};
 use crate::models::layers::{Cache, Model, Whole};
 use crate::models::loader::Placement;
 use crate::models::lora::files::{PEFT_CONFIG, PEFT_WEIGHTS};
@@ -37,6 +36,8 @@ pub(super) struct Adapter {
     /// A recurrent layer cannot keep the sequences of one run apart.
     packs: bool,
     config: serde_json::Value,
+    #[cfg(not(target_family = "wasm"))]
+    model: Checkpoint,
 }
 
 pub(super) fn start(
@@ -85,7 +86,14 @@ pub(super) fn start(
         "target_modules": if config.has_towers { json!(pattern()) } else { json!(names) },
         "base_model_name_or_path": options.base_name,
     });
-    Ok((Adapter { sequences, packs: !findings.is_recurrent, config }, trainer))
+    let adapter = Adapter {
+        sequences,
+        packs: !findings.is_recurrent,
+        config,
+        #[cfg(not(target_family = "wasm"))]
+        model: model.clone(),
+    };
+    Ok((adapter, trainer))
 }
 
 fn loss(network: &dyn Model, forward: &mut Forward, vocabulary: usize, recomputes: bool) -> Result<()> {
@@ -113,7 +121,7 @@ fn sequences(model: &Checkpoint, example: &Example, longest: usize) -> Result<Ve
             tokens.extend(tokenizer.end_token().filter(|&end| tokens.last() != Some(&end)));
             for first in (0..tokens.len().saturating_sub(1)).step_by(longest) {
                 let own = &tokens[first..tokens.len().min(first + longest + 1)];
-                parts.push(Sequence::of(own, &[1..own.len()]));
+                parts.push(Sequence::of(own, std::slice::from_ref(&(1..own.len()))));
             }
             parts
         }
@@ -206,8 +214,15 @@ impl Objective for Adapter {
         runs.iter().map(inputs).collect()
     }
 
-    fn write(&self, folder: &Path, parameters: Vec<(String, Tensor)>) -> Result<()> {
-        Weights::save(folder.join(PEFT_WEIGHTS), &parameters, &METADATA)?;
-        write_text(&folder.join(PEFT_CONFIG), &format!("{:#}\n", self.config))
+    #[cfg(not(target_family = "wasm"))]
+    fn fingerprint(&self) -> Result<u64> {
+        self.model.fingerprint()
+    }
+
+    fn files(&self, parameters: &[(String, Tensor)]) -> Result<Files> {
+        Ok(vec![
+            (PEFT_WEIGHTS, Weights::encode(parameters, &METADATA)?),
+            (PEFT_CONFIG, format!("{:#}\n", self.config).into()),
+        ])
     }
 }

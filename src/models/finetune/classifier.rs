@@ -1,12 +1,11 @@
 //! Trains all the weights of a text encoder, with a new head for the labels.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde_json::{Map, Value as Json, json};
 
 use super::data::Example;
-use super::{FineTuneOptions, Inputs, METADATA, Objective, TrainingData, padded_len, seeded, write_text};
+use super::{Files, FineTuneOptions, Inputs, METADATA, Objective, TrainingData, padded_len, seeded};
 use crate::models::encoders::{Classifier as Form, Head, HeadLayer, INPUTS, Pretrained};
 use crate::models::parameters::NamedWeights;
 use crate::models::text::{TextTokenizer, Tokens};
@@ -30,7 +29,9 @@ pub(super) struct Classifier {
     padding: u32,
     most_tokens: usize,
     /// Those to write beside the weights.
-    files: Vec<(&'static str, String)>,
+    files: Files,
+    #[cfg_attr(target_family = "wasm", allow(dead_code))]
+    initial: Vec<Constant>,
 }
 
 struct Named(BTreeMap<String, Constant>);
@@ -86,10 +87,12 @@ pub(super) fn start(
 
     let mut files = Vec::new();
     for name in TOKENIZER_FILES {
-        files.extend(repository.optional_file(name)?.map(|own| own.text()).transpose()?.map(|text| (name, text)));
+        files
+            .extend(repository.optional_file(name)?.map(|own| own.text()).transpose()?.map(|text| (name, text.into())));
     }
-    files.push(("config.json", format!("{:#}\n", config(&encoder, &labels))));
+    files.push(("config.json", format!("{:#}\n", config(&encoder, &labels)).into()));
     let weights = with_new_head(&encoder, labels.len(), options.seed)?;
+    let initial = weights.0.values().cloned().collect();
     let trainer = Trainer::new(gpu, weights.0.clone(), &options.optimizer(), move |forward| {
         let [ids, types, mask] = INPUTS.map(|name| forward.input(name));
         let logits = encoder.forward(&weights, ([ids?, types?, mask?], None), Head::Sequence)?;
@@ -97,7 +100,7 @@ pub(super) fn start(
         forward.graph().output("loss", total * forward.input("share")?);
         Ok(())
     })?;
-    Ok((Classifier { texts, padding: tokenizer.padding, most_tokens: tokenizer.most_tokens, files }, trainer))
+    Ok((Classifier { texts, padding: tokenizer.padding, most_tokens: tokenizer.most_tokens, files, initial }, trainer))
 }
 
 fn config(encoder: &Pretrained, labels: &[&str]) -> Json {
@@ -118,25 +121,30 @@ fn with_new_head(encoder: &Pretrained, labels: usize, seed: u64) -> Result<Named
     let (Form { base, head, .. }, weights, mut all) = (encoder.classifier(), &encoder.weights, BTreeMap::new());
     let (base, (last, inner)) = (format!("{base}."), head.split_last().expect("a head gives logits"));
     let prefix = if weights.has_any(&base) { "" } else { &base };
+    let mut widened = Vec::new();
     for (stored, name) in weights.names().map(|own| (own, format!("{prefix}{own}"))) {
         let is_of_head = inner.iter().any(|(layer, _)| name.starts_with(&format!("{layer}.")));
         let tensor = weights.get(stored)?;
-        if tensor.dtype() == DType::F32 || matches!(tensor.dtype(), DType::F16 | DType::BF16) {
-            let is_used = is_of_head || name.starts_with(&base) && !name.contains(".pooler.");
-            all.extend(is_used.then(|| tensor.read()).transpose()?.map(|own| (name, own.cast(DType::F32).into())));
+        if tensor.dtype().is_float() && (is_of_head || name.starts_with(&base) && !name.contains(".pooler.")) {
+            widened.extend((tensor.dtype() != DType::F32).then(|| (name.clone(), tensor.read())));
+            all.insert(name, tensor);
         }
+    }
+    // All were asked for before any fails, so that a browser fetches them together.
+    for (name, tensor) in widened {
+        all.insert(name, tensor?.cast(DType::F32).into());
     }
     let g = Graph::new();
     let hidden = encoder.forward(weights, ([g.arange(1).unsqueeze(0); 3], None), Head::None)?.dim(-1);
     for part @ &(layer, kind) in head {
         let (outputs, name) = (if part == last { labels } else { hidden }, format!("{layer}.weight"));
         let filled = |value: f32| Tensor::new([outputs], vec![value; outputs]);
-        if !all.contains_key(&name) {
-            let weight =
-                if kind == HeadLayer::Norm { filled(1.0) } else { seeded::matrix([outputs, hidden], seed, &name) };
-            all.insert(name, weight?.into());
-            all.extend((kind == HeadLayer::Linear).then_some((format!("{layer}.bias"), filled(0.0)?.into())));
+        if all.contains_key(&name) {
+            continue;
         }
+        let weight = if kind == HeadLayer::Norm { filled(1.0) } else { seeded::matrix([outputs, hidden], seed, &name) };
+        all.insert(name, weight?.into());
+        all.extend((kind == HeadLayer::Linear).then_some((format!("{layer}.bias"), filled(0.0)?.into())));
     }
     Ok(Named(all))
 }
@@ -165,8 +173,15 @@ impl Objective for Classifier {
         runs.map(inputs).collect()
     }
 
-    fn write(&self, folder: &Path, parameters: Vec<(String, Tensor)>) -> Result<()> {
-        Weights::save(folder.join("model.safetensors"), &parameters, &METADATA)?;
-        self.files.iter().try_for_each(|(name, text)| write_text(&folder.join(name), text))
+    #[cfg(not(target_family = "wasm"))]
+    fn fingerprint(&self) -> Result<u64> {
+        self.initial.iter().try_fold(0, |mark, own| Ok(mark ^ xxhash_rust::xxh3::xxh3_64(own.read()?.as_bytes())))
+    }
+
+    fn files(&self, parameters: &[(String, Tensor)]) -> Result<Files> {
+        Ok([("model.safetensors", Weights::encode(parameters, &METADATA)?)]
+            .into_iter()
+            .chain(self.files.clone())
+            .collect())
     }
 }

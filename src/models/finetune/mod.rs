@@ -3,18 +3,19 @@
 mod adapter;
 mod classifier;
 mod data;
+#[cfg(not(target_family = "wasm"))]
+mod folder;
 mod options;
 mod seeded;
 mod tuner;
 
-use std::path::Path;
-
 pub use self::data::TrainingData;
 pub use self::options::FineTuneOptions;
 pub use self::tuner::{FineTuneReport, FineTuner};
-use crate::{Error, Result, Tensor};
+use crate::{Result, Tensor};
 
 type Inputs = Vec<(&'static str, Tensor)>;
+type Files = Vec<(&'static str, Vec<u8>)>;
 
 /// That of the weights of a result. transformers wants the first.
 const METADATA: [(&str, &str); 2] = [("format", "pt"), ("tilewright.finetune", "1")];
@@ -24,16 +25,12 @@ trait Objective: Send {
     /// The batches for some of the data's examples. The mean of their losses is the loss of those.
     fn batches(&self, examples: &[usize]) -> Result<Vec<Inputs>>;
 
-    /// Writes the result. The file that says what it is comes last.
-    fn write(&self, folder: &Path, parameters: Vec<(String, Tensor)>) -> Result<()>;
-}
+    /// A number that tells the model that it starts from.
+    #[cfg(not(target_family = "wasm"))]
+    fn fingerprint(&self) -> Result<u64>;
 
-/// Whole, or not at all.
-fn write_text(path: &Path, text: &str) -> Result<()> {
-    use std::io::Write;
-    let write =
-        |mut file: atomic_write_file::AtomicWriteFile| file.write_all(text.as_bytes()).and_then(|()| file.commit());
-    atomic_write_file::AtomicWriteFile::open(path).and_then(write).map_err(|error| Error::file(path, error))
+    /// The result. The file that says what it is comes last.
+    fn files(&self, parameters: &[(String, Tensor)]) -> Result<Files>;
 }
 
 /// Lengths come in a few sizes, since each takes a plan. At most a third is padding.

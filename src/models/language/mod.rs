@@ -41,7 +41,7 @@ pub use grammar::Grammar;
 pub use job::Job;
 pub use model::LanguageModel;
 pub use options::LanguageOptions;
-#[cfg(all(feature = "text", not(target_family = "wasm")))]
+#[cfg(feature = "text")]
 pub(super) use pass::borrowed;
 pub use setup::LanguageMemory;
 pub use token::{LogProbabilities, StopReason, Token};

@@ -113,7 +113,7 @@ impl<'g> Cache<'g> {
     }
 
     /// `starts` is what is added to each token's place to give its position in its text.
-    #[cfg(all(feature = "text", not(target_family = "wasm")))]
+    #[cfg(feature = "text")]
     pub fn none(starts: Value<'g>, whole: Whole<'g>) -> Self {
         let (dtype, recall) = (DType::F32, Recall::Nothing);
         let form = CacheForm { dtype, is_packed: false, rows: [1; 3], keys: 0, kept_rows: 0, recall, saves: false };

@@ -14,7 +14,7 @@ mod rope;
 mod short_conv;
 
 pub(super) use attention::{AttentionParts, KeysAndValues, Scores, SelfAttention, Temperature};
-#[cfg(all(feature = "text", not(target_family = "wasm")))]
+#[cfg(feature = "text")]
 pub(super) use cache::Whole;
 pub(super) use cache::{Cache, CacheForm, Kind, Positions, Recall};
 pub(super) use decoder::{Decoder, FeedForward, Layer, Mixer, Model, PreNormLayer};

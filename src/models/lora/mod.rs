@@ -27,7 +27,7 @@ pub struct Lora {
 
 impl Lora {
     /// One that is to be trained. Each change has its matrix's name in transformers, and then its `a` and its `b`.
-    #[cfg(all(feature = "text", not(target_family = "wasm")))]
+    #[cfg(feature = "text")]
     pub(super) fn untrained(changes: impl Iterator<Item = (String, [crate::Tensor; 2])>) -> Self {
         let changes =
             changes.map(|(name, [a, b])| (name, LowRank { rows: Some((0..b.shape()[0] as i32).collect()), a, b }));

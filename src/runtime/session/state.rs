@@ -188,7 +188,12 @@ impl State {
         arriving.finish()
     }
 
-    pub(super) fn tensor(&self, name: &str) -> Option<DeviceTensor> {
+    /// For a graph that leaves its state as it was when a run fails.
+    pub(crate) fn forget_fault(&self) {
+        lock(&self.0.contents).fault = StateFault::default();
+    }
+
+    pub(crate) fn tensor(&self, name: &str) -> Option<DeviceTensor> {
         lock(&self.0.contents).tensors.get(name).cloned()
     }
 

@@ -5,8 +5,8 @@ type Point = [x: number, y: number];
 
 const STEP = 1 / 14;
 const MOVES: Record<string, Point> = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-/** The network's images, as `scripts/train_strokes.py` makes them. */
-const [SIDE, BOX, LINE] = [28, 19, 2.3];
+/** The network's images, as `examples/train_strokes` makes them. */
+export const [SIDE, BOX, LINE] = [28, 19, 2.3];
 
 export class Pad {
   #strokes: Point[][] = [];
@@ -44,8 +44,8 @@ export class Pad {
     this.onChange();
   }
 
-  /** The drawing, centred and scaled for the network, if there is one. */
-  image(): Float32Array | undefined {
+  /** The drawing, centred and scaled for the network, if there is one. It is slanted and stretched at random by up to `wobble`. */
+  image(wobble = 0): Float32Array | undefined {
     const points = this.#strokes.flat();
     if (points.length === 0) return undefined;
     const [xs, ys] = [points.map(([x]) => x), points.map(([, y]) => y)];
@@ -53,7 +53,9 @@ export class Pad {
     const scale = BOX / Math.max(right - left, bottom - top, 0.1);
     const context = new OffscreenCanvas(SIDE, SIDE).getContext("2d", { willReadFrequently: true });
     if (!context) return undefined;
-    context.setTransform(scale, 0, 0, scale, (SIDE - scale * (left + right)) / 2, (SIDE - scale * (top + bottom)) / 2);
+    const near = (exact: number) => scale * (exact + wobble * (2 * Math.random() - 1) * (exact ? 0.5 : 1));
+    context.setTransform(near(1), near(0), near(0), near(1), SIDE / 2, SIDE / 2);
+    context.translate(-(left + right) / 2, -(top + bottom) / 2);
     paint(context, this.#strokes, LINE / scale, "white");
     const { data } = context.getImageData(0, 0, SIDE, SIDE);
     return Float32Array.from({ length: SIDE * SIDE }, (_, pixel) => (data[4 * pixel + 3] as number) / 255);

@@ -1,7 +1,7 @@
 //! Errors, options and reports, between Rust and JavaScript.
 
 use js_sys::{Function, Object, Reflect};
-use tilewright::{Error, LoadOptions, Precision, Progress, Task};
+use tilewright::{Error, Precision, Progress, Task};
 use wasm_bindgen::prelude::*;
 
 pub type Outcome<T> = Result<T, Failure>;
@@ -50,7 +50,7 @@ impl From<Failure> for JsValue {
 /// A node is named by the line that made it, which for a page's graph is a line of this crate.
 fn without_rust_line(message: &str) -> String {
     let cut = message.split_once(": ").and_then(|(node, reason)| {
-        let (operation, _) = node.split_once(" at ").filter(|(_, line)| line.contains("graph.rs:"))?;
+        let (operation, _) = node.split_once(" at ").filter(|(_, line)| line.contains("wasm/src/"))?;
         Some(format!("{operation}: {reason}"))
     });
     cut.unwrap_or_else(|| message.to_owned())
@@ -75,9 +75,15 @@ pub fn number(options: &JsValue, name: &str) -> Outcome<Option<f64>> {
     field(options, name).map(number).transpose()
 }
 
-#[cfg(any(feature = "core", feature = "text"))]
+#[cfg(any(feature = "core", feature = "text", feature = "finetune"))]
 pub fn count(options: &JsValue, name: &str) -> Outcome<Option<usize>> {
     Ok(number(options, name)?.map(|number| number as usize))
+}
+
+/// Sets an option if it is given.
+#[cfg(not(feature = "core"))]
+pub fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
+    given.into_iter().fold(options, set)
 }
 
 pub fn one_of<T: Copy>(options: &JsValue, name: &str, choices: &[(&str, T)]) -> Outcome<Option<T>> {
@@ -91,8 +97,9 @@ pub fn precision(options: &JsValue) -> Outcome<Option<Precision>> {
     one_of(options, "precision", &[("f32", Precision::F32), ("f16", Precision::F16)])
 }
 
-pub fn load_options(options: &JsValue) -> Outcome<LoadOptions> {
-    Ok(LoadOptions::default().precision(precision(options)?.unwrap_or_default()))
+#[cfg(not(feature = "finetune"))]
+pub fn load_options(options: &JsValue) -> Outcome<tilewright::LoadOptions> {
+    Ok(tilewright::LoadOptions::default().precision(precision(options)?.unwrap_or_default()))
 }
 
 pub fn listener(options: &JsValue) -> impl FnMut(Progress) + Send + use<> {

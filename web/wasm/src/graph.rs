@@ -1,5 +1,8 @@
 //! Lets JavaScript build a graph, by the names of its operations: see `src/builder.ts`.
 
+#[cfg(feature = "train")]
+mod training;
+
 use std::collections::HashMap;
 
 use js_sys::{Array, Function};
@@ -14,6 +17,7 @@ use crate::tensors::{Encoded, described, dtype};
 
 #[wasm_bindgen]
 extern "C" {
+    #[derive(Clone)]
     #[wasm_bindgen(extends = Function)]
     type Build;
     #[wasm_bindgen(method, catch, js_name = call)]
@@ -27,6 +31,9 @@ extern "C" {
 pub struct Builder {
     build: Build,
     weights: HashMap<usize, Weight>,
+    /// The model that the graph may apply.
+    #[cfg(feature = "train")]
+    pub onnx: Option<tilewright::OnnxModel>,
 }
 
 /// It outlives each graph, so that it is uploaded once. JavaScript knows it by a number.
@@ -37,39 +44,68 @@ enum Weight {
 
 impl Builder {
     pub fn new(build: Function) -> Self {
-        Self { build: build.unchecked_into(), weights: HashMap::new() }
+        Self {
+            build: build.unchecked_into(),
+            weights: HashMap::new(),
+            #[cfg(feature = "train")]
+            onnx: None,
+        }
     }
 
     pub fn graph(&mut self, request: Option<&Request>) -> Result<Graph> {
         let g = Graph::new();
-        let mut call =
-            Call { g: &g, request, values: Vec::new(), streams: Vec::new(), arguments: Vec::new().into_iter() };
-        let mut apply = |operation: String, arguments: Vec<JsValue>| {
-            call.arguments = arguments.into_iter();
-            let applied = call.apply(&operation, &mut self.weights).and_then(|results| g.validate().map(|()| results));
-            let results = applied.map_err(|error| match error {
-                Error::Custom { reason, .. } => Failure::from(Error::custom(format!("{operation}: {reason}"))),
-                other => other.into(),
-            })?;
-            Ok(results.into_iter().map(|value| call.kept(value)).collect::<Array>().into())
-        };
-        // JavaScript keeps what was thrown, and throws that in place of this.
-        self.build.build(JsValue::NULL, &mut apply).map_err(|_| Error::custom("building the graph failed"))?;
+        let build = self.build.clone();
+        self.call(&g, request).serve(&build)?;
         Ok(g)
+    }
+
+    fn call<'g>(&mut self, g: &'g Graph, request: Option<&'g Request>) -> Call<'_, 'g> {
+        Call {
+            builder: self,
+            g,
+            request,
+            #[cfg(feature = "train")]
+            forward: None,
+            values: Vec::new(),
+            streams: Vec::new(),
+            arguments: Vec::new().into_iter(),
+        }
     }
 }
 
 /// One operation, whose arguments are taken in order.
-struct Call<'g> {
+struct Call<'a, 'g> {
+    builder: &'a mut Builder,
     g: &'g Graph,
     request: Option<&'g Request>,
+    #[cfg(feature = "train")]
+    forward: Option<&'a mut tilewright::Forward<'g>>,
     values: Vec<Value<'g>>,
     streams: Vec<Random<'g>>,
     arguments: std::vec::IntoIter<JsValue>,
 }
 
-impl<'g> Call<'g> {
-    fn apply(&mut self, operation: &str, weights: &mut HashMap<usize, Weight>) -> Result<Vec<Value<'g>>> {
+impl<'g> Call<'_, 'g> {
+    /// Calls a function of the page, and applies each operation that it asks for.
+    fn serve(&mut self, build: &Build) -> Result<()> {
+        let mut apply = |operation: String, arguments: Vec<JsValue>| {
+            self.arguments = arguments.into_iter();
+            let applied = self.apply(&operation).and_then(|results| self.g.validate().map(|()| results));
+            let results = applied.map_err(|error| match error {
+                Error::Custom { reason, .. } => Failure::from(Error::custom(format!("{operation}: {reason}"))),
+                other => other.into(),
+            })?;
+            Ok(results.into_iter().map(|value| self.kept(value)).collect::<Array>().into())
+        };
+        // JavaScript keeps what was thrown, and throws that in place of this.
+        build.build(JsValue::NULL, &mut apply).map_err(|_| Error::custom("building the graph failed"))
+    }
+
+    fn apply(&mut self, operation: &str) -> Result<Vec<Value<'g>>> {
+        #[cfg(feature = "train")]
+        if let Some(results) = self.training(operation)? {
+            return Ok(results);
+        }
         let g = self.g;
         Ok(match operation {
             "input" => {
@@ -83,15 +119,20 @@ impl<'g> Call<'g> {
                 } else {
                     Weight::Sparse(self.sparse()?)
                 };
-                weights.insert(number, weight);
+                self.builder.weights.insert(number, weight);
                 Vec::new()
             }
-            "weight" => vec![match &weights[&self.whole()?] {
-                Weight::Dense(constant) => g.constant(constant),
-                Weight::Sparse(matrix) => matrix.matmul(self.value()?),
-            }],
+            "weight" => {
+                let (number, x) = (self.whole()?, self.maybe(Self::value)?);
+                vec![match (&self.builder.weights[&number], x) {
+                    (Weight::Dense(constant), _) => g.constant(constant),
+                    (Weight::Sparse(matrix), Some(x)) => matrix.matmul(x),
+                    _ => return Err(mismatch("a value of the graph", &JsValue::UNDEFINED)),
+                }]
+            }
             "forget" => {
-                weights.remove(&self.whole()?);
+                let number = self.whole()?;
+                self.builder.weights.remove(&number);
                 Vec::new()
             }
             "random" => {
@@ -100,26 +141,23 @@ impl<'g> Call<'g> {
                 Vec::new()
             }
             "bits" | "uniform" | "normal" => {
-                let (stream, shape) = (self.whole::<usize>()?, self.list::<usize>()?);
+                let shape = self.list::<usize>()?;
                 vec![match operation {
-                    "bits" => self.streams[stream].bits(shape),
-                    "uniform" => self.streams[stream].uniform(shape),
-                    _ => self.streams[stream].normal(shape),
+                    "bits" => self.stream()?.bits(shape),
+                    "uniform" => self.stream()?.uniform(shape),
+                    _ => self.stream()?.normal(shape),
                 }]
             }
             "bernoulli" | "categorical" => {
-                let (stream, x) = (self.whole::<usize>()?, self.value()?);
-                let draw = if operation == "bernoulli" { Random::bernoulli } else { Random::categorical };
-                vec![draw(&mut self.streams[stream], x)]
+                let (x, draw) =
+                    (self.value()?, if operation == "bernoulli" { Random::bernoulli } else { Random::categorical });
+                vec![draw(self.stream()?, x)]
             }
             "taper" => vec![g.taper(self.taper()?, self.whole()?, self.next().is_truthy())],
             "melFilters" => vec![g.mel_filters(self.whole()?, &self.mel()?)],
             "state" => vec![g.state(&self.text()?, self.dtype()?, self.list::<usize>()?)],
             "arange" => vec![g.arange(self.whole()?)],
-            "concat" => {
-                let axis = self.whole()?;
-                vec![g.concat(axis, (0..self.arguments.len()).map(|_| self.value()).collect::<Result<Vec<_>>>()?)]
-            }
+            "concat" => vec![g.concat(self.whole()?, self.rest()?)],
             "output" | "assign" => {
                 let store = if operation == "output" { Graph::output } else { Graph::assign };
                 store(g, &self.text()?, self.value()?);
@@ -262,6 +300,20 @@ impl<'g> Call<'g> {
 
     fn value(&mut self) -> Result<Value<'g>> {
         self.take("a value of the graph", Self::known)
+    }
+
+    fn rest(&mut self) -> Result<Vec<Value<'g>>> {
+        (0..self.arguments.len()).map(|_| self.value()).collect()
+    }
+
+    /// A trainer's own has no number.
+    fn stream(&mut self) -> Result<&mut Random<'g>> {
+        #[cfg(feature = "train")]
+        if self.arguments.as_slice().is_empty() {
+            return self.forward().map(tilewright::Forward::random);
+        }
+        let number = self.whole::<usize>()?;
+        Ok(&mut self.streams[number])
     }
 
     /// A whole number fits any dtype, and another only a float.

@@ -3,15 +3,10 @@
 use tilewright::ModelOptions;
 use wasm_bindgen::prelude::*;
 
-use crate::convert::{Outcome, field, load_options};
+use crate::convert::{Outcome, field, load_options, with};
 
 pub fn file(options: &JsValue) -> Option<String> {
     field(options, "file")?.as_string()
-}
-
-/// Sets an option if it is given.
-pub fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
-    given.into_iter().fold(options, set)
 }
 
 pub fn model_options(options: &JsValue) -> Outcome<ModelOptions> {

@@ -6,9 +6,8 @@ use tilewright::{Format, GenerateOptions, Generation, Grammar, LanguageOptions, 
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Failure, Outcome, count, field, listener, number, one_of, precision};
+use crate::convert::{Failure, Outcome, count, field, listener, number, one_of, precision, with};
 use crate::files::Files;
-use crate::jobs::with;
 use crate::text::{Tokenizer, chat_of, json};
 
 #[wasm_bindgen]

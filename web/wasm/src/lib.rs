@@ -1,7 +1,7 @@
 //! What the browser package calls, on tilewright's public API alone.
 //!
-//! It is built once for each feature. The core has models, graphs and tensors, and the others have jobs in their place.
-//! The package gives all modules the same `GPUDevice`.
+//! It is built once for each feature. The core has models, graphs and tensors. `train` has those with gradients, and the
+//! others have jobs in their place. The package gives all modules the same `GPUDevice`.
 
 #![cfg(target_family = "wasm")]
 
@@ -9,7 +9,9 @@
 mod classification;
 mod convert;
 mod files;
-#[cfg(feature = "core")]
+#[cfg(feature = "finetune")]
+mod finetune;
+#[cfg(any(feature = "core", feature = "train"))]
 mod graph;
 #[cfg(feature = "core")]
 mod images;
@@ -17,14 +19,16 @@ mod images;
 mod jobs;
 #[cfg(feature = "text")]
 mod language;
-#[cfg(feature = "core")]
+#[cfg(any(feature = "core", feature = "train"))]
 mod session;
 #[cfg(feature = "speech")]
 mod speech;
-#[cfg(feature = "core")]
+#[cfg(any(feature = "core", feature = "train"))]
 mod tensors;
 #[cfg(feature = "text")]
 mod text;
+#[cfg(feature = "train")]
+mod train;
 #[cfg(feature = "vision")]
 mod vision;
 

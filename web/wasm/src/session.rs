@@ -11,7 +11,7 @@ use crate::graph::Builder;
 use crate::tensors::{Encoded, Resident, encoded};
 
 #[wasm_bindgen]
-pub struct Onnx(OnnxModel);
+pub struct Onnx(pub(crate) OnnxModel);
 
 #[wasm_bindgen]
 impl Onnx {
@@ -63,8 +63,18 @@ impl Inputs {
     }
 }
 
+impl Inputs {
+    pub fn borrowed(&self) -> Vec<(&str, &dyn Input)> {
+        self.0.iter().map(|(name, tensor)| (name.as_str(), &**tensor)).collect()
+    }
+}
+
+pub fn pair(name: &str, tensor: JsValue) -> JsValue {
+    Array::of2(&name.into(), &tensor).into()
+}
+
 #[wasm_bindgen]
-pub struct Session(tilewright::Session);
+pub struct Session(pub(crate) tilewright::Session);
 
 #[wasm_bindgen]
 impl Session {
@@ -85,9 +95,7 @@ impl Session {
 
     /// Gives pairs of a name and a tensor.
     pub async fn run(&mut self, inputs: &Inputs, on_device: bool) -> Outcome<Vec<JsValue>> {
-        let inputs: Vec<(&str, &dyn Input)> =
-            inputs.0.iter().map(|(name, tensor)| (name.as_str(), &**tensor)).collect();
-        let pair = |name: &str, tensor: JsValue| Array::of2(&name.into(), &tensor).into();
+        let inputs = inputs.borrowed();
         if on_device {
             let outputs = self.0.run_on_device_async(&inputs).await?;
             return Ok(outputs.into_iter().map(|(name, tensor)| pair(&name, Resident(tensor).into())).collect());

@@ -5,9 +5,9 @@ use tilewright::{Audio, Segment, TranscribeOptions, Transcript, TranscriptFormat
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Failure, Outcome, field, listener, object};
+use crate::convert::{Failure, Outcome, field, listener, object, with};
 use crate::files::Files;
-use crate::jobs::{Cancel, model_options, with};
+use crate::jobs::{Cancel, model_options};
 
 #[wasm_bindgen]
 pub struct Transcriber(tilewright::Transcriber);

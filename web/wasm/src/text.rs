@@ -5,9 +5,9 @@ use tilewright::{Chat, EmbedOptions, Error, Pooling, TokenSpan};
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Failure, Outcome, field, listener, load_options, object, one_of};
+use crate::convert::{Failure, Outcome, field, listener, load_options, object, one_of, with};
 use crate::files::Files;
-use crate::jobs::{Cancel, file, with};
+use crate::jobs::{Cancel, file};
 
 /// From what `JSON.stringify` has made.
 pub fn json(name: &str, text: &str) -> Outcome<serde_json::Value> {

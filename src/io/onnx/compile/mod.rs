@@ -296,12 +296,12 @@ impl<'m> Compiler<'m, '_> {
         let mut attributes: Attributes =
             narrow.map(|own| (operators::NARROW.to_owned(), Attribute::Int(own))).into_iter().collect();
         if operator.is_none() {
-            self.script.suppliable.insert(name.clone(), name.clone());
+            self.script.suppliable.push((name.clone(), name.clone()));
         }
         // An attribute whose name starts so is a tool's own note.
         for (&key, attribute) in site.attributes.iter().filter(|(key, _)| !key.starts_with("__")) {
             if operator.take_if(|own| !own.attributes.split(' ').any(|known| known == key)).is_some() {
-                self.script.suppliable.insert(format!("{name} with {}", key.escape_debug()), name.clone());
+                self.script.suppliable.push((format!("{name} with {}", key.escape_debug()), name.clone()));
             }
             if operator.is_some()
                 && matches!(key, "to" | "dtype" | "output_dtype" | "output_datatype")
