@@ -139,6 +139,12 @@ on_new_lavapipe() {
     VK_DRIVER_FILES=$tools/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json "$@"
 }
 
+# The tests of groups then have a member on each.
+on_both_lavapipes() {
+    # shellcheck disable=SC2016
+    on_new_lavapipe bash -c 'TILEWRIGHT_OTHER_ADAPTER=1 VK_ADD_DRIVER_FILES=$VK_DRIVER_FILES env -u VK_DRIVER_FILES "$@"' - "$@"
+}
+
 # Runs Python with PyTorch. PyPI's build would bring gigabytes of CUDA with it.
 python_with_torch() {
     need_conda_packages pytorch python=3.12 pytorch-cpu=2.10 torchvision transformers=5.17 onnx

@@ -111,6 +111,19 @@ impl Error {
         Self::Custom { reason: reason.to_string() }
     }
 
+    /// Names the device of an error that a device causes. Its kind stays.
+    pub(crate) fn on(mut self, device: &str) -> Self {
+        match &mut self {
+            Self::OverBudget { what: text, .. } => *text = format!("on {device}, {text}"),
+            Self::OutOfMemory { doing: text } | Self::Device { doing: text, .. } => *text += &format!(", on {device}"),
+            Self::DeviceLost { reason: text } | Self::Shader { reason: text, .. } => {
+                *text = format!("{device}: {text}")
+            }
+            _ => {}
+        }
+        self
+    }
+
     /// An [`Error::File`], for code that reads a model's files.
     pub fn file(path: &Path, reason: impl Display) -> Self {
         Self::File { path: path.to_owned(), reason: reason.to_string() }

@@ -21,6 +21,7 @@
 //! shape, see [`Gpu::compile_source`]. For tensors that stay on the device, see [`Session::run_on_device`] and
 //! [`Graph::state`]. [`wgpu31`] runs on an app's own device, [`Formula`] and [`CustomKernel`] add your own WGSL, and
 //! [`Session::profile`] shows where the time goes. [`Graph::gradients`] differentiates a graph, and a [`Trainer`] trains one.
+//! A [`Group`] joins several devices.
 //!
 //! # Cargo features
 //!
@@ -92,6 +93,7 @@ mod tests;
 #[doc = include_str!("../docs/language.md")]
 #[doc = include_str!("../docs/conversations.md")]
 #[doc = include_str!("../docs/training.md")]
+#[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/apps.md")]
 #[doc = include_str!("../docs/custom.md")]
 struct Docs;
@@ -121,7 +123,7 @@ pub use models::{
     chat::{Chat, Message, Tool, ToolCall},
     language::{
         Checkpoint, Conversation, GenerateOptions, Generation, Grammar, Job, LanguageMemory, LanguageModel,
-        LanguageOptions, LogProbabilities, StopReason, Token,
+        LanguageOptions, LanguageShare, LogProbabilities, StopReason, Token,
     },
     lora::Lora,
     tokenizer::{TokenSpan, Tokenizer},
@@ -136,6 +138,9 @@ pub use models::{kind::ModelKind, options::ModelOptions};
 pub use ops::{Border, Interpolation, Mel, Random, Taper};
 pub use runtime::diagnostics::{Bound, Check, DispatchProfile, HostTransfer, Mismatch, Peaks, Profile};
 pub use runtime::gpu::{AdapterInfo, AdapterKind, Gpu, GpuOptions, Usage};
+pub use runtime::group::Group;
+#[cfg(not(target_family = "wasm"))]
+pub use runtime::group::ReduceOp;
 pub use runtime::image::{Channels, Gamma, ImageOptions};
 pub use runtime::session::{DeviceTensor, Input, Outputs, Queued, Request, Session, State};
 #[cfg(not(target_family = "wasm"))]

@@ -19,6 +19,7 @@ mod function;
 mod gather_matmul;
 mod gradient;
 mod graph;
+mod hasten;
 mod host;
 mod indexing;
 mod matmul;

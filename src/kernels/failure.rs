@@ -12,7 +12,8 @@ impl Kernel for HasFailed {
             extra_bindings: 1,
             dtypes: Dtypes::Fixed,
             summed_terms: 0,
-            range_fault: None,
+            // It reports nothing, but a plan with no fault to report has no status word.
+            range_fault: Some(String::new()),
         }
     }
 

@@ -47,6 +47,15 @@ pub(super) struct Findings {
     pub vocabulary: usize,
     /// What the weights take on a device.
     pub bytes: u64,
+    /// The parts of that for each layer, and for the embedding table.
+    pub layer_bytes: Vec<u64>,
+    pub table_bytes: u64,
+    /// Whether the head is that table.
+    pub is_tied: bool,
+    /// The part, beside the table, from which each layer gets an embedding of its own.
+    pub layer_table_bytes: u64,
+    /// The first layer whose keys a later one reads. Those must lie on one device.
+    pub first_shared: Option<usize>,
     /// The most numbers that a layer computes for one token at once.
     pub widest: usize,
     /// The longest sliding window.
@@ -123,7 +132,8 @@ impl<'a> Loader<'a> {
         let layer = |index| {
             self.prefix = format!("{}.{index}.", if self.config.is_gguf { "blk" } else { "model.layers" });
             self.layer = Some(index);
-            load(self, index)
+            let before = self.findings.bytes;
+            load(self, index).inspect(|_| self.findings.layer_bytes.push(self.findings.bytes - before))
         };
         let layers = (0..count).map(layer).collect();
         (self.prefix, self.layer) = Default::default();

@@ -2,6 +2,7 @@
 
 pub(crate) mod diagnostics;
 pub(crate) mod gpu;
+pub(crate) mod group;
 pub(crate) mod image;
 pub(crate) mod session;
 pub mod wgpu31;

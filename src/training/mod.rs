@@ -4,6 +4,8 @@
 mod checkpoint;
 mod forward;
 mod options;
+#[cfg(not(target_family = "wasm"))]
+mod parallel;
 mod parameters;
 mod step;
 mod trainer;

@@ -19,6 +19,8 @@ pub(super) const BATCH: &str = "training: batch";
 pub(super) const LOSS_SCALE: &str = "training: loss scale";
 /// Whether the gradients of earlier batches count. An update has it only if they do.
 pub(super) const HAS_EARLIER: &str = "training: has earlier";
+/// Makes the gradients outputs, each named as its bucket's state. An update may be given those as inputs, in place of a batch.
+pub(super) const GIVES_GRADIENTS: &str = "training: gives gradients";
 /// The [`Rates`] of an update, in their order.
 pub(super) const RATES: &str = "training: rates";
 
@@ -44,8 +46,14 @@ pub(super) fn graph(
 ) -> Result<Graph> {
     let g = Graph::new();
     g.set_precision(options.precision);
-    let given = |name| Some(g.input(name, request.dtype(name).ok()?, request.shape(name).ok()?));
+    let given = |name: &str| Some(g.input(name, request.dtype(name).ok()?, request.shape(name).ok()?));
     let (batch, (weights, values)) = (given(BATCH), parameters.declare(&g));
+    let buckets = Vec::from_iter(parameters.buckets_with(Part::Gradients));
+    let update = |rates, gradients, is_sound| update(options, rates, &buckets, &weights, gradients, is_sound);
+    if let Some(gradients) = buckets.iter().map(|own| given(&own.state_name(Part::Gradients))).collect() {
+        update(given(RATES).expect("gradients come with rates"), gradients, None);
+        return Ok(g);
+    }
     let random = g.random(options.seed).at_step(batch.unwrap_or_else(|| g.number(DType::I64, -1.0)));
     let mut forward =
         Forward { request, inputs: HashMap::new(), parameters: values, random, is_training: batch.is_some() };
@@ -63,30 +71,43 @@ pub(super) fn graph(
         let new = bucket.joined(&g, bucket.members.iter().map(|own| Some(forward.parameters[own.name.as_str()])));
         g.assign(&bucket.state_name(Part::Weights), is_sound.select(new, old));
     }
-    let buckets = Vec::from_iter(parameters.buckets_with(Part::Gradients));
+    let (has_earlier, rates, gives_gradients) = (given(HAS_EARLIER), given(RATES), given(GIVES_GRADIENTS).is_some());
     let mut gradients = backward(loss, loss_scale, &buckets, &forward.parameters)?;
-    if let Some(has_earlier) = given(HAS_EARLIER) {
-        for (bucket, own) in buckets.iter().zip(&mut gradients) {
-            *own += has_earlier.select(bucket.state(&g, Part::Gradients), 0.0);
+    for (bucket, own) in buckets.iter().zip(&mut gradients) {
+        let name = bucket.state_name(Part::Gradients);
+        if let Some(has_earlier) = has_earlier {
+            let earlier = bucket.state(&g, Part::Gradients);
+            *own += has_earlier.select(earlier, 0.0);
+            if rates.is_none() && !gives_gradients {
+                g.assign(&name, has_failed.select(earlier, *own));
+            }
+        }
+        if gives_gradients {
+            g.output(&name, *own);
         }
     }
-    let Some(rates) = given(RATES) else {
-        for (bucket, own) in buckets.iter().zip(gradients) {
-            g.assign(&bucket.state_name(Part::Gradients), has_failed.select(bucket.state(&g, Part::Gradients), own));
-        }
-        return Ok(g);
-    };
+    rates.into_iter().for_each(|rates| update(rates, gradients.clone(), Some(is_sound)));
+    if cfg!(not(target_family = "wasm")) && gives_gradients { g.hastened() } else { Ok(g) }
+}
 
-    let [unscale, step_size, kept, correction] = [0, 1, 2, 3].map(|place| rates.at(0, place));
+fn update<'g>(
+    options: &TrainOptions,
+    rates: Value<'g>,
+    buckets: &[&Bucket],
+    weights: &[Value<'g>],
+    gradients: Vec<Value<'g>>,
+    is_sound: Option<Value<'g>>,
+) {
+    let (g, [unscale, step_size, kept, correction]) = (rates.graph(), [0, 1, 2, 3].map(|place| rates.at(0, place)));
     let squares = g.concat(0, gradients.iter().map(|&own| (own * own).sum(..).unsqueeze(0)));
-    let norm = is_sound.select(squares.sum(..).sqrt() * unscale, f32::NAN);
+    let norm = squares.sum(..).sqrt() * unscale;
+    let norm = is_sound.map_or(norm, |own| own.select(norm, f32::NAN));
     g.output(GRADIENT_NORM, norm);
     let unscale = options.clip_norm.map_or(unscale, |largest| unscale * (largest / (norm + 1e-6)).minimum(1.0));
     let update = Update { options, rates: Rates { unscale, step_size, kept, correction }, is_sound: is_finite(norm) };
-    for ((bucket, weights), gradients) in buckets.into_iter().zip(weights).zip(gradients) {
+    for ((bucket, &weights), gradients) in buckets.iter().zip(weights).zip(gradients) {
         update.apply(bucket, weights, gradients);
     }
-    Ok(g)
 }
 
 fn is_finite(x: Value<'_>) -> Value<'_> {

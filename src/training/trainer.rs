@@ -1,15 +1,16 @@
 //! [`Trainer`], and the counts that the host keeps between its runs.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::parameters::{Parameters, Part};
 use super::step::{self, BATCH, GRADIENT_NORM, HAS_EARLIER, LOSS, LOSS_SCALE, RATES};
 use super::{Forward, TrainOptions};
 use crate::error::{Error, Result};
+use crate::ir::Graph;
 use crate::runtime::diagnostics::Profile;
-use crate::runtime::gpu::Gpu;
-use crate::runtime::session::{Input, Outputs, Session};
+use crate::runtime::gpu::{Gpu, lock};
+use crate::runtime::session::{Input, Outputs, Request, Session};
 use crate::support::progress::Progress;
 use crate::tensor::{Constant, DType, Precision, Tensor};
 
@@ -42,6 +43,18 @@ pub struct Trainer {
     pub(super) parameters: Arc<Parameters>,
     pub(super) options: TrainOptions,
     pub(super) counts: Counts,
+    #[cfg_attr(target_family = "wasm", allow(dead_code))]
+    pub(super) source: Source,
+    #[cfg(not(target_family = "wasm"))]
+    pub(super) replicas: Option<super::parallel::Replicas>,
+}
+
+/// What the session of each device builds its graphs with.
+pub(super) type Source = Arc<Mutex<dyn FnMut(&Request) -> Result<Graph> + Send>>;
+
+pub(super) fn session(gpu: &Gpu, source: &Source) -> Session {
+    let source = Arc::clone(source);
+    gpu.compile_source(move |request| lock(&source)(request))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,6 +71,13 @@ pub(super) struct Counts {
     pub calm: u64,
 }
 
+impl Counts {
+    pub fn note_waiting(&mut self, loss: f32) {
+        (self.batches, self.waiting, self.waiting_loss) =
+            (self.batches + 1, self.waiting + 1, self.waiting_loss + loss);
+    }
+}
+
 /// What came of a step.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -72,7 +92,7 @@ pub struct StepReport {
     pub outputs: Outputs,
 }
 
-type Inputs<'a> = &'a [(&'a str, &'a dyn Input)];
+pub(super) type Inputs<'a> = &'a [(&'a str, &'a dyn Input)];
 
 /// The blocking calls.
 #[cfg(not(target_family = "wasm"))]
@@ -120,9 +140,18 @@ impl Trainer {
         let named = parameters.into_iter().map(|(name, tensor)| (name.into(), tensor.into()));
         let (parameters, options) = (Arc::new(Parameters::new(named)?), *options);
         let shared = Arc::clone(&parameters);
-        let session = gpu.compile_source(move |request| step::graph(&mut model, &shared, &options, request));
+        let source: Source =
+            Arc::new(Mutex::new(move |request: &Request| step::graph(&mut model, &shared, &options, request)));
         let loss_scale = if options.precision == Precision::F16 { FIRST_LOSS_SCALE } else { 1.0 };
-        Ok(Self { session, parameters, options, counts: Counts { loss_scale, ..Counts::default() } })
+        Ok(Self {
+            session: session(gpu, &source),
+            parameters,
+            options,
+            counts: Counts { loss_scale, ..Counts::default() },
+            source,
+            #[cfg(not(target_family = "wasm"))]
+            replicas: None,
+        })
     }
 
     /// Sets that of the steps from now on. It costs no new plan, so a schedule may call it before each.
@@ -147,6 +176,11 @@ impl Trainer {
         let mut outputs = self.run(&together(batch, &own)).await?;
         let gradient_norm = number(&outputs, GRADIENT_NORM)?;
         outputs.0.retain(|(name, _)| name != GRADIENT_NORM);
+        self.conclude(gradient_norm, outputs)
+    }
+
+    /// Counts a step whose last batch gave `outputs`.
+    pub(super) fn conclude(&mut self, gradient_norm: f32, outputs: Outputs) -> Result<StepReport> {
         let Counts { steps, updates, batches, waiting, waiting_loss, mut loss_scale, calm } = self.counts;
         let (loss, is_skipped) =
             ((waiting_loss + number(&outputs, LOSS)?) / (waiting + 1) as f32, !gradient_norm.is_finite());
@@ -167,11 +201,10 @@ impl Trainer {
 
     /// The async form of [`accumulate`](Self::accumulate).
     pub async fn accumulate_async(&mut self, batch: &[(&str, &dyn Input)]) -> Result<f32> {
-        let mut own = self.inputs_of_batch();
+        let mut own = self.inputs_of_batch(0);
         own.push((HAS_EARLIER, Tensor::scalar(self.counts.waiting > 0)));
         let loss = number(&self.run(&together(batch, &own)).await?, LOSS)?;
-        let Counts { batches, waiting, waiting_loss, .. } = &mut self.counts;
-        (*batches, *waiting, *waiting_loss) = (*batches + 1, *waiting + 1, *waiting_loss + loss);
+        self.counts.note_waiting(loss);
         Ok(loss)
     }
 
@@ -191,46 +224,52 @@ impl Trainer {
         let own = self.inputs_of_update(false)?;
         self.parameters.upload(self.session.state()).await?;
         let outcome = self.session.profile_async(&together(batch, &own)).await;
-        self.survived(outcome)
+        survived(&self.session, outcome)
     }
 
     async fn run(&mut self, inputs: Inputs<'_>) -> Result<Outputs> {
         self.parameters.upload(self.session.state()).await?;
         let outcome = self.session.run_async(inputs).await;
-        self.survived(outcome)
+        survived(&self.session, outcome)
     }
 
-    /// A run that finds an index out of range writes the state back as it was.
-    fn survived<T>(&self, outcome: Result<T>) -> Result<T> {
-        if let Err(Error::Data { .. }) = outcome {
-            self.session.state().forget_fault();
-        }
-        outcome
+    /// For the next batch, or for one that comes so many `later`.
+    pub(super) fn inputs_of_batch(&self, later: usize) -> Vec<(&'static str, Tensor)> {
+        let (number, scale) = (self.counts.batches as i64 + later as i64, self.counts.loss_scale);
+        vec![(BATCH, Tensor::scalar(number)), (LOSS_SCALE, Tensor::scalar(scale))]
     }
 
-    fn inputs_of_batch(&self) -> Vec<(&'static str, Tensor)> {
-        vec![(BATCH, Tensor::scalar(self.counts.batches as i64)), (LOSS_SCALE, Tensor::scalar(self.counts.loss_scale))]
-    }
-
-    /// Unless it `takes_effect`, the gradients' norm will be a NaN.
     fn inputs_of_update(&self, takes_effect: bool) -> Result<Vec<(&'static str, Tensor)>> {
+        let mut inputs = self.inputs_of_batch(0);
+        inputs.push((RATES, self.rates(takes_effect)?));
+        inputs.extend((self.counts.waiting > 0).then(|| (HAS_EARLIER, Tensor::scalar(true))));
+        Ok(inputs)
+    }
+
+    /// Unless the update `takes_effect`, the gradients' norm will be a NaN.
+    pub(super) fn rates(&self, takes_effect: bool) -> Result<Tensor> {
         let (TrainOptions { is_adam, learning_rate, betas, weight_decay, .. }, counts) = (self.options, self.counts);
         let [first, second] = betas.map(|beta| 1.0 - f64::from(beta).powf((counts.updates + 1) as f64));
         let unscale = if takes_effect { 1.0 / (counts.loss_scale * (counts.waiting + 1) as f32) } else { f32::NAN };
         let step_size = if is_adam { learning_rate / first as f32 } else { learning_rate };
         let rates = [unscale, step_size, 1.0 - learning_rate * weight_decay, second.powf(-0.5) as f32];
-        let mut inputs = self.inputs_of_batch();
-        inputs.push((RATES, Tensor::new([rates.len()], rates)?));
-        inputs.extend((counts.waiting > 0).then(|| (HAS_EARLIER, Tensor::scalar(true))));
-        Ok(inputs)
+        Tensor::new([rates.len()], rates)
     }
 }
 
-fn together<'a>(batch: Inputs<'a>, own: &'a [(&'static str, Tensor)]) -> Vec<(&'a str, &'a dyn Input)> {
+/// A run that finds an index out of range writes the state back as it was.
+pub(super) fn survived<T>(session: &Session, outcome: Result<T>) -> Result<T> {
+    if let Err(Error::Data { .. }) = outcome {
+        session.state().forget_fault();
+    }
+    outcome
+}
+
+pub(super) fn together<'a>(batch: Inputs<'a>, own: &'a [(&'static str, Tensor)]) -> Vec<(&'a str, &'a dyn Input)> {
     batch.iter().copied().chain(own.iter().map(|(name, tensor)| (*name, tensor as _))).collect()
 }
 
-fn number(outputs: &Outputs, name: &str) -> Result<f32> {
+pub(super) fn number(outputs: &Outputs, name: &str) -> Result<f32> {
     Ok(outputs[name].cast(DType::F32).as_slice::<f32>()?[0])
 }
 

@@ -31,7 +31,7 @@ fn finish(batch: &mut Batch) -> Answers {
 }
 
 /// They join at different times, some with a shared start, and every third leaves early and goes on alone.
-fn check_against_alone(model: &mut LanguageModel, count: usize, longest: usize) {
+pub fn check_against_alone(model: &mut LanguageModel, count: usize, longest: usize) {
     let (mut rng, start) = (fastrand::Rng::with_seed(1), random_text(40, 0));
     let jobs = Vec::from_iter((0..count).map(|number| {
         let prompt = [&start[..[0, 40][number % 2]], &random_text(rng.usize(1..30), number as u64 + 1)].concat();

@@ -6,7 +6,7 @@ use crate::llama::{Llama, VOCABULARY, greedy, ids, random_text};
 use crate::{GPU, PORTABLE, fresh_gpu};
 
 /// The tokens after its text and `more`, and how many it did not read.
-fn go_on(conversation: &mut Conversation, more: &[u32]) -> (Vec<u32>, usize) {
+pub fn go_on(conversation: &mut Conversation, more: &[u32]) -> (Vec<u32>, usize) {
     let prompt = [conversation.tokens(), more].concat();
     let generation = conversation.generate(&prompt, &greedy(6).temperature(1.0).seed(1)).unwrap();
     let reused = generation.reused_tokens();
@@ -36,7 +36,7 @@ fn conversations_share_the_weights_and_keep_their_own_caches() {
 }
 
 /// A fork and a restored copy go on as the original does, and leave it alone.
-fn check_copies(model: &LanguageModel, len: usize) {
+pub fn check_copies(model: &LanguageModel, len: usize) {
     let (mut original, folder) = (model.conversation(), tempfile::tempdir().unwrap());
     go_on(&mut original, &random_text(len, 3));
     original.save(folder.path().join("chat")).unwrap();

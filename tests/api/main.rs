@@ -29,6 +29,8 @@ mod forks;
 #[cfg(feature = "onnx")]
 mod gradients;
 #[cfg(feature = "cli")]
+mod groups;
+#[cfg(feature = "cli")]
 mod hub;
 #[cfg(feature = "cli")]
 mod language;
@@ -55,6 +57,8 @@ mod server;
 mod sessions;
 #[cfg(feature = "cli")]
 mod speaking;
+#[cfg(feature = "cli")]
+mod splits;
 mod state;
 #[cfg(feature = "cli")]
 mod surface;

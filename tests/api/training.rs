@@ -5,6 +5,7 @@ use tilewright::{
     Weights, Window,
 };
 
+use crate::groups::TRIO;
 use crate::writer::{layer, weight};
 use crate::{GPU, PORTABLE, relative_error, vector};
 
@@ -60,6 +61,26 @@ fn accumulated_batches_are_one_large_batch() {
         assert!(relative_error(&[a.loss, a.gradient_norm], &[b.loss, b.gradient_norm]) < 1e-5);
     }
     assert!(relative_error(&weights(&parts), &weights(&whole)) < 1e-5);
+}
+
+#[test]
+fn a_parallel_step_goes_as_on_one_device() {
+    let [mut alone, mut parallel] = [(); 2].map(|()| trainer(&TrainOptions::adamw(0.05).clip_norm(0.5), true));
+    parallel.set_group(&TRIO).unwrap();
+    for count in [3, 7, 1, 2] {
+        let data = Vec::from_iter((0..count).map(|seed| noise(&[8, 6], 10 * count + seed)));
+        let batches = Vec::from_iter(data.iter().map(|x| [("x", x as &dyn Input)]));
+        let (last, earlier) = batches.split_last().unwrap();
+        let wrong = [("y", &data[0] as &dyn Input)];
+        assert!(parallel.step_parallel(&[last, &wrong]).is_err());
+        parallel.accumulate(last).unwrap();
+        [last].into_iter().chain(earlier).for_each(|own| _ = alone.accumulate(own).unwrap());
+        let a = parallel.step_parallel(&Vec::from_iter(batches.iter().map(|own| &own[..]))).unwrap();
+        let b = alone.step(last).unwrap();
+        assert!(relative_error(&[a.loss, a.gradient_norm], &[b.loss, b.gradient_norm]) < 1e-5, "{a:?} and {b:?}");
+    }
+    // The running statistics come last.
+    assert!(relative_error(&weights(&parallel)[..99], &weights(&alone)[..99]) < 1e-4);
 }
 
 #[test]

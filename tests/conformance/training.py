@@ -22,8 +22,8 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 sys.path.append(str(Path(__file__).parent / "language"))
-from convert import write_gguf  # noqa: E402
-from families import TINY, WITH_TOWERS, tiny_model, with_tower  # noqa: E402
+from convert import write_gguf
+from families import TINY, WITH_TOWERS, tiny_model, with_tower
 
 STEPS, RATE = 4, 3e-3
 TURNS = [("user", "Où est le 🚀?"), ("assistant", "On the windowsill."), ("user", "2+2?"), ("assistant", "1024")]
@@ -123,11 +123,11 @@ def stopped_and_resumed(model):
 
 
 def other_ways(model):
-    """Recomputing changes nothing, and fewer bits change little."""
+    """Recomputing and a second device change nothing, and fewer bits change little."""
     data = write_lines("lines", LINES)
     plain = finetune(model, data, ROOT / "plain")["losses"]
-    ways = [(["--recompute"], 1e-5), (["--precision", "f16"], 0.03), (["--quantize", "q8_0"], 0.05)]
-    for flags, tolerance in ways[: 1 if BRIEFLY else None]:
+    ways = [(["--recompute"], 1e-5), (["--adapter", "0,0"], 1e-4), (["--precision", "f16"], 0.03), (["--quantize", "q8_0"], 0.05)]
+    for flags, tolerance in ways[: 2 if BRIEFLY else None]:
         agree(f"finetune {flags}", finetune(model, data, ROOT / "other", STEPS, RATE, flags)["losses"], plain, tolerance)
 
 
@@ -198,6 +198,8 @@ def tiny_models():
     encoders = [classifier(family) for family in (["bert"] if BRIEFLY else text.FAMILIES)]
     stopped_and_resumed(ROOT / "qwen2")
     other_ways(ROOT / "qwen2")
+    on_two = [finetune(encoders[0], ROOT / "labelled.jsonl", ROOT / "two", more=own)["losses"] for own in (["--adapter", "0,0"], [])]
+    agree("a classifier on two devices", *on_two, 1e-4)
     refusals(ROOT / "qwen2", encoders[0])
 
 

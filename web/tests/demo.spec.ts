@@ -49,7 +49,7 @@ test("a symbol is learnt from one drawing, and the digits stay", async ({ page }
   };
   await draw([1, 2], [3, 8], [5, 3], [7, 8], [9, 2]);
   await digit.getByRole("button", { name: "Learn" }).click();
-  await expect(digit.getByRole("status")).toContainText("Learnt in");
+  await expect(digit.getByText("Learnt in")).toBeVisible();
   expect(await draw([2, 3], [3.5, 8], [5, 4.5], [6.5, 7.5], [8.5, 2.5])).toBe("★");
   expect(await draw([3, 2], [7, 2], [4.5, 8])).toBe("7");
   expect(await draw([5, 2], [5, 8])).toBe("1");

@@ -82,7 +82,7 @@ test("an ONNX model's weights are trained", async ({ page }) => {
     const options = {
       onnx: "/models/dense.onnx",
       trained: () => true,
-      inputs: { x: { shape: [1, 64] } },
+      inputs: { x: { shape: ["n", 64] } },
       learningRate: 1e-3,
     };
     const trainer = await Trainer.open(await Gpu.open(), options, (g, { x }) => ({

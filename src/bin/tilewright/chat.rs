@@ -3,10 +3,11 @@
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tilewright::{Cancel, Chat, Gpu, Message};
+use tilewright::{Cancel, Chat, Message};
 
 use crate::Result;
 use crate::answer::Answer;
+use crate::devices::Devices;
 use crate::language::{self, Speaker};
 
 /// The status of a process that Ctrl-C has ended.
@@ -14,7 +15,7 @@ const INTERRUPTED: i32 = 130;
 const HELP: &str = "End a line with \\ to go on. /reset starts again, /save FILE and /load FILE keep the chat, and /exit leaves.\n\
      Ctrl-C stops an answer, or else leaves.";
 
-pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+pub fn run(speaker: Speaker, devices: &Devices, out: &mut impl Write) -> Result {
     let (beginning, Speaker { model, loading, extras, precision, within, sampling, .. }) =
         (speaker.beginning(), speaker);
     let (options, checkpoint, add_extras) =
@@ -24,8 +25,9 @@ pub fn run(speaker: Speaker, open: impl FnOnce() -> tilewright::Result<Gpu>, out
         longer.messages.push(Message::user(said));
         checkpoint.tokenizer()?.prompt(&longer)
     };
-    let (mut greeting, gpu) = (prompt_after(&beginning, "Hello.")?, open()?);
-    let (mut model, options) = add_extras(&gpu, loading.load(&gpu, &checkpoint, precision, None)?, options)?;
+    let (mut greeting, group) = (prompt_after(&beginning, "Hello.")?, devices.open_all()?);
+    let (mut model, options) =
+        add_extras(&group.gpus()[0], loading.load(&group, &checkpoint, precision, None)?, options)?;
     greeting.truncate(model.context());
     language::warm_up(&mut model, &greeting, &options)?;
 

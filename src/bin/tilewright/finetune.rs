@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
-use tilewright::{Cancel, Error, FineTuneOptions, FineTuneReport, FineTuner, Gpu, ModelKind, TrainingData};
+use tilewright::{Cancel, Error, FineTuneOptions, FineTuneReport, FineTuner, Group, ModelKind, TrainingData};
 
+use crate::devices::Devices;
 use crate::language::{Quantize, checkpoint};
 use crate::model::{Precision, Within, is_repository, progress_bar};
 use crate::{Result, with};
@@ -54,9 +55,10 @@ pub struct Finetune {
 }
 
 impl Finetune {
-    pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+    pub fn run(self, devices: &Devices, out: &mut impl Write) -> Result {
         let (data, cancel) = (TrainingData::open(&self.data)?, Cancel::default());
-        let mut tuner = self.tuner(&data, open)?;
+        let (mut tuner, group) = self.tuner(&data, devices)?;
+        tuner.set_group(&group)?;
         tuner.set_cancel(&cancel);
         tuner.on_progress(progress_bar());
         ctrlc::set_handler(move || if cancel.is_cancelled() { std::process::exit(130) } else { cancel.cancel() })?;
@@ -83,7 +85,7 @@ impl Finetune {
         }?)
     }
 
-    fn tuner(&self, data: &TrainingData, open: impl FnOnce() -> tilewright::Result<Gpu>) -> Result<FineTuner> {
+    fn tuner(&self, data: &TrainingData, devices: &Devices) -> Result<(FineTuner, Group)> {
         let mut options = with(FineTuneOptions::default().seed(self.seed), self.steps, FineTuneOptions::steps);
         options = with(options, self.rank, FineTuneOptions::rank);
         options = with(options, self.learning_rate, FineTuneOptions::learning_rate);
@@ -95,14 +97,16 @@ impl Finetune {
             if !is_repository(&self.model) || self.within.file.is_some() {
                 return Err("lines with labels train an encoder, which is a folder or a name on the hub, with its usual weights".into());
             }
-            return Ok(FineTuner::for_classifier(&open()?, &mut self.within.repository(&self.model), data, &options)?);
+            let (group, mut model) = (devices.open_all()?, self.within.repository(&self.model));
+            return Ok((FineTuner::for_classifier(&group.gpus()[0], &mut model, data, &options)?, group));
         }
         if let Some(ModelKind::Embedder | ModelKind::TextClassifier) = self.within.job_kind(&self.model) {
             return Err(format!("{}: its lines have no \"label\", which an encoder needs", self.data.display()).into());
         }
         let (model, options) =
             (checkpoint(&self.model, &self.within)?, options.base_name(self.model.display().to_string()));
-        Ok(FineTuner::for_language_model(&open()?, &model, data, &options)?)
+        let group = devices.open_all()?;
+        Ok((FineTuner::for_language_model(&group.gpus()[0], &model, data, &options)?, group))
     }
 }
 

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use serde_json::{Value as Json, json};
-use tilewright::{Error, File, GenerateOptions, Gpu, Message, Token, Tool};
+use tilewright::{Error, File, GenerateOptions, Message, Token, Tool};
 
 use crate::answer::Answer;
 use crate::console::piped_lines;
+use crate::devices::Devices;
 use crate::language::{self, Speaker};
 use crate::{Result, with};
 
@@ -35,7 +36,7 @@ pub struct Generate {
 }
 
 impl Generate {
-    pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+    pub fn run(self, devices: &Devices, out: &mut impl Write) -> Result {
         let (mut chat, Speaker { model, loading, extras, precision, within, sampling, .. }) =
             (self.speaker.beginning(), self.speaker);
         let said = if self.prompt == "-" { piped_lines()?.join("\n") } else { self.prompt };
@@ -52,9 +53,10 @@ impl Generate {
         chat.messages.push(Message::user(&said));
         let prompt = if is_raw { tokenizer.encode(&said)? } else { tokenizer.prompt(&chat)? };
         // LongRoPE's factors follow the context, so the long one is only for a prompt that needs it.
-        let (context, gpu) =
-            ((prompt.len() >= checkpoint.usual_context()).then(|| checkpoint.context_limit()), open()?);
-        let (mut model, options) = add_extras(&gpu, loading.load(&gpu, &checkpoint, precision, context)?, options)?;
+        let (context, group) =
+            ((prompt.len() >= checkpoint.usual_context()).then(|| checkpoint.context_limit()), devices.open_all()?);
+        let (mut model, options) =
+            add_extras(&group.gpus()[0], loading.load(&group, &checkpoint, precision, context)?, options)?;
         language::warm_up(&mut model, &prompt, &options)?;
         let (loaded, mut conversation) = (start.elapsed(), model.conversation());
 

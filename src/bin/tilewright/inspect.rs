@@ -7,9 +7,12 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
-use tilewright::{Checkpoint, Dim, Message, ModelKind, OnnxModel, TensorInfo, Weights};
+use tilewright::{
+    Checkpoint, Dim, LanguageMemory, LanguageOptions, LanguageShare, Message, ModelKind, OnnxModel, TensorInfo, Weights,
+};
 
 use crate::Result;
+use crate::devices::Devices;
 use crate::language::{self, Loading};
 use crate::model::{Running, Within, is_repository};
 
@@ -40,24 +43,24 @@ pub struct Inspect {
 type Section = (&'static str, Vec<(String, String)>, Value);
 
 impl Inspect {
-    pub fn run(mut self, out: &mut impl Write) -> Result {
+    pub fn run(mut self, devices: &Devices, out: &mut impl Write) -> Result {
         self.within.headers_only = true;
         let kind = self.within.job_kind(&self.model).filter(|_| self.within.file.is_none());
         let (sections, problem) = if let Some(kind) = kind {
             self.job(kind)
         } else if self.within.is_weights(&self.model) {
-            self.weights()?
+            self.weights(devices)?
         } else {
             match self.within.open(&self.model) {
                 Ok(model) => (of_onnx(&model), model.validate().err().map(|error| error.to_string())),
                 // Nothing says which kind of model was meant.
                 Err(error) if is_repository(&self.model) && self.within.file.is_none() => {
-                    self.weights().map_err(|_| match language::checkpoint(&self.model, &self.within) {
+                    self.weights(devices).map_err(|_| match language::checkpoint(&self.model, &self.within) {
                         Err(other) => format!("{error}\nAs a language model: {other}").into(),
                         Ok(_) => error,
                     })?
                 }
-                Err(error) => self.weights().map_err(|_| error)?,
+                Err(error) => self.weights(devices).map_err(|_| error)?,
             }
         };
         if self.json {
@@ -93,7 +96,7 @@ impl Inspect {
         (sections, outcome.err().map(|error| error.to_string()))
     }
 
-    fn weights(&self) -> Result<(Vec<Section>, Option<String>)> {
+    fn weights(&self, devices: &Devices) -> Result<(Vec<Section>, Option<String>)> {
         let checkpoint = language::checkpoint(&self.model, &self.within);
         let weights = match (&checkpoint, &self.within.file) {
             (Ok(checkpoint), _) => checkpoint.weights().clone(),
@@ -103,20 +106,49 @@ impl Inspect {
         };
         let mut sections = of_weights(&weights);
         sections.extend(checkpoint.iter().map(summary));
-        let problem = checkpoint.and_then(|own| self.memory(&own)).map(|memory| sections.push(memory)).err();
+        let problem = checkpoint.and_then(|own| self.memory(&own, devices)).map(|memory| sections.extend(memory)).err();
         Ok((sections, problem.map(|error| error.to_string())))
     }
 
-    fn memory(&self, checkpoint: &Checkpoint) -> Result<Section> {
+    fn memory(&self, checkpoint: &Checkpoint, devices: &Devices) -> Result<Vec<Section>> {
         let context = self.loading.context.unwrap_or(USUAL_CONTEXT.min(checkpoint.context_limit()));
-        let own = checkpoint.memory(&self.loading.options(checkpoint, self.running.precision, Some(context)))?;
-        let parts =
-            [("weights", own.weights), ("cache", own.cache), ("activations", own.activations), ("total", own.total())];
+        let options = self.loading.options(checkpoint, self.running.precision, Some(context));
+        let parts = parts_of(checkpoint.memory(&options)?);
         let mut rows = vec![("context".to_owned(), format!("{context} tokens"))];
         rows.extend(parts.map(|(name, bytes)| (name.to_owned(), HumanBytes(bytes).to_string())));
         let json = parts.map(|(name, bytes)| (format!("{name}_bytes"), bytes));
-        Ok(("memory", rows, json.into_iter().chain([("context".into(), context as u64)]).collect()))
+        let whole = ("memory", rows, json.into_iter().chain([("context".into(), context as u64)]).collect());
+        let is_split = devices.count() > 1 || self.loading.split.is_some();
+        [Ok(whole)].into_iter().chain(is_split.then(|| self.split(checkpoint, &options, devices))).collect()
     }
+
+    /// With --split alone, it is for a machine that need not be this one.
+    fn split(&self, checkpoint: &Checkpoint, options: &LanguageOptions, devices: &Devices) -> Result<Section> {
+        let (names, room): (Vec<_>, Vec<_>) = match &self.loading.split {
+            Some(shares) if devices.count() == 1 => shares.iter().map(|_| (None, None)).unzip(),
+            _ => devices.described()?.into_iter().map(|(name, room)| (Some(name), room)).unzip(),
+        };
+        let describe = |(rank, LanguageShare { layers, memory, .. }): (usize, LanguageShare)| {
+            let mut json =
+                json!({ "adapter": names[rank], "room_bytes": room[rank], "layers": [layers.start, layers.end] });
+            parts_of(memory).into_iter().for_each(|(name, bytes)| json[format!("{name}_bytes")] = bytes.into());
+            let of = room[rank].map(|bytes| format!(" of {}", HumanBytes(bytes))).unwrap_or_default();
+            let on = names[rank].as_ref().map(|name| format!(", on {name}")).unwrap_or_default();
+            let text = format!("layers {} to {}: {}{of}{on}", layers.start, layers.end - 1, HumanBytes(memory.total()));
+            ((format!("device {rank}"), text), json)
+        };
+        let (rows, json): (_, Vec<_>) = checkpoint.split(options, &room)?.into_iter().enumerate().map(describe).unzip();
+        Ok(("split", rows, json.into()))
+    }
+}
+
+fn parts_of(memory: LanguageMemory) -> [(&'static str, u64); 4] {
+    [
+        ("weights", memory.weights),
+        ("cache", memory.cache),
+        ("activations", memory.activations),
+        ("total", memory.total()),
+    ]
 }
 
 fn of_weights(weights: &Weights) -> Vec<Section> {

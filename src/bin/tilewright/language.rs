@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use serde_json::Value as Json;
 use tilewright::{
-    Chat, Checkpoint, Error, Format, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Lora, Message, ModelKind,
+    Chat, Checkpoint, Error, Format, GenerateOptions, Gpu, Group, LanguageModel, LanguageOptions, Lora, Message,
+    ModelKind,
 };
 
 use crate::model::{Precision, Within, is_repository, progress_bar};
@@ -102,6 +103,9 @@ pub struct Loading {
     /// How keys and values are kept. q8_0 takes about half the memory of f16 [default: as the precision]
     #[arg(long, value_enum, value_name = "FORMAT")]
     cache_format: Option<CacheFormat>,
+    /// Each adapter's share of the layers, as in 3,1 [default: by their memory budgets, or else their memory]
+    #[arg(long, value_name = "SHARES", value_delimiter = ',')]
+    pub split: Option<Vec<f64>>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -150,7 +154,7 @@ pub fn random_text(checkpoint: &Checkpoint, len: usize) -> Result<Vec<u32>> {
 
 impl Loading {
     pub fn is_given(&self) -> bool {
-        self.quantize.is_some() || self.context.is_some() || self.cache_format.is_some()
+        self.quantize.is_some() || self.context.is_some() || self.cache_format.is_some() || self.split.is_some()
     }
 
     /// Whether the model will have weights in blocks.
@@ -172,17 +176,18 @@ impl Loading {
         let mut options = with(LanguageOptions::default(), context, LanguageOptions::context);
         options = with(options, precision.map(Into::into), LanguageOptions::precision);
         options = with(options, self.cache_format.map(cache), LanguageOptions::cache_format);
+        options = with(options, self.split.clone(), LanguageOptions::split);
         with(options, self.quantize.map(Into::into), LanguageOptions::quantize)
     }
 
     pub fn load(
         &self,
-        gpu: &Gpu,
+        group: &Group,
         checkpoint: &Checkpoint,
         precision: Option<Precision>,
         wanted: Option<usize>,
     ) -> Result<LanguageModel> {
-        Ok(LanguageModel::new(gpu, checkpoint, &self.options(checkpoint, precision, wanted))?)
+        Ok(LanguageModel::split(group, checkpoint, &self.options(checkpoint, precision, wanted))?)
     }
 }
 

@@ -11,6 +11,7 @@ mod chat;
 mod check;
 mod classify;
 mod demo;
+mod devices;
 mod embed;
 mod files;
 mod finetune;
@@ -33,12 +34,12 @@ mod transcribe;
 mod tune;
 
 use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use tilewright::{AdapterInfo, AdapterKind, Gpu, GpuOptions};
+
+use self::devices::{Devices, mention_if_software};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -52,21 +53,8 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
 
-    /// The adapter to use: its number in `info`, or a part of its name [default: the fastest]
-    #[arg(long, global = true, value_name = "NUMBER|NAME")]
-    adapter: Option<String>,
-
-    /// Use no optional feature, WebGPU's default limits, and every runtime check
-    #[arg(long, global = true)]
-    portable: bool,
-
-    /// Refuse work that needs more device memory than this, such as 512MiB or 2GB
-    #[arg(long, global = true, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
-    memory_budget: Option<u64>,
-
-    /// Write each plan and each shader into a folder
-    #[arg(long, global = true, value_name = "FOLDER")]
-    dump: Option<PathBuf>,
+    #[command(flatten)]
+    devices: Devices,
 }
 
 #[derive(Subcommand)]
@@ -129,46 +117,36 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { command, adapter, portable, memory_budget, dump }: Arguments, out: &mut impl Write) -> Result {
-    let options = adapter.into_iter().fold(GpuOptions::default().portable(portable), GpuOptions::adapter);
-    let options = memory_budget.into_iter().fold(options, GpuOptions::memory_budget);
-    let options = dump.into_iter().fold(options, GpuOptions::dump_folder);
-    let options = tune::folder().into_iter().fold(options, GpuOptions::tuning_folder);
-    let open = || Gpu::with_options(&options).inspect(|gpu| mention_if_software(gpu.adapter()));
+fn run(Arguments { command, devices }: Arguments, out: &mut impl Write) -> Result {
+    let (open, portable) = (|| devices.open(), devices.portable);
     match command {
-        Command::Generate(generate) => generate.run(open, out),
-        Command::Chat(speaker) => chat::run(speaker, open, out),
+        Command::Generate(generate) => generate.run(&devices, out),
+        Command::Chat(speaker) => chat::run(speaker, &devices, out),
         #[cfg(feature = "serve")]
-        Command::Serve(serve) => serve.run(options),
-        Command::Finetune(finetune) => finetune.run(open, out),
+        Command::Serve(serve) => serve.run(devices),
+        Command::Finetune(finetune) => finetune.run(&devices, out),
         Command::Run(run) => run.run(open, out),
         Command::Quantize(quantize) => quantize.run(open, out),
-        Command::Inspect(inspect) => inspect.run(out),
+        Command::Inspect(inspect) => inspect.run(&devices, out),
         Command::Embed(embed) => embed.run(&open()?, out),
         Command::Rerank(rerank) => classify::rerank(rerank, &open()?, out),
         Command::Classify(texts) => classify::classify(texts, &open()?, out),
         Command::Entities(texts) => classify::entities(texts, &open()?, out),
         Command::Transcribe(transcribe) => transcribe.run(open, out),
         Command::Info { json } => {
-            let adapters = info::adapters(&options)?;
+            let adapters = info::adapters(&devices.options(0)?)?;
             adapters.iter().filter(|adapter| adapter.selected).for_each(mention_if_software);
             if json { info::json(&adapters, portable, out) } else { info::table(&adapters, out) }
         }
         Command::Demo => demo::run(&open()?, out),
-        Command::Bench(bench) => bench.run(&open()?, portable, out),
-        Command::Tune(tune) => tune.run(open, portable, out),
-        Command::Profile(profile) => profile.run(open, out),
-        Command::Check(check) => check.run(open, out),
+        Command::Bench(bench) => bench.run(&devices, out),
+        Command::Tune(tune) => tune.run(&devices, out),
+        Command::Profile(profile) => profile.run(&devices, out),
+        Command::Check(check) => check.run(&devices, out),
     }
 }
 
 /// Sets an option if its flag was given.
 fn with<O, T>(options: O, flag: Option<T>, set: impl Fn(O, T) -> O) -> O {
     flag.into_iter().fold(options, set)
-}
-
-fn mention_if_software(adapter: &AdapterInfo) {
-    if adapter.kind == AdapterKind::Software {
-        note!("note: {} is a software adapter. It runs on the CPU, so it is right but slow.", adapter.name);
-    }
 }

@@ -2,17 +2,20 @@
 
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use clap::Args;
 use tilewright::{
-    EmbedOptions, Embedder, GenerateOptions, Gpu, GpuOptions, LanguageModel, ModelKind, ModelOptions, Repository,
-    Reranker, Server, ServerOptions, Transcriber,
+    EmbedOptions, Embedder, GenerateOptions, Gpu, Group, LanguageModel, ModelKind, ModelOptions, Repository, Reranker,
+    Server, ServerOptions, Transcriber,
 };
 
+use crate::devices::Devices;
 use crate::language::{self, Extras, Loading};
 use crate::model::{Running, Within, is_repository};
-use crate::{Result, mention_if_software, with};
+use crate::{Result, with};
 
+type GroupOf = Arc<dyn Fn(&Gpu) -> tilewright::Result<Group> + Send + Sync>;
 type Load<T> = fn(&Gpu, &mut Repository, &ModelOptions) -> tilewright::Result<T>;
 
 #[derive(Args)]
@@ -49,7 +52,7 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub fn run(self, device: GpuOptions) -> Result {
+    pub fn run(self, devices: Devices) -> Result {
         let mut options = with(ServerOptions::default(), self.api_key.as_ref(), ServerOptions::api_key);
         options = self.allow_origin.iter().map(String::as_str).fold(options, ServerOptions::allow_origin);
         options = with(with(options, self.parallel, ServerOptions::parallel), self.queue, ServerOptions::queue);
@@ -65,11 +68,21 @@ impl Serve {
         if self.extras.is_given() && kinds.iter().filter(|&&own| own == ModelKind::LanguageModel).count() != 1 {
             return Err("--lora and --draft are for one language model".into());
         }
-        let open = move || Gpu::with_options(&device).inspect(|gpu| mention_if_software(gpu.adapter()));
-        let mut server = Server::new(open, &options);
+        if !kinds.contains(&ModelKind::LanguageModel) {
+            devices.refuse_several()?;
+        }
+        let (first, current) = (devices.clone(), Mutex::new(None::<Group>));
+        let mut server = Server::new(move || first.open_member(0), &options);
+        // When any device is lost, the server opens the first again, and the others follow.
+        let group_of: GroupOf = Arc::new(move |gpu| {
+            let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
+            let group =
+                current.take().filter(|own| own.gpus()[0] == *gpu).map_or_else(|| devices.open_beside(gpu), Ok)?;
+            Ok(current.insert(group).clone())
+        });
         for (model, kind) in self.models.iter().zip(kinds) {
             match kind {
-                ModelKind::LanguageModel => self.add_speaker(&mut server, model),
+                ModelKind::LanguageModel => self.add_speaker(&mut server, model, Arc::clone(&group_of)),
                 ModelKind::Reranker => self.add_reranker(&mut server, model),
                 ModelKind::Transcriber => self.add_transcriber(&mut server, model),
                 ModelKind::Embedder => self.add_embedder(&mut server, model),
@@ -82,12 +95,15 @@ impl Serve {
         Ok(server.serve(listener)?)
     }
 
-    fn add_speaker(&self, server: &mut Server, path: &Path) -> Result {
+    fn add_speaker(&self, server: &mut Server, path: &Path, group_of: GroupOf) -> Result {
         let (checkpoint, add_extras) = (language::checkpoint(path, &self.within)?, self.extras.open()?);
         let loading = self.loading.options(&checkpoint, self.running.precision, None);
         let load = move |gpu: &Gpu| {
-            let (mut model, options) =
-                add_extras(gpu, LanguageModel::new(gpu, &checkpoint, &loading)?, GenerateOptions::default())?;
+            let (mut model, options) = add_extras(
+                gpu,
+                LanguageModel::split(&group_of(gpu)?, &checkpoint, &loading)?,
+                GenerateOptions::default(),
+            )?;
             let greeting = vec![0; model.context().min(32)];
             language::warm_up(&mut model, &greeting, &options).map(|_| (model, options))
         };

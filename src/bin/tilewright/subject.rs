@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tilewright::{Check, Gpu, LanguageModel, Profile, Session};
 
+use crate::devices::Devices;
 use crate::language::{self, Loading};
 use crate::model::{Running, Within};
 use crate::samples::{Filled, Samples};
@@ -36,22 +37,22 @@ pub enum Run {
 }
 
 impl Subject {
-    pub fn load(&self, open: impl FnOnce() -> tilewright::Result<Gpu>) -> Result<(Gpu, Run)> {
+    pub fn load(&self, devices: &Devices) -> Result<(Gpu, Run)> {
         let flags @ EitherKind { samples, running, within, loading } = &self.flags;
         if flags.is_language(Some(&self.model))? == Some(true) {
             let (checkpoint, tokens) = (language::checkpoint(&self.model, within)?, self.tokens.map_or(1, usize::from));
             let usual = USUAL_DEPTH.min(checkpoint.context_limit().saturating_sub(tokens));
             let text = language::random_text(&checkpoint, self.depth.map_or(usual, |own| own as usize) + tokens)?;
-            let gpu = open()?;
-            let model = loading.load(&gpu, &checkpoint, running.precision, Some(text.len()))?;
-            return Ok((gpu, Run::Language(Box::new(model), text, tokens)));
+            let group = devices.open_all()?;
+            let model = loading.load(&group, &checkpoint, running.precision, Some(text.len()))?;
+            return Ok((group.gpus()[0].clone(), Run::Language(Box::new(model), text, tokens)));
         }
         if self.tokens.is_some() || self.depth.is_some() {
             return Err("--tokens and --depth are for language models".into());
         }
         let model = within.open(&self.model)?;
         model.validate()?;
-        let (filled, gpu) = (samples.fill(&model)?, open()?);
+        let (filled, gpu) = (samples.fill(&model)?, devices.open()?);
         let session = running.load(&gpu, &model)?;
         Ok((gpu, Run::Onnx(session, filled)))
     }
@@ -98,7 +99,7 @@ impl EitherKind {
                 Err("--input, --inputs and --dim are for ONNX models".into())
             }
             None | Some(false) if self.loading.is_given() => {
-                Err("--quantize, --context and --cache-format are for language models".into())
+                Err("--quantize, --context, --cache-format and --split are for language models".into())
             }
             kind => Ok(kind),
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use tilewright::{Gpu, TunedProblem, Tuning};
 
+use crate::devices::Devices;
 use crate::subject::EitherKind;
 use crate::{Result, language, tensors};
 
@@ -26,14 +27,14 @@ pub fn folder() -> Option<PathBuf> {
 }
 
 impl Tune {
-    pub fn run(&self, open: impl FnOnce() -> tilewright::Result<Gpu>, portable: bool, out: &mut impl Write) -> Result {
-        if portable {
+    pub fn run(&self, devices: &Devices, out: &mut impl Write) -> Result {
+        if devices.portable {
             return Err("tuning needs the device's clock, so run it without --portable".into());
         }
         let folder = folder().ok_or("there is no home folder to store a tuning in: set TILEWRIGHT_TUNING")?;
         std::fs::create_dir_all(&folder)
             .map_err(|error| format!("{} cannot be a folder: {}", folder.display(), error.kind()))?;
-        let gpu = open()?;
+        let gpu = devices.open()?;
         note!("Timing kernels on {}. That takes seconds on a GPU, and minutes on a CPU.", gpu.adapter());
         let Tuning { problems, file, .. } = self.search(&gpu)?;
         if problems.is_empty() {
@@ -57,7 +58,7 @@ impl Tune {
         let Some(path) = &self.model else { return Ok(gpu.tune()?) };
         if is_language == Some(true) {
             let checkpoint = language::checkpoint(path, within)?;
-            return Ok(loading.load(gpu, &checkpoint, running.precision, None)?.tune()?);
+            return Ok(loading.load(&gpu.into(), &checkpoint, running.precision, None)?.tune()?);
         }
         let model = within.open(path)?;
         let (mut session, filled) = (running.load(gpu, &model)?, samples.fill(&model)?);

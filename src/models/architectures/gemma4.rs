@@ -132,8 +132,12 @@ impl Architecture for Gemma4 {
     fn load(&self, loader: &mut Loader) -> Result<Box<dyn Model>> {
         let ropes = Rope::load_both(loader)?;
         let decoder = Decoder::load(loader, |loader, index| self.layer(loader, index, &ropes))?;
+        let (before, (owners, sharers)) = (loader.findings.bytes, self.llama.windows.split_at(self.first_sharer));
         let embeddings =
             (self.embedding_size > 0).then(|| LayerEmbeddings::load(loader, self.embedding_size)).transpose()?;
+        loader.findings.layer_table_bytes = loader.findings.bytes - before;
+        let owner = |window: &Option<usize>| owners.iter().rposition(|own| own.is_none() == window.is_none());
+        loader.findings.first_shared = sharers.iter().filter_map(owner).min();
         Ok(Box::new(Gemma4Model { decoder, embeddings, softcap: self.softcap }))
     }
 }
@@ -150,8 +154,10 @@ impl Model for Gemma4Model {
         let (mut x, mut shared) = (x * (x.dim(1) as f32).sqrt(), [None; 2]);
         let embeddings = self.embeddings.as_ref().map(|own| own.forward(tokens, x));
         for (index, layer) in self.decoder.layers.iter().enumerate() {
-            x = layer.gemma.attend_sharing(x, cache, &mut shared[usize::from(layer.is_global)]);
-            x = layer.feed_forward(x, embeddings.map(|all| all.slice(1, index..=index).squeeze(1)));
+            x = cache.layer(x, |x, cache| {
+                let x = layer.gemma.attend_sharing(x, cache, &mut shared[usize::from(layer.is_global)]);
+                layer.feed_forward(x, embeddings.map(|all| all.slice(1, index..=index).squeeze(1)))
+            });
         }
         self.decoder.norm.forward(wanted.map_or(x, |rows| x.gather(0, rows)))
     }

@@ -180,13 +180,15 @@ impl Sequence {
 
 impl Objective for Adapter {
     /// Every learnt token counts the same.
-    fn batches(&self, examples: &[usize]) -> Result<Vec<Inputs>> {
+    fn batches(&self, examples: &[usize], devices: usize) -> Result<Vec<Inputs>> {
         let (mut runs, mut count) = (Vec::<Vec<&Sequence>>::new(), 0);
         let len = |run: &[&Sequence]| run.iter().map(|own| own.tokens.len()).sum::<usize>();
-        for sequence in examples.iter().flat_map(|&own| &self.sequences[own]) {
+        let all = Vec::from_iter(examples.iter().flat_map(|&own| &self.sequences[own]));
+        let share = len(&all).div_ceil(devices);
+        let has_room = |run: &[&Sequence], more: usize| self.packs && len(run) < share && len(run) + more <= PACKED_LEN;
+        for sequence in all {
             count += sequence.targets.iter().filter(|&&own| own != IGNORED).count();
-            match runs.iter_mut().rev().take(8).find(|run| self.packs && len(run) + sequence.tokens.len() <= PACKED_LEN)
-            {
+            match runs.iter_mut().rev().take(8).find(|run| has_room(run, sequence.tokens.len())) {
                 Some(run) => run.push(sequence),
                 None => runs.push(vec![sequence]),
             }

@@ -150,10 +150,10 @@ fn with_new_head(encoder: &Pretrained, labels: usize, seed: u64) -> Result<Named
 }
 
 impl Objective for Classifier {
-    fn batches(&self, examples: &[usize]) -> Result<Vec<Inputs>> {
+    fn batches(&self, examples: &[usize], devices: usize) -> Result<Vec<Inputs>> {
         let longest = examples.iter().map(|&own| self.texts[own].0.ids.len()).max().unwrap_or(0);
         let len = padded_len(longest).min(self.most_tokens);
-        let runs = examples.len().div_ceil((MOST_TOKENS / len).max(1));
+        let runs = examples.len().div_ceil((MOST_TOKENS / len).max(1)).next_multiple_of(devices);
         let runs = examples.chunks(examples.len().div_ceil(runs));
         let share = Tensor::scalar(runs.len() as f32 / examples.len() as f32);
         let inputs = |run: &[usize]| {

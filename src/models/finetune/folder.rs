@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use super::{FineTuneOptions, FineTuneReport, FineTuner, METADATA, TrainingData};
 use crate::models::language::borrowed;
 use crate::models::lora::files::PEFT_WEIGHTS;
-use crate::{Cancel, Checkpoint, Error, Gpu, Profile, Repository, Result, Weights, block_on};
+use crate::{Cancel, Checkpoint, Error, Gpu, Group, Profile, Repository, Result, Weights, block_on};
 
 const CHECKPOINT: &str = "checkpoint.safetensors";
 /// The keys of its notes: what tells the run from others, and its report so far.
@@ -27,6 +27,12 @@ impl FineTuner {
         let named =
             options.clone().base_name(options.base_name.clone().unwrap_or(model.as_ref().display().to_string()));
         Self::for_language_model(gpu, &Checkpoint::open(model)?, data, &named)
+    }
+
+    /// Shares each step's lines among the members of a group, whose first must be its own device. The losses are those of one
+    /// device. [`advance_async`](Self::advance_async) then blocks. See [`Trainer::step_parallel`](crate::Trainer::step_parallel).
+    pub fn set_group(&mut self, group: &Group) -> Result<()> {
+        self.trainer.set_group(group).map(|()| self.devices = group.gpus().len())
     }
 
     /// Lets another thread stop [`train`](Self::train) between two steps. That then writes a checkpoint, and gives

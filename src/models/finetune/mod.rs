@@ -22,8 +22,9 @@ const METADATA: [(&str, &str); 2] = [("format", "pt"), ("tilewright.finetune", "
 
 /// All that differs between the kinds of fine-tuning.
 trait Objective: Send {
-    /// The batches for some of the data's examples. The mean of their losses is the loss of those.
-    fn batches(&self, examples: &[usize]) -> Result<Vec<Inputs>>;
+    /// The batches for some of the data's examples. The mean of their losses is the loss of those. Where it can, it makes
+    /// enough for so many devices.
+    fn batches(&self, examples: &[usize], devices: usize) -> Result<Vec<Inputs>>;
 
     /// A number that tells the model that it starts from.
     #[cfg(not(target_family = "wasm"))]

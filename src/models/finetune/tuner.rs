@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{FineTuneOptions, Inputs, Objective, TrainingData, adapter, classifier, seeded};
 use crate::models::language::borrowed;
-use crate::{Cancel, Checkpoint, Error, Gpu, Progress, Repository, Result, Trainer};
+use crate::{Cancel, Checkpoint, Error, Gpu, Progress, Repository, Result, StepReport, Trainer};
 
 /// A tenth of the lines are kept aside, up to this many.
 const MOST_ASIDE: usize = 256;
@@ -32,6 +32,7 @@ pub struct FineTuner {
     epoch: (u64, Vec<usize>),
     /// The runs of the next step that are done, if it was interrupted.
     accumulated: usize,
+    pub(super) devices: usize,
     batch_size: usize,
     learning_rate: f32,
     seed: u64,
@@ -117,6 +118,7 @@ impl FineTuner {
             aside,
             epoch,
             accumulated: 0,
+            devices: 1,
             batch_size,
             learning_rate,
             seed,
@@ -172,15 +174,23 @@ impl FineTuner {
         };
         self.trainer.set_learning_rate(self.learning_rate * share)?;
         let (batches, last) = self.next_batches()?;
+        let report = self.learn_from(&batches, &last).await?;
+        self.report.losses.push(report.loss);
+        self.report.skipped_steps += u64::from(report.is_skipped);
+        Ok(report.loss)
+    }
+
+    async fn learn_from(&mut self, batches: &[Inputs], last: &Inputs) -> Result<StepReport> {
+        #[cfg(not(target_family = "wasm"))]
+        if self.devices > 1 {
+            let all = Vec::from_iter(batches.iter().chain([last]).map(|own| borrowed(own)));
+            return self.trainer.step_parallel(&Vec::from_iter(all.iter().map(Vec::as_slice)));
+        }
         while let Some(batch) = batches.get(self.accumulated) {
             self.trainer.accumulate_async(&borrowed(batch)).await?;
             self.accumulated += 1;
         }
-        let report = self.trainer.step_async(&borrowed(&last)).await?;
-        self.accumulated = 0;
-        self.report.losses.push(report.loss);
-        self.report.skipped_steps += u64::from(report.is_skipped);
-        Ok(report.loss)
+        self.trainer.step_async(&borrowed(last)).await.inspect(|_| self.accumulated = 0)
     }
 
     /// All but the last, and that one. Each pass through the data has its own order, and a step may span two.
@@ -194,7 +204,7 @@ impl FineTuner {
             self.epoch.1[(place % count) as usize]
         };
         let examples = Vec::from_iter((first..first + self.batch_size as u64).map(example));
-        let mut batches = self.objective.batches(&examples)?;
+        let mut batches = self.objective.batches(&examples, self.devices)?;
         Ok(batches.pop().map(|last| (batches, last)).expect("an example has tokens"))
     }
 
@@ -204,7 +214,7 @@ impl FineTuner {
         if !is_due || self.aside.is_empty() || validation_losses.last().is_some_and(|own| own.0 == step) {
             return Ok(());
         }
-        let (batches, mut total) = (self.objective.batches(&self.aside)?, 0.0);
+        let (batches, mut total) = (self.objective.batches(&self.aside, 1)?, 0.0);
         for batch in &batches {
             total += self.trainer.evaluate_async(&borrowed(batch)).await?["loss"].as_slice::<f32>()?[0];
         }

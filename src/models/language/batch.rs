@@ -182,7 +182,7 @@ impl Batch {
             let sequence = &self.members[&other].conversation.sequence;
             let fork = match self.pool.as_ref().and_then(|pool| pool.lane_of(other).map(|lane| (pool, lane))) {
                 Some((pool, lane)) => pool.fork(lane, sequence, tokens),
-                None => block_on(sequence.forked(&job.engine.gpu, tokens, None)),
+                None => block_on(sequence.forked(tokens, None)),
             };
             // Without the copy it reads its prompt, and meets any fault of the device there.
             fork.into_iter().for_each(|fork| self.member(member).conversation.sequence = fork);

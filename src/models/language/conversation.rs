@@ -35,7 +35,7 @@ pub struct Conversation {
 
 impl Conversation {
     pub(super) fn new(engine: &Arc<Engine>) -> Self {
-        let sequence = Sequence::new(&engine.gpu, engine.setup.rules);
+        let sequence = Sequence::new(engine.new_cache(), engine.setup.rules);
         Self { chat: Chat::default(), engine: Arc::clone(engine), sequence, text: Vec::new(), drafted: None }
     }
 
@@ -89,14 +89,17 @@ impl Conversation {
 
     /// The async form of [`fork`](Self::fork).
     pub async fn fork_async(&self) -> Result<Self> {
-        let sequence = self.sequence.forked(&self.engine.gpu, self.sequence.tokens.len(), None).await?;
+        let sequence = self.sequence.forked(self.sequence.tokens.len(), None).await?;
         Ok(Self { chat: self.chat.clone(), text: self.text.clone(), sequence, ..Self::new(&self.engine) })
     }
 
     /// Its sequence for a draft model.
     pub(super) fn drafting(&mut self, engine: &Arc<Engine>) -> &mut Sequence {
         self.drafted.take_if(|(own, _)| !Arc::ptr_eq(own, engine));
-        &mut self.drafted.get_or_insert_with(|| (Arc::clone(engine), Sequence::new(&engine.gpu, engine.setup.rules))).1
+        &mut self
+            .drafted
+            .get_or_insert_with(|| (Arc::clone(engine), Sequence::new(engine.new_cache(), engine.setup.rules)))
+            .1
     }
 }
 

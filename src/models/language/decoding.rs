@@ -52,6 +52,14 @@ impl Job {
         let choices = [len, len + 1].map(|place| self.plain_choice(place));
         let [wanted, wanted_next] =
             choices.each_ref().map(|own| if looks_back { Wanted::LastLogits } else { Wanted::Token(own) });
+        let is_split = engine.group.gpus().len() > 1;
+        #[cfg(not(target_family = "wasm"))]
+        if is_split && self.made() == 0 && self.ahead.is_none() {
+            let Some(run) = super::reader::advance_overlapping(&engine, sequence, &self.text, wanted).await? else {
+                return Ok(());
+            };
+            self.ahead = Some(run);
+        }
         let mut reader = Reader::new(&engine, sequence).await?;
         let run = match self.ahead.take() {
             None => reader.advance(&self.text, wanted, self.made() == 0).await?,
@@ -59,21 +67,23 @@ impl Job {
         };
         let Some(run) = run else { return Ok(()) };
         let choosing = match run.outputs().get("logits") {
-            Some(logits) => {
-                Some(sampling::queue(&mut reader.sessions.sampler, logits, &[(0, &self.choices(&[])?[0])]).await?)
-            }
+            Some(logits) => Some(
+                sampling::queue(&mut reader.sessions.sampler, logits, &[(0, &self.choices(&[])?[0])])
+                    .await
+                    .map_err(|error| engine.blame_last(error))?,
+            ),
             None => None,
         };
-        // Nothing may delay the first token.
-        let ahead = match may_go_on && self.made() > 0 && self.room() > 1 && !self.expects_draft() {
+        // Nothing may delay the first token. That of a split model has to pass the host anyway.
+        let ahead = match may_go_on && !is_split && self.made() > 0 && self.room() > 1 && !self.expects_draft() {
             // If that fails, it does so again when its token is asked for.
             true => reader.advance_after(len, choosing.as_ref().unwrap_or(&run), wanted_next).await.ok(),
             false => None,
         };
         drop(reader);
-        let mut outputs = run.wait_async().await?;
+        let mut outputs = run.wait_async().await.map_err(|error| engine.blame_last(error))?;
         if let Some(choosing) = choosing {
-            outputs = choosing.wait_async().await?;
+            outputs = choosing.wait_async().await.map_err(|error| engine.blame_last(error))?;
         }
         let chosen = Chosen::read(&outputs, 0)?;
         sequence.reach(&self.text);
@@ -116,7 +126,9 @@ impl Job {
         let draft = &draft[..choices.len() - 1];
         let mut reader = Reader::new(&engine, sequence).await?;
         let logits = reader.try_out(&[&self.text[self.text.len() - 1..], draft].concat()).await?;
-        let chosen = sampling::run(&mut reader.sessions.sampler, &logits, &choices).await?;
+        let chosen = sampling::run(&mut reader.sessions.sampler, &logits, &choices)
+            .await
+            .map_err(|error| engine.blame_last(error))?;
         let accepted = draft.iter().zip(&chosen).take_while(|(guess, own)| own.token == Some(**guess)).count();
         reader.sequence.reach(&[&self.text, &draft[..accepted]].concat());
         self.patience.note(accepted, self.text.len() + 1);

@@ -10,7 +10,7 @@ use super::{Checkpoint, Conversation, GenerateOptions, Generation, Job, Language
 use crate::models::chat::Chat;
 use crate::models::lora::Lora;
 use crate::models::tokenizer::Tokenizer;
-use crate::{Check, Error, Gpu, Plan, Profile, Progress, Result, Tensor};
+use crate::{Check, Error, Gpu, Group, Plan, Profile, Progress, Result, Tensor};
 
 /// A row of logits is large, so fewer tokens are read at a time where each has one.
 const LOGITS_CHUNK: usize = 128;
@@ -42,7 +42,14 @@ impl LanguageModel {
 
     /// Loads a checkpoint. Its weights are uploaded by the first run, or by a [warm-up](Self::warm_up).
     pub fn new(gpu: &Gpu, checkpoint: &Checkpoint, options: &LanguageOptions) -> Result<Self> {
-        Ok(Self { conversation: Conversation::new(&Engine::new(gpu, checkpoint, options)?) })
+        Self::split(&gpu.into(), checkpoint, options)
+    }
+
+    /// The same, with its layers shared among the members of a group. Each holds the weights and the cache of its own.
+    ///
+    /// [`Checkpoint::split`] says how. A device's room is its [budget](crate::GpuOptions::memory_budget), or else its memory.
+    pub fn split(group: &Group, checkpoint: &Checkpoint, options: &LanguageOptions) -> Result<Self> {
+        Ok(Self { conversation: Conversation::new(&Engine::new(group, checkpoint, options)?) })
     }
 
     /// The same model with a LoRA, in place of any that this one has. Both share their weights and can be used in turn, so
@@ -103,7 +110,7 @@ impl LanguageModel {
     }
 
     /// Uploads the weights and compiles the pipelines that a generation would start with, and runs nothing.
-    /// Gives the plan of one step after the prompt.
+    /// Gives the plan of one step after the prompt, on the last device if it has several.
     #[cfg(not(target_family = "wasm"))]
     pub fn warm_up(&mut self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
         crate::block_on(self.warm_up_async(prompt, options))
@@ -122,11 +129,14 @@ impl LanguageModel {
             .collect();
         let mut reader = crate::block_on(self.reader(&text))?;
         let mut tune = |last| crate::block_on(reader.study(&text, last, async |session, inputs| session.tune(inputs)));
-        let (mut prefill, decode) = (tune(text.len())?, tune(1)?);
+        let mut all = [tune(text.len())?, tune(1)?].concat().into_iter();
         reader.sequence.forget();
-        prefill.problems.retain(|problem| decode.problems.iter().all(|later| later.name != problem.name));
-        prefill.problems.extend(decode.problems);
-        Ok(prefill)
+        let mut first = all.next().expect("there is a stage");
+        for later in all {
+            first.problems.retain(|problem| later.problems.iter().all(|own| own.name != problem.name));
+            first.problems.extend(later.problems);
+        }
+        Ok(first)
     }
 
     /// The f32 logits `[last, vocabulary]` that follow each of the `last` tokens of `text`.
@@ -167,7 +177,12 @@ impl LanguageModel {
 
     /// The async form of [`profile`](Self::profile).
     pub async fn profile_async(&mut self, text: &[u32], last: usize) -> Result<Profile> {
-        self.reader(text).await?.study(text, last, async |session, inputs| session.profile_async(inputs).await).await
+        let all = self
+            .reader(text)
+            .await?
+            .study(text, last, async |session, inputs| session.profile_async(inputs).await)
+            .await?;
+        Ok(all.into_iter().reduce(Profile::followed_by).expect("there is a stage"))
     }
 
     /// As [`Session::check`](crate::Session::check), for the run that [`profile`](Self::profile) times.
@@ -178,7 +193,19 @@ impl LanguageModel {
 
     /// The async form of [`check`](Self::check).
     pub async fn check_async(&mut self, text: &[u32], last: usize) -> Result<Check> {
-        self.reader(text).await?.study(text, last, async |session, inputs| session.check_async(inputs).await).await
+        let all = self
+            .reader(text)
+            .await?
+            .study(text, last, async |session, inputs| session.check_async(inputs).await)
+            .await?;
+        let mut total = Check::default();
+        for Check { agreed, skipped, mismatch, .. } in all {
+            if total.mismatch.is_none() {
+                (total.agreed, total.skipped, total.mismatch) =
+                    (total.agreed + agreed, total.skipped + skipped, mismatch);
+            }
+        }
+        Ok(total)
     }
 
     async fn reader(&mut self, text: &[u32]) -> Result<Reader<'_>> {

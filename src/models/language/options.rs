@@ -10,6 +10,7 @@ pub struct LanguageOptions {
     pub(super) quantize: Option<Format>,
     pub(super) cache_format: Option<Format>,
     pub(super) precision: Option<Precision>,
+    pub(super) split: Option<Vec<f64>>,
 }
 
 impl LanguageOptions {
@@ -44,5 +45,11 @@ impl LanguageOptions {
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }
+    }
+
+    /// Each device's share of the layers of a [split](crate::LanguageModel::split) model, such as 3 and 1.
+    #[must_use]
+    pub fn split(self, shares: impl Into<Vec<f64>>) -> Self {
+        Self { split: Some(shares.into()), ..self }
     }
 }

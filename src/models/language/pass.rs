@@ -1,11 +1,12 @@
 //! One run of a model: what the host gives it, and the graph that is built for that.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::cursor::{Step, padded_len};
 use super::sampling::{self, Choice};
 use super::setup::Setup;
-use crate::models::layers::{Cache, CacheForm, Model, Positions, Recall};
+use crate::models::layers::{Cache, CacheForm, Model, Positions, Recall, Stage};
 use crate::{DType, Graph, Input, Precision, Request, Result, Tensor};
 
 /// What a pass gives, beside filling the cache.
@@ -21,6 +22,11 @@ pub(super) enum Wanted<'a> {
 }
 
 pub(super) type Inputs = Vec<(&'static str, Tensor)>;
+
+/// What a stage gives, and the next one takes.
+pub(super) const HIDDEN: &str = "hidden";
+/// The inputs that the layers read.
+const OF_LAYERS: [&str; 7] = ["tokens", "position", "in_window", "last", "shift", "lengths", "row"];
 
 const NOTHING: usize = 0;
 const LOGITS: usize = 1;
@@ -80,6 +86,27 @@ fn form(number: i32, rows: [usize; 3], cache: [usize; 3], wanted: Wanted) -> Res
     integers([number as usize, output].into_iter().chain(rows).chain(cache).chain(sizes))
 }
 
+/// The same run for a stage that is not the last. What is wanted makes no difference there, so it should cost no plan.
+pub(super) fn for_earlier_stage(inputs: Inputs) -> Result<Inputs> {
+    let (mut own, others): (Inputs, Inputs) = inputs.into_iter().partition(|(name, _)| OF_LAYERS.contains(name));
+    for (name, numbers) in others.into_iter().filter(|own| own.0 == "form") {
+        let numbers = Vec::from_iter(numbers.as_slice::<i32>()?.iter().map(|&own| own as usize));
+        let three = |start: usize| std::array::from_fn(|place| numbers[start + place]);
+        own.push((name, form(numbers[0] as i32, three(2), three(5), Wanted::Nothing)?));
+    }
+    Ok(own)
+}
+
+pub(super) fn with_hidden(mut inputs: Inputs, hidden: Option<Tensor>) -> Inputs {
+    inputs.extend(hidden.map(|own| (HIDDEN, own)));
+    inputs
+}
+
+/// With any padding.
+pub(super) fn tokens_in(inputs: &Inputs) -> usize {
+    inputs.iter().find(|own| own.0 == "tokens").map_or(0, |own| own.1.shape()[0])
+}
+
 pub(super) fn integers(all: impl IntoIterator<Item = usize>) -> Result<Tensor> {
     let all = Vec::from_iter(all.into_iter().map(|own| own as i32));
     Tensor::new([all.len()], all)
@@ -89,8 +116,13 @@ pub(in crate::models) fn borrowed<'a>(inputs: &'a [(&'static str, Tensor)]) -> V
     inputs.iter().map(|(name, tensor)| (*name, tensor as _)).collect()
 }
 
-/// The graph for those inputs.
-pub(super) fn graph(models: &HashMap<i32, Box<dyn Model>>, setup: Setup, request: &mut Request) -> Result<Graph> {
+/// The graph for those inputs, of the stage that has these layers. The last stage's have no end.
+pub(super) fn graph(
+    models: &HashMap<i32, Box<dyn Model>>,
+    setup: Setup,
+    layers: Range<usize>,
+    request: &mut Request,
+) -> Result<Graph> {
     let g = Graph::new();
     g.set_precision(if setup.placement.half_precision { Precision::F16 } else { Precision::F32 });
     let form = request.read(g.input("form", DType::I32, [10]))?.to_vec::<i32>()?;
@@ -107,7 +139,10 @@ pub(super) fn graph(models: &HashMap<i32, Box<dyn Model>>, setup: Setup, request
     // A run whose future was dropped may outlive its model.
     let model = models.get(&(number as i32)).ok_or_else(|| crate::Error::custom("the model has been dropped"))?;
     let wanted = last.filter(|_| output >= LAST_LOGITS).map(|row| row.unsqueeze(0));
-    let hidden = model.hidden_states(tokens, &mut Cache::new(form, positions), wanted);
+    let mut cache = Cache::new(form, positions);
+    cache.stage = Stage { layers, arriving: optional(HIDDEN), leaving: None };
+    let hidden = model.hidden_states(tokens, &mut cache, wanted);
+    cache.stage.leaving.into_iter().for_each(|own| g.output(HIDDEN, own.cast(DType::F32)));
     let logits = if setup.placement.embeds { hidden } else { model.logits(hidden) };
     match output {
         NOTHING => {}

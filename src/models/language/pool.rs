@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::caches::Caches;
 use super::cursor::{FEW_TOKENS, Step};
 use super::engine::Engine;
-use super::pass::{self, Lane, borrowed};
+use super::pass::{self, Lane};
 use super::sampling::{self, Choice, Chosen};
-use super::sequence::{Sequence, tensors};
+use super::sequence::Sequence;
 use crate::models::layers::{Kind, Recall};
-use crate::{Result, State, block_on};
+use crate::{Result, block_on};
 
 pub(super) const MOST_LANES: usize = 64;
 /// A sequence that outgrows its range is moved, so it gets room for at least this many more tokens.
@@ -19,7 +20,7 @@ const FEWEST_ROWS: usize = 2048;
 
 pub(super) struct Pool {
     pub engine: Arc<Engine>,
-    cache: State,
+    cache: Caches,
     /// Those of each [kind](Kind) of tensor, but the checkpoints, which stay with their sequences.
     rows: [usize; 3],
     /// One for each row of a run. A recurrent layer's states are in the same order.
@@ -45,7 +46,7 @@ fn width(lanes: usize) -> usize {
 
 impl Pool {
     pub fn new(engine: &Arc<Engine>) -> Self {
-        Self { engine: Arc::clone(engine), cache: State::growing(&engine.gpu), rows: [0; 3], seats: Vec::new() }
+        Self { engine: Arc::clone(engine), cache: engine.new_cache(), rows: [0; 3], seats: Vec::new() }
     }
 
     pub fn lane_of(&self, member: usize) -> Option<usize> {
@@ -69,10 +70,10 @@ impl Pool {
         let needed = [full, rules.window.map_or(0, |_| sliding), if rules.is_recurrent { width(lane + 1) } else { 0 }];
         self.rows = [0, 1, 2].map(|kind| self.rows[kind].max(needed[kind]));
         let (starts, used) = ([ranges[0].start, ranges[1].start, lane], [step.position, step.in_window, 1]);
-        let moved = Vec::from_iter(tensors(&sequence.cache).into_iter().filter(|own| own.1 != Kind::Checkpoint));
+        let moved = Vec::from_iter(sequence.cache.tensors().into_iter().filter(|own| own.1 != Kind::Checkpoint));
         for (name, kind) in &moved {
             let kind = *kind as usize;
-            self.cache.copy_rows(name, self.rows[kind], starts[kind], &sequence.cache, 0..used[kind])?;
+            block_on(self.cache.copy_rows(name, self.rows[kind], starts[kind], &sequence.cache, 0..used[kind]))?;
         }
         moved.iter().for_each(|(name, _)| sequence.cache.remove(name));
         self.seats.push(Seat { member, ranges });
@@ -92,16 +93,16 @@ impl Pool {
     /// As [`Sequence::forked`], for the sequence of a lane.
     pub fn fork(&self, lane: usize, sequence: &Sequence, tokens: usize) -> Result<Sequence> {
         let [full, sliding] = &self.seats[lane].ranges;
-        block_on(sequence.forked(&self.engine.gpu, tokens, Some((&self.cache, [full.start, sliding.start, lane, 0]))))
+        block_on(sequence.forked(tokens, Some((&self.cache, [full.start, sliding.start, lane, 0]))))
     }
 
     /// Gives a lane to the last, so that the rows of a run have no gaps. If that fails, no lane can be trusted.
     pub fn vacate(&mut self, lane: usize) -> Result<()> {
         self.seats.swap_remove(lane);
-        let (last, passage) = (self.seats.len(), State::new(&self.engine.gpu));
-        for (name, _) in tensors(&self.cache).into_iter().filter(|own| own.1 == Kind::Latest && lane < last) {
-            passage.copy_rows(&name, 1, 0, &self.cache, last..last + 1)?;
-            self.cache.copy_rows(&name, self.rows[Kind::Latest as usize], lane, &passage, 0..1)?;
+        let (last, passage) = (self.seats.len(), self.cache.fresh());
+        for (name, _) in self.cache.tensors().into_iter().filter(|own| own.1 == Kind::Latest && lane < last) {
+            block_on(passage.copy_rows(&name, 1, 0, &self.cache, last..last + 1))?;
+            block_on(self.cache.copy_rows(&name, self.rows[Kind::Latest as usize], lane, &passage, 0..1))?;
         }
         Ok(())
     }
@@ -118,7 +119,8 @@ impl Pool {
         let keys = tokens.iter().map(|(_, step)| step.keys).max().unwrap_or(1);
         let inputs = pass::batch_inputs(self.engine.number, &lanes, self.rows, keys)?;
         let mut sessions = block_on(self.engine.turn(&self.cache))?;
-        let outputs = sessions.model.run_on_device(&borrowed(&inputs))?;
+        let outputs = block_on(sessions.model.run(inputs, async |session, inputs| session.run_on_device(inputs)))?;
         block_on(sampling::run(&mut sessions.sampler, &outputs["logits"], choices))
+            .map_err(|error| self.engine.blame_last(error))
     }
 }

@@ -1,7 +1,7 @@
 //! The runs that take one sequence's tokens through a model.
 
 use super::engine::{Engine, Turn};
-use super::pass::{self, Inputs, Wanted, borrowed};
+use super::pass::{self, Inputs, Wanted};
 use super::sampling::Choice;
 use super::sequence::{Run, Sequence};
 use crate::{DeviceTensor, Error, Input, Outputs, Plan, Queued, Result, Session};
@@ -22,29 +22,26 @@ impl<'a> Reader<'a> {
         pass::inputs(self.number, &text[run.step.position..run.end], run.step, wanted)
     }
 
-    /// Makes a run by `start`, which may fail or be dropped at any point.
-    async fn make<T>(&mut self, run: &Run, start: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        self.sequence.cursor = self.sequence.cursor.on_the_way_to(run.next);
-        let outcome = start(&mut self.sessions.model).await;
-        match outcome {
-            Ok(_) => self.sequence.cursor = run.next,
-            // A shorter text may still fit.
-            Err(Error::OutOfMemory { .. } | Error::OverBudget { .. }) => self.sequence.free(),
-            Err(_) => {}
-        }
-        outcome
+    /// `last` makes the last stage's run.
+    async fn make<T>(
+        &mut self,
+        run: Run,
+        inputs: Inputs,
+        last: impl AsyncFnOnce(&mut Session, &[(&str, &dyn Input)]) -> Result<T>,
+    ) -> Result<T> {
+        self.sequence.make(&[run], self.sessions.model.run(inputs, last)).await
     }
 
     /// Reads one more chunk of `text`, of at most `most` tokens.
     pub async fn read(&mut self, text: &[u32], most: usize, wanted: Wanted<'_>) -> Result<Outputs> {
         let run = self.sequence.run(self.sequence.tokens.len(), text.len(), most, false);
-        self.read_by(&run, text, wanted).await
+        self.read_by(run, text, wanted).await
     }
 
-    async fn read_by(&mut self, run: &Run, text: &[u32], wanted: Wanted<'_>) -> Result<Outputs> {
-        let inputs = self.inputs(run, text, wanted)?;
-        let outputs = self.make(run, async |session| session.run_async(&borrowed(&inputs)).await).await;
-        outputs.inspect(|_| self.sequence.reach(&text[..run.end]))
+    async fn read_by(&mut self, run: Run, text: &[u32], wanted: Wanted<'_>) -> Result<Outputs> {
+        let (inputs, end) = (self.inputs(&run, text, wanted)?, run.end);
+        let outputs = self.make(run, inputs, async |session, inputs| session.run_async(inputs).await).await;
+        outputs.inspect(|_| self.sequence.reach(&text[..end]))
     }
 
     /// The same, but the last chunk is only queued, and gives what is `wanted`.
@@ -55,19 +52,27 @@ impl<'a> Reader<'a> {
         let run =
             if is_prompt { self.sequence.run_of_prompt(len) } else { self.sequence.run(position, len, len, false) };
         if run.end < len {
-            return self.read_by(&run, text, Wanted::Nothing).await.map(|_| None);
+            return self.read_by(run, text, Wanted::Nothing).await.map(|_| None);
         }
         let inputs = self.inputs(&run, text, wanted)?;
-        self.make(&run, async |session| session.queue_async(&borrowed(&inputs)).await).await.map(Some)
+        self.make(run, inputs, async |session, inputs| session.queue_async(inputs).await).await.map(Some)
     }
 
     /// Queues the reading of the token that `last` chooses for a position, before the host knows which that is.
     pub async fn advance_after(&mut self, position: usize, last: &Queued, wanted: Wanted<'_>) -> Result<Queued> {
         let run = self.sequence.run(position, position + 1, 1, false);
+        let token = &last.outputs()["token"];
+        if self.sessions.model.is_split() {
+            let inputs =
+                pass::inputs(self.number, &[token.read_async().await?.as_slice::<i32>()?[0] as u32], run.step, wanted)?;
+            return self.make(run, inputs, async |session, inputs| session.queue_async(inputs).await).await;
+        }
         let inputs = pass::inputs(self.number, &[0], run.step, wanted)?;
-        let mut inputs = borrowed(&inputs);
-        inputs.iter_mut().filter(|(name, _)| *name == "tokens").for_each(|(_, own)| *own = &last.outputs()["token"]);
-        self.make(&run, async |session| session.queue_async(&inputs).await).await
+        let queue = async |session: &mut Session, inputs: &[(&str, &dyn Input)]| {
+            let inputs = inputs.iter().map(|&(name, own)| (name, if name == "tokens" { token } else { own }));
+            session.queue_async(&Vec::from_iter(inputs)).await
+        };
+        self.make(run, inputs, queue).await
     }
 
     /// The logits after each of a few more tokens, which recurrent layers can go back before. It notes none as read.
@@ -75,7 +80,7 @@ impl<'a> Reader<'a> {
         let position = self.sequence.tokens.len();
         let run = self.sequence.run(position, position + new.len(), new.len(), true);
         let inputs = pass::inputs(self.number, new, run.step, Wanted::Logits)?;
-        let outputs = self.make(&run, async |session| session.run_on_device_async(&borrowed(&inputs)).await).await?;
+        let outputs = self.make(run, inputs, async |session, inputs| session.run_on_device_async(inputs).await).await?;
         Ok(outputs["logits"].clone())
     }
 
@@ -84,29 +89,34 @@ impl<'a> Reader<'a> {
         self.sequence.recover();
         let (mut trial, len) = (self.sequence.clone(), prompt.len());
         trial.rewind(prompt, 1);
-        while trial.tokens.len() < len {
-            let run = trial.run_of_prompt(len);
-            let inputs = self.inputs(&run, prompt, if run.end < len { Wanted::Nothing } else { wanted })?;
-            self.sessions.model.plan_async(&borrowed(&inputs)).await?;
-            trial.cursor = run.next;
-            trial.reach(&prompt[..run.end]);
-        }
+        let of_run = |run: Run| self.inputs(&run, prompt, if run.end < len { Wanted::Nothing } else { wanted });
+        let mut all = trial.rehearse(prompt).map(of_run).collect::<Result<Vec<_>>>()?;
         if tried > 1 {
             let step = trial.run(len, len + tried, tried, true).step;
-            let inputs = pass::inputs(self.number, &vec![0; tried], step, Wanted::Logits)?;
-            self.sessions.model.plan_async(&borrowed(&inputs)).await?;
+            all.push(pass::inputs(self.number, &vec![0; tried], step, Wanted::Logits)?);
+        }
+        for inputs in all {
+            self.sessions
+                .model
+                .each(inputs, false, async |session, inputs| session.plan_async(inputs).await.map(drop))
+                .await?;
         }
         let inputs = pass::inputs(self.number, &[0], trial.run(len, len + 1, 1, false).step, wanted)?;
-        self.sessions.model.plan_async(&borrowed(&inputs)).await.cloned()
+        let mut plans = self
+            .sessions
+            .model
+            .each(inputs, false, async |session, inputs| session.plan_async(inputs).await.cloned())
+            .await?;
+        Ok(plans.pop().expect("there is a stage"))
     }
 
-    /// Reads all but the `last` tokens of `text`, and hands `look` the run that reads those. It may make that any number of times.
+    /// Reads all but the `last` tokens of `text`, and hands `look` each stage's run that reads those. It may make that any number of times.
     pub async fn study<T>(
         &mut self,
         text: &[u32],
         last: usize,
-        look: impl AsyncFnOnce(&mut Session, &[(&str, &dyn Input)]) -> Result<T>,
-    ) -> Result<T> {
+        look: impl AsyncFnMut(&mut Session, &[(&str, &dyn Input)]) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let most = text.len().min(self.sequence.rules.chunk);
         if !(1..=most).contains(&last) {
             return Err(Error::input("last", format!("it is {last}, but one run reads 1 to {most} of these tokens")));
@@ -115,7 +125,7 @@ impl<'a> Reader<'a> {
         let run = self.sequence.run(text.len() - last, text.len(), last, false);
         let inputs = self.inputs(&run, text, Wanted::Token(&Choice::greedy()))?;
         let run = Run { next: self.sequence.cursor.on_the_way_to(run.next), ..run };
-        self.make(&run, async |session| look(session, &borrowed(&inputs)).await).await
+        self.sequence.make(&[run], self.sessions.model.each(inputs, true, look)).await
     }
 
     /// Leaves the cache with all but the `last` tokens of `text`.
@@ -126,4 +136,35 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
+}
+
+/// As [`Reader::advance`] for the prompt of a split model, but a few chunks at a time, so that all devices have work.
+#[cfg(not(target_family = "wasm"))]
+pub(super) async fn advance_overlapping(
+    engine: &std::sync::Arc<Engine>,
+    sequence: &mut Sequence,
+    prompt: &[u32],
+    wanted: Wanted<'_>,
+) -> Result<Option<Queued>> {
+    /// More keep the devices busier, and make a cancellation or a batch's other members wait longer.
+    const CHUNKS_FOR_EACH_DEVICE: usize = 2;
+
+    sequence.resume();
+    let runs =
+        Vec::from_iter(sequence.clone().rehearse(prompt).take(CHUNKS_FOR_EACH_DEVICE * engine.group.gpus().len()));
+    let of_run = |Run { step, end, .. }: &Run| {
+        let wanted = if *end < prompt.len() { Wanted::Nothing } else { wanted };
+        pass::inputs(engine.number, &prompt[step.position..*end], *step, wanted)
+    };
+    let (inputs, end) = (runs.iter().map(of_run).collect::<Result<Vec<_>>>()?, runs[runs.len() - 1].end);
+    let (engine, cache, is_whole) = (std::sync::Arc::clone(engine), sequence.cache.clone(), end == prompt.len());
+    let read = async move || {
+        let last = engine.turn(&cache).await?.model.overlap(&inputs)?;
+        if is_whole { Ok(Some(last)) } else { last.wait().map(|_| None).map_err(|error| engine.blame_last(error)) }
+    };
+    let last = sequence.make(&runs, crate::unblock(read)).await?;
+    if !is_whole {
+        sequence.reach(&prompt[..end]);
+    }
+    Ok(last)
 }

@@ -13,7 +13,6 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::cursor::Cursor;
 use super::engine::Engine;
-use super::sequence::tensors;
 use super::{Conversation, LanguageModel};
 use crate::models::chat::Chat;
 use crate::models::layers::Kind;
@@ -45,9 +44,9 @@ impl Conversation {
         let mut all = BTreeMap::new();
         all.insert("tokens".into(), vector(&self.text)?);
         all.insert("cached".into(), vector(&sequence.tokens[..cached])?);
-        for (name, kind) in tensors(&sequence.cache) {
+        for (name, kind) in sequence.cache.tensors() {
             if let [used @ 1..=usize::MAX, _] = cursor.rows(rules, kind, cached) {
-                let whole = sequence.cache.get_async(&name).await?;
+                let whole = sequence.cache.get(&name).await?;
                 let bytes = &whole.as_bytes()[..whole.as_bytes().len() / whole.shape()[0] * used];
                 all.insert(name, Tensor::from_bytes(whole.dtype(), [&[used], &whole.shape()[1..]].concat(), bytes)?);
             }
@@ -137,7 +136,7 @@ async fn restore(engine: &Arc<Engine>, bytes: &[u8], path: &Path) -> Result<Conv
         let (sequence, numbers) =
             (&mut conversation.sequence, serde_json::from_str(field("cursor")).map_err(|_| damaged())?);
         for name in views.keys().filter(|name| Kind::of(name).is_some()) {
-            sequence.cache.set_async(name, tensor(name)?).await?;
+            sequence.cache.set(name, tensor(name)?).await?;
         }
         let (cursor, len) = Cursor::from_numbers(numbers).trimmed(sequence.rules, cached.len());
         cached.truncate(len);

@@ -1,13 +1,13 @@
 //! A text that has been read, with its cache.
 
+use super::caches::Caches;
 use super::cursor::{CacheRules, Cursor, FEW_TOKENS, Step};
-use crate::models::layers::Kind;
-use crate::{Error, Gpu, Result, State};
+use crate::{Error, Result};
 
 /// A clone has the same cache, so it is only for finding which runs would follow.
 #[derive(Clone)]
 pub(super) struct Sequence {
-    pub cache: State,
+    pub cache: Caches,
     pub rules: CacheRules,
     pub cursor: Cursor,
     /// The tokens that are known to be in the cache.
@@ -25,8 +25,8 @@ pub(super) struct Run {
 }
 
 impl Sequence {
-    pub fn new(gpu: &Gpu, rules: CacheRules) -> Self {
-        Self { cache: State::growing(gpu), rules, cursor: Cursor::default(), tokens: Vec::new(), tail: 0 }
+    pub fn new(cache: Caches, rules: CacheRules) -> Self {
+        Self { cache, rules, cursor: Cursor::default(), tokens: Vec::new(), tail: 0 }
     }
 
     /// Makes the next call read all of its text.
@@ -37,7 +37,7 @@ impl Sequence {
 
     /// Frees the cache if a run has failed while it wrote that.
     pub fn recover(&mut self) {
-        if self.cache.validate().is_err() {
+        if !self.cache.is_sound() {
             self.free();
         }
     }
@@ -64,18 +64,18 @@ impl Sequence {
 
     /// See [`Cursor::trimmed`].
     pub fn trimmed(&self, tokens: usize) -> (Cursor, usize) {
-        self.cursor.trimmed(self.rules, if self.cache.validate().is_ok() { tokens } else { 0 })
+        self.cursor.trimmed(self.rules, if self.cache.is_sound() { tokens } else { 0 })
     }
 
     /// One with its own copy of the cache of the first `tokens`. The rows may lie in a pool, from where each kind starts there.
-    pub async fn forked(&self, gpu: &Gpu, tokens: usize, pool: Option<(&State, [usize; 4])>) -> Result<Self> {
+    pub async fn forked(&self, tokens: usize, pool: Option<(&Caches, [usize; 4])>) -> Result<Self> {
         let (cursor, tokens) = self.trimmed(tokens);
-        let fork = Self { cursor, tokens: self.tokens[..tokens].to_vec(), ..Self::new(gpu, self.rules) };
+        let fork = Self { cursor, tokens: self.tokens[..tokens].to_vec(), ..Self::new(self.cache.fresh(), self.rules) };
         for (source, starts) in [(&self.cache, [0; 4])].into_iter().chain(pool) {
-            for (name, kind) in tensors(source) {
+            for (name, kind) in source.tensors() {
                 let ([used, all], start) = (cursor.rows(self.rules, kind, tokens), starts[kind as usize]);
                 if used > 0 {
-                    fork.cache.copy_rows_async(&name, all, 0, source, start..start + used).await?;
+                    fork.cache.copy_rows(&name, all, 0, source, start..start + used).await?;
                 }
             }
         }
@@ -94,11 +94,34 @@ impl Sequence {
         Run { step, end, next }
     }
 
+    /// The runs that would read the rest of a prompt, which it takes as made. That is for a clone.
+    pub fn rehearse(&mut self, prompt: &[u32]) -> impl Iterator<Item = Run> {
+        std::iter::from_fn(move || {
+            let run = (self.tokens.len() < prompt.len()).then(|| self.run_of_prompt(prompt.len()))?;
+            self.cursor = run.next;
+            self.reach(&prompt[..run.end]);
+            Some(run)
+        })
+    }
+
     /// The next run of a prompt of `len` tokens. The last one takes a checkpoint.
     pub fn run_of_prompt(&self, len: usize) -> Run {
         let (position, left) = (self.tokens.len(), len - self.tokens.len());
         let most = if left > self.tail { left - self.tail } else { left };
         self.run(position, len, most, most.min(self.rules.chunk) == left)
+    }
+
+    /// Has `start` make runs, one after another, which may fail or be dropped at any point.
+    pub async fn make<T>(&mut self, runs: &[Run], start: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cursor = runs.iter().fold(self.cursor, |cursor, run| cursor.on_the_way_to(run.next));
+        let outcome = start.await;
+        match (&outcome, runs) {
+            (Ok(_), [.., last]) => self.cursor = last.next,
+            // A shorter text may still fit.
+            (Err(Error::OutOfMemory { .. } | Error::OverBudget { .. }), _) => self.free(),
+            _ => {}
+        }
+        outcome
     }
 
     /// Notes that all of `text` has been read, unless the cache has been freed since.
@@ -115,9 +138,4 @@ impl Sequence {
         self.forget();
         Error::data(node, "they are not finite. The weights are damaged, or the model needs f32 precision")
     }
-}
-
-/// Those that a cache has so far.
-pub(super) fn tensors(cache: &State) -> Vec<(String, Kind)> {
-    cache.names().into_iter().filter_map(|name| Kind::of(&name).map(|kind| (name, kind))).collect()
 }

@@ -3,9 +3,9 @@
 use super::checkpoint::Checkpoint;
 use super::cursor::CacheRules;
 use super::options::LanguageOptions;
-use crate::models::layers::{Cache, CacheForm, Positions, Recall};
+use crate::models::layers::{CacheForm, Recall};
 use crate::models::loader::Placement;
-use crate::{DType, Error, Format, Graph, Precision, Result};
+use crate::{DType, Error, Format, Precision, Result};
 
 const USUAL_CHUNK: usize = 512;
 /// Their largest tiles need this many rows to fill a device.
@@ -55,41 +55,5 @@ impl Setup {
         };
         let placement = Placement { quantize: options.quantize, half_precision, context, embeds: checkpoint.embeds };
         Ok(Self { placement, rules, form })
-    }
-}
-
-/// The device memory that a language model needs, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LanguageMemory {
-    /// Its weights, as they are packed.
-    pub weights: u64,
-    /// Its cache, once the context is full. An adapter without f16 takes twice as much for keys and values of f16.
-    pub cache: u64,
-    /// A generous estimate of what a chunk of a prompt needs while it is read.
-    pub activations: u64,
-}
-
-impl LanguageMemory {
-    /// The three together.
-    pub fn total(self) -> u64 {
-        self.weights + self.cache + self.activations
-    }
-}
-
-impl Checkpoint {
-    /// What it needs with these options. That follows from the headers of its files.
-    pub fn memory(&self, options: &LanguageOptions) -> Result<LanguageMemory> {
-        let Setup { placement, rules, form } = Setup::new(self, options, true)?;
-        let ((model, findings), g) = (self.load(placement, None)?, Graph::new());
-        let first = g.arange(1);
-        let mut cache = Cache::new(form, Positions { first, rows: [first; 2], last: None, shift: None, lengths: None });
-        _ = model.logits(model.hidden_states(first, &mut cache, None));
-        g.validate()?;
-        let each_token = 2 * findings.widest as u64 + 8 * self.architecture.config().hidden_size as u64;
-        // The last term is for the partial sums of split matmuls.
-        let activations =
-            4 * (rules.chunk as u64 * each_token + 8 * findings.vocabulary as u64) + findings.bytes.min(32 << 20);
-        Ok(LanguageMemory { weights: findings.bytes, cache: cache.bytes, activations })
     }
 }

@@ -4,6 +4,7 @@
 //! tokens of one sequence, or one token of each sequence of a batch.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::{Attention, DType, Value};
 
@@ -26,6 +27,11 @@ impl Kind {
 
     pub fn of(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|(_, word)| name.starts_with(word)).map(|(kind, _)| kind)
+    }
+
+    /// That in a tensor's name. Tensors are numbered in the order of their layers.
+    pub fn number_of(name: &str) -> Option<usize> {
+        name.split_once(' ')?.1.parse().ok()
     }
 
     fn name(self, number: usize) -> String {
@@ -93,14 +99,32 @@ pub(in crate::models) struct Whole<'g> {
     pub recomputes: bool,
 }
 
+/// The layers that a graph computes, where other devices have the rest. All layers are built, and those others come to nothing.
+pub(in crate::models) struct Stage<'g> {
+    pub layers: Range<usize>,
+    /// The hidden states that take the place of those before its first layer.
+    pub arriving: Option<Value<'g>>,
+    /// Those after its last, once that is built.
+    pub leaving: Option<Value<'g>>,
+}
+
+/// What all layers up to some one keep.
+#[derive(Clone, Copy, Default)]
+pub(in crate::models) struct Kept {
+    pub tensors: usize,
+    /// On a device that stores f16.
+    pub bytes: u64,
+}
+
 pub(in crate::models) struct Cache<'g> {
     form: CacheForm,
     pub whole: Option<Whole<'g>>,
     pub positions: Positions<'g>,
-    /// The tensors that layers have asked for so far. They ask in the same order in every run.
-    tensors: usize,
-    /// What those take, on a device that stores f16.
-    pub bytes: u64,
+    pub stage: Stage<'g>,
+    /// What layers have asked for so far. They ask in the same order in every run.
+    kept: Kept,
+    /// What that was after each layer.
+    pub after_layers: Vec<Kept>,
     /// The cosines and sines for the run's tokens, by the address of each [`Rope`](super::Rope)'s table.
     pub(super) angles: HashMap<usize, [Value<'g>; 2]>,
     /// What their queries are multiplied by, once a layer with a [temperature](super::Temperature) has asked.
@@ -109,7 +133,9 @@ pub(in crate::models) struct Cache<'g> {
 
 impl<'g> Cache<'g> {
     pub fn new(form: CacheForm, positions: Positions<'g>) -> Self {
-        Self { form, whole: None, positions, tensors: 0, bytes: 0, angles: HashMap::new(), temperatures: None }
+        let (stage, (kept, after_layers, angles)) =
+            (Stage { layers: 0..usize::MAX, arriving: None, leaving: None }, Default::default());
+        Self { form, whole: None, positions, stage, kept, after_layers, angles, temperatures: None }
     }
 
     /// `starts` is what is added to each token's place to give its position in its text.
@@ -131,12 +157,12 @@ impl<'g> Cache<'g> {
         let new = if form.is_packed { new.pack_rows() } else { new.cast(form.dtype) };
         let shape = [form.rows[kind as usize], new.dim(1), new.dim(2), new.dim(3)];
         let name = kind.name(self.count(shape.iter().product(), new.dtype()));
-        let mut held = g.state(&name, new.dtype(), shape);
+        let mut held = self.state(&name, new.dtype(), &shape);
         if let Some(shift) = self.positions.shift.filter(|_| slides) {
             held = held.update(0, g.arange(1), held.gather(0, g.arange(form.kept_rows) + shift));
         }
         let held = held.update(0, self.positions.rows[kind as usize], new);
-        g.assign(&name, held);
+        self.assign(&name, held);
         let is_batch = self.positions.lengths.is_some();
         if is_batch { held } else { held.slice(0, ..form.keys.min(shape[0])) }.permute([1, 2, 0, 3])
     }
@@ -178,8 +204,8 @@ impl<'g> Cache<'g> {
         let number = self.count(2 * shape.iter().product::<usize>(), DType::F32);
         let [name, saved_name] = [Kind::Latest, Kind::Checkpoint].map(|kind| kind.name(number));
         // An update is made in place, where an assignment would keep its value alive until the run ends.
-        let replace = |name: &str, old: Value<'g>, new| g.assign(name, old.update(0, g.arange(1), new));
-        let (latest, saved) = (g.state(&name, DType::F32, &shape), || g.state(&saved_name, DType::F32, &shape));
+        let replace = |name: &str, old: Value<'g>, new| self.assign(name, old.update(0, g.arange(1), new));
+        let (latest, saved) = (self.state(&name, DType::F32, &shape), || self.state(&saved_name, DType::F32, &shape));
         if self.form.saves {
             replace(&saved_name, saved(), latest);
         }
@@ -192,16 +218,42 @@ impl<'g> Cache<'g> {
         output
     }
 
-    /// What `layer` builds, which a backward pass may compute again.
-    pub fn layer(&mut self, layer: impl FnOnce(&mut Self) -> Value<'g>) -> Value<'g> {
+    /// What the next `layer` makes of the hidden states. A backward pass may compute it again.
+    pub fn layer(&mut self, x: Value<'g>, layer: impl FnOnce(Value<'g>, &mut Self) -> Value<'g>) -> Value<'g> {
+        let (index, Stage { layers, arriving, .. }) = (self.after_layers.len(), &self.stage);
+        let x = arriving.filter(|_| index == layers.start).map_or(x, |own| own.cast(x.dtype()));
+        let y = if self.whole.is_some_and(|own| own.recomputes) {
+            x.graph().recompute(|| layer(x, self))
+        } else {
+            layer(x, self)
+        };
+        if index + 1 == self.stage.layers.end {
+            self.stage.leaving = Some(y);
+        }
+        self.after_layers.push(self.kept);
+        y
+    }
+
+    /// Whether the layer that is being built is of this stage.
+    fn is_own(&self) -> bool {
+        self.stage.layers.contains(&self.after_layers.len())
+    }
+
+    fn state(&self, name: &str, dtype: DType, shape: &[usize]) -> Value<'g> {
         let g = self.positions.first.graph();
-        if self.whole.is_some_and(|own| own.recomputes) { g.recompute(|| layer(self)) } else { layer(self) }
+        if self.is_own() { g.state(name, dtype, shape) } else { g.arange(1).cast(dtype).broadcast_to(shape) }
+    }
+
+    fn assign(&self, name: &str, value: Value<'g>) {
+        if self.is_own() {
+            value.graph().assign(name, value);
+        }
     }
 
     /// Gives the number of one more tensor.
     fn count(&mut self, len: usize, dtype: DType) -> usize {
-        self.tensors += 1;
-        self.bytes += len as u64 * dtype.size() as u64;
-        self.tensors - 1
+        self.kept.tensors += 1;
+        self.kept.bytes += len as u64 * dtype.size() as u64;
+        self.kept.tensors - 1
     }
 }

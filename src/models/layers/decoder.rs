@@ -77,11 +77,14 @@ pub(in crate::models) struct Decoder<L> {
 impl<L> Decoder<L> {
     /// `layer` is given each layer's number.
     pub fn load(loader: &mut Loader, layer: impl FnMut(&mut Loader, usize) -> Result<L>) -> Result<Self> {
+        let before = loader.findings.bytes;
         let (embeddings, head) =
             (loader.vocabulary_matrix(["token_embd", "model.embed_tokens"])?, ["output", "lm_head"]);
+        loader.findings.table_bytes = loader.findings.bytes - before;
         let norm = norm(loader, [["output_norm", "model.norm"], ["token_embd_norm", "model.embedding_norm"]])?;
         // As in transformers, a head in the file counts even if the configuration says that it is tied.
         let is_tied = (loader.config.may_be_tied || loader.placement.embeds) && !loader.has(head);
+        loader.findings.is_tied = is_tied;
         let weight = if is_tied { embeddings.clone() } else { loader.vocabulary_matrix(head)? };
         let bias = if is_tied { None } else { loader.bias(head, &weight.shape()[..1], false)? };
         let low_rank = loader.low_rank(head, weight.shape())?;
@@ -102,7 +105,7 @@ impl<L: Layer> Decoder<L> {
     /// All after the first step.
     pub fn forward<'g>(&self, mut x: Value<'g>, cache: &mut Cache<'g>, wanted: Option<Value<'g>>) -> Value<'g> {
         for (index, layer) in self.layers.iter().enumerate() {
-            x = cache.layer(|cache| {
+            x = cache.layer(x, |x, cache| {
                 let (x, wanted) = (layer.attend(x, cache), wanted.filter(|_| index + 1 == self.layers.len()));
                 layer.feed_forward(wanted.map_or(x, |rows| x.gather(0, rows)))
             });

@@ -16,7 +16,7 @@ mod short_conv;
 pub(super) use attention::{AttentionParts, KeysAndValues, Scores, SelfAttention, Temperature};
 #[cfg(feature = "text")]
 pub(super) use cache::Whole;
-pub(super) use cache::{Cache, CacheForm, Kind, Positions, Recall};
+pub(super) use cache::{Cache, CacheForm, Kept, Kind, Positions, Recall, Stage};
 pub(super) use decoder::{Decoder, FeedForward, Layer, Mixer, Model, PreNormLayer};
 pub(super) use delta_net::{DeltaNet, DeltaNetSizes};
 pub(super) use experts::Experts;

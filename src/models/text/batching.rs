@@ -65,7 +65,7 @@ impl Batching {
 
     /// A large GPU needs larger batches, for the last wave of each kernel to be a small part of it.
     pub fn filling(self, gpu: &Gpu) -> Self {
-        let is_roomy = !gpu.has_budget() && gpu.binding_bytes() >= 1 << 30;
+        let is_roomy = gpu.memory_budget().is_none() && gpu.binding_bytes() >= 1 << 30;
         let times = if is_roomy { (gpu.capabilities().compute_units / 32).clamp(1, 4) } else { 1 };
         Self { tokens: times * TOKENS_IN_A_BATCH, ..self }
     }

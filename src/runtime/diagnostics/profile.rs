@@ -23,6 +23,8 @@ pub struct Profile {
     pub inputs: HostTransfer,
     /// The run's outputs, to the host.
     pub outputs: HostTransfer,
+    /// For a model that is split over several devices, what went from each to the next.
+    pub between_devices: HostTransfer,
     /// All the weights that the session has so far read, uploaded and rearranged.
     pub weights: HostTransfer,
     /// All the time that the session has so far spent on compiling shaders.
@@ -47,6 +49,8 @@ pub struct HostTransfer {
 pub struct DispatchProfile {
     /// What it does.
     pub info: DispatchInfo,
+    /// The rank of its device in a [`Group`](crate::Group), or else 0.
+    pub device: usize,
     /// From the start of the first dispatch, by the device's clock.
     pub start: Duration,
     /// By the device's clock.
@@ -64,6 +68,28 @@ impl Profile {
     /// The sum of the dispatches' times.
     pub fn device_time(&self) -> Duration {
         self.dispatches.iter().map(|dispatch| dispatch.time).sum()
+    }
+
+    /// This run, and then one on the next device of a [`Group`](crate::Group), which took its outputs.
+    #[must_use]
+    pub fn followed_by(mut self, next: Self) -> Self {
+        let both = |a: HostTransfer, b: HostTransfer| HostTransfer { bytes: a.bytes + b.bytes, time: a.time + b.time };
+        let crossing = HostTransfer { time: self.outputs.time + next.inputs.time, ..self.outputs };
+        let (device, end) = self.dispatches.last().map_or(Default::default(), |own| (own.device, own.start + own.time));
+        let later = |own: DispatchProfile| DispatchProfile {
+            device: device + 1,
+            start: own.start + end + crossing.time,
+            ..own
+        };
+        self.dispatches.extend(next.dispatches.into_iter().map(later));
+        Self {
+            outputs: next.outputs,
+            between_devices: both(self.between_devices, crossing),
+            weights: both(self.weights, next.weights),
+            compile_time: self.compile_time + next.compile_time,
+            peak_bytes: self.peak_bytes.max(next.peak_bytes),
+            ..self
+        }
     }
 }
 
@@ -147,6 +173,7 @@ impl Runner for Profiler {
             let (dispatch, zero) = (&plan.dispatches[index], *self.zero.get_or_insert(span.start));
             profile.dispatches.push(DispatchProfile {
                 info: plan.describe(index),
+                device: 0,
                 start: Duration::from_nanos(span.start.saturating_sub(zero)),
                 time: Duration::from_nanos(span.end - span.start),
                 flops: dispatch.flops,

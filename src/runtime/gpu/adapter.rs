@@ -85,7 +85,8 @@ fn choose(adapters: &[wgpu::Adapter], wanted: &str) -> Result<usize> {
 pub(super) async fn list(options: &GpuOptions) -> Result<Vec<AdapterInfo>> {
     let (adapters, chosen) = find(options).await?;
     let describe = |(number, adapter): (usize, &wgpu::Adapter)| {
-        let features = features::Features::new(adapter.get_info(), offered(adapter, options));
+        let features =
+            features::Features::new(adapter.get_info(), super::chip::memory(adapter), offered(adapter, options));
         features.recall(folder(&options.tuning_folder, TUNING).as_deref());
         AdapterInfo { selected: number == chosen, ..features.now().info.clone() }
     };
@@ -127,7 +128,7 @@ fn assemble(
     capabilities: Capabilities,
     options: &GpuOptions,
 ) -> Gpu {
-    let features = features::Features::new(adapter.get_info(), capabilities);
+    let features = features::Features::new(adapter.get_info(), super::chip::memory(adapter), capabilities);
     log::info!("running on {}", features.now().info);
     let (pipelines, texture_pipelines, usage, in_flight, lost) = Default::default();
     Gpu(Arc::new(Shared {
@@ -143,6 +144,8 @@ fn assemble(
         in_flight,
         lost,
         dump: folder(&options.dump, "TILEWRIGHT_DUMP"),
+        #[cfg(not(target_family = "wasm"))]
+        staging: Default::default(),
         #[cfg(test)]
         tamper: Default::default(),
     }))

@@ -31,6 +31,9 @@ pub(crate) enum Purpose {
     Uniforms,
     /// What the host maps to read a result.
     Readback,
+    /// What the host maps to write.
+    #[cfg(not(target_family = "wasm"))]
+    Upload,
     Timestamps,
 }
 
@@ -87,13 +90,14 @@ impl Gpu {
     }
 
     pub(super) fn create_buffer(&self, size: u64, purpose: Purpose) -> wgpu::Buffer {
-        let usage = BufferUsages::COPY_DST
-            | match purpose {
-                Purpose::Tensor => BufferUsages::STORAGE | BufferUsages::COPY_SRC,
-                Purpose::Uniforms => BufferUsages::UNIFORM,
-                Purpose::Readback => BufferUsages::MAP_READ,
-                Purpose::Timestamps => BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
-            };
+        let usage = match purpose {
+            Purpose::Tensor => BufferUsages::COPY_DST | BufferUsages::STORAGE | BufferUsages::COPY_SRC,
+            Purpose::Uniforms => BufferUsages::COPY_DST | BufferUsages::UNIFORM,
+            Purpose::Readback => BufferUsages::COPY_DST | BufferUsages::MAP_READ,
+            #[cfg(not(target_family = "wasm"))]
+            Purpose::Upload => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            Purpose::Timestamps => BufferUsages::COPY_DST | BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
+        };
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
         // A handle lists its buffers, to unmap them if the device is destroyed, and each drop goes through that list.
         // A tensor is never mapped, so it takes a handle of its own, and many weights are freed in linear time.

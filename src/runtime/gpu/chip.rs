@@ -93,3 +93,20 @@ impl Chip {
         }
     }
 }
+
+/// The bytes of its largest heap that lies on the device.
+#[cfg(any(windows, target_os = "linux", target_os = "android"))]
+pub(super) fn memory(adapter: &wgpu::Adapter) -> Option<u64> {
+    // SAFETY: the handles are only read, and not kept. Every version of Vulkan has this call.
+    let properties = unsafe {
+        let own = adapter.as_hal::<wgpu::hal::api::Vulkan>()?;
+        own.shared_instance().raw_instance().get_physical_device_memory_properties(own.raw_physical_device())
+    };
+    let is_own = |heap: &&ash::vk::MemoryHeap| heap.flags.contains(ash::vk::MemoryHeapFlags::DEVICE_LOCAL);
+    properties.memory_heaps_as_slice().iter().filter(is_own).map(|heap| heap.size).max()
+}
+
+#[cfg(not(any(windows, target_os = "linux", target_os = "android")))]
+pub(super) fn memory(_: &wgpu::Adapter) -> Option<u64> {
+    None
+}

@@ -26,9 +26,9 @@ pub(super) struct Edition {
 
 impl Features {
     /// Of all that the adapter offers, even where that is not known to work.
-    pub fn new(adapter: wgpu::AdapterInfo, capabilities: Capabilities) -> Self {
+    pub fn new(adapter: wgpu::AdapterInfo, memory: Option<u64>, capabilities: Capabilities) -> Self {
         let features = Self { adapter, editions: Default::default(), proved: Mutex::default() };
-        let info = AdapterInfo::new(&features.adapter, &capabilities);
+        let info = AdapterInfo { memory, ..AdapterInfo::new(&features.adapter, &capabilities) };
         features.editions[0].get_or_init(|| Edition { capabilities, info });
         if !cooperative_matrices_are_known_to_work(&features.adapter) {
             features.turn_off(Feature::Cooperative, "they are not known to work on this GPU");
@@ -55,7 +55,8 @@ impl Features {
         let is_lost = |&own: &Feature| own != feature && before.capabilities.has(own) && !capabilities.has(own);
         let lost = Feature::ALL.into_iter().filter(is_lost);
         turned_off.extend(lost.map(|own| (own.name(), format!("it needs {feature}"))));
-        let info = AdapterInfo { turned_off, ..AdapterInfo::new(&self.adapter, &capabilities) };
+        let info =
+            AdapterInfo { turned_off, memory: before.info.memory, ..AdapterInfo::new(&self.adapter, &capabilities) };
         self.editions[self.edition() + 1].set(Edition { capabilities, info }).is_ok()
     }
 
@@ -231,7 +232,7 @@ fn cooperative_matrices_are_taken_only_on_chips_that_have_them() {
         let (name, driver, blank) =
             (name.into(), driver.into(), wgpu::AdapterInfo::new(wgpu::DeviceType::Other, backend));
         let adapter = wgpu::AdapterInfo { vendor, device, name, driver, ..blank };
-        let features = Features::new(adapter, crate::tests::devices::AMD);
+        let features = Features::new(adapter, None, crate::tests::devices::AMD);
         let Edition { capabilities, info } = features.now();
         assert_eq!([capabilities.cooperative.is_some(), info.turned_off.is_empty()], [is_taken; 2], "{info}");
     }

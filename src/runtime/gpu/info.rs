@@ -16,6 +16,8 @@ pub struct AdapterInfo {
     pub kind: AdapterKind,
     /// The driver's name and version, where it tells them.
     pub driver: String,
+    /// The bytes of its memory, where it tells them. Only Vulkan does.
+    pub memory: Option<u64>,
     /// Whether it is the one that the options choose.
     pub selected: bool,
     /// The optional features in use: `f16`, `int64`, `f16-arithmetic`, `integer-dots`, `subgroups`, `cooperative-matrix`, `timestamps`.
@@ -68,6 +70,7 @@ impl AdapterInfo {
             backend: adapter.backend.to_str(),
             kind: AdapterKind::of(adapter),
             driver: format!("{} {}", adapter.driver, adapter.driver_info).trim().to_owned(),
+            memory: None,
             selected: true,
             features: features.chain(timestamps.then_some("timestamps")).collect(),
             turned_off: Vec::new(),

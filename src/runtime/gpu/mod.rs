@@ -11,6 +11,8 @@ mod options;
 mod pace;
 mod pipeline;
 mod record;
+#[cfg(not(target_family = "wasm"))]
+mod staging;
 mod submit;
 mod textures;
 mod timestamps;
@@ -31,7 +33,9 @@ pub use options::GpuOptions;
 pub(crate) use pace::Pace;
 pub(crate) use pipeline::{BindGroup, Pipeline};
 pub(crate) use record::{Arrival, Fence};
-pub(crate) use submit::{Awaited, Command, Recording};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use staging::{End, carry};
+pub(crate) use submit::{Awaited, Command, Recording, Stretch};
 pub(crate) use textures::Conversion;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use tuning::SORT_OF_DEVICE;
@@ -62,6 +66,8 @@ struct Shared {
     dump: Option<PathBuf>,
     #[cfg(not(target_family = "wasm"))]
     findings: Mutex<tuning::Findings>,
+    #[cfg(not(target_family = "wasm"))]
+    staging: Mutex<Vec<staging::Staging>>,
     /// What a faulty driver makes of a shader.
     #[cfg(test)]
     tamper: OnceLock<Tamper>,
@@ -120,9 +126,9 @@ impl Gpu {
         Usage { pipelines, ..*lock(&self.0.usage) }
     }
 
-    #[cfg(feature = "text")]
-    pub(crate) fn has_budget(&self) -> bool {
-        self.0.budget.is_some()
+    /// See [`GpuOptions::memory_budget`].
+    pub fn memory_budget(&self) -> Option<u64> {
+        self.0.budget
     }
 
     pub(crate) fn capabilities(&self) -> &Capabilities {
@@ -155,8 +161,11 @@ impl Gpu {
     pub(crate) fn dump_folder(&self) -> Option<&Path> {
         self.0.dump.as_deref()
     }
+}
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
+/// Clones are equal, and two devices of one adapter are not.
+impl PartialEq for Gpu {
+    fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
@@ -168,6 +177,6 @@ impl fmt::Debug for Gpu {
 }
 
 /// These locks guard counters and caches, which a panic elsewhere cannot leave half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

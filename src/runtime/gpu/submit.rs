@@ -51,6 +51,9 @@ pub(crate) struct Command<'a> {
     pub awaited: &'a [usize],
 }
 
+/// Some bytes of one buffer, and the place in another where they go.
+pub(crate) type Stretch<'a> = (&'a Buffer, Range<u64>, &'a Buffer, u64);
+
 pub(super) type Mapping = oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>;
 
 /// A submission, and what comes back from it.
@@ -135,7 +138,7 @@ impl Gpu {
     }
 
     /// Copies ranges of bytes between buffers, each to an offset, after all that has been submitted.
-    pub(crate) async fn copy_bytes(&self, copies: &[(&Buffer, Range<u64>, &Buffer, u64)]) -> Result<()> {
+    pub(crate) async fn copy_bytes(&self, copies: &[Stretch<'_>]) -> Result<()> {
         let submit = || {
             let mut encoder = self.0.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
             for (from, bytes, to, offset) in copies {

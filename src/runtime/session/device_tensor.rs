@@ -8,7 +8,7 @@ use crate::compile::Transfer;
 use crate::error::{Error, Result};
 use crate::ir::Port;
 use crate::kernels::Storage;
-use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording};
+use crate::runtime::gpu::{Buffer, Gpu, Purpose, Recording, Stretch};
 use crate::support::background::{ensure_wanted, unblock};
 use crate::tensor::{Constant, DType, Tensor};
 
@@ -198,6 +198,11 @@ impl DeviceTensor {
 impl DeviceTensor {
     /// Copies `elements` of a tensor that is stored alike, to the position `at` and on.
     pub(super) async fn copy_from(&self, at: usize, source: &Self, elements: Range<usize>) -> Result<()> {
+        self.gpu.copy_bytes(&self.stretches(at, source, elements)).await
+    }
+
+    /// The bytes that such a copy takes from each buffer, and where in which buffer they go.
+    pub(super) fn stretches<'a>(&'a self, at: usize, source: &'a Self, elements: Range<usize>) -> Vec<Stretch<'a>> {
         let (bytes, mut copies) = (|elements: usize| self.transfer.storage.data_bytes(elements), Vec::new());
         for (old, from) in source.transfer.pieces.iter().zip(&source.buffers) {
             for (new, to) in self.transfer.pieces.iter().zip(&self.buffers) {
@@ -210,7 +215,7 @@ impl DeviceTensor {
                 );
             }
         }
-        self.gpu.copy_bytes(&copies).await
+        copies
     }
 }
 

@@ -72,6 +72,12 @@ impl<'a> Buffers<'a> {
         &self.bound.reads
     }
 
+    /// One that stays on the device.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn output(self, index: usize) -> &'a DeviceTensor {
+        &self.bound.outputs[index - self.bound.read]
+    }
+
     pub fn get(self, place: Place) -> &'a Buffer {
         let Bound { inputs, read, outputs, states, status, .. } = self.bound;
         match place {

@@ -2,6 +2,8 @@
 
 mod cache;
 mod call;
+#[cfg(not(target_family = "wasm"))]
+mod crossing;
 mod device_tensor;
 #[cfg(not(target_family = "wasm"))]
 mod dump;
@@ -15,6 +17,8 @@ mod request;
 mod runner;
 pub(crate) mod source;
 mod state;
+#[cfg(not(target_family = "wasm"))]
+mod streaming;
 mod surveys;
 #[cfg(not(target_family = "wasm"))]
 mod tune;
@@ -33,6 +37,8 @@ pub use request::Request;
 pub(crate) use runner::{Run, Runner, Submit};
 pub use state::State;
 pub(crate) use state::StateFault;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use streaming::Streamed;
 #[cfg(not(target_family = "wasm"))]
 pub use tune::{TunedProblem, Tuning};
 
@@ -224,7 +230,7 @@ impl Session {
 
     /// Makes later runs use this state, which must be of the same [`Gpu`]. The old one lasts as long as a clone of it does.
     pub fn set_state(&mut self, state: &State) -> Result<()> {
-        if !state.gpu().is(self.gpu()) {
+        if state.gpu() != self.gpu() {
             return Err(Error::input("state", "it lies on another `Gpu`"));
         }
         self.state = state.clone();
@@ -255,7 +261,7 @@ impl Session {
         if let Some(twice) = inputs.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             return Err(Error::input(&twice[0].0, "it is given twice"));
         }
-        match inputs.iter().find(|(_, given)| matches!(given, Given::Device(tensor) if !tensor.gpu.is(self.gpu()))) {
+        match inputs.iter().find(|(_, given)| matches!(given, Given::Device(tensor) if tensor.gpu != *self.gpu())) {
             Some((name, _)) => Err(Error::input(name, "it lies on another `Gpu`")),
             None => Ok(Call { inputs, state: self.state.clone() }),
         }

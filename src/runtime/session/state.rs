@@ -145,7 +145,7 @@ impl State {
         source: &Self,
         rows: Range<usize>,
     ) -> Result<()> {
-        if Arc::ptr_eq(&self.0, &source.0) || !self.gpu().is(source.gpu()) {
+        if Arc::ptr_eq(&self.0, &source.0) || self.gpu() != source.gpu() {
             return Err(Error::input("source", "it must be another state of the same `Gpu`"));
         }
         let (state, name, source) = (self.clone(), name.to_owned(), source.clone());
@@ -195,6 +195,11 @@ impl State {
 
     pub(crate) fn tensor(&self, name: &str) -> Option<DeviceTensor> {
         lock(&self.0.contents).tensors.get(name).cloned()
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn insert(&self, name: String, tensor: DeviceTensor) {
+        lock(&self.0.contents).tensors.insert(name, tensor);
     }
 
     pub(super) fn leave_unread(&self, run: Option<Submitted>) {

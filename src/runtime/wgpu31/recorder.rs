@@ -154,7 +154,7 @@ impl<'a> Recorder<'a> {
 
     /// Before work on something that lies on `gpu`.
     async fn begin(&mut self, what: &str, gpu: &Gpu) -> Result<()> {
-        if !self.gpu.is(gpu) {
+        if self.gpu != *gpu {
             return Err(Error::input(what, "it lies on another `Gpu`"));
         }
         if self.fence.is_none() {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use indicatif::HumanBytes;
-use tilewright::{GenerateOptions, LanguageModel};
+use tilewright::{GenerateOptions, Gpu, LanguageModel};
 
 use super::host::{floats, relative_error, typical_error};
 use super::timing::{Clock, median};
@@ -34,7 +34,7 @@ pub(super) fn run(
 ) -> Result {
     let checkpoint = language::checkpoint(path, within)?;
     let context = depth.map_or(PREFILL + 1, |depth| depth + DECODE) + parallel.map_or(0, |_| batch::SPARE_TOKENS);
-    let mut model = loading.load(report.gpu, &checkpoint, running.precision, Some(context))?;
+    let mut model = loading.load(report.group, &checkpoint, running.precision, Some(context))?;
     // Every prompt must leave room for the token after it.
     let prefill = depth.unwrap_or(PREFILL.min(model.context() - 1));
     if prefill >= model.context() {
@@ -44,12 +44,12 @@ pub(super) fn run(
     let decode = DECODE.min(model.context() - start);
     let greedy =
         |tokens| GenerateOptions::default().temperature(0.0).repeat_penalty(1.0).end_tokens([]).max_tokens(tokens);
-    let dispatches = language::warm_up(&mut model, &prompt[..start], &greedy(1))?.dispatch_count();
-    let has = |feature| report.gpu.adapter().features.contains(&feature);
-    let may_round = loading.packs(&checkpoint)
-        && has("integer-dots")
-        && !has("cooperative-matrix")
-        && running.precision != Some(Precision::F32);
+    let (plan, gpus) = (language::warm_up(&mut model, &prompt[..start], &greedy(1))?, report.group.gpus());
+    let dispatches = (gpus.len() == 1).then(|| plan.dispatch_count());
+    let rounds = |gpu: &Gpu| {
+        ["integer-dots", "cooperative-matrix"].map(|own| gpu.adapter().features.contains(&own)) == [true, false]
+    };
+    let may_round = loading.packs(&checkpoint) && gpus.iter().any(rounds) && running.precision != Some(Precision::F32);
     match checkpoint.experts() {
         Some(_) => check(&mut model, &prompt, typical_error, MIXTURE_TOLERANCE),
         None => check(&mut model, &prompt, relative_error, if may_round { BYTE_TOLERANCE } else { TOLERANCE }),
@@ -75,24 +75,26 @@ pub(super) fn run(
             vec![(format!("{count} decodes"), decode, batch::rate(&mut model, [count, start, decode], tolerance)?)]
         }
     };
-    let peak = report.gpu.usage().peak_bytes;
+    let peaks = Vec::from_iter(gpus.iter().map(|gpu| gpu.usage().peak_bytes));
     if report.json {
         for (part, tokens, rate) in rates {
             let at = depth.map(|depth| format!(" at {depth}")).unwrap_or_default();
             let work = format!("{} {part}{at}", path.file_stem().unwrap_or_default().display());
             let mut line = report.line(&work, rate, "tok/s", Clock::Host);
             (line["tokens"], line["dispatches_per_token"], line["peak_bytes"]) =
-                (tokens.into(), dispatches.into(), peak.into());
+                (tokens.into(), dispatches.into(), peaks.iter().max().copied().into());
             writeln!(out, "{line}")?;
         }
         return Ok(());
     }
-    writeln!(out, "{}, on {}", path.display(), report.gpu.adapter())?;
+    let adapters = Vec::from_iter(gpus.iter().map(|gpu| gpu.adapter().to_string()));
+    writeln!(out, "{}, on {}", path.display(), adapters.join(" and "))?;
     for (part, tokens, rate) in rates {
         writeln!(out, "  {:<21}{} tokens/s", format!("{part} of {tokens}"), to_four_digits(rate))?;
     }
-    writeln!(out, "  dispatches a token   {dispatches}")?;
-    Ok(writeln!(out, "  peak device memory   {}", HumanBytes(peak))?)
+    dispatches.iter().try_for_each(|count| writeln!(out, "  dispatches a token   {count}"))?;
+    let peaks = Vec::from_iter(peaks.iter().map(|&bytes| HumanBytes(bytes).to_string()));
+    Ok(writeln!(out, "  peak device memory   {}", peaks.join(", "))?)
 }
 
 /// A prefill and a decode share no matmul or attention kernel, so each checks the other.

@@ -2,6 +2,7 @@
 
 mod batch;
 mod cases;
+mod copies;
 mod host;
 mod jobs;
 mod kernels;
@@ -15,16 +16,17 @@ use std::path::Path;
 
 use clap::Args;
 use serde_json::{Value, json};
-use tilewright::Gpu;
+use tilewright::{Gpu, Group};
 
 use self::timing::Clock;
 use crate::Result;
+use crate::devices::Devices;
 use crate::files::has_extension;
 use crate::model::MODEL_EXTENSIONS;
 
 #[derive(Args)]
 pub struct Bench {
-    /// A model to time, or a part of the names of the kernels to time [default: every kernel]
+    /// A model to time, or a part of the names of the kernels to time [default: every kernel, or with several adapters the copies between them]
     #[arg(value_name = "MODEL|FILTER", value_parser = subject)]
     subject: Option<String>,
     /// Print a JSON line for each figure
@@ -52,9 +54,13 @@ fn subject(text: &str) -> std::result::Result<String, String> {
 }
 
 impl Bench {
-    pub fn run(self, gpu: &Gpu, portable: bool, out: &mut impl Write) -> Result {
-        let (subject, report) = (self.subject.unwrap_or_default(), Report { gpu, portable, json: self.json });
-        if is_kernel(&subject) && !Path::new(&subject).exists() {
+    pub fn run(self, devices: &Devices, out: &mut impl Write) -> Result {
+        let (subject, group) = (self.subject.unwrap_or_default(), devices.open_all()?);
+        let report = Report { gpu: &group.gpus()[0], group: &group, devices, json: self.json };
+        if subject.is_empty() && devices.count() > 1 {
+            copies::run(&report, out)
+        } else if is_kernel(&subject) && !Path::new(&subject).exists() {
+            devices.refuse_several()?;
             kernels::run(&report, &subject, out)
         } else {
             self.model.run(&report, Path::new(&subject), out)
@@ -63,15 +69,17 @@ impl Bench {
 }
 
 struct Report<'a> {
+    /// The first of the group.
     gpu: &'a Gpu,
-    portable: bool,
+    group: &'a Group,
+    devices: &'a Devices,
     json: bool,
 }
 
 impl Report<'_> {
     fn line(&self, work: &str, value: f64, unit: &str, clock: Clock) -> Value {
         let (peer, adapter) =
-            (if self.portable { "tilewright portable" } else { "tilewright" }, &self.gpu.adapter().name);
+            (if self.devices.portable { "tilewright portable" } else { "tilewright" }, &self.gpu.adapter().name);
         json!({ "peer": peer, "work": work, "value": to_four_digits(value), "unit": unit, "clock": clock.name(), "adapter": adapter })
     }
 }

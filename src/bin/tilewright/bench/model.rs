@@ -37,6 +37,7 @@ impl Options {
     pub(super) fn run(&self, report: &Report<'_>, path: &Path, out: &mut impl Write) -> Result {
         let flags @ EitherKind { samples, running, within, .. } = &self.flags;
         if self.job.is_given() {
+            report.devices.refuse_several()?;
             return self.job.run(report, path, flags, out);
         }
         match flags.is_language(Some(path))? {
@@ -55,7 +56,7 @@ impl Options {
             _ if self.depth.or(self.parallel).is_some() => {
                 return Err("--depth and --parallel are for language models".into());
             }
-            _ => {}
+            _ => report.devices.refuse_several()?,
         }
         let (gpu, start) = (report.gpu, Instant::now());
         let model = within.open(path)?;

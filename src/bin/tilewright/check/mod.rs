@@ -6,9 +6,10 @@ mod samples;
 use std::io::Write;
 
 use clap::Args;
-use tilewright::{Gpu, Mismatch};
+use tilewright::Mismatch;
 
 use crate::Result;
+use crate::devices::Devices;
 use crate::subject::Subject;
 
 #[derive(Args)]
@@ -23,16 +24,16 @@ const MODEL: &str =
     "An ONNX file, a language model, a folder, or a name on the hub [default: check a sample of every kernel]";
 
 impl Check {
-    pub fn run(&self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+    pub fn run(&self, devices: &Devices, out: &mut impl Write) -> Result {
         match &self.subject {
-            Some(subject) => model(subject, open, out),
-            None => device::run(&open()?, out),
+            Some(subject) => model(subject, devices, out),
+            None => device::run(&devices.open()?, out),
         }
     }
 }
 
-fn model(subject: &Subject, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
-    let (gpu, mut run) = subject.load(open)?;
+fn model(subject: &Subject, devices: &Devices, out: &mut impl Write) -> Result {
+    let (gpu, mut run) = subject.load(devices)?;
     let adapter = gpu.adapter();
     writeln!(out, "tilewright {}, {}", env!("CARGO_PKG_VERSION"), subject.model.display())?;
     writeln!(out, "{adapter}, driver {:?}, with {:?}", adapter.driver, adapter.features)?;

@@ -15,7 +15,7 @@ pub fn document(report: &Report<'_>) -> Value {
 pub fn trace(report: &Report<'_>) -> Value {
     let event = |own: &DispatchProfile| {
         let (start, time) = (microseconds(own.start), microseconds(own.time));
-        json!({ "name": own.info.kernel, "cat": "dispatch", "ph": "X", "ts": start, "dur": time, "pid": 1, "tid": 1, "args": dispatch(report, own) })
+        json!({ "name": own.info.kernel, "cat": "dispatch", "ph": "X", "ts": start, "dur": time, "pid": 1, "tid": own.device + 1, "args": dispatch(report, own) })
     };
     let name =
         |what, name: &str| json!({ "name": what, "ph": "M", "ts": 0, "pid": 1, "tid": 1, "args": { "name": name } });
@@ -32,6 +32,7 @@ fn totals(Report { model, adapter, profile, peaks }: &Report<'_>) -> Value {
         "device_time_us": microseconds(profile.device_time()),
         "inputs": moved(profile.inputs),
         "outputs": moved(profile.outputs),
+        "between_devices": moved(profile.between_devices),
         "weights": moved(profile.weights),
         "compile_time_us": microseconds(profile.compile_time),
         "peak_bytes": profile.peak_bytes,
@@ -48,6 +49,7 @@ fn dispatch(report: &Report<'_>, own: &DispatchProfile) -> Value {
     json!({
         "kernel": own.info.kernel,
         "summary": own.info.summary,
+        "device": own.device,
         "nodes": own.info.nodes,
         "start_us": microseconds(own.start),
         "time_us": microseconds(own.time),

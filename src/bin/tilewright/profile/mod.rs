@@ -10,9 +10,9 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use tilewright::Gpu;
 
 use self::report::Report;
+use crate::devices::Devices;
 use crate::model::MODEL_EXTENSIONS;
 use crate::subject::Subject;
 use crate::{Result, WARM_UP, files};
@@ -35,14 +35,14 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn run(self, open: impl FnOnce() -> tilewright::Result<Gpu>, out: &mut impl Write) -> Result {
+    pub fn run(self, devices: &Devices, out: &mut impl Write) -> Result {
         for path in self.trace.iter().chain(&self.html) {
             files::check_folder(path)?;
             if files::has_extension(path, &MODEL_EXTENSIONS) || *path == self.subject.model || self.trace == self.html {
                 return Err(format!("{}: a report would overwrite a model, or the other report", path.display()).into());
             }
         }
-        let (gpu, mut run) = self.subject.load(open)?;
+        let (gpu, mut run) = self.subject.load(devices)?;
         run.profile()?;
         let start = Instant::now();
         while start.elapsed() < WARM_UP {

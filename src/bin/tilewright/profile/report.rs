@@ -34,7 +34,9 @@ impl Report<'_> {
         let [flops, half, rate] =
             [peaks.flops_per_second, peaks.half_flops_per_second, peaks.bytes_per_second].map(|own| rounded(own / 1e9));
         let launch = rounded(microseconds(peaks.launch));
-        vec![
+        let crossed =
+            Some(profile.between_devices).filter(|own| own.bytes > 0).map(|own| ("between devices", moved(own)));
+        let mut totals = vec![
             ("dispatches", format!("{} in {}", profile.dispatches.len(), time(profile.device_time()))),
             ("inputs to the device", moved(profile.inputs)),
             ("outputs to the host", moved(profile.outputs)),
@@ -42,7 +44,9 @@ impl Report<'_> {
             ("compiling, once", time(profile.compile_time)),
             ("peak device memory", bytes(profile.peak_bytes).to_string()),
             ("measured peaks", format!("{flops} GFLOP/s ({half} in f16), {rate} GB/s, {launch} µs a launch")),
-        ]
+        ];
+        totals.splice(2..2, crossed);
+        totals
     }
 
     /// Each kernel with its dispatches and their time, longest first.
