@@ -82,7 +82,10 @@ def lines_of(folder: Path, aside: list[int]) -> list[Any]:
 
 def minilm_step(folder: Path, aside: list[int]) -> Step:
     """It stays in evaluation mode, since neither side has dropout."""
-    model, lines = hf.BertForSequenceClassification.from_pretrained(folder / "start").to(DEVICE), lines_of(folder, aside)
+    model, lines = (
+        hf.BertForSequenceClassification.from_pretrained(folder / "start").to(DEVICE),
+        lines_of(folder, aside),
+    )
     batch = hf.BertTokenizer.from_pretrained(folder)([own["text"] for own in lines], return_tensors="pt").to(DEVICE)
     labels = torch.tensor([own["label"] for own in lines], device=DEVICE)
     assert batch.input_ids.shape == (32, 128)

@@ -54,6 +54,17 @@ pub async fn unblock<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + '
     outcome.await.expect("the worker always answers").unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// Starts `work` on a thread that may compile shaders. What it gives waits for that, and passes on any panic.
+pub(crate) fn start<'scope, T: Send + 'scope>(
+    scope: &'scope std::thread::Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Box<dyn FnOnce() -> T + 'scope> {
+    let thread =
+        std::thread::Builder::new().name("tilewright".into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
+    let thread = thread.expect("the system has a thread to spare");
+    Box::new(|| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+}
+
 /// Fails if the future that waits for this thread's work has been dropped.
 pub(crate) fn ensure_wanted() -> Result<()> {
     let is_dropped = BLOCKING.with_borrow(|own| own.as_ref().is_some_and(Cancel::is_cancelled));

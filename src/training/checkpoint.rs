@@ -31,13 +31,14 @@ impl Trainer {
 impl Trainer {
     /// What [`save`](Self::save) writes.
     pub async fn to_bytes_async(&self, notes: &[(&str, &str)]) -> Result<Vec<u8>> {
+        self.counts.check()?;
         self.parameters.upload(self.session.state()).await?;
         let mut tensors = Vec::new();
         for part in self.parts(self.counts) {
             let own = self.parameters.read(self.session.state(), part).await?;
             tensors.extend(own.into_iter().map(|(name, tensor)| (stored_name(part, &name), tensor)));
         }
-        let Counts { steps, updates, batches, waiting, waiting_loss, loss_scale, calm } = self.counts;
+        let Counts { steps, updates, batches, waiting, waiting_loss, loss_scale, calm, .. } = self.counts;
         let own = [
             (VERSION_KEY, VERSION.into()),
             ("tilewright.optimizer", self.optimizer().into()),
@@ -77,6 +78,7 @@ impl Trainer {
             waiting_loss: setting(checkpoint, "waiting_loss")?,
             loss_scale: setting(checkpoint, "loss_scale")?,
             calm: setting(checkpoint, "calm")?,
+            is_unsettled: false,
         };
         let Counts { steps, updates, batches, waiting, loss_scale, calm, .. } = counts;
         if [steps, updates, batches, waiting, calm].iter().any(|&own| own > i64::MAX as u64)

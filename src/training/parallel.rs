@@ -4,7 +4,6 @@
 //! differently, so replicas that each made the update would drift apart.
 
 use std::collections::HashMap;
-use std::panic::resume_unwind;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use super::parameters::Part;
@@ -14,7 +13,7 @@ use super::{StepReport, Trainer};
 use crate::error::{Error, Result};
 use crate::runtime::group::Group;
 use crate::runtime::session::{DeviceTensor, Input, Outputs, Session, Streamed};
-use crate::support::background::block_on;
+use crate::support::background::{self, block_on};
 use crate::tensor::Tensor;
 
 pub(super) struct Replicas {
@@ -42,11 +41,12 @@ impl Trainer {
     /// members of the [group](Self::set_group) take the batches in turn, so a batch's device tensors must lie on its own member.
     ///
     /// The gradients are summed, a bucket at a time, while the backward passes go on. A batch norm's running statistics follow
-    /// the first member's batches. After an error the weights are as they were, and no gradients are left accumulated.
+    /// the first member's batches. They alone may move in a step that is skipped or fails, which leaves no gradients accumulated.
     pub fn step_parallel(&mut self, batches: &[&[(&str, &dyn Input)]]) -> Result<StepReport> {
         if batches.is_empty() {
             return Err(Error::input("batches", "there must be at least one"));
         }
+        self.counts.check()?;
         let alone = || Replicas { group: self.session.gpu().into(), sessions: Vec::new() };
         let mut replicas = self.replicas.take().unwrap_or_else(alone);
         let outcome = self.step_with(&mut replicas, batches);
@@ -64,8 +64,9 @@ impl Trainer {
             let ((sender, streamed), names) = (channel(), &names);
             let start = |(rank, (session, jobs)): (_, (_, _))| {
                 let sender = sender.clone();
-                scope
-                    .spawn(move || learn(session, rank, jobs, names, &sender).map_err(|error| group.blame(rank, error)))
+                background::start(scope, move || {
+                    learn(session, rank, jobs, names, &sender).map_err(|error| group.blame(rank, error))
+                })
             };
             let threads = Vec::from_iter(
                 [&mut self.session]
@@ -77,7 +78,7 @@ impl Trainer {
             );
             drop(sender);
             let sums = sum_buckets(group, members, names, streamed);
-            let joined = threads.into_iter().map(|own| own.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            let joined = threads.into_iter().map(|join| join());
             (joined.collect::<Result<Vec<_>>>(), sums)
         });
         let (mut outputs, sums) = (outputs?, sums?);

@@ -51,7 +51,7 @@ pub(super) fn graph(
     let buckets = Vec::from_iter(parameters.buckets_with(Part::Gradients));
     let update = |rates, gradients, is_sound| update(options, rates, &buckets, &weights, gradients, is_sound);
     if let Some(gradients) = buckets.iter().map(|own| given(&own.state_name(Part::Gradients))).collect() {
-        update(given(RATES).expect("gradients come with rates"), gradients, None);
+        _ = update(given(RATES).expect("gradients come with rates"), gradients, None);
         return Ok(g);
     }
     let random = g.random(options.seed).at_step(batch.unwrap_or_else(|| g.number(DType::I64, -1.0)));
@@ -67,10 +67,6 @@ pub(super) fn graph(
     let has_failed = totals.reduce(|a, b| a + b).expect("the loss is one").has_failed();
     let is_sound = is_finite(loss.sum(..)) & !has_failed;
 
-    for (bucket, &old) in parameters.buckets.iter().zip(&weights).filter(|(own, _)| own.is_statistic) {
-        let new = bucket.joined(&g, bucket.members.iter().map(|own| Some(forward.parameters[own.name.as_str()])));
-        g.assign(&bucket.state_name(Part::Weights), is_sound.select(new, old));
-    }
     let (has_earlier, rates, gives_gradients) = (given(HAS_EARLIER), given(RATES), given(GIVES_GRADIENTS).is_some());
     let mut gradients = backward(loss, loss_scale, &buckets, &forward.parameters)?;
     for (bucket, own) in buckets.iter().zip(&mut gradients) {
@@ -86,10 +82,15 @@ pub(super) fn graph(
             g.output(&name, *own);
         }
     }
-    rates.into_iter().for_each(|rates| update(rates, gradients.clone(), Some(is_sound)));
+    let is_sound = rates.map_or(is_sound, |rates| update(rates, gradients, Some(is_sound)));
+    for (bucket, &old) in parameters.buckets.iter().zip(&weights).filter(|(own, _)| own.is_statistic) {
+        let new = bucket.joined(&g, bucket.members.iter().map(|own| Some(forward.parameters[own.name.as_str()])));
+        g.assign(&bucket.state_name(Part::Weights), is_sound.select(new, old));
+    }
     if cfg!(not(target_family = "wasm")) && gives_gradients { g.hastened() } else { Ok(g) }
 }
 
+/// Gives whether it takes effect.
 fn update<'g>(
     options: &TrainOptions,
     rates: Value<'g>,
@@ -97,7 +98,7 @@ fn update<'g>(
     weights: &[Value<'g>],
     gradients: Vec<Value<'g>>,
     is_sound: Option<Value<'g>>,
-) {
+) -> Value<'g> {
     let (g, [unscale, step_size, kept, correction]) = (rates.graph(), [0, 1, 2, 3].map(|place| rates.at(0, place)));
     let squares = g.concat(0, gradients.iter().map(|&own| (own * own).sum(..).unsqueeze(0)));
     let norm = squares.sum(..).sqrt() * unscale;
@@ -108,6 +109,7 @@ fn update<'g>(
     for ((bucket, &weights), gradients) in buckets.iter().zip(weights).zip(gradients) {
         update.apply(bucket, weights, gradients);
     }
+    update.is_sound
 }
 
 fn is_finite(x: Value<'_>) -> Value<'_> {

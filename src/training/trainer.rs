@@ -69,9 +69,16 @@ pub(super) struct Counts {
     pub loss_scale: f32,
     /// The updates since that changed.
     pub calm: u64,
+    /// Set while a run that learns is awaited. It stays so if that call is dropped, since the run may or may not have been made.
+    pub is_unsettled: bool,
 }
 
 impl Counts {
+    pub fn check(&self) -> Result<()> {
+        let cause = "a step was dropped while it ran. Restore a checkpoint, or make a new trainer of the parameters";
+        if self.is_unsettled { Err(Error::StateSpoiled { cause: cause.into() }) } else { Ok(()) }
+    }
+
     pub fn note_waiting(&mut self, loss: f32) {
         (self.batches, self.waiting, self.waiting_loss) =
             (self.batches + 1, self.waiting + 1, self.waiting_loss + loss);
@@ -170,10 +177,10 @@ impl Trainer {
         self.session.on_progress(listener);
     }
 
-    /// The async form of [`step`](Self::step).
+    /// The async form of [`step`](Self::step). If it is dropped midway, the trainer learns no more until it is restored.
     pub async fn step_async(&mut self, batch: &[(&str, &dyn Input)]) -> Result<StepReport> {
         let own = self.inputs_of_update(self.counts.waiting_loss.is_finite())?;
-        let mut outputs = self.run(&together(batch, &own)).await?;
+        let mut outputs = self.learn(&together(batch, &own)).await?;
         let gradient_norm = number(&outputs, GRADIENT_NORM)?;
         outputs.0.retain(|(name, _)| name != GRADIENT_NORM);
         self.conclude(gradient_norm, outputs)
@@ -181,7 +188,7 @@ impl Trainer {
 
     /// Counts a step whose last batch gave `outputs`.
     pub(super) fn conclude(&mut self, gradient_norm: f32, outputs: Outputs) -> Result<StepReport> {
-        let Counts { steps, updates, batches, waiting, waiting_loss, mut loss_scale, calm } = self.counts;
+        let Counts { steps, updates, batches, waiting, waiting_loss, mut loss_scale, calm, .. } = self.counts;
         let (loss, is_skipped) =
             ((waiting_loss + number(&outputs, LOSS)?) / (waiting + 1) as f32, !gradient_norm.is_finite());
         let calm = if is_skipped { 0 } else { (calm + 1) % GROWTH_INTERVAL };
@@ -195,7 +202,7 @@ impl Trainer {
             _ => {}
         }
         let (steps, updates, batches) = (steps + 1, updates + u64::from(!is_skipped), batches + 1);
-        self.counts = Counts { steps, updates, batches, waiting: 0, waiting_loss: 0.0, loss_scale, calm };
+        self.counts = Counts { steps, updates, batches, loss_scale, calm, ..Counts::default() };
         Ok(StepReport { loss, gradient_norm, is_skipped, outputs })
     }
 
@@ -203,7 +210,7 @@ impl Trainer {
     pub async fn accumulate_async(&mut self, batch: &[(&str, &dyn Input)]) -> Result<f32> {
         let mut own = self.inputs_of_batch(0);
         own.push((HAS_EARLIER, Tensor::scalar(self.counts.waiting > 0)));
-        let loss = number(&self.run(&together(batch, &own)).await?, LOSS)?;
+        let loss = number(&self.learn(&together(batch, &own)).await?, LOSS)?;
         self.counts.note_waiting(loss);
         Ok(loss)
     }
@@ -225,6 +232,14 @@ impl Trainer {
         self.parameters.upload(self.session.state()).await?;
         let outcome = self.session.profile_async(&together(batch, &own)).await;
         survived(&self.session, outcome)
+    }
+
+    async fn learn(&mut self, inputs: Inputs<'_>) -> Result<Outputs> {
+        self.counts.check()?;
+        self.counts.is_unsettled = true;
+        let outcome = self.run(inputs).await;
+        self.counts.is_unsettled = false;
+        outcome
     }
 
     async fn run(&mut self, inputs: Inputs<'_>) -> Result<Outputs> {

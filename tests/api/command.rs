@@ -198,7 +198,11 @@ fn check_with_no_model_takes_every_kernel_and_ends_with_a_report() {
     for kernel in names(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders").as_ref()) {
         let lacks = needs.iter().any(|(ending, feature)| kernel.ends_with(ending) && !report.contains(feature));
         let is_outdone = !kernel.ends_with("cooperative") && needs.iter().any(|need| kernel.ends_with(need.0));
-        let is_apart = kernel.starts_with("texture") || lacks || is_outdone && report.contains(needs[0].1);
+        // No graph of a user's has the first two.
+        let is_apart = kernel.starts_with("texture")
+            || kernel == "has_failed"
+            || lacks
+            || is_outdone && report.contains(needs[0].1);
         assert!(is_apart || ran.contains(&kernel), "no sample takes {kernel}: {ran:?}");
     }
     let (status, stdout, stderr) = tilewright("check --memory-budget 1KiB", &[]);

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use tilewright::{DType, DeviceTensor, Error, Gpu, GpuOptions, Group, ReduceOp, Tensor};
+use tilewright::{DType, DeviceTensor, Error, Gpu, GpuOptions, Graph, Group, ReduceOp, Tensor};
 
 use crate::app::App;
 use crate::{GPU, PORTABLE, fresh_gpu, kept, vector};
@@ -44,6 +44,21 @@ fn a_copy_has_the_same_elements_in_each_dtype_and_size() {
 }
 
 #[test]
+fn a_queued_run_takes_another_devices_output_or_its_error() {
+    let [mut first, mut second] = [0, 1].map(|rank| {
+        let g = Graph::new();
+        g.output("y", (g.arange(4) * 3).gather(0, g.input("x", DType::I32, [2])));
+        PAIR.gpus()[rank].compile(g).unwrap()
+    });
+    for (x, expected) in [([1, 0], Some([9, 0])), ([7, 0], None), ([0, 1], Some([0, 9]))] {
+        let before = first.queue(&[("x", &vector(x))]).unwrap();
+        let after = second.queue_after(&[], &[("x", &before, "y")]).and_then(|own| own.wait());
+        assert_eq!(after.ok().map(|own| own["y"].to_vec::<i32>().unwrap()), expected.map(Vec::from));
+        assert_eq!(before.wait().is_ok(), expected.is_some());
+    }
+}
+
+#[test]
 fn staging_buffers_are_kept() {
     let [from, to] = [fresh_gpu(), fresh_gpu()];
     let tensor = from.upload(&vector(vec![1.0_f32; 6 << 20])).unwrap();
@@ -56,8 +71,8 @@ fn staging_buffers_are_kept() {
 fn each_collective_gives_what_the_host_does() {
     let rows = |rank: usize| Vec::from_iter((0..8).map(|place| ((place * 7 + rank * 3) % 5) as f32 - 2.0));
     let all = spread(&TRIO, |rank| Tensor::new([4, 2], rows(rank)).unwrap());
-    let ops: [(_, fn(f32, f32) -> f32); 3] =
-        [(ReduceOp::Sum, |a, b| a + b), (ReduceOp::Max, f32::max), (ReduceOp::Min, f32::min)];
+    type Join = fn(f32, f32) -> f32;
+    let ops: [(_, Join); 3] = [(ReduceOp::Sum, |a, b| a + b), (ReduceOp::Max, f32::max), (ReduceOp::Min, f32::min)];
     for (op, join) in ops {
         let expected = Vec::from_iter((0..8).map(|place| (0..3).map(|rank| rows(rank)[place]).reduce(join).unwrap()));
         assert_eq!(floats(&TRIO.all_reduce(&all, op).unwrap()), [&expected[..]; 3]);

@@ -115,7 +115,7 @@ fn the_command_splits_and_shows_that() {
         run("inspect MODEL --json --adapter 0,0 --memory-budget 1GB,3GB").1.parse().unwrap();
     assert_eq!(document["split"][1]["layers"], serde_json::json!([1, 4]));
     for (words, cause) in
-        [("demo --adapter 0,0", "names several"), (&format!("{generate} --split 1,1"), "each of the 1")]
+        [("demo --adapter 0,0", "names several"), (&format!("{generate} --split 1,1"), "devices, 1, not")]
     {
         assert!(run(words).2.contains(cause), "{words}");
     }

@@ -106,20 +106,27 @@ fn a_loss_that_is_not_finite_changes_nothing() {
     let (good, bad) = (noise(&[8, 6], 1), Tensor::new([8, 6], [f32::NAN; 48]).unwrap());
     let stored = |trainer: &Trainer| {
         let all = Weights::from_bytes(tilewright::block_on(trainer.to_bytes_async(&[])).unwrap()).unwrap();
-        Vec::from_iter(
-            all.names()
-                .filter(|name| !name.contains("running"))
-                .map(|name| all.get(name).unwrap().read().unwrap().as_bytes().to_vec()),
-        )
+        Vec::from_iter(all.names().map(|name| all.get(name).unwrap().read().unwrap().as_bytes().to_vec()))
     };
     assert!(!trainer.step(&[("x", &good)]).unwrap().is_skipped);
-    let (before, with_statistics) = (stored(&trainer), weights(&trainer));
+    let before = stored(&trainer);
     let report = trainer.step(&[("x", &bad)]).unwrap();
-    assert!(report.is_skipped && report.loss.is_nan() && weights(&trainer) == with_statistics);
+    assert!(report.is_skipped && report.loss.is_nan() && stored(&trainer) == before);
     assert!(trainer.accumulate(&[("x", &bad)]).unwrap().is_nan() && trainer.step(&[("x", &good)]).unwrap().is_skipped);
     assert!(stored(&trainer) == before);
     learn(&mut trainer, 3..5);
     assert!(stored(&trainer) != before && weights(&trainer).iter().all(|own| own.is_finite()));
+}
+
+#[test]
+fn a_step_that_was_dropped_is_not_taken_twice() {
+    let (mut trainer, x) = (trainer(&TrainOptions::adamw(0.1), false), noise(&[8, 6], 1));
+    let (checkpoint, batch) = (tilewright::block_on(trainer.to_bytes_async(&[])).unwrap(), [("x", &x as &dyn Input)]);
+    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    let has_ended = Box::pin(trainer.step_async(&batch)).as_mut().poll(&mut context).is_ready();
+    assert!(has_ended || matches!(trainer.step(&batch), Err(Error::StateSpoiled { .. })));
+    trainer.restore(&Weights::from_bytes(checkpoint).unwrap()).unwrap();
+    assert!(!trainer.step(&batch).unwrap().is_skipped && trainer.steps() == 1);
 }
 
 #[test]
@@ -221,8 +228,8 @@ fn half_precision_finds_its_loss_scale() {
 #[test]
 fn an_onnx_model_trains_by_its_constants() {
     let onnx = OnnxModel::from_bytes(layer(|w| weight("w", w))).unwrap();
-    let parameters =
-        Vec::from_iter(onnx.constants().filter(|own| own.0 == "w").map(|(name, own)| (name.to_owned(), own.clone())));
+    let parameters = onnx.parameters();
+    assert_eq!(parameters.len(), 1);
     let model = move |forward: &mut Forward| {
         let y = onnx.apply(forward.graph(), &[("x", forward.input("x")?)])?["y"];
         forward.graph().output("loss", y.sum(..));

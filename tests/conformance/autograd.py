@@ -76,7 +76,9 @@ def delta_rule(queries, keys, values, gates, state):
 def answer(expression, described):
     """The loss, as `loss_of` has it, and its gradient by each argument of floats."""
     kinds = [torch.double if own["is_float"] else torch.long for own in described]
-    arguments = [torch.tensor(own["values"]).to(kind).view(own["shape"]) for own, kind in zip(described, kinds, strict=True)]
+    arguments = [
+        torch.tensor(own["values"]).to(kind).view(own["shape"]) for own, kind in zip(described, kinds, strict=True)
+    ]
     floats = [own.requires_grad_() for own in arguments if own.is_floating_point()]
     y = eval(expression, globals() | {"F": F} | dict(zip("abcde", arguments, strict=False)))  # noqa: S307
     loss = (y.flatten() * (torch.arange(y.numel()) * 37 % 23 - 11) / 8).sum()

@@ -65,13 +65,18 @@ def learnt_tokens(tokenizer, line):
         yield 1, [*tokenizer(line["text"]).input_ids, tokenizer.eos_token_id]
     for turn in range(1, len(line.get("messages", [])), 2):
         spelled = [(line["messages"][:turn], True), (line["messages"][: turn + 1], False)]
-        prompt, whole = (tokenizer.apply_chat_template(own, add_generation_prompt=asks).input_ids for own, asks in spelled)
+        prompt, whole = (
+            tokenizer.apply_chat_template(own, add_generation_prompt=asks).input_ids for own, asks in spelled
+        )
         ends = [place + 1 for place, own in enumerate(whole) if own == tokenizer.eos_token_id and place >= len(prompt)]
         yield len(prompt), whole[: max(ends, default=len(whole))]
 
 
 def lora(name, folder, file=None):
-    kind, tokenizer = getattr(hf, hf.AutoConfig.from_pretrained(folder).architectures[0]), hf.AutoTokenizer.from_pretrained(folder)
+    kind, tokenizer = (
+        getattr(hf, hf.AutoConfig.from_pretrained(folder).architectures[0]),
+        hf.AutoTokenizer.from_pretrained(folder),
+    )
     sequences = [(start, torch.tensor(ids)) for line in LINES for start, ids in learnt_tokens(tokenizer, line)]
 
     def load(adapter):
@@ -79,7 +84,9 @@ def lora(name, folder, file=None):
         model = peft.PeftModel.from_pretrained(base, adapter, is_trainable=True)
         trained = [own for own in model.parameters() if own.requires_grad]
         assert len(trained) == len(load_file(adapter / "adapter_model.safetensors"))
-        each = lambda start, ids: cross_entropy(model(ids[None]).logits[0, start - 1 : -1], ids[start:], reduction="none")  # noqa: E731
+        each = lambda start, ids: cross_entropy(
+            model(ids[None]).logits[0, start - 1 : -1], ids[start:], reduction="none"
+        )  # noqa: E731
         return trained, lambda: torch.cat([each(*own) for own in sequences]).mean()
 
     follow(name, file or folder, write_lines("lines", LINES), load)
@@ -94,7 +101,9 @@ def classifier(family):
         assert not found["missing_keys"] and not found["unexpected_keys"], found
         batch = hf.AutoTokenizer.from_pretrained(result)(texts, padding=True, return_tensors="pt")
         labels = torch.tensor([model.config.label2id[own["label"]] for own in LABELLED])
-        return list(model.parameters()), lambda: cross_entropy(model(batch.input_ids, batch.attention_mask).logits, labels)
+        return list(model.parameters()), lambda: cross_entropy(
+            model(batch.input_ids, batch.attention_mask).logits, labels
+        )
 
     follow(family, folder, write_lines("labelled", LABELLED), load)
     expected = hf.pipeline("text-classification", ROOT / f"{family}-end")(texts[0])[0]
@@ -108,9 +117,14 @@ def stopped_and_resumed(model):
     data = write_lines("many", [{"text": f"The cat {number} sleeps." * (1 + number % 3)} for number in range(23)])
     flags = ["--data", data, "--steps", "60", "--batch-size", "2"]
     whole = command("finetune", model, *flags, "--output", ROOT / "whole")
-    assert len(whole["lines_kept_aside"]) == 2 and whole["validation_losses"][-1]["loss"] < whole["validation_losses"][0]["loss"]
+    assert (
+        len(whole["lines_kept_aside"]) == 2
+        and whole["validation_losses"][-1]["loss"] < whole["validation_losses"][0]["loss"]
+    )
     for stop in (signal.SIGINT, signal.SIGKILL):
-        with subprocess.Popen([COMMAND, "finetune", model, *flags, "--output", ROOT / "parts"], stderr=subprocess.PIPE) as own:
+        with subprocess.Popen(
+            [COMMAND, "finetune", model, *flags, "--output", ROOT / "parts"], stderr=subprocess.PIPE
+        ) as own:
             next(line for line in own.stderr if line.startswith(b"step"))
             own.send_signal(stop)
             assert own.wait() != 0
@@ -126,9 +140,16 @@ def other_ways(model):
     """Recomputing and a second device change nothing, and fewer bits change little."""
     data = write_lines("lines", LINES)
     plain = finetune(model, data, ROOT / "plain")["losses"]
-    ways = [(["--recompute"], 1e-5), (["--adapter", "0,0"], 1e-4), (["--precision", "f16"], 0.03), (["--quantize", "q8_0"], 0.05)]
+    ways = [
+        (["--recompute"], 1e-5),
+        (["--adapter", "0,0"], 1e-4),
+        (["--precision", "f16"], 0.03),
+        (["--quantize", "q8_0"], 0.05),
+    ]
     for flags, tolerance in ways[: 2 if BRIEFLY else None]:
-        agree(f"finetune {flags}", finetune(model, data, ROOT / "other", STEPS, RATE, flags)["losses"], plain, tolerance)
+        agree(
+            f"finetune {flags}", finetune(model, data, ROOT / "other", STEPS, RATE, flags)["losses"], plain, tolerance
+        )
 
 
 def refusals(decoder, encoder):
@@ -146,7 +167,22 @@ def refusals(decoder, encoder):
     ]:
         refused(cause, "finetune", model, "--data", write_lines("bad", lines), "--output", ROOT / "refused")
     assert not (ROOT / "refused").exists()
-    refused("it holds another model", "finetune", encoder, "--data", write_lines("labelled", LABELLED), "--output", encoder)
+    flags = [
+        "--data",
+        write_lines("lines", LINES),
+        "--output",
+        ROOT / "plain",
+        "--steps",
+        "3",
+        "--learning-rate",
+        "1e30",
+    ]
+    before = (ROOT / "plain/adapter_model.safetensors").read_bytes()
+    refused("lower learning rate", "finetune", decoder, *flags)
+    assert (ROOT / "plain/adapter_model.safetensors").read_bytes() == before
+    refused(
+        "it holds another model", "finetune", encoder, "--data", write_lines("labelled", LABELLED), "--output", encoder
+    )
 
 
 class Transformer(nn.Module):
@@ -180,12 +216,16 @@ def small_networks():
     sgd, labels = torch.optim.SGD(cnn.parameters(), 0.05, momentum=0.9, weight_decay=0.01), torch.randint(5, [20, 7])
     write_steps("cnn", cnn, sgd, torch.randn(20, 7, 3, 11, 10) + labels[..., None, None, None] / 4, labels)
     model, tokens = randomised(Transformer, 0.05), torch.randint(19, [20, 5, 9])
-    write_steps("transformer", model, torch.optim.AdamW(model.parameters(), 0.01, weight_decay=0.1), tokens, tokens.roll(1, 2))
+    write_steps(
+        "transformer", model, torch.optim.AdamW(model.parameters(), 0.01, weight_decay=0.1), tokens, tokens.roll(1, 2)
+    )
 
 
 def tiny_models():
     small_networks()
-    for name in ["qwen2"] if BRIEFLY else TINY:
+    for name in (
+        ["qwen2"] if BRIEFLY else [own for own in TINY if not own.startswith("phi4")]
+    ):  # Those read too few tokens.
         (model := tiny_model(ROOT / name, *TINY[name][:3])).save_pretrained(ROOT / name)
         lora(name, ROOT / name)
     if not BRIEFLY:
@@ -193,18 +233,29 @@ def tiny_models():
         write_gguf(model, folder, TINY["llama3"][1], folder / "f32.gguf")
         lora("gguf", folder, folder / "f32.gguf")
         for name, (kind, _, vision) in WITH_TOWERS.items():
-            with_tower(tiny_model(folder := ROOT / f"{name}-tower", *TINY[name][:3]), kind, vision).save_pretrained(folder)
+            with_tower(tiny_model(folder := ROOT / f"{name}-tower", *TINY[name][:3]), kind, vision).save_pretrained(
+                folder
+            )
             lora(folder.name, folder)
     encoders = [classifier(family) for family in (["bert"] if BRIEFLY else text.FAMILIES)]
     stopped_and_resumed(ROOT / "qwen2")
     other_ways(ROOT / "qwen2")
-    on_two = [finetune(encoders[0], ROOT / "labelled.jsonl", ROOT / "two", more=own)["losses"] for own in (["--adapter", "0,0"], [])]
+    finetune(encoders[0], ROOT / "labelled.jsonl", ROOT / "two", 1)
+    (stale := ROOT / "two/merges.txt").write_text("of an earlier result")
+    on_two = [
+        finetune(encoders[0], ROOT / "labelled.jsonl", ROOT / "two", more=own)["losses"]
+        for own in (["--adapter", "0,0"], [])
+    ]
     agree("a classifier on two devices", *on_two, 1e-4)
+    assert not stale.exists()
     refusals(ROOT / "qwen2", encoders[0])
 
 
 def pretrained_models():
-    foods, tools = ["apple", "bread", "soup", "rice", "pie", "cheese"], ["hammer", "saw", "drill", "axe", "nail", "file"]
+    foods, tools = (
+        ["apple", "bread", "soup", "rice", "pie", "cheese"],
+        ["hammer", "saw", "drill", "axe", "nail", "file"],
+    )
     lines = [{"text": f"Pass me the {word}.", "label": own[0]} for own in (foods, tools) for word in own[1:]]
     finetune("sentence-transformers/all-MiniLM-L6-v2", write_lines("things", lines), ROOT / "things", 10, 2e-4)
     results = command("classify", ROOT / "things", "I would like some pasta.", "Where is my screwdriver?")["results"]

@@ -8,13 +8,14 @@ import { Runtime } from "./runtime.js";
 import { settings } from "./settings.js";
 
 const runtime = new Runtime(bindings, () => settings.finetuneWasm ?? new URL("./finetune.wasm", import.meta.url));
+const OPTIONS = "data steps batchSize learningRate rank recompute seed quantize precision file revision headers cache signal onProgress";
 const FILES = ["config.json", "tokenizer.json", "tokenizer_config.json"];
 
 /** For a language model, a chat as OpenAI's API has it, or a text. For an encoder, a text with its label. */
 export type Example = { messages: readonly object[] } | { text: string; label?: string | number | boolean };
 
 /** The defaults are those of the command. */
-export interface FineTuneOptions extends LoadOptions {
+export interface FineTuneOptions extends Omit<LoadOptions, "externalData"> {
   /** The examples, or a file of JSON Lines that has them. */
   data: readonly Example[] | Blob;
   steps?: number;
@@ -61,6 +62,7 @@ export class FineTuner extends Handle {
 
   /** Checks every example, and loads a GGUF file or a model as transformers saves it. */
   static async load(gpu: Gpu, source: Source, options: FineTuneOptions): Promise<FineTuner> {
+    refuseUnknown(options, OPTIONS);
     const { data, steps, batchSize, learningRate, rank, recompute, seed, ...loading } = { ...options };
     const [name, lines] = await linesOf(data);
     const device = await gpu.deviceFor(runtime);

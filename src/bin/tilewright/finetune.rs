@@ -78,7 +78,10 @@ impl Finetune {
                 report.lines_kept_aside.len()
             )?;
         }
-        let (model, output) = (self.model.display(), self.output.display());
+        let [model, output] = [&self.model, &self.output].map(|path| match path.display().to_string() {
+            spaced if spaced.contains(' ') => format!("\"{spaced}\""),
+            plain => plain,
+        });
         Ok(match data.has_labels() {
             true => writeln!(out, "Use the classifier with: tilewright classify {output} TEXT"),
             false => writeln!(out, "Use the LoRA with: tilewright chat {model} --lora {output}"),

@@ -137,7 +137,18 @@ impl Inspect {
             let text = format!("layers {} to {}: {}{of}{on}", layers.start, layers.end - 1, HumanBytes(memory.total()));
             ((format!("device {rank}"), text), json)
         };
-        let (rows, json): (_, Vec<_>) = checkpoint.split(options, &room)?.into_iter().enumerate().map(describe).unzip();
+        let shares = checkpoint.split(options, &room)?;
+        for (rank, (LanguageShare { memory, .. }, room)) in shares.iter().zip(&room).enumerate() {
+            if let Some(room) = room.filter(|&room| room < memory.weights + memory.cache) {
+                return Err(format!(
+                    "device {rank} needs {}, and has {}",
+                    HumanBytes(memory.total()),
+                    HumanBytes(room)
+                )
+                .into());
+            }
+        }
+        let (rows, json): (_, Vec<_>) = shares.into_iter().enumerate().map(describe).unzip();
         Ok(("split", rows, json.into()))
     }
 }

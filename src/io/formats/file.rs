@@ -143,7 +143,13 @@ impl File {
             (pairs, []) => String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(unit))).ok(),
             _ => None,
         };
-        let text = text.ok_or_else(|| self.error(format!("not UTF-8 text: {}", what_starts_with(&bytes))))?;
+        let text = text.ok_or_else(|| {
+            let sound = bytes.utf8_chunks().next().map_or("", |own| own.valid());
+            self.error(match sound.matches('\n').count() {
+                0 => format!("not UTF-8 text: {}", what_starts_with(&bytes)),
+                lines => format!("line {} is not UTF-8 text", lines + 1),
+            })
+        })?;
         Ok(text.replace("\r\n", "\n"))
     }
 

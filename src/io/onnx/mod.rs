@@ -19,6 +19,7 @@ mod types;
 mod values;
 mod weights;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -195,6 +196,20 @@ impl OnnxModel {
     /// takes is also listed by that node's.
     pub fn constants(&self) -> impl Iterator<Item = (&str, &Constant)> {
         self.0.names.iter().filter_map(|(name, slot)| Some((name.as_str(), self.0.constants.get(slot)?)))
+    }
+
+    /// What a [trainer](crate::Trainer) can take: each of those that is of floats, once, by the last name that is its alone.
+    pub fn parameters(&self) -> Vec<(String, Constant)> {
+        let (mut uses, mut names) = (HashMap::<&str, usize>::new(), HashMap::new());
+        self.0.names.iter().for_each(|(name, _)| *uses.entry(name).or_default() += 1);
+        for (place, (name, slot)) in self.0.names.iter().enumerate() {
+            if !names.contains_key(slot) || !name.is_empty() && uses[name.as_str()] == 1 {
+                names.insert(*slot, place);
+            }
+        }
+        let chosen = self.0.names.iter().enumerate().filter(|(place, (_, slot))| names[slot] == *place);
+        let found = chosen.filter_map(|(_, (name, slot))| Some((name.clone(), self.0.constants.get(slot)?.clone())));
+        found.filter(|(_, own)| own.dtype().is_float()).collect()
     }
 
     /// Adds the model to a graph, for these inputs, and gives its outputs. So it can be a part of something larger, be

@@ -221,6 +221,11 @@ impl Objective for Adapter {
         self.model.fingerprint()
     }
 
+    #[cfg(not(target_family = "wasm"))]
+    fn file_names(&self) -> Vec<&'static str> {
+        vec![PEFT_WEIGHTS, PEFT_CONFIG]
+    }
+
     fn files(&self, parameters: &[(String, Tensor)]) -> Result<Files> {
         Ok(vec![
             (PEFT_WEIGHTS, Weights::encode(parameters, &METADATA)?),

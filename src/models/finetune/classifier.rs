@@ -178,6 +178,11 @@ impl Objective for Classifier {
         self.initial.iter().try_fold(0, |mark, own| Ok(mark ^ xxhash_rust::xxh3::xxh3_64(own.read()?.as_bytes())))
     }
 
+    #[cfg(not(target_family = "wasm"))]
+    fn file_names(&self) -> Vec<&'static str> {
+        [&["model.safetensors", "config.json"][..], &TOKENIZER_FILES].concat()
+    }
+
     fn files(&self, parameters: &[(String, Tensor)]) -> Result<Files> {
         Ok([("model.safetensors", Weights::encode(parameters, &METADATA)?)]
             .into_iter()

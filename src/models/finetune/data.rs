@@ -76,6 +76,9 @@ impl Example {
 fn example(line: &str) -> Result<Example, String> {
     const FORMS: &str =
         r#"each line must be one object: {"messages": [..]}, {"text": ".."} or {"text": "..", "label": ..}"#;
+    if line.trim_start().starts_with('[') {
+        return Err(format!("it starts a JSON array, but the file must be JSON Lines: {FORMS}"));
+    }
     let own: Json = line.parse().map_err(|error: serde_json::Error| {
         let reason = error.to_string().replace("line 1 column", "column");
         format!("it is not JSON ({reason}); {FORMS}")

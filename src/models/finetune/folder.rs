@@ -53,10 +53,11 @@ impl FineTuner {
     ) -> Result<FineTuneReport> {
         let (folder, fingerprint) = (folder.as_ref(), format!("{} {}", self.objective.fingerprint()?, self.settings));
         let (checkpoint, mut saved) = (folder.join(CHECKPOINT), Instant::now());
-        refuse_other_model(folder)?;
+        let names = self.objective.file_names();
+        refuse_other_model(folder, &names)?;
         std::fs::create_dir_all(folder)
             .map_err(|error| Error::file(folder, format!("it cannot be made a folder: {error}")))?;
-        if checkpoint.exists() && self.trainer.steps() == 0 {
+        if checkpoint.exists() {
             self.resume(&Weights::open(&checkpoint)?, &fingerprint)?;
         }
         while !self.is_finished() {
@@ -68,11 +69,18 @@ impl FineTuner {
             block_on(self.advance_async())?;
             listener(&self.report);
         }
-        block_on(self.files_async())?.iter().try_for_each(|(name, bytes)| write(&folder.join(name), bytes))?;
-        match std::fs::remove_file(&checkpoint) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::file(&checkpoint, error)),
-            _ => Ok(self.report.clone()),
-        }
+        let files = match block_on(self.files_async()) {
+            // It would only stand in the way of a run with a lower learning rate.
+            Err(error @ Error::Data { .. }) => return remove(&checkpoint).and(Err(error)),
+            other => other?,
+        };
+        // A file that only an earlier result has, such as another kind of tokenizer, would be taken for this one's.
+        names
+            .iter()
+            .filter(|&name| files.iter().all(|own| own.0 != *name))
+            .try_for_each(|name| remove(&folder.join(name)))?;
+        files.iter().try_for_each(|(name, bytes)| write(&folder.join(name), bytes))?;
+        remove(&checkpoint).map(|()| self.report.clone())
     }
 
     /// Takes the next step alone, and gives its loss.
@@ -100,6 +108,9 @@ impl FineTuner {
             let reason = "it is of a run with another model, other data or other options. Delete it to start again";
             return Err(Error::file(checkpoint.path(), reason));
         }
+        if self.trainer.steps() > 0 {
+            return Ok(());
+        }
         self.trainer.restore(checkpoint)?;
         let report: Json = report
             .parse()
@@ -118,15 +129,20 @@ impl FineTuner {
     }
 }
 
-/// A result may replace an earlier result, but never a model that came from elsewhere.
-fn refuse_other_model(folder: &Path) -> Result<()> {
-    let is_own =
-        |name: &&str| Weights::open(folder.join(name)).is_ok_and(|own| own.metadata_json().contains_key(METADATA[1].0));
-    let has = |name: &&str| folder.join(name).exists();
-    let weights = ["model.safetensors", PEFT_WEIGHTS];
-    match weights.iter().any(|own| has(own) && !is_own(own)) || has(&"config.json") && !has(&weights[0]) {
-        true => Err(Error::file(folder, "it holds another model, which the result would spoil. Name a new folder")),
-        false => Ok(()),
+/// A result may replace an earlier result of its kind, but nothing else. `names` are those of its files.
+fn refuse_other_model(folder: &Path, names: &[&str]) -> Result<()> {
+    let is_earlier =
+        Weights::open(folder.join(names[0])).is_ok_and(|own| own.metadata_json().contains_key(METADATA[1].0));
+    match names.iter().chain(&["config.json", PEFT_WEIGHTS]).find(|name| !is_earlier && folder.join(name).exists()) {
+        Some(name) => Err(Error::file(folder, format!("it holds another model's {name}. Name a new folder"))),
+        None => Ok(()),
+    }
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::file(path, error)),
+        _ => Ok(()),
     }
 }
 

@@ -30,6 +30,10 @@ trait Objective: Send {
     #[cfg(not(target_family = "wasm"))]
     fn fingerprint(&self) -> Result<u64>;
 
+    /// The names that the files of such a result may have. The weights come first.
+    #[cfg(not(target_family = "wasm"))]
+    fn file_names(&self) -> Vec<&'static str>;
+
     /// The result. The file that says what it is comes last.
     fn files(&self, parameters: &[(String, Tensor)]) -> Result<Files>;
 }

@@ -155,11 +155,11 @@ impl FineTuner {
 
     /// The name and the bytes of each file of the result so far.
     pub async fn files_async(&self) -> Result<Vec<(&'static str, Vec<u8>)>> {
-        if self.report.skipped_steps == self.report.steps {
-            return Err(Error::data(
-                "the loss",
-                "it or its gradients were not finite in any step, so nothing was learnt",
-            ));
+        let FineTuneReport { steps, losses, validation_losses, skipped_steps, .. } = &self.report;
+        let mut latest = losses.last().into_iter().chain(validation_losses.last().map(|own| &own.1));
+        if skipped_steps == steps || latest.any(|own| !own.is_finite()) {
+            let reason = "it or its gradients are not finite, so there is no result. Try a lower learning rate, or f32 precision";
+            return Err(Error::data("the loss", reason));
         }
         self.objective.files(&self.trainer.parameters_async().await?)
     }

@@ -52,9 +52,8 @@ impl Job {
         let choices = [len, len + 1].map(|place| self.plain_choice(place));
         let [wanted, wanted_next] =
             choices.each_ref().map(|own| if looks_back { Wanted::LastLogits } else { Wanted::Token(own) });
-        let is_split = engine.group.gpus().len() > 1;
         #[cfg(not(target_family = "wasm"))]
-        if is_split && self.made() == 0 && self.ahead.is_none() {
+        if engine.group.gpus().len() > 1 && self.made() == 0 && self.ahead.is_none() {
             let Some(run) = super::reader::advance_overlapping(&engine, sequence, &self.text, wanted).await? else {
                 return Ok(());
             };
@@ -74,8 +73,8 @@ impl Job {
             ),
             None => None,
         };
-        // Nothing may delay the first token. That of a split model has to pass the host anyway.
-        let ahead = match may_go_on && !is_split && self.made() > 0 && self.room() > 1 && !self.expects_draft() {
+        // Nothing may delay the first token.
+        let ahead = match may_go_on && self.made() > 0 && self.room() > 1 && !self.expects_draft() {
             // If that fails, it does so again when its token is asked for.
             true => reader.advance_after(len, choosing.as_ref().unwrap_or(&run), wanted_next).await.ok(),
             false => None,

@@ -86,9 +86,12 @@ fn layer_ranges(findings: &Findings, options: &LanguageOptions, room: &[Option<u
     let (layers, devices) = (findings.layer_bytes.len(), room.len());
     let last_border = findings.first_shared.unwrap_or(layers.saturating_sub(1));
     if !(1..=last_border + 1).contains(&devices) {
-        return Err(Error::input(
-            "devices",
-            format!("this model's layers go on at most {}, not {devices}", last_border + 1),
+        let why = findings
+            .first_shared
+            .map_or(String::new(), |own| format!(", and those from layer {own} on share their keys"));
+        return Err(Error::unsupported(
+            format!("splitting this model over {devices} devices"),
+            format!("it has {layers} layers{why}"),
         ));
     }
     let known: Option<Vec<f64>> = room.iter().map(|own| own.map(|bytes| bytes.max(1) as f64)).collect();
@@ -96,7 +99,7 @@ fn layer_ranges(findings: &Findings, options: &LanguageOptions, room: &[Option<u
     if shares.len() != devices || !shares.iter().all(|own| own.is_finite() && *own > 0.0) {
         return Err(Error::input(
             "split",
-            format!("it needs a positive number for each of the {devices} devices, not {shares:?}"),
+            format!("it needs as many positive numbers as there are devices, {devices}, not {shares:?}"),
         ));
     }
     let cost = |own: Range<usize>| {

@@ -25,8 +25,6 @@ pub(super) type Inputs = Vec<(&'static str, Tensor)>;
 
 /// What a stage gives, and the next one takes.
 pub(super) const HIDDEN: &str = "hidden";
-/// The inputs that the layers read.
-const OF_LAYERS: [&str; 7] = ["tokens", "position", "in_window", "last", "shift", "lengths", "row"];
 
 const NOTHING: usize = 0;
 const LOGITS: usize = 1;
@@ -87,14 +85,17 @@ fn form(number: i32, rows: [usize; 3], cache: [usize; 3], wanted: Wanted) -> Res
 }
 
 /// The same run for a stage that is not the last. What is wanted makes no difference there, so it should cost no plan.
-pub(super) fn for_earlier_stage(inputs: Inputs) -> Result<Inputs> {
-    let (mut own, others): (Inputs, Inputs) = inputs.into_iter().partition(|(name, _)| OF_LAYERS.contains(name));
-    for (name, numbers) in others.into_iter().filter(|own| own.0 == "form") {
-        let numbers = Vec::from_iter(numbers.as_slice::<i32>()?.iter().map(|&own| own as usize));
-        let three = |start: usize| std::array::from_fn(|place| numbers[start + place]);
-        own.push((name, form(numbers[0] as i32, three(2), three(5), Wanted::Nothing)?));
+pub(super) fn for_earlier_stage(mut inputs: Inputs) -> Result<Inputs> {
+    inputs.retain(|(name, _)| !sampling::INPUTS.contains(name));
+    for (_, own) in inputs.iter_mut().filter(|own| own.0 == "form") {
+        let [number, _, full, sliding, latest, keys, recall, saves, ..] = numbers_of(own)?;
+        *own = form(number as i32, [full, sliding, latest], [keys, recall, saves], Wanted::Nothing)?;
     }
-    Ok(own)
+    Ok(inputs)
+}
+
+fn numbers_of(form: &Tensor) -> Result<[usize; 10]> {
+    form.as_slice::<i32>().map(|all| std::array::from_fn(|place| all[place] as usize))
 }
 
 pub(super) fn with_hidden(mut inputs: Inputs, hidden: Option<Tensor>) -> Inputs {
@@ -125,9 +126,8 @@ pub(super) fn graph(
 ) -> Result<Graph> {
     let g = Graph::new();
     g.set_precision(if setup.placement.half_precision { Precision::F16 } else { Precision::F32 });
-    let form = request.read(g.input("form", DType::I32, [10]))?.to_vec::<i32>()?;
-    let [number, output, full, sliding, latest, keys, recall, saves, top_k, likeliest] =
-        std::array::from_fn(|own| form[own] as usize);
+    let form = request.read(g.input("form", DType::I32, [10]))?;
+    let [number, output, full, sliding, latest, keys, recall, saves, top_k, likeliest] = numbers_of(&form)?;
     let given = |name| Result::Ok(g.input(name, request.dtype(name)?, request.shape(name)?));
     let optional = |name| given(name).ok();
 

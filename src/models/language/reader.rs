@@ -55,24 +55,14 @@ impl<'a> Reader<'a> {
             return self.read_by(run, text, Wanted::Nothing).await.map(|_| None);
         }
         let inputs = self.inputs(&run, text, wanted)?;
-        self.make(run, inputs, async |session, inputs| session.queue_async(inputs).await).await.map(Some)
+        self.sequence.make(&[run], self.sessions.model.queue(inputs, None)).await.map(Some)
     }
 
     /// Queues the reading of the token that `last` chooses for a position, before the host knows which that is.
     pub async fn advance_after(&mut self, position: usize, last: &Queued, wanted: Wanted<'_>) -> Result<Queued> {
         let run = self.sequence.run(position, position + 1, 1, false);
-        let token = &last.outputs()["token"];
-        if self.sessions.model.is_split() {
-            let inputs =
-                pass::inputs(self.number, &[token.read_async().await?.as_slice::<i32>()?[0] as u32], run.step, wanted)?;
-            return self.make(run, inputs, async |session, inputs| session.queue_async(inputs).await).await;
-        }
         let inputs = pass::inputs(self.number, &[0], run.step, wanted)?;
-        let queue = async |session: &mut Session, inputs: &[(&str, &dyn Input)]| {
-            let inputs = inputs.iter().map(|&(name, own)| (name, if name == "tokens" { token } else { own }));
-            session.queue_async(&Vec::from_iter(inputs)).await
-        };
-        self.make(run, inputs, queue).await
+        self.sequence.make(&[run], self.sessions.model.queue(inputs, Some(last))).await
     }
 
     /// The logits after each of a few more tokens, which recurrent layers can go back before. It notes none as read.
@@ -146,6 +136,8 @@ pub(super) async fn advance_overlapping(
     prompt: &[u32],
     wanted: Wanted<'_>,
 ) -> Result<Option<Queued>> {
+    use std::sync::Arc;
+
     /// More keep the devices busier, and make a cancellation or a batch's other members wait longer.
     const CHUNKS_FOR_EACH_DEVICE: usize = 2;
 
@@ -157,9 +149,14 @@ pub(super) async fn advance_overlapping(
         pass::inputs(engine.number, &prompt[step.position..*end], *step, wanted)
     };
     let (inputs, end) = (runs.iter().map(of_run).collect::<Result<Vec<_>>>()?, runs[runs.len() - 1].end);
-    let (engine, cache, is_whole) = (std::sync::Arc::clone(engine), sequence.cache.clone(), end == prompt.len());
+    let (engine, cache, is_whole) = (Arc::clone(engine), sequence.cache.clone(), end == prompt.len());
+    let caller = Arc::new(());
+    let still_there = Arc::downgrade(&caller);
     let read = async move || {
-        let last = engine.turn(&cache).await?.model.overlap(&inputs)?;
+        let mut turn = engine.turn(&cache).await?;
+        // If this call was dropped while it waited, a later one may have written the cache since.
+        still_there.upgrade().ok_or_else(|| Error::custom("the call was dropped"))?;
+        let last = turn.model.overlap(&inputs)?;
         if is_whole { Ok(Some(last)) } else { last.wait().map(|_| None).map_err(|error| engine.blame_last(error)) }
     };
     let last = sequence.make(&runs, crate::unblock(read)).await?;

@@ -54,6 +54,9 @@ impl Choice {
     }
 }
 
+/// The names of all that [`inputs`] may give.
+pub(super) const INPUTS: [&str; 7] = ["temperature", "streams", "top_p", "min_p", "changed", "changes", "masks"];
+
 /// For rows of `vocabulary` logits, whose choices have the same steps. Their numbers are inputs, so that a change of one costs
 /// no plan. A step that would change nothing gets no input, and so is left out of the graph.
 pub(super) fn inputs(choices: &[&Choice], vocabulary: usize) -> Result<Inputs> {

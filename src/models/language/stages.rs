@@ -2,7 +2,7 @@
 
 use super::caches::Caches;
 use super::pass::{self, HIDDEN, Inputs, borrowed};
-use crate::{Group, Input, Result, Session, Tensor};
+use crate::{Group, Input, Queued, Result, Session, Tensor};
 
 pub(super) struct Stages {
     pub group: Group,
@@ -14,10 +14,6 @@ pub(super) struct Stages {
 type Borrowed<'a> = [(&'a str, &'a dyn Input)];
 
 impl Stages {
-    pub fn is_split(&self) -> bool {
-        self.sessions.len() > 1
-    }
-
     pub fn set_caches(&mut self, caches: &Caches) -> Result<()> {
         self.sessions.iter_mut().zip(&caches.states).try_for_each(|(session, state)| session.set_state(state))
     }
@@ -35,6 +31,34 @@ impl Stages {
         }
         let own = self.inputs_for(last_rank, inputs, hidden)?;
         last(&mut self.sessions[last_rank], &borrowed(&own)).await.map_err(|error| self.group.blame(last_rank, error))
+    }
+
+    /// Queues a run. It may take its token from the run that is choosing that, which the host then need not wait for.
+    pub async fn queue(&mut self, mut inputs: Inputs, choosing: Option<&Queued>) -> Result<Queued> {
+        inputs.retain(|(name, _)| choosing.is_none() || *name != "tokens");
+        #[cfg(not(target_family = "wasm"))]
+        if self.sessions.len() > 1 {
+            return self.relay(inputs, choosing).await;
+        }
+        let token = choosing.map(|run| ("tokens", &run.outputs()["token"] as &dyn Input));
+        self.sessions[0].queue_async(&Vec::from_iter(borrowed(&inputs).into_iter().chain(token))).await
+    }
+
+    /// Each stage is encoded while the one before it runs.
+    #[cfg(not(target_family = "wasm"))]
+    async fn relay(&mut self, inputs: Inputs, choosing: Option<&Queued>) -> Result<Queued> {
+        let mut before = None::<Queued>;
+        for rank in 0..self.sessions.len() {
+            let (own, token) =
+                (self.inputs_for(rank, inputs.clone(), None)?, choosing.map(|run| ("tokens", run, "token")));
+            let relayed = Vec::from_iter(token.into_iter().chain(before.as_ref().map(|run| (HIDDEN, run, HIDDEN))));
+            let queued = self.sessions[rank].queue_after_async(&borrowed(&own), &relayed).await;
+            if let Some(before) = before.take_if(|_| queued.is_err()) {
+                before.wait_async().await.map_err(|error| self.group.blame(rank - 1, error))?;
+            }
+            before = Some(queued.map_err(|error| self.group.blame(rank, error))?);
+        }
+        Ok(before.expect("there is a stage"))
     }
 
     /// Gives what `look` makes of each stage's run. The hidden states that it is given are zeros, unless they `are_real`.
@@ -63,7 +87,10 @@ impl Stages {
 
     /// Makes several runs, of which the last is only queued. Each device goes on to the next while the one after it is at work.
     #[cfg(not(target_family = "wasm"))]
-    pub fn overlap(&mut self, runs: &[Inputs]) -> Result<crate::Queued> {
+    pub fn overlap(&mut self, runs: &[Inputs]) -> Result<Queued> {
+        /// A run may compile shaders, which recurses deeply.
+        const STACK_BYTES: usize = 8 << 20;
+
         let (group, (last, earlier)) = (&self.group, self.sessions.split_last_mut().expect("there is a device"));
         std::thread::scope(|scope| {
             let mut arriving: Box<dyn Iterator<Item = Result<Option<Tensor>>> + Send> =
@@ -77,14 +104,17 @@ impl Stages {
                     outputs.map(|own| Some(own[HIDDEN].clone())).map_err(|error| group.blame(rank, error))
                 };
                 // An error is handed on too. The last stage stops at it, and then so do all before.
-                scope.spawn(move || {
-                    runs.iter().zip(from).all(|(run, hidden)| sender.send(hand_on(run, hidden)).is_ok())
-                });
+                let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+                thread
+                    .spawn_scoped(scope, move || {
+                        runs.iter().zip(from).all(|(run, hidden)| sender.send(hand_on(run, hidden)).is_ok())
+                    })
+                    .map_err(crate::Error::custom)?;
             }
             let mut queued = None;
             for (run, hidden) in runs.iter().zip(arriving) {
                 let inputs = pass::with_hidden(run.clone(), hidden?);
-                let outcome = queued.take().map_or(Ok(()), |own: crate::Queued| own.wait().map(drop));
+                let outcome = queued.take().map_or(Ok(()), |own: Queued| own.wait().map(drop));
                 queued = Some(
                     outcome
                         .and_then(|()| last.queue(&borrowed(&inputs)))

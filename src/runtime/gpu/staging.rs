@@ -16,6 +16,7 @@ const UNDER_WAY: usize = 2;
 /// A buffer that the host maps. Making one costs more than filling it, so each device keeps its own.
 pub(super) struct Staging {
     buffer: Buffer,
+    mode: MapMode,
     /// The submission that last used it, and its mapping after that.
     pending: Option<(Option<wgpu::SubmissionIndex>, Mapping)>,
 }
@@ -35,12 +36,12 @@ pub(crate) fn carry((source, of_source): End, (target, of_target): End, stretche
         for (from, start, to, at, len) in chunks.by_ref().take(UNDER_WAY - reading.len()) {
             let mut staging = source.staging(MapMode::Read, len).map_err(of_source)?;
             let own = staging.buffer.clone();
-            source.copy_and_map(&mut staging, MapMode::Read, Some((from, start, &own, 0, len))).map_err(of_source)?;
+            source.copy_and_map(&mut staging, Some((from, start, &own, 0, len))).map_err(of_source)?;
             reading.push_back((staging, to, at, len));
         }
         let Some((mut read, to, at, len)) = reading.pop_front() else { break };
         if writing.len() == UNDER_WAY {
-            lock(&target.0.staging).extend(writing.pop_front());
+            target.put_back(writing.pop_front());
         }
         let mut written = target.staging(MapMode::Write, len).map_err(of_target)?;
         source.await_mapping(&mut read).map_err(of_source)?;
@@ -53,44 +54,48 @@ pub(crate) fn carry((source, of_source): End, (target, of_target): End, stretche
         let own = written.buffer.clone();
         source.unmap(&read).map_err(of_source)?;
         target.unmap(&written).map_err(of_target)?;
-        target.copy_and_map(&mut written, MapMode::Write, Some((&own, 0, to, at, len))).map_err(of_target)?;
-        lock(&source.0.staging).push(read);
+        target.copy_and_map(&mut written, Some((&own, 0, to, at, len))).map_err(of_target)?;
+        source.put_back([read]);
         writing.push_back(written);
     }
-    lock(&target.0.staging).extend(writing);
+    target.put_back(writing);
     Ok(())
 }
 
 impl Gpu {
     /// A kept one grows to the largest chunk that it meets. One to write is mapped, or on its way to that.
     fn staging(&self, mode: MapMode, len: u64) -> Result<Staging> {
-        let is_for_writing = |own: &Staging| own.buffer.raw().usage().contains(wgpu::BufferUsages::MAP_WRITE);
-        let kept = lock(&self.0.staging).extract_if(.., |own| is_for_writing(own) == (mode == MapMode::Write)).next();
+        let kept = lock(&self.0.staging).extract_if(.., |own| own.mode == mode).next();
         if let Some(kept) = kept.filter(|own| own.buffer.size() >= len) {
             return Ok(kept);
         }
         let purpose = if mode == MapMode::Write { Purpose::Upload } else { Purpose::Readback };
         let buffer = crate::block_on(self.allocate(len.next_power_of_two().max(256), purpose))?;
-        let mut staging = Staging { buffer, pending: None };
+        let mut staging = Staging { buffer, mode, pending: None };
         if mode == MapMode::Write {
-            self.copy_and_map(&mut staging, mode, None)?;
+            self.copy_and_map(&mut staging, None)?;
         }
         Ok(staging)
     }
 
-    fn copy_and_map(
-        &self,
-        staging: &mut Staging,
-        mode: MapMode,
-        copy: Option<(&Buffer, u64, &Buffer, u64, u64)>,
-    ) -> Result<()> {
+    /// No more than one copy needs.
+    fn put_back(&self, used: impl IntoIterator<Item = Staging>) {
+        let mut kept = lock(&self.0.staging);
+        for staging in used {
+            if kept.iter().filter(|own| own.mode == staging.mode).count() < UNDER_WAY {
+                kept.push(staging);
+            }
+        }
+    }
+
+    fn copy_and_map(&self, staging: &mut Staging, copy: Option<(&Buffer, u64, &Buffer, u64, u64)>) -> Result<()> {
         let submit = || {
             let mut encoder = self.0.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
             if let Some((from, start, to, at, len)) = copy {
                 encoder.copy_buffer_to_buffer(from.raw(), from.offset() + start, to.raw(), to.offset() + at, len);
             }
             let (submission, (sender, mapping)) = (self.0.queue.submit([encoder.finish()]), oneshot::channel());
-            staging.buffer.raw().map_async(mode, .., move |outcome| _ = sender.send(outcome));
+            staging.buffer.raw().map_async(staging.mode, .., move |outcome| _ = sender.send(outcome));
             (submission, mapping)
         };
         staging.pending = Some(crate::block_on(self.scoped(|| DOING.into(), submit))?);

@@ -33,7 +33,14 @@ pub(crate) struct Recording<'a> {
     pub pace: Option<&'a Pace>,
     /// A readback buffer for two timestamps, to time the commands with.
     pub timer: Option<&'a Buffer>,
+    /// Waits for more to write, once the commands are encoded. So encoding them delays nothing.
+    #[cfg(not(target_family = "wasm"))]
+    pub late: Option<Late<'a>>,
 }
+
+/// Gives buffers, and the bytes that they start with.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) type Late<'a> = Box<dyn FnOnce() -> Result<Vec<(&'a Buffer, Vec<u8>)>> + Send + 'a>;
 
 pub(crate) struct Command<'a> {
     pub pipeline: &'a Pipeline,
@@ -198,6 +205,8 @@ impl Gpu {
         let (mut rest, mut first) = (&order[..], true);
         // A caller who does not wait gains nothing by an early start.
         let mut piece = if recording.reads.is_empty() || timestamps.is_some() { usize::MAX } else { FIRST_COMMANDS };
+        #[cfg(not(target_family = "wasm"))]
+        recording.late.iter().for_each(|_| piece = usize::MAX);
         loop {
             let works = rest.iter().take(piece).map(|&index| commands[index].work);
             let (now, after) = rest.split_at(fitting(works, pace.map_or(MOST_WORK, Pace::slice)));
@@ -215,6 +224,10 @@ impl Gpu {
                 self.copy_back(&mut encoder, &recording.reads, timestamps.as_ref().zip(recording.timer));
             }
             let encoded = encoder.finish();
+            #[cfg(not(target_family = "wasm"))]
+            for (buffer, bytes) in recording.late.take().map_or(Ok(Vec::new()), |wait| wait())? {
+                self.write(buffer.raw(), 0, &bytes);
+            }
             pace.map_or(Ok(()), |pace| pace.make_room(self))?;
             let submission = self.0.queue.submit([encoded]);
             pace.inspect(|pace| pace.note(submission.clone(), now.iter().map(|&index| commands[index].work).sum()));

@@ -56,7 +56,7 @@ impl Findings {
         let Some((path, heading)) = &self.file else { return Ok(()) };
         let mut lines: Vec<String> = all.iter().map(|(name, value)| format!("{name}\t{value}\n")).collect();
         lines.sort();
-        save(path, &[heading, &lines.concat(), END].concat())
+        save(path, [heading, &lines.concat(), END].concat())
     }
 
     pub fn verdict(&self, feature: Feature) -> Option<Result<(), &str>> {

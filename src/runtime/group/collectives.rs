@@ -1,7 +1,6 @@
 //! Collectives, as copies through the host and [work](Work) on single devices.
 
 use std::collections::HashMap;
-use std::panic::resume_unwind;
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -11,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::runtime::diagnostics::HostTransfer;
 use crate::runtime::gpu::lock;
 use crate::runtime::session::{DeviceTensor, Input, Session};
+use crate::support::background;
 
 pub(super) struct Shared {
     /// By rank.
@@ -161,8 +161,8 @@ impl Group {
 fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
     std::thread::scope(|scope| {
         let work = &work;
-        let others = Vec::from_iter((1..count).map(|number| scope.spawn(move || work(number))));
-        let joined = others.into_iter().map(|own| own.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        let others = Vec::from_iter((1..count).map(|number| background::start(scope, move || work(number))));
+        let joined = others.into_iter().map(|join| join());
         [work(0)].into_iter().chain(joined).collect()
     })
 }

@@ -36,6 +36,7 @@ pub struct Group {
 
 impl Group {
     /// They must be different devices, but may be of one adapter.
+    #[cfg(not(target_family = "wasm"))]
     pub fn new(gpus: impl IntoIterator<Item = Gpu>) -> Result<Self> {
         let gpus = Vec::from_iter(gpus);
         if gpus.is_empty() || (1..gpus.len()).any(|rank| gpus[..rank].contains(&gpus[rank])) {

@@ -13,6 +13,8 @@ mod outputs;
 mod pool;
 mod prepare;
 mod queued;
+#[cfg(not(target_family = "wasm"))]
+mod relay;
 mod request;
 mod runner;
 pub(crate) mod source;

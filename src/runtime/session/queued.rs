@@ -1,7 +1,7 @@
 //! Runs that are read later, so that the next can be queued first and the device never waits for the host.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::device_tensor::Arriving;
@@ -9,17 +9,24 @@ use super::pool::Spares;
 use super::{Delivery, DeviceTensor, Executor, Input, Outputs, Run, Runner, Session, State, StateFault};
 use crate::compile::Place;
 use crate::error::{Error, Result};
-use crate::runtime::gpu::{Awaited, Buffer, Gpu};
-use crate::support::background::unblock;
+use crate::runtime::gpu::{Awaited, Buffer, Gpu, lock};
+use crate::support::background::{MaybeSend, unblock};
 
 /// A run that is under way: see [`Session::queue`].
 ///
 /// If it is dropped, the run goes on, and whatever next runs on the session's state or reads it waits for that first.
 #[must_use = "a run's results, and its errors, come from `wait`"]
 pub struct Queued {
-    outputs: Outputs<DeviceTensor>,
-    submitted: Option<Submitted>,
+    pub(super) outputs: Outputs<DeviceTensor>,
+    pub(super) arrival: Arc<Mutex<Arrival>>,
     state: State,
+}
+
+/// A queued run until it is read, and then what it gave, if a [relay](super::relay) has read it.
+#[derive(Default)]
+pub(super) struct Arrival {
+    pub submitted: Option<Submitted>,
+    pub outcome: Option<Result<Outputs>>,
 }
 
 pub(super) struct Submitted {
@@ -48,6 +55,14 @@ impl Submitted {
         outcome.inspect_err(|error| self.state_fault.iter().for_each(|fault| fault.record(error)))?;
         self.spares.give_back(self.borrowed);
         Ok(())
+    }
+
+    /// Waits, and gives the host's copies of its outputs.
+    pub async fn read(self, gpu: &Gpu, outputs: &Outputs<DeviceTensor>) -> Result<Outputs> {
+        let mut arriving = Vec::from_iter(outputs.iter().map(|(_, own)| Arriving::new(&own.transfer)));
+        self.finish(gpu, |index, bytes| arriving[index].receive(bytes)).await?;
+        let arrived = outputs.iter().zip(arriving).map(|((name, _), own)| Ok((name.to_owned(), own.finish()?)));
+        arrived.collect::<Result<_>>().map(Outputs)
     }
 }
 
@@ -79,14 +94,23 @@ impl Session {
 
     /// The async form of [`queue`](Self::queue).
     pub async fn queue_async(&mut self, inputs: &[(&str, &dyn Input)]) -> Result<Queued> {
+        self.queue_by(inputs, |queue| queue).await
+    }
+
+    /// `wrap` may put another runner around the one that queues.
+    pub(super) async fn queue_by<R: Runner + Into<Queue>>(
+        &mut self,
+        inputs: &[(&str, &dyn Input)],
+        wrap: impl FnOnce(Queue) -> R + MaybeSend + 'static,
+    ) -> Result<Queued> {
         let call = self.call(inputs)?;
         let queue = async |executor: &mut Executor| {
-            let (state, mut queue) =
-                (call.state.clone(), Queue { spares: executor.pool.spares.clone(), submitted: None });
-            let outputs = executor.execute(call, Delivery::Later, &mut queue).await?.device;
-            let writing = queue.submitted.as_ref().filter(|run| run.state_fault.is_some());
-            state.watch(writing.and_then(|run| run.status.as_ref()));
-            Ok(Queued { outputs, submitted: queue.submitted, state })
+            let (state, mut runner) =
+                (call.state.clone(), wrap(Queue { spares: executor.pool.spares.clone(), submitted: None }));
+            let outputs = executor.execute(call, Delivery::Later, &mut runner).await?.device;
+            let submitted = runner.into().submitted;
+            state.watch(submitted.as_ref().filter(|run| run.state_fault.is_some()).and_then(|run| run.status.as_ref()));
+            Ok(Queued { outputs, arrival: Arc::new(Mutex::new(Arrival { submitted, outcome: None })), state })
         };
         self.executor.lend(queue).await
     }
@@ -109,18 +133,18 @@ impl Queued {
         unblock(async || self.read().await).await
     }
 
-    async fn read(mut self) -> Result<Outputs> {
-        let mut arriving = Vec::from_iter(self.outputs.iter().map(|(_, own)| Arriving::new(&own.transfer)));
-        let submitted = self.submitted.take().expect("a run has a last stage");
-        submitted.finish(self.state.gpu(), |index, bytes| arriving[index].receive(bytes)).await?;
-        let arrived = self.outputs.iter().zip(arriving).map(|((name, _), own)| Ok((name.to_owned(), own.finish()?)));
-        arrived.collect::<Result<_>>().map(Outputs)
+    async fn read(self) -> Result<Outputs> {
+        let Arrival { submitted, outcome } = std::mem::take(&mut *lock(&self.arrival));
+        match submitted {
+            Some(own) => own.read(self.state.gpu(), &self.outputs).await,
+            None => outcome.expect("a relay has read it"),
+        }
     }
 }
 
 impl Drop for Queued {
     fn drop(&mut self) {
-        self.state.leave_unread(self.submitted.take());
+        self.state.leave_unread(lock(&self.arrival).submitted.take());
     }
 }
 
@@ -130,7 +154,7 @@ impl fmt::Debug for Queued {
     }
 }
 
-struct Queue {
+pub(super) struct Queue {
     spares: Spares,
     submitted: Option<Submitted>,
 }

@@ -20,7 +20,9 @@ fn gradients(
 }
 
 pub(in crate::tests) fn backward() -> Vec<Case> {
-    [attention(), filters(), pools(), norms(), embeddings(), sums()].into_iter().flatten().collect()
+    let sound =
+        Case::with_outputs("a run that has not failed".to_owned(), [floats([3])], |_, x| vec![x[0].has_failed()]);
+    [attention(), filters(), pools(), norms(), embeddings(), sums(), vec![sound]].into_iter().flatten().collect()
 }
 
 fn attention() -> Vec<Case> {

@@ -32,10 +32,10 @@ impl Parts {
 
     /// Those of its weights become parameters for which `is_trained` holds.
     pub fn onnx(&mut self, model: &Onnx, is_trained: &Function) -> Result<(), JsValue> {
-        for (name, weight) in model.0.constants().filter(|(_, own)| own.dtype().is_float()) {
+        for (name, weight) in model.0.parameters() {
             let shape = Vec::from_iter(weight.shape().iter().copied().map(JsValue::from));
-            if is_trained.call2(&JsValue::NULL, &name.into(), &shape.into())?.is_truthy() {
-                self.parameters.push((name.into(), weight.clone()));
+            if is_trained.call2(&JsValue::NULL, &name.as_str().into(), &shape.into())?.is_truthy() {
+                self.parameters.push((name, weight));
             }
         }
         self.onnx = Some(model.0.clone());
