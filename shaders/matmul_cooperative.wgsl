@@ -108,13 +108,7 @@ fn main(
     @builtin(local_invocation_index) local: u32,
     @builtin(subgroup_id) subgroup: u32,
 ) {
-    let group = group_index(id);
-    if !has_job(group) {
-        return;
-    }
-    let job = job_of(group);
-    // The remainder changes nothing, but tells the compiler the range.
-    let thread = local % THREADS;
+#include "parts/job_start"
     @unroll var sums: array<array<Sums, ACROSS>, DOWN>;
     // A step has some parts, each one matrix deep, and there are registers for two of them. Its last part is multiplied
     // in the next step, while that one's first is read. The tensor cores would otherwise be idle then.

@@ -86,13 +86,7 @@ fn OPERAND_terms(quad: u32, thread: u32, own_block: u32, term: u32) -> mat2x4f {
 #endmacro
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
-    let group = group_index(id);
-    if !has_job(group) {
-        return;
-    }
-    let job = job_of(group);
-    // The remainder changes nothing, but tells the compiler the range.
-    let thread = local % THREADS;
+#include "parts/job_start"
     let across = across_of(thread);
     let down = down_of(thread);
     @unroll var sums: array<array<vec4f, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;

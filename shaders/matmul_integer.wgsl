@@ -59,13 +59,7 @@ fn add_dot32(sum: f32, a0: SubBlock, a1: SubBlock, b0: SubBlock, b1: SubBlock) -
 #set threads = a.tile * b.tile // (16 * blocks_down * blocks_across)
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
-    let group = group_index(id);
-    if !has_job(group) {
-        return;
-    }
-    let job = job_of(group);
-    // The remainder changes nothing, but tells the compiler the range.
-    let thread = local % THREADS;
+#include "parts/job_start"
     let across = across_of(thread);
     let down = down_of(thread);
     @unroll var sums: array<array<vec4f, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;

@@ -59,13 +59,7 @@ fn OPERAND_block(stage: u32, quad: u32, thread: u32, own_block: u32) -> Block {
 #set threads = a.tile * b.tile // (16 * blocks_down * blocks_across)
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
-    let group = group_index(id);
-    if !has_job(group) {
-        return;
-    }
-    let job = job_of(group);
-    // The remainder changes nothing, but tells the compiler the range.
-    let thread = local % THREADS;
+#include "parts/job_start"
     let across = across_of(thread);
     let down = down_of(thread);
     @unroll var sums: array<array<Vector, BLOCKS_ACROSS>, BLOCKS_DOWN * 4u>;

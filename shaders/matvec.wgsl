@@ -48,13 +48,8 @@ fn k_of(k: u32, quad: u32) -> u32 {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
-    let group = group_index(id);
-    if !has_job(group) {
-        return;
-    }
-    let job = job_of(group);
+#include "parts/job_start"
     // Neighbouring threads read neighbours in memory.
-    let thread = local % THREADS;
     let member = {{ "thread % TEAM" if b.along_k else "thread / TEAMS" }};
     let team = {{ "thread / TEAM" if b.along_k else "thread % TEAMS" }};
     let column = team * 4u;

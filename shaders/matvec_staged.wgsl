@@ -21,13 +21,7 @@ fn staged_vector(plane: u32, number: u32) -> vec4u {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
-    let group = group_index(id);
-    if !has_job(group) {
-        return;
-    }
-    let job = job_of(group);
-    // The remainder changes nothing, but tells the compiler the range.
-    let thread = local % THREADS;
+#include "parts/job_start"
     let member = thread % TEAM;
     let team = thread / TEAM;
     @unroll var sums: array<vec4f, ROWS>;

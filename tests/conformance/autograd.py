@@ -7,7 +7,7 @@ import torch
 import torchvision
 from torch.nn import functional as F
 
-real, complex = torch.view_as_real, torch.view_as_complex  # noqa: A001
+real, complex = torch.view_as_real, torch.view_as_complex
 
 
 def sparse():
@@ -59,7 +59,7 @@ def lstm(inputs, weight, hidden, memory):
 
 
 def gru(inputs, weight, bias, hidden):
-    cell = lambda x, hidden: torch.gru_cell(x, hidden, torch.eye(len(bias)), weight, 0 * bias, bias)  # noqa: E731
+    cell = lambda x, hidden: torch.gru_cell(x, hidden, torch.eye(len(bias)), weight, 0 * bias, bias)
     return torch.stack([hidden := cell(x, hidden) for x in inputs])
 
 
@@ -80,7 +80,7 @@ def answer(expression, described):
         torch.tensor(own["values"]).to(kind).view(own["shape"]) for own, kind in zip(described, kinds, strict=True)
     ]
     floats = [own.requires_grad_() for own in arguments if own.is_floating_point()]
-    y = eval(expression, globals() | {"F": F} | dict(zip("abcde", arguments, strict=False)))  # noqa: S307
+    y = eval(expression, globals() | {"F": F} | dict(zip("abcde", arguments, strict=False)))
     loss = (y.flatten() * (torch.arange(y.numel()) * 37 % 23 - 11) / 8).sum()
     return [own.flatten().tolist() for own in (loss, *torch.autograd.grad(loss, floats))]
 

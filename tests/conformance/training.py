@@ -86,7 +86,7 @@ def lora(name, folder, file=None):
         assert len(trained) == len(load_file(adapter / "adapter_model.safetensors"))
         each = lambda start, ids: cross_entropy(
             model(ids[None]).logits[0, start - 1 : -1], ids[start:], reduction="none"
-        )  # noqa: E731
+        )
         return trained, lambda: torch.cat([each(*own) for own in sequences]).mean()
 
     follow(name, file or folder, write_lines("lines", LINES), load)

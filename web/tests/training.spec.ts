@@ -103,7 +103,9 @@ const KINDS = {
   "text/bert-classifier": TEXTS.map((text, label) => ({ text, label })),
 };
 for (const [name, data] of Object.entries(KINDS)) {
-  test(`${name} is fine-tuned as it is natively, with a pause, and its files load`, async ({ page }) => {
+  test(`${name} is fine-tuned as it is natively, with a pause, and its files load`, { tag: "@slow" }, async ({
+    page,
+  }) => {
     const got = await page.evaluate(
       async ([folder, data]) => {
         const [gpu, pause] = [await Gpu.open(), new AbortController()];

@@ -88,7 +88,7 @@ impl FineTuner {
         block_on(self.learn())
     }
 
-    /// See [`Trainer::profile`]. It is of the last run of the next step.
+    /// See [`Trainer::profile`](crate::Trainer::profile). It is of the last run of the next step.
     pub fn profile(&mut self) -> Result<Profile> {
         let (_, last) = self.next_batches()?;
         self.trainer.profile(&borrowed(&last))

@@ -11,7 +11,7 @@ use std::sync::Arc;
 #[cfg(not(target_family = "wasm"))]
 pub use self::work::ReduceOp;
 use super::gpu::Gpu;
-use crate::error::{Error, Result};
+use crate::error::Error;
 
 /// Several devices of one machine, which may be of different makers. A member's *rank* is its place among them.
 ///
@@ -37,7 +37,7 @@ pub struct Group {
 impl Group {
     /// They must be different devices, but may be of one adapter.
     #[cfg(not(target_family = "wasm"))]
-    pub fn new(gpus: impl IntoIterator<Item = Gpu>) -> Result<Self> {
+    pub fn new(gpus: impl IntoIterator<Item = Gpu>) -> Result<Self, Error> {
         let gpus = Vec::from_iter(gpus);
         if gpus.is_empty() || (1..gpus.len()).any(|rank| gpus[..rank].contains(&gpus[rank])) {
             return Err(Error::input("gpus", "a group takes at least one device, and each only once"));

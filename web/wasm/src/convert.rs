@@ -1,7 +1,10 @@
 //! Errors, options and reports, between Rust and JavaScript.
 
+// Each module uses only some of these. What none uses shows when all are built together.
+#![cfg_attr(not(all(feature = "core", feature = "text")), allow(dead_code))]
+
 use js_sys::{Function, Object, Reflect};
-use tilewright::{Error, Precision, Progress, Task};
+use tilewright::{Error, LoadOptions, Precision, Progress, Task};
 use wasm_bindgen::prelude::*;
 
 pub type Outcome<T> = Result<T, Failure>;
@@ -75,13 +78,11 @@ pub fn number(options: &JsValue, name: &str) -> Outcome<Option<f64>> {
     field(options, name).map(number).transpose()
 }
 
-#[cfg(any(feature = "core", feature = "text", feature = "finetune"))]
 pub fn count(options: &JsValue, name: &str) -> Outcome<Option<usize>> {
     Ok(number(options, name)?.map(|number| number as usize))
 }
 
 /// Sets an option if it is given.
-#[cfg(not(feature = "core"))]
 pub fn with<O, T>(options: O, given: Option<T>, set: impl Fn(O, T) -> O) -> O {
     given.into_iter().fold(options, set)
 }
@@ -97,9 +98,8 @@ pub fn precision(options: &JsValue) -> Outcome<Option<Precision>> {
     one_of(options, "precision", &[("f32", Precision::F32), ("f16", Precision::F16)])
 }
 
-#[cfg(not(feature = "finetune"))]
-pub fn load_options(options: &JsValue) -> Outcome<tilewright::LoadOptions> {
-    Ok(tilewright::LoadOptions::default().precision(precision(options)?.unwrap_or_default()))
+pub fn load_options(options: &JsValue) -> Outcome<LoadOptions> {
+    Ok(LoadOptions::default().precision(precision(options)?.unwrap_or_default()))
 }
 
 pub fn listener(options: &JsValue) -> impl FnMut(Progress) + Send + use<> {

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = &files![
     "parts/delta_rule",
     "parts/epilogue",
     "parts/image",
+    "parts/job_start",
     "parts/loaders",
     "parts/matmul",
     "parts/matmul_prefetch",
