@@ -133,7 +133,7 @@ def stopped_and_resumed(model):
     assert parts["resumed_steps"] > 0 and parts | {"resumed_steps": 0} == whole
     a, b = (load_file(ROOT / own / "adapter_model.safetensors") for own in ("whole", "parts"))
     assert all(torch.equal(a[name], b[name]) for name in a) and not (ROOT / "parts/checkpoint.safetensors").exists()
-    command("generate", model, "The cat", "--lora", ROOT / "parts", "--max-tokens", "1")
+    command("generate", model, "--prompt", "The cat", "--lora", ROOT / "parts", "--max-tokens", "1")
 
 
 def other_ways(model):
