@@ -218,7 +218,11 @@ impl<'a> Loader<'a> {
     /// Notes a linear layer, unless it is an expert's or is outside the layers.
     pub fn note_adaptable(&mut self, [gguf, transformers]: Names, shape: &[usize]) {
         if let (Some(layer), &[outputs, inputs], false) = (self.layer, shape, gguf.is_empty()) {
-            self.findings.adaptable.push((layer, transformers.into(), [outputs, inputs]));
+            // A layer may take one matrix twice, for its keys and its values.
+            let (all, own) = (&mut self.findings.adaptable, (layer, transformers.into(), [outputs, inputs]));
+            if !all.iter().rev().take_while(|earlier| earlier.0 == layer).any(|earlier| *earlier == own) {
+                all.push(own);
+            }
         }
     }
 

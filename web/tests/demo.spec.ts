@@ -33,7 +33,7 @@ test("a digit is drawn with a pointer or the keys", async ({ page }) => {
   await expect(digit.locator("output")).toHaveText("7");
 });
 
-test("a symbol is learnt from one drawing, and the digits stay", async ({ page }) => {
+test("a symbol is learnt from one drawing, and the digits stay", { tag: "@slow" }, async ({ page }) => {
   const digit = part(page, "Draw a digit");
   const draw = async (...points) => {
     await digit.getByRole("button", { name: "Clear" }).click();

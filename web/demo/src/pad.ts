@@ -27,7 +27,9 @@ export class Pad {
       this.#move(under(event), true);
     };
     canvas.onpointermove = (event) => canvas.hasPointerCapture(event.pointerId) && this.#move(under(event), true);
-    canvas.onlostpointercapture = canvas.onblur = canvas.onfocus = () => this.#move(this.#pen, false);
+    canvas.onlostpointercapture = canvas.onblur = () => this.#move(this.#pen, false);
+    // A press gives it the focus, and its stroke must go on.
+    canvas.onfocus = () => this.#show();
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.#show();
     canvas.onkeydown = (event) => {
       const [move, [x, y]] = [MOVES[event.key], this.#pen];
