@@ -34,7 +34,7 @@ fn along_axis(so_far: Search, size: u32, span: u32, windows: u32, taps: u32, str
         so_far.tap + tap * so_far.taps,
         so_far.windows * windows,
         so_far.taps * taps,
-        so_far.covers & covers,
+        all(vec2(so_far.covers, covers)),
     );
 }
 
