@@ -138,15 +138,7 @@ pub(crate) struct ImplicitGemm {
 impl Kernel for ImplicitGemm {
     fn properties(&self, node: &Node) -> Properties {
         let k = node.inputs[1].dim_from_last(1);
-        Properties {
-            flops: 2 * node.len() as u64 * k as u64,
-            fusion: Fusion::Elements,
-            stores_into_state: false,
-            extra_bindings: 0,
-            dtypes: Dtypes::TensorCores,
-            summed_terms: k,
-            range_fault: None,
-        }
+        Properties::of_implicit_gemm(node, k)
     }
 
     fn launches(&self, site: &Site) -> Result<Launches> {

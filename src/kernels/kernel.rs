@@ -69,6 +69,21 @@ pub(crate) struct Properties {
     pub range_fault: Option<String>,
 }
 
+impl Properties {
+    /// For a matmul that reads windows, and sums `k` terms for each element.
+    pub fn of_implicit_gemm(node: &Node, k: usize) -> Self {
+        Self {
+            flops: 2 * node.len() as u64 * k as u64,
+            fusion: Fusion::Elements,
+            stores_into_state: false,
+            extra_bindings: 0,
+            dtypes: Dtypes::TensorCores,
+            summed_terms: k,
+            range_fault: None,
+        }
+    }
+}
+
 /// Which elementwise work may become its epilogue.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fusion {

@@ -39,6 +39,8 @@ mod multi_head;
 pub(crate) mod options;
 #[cfg(feature = "weights")]
 mod parameters;
+#[cfg(all(feature = "llm", not(target_family = "wasm")))]
+mod saving;
 #[cfg(feature = "weights")]
 mod settings;
 #[cfg(feature = "speech")]

@@ -38,15 +38,7 @@ pub(crate) struct FilterGemm(Vec<WindowAxis>);
 impl Kernel for FilterGemm {
     fn properties(&self, node: &Node) -> Properties {
         let k = node.inputs[1].layout.len() / node.inputs[1].dim_from_last(0);
-        Properties {
-            flops: 2 * node.len() as u64 * k as u64,
-            fusion: Fusion::Elements,
-            stores_into_state: false,
-            extra_bindings: 0,
-            dtypes: Dtypes::TensorCores,
-            summed_terms: k,
-            range_fault: None,
-        }
+        Properties::of_implicit_gemm(node, k)
     }
 
     fn launches(&self, site: &Site) -> Result<Launches> {

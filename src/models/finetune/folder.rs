@@ -1,15 +1,14 @@
 //! A whole run into a folder, which has a checkpoint meanwhile.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use atomic_write_file::AtomicWriteFile;
 use serde_json::{Value as Json, json};
 
 use super::{FineTuneOptions, FineTuneReport, FineTuner, METADATA, TrainingData};
 use crate::models::language::borrowed;
 use crate::models::lora::files::PEFT_WEIGHTS;
+use crate::models::saving::write;
 use crate::{Cancel, Checkpoint, Error, Gpu, Group, Profile, Repository, Result, Weights, block_on};
 
 const CHECKPOINT: &str = "checkpoint.safetensors";
@@ -144,10 +143,4 @@ fn remove(path: &Path) -> Result<()> {
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::file(path, error)),
         _ => Ok(()),
     }
-}
-
-/// Whole, or not at all.
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = |mut file: AtomicWriteFile| file.write_all(bytes).and_then(|()| file.commit());
-    AtomicWriteFile::open(path).and_then(write).map_err(|error| Error::file(path, error))
 }

@@ -29,11 +29,7 @@ impl Conversation {
     /// Writes its chat, its tokens and its cache to a file, whole or not at all. See [`LanguageModel::restore`].
     #[cfg(not(target_family = "wasm"))]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        use std::io::Write;
-        let bytes = crate::block_on(self.to_bytes_async())?;
-        let file = atomic_write_file::AtomicWriteFile::open(&path);
-        file.and_then(|mut file| file.write_all(&bytes).and_then(|()| file.commit()))
-            .map_err(|error| Error::file(path.as_ref(), error))
+        crate::models::saving::write(path.as_ref(), &crate::block_on(self.to_bytes_async())?)
     }
 
     /// What [`save`](Self::save) writes.
