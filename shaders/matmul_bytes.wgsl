@@ -42,13 +42,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 
 {{ prefetch.begin(threads) }}
     for (var step = 0u; step < steps; step++) {
-        let stage = step % 2u;
-#call(operand, slot, number) prefetch.each_slot(threads)
-        {{ operand }}_store(stage, {{ operand }}_target(thread, {{ number }}), {{ slot }});
-#endcall
-        workgroupBarrier();
-
-{{ prefetch.next(threads) }}
+{{ prefetch.double_buffered_step(threads) }}
         @unroll for (var quad = 0u; quad < QUADS; quad++) {
             @unroll var rows: array<vec4u, BLOCKS_DOWN * 4u>;
             @unroll for (var row = 0u; row < BLOCKS_DOWN * 4u; row++) {

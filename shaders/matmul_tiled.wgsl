@@ -66,13 +66,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 
 {{ prefetch.begin(threads) }}
     for (var step = 0u; step < steps; step++) {
-        let stage = step % 2u;
-#call(operand, slot, number) prefetch.each_slot(threads)
-        {{ operand }}_store(stage, {{ operand }}_target(thread, {{ number }}), {{ slot }});
-#endcall
-        workgroupBarrier();
-
-{{ prefetch.next(threads) }}
+{{ prefetch.double_buffered_step(threads) }}
         @rollable for (var quad = 0u; quad < QUADS; quad++) {
             // As the elements of an `@unroll var`, the blocks ran 7% slower on the largest tile.
 #for i in range(blocks_down)

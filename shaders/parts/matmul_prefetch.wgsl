@@ -28,3 +28,13 @@
         {{ slot }} = fetch_{{ operand }}({{ slot }}_place, ahead);
     #endcall
 #endmacro
+
+#macro double_buffered_step(threads)
+        let stage = step % 2u;
+    #call(operand, slot, number) each_slot(threads)
+        {{ operand }}_store(stage, {{ operand }}_target(thread, {{ number }}), {{ slot }});
+    #endcall
+        workgroupBarrier();
+
+{{ next(threads) -}}
+#endmacro

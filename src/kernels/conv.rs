@@ -9,74 +9,111 @@ use crate::ops::Border;
 /// The most taps times channels, up to which the loader can divide by multiplying.
 const DEEPEST_WINDOW: usize = 1 << 20;
 
-/// The result is a view of an array whose channels come last, so a network converts its image only once.
-pub(super) fn lower(cx: &mut Lowering, Conv(window): &Conv, x: &[Operand], result: &TensorType) -> Result<Operand> {
-    let (shape, &[filters, in_group, ref taps @ ..]) = (x[0].shape(), x[1].shape()) else { unreachable!() };
-    let ((window, positions), taps) = (cx.check(window.over(shape, taps))?, taps.iter().product());
-    let (batch, channels, groups) = (shape[0], shape[1], shape[1] / in_group);
-    let order = axes::moving(1, shape.len() - 1, shape.len());
-    let (image, weight) = (x[0].permuted(&order), x[1].clone());
-    let result = TensorType::new(result.dtype, [&[batch], &positions[..], &[filters]].concat());
-    let pixels_of = |channels: &[usize]| [&[batch], &shape[2..], channels].concat();
+/// The sizes of a convolution, with the channels of its image and of its result last.
+struct Geometry {
+    window: Vec<WindowAxis>,
+    /// The order of axes that puts the channels last.
+    order: Vec<usize>,
+    /// The image's shape, without its channels.
+    pixels: Vec<usize>,
+    result: TensorType,
+    groups: usize,
+    /// The channels of the image in one group.
+    in_group: usize,
+    filters: usize,
+    taps: usize,
+}
 
-    let convolved = if groups == 1 && window.iter().all(|own| own.is_pointwise()) && positions == shape[2..] {
-        cx.expand(&[image, weight], &|x| {
-            let rows = x[0].reshape([batch, positions.iter().product(), channels]);
-            Ok(rows.matmul(x[1].reshape([filters, channels]).transpose(0, 1)).reshape(&result.shape))
-        })?
+impl Geometry {
+    fn of(cx: &Lowering, Conv(window): &Conv, x: &[Operand], result: &TensorType) -> Result<Self> {
+        let (shape, &[filters, in_group, ref taps @ ..]) = (x[0].shape(), x[1].shape()) else { unreachable!() };
+        let (window, positions) = cx.check(window.over(shape, taps))?;
+        Ok(Self {
+            window,
+            order: axes::moving(1, shape.len() - 1, shape.len()),
+            pixels: [&shape[..1], &shape[2..]].concat(),
+            result: TensorType::new(result.dtype, [&shape[..1], &positions[..], &[filters]].concat()),
+            groups: shape[1] / in_group,
+            in_group,
+            filters,
+            taps: taps.iter().product(),
+        })
+    }
+
+    fn pixels_of(&self, channels: &[usize]) -> Vec<usize> {
+        [&self.pixels[..], channels].concat()
+    }
+
+    /// Whether it is a plain matmul of each pixel's channels.
+    fn is_pointwise(&self) -> bool {
+        let keeps_size = self.result.shape == self.pixels_of(&[self.filters]);
+        self.groups == 1 && self.window.iter().all(|own| own.is_pointwise()) && keeps_size
+    }
+
+    fn lower_pointwise(
+        &self,
+        cx: &mut Lowering,
+        x: &[Operand],
+        matmul: for<'g> fn(Value<'g>, Value<'g>) -> Value<'g>,
+    ) -> Result<Operand> {
+        cx.expand(&[x[0].permuted(&self.order), x[1].clone()], &|x| {
+            let rows = x[0].reshape([self.pixels[0], self.pixels[1..].iter().product(), self.in_group]);
+            Ok(matmul(rows, x[1].reshape([self.filters, self.in_group]).transpose(0, 1)).reshape(&self.result.shape))
+        })
+    }
+}
+
+/// The result is a view of an array whose channels come last, so a network converts its image only once.
+pub(super) fn lower(cx: &mut Lowering, op: &Conv, x: &[Operand], result: &TensorType) -> Result<Operand> {
+    let conv = Geometry::of(cx, op, x, result)?;
+    let Geometry { groups, in_group, filters, taps, .. } = conv;
+    let (image, weight) = (x[0].permuted(&conv.order), &x[1]);
+
+    let convolved = if conv.is_pointwise() {
+        conv.lower_pointwise(cx, x, |a, b| a.matmul(b))?
     } else if in_group == 1 && groups > 1 {
-        let weight = cx.reshape(&weight, &[filters, taps]).permuted(&[1, 0]);
-        let (weight, repeats) = (cx.precomputed(&weight), pixels_of(&[channels, filters / groups]));
+        let weight = cx.reshape(weight, &[filters, taps]).permuted(&[1, 0]);
+        let (weight, repeats) = (cx.precomputed(&weight), conv.pixels_of(&[groups, filters / groups]));
         let image = cx.expand(&[image], &|x| Ok(x[0].unsqueeze(-1).broadcast_to(&repeats)))?;
-        let image = cx.reshape(&image, &pixels_of(&[filters]));
-        cx.push(Pooling { reduction: Reduction::Sum, window }, &[image, weight], &result)
+        let image = cx.reshape(&image, &conv.pixels_of(&[filters]));
+        cx.push(Pooling { reduction: Reduction::Sum, window: conv.window }, &[image, weight], &conv.result)
     } else {
         // The loader takes whole vectors of channels, side by side in memory.
         let spare = in_group.next_multiple_of(4) - in_group;
         let image = if image.layout.strides.last() == Some(&1) { image } else { cx.contiguous(&image) };
-        let image = cx.reshape(&image, &pixels_of(&[groups, in_group]));
+        let image = cx.reshape(&image, &conv.pixels_of(&[groups, in_group]));
         let image = cx.expand(&[image], &|x| Ok(x[0].pad(-1, 0, spare, Border::Zeros)))?;
-        let image = cx.reshape(&image, &pixels_of(&[groups * (in_group + spare)]));
-        let weight = cx.reshape(&weight, &[groups, filters / groups, in_group, taps]).permuted(&[0, 3, 2, 1]);
+        let image = cx.reshape(&image, &conv.pixels_of(&[groups * (in_group + spare)]));
+        let weight = cx.reshape(weight, &[groups, filters / groups, in_group, taps]).permuted(&[0, 3, 2, 1]);
         let weight = cx.expand(&[weight], &|x| Ok(x[0].pad(2, 0, spare, Border::Zeros)))?;
         let weight = cx.precomputed(&weight);
         let weight = cx.reshape(&weight, &[groups, taps * (in_group + spare), filters / groups]);
-        cx.push(ImplicitGemm { window, is_of_bytes: false }, &[image, weight], &result)
+        cx.push(ImplicitGemm { window: conv.window, is_of_bytes: false }, &[image, weight], &conv.result)
     };
-    Ok(convolved.unpermuted(&order))
+    Ok(convolved.unpermuted(&conv.order))
 }
 
 /// As [`lower`], but a filter is a row in memory, as dot products need.
-pub(super) fn lower_bytes(
-    cx: &mut Lowering,
-    Conv(window): &Conv,
-    x: &[Operand],
-    result: &TensorType,
-) -> Result<Operand> {
-    let (shape, &[filters, in_group, ref taps @ ..]) = (x[0].shape(), x[1].shape()) else { unreachable!() };
-    let ((window, positions), taps) = (cx.check(window.over(shape, taps))?, taps.iter().product::<usize>());
-    let (batch, groups, order) = (shape[0], shape[1] / in_group, axes::moving(1, shape.len() - 1, shape.len()));
-    let (image, is_float) = (x[0].permuted(&order), result.dtype.is_float());
-    let result = TensorType::new(result.dtype, [&[batch], &positions[..], &[filters]].concat());
-    let pixels_of = |channels: &[usize]| [&[batch], &shape[2..], channels].concat();
+pub(super) fn lower_bytes(cx: &mut Lowering, op: &Conv, x: &[Operand], result: &TensorType) -> Result<Operand> {
+    let conv = Geometry::of(cx, op, x, result)?;
+    let Geometry { groups, in_group, filters, taps, .. } = conv;
 
-    if groups == 1 && window.iter().all(|own| own.is_pointwise()) && positions == shape[2..] {
-        let multiplied = cx.expand(&[image, x[1].clone()], &|x| {
-            let rows = x[0].reshape([batch, positions.iter().product(), in_group]);
-            Ok(rows.matmul_of_bytes(x[1].reshape([filters, in_group]).transpose(0, 1)).reshape(&result.shape))
-        });
-        return Ok(multiplied?.unpermuted(&order));
-    }
-    // Dot products take 16 channels at once, which is not worth filling up a few for.
-    let width = if in_group > 8 && !is_float { 16 } else { 4 };
-    let (image, padded) = (cx.reshape(&image, &pixels_of(&[groups, in_group])), in_group.next_multiple_of(width));
-    let image = bytes::rows(cx, &image, width)?;
-    let image = cx.reshape(&image, &pixels_of(&[groups * padded]));
-    let weight = cx.reshape(&x[1], &[filters, in_group, taps]).permuted(&[0, 2, 1]);
-    let weight = bytes::rows(cx, &weight, width)?;
-    let weight = cx.reshape(&weight, &[groups, filters / groups, taps * padded]).permuted(&[0, 2, 1]);
-    let inputs = [&[image, weight], &x[2..]].concat();
-    Ok(cx.push(ImplicitGemm { window, is_of_bytes: true }, &inputs, &result).unpermuted(&order))
+    let convolved = if conv.is_pointwise() {
+        conv.lower_pointwise(cx, x, |a, b| a.matmul_of_bytes(b))?
+    } else {
+        // Dot products take 16 channels at once, which is not worth filling up a few for.
+        let width = if in_group > 8 && !result.dtype.is_float() { 16 } else { 4 };
+        let padded = in_group.next_multiple_of(width);
+        let image = cx.reshape(&x[0].permuted(&conv.order), &conv.pixels_of(&[groups, in_group]));
+        let image = bytes::rows(cx, &image, width)?;
+        let image = cx.reshape(&image, &conv.pixels_of(&[groups * padded]));
+        let weight = cx.reshape(&x[1], &[filters, in_group, taps]).permuted(&[0, 2, 1]);
+        let weight = bytes::rows(cx, &weight, width)?;
+        let weight = cx.reshape(&weight, &[groups, filters / groups, taps * padded]).permuted(&[0, 2, 1]);
+        let inputs = [&[image, weight], &x[2..]].concat();
+        cx.push(ImplicitGemm { window: conv.window, is_of_bytes: true }, &inputs, &conv.result)
+    };
+    Ok(convolved.unpermuted(&conv.order))
 }
 
 pub(super) fn lower_transposed(cx: &mut Lowering, op: &ConvTranspose, inputs: &[Operand]) -> Result<Operand> {
