@@ -12,8 +12,7 @@ impl Kernel for HasFailed {
             extra_bindings: 1,
             dtypes: Dtypes::Fixed,
             summed_terms: 0,
-            // It reports nothing, but a plan with no fault to report has no status word.
-            range_fault: Some(String::new()),
+            range_fault: None,
         }
     }
 

@@ -29,6 +29,8 @@ pub struct Plan {
     pub(crate) outputs: Vec<Transfer>,
     pub(crate) states: Vec<Transfer>,
     pub(crate) weights: Vec<Weight>,
+    /// Whether any dispatch binds the status word.
+    pub(crate) has_status: bool,
     /// What each code of the status word means, from code 1 on.
     pub(crate) errors: Arc<[Error]>,
     /// As the passes left it, with the place of each node that has one.

@@ -147,6 +147,7 @@ impl Planner<'_> {
         };
         let places: Vec<Place> =
             launch.targets.iter().map(place).chain(launch.shader.reports.then_some(Place::Status)).collect();
+        self.plan.has_status |= launch.shader.reports;
         let side = self.capabilities.workgroups_per_axis;
         let work_per_group = launch.work.div_ceil(launch.groups as u64).max(LEAST_WORK);
         let most = (MOST_WORK / work_per_group).clamp(1, side as u64 * side as u64).min(launch.groups as u64) as usize;

@@ -224,10 +224,10 @@ async fn bind<'a>(
         }
     }
     // A queued run must read something, to be waited for.
-    if delivery == Delivery::Later && (!plan.errors.is_empty() || bound.reads.is_empty()) {
+    if delivery == Delivery::Later && (plan.has_status || bound.reads.is_empty()) {
         bound.reads.push((Place::Status, pool.spares.take(&pool.gpu, 4, Purpose::Readback).await?, 4));
         bound.status = Some(pool.spares.take(&pool.gpu, 4, Purpose::Tensor).await?);
-    } else if !plan.errors.is_empty() {
+    } else if plan.has_status {
         pool.reserve(Place::Status, 4).await?;
         bound.reads.push((Place::Status, pool.take_readback(Place::Status, 4).await?, 4));
     }
