@@ -98,53 +98,52 @@ impl<'d> Rewrite<'d> {
 
     /// With each layer in both forms. Gives the name of one more input: the number of the only layer that is quantised.
     pub fn switching(document: &'d Document, layers: &[Rounded]) -> (Self, String) {
-        let (mut own, by_node) =
-            (Self::new(document), HashMap::<_, _>::from_iter(layers.iter().map(|own| own.layer.node).zip(0..)));
+        let mut own = Self::new(document);
         let switch = own.name();
         own.graph.inputs.push(proto::ValueInfo { name: switch.clone(), kind: None });
-        let images = Images::of(layers);
-        for (place, node) in document.graph.nodes.iter().enumerate() {
-            let Some(&number) = by_node.get(&place) else {
-                let input = |name: &String| {
-                    images.read_by(node, name).iter().fold(name.clone(), |plain, &(number, range)| {
-                        let quantized = own.in_bytes(name, range);
-                        own.either(&switch, number, [&quantized, &plain])
-                    })
-                };
-                let inputs = node.inputs.iter().map(input).collect();
-                own.copy(place, |node| node.inputs = inputs);
-                continue;
-            };
-            let (plain, quantized) = (own.name(), own.name());
-            own.copy(place, |node| node.outputs[0].clone_from(&plain));
-            own.layer(&layers[number], &quantized);
-            own.either(&switch, number, [&quantized, &plain]);
-            own.rename_last(&node.outputs[0]);
-        }
+        own.add_nodes(&Vec::from_iter(layers), Some(&switch));
         (own, switch)
     }
 
     pub fn quantizing(document: &'d Document, layers: &[&Rounded]) -> Self {
-        let (mut own, by_node) =
-            (Self::new(document), HashMap::<_, _>::from_iter(layers.iter().map(|own| (own.layer.node, *own))));
-        let images = Images::of(layers.iter().copied());
-        for (place, node) in document.graph.nodes.iter().enumerate() {
-            if let Some(layer) = by_node.get(&place) {
-                own.layer(layer, &node.outputs[0]);
-                continue;
-            }
-            let input = |name: &String| match images.read_by(node, name).first() {
-                Some(&(_, range)) => own.in_bytes(name, range),
-                None => name.clone(),
-            };
-            let mut inputs = Vec::from_iter(node.inputs.iter().map(input));
-            for (side, name) in node.inputs.iter().enumerate() {
-                own.biases.remove(name).into_iter().for_each(|bias| inputs[1 - side] = bias);
-            }
-            own.copy(place, |node| node.inputs = inputs);
-        }
+        let mut own = Self::new(document);
+        own.add_nodes(layers, None);
         own.drop_unread();
         own
+    }
+
+    /// Copies the file's nodes, with `layers` quantised: all of them, or the one that a `switch` names.
+    fn add_nodes(&mut self, layers: &[&Rounded], switch: Option<&str>) {
+        let numbers = HashMap::<_, _>::from_iter(layers.iter().map(|own| own.layer.node).zip(0..));
+        let images = Images::of(layers.iter().copied());
+        for (place, node) in self.document.graph.nodes.iter().enumerate() {
+            match (numbers.get(&place), switch) {
+                (Some(&number), None) => self.layer(layers[number], &node.outputs[0]),
+                (Some(&number), Some(switch)) => {
+                    let (plain, quantized) = (self.name(), self.name());
+                    self.copy(place, |node| node.outputs[0].clone_from(&plain));
+                    self.layer(layers[number], &quantized);
+                    self.either(switch, number, [&quantized, &plain]);
+                    self.rename_last(&node.outputs[0]);
+                }
+                (None, _) => {
+                    let input = |name: &String| self.residual(name, images.read_by(node, name), switch);
+                    let mut inputs = Vec::from_iter(node.inputs.iter().map(input));
+                    for (side, name) in node.inputs.iter().enumerate() {
+                        self.biases.remove(name).into_iter().for_each(|bias| inputs[1 - side] = bias);
+                    }
+                    self.copy(place, |node| node.inputs = inputs);
+                }
+            }
+        }
+    }
+
+    /// What stands for a tensor that these convolutions read in 8 bits.
+    fn residual(&mut self, tensor: &str, readers: &[(usize, Range)], switch: Option<&str>) -> String {
+        readers.iter().fold(tensor.to_owned(), |plain, &(number, range)| {
+            let quantized = self.in_bytes(tensor, range);
+            switch.map_or(quantized.clone(), |switch| self.either(switch, number, [&quantized, &plain]))
+        })
     }
 
     /// The first if `switch` is that number.
