@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
-use tilewright::{Embedder, GenerateOptions, Gpu, LanguageModel, LanguageOptions, Repository, Server, ServerOptions};
+use tilewright::{
+    Embedder, GenerateOptions, Gpu, Group, LanguageModel, LanguageOptions, Repository, Server, ServerOptions,
+};
 
 use crate::command::tilewright;
 use crate::llama::{END, Llama, VOCABULARY, greedy, random_text};
@@ -19,7 +21,7 @@ const TEXT: &str = "POST /v1/completions";
 struct Served(SocketAddr);
 
 fn serve_on(open: impl Fn() -> Gpu + Send + Sync + 'static, llamas: &[Llama], options: &ServerOptions) -> Served {
-    let (mut server, listener) = (Server::new(move || Ok(open()), options), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut server = Server::new(move || Ok(open()), options);
     for (number, checkpoint) in llamas.iter().map(|own| own.checkpoint().unwrap()).enumerate() {
         let load = move |gpu: &Gpu| {
             Ok((LanguageModel::new(gpu, &checkpoint, &LanguageOptions::default())?, GenerateOptions::default()))
@@ -38,6 +40,11 @@ fn serve_on(open: impl Fn() -> Gpu + Send + Sync + 'static, llamas: &[Llama], op
         .unwrap();
     let folder = crate::embedding::saved(crate::classification::reranker());
     server.reranker("sums", move |gpu| tilewright::Reranker::open(gpu, folder.path())).unwrap();
+    listen(server)
+}
+
+fn listen(server: Server) -> Served {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     std::thread::spawn(|| server.serve(listener).unwrap());
     Served(address)
@@ -265,6 +272,25 @@ fn a_lost_device_fails_its_requests_and_is_opened_again() {
         (served.ask("POST /v1/embeddings", &json!({ "input": "a" })).0, devices.lock().unwrap().len()),
         (200, 2)
     );
+}
+
+#[test]
+fn a_split_model_is_loaded_again_after_its_second_device_is_lost() {
+    let (seconds, checkpoint) = (Arc::new(Mutex::new(Vec::new())), Llama::random(2, VOCABULARY).checkpoint().unwrap());
+    let (opened, mut server) = (Arc::clone(&seconds), Server::new(|| Ok(GPU.clone()), &ServerOptions::default()));
+    let load = move |first: &Gpu| {
+        let second = opened.lock().unwrap().push_mut(crate::app::App::plain()).gpu.clone();
+        let group = Group::new([first.clone(), second])?;
+        Ok((LanguageModel::split(&group, &checkpoint, &LanguageOptions::default())?, GenerateOptions::default()))
+    };
+    server.language_model("split", load).unwrap();
+    let served = listen(server);
+    let (before, mut stream) = (served.ask(TEXT, &letters(1, 5)).1, served.chunks(TEXT, letters(2, 1000)));
+    assert!(stream.nth(3).is_some());
+    seconds.lock().unwrap()[0].device.destroy();
+    let error = &stream.last().unwrap()["error"];
+    assert!(error["code"] == "device_lost" && error["message"].as_str().unwrap().contains("device 1 ("), "{error}");
+    assert_eq!(served.ask(TEXT, &letters(1, 5)).1["choices"], before["choices"]);
 }
 
 #[test]

@@ -45,11 +45,11 @@ fn conversations_and_batches_work_as_on_one() {
 #[test]
 #[ignore = "needs the references"]
 fn each_kind_of_layer_can_be_split() {
-    // Its first layer's keys serve the third.
+    // Its second layer's keys serve the fourth, so only its first can be apart from the rest.
     let sharing = Checkpoint::open(references::folder().join("gemma4")).unwrap();
-    assert!(sharing.split(&LanguageOptions::default(), &[None; 2]).is_err());
+    assert!(sharing.split(&LanguageOptions::default(), &[None; 3]).is_err());
     let text = Vec::from_iter(random_text(37, 2).iter().map(|own| own % 200));
-    for name in ["gemma4-experts", "qwen3.5", "lfm2/f32.gguf"] {
+    for name in ["gemma4", "gemma4-experts", "qwen3.5", "lfm2/f32.gguf"] {
         let checkpoint = Checkpoint::open(references::folder().join(name)).unwrap();
         let [mut whole, mut model] = [&Group::from(&*GPU), &PAIR].map(|group| split(group, &checkpoint));
         assert_eq!(ids(model.generate(&text, &greedy(6))), ids(whole.generate(&text, &greedy(6))), "{name}");
@@ -114,9 +114,11 @@ fn the_command_splits_and_shows_that() {
     let document: serde_json::Value =
         run("inspect MODEL --json --adapter 0,0 --memory-budget 1GB,3GB").1.parse().unwrap();
     assert_eq!(document["split"][1]["layers"], serde_json::json!([1, 4]));
-    for (words, cause) in
-        [("demo --adapter 0,0", "names several"), (&format!("{generate} --split 1,1"), "devices, 1, not")]
-    {
+    for (words, cause) in [
+        ("demo --adapter 0,0", "names several"),
+        ("inspect MODEL --adapter 0,", "names is empty"),
+        (&format!("{generate} --split 1,1"), "devices, 1, not"),
+    ] {
         assert!(run(words).2.contains(cause), "{words}");
     }
 }

@@ -30,6 +30,7 @@ SMALL_EXPERTS = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_s
 GEMMA4 = {"head_dim": 32, "global_head_dim": 64, "sliding_window": 7, "final_logit_softcapping": 4.0}
 GEMMA4 |= {"num_hidden_layers": 4, "layer_types": ["sliding_attention", "full_attention"] * 2}
 SHARING = {"num_kv_shared_layers": 2, "use_double_wide_mlp": True, "hidden_size_per_layer_input": 16}
+SHARING |= {"num_hidden_layers": 5, "layer_types": ["sliding_attention", *GEMMA4["layer_types"]]}
 ONE_PROJECTION = {"attention_k_eq_v": True, "num_global_key_value_heads": 1, "hidden_size_per_layer_input": 0}
 BESIDE_MLP = {"enable_moe_block": True, "num_experts": 6, "top_k_experts": 2, "moe_intermediate_size": 32}
 DELTA_NET = {"head_dim": 32, "num_hidden_layers": 4, "linear_num_key_heads": 2, "linear_num_value_heads": 6}
