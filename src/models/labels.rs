@@ -58,6 +58,9 @@ pub(super) fn softmax(logits: &[f32]) -> Vec<f32> {
 }
 
 pub(super) fn check_finite(logits: &[f32]) -> Result<&[f32]> {
-    let reason = "they are not finite. The weights are damaged, or the model needs f32 precision";
-    if logits.iter().all(|own| own.is_finite()) { Ok(logits) } else { Err(Error::data("the logits", reason)) }
+    if logits.iter().all(|own| own.is_finite()) { Ok(logits) } else { Err(not_finite("the logits")) }
+}
+
+pub(super) fn not_finite(logits: impl Into<String>) -> Error {
+    Error::data(logits.into(), "they are not finite. The weights are damaged, or the model needs f32 precision")
 }

@@ -1,11 +1,11 @@
 //! Typed reading of a `config.json`, or of a GGUF file's metadata.
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value as Json};
 
-use crate::{Error, Result, Weights};
+use crate::{Error, Graph, Repository, Result, Weights};
 
 #[derive(Clone)]
 pub(super) struct Settings<'a> {
@@ -146,4 +146,27 @@ impl<'a> Settings<'a> {
 
 fn whole(value: &Json) -> Option<usize> {
     value.as_f64().filter(|x| x.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(x)).map(|x| x as usize)
+}
+
+/// A model's `config.json`.
+pub(super) struct ConfigFile {
+    path: PathBuf,
+    pub json: Json,
+}
+
+impl ConfigFile {
+    pub fn read(repository: &mut Repository) -> Result<Self> {
+        let file = repository.open("config.json")?;
+        Ok(Self { path: file.path().to_owned(), json: file.json()? })
+    }
+
+    pub fn settings(&self) -> Settings<'_> {
+        Settings::new(&self.path, self.json.as_object())
+    }
+
+    /// Gives a graph that was built by these settings, unless its weights had other shapes than they imply.
+    pub fn checked(&self, g: Graph) -> Result<Graph> {
+        g.validate().map_err(|error| self.settings().invalid(format!("its weights do not fit it: {error}")))?;
+        Ok(g)
+    }
 }

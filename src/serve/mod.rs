@@ -31,6 +31,7 @@ use self::device::{Device, Loaded};
 use self::guard::Guard;
 use self::refusal::Refusal;
 use self::worker::Speaker;
+use crate::support::background::STACK_BYTES;
 use crate::{Embedder, Error, GenerateOptions, Gpu, LanguageModel, Reranker, Result, Transcriber};
 
 /// In bytes.
@@ -221,7 +222,7 @@ impl Server {
             .await
         };
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.worker_threads(2).thread_stack_size(worker::STACK_BYTES).enable_all().build();
+        let runtime = runtime.worker_threads(2).thread_stack_size(STACK_BYTES).enable_all().build();
         runtime.and_then(|runtime| runtime.block_on(serve)).map_err(failure)
     }
 

@@ -6,10 +6,9 @@ use std::sync::mpsc;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::device::{Health, Loaded};
+use crate::support::background::STACK_BYTES;
 use crate::{Batch, BatchEvent, Cancel, Error, GenerateOptions, Job, LanguageModel, Result};
 
-/// Shader compilers recurse deeply, and so may a grammar's.
-pub(super) const STACK_BYTES: usize = 8 << 20;
 /// The answers that have ended keep their caches for later prompts, up to so many tokens in all. The latest always does.
 const KEPT_TOKENS: usize = 16 << 10;
 

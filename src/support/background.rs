@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 
 pub(crate) use Send as MaybeSend;
 
-/// Shader compilers recurse deeply.
+/// The compilers of shaders and of grammars recurse deeply.
 pub(crate) const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {

@@ -10,8 +10,8 @@ use crate::{tune, with};
 #[derive(Args, Clone)]
 pub struct Devices {
     /// The adapter to use: its number in `info`, or a part of its name. A language model and `finetune` take several, as in 0,1 [default: the fastest]
-    #[arg(long, global = true, value_name = "NUMBER|NAME")]
-    adapter: Option<String>,
+    #[arg(long, global = true, value_name = "NUMBER|NAME", value_parser = Adapters::parse)]
+    adapter: Option<Adapters>,
 
     /// Use no optional feature, WebGPU's default limits, and every runtime check
     #[arg(long, global = true)]
@@ -26,9 +26,26 @@ pub struct Devices {
     dump: Option<PathBuf>,
 }
 
+/// The number or the name of each.
+#[derive(Clone)]
+struct Adapters(Vec<String>);
+
+impl Adapters {
+    /// A comma within brackets is part of a name, as in "llvmpipe (LLVM 15.0.6, 256 bits)".
+    fn parse(text: &str) -> std::result::Result<Self, &'static str> {
+        let mut depth = 0;
+        let parts = |letter: char| {
+            depth += i32::from(letter == '(') - i32::from(letter == ')');
+            letter == ',' && depth == 0
+        };
+        let all = Vec::from_iter(text.split(parts).map(|own| own.trim().to_owned()));
+        if all.len() > 1 && all.iter().any(String::is_empty) { Err("one of its names is empty") } else { Ok(Self(all)) }
+    }
+}
+
 impl Devices {
     pub fn count(&self) -> usize {
-        self.adapters().len()
+        self.adapter.as_ref().map_or(1, |all| all.0.len())
     }
 
     /// For work that takes only one.
@@ -67,7 +84,8 @@ impl Devices {
     }
 
     pub fn options(&self, rank: usize) -> Result<GpuOptions> {
-        let options = with(GpuOptions::default().portable(self.portable), self.adapters()[rank], GpuOptions::adapter);
+        let adapter = self.adapter.as_ref().map(|all| &all.0[rank]);
+        let options = with(GpuOptions::default().portable(self.portable), adapter, GpuOptions::adapter);
         let options = with(
             with(options, self.budget(rank)?, GpuOptions::memory_budget),
             self.dump.as_ref(),
@@ -76,21 +94,8 @@ impl Devices {
         Ok(with(options, tune::folder(), GpuOptions::tuning_folder))
     }
 
-    /// A comma within brackets is part of a name, as in "llvmpipe (LLVM 15.0.6, 256 bits)".
-    fn adapters(&self) -> Vec<Option<&str>> {
-        let mut depth = 0;
-        let parts = |letter: char| {
-            depth += i32::from(letter == '(') - i32::from(letter == ')');
-            letter == ',' && depth == 0
-        };
-        self.adapter.as_ref().map_or(vec![None], |all| all.split(parts).map(|own| Some(own.trim())).collect())
-    }
-
     fn budget(&self, rank: usize) -> Result<Option<u64>> {
         match &self.memory_budget[..] {
-            _ if self.count() > 1 && self.adapters().contains(&Some("")) => {
-                Err(Error::input("--adapter", "one of its names is empty"))
-            }
             [] | [_] => Ok(self.memory_budget.first().copied()),
             each if each.len() == self.count() => Ok(Some(each[rank])),
             _ => Err(Error::input("--memory-budget", "it takes one size, or one for each adapter")),

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use clap::Args;
 use tilewright::{
-    EmbedOptions, Embedder, GenerateOptions, Gpu, Group, LanguageModel, ModelKind, ModelOptions, Repository, Reranker,
-    Server, ServerOptions, Transcriber,
+    Embedder, GenerateOptions, Gpu, Group, LanguageModel, ModelKind, ModelOptions, Repository, Reranker, Server,
+    ServerOptions, Transcriber,
 };
 
 use crate::devices::Devices;
 use crate::language::{self, Extras, Loading};
 use crate::model::{Running, Within, is_repository};
-use crate::{Result, with};
+use crate::{Result, embed, with};
 
 type GroupOf = Arc<dyn Fn(&Gpu) -> tilewright::Result<Group> + Send + Sync>;
 type Load<T> = fn(&Gpu, &mut Repository, &ModelOptions) -> tilewright::Result<T>;
@@ -135,8 +135,7 @@ impl Serve {
 
     fn add_embedder(&self, server: &mut Server, path: &Path) -> Result {
         let (within, own) = (self.within.clone(), path.to_owned());
-        let options =
-            with(EmbedOptions::default().load(self.running.options()), within.locate(path).1, EmbedOptions::file);
+        let options = embed::locate(path, &within, &self.running).1;
         Ok(server
             .embedder(&name(path), move |gpu| Embedder::from_repository(gpu, &mut within.locate(&own).0, &options))?)
     }

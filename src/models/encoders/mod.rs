@@ -7,13 +7,11 @@ mod modernbert;
 mod mpnet;
 mod roberta;
 
-use std::path::PathBuf;
-
 use serde_json::Value as Json;
 
 use super::kind::ModelKind;
 use super::parameters::{NamedWeights, Parameters};
-use super::settings::Settings;
+use super::settings::{ConfigFile, Settings};
 use crate::{DType, Graph, Repository, Result, Value, Weights};
 
 /// What follows the last layer.
@@ -120,7 +118,7 @@ pub(super) fn most_tokens(config: &Json) -> Option<usize> {
 pub(super) struct Pretrained {
     architecture: Architecture,
     pub weights: Weights,
-    pub config: (PathBuf, Json),
+    pub config: ConfigFile,
     head: Head,
     pub most_tokens: usize,
 }
@@ -128,11 +126,11 @@ pub(super) struct Pretrained {
 impl Pretrained {
     /// With the usual weights, or with those of a `file`.
     pub fn open(repository: &mut Repository, file: Option<&str>, head: Head) -> Result<Self> {
-        let config = repository.open("config.json").and_then(|own| Ok((own.path().to_owned(), own.json()?)))?;
-        let settings = Settings::new(&config.0, config.1.as_object());
+        let config = ConfigFile::read(repository)?;
+        let settings = config.settings();
         let architecture = Architecture::of(&settings)?;
         let weights = if let Some(file) = file { repository.weights_file(file) } else { repository.weights() }?;
-        let most_tokens = most_tokens(&config.1).unwrap_or(512 - architecture.unused_positions);
+        let most_tokens = most_tokens(&config.json).unwrap_or(512 - architecture.unused_positions);
         let own = Self { architecture, weights, config, head, most_tokens };
         own.graph(&[1, 1], None).map(|_| own)
     }
@@ -150,20 +148,15 @@ impl Pretrained {
     ) -> Result<Value<'g>> {
         let (parameters, tokens) =
             (Parameters::new(ids.graph(), weights), Tokens { ids, types, mask: mask.greater(0), kept });
-        (self.architecture.forward)(
-            &parameters,
-            &Settings::new(&self.config.0, self.config.1.as_object()),
-            tokens,
-            head,
-        )
+        (self.architecture.forward)(&parameters, &self.config.settings(), tokens, head)
     }
 
     /// For [inputs](INPUTS) of i32 with this shape, and any that are [`KEPT`] with theirs.
     pub fn graph(&self, shape: &[usize], kept: Option<Vec<usize>>) -> Result<Graph> {
-        let (g, config) = (Graph::new(), Settings::new(&self.config.0, self.config.1.as_object()));
+        let g = Graph::new();
         let inputs =
             (INPUTS.map(|name| g.input(name, DType::I32, shape)), kept.map(|own| g.input(KEPT, DType::I32, own)));
         g.output(self.head.output(), self.forward(&self.weights, inputs, self.head)?);
-        g.validate().map_err(|error| config.invalid(format!("its weights do not fit it: {error}"))).map(|()| g)
+        self.config.checked(g)
     }
 }

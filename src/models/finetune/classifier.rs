@@ -104,7 +104,8 @@ pub(super) fn start(
 }
 
 fn config(encoder: &Pretrained, labels: &[&str]) -> Json {
-    let (mut config, numbered) = (encoder.config.1.as_object().cloned().unwrap_or_default(), || labels.iter().zip(0..));
+    let (mut config, numbered) =
+        (encoder.config.json.as_object().cloned().unwrap_or_default(), || labels.iter().zip(0..));
     let of_other_heads =
         ["num_labels", "_num_labels", "torch_dtype", "sbert_ce_default_activation_function", "sentence_transformers"];
     config.retain(|key, _| !of_other_heads.contains(&key.as_str()));

@@ -57,16 +57,12 @@ impl Checkpoint {
     }
 
     pub(in crate::models) fn read_repository(repository: &mut Repository, embeds: bool) -> Result<Self> {
-        let file = match repository.find("config.json")? {
-            Some(file) => file,
-            None => {
-                return only_gguf(repository)
-                    .and_then(|name| Self::read_gguf(&repository.weights_file(&name)?, embeds));
-            }
+        let Some(file) = repository.find("config.json")? else {
+            return only_gguf(repository).and_then(|name| Self::read_gguf(&repository.weights_file(&name)?, embeds));
         };
         let (own, path) = (file.json()?, file.path());
         let settings = Settings::new(path, own.as_object());
-        let (name, architecture) = architectures::configure(&settings)?;
+        let architecture = architectures::configure(&settings)?;
         let (tokenizer, generation) =
             (Tokenizer::from_repository(repository), repository.optional_json("generation_config.json")?);
         let generation_path = path.with_file_name("generation_config.json");
@@ -81,19 +77,7 @@ impl Checkpoint {
         }
         let sampling = GenerateOptions::from_transformers(&generation)?;
         // These come last: they are a long download, and a cache that has them counts as whole.
-        let (weights, findings) = (repository.weights()?, Findings::default());
-        Self {
-            name,
-            architecture,
-            findings,
-            tokenizer,
-            end_tokens,
-            sampling,
-            embeds,
-            weights,
-            on_demand: Arc::default(),
-        }
-        .checked()
+        Self::new(architecture, tokenizer, end_tokens, sampling, repository.weights()?, embeds)
     }
 
     /// Takes the model that a GGUF file holds, with its own tokenizer and chat template.
@@ -112,31 +96,28 @@ impl Checkpoint {
                 metadata.invalid("some of its shards are missing. They must be named as NAME-00001-of-00003.gguf")
             );
         }
-        let (name, architecture) = architectures::configure(&metadata)?;
+        let architecture = architectures::configure(&metadata)?;
         let tokenizer = Tokenizer::from_gguf(&metadata);
         let mut end_tokens = gguf_end_tokens(&metadata);
         end_tokens.extend(tokenizer.iter().filter_map(Tokenizer::end_token));
         end_tokens.sort_unstable();
         end_tokens.dedup();
         let sampling = GenerateOptions::from_gguf(&metadata)?;
-        let (weights, findings) = (weights.clone(), Findings::default());
-        Self {
-            name,
-            architecture,
-            findings,
-            tokenizer,
-            end_tokens,
-            sampling,
-            embeds,
-            weights,
-            on_demand: Arc::default(),
-        }
-        .checked()
+        Self::new(architecture, tokenizer, end_tokens, sampling, weights.clone(), embeds)
     }
 
     /// A first load checks every tensor, and reads the small ones.
-    fn checked(self) -> Result<Self> {
-        Ok(Self { findings: self.load(Placement { embeds: self.embeds, ..Placement::default() }, None)?.1, ..self })
+    fn new(
+        (name, architecture): (&'static str, Arc<dyn Architecture>),
+        tokenizer: Result<Tokenizer>,
+        end_tokens: Vec<u32>,
+        sampling: GenerateOptions,
+        weights: Weights,
+        embeds: bool,
+    ) -> Result<Self> {
+        let (findings, on_demand) = Default::default();
+        let own = Self { name, architecture, findings, tokenizer, end_tokens, sampling, embeds, weights, on_demand };
+        Ok(Self { findings: own.load(Placement { embeds, ..Placement::default() }, None)?.1, ..own })
     }
 
     pub(in crate::models) fn load(

@@ -2,6 +2,7 @@
 
 use super::caches::Caches;
 use super::cursor::{CacheRules, Cursor, FEW_TOKENS, Step};
+use crate::models::labels::not_finite;
 use crate::{Error, Result};
 
 /// A clone has the same cache, so it is only for finding which runs would follow.
@@ -136,6 +137,6 @@ impl Sequence {
     pub fn overflow(&mut self) -> Error {
         let node = format!("the logits after {} tokens", self.tokens.len());
         self.forget();
-        Error::data(node, "they are not finite. The weights are damaged, or the model needs f32 precision")
+        not_finite(node)
     }
 }

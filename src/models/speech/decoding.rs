@@ -2,7 +2,8 @@
 
 use super::vocabulary::Vocabulary;
 use super::{TranscribeOptions, Transcriber, pass};
-use crate::{Error, Input, Queued, Result, Tensor};
+use crate::models::labels::check_finite;
+use crate::{Input, Queued, Result, Tensor};
 
 const TEMPERATURES: [f32; 6] = [0.0, 0.2, 0.4, 0.6, 0.8, 1.0];
 /// A text that zlib shrinks by more is a loop.
@@ -87,10 +88,7 @@ impl Transcriber {
             }
             let outputs = run.wait_async().await?;
             sum += outputs["log_probability"].as_slice::<f32>()?[0];
-            if !sum.is_finite() {
-                let reason = "they are not finite. The weights are damaged, or the model needs f32 precision";
-                return Err(Error::data("the logits", reason));
-            }
+            check_finite(&[sum])?;
             match outputs["token"].as_slice::<i32>()?[0] as u32 {
                 end if end == self.vocabulary.end => break,
                 token => tokens.push(token),

@@ -1,12 +1,8 @@
 //! An image classifier from its safetensors, which needs no device.
 
-use std::path::PathBuf;
-
-use serde_json::Value as Json;
-
 use super::{resnet, vit};
 use crate::models::parameters::Parameters;
-use crate::models::settings::Settings;
+use crate::models::settings::{ConfigFile, Settings};
 use crate::{DType, Graph, Repository, Result, Value, Weights};
 
 type Forward = for<'g> fn(&Parameters<'g>, &Settings, Value<'g>) -> Result<Value<'g>>;
@@ -17,14 +13,14 @@ const TIMM_RESNETS: [&str; 6] = ["resnet18", "resnet26", "resnet34", "resnet50",
 pub(in crate::models) struct Network {
     forward: Forward,
     pub weights: Weights,
-    config: (PathBuf, Json),
+    config: ConfigFile,
 }
 
 impl Network {
     /// With the usual weights, or with those of a `file`. `size` is the width and the height of its input.
     pub fn open(repository: &mut Repository, file: Option<&str>, size: [u32; 2]) -> Result<Self> {
-        let config = repository.open("config.json").and_then(|own| Ok((own.path().to_owned(), own.json()?)))?;
-        let settings = Settings::new(&config.0, config.1.as_object());
+        let config = ConfigFile::read(repository)?;
+        let settings = config.settings();
         let (key, is_plain) =
             (if settings.has("architecture") { "architecture" } else { "model_type" }, is_plain(&settings)?);
         let forward: Forward = match settings.required(key, Settings::text)? {
@@ -49,10 +45,10 @@ impl Network {
 
     /// From `pixel_values` of this shape to `logits`.
     pub(super) fn graph(&self, shape: &[usize]) -> Result<Graph> {
-        let (g, config) = (Graph::new(), Settings::new(&self.config.0, self.config.1.as_object()));
+        let g = Graph::new();
         let pixels = g.input("pixel_values", DType::F32, shape);
-        g.output("logits", (self.forward)(&Parameters::new(&g, &self.weights), &config, pixels)?);
-        g.validate().map_err(|error| config.invalid(format!("its weights do not fit it: {error}"))).map(|()| g)
+        g.output("logits", (self.forward)(&Parameters::new(&g, &self.weights), &self.config.settings(), pixels)?);
+        self.config.checked(g)
     }
 }
 

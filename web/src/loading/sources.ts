@@ -19,8 +19,9 @@ export interface Place {
 }
 
 const HUB_NAME = /^\w[\w-]*\/\w[\w.-]*$/;
-const OPTIONS =
-  "file revision externalData headers cache signal onProgress precision context chunk quantize cacheFormat pooling promptName prefix";
+/** The names of {@link FetchOptions}. */
+export const FETCH_OPTIONS = "file revision externalData headers cache signal onProgress";
+const OPTIONS = `${FETCH_OPTIONS} precision context chunk quantize cacheFormat pooling promptName prefix`;
 export const WEIGHTS = /\.(onnx|gguf)$/i;
 
 /** `isFile` says whether a URL that does not end in a slash is a file, rather than a folder. */

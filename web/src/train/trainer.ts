@@ -4,6 +4,7 @@ import { refuseUnknown, TilewrightError } from "../errors.js";
 import type { Gpu } from "../gpu.js";
 import type { Value } from "../graph.js";
 import { Handle } from "../handle.js";
+import { FETCH_OPTIONS } from "../loading/sources.js";
 import type { Attempt } from "../model.js";
 import { encode, type Tensor, type TensorInfo, type TensorLike } from "../tensor.js";
 import { addOnnx, type GraphOptions, gradientGraph, type TrainingGraph, trainingGraph } from "./graph.js";
@@ -38,7 +39,7 @@ export interface StepReport {
   outputs: Record<string, Tensor>;
 }
 
-const FETCHING = ["onnx", "file", "revision", "externalData", "headers", "cache", "signal", "onProgress"];
+const FETCHING = `onnx ${FETCH_OPTIONS}`;
 const OPTIONS =
   "inputs parameters trained learningRate optimizer momentum betas epsilon weightDecay clipNorm precision seed";
 
@@ -73,7 +74,7 @@ export class Trainer<In extends string = string> extends Handle {
       parameters: Record<Name, Value>,
     ) => Partial<Record<string, Value>>,
   ): Promise<Trainer<In>> {
-    refuseUnknown(options, `${OPTIONS} ${FETCHING.join(" ")}`);
+    refuseUnknown(options, `${OPTIONS} ${FETCHING}`);
     const given = Object.entries<TensorLike>(options.parameters ?? {});
     const device = await gpu.deviceFor(train);
     const parts = train.now(() => new Parts());
@@ -81,7 +82,7 @@ export class Trainer<In extends string = string> extends Handle {
       for (const [name, tensor] of given) {
         train.now(() => parts.parameter(name, encode(`parameter ${JSON.stringify(name)}`, tensor)));
       }
-      const fetching = Object.entries(options).filter(([name]) => FETCHING.includes(name));
+      const fetching = Object.entries(options).filter(([name]) => FETCHING.split(" ").includes(name));
       const onnx = await addOnnx(parts, Object.fromEntries(fetching), options.trained);
       let isTraining = true;
       const recipe = recipeOf(train, options.inputs, (plain, inputs, builder) => {
