@@ -9,31 +9,32 @@ use crate::ops::Border;
 /// The most taps times channels, up to which the loader can divide by multiplying.
 const DEEPEST_WINDOW: usize = 1 << 20;
 
-/// The sizes of a convolution, with the channels of its image and of its result last.
-struct Geometry {
-    window: Vec<WindowAxis>,
-    /// The order of axes that puts the channels last.
-    order: Vec<usize>,
+/// The sizes of a convolution whose channels come last.
+pub(super) struct Geometry {
+    pub window: Vec<WindowAxis>,
+    /// The order of axes that puts them there.
+    pub order: Vec<usize>,
     /// The image's shape, without its channels.
     pixels: Vec<usize>,
-    result: TensorType,
-    groups: usize,
+    /// The result's, with them.
+    convolved: Vec<usize>,
+    pub groups: usize,
     /// The channels of the image in one group.
-    in_group: usize,
-    filters: usize,
-    taps: usize,
+    pub in_group: usize,
+    pub filters: usize,
+    pub taps: usize,
 }
 
 impl Geometry {
-    fn of(cx: &Lowering, Conv(window): &Conv, x: &[Operand], result: &TensorType) -> Result<Self> {
-        let (shape, &[filters, in_group, ref taps @ ..]) = (x[0].shape(), x[1].shape()) else { unreachable!() };
-        let (window, positions) = cx.check(window.over(shape, taps))?;
+    pub fn of(cx: &Lowering, window: &Window, image: &[usize], filter: &[usize]) -> Result<Self> {
+        let &[filters, in_group, ref taps @ ..] = filter else { unreachable!() };
+        let (window, positions) = cx.check(window.over(image, taps))?;
         Ok(Self {
             window,
-            order: axes::moving(1, shape.len() - 1, shape.len()),
-            pixels: [&shape[..1], &shape[2..]].concat(),
-            result: TensorType::new(result.dtype, [&shape[..1], &positions[..], &[filters]].concat()),
-            groups: shape[1] / in_group,
+            order: axes::moving(1, image.len() - 1, image.len()),
+            pixels: [&image[..1], &image[2..]].concat(),
+            convolved: [&image[..1], &positions[..], &[filters]].concat(),
+            groups: image[1] / in_group,
             in_group,
             filters,
             taps: taps.iter().product(),
@@ -45,38 +46,39 @@ impl Geometry {
     }
 
     /// Whether it is a plain matmul of each pixel's channels.
-    fn is_pointwise(&self) -> bool {
-        let keeps_size = self.result.shape == self.pixels_of(&[self.filters]);
+    pub fn is_pointwise(&self) -> bool {
+        let keeps_size = self.convolved == self.pixels_of(&[self.filters]);
         self.groups == 1 && self.window.iter().all(|own| own.is_pointwise()) && keeps_size
-    }
-
-    fn lower_pointwise(
-        &self,
-        cx: &mut Lowering,
-        x: &[Operand],
-        matmul: for<'g> fn(Value<'g>, Value<'g>) -> Value<'g>,
-    ) -> Result<Operand> {
-        cx.expand(&[x[0].permuted(&self.order), x[1].clone()], &|x| {
-            let rows = x[0].reshape([self.pixels[0], self.pixels[1..].iter().product(), self.in_group]);
-            Ok(matmul(rows, x[1].reshape([self.filters, self.in_group]).transpose(0, 1)).reshape(&self.result.shape))
-        })
     }
 }
 
+fn lower_pointwise(
+    cx: &mut Lowering,
+    conv: &Geometry,
+    x: &[Operand],
+    matmul: for<'g> fn(Value<'g>, Value<'g>) -> Value<'g>,
+) -> Result<Operand> {
+    cx.expand(&[x[0].permuted(&conv.order), x[1].clone()], &|x| {
+        let rows = x[0].reshape([conv.pixels[0], conv.pixels[1..].iter().product(), conv.in_group]);
+        Ok(matmul(rows, x[1].reshape([conv.filters, conv.in_group]).transpose(0, 1)).reshape(&conv.convolved))
+    })
+}
+
 /// The result is a view of an array whose channels come last, so a network converts its image only once.
-pub(super) fn lower(cx: &mut Lowering, op: &Conv, x: &[Operand], result: &TensorType) -> Result<Operand> {
-    let conv = Geometry::of(cx, op, x, result)?;
+pub(super) fn lower(cx: &mut Lowering, Conv(window): &Conv, x: &[Operand], result: &TensorType) -> Result<Operand> {
+    let conv = Geometry::of(cx, window, x[0].shape(), x[1].shape())?;
+    let result = TensorType::new(result.dtype, &*conv.convolved);
     let Geometry { groups, in_group, filters, taps, .. } = conv;
     let (image, weight) = (x[0].permuted(&conv.order), &x[1]);
 
     let convolved = if conv.is_pointwise() {
-        conv.lower_pointwise(cx, x, |a, b| a.matmul(b))?
+        lower_pointwise(cx, &conv, x, |a, b| a.matmul(b))?
     } else if in_group == 1 && groups > 1 {
         let weight = cx.reshape(weight, &[filters, taps]).permuted(&[1, 0]);
         let (weight, repeats) = (cx.precomputed(&weight), conv.pixels_of(&[groups, filters / groups]));
         let image = cx.expand(&[image], &|x| Ok(x[0].unsqueeze(-1).broadcast_to(&repeats)))?;
         let image = cx.reshape(&image, &conv.pixels_of(&[filters]));
-        cx.push(Pooling { reduction: Reduction::Sum, window: conv.window }, &[image, weight], &conv.result)
+        cx.push(Pooling { reduction: Reduction::Sum, window: conv.window }, &[image, weight], &result)
     } else {
         // The loader takes whole vectors of channels, side by side in memory.
         let spare = in_group.next_multiple_of(4) - in_group;
@@ -88,18 +90,24 @@ pub(super) fn lower(cx: &mut Lowering, op: &Conv, x: &[Operand], result: &Tensor
         let weight = cx.expand(&[weight], &|x| Ok(x[0].pad(2, 0, spare, Border::Zeros)))?;
         let weight = cx.precomputed(&weight);
         let weight = cx.reshape(&weight, &[groups, taps * (in_group + spare), filters / groups]);
-        cx.push(ImplicitGemm { window: conv.window, is_of_bytes: false }, &[image, weight], &conv.result)
+        cx.push(ImplicitGemm { window: conv.window, is_of_bytes: false }, &[image, weight], &result)
     };
     Ok(convolved.unpermuted(&conv.order))
 }
 
 /// As [`lower`], but a filter is a row in memory, as dot products need.
-pub(super) fn lower_bytes(cx: &mut Lowering, op: &Conv, x: &[Operand], result: &TensorType) -> Result<Operand> {
-    let conv = Geometry::of(cx, op, x, result)?;
+pub(super) fn lower_bytes(
+    cx: &mut Lowering,
+    Conv(window): &Conv,
+    x: &[Operand],
+    result: &TensorType,
+) -> Result<Operand> {
+    let conv = Geometry::of(cx, window, x[0].shape(), x[1].shape())?;
+    let result = TensorType::new(result.dtype, &*conv.convolved);
     let Geometry { groups, in_group, filters, taps, .. } = conv;
 
     let convolved = if conv.is_pointwise() {
-        conv.lower_pointwise(cx, x, |a, b| a.matmul_of_bytes(b))?
+        lower_pointwise(cx, &conv, x, |a, b| a.matmul_of_bytes(b))?
     } else {
         // Dot products take 16 channels at once, which is not worth filling up a few for.
         let width = if in_group > 8 && !result.dtype.is_float() { 16 } else { 4 };
@@ -111,7 +119,7 @@ pub(super) fn lower_bytes(cx: &mut Lowering, op: &Conv, x: &[Operand], result: &
         let weight = bytes::rows(cx, &weight, width)?;
         let weight = cx.reshape(&weight, &[groups, filters / groups, taps * padded]).permuted(&[0, 2, 1]);
         let inputs = [&[image, weight], &x[2..]].concat();
-        cx.push(ImplicitGemm { window: conv.window, is_of_bytes: true }, &inputs, &conv.result)
+        cx.push(ImplicitGemm { window: conv.window, is_of_bytes: true }, &inputs, &result)
     };
     Ok(convolved.unpermuted(&conv.order))
 }

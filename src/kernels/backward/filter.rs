@@ -1,6 +1,7 @@
 //! The gradient of a convolution by its filter, as an implicit GEMM that sums over the windows.
 
 use crate::ir::{FilterGradient, WindowAxis, filter_gradient};
+use crate::kernels::conv::Geometry;
 use crate::kernels::matmul::{BatchedGemm, multiply};
 use crate::kernels::prelude::*;
 
@@ -13,11 +14,10 @@ pub(in crate::kernels) fn lower(
     x: &[Operand],
     result: &TensorType,
 ) -> Result<Operand> {
-    let (shape, &[filters, in_group, ref taps @ ..]) = (x[0].shape(), &result.shape[..]) else { unreachable!() };
-    let ((window, positions), taps) = (cx.check(op.window.over(shape, taps))?, taps.iter().product());
-    let (groups, order) = (shape[1] / in_group, axes::moving(1, shape.len() - 1, shape.len()));
-    let (image, dy) = (x[0].permuted(&order), x[1].permuted(&order));
-    if groups == 1 && window.iter().all(|own| own.is_pointwise()) && positions == shape[2..] {
+    let conv = Geometry::of(cx, &op.window, x[0].shape(), &result.shape)?;
+    let Geometry { groups, in_group, filters, taps, .. } = conv;
+    let (image, dy) = (x[0].permuted(&conv.order), x[1].permuted(&conv.order));
+    if conv.is_pointwise() {
         return cx.expand(&[image, dy], &|x| {
             let [image, dy] = [x[0], x[1]].map(|own| own.reshape([own.len() / own.dim(-1), own.dim(-1)]));
             Ok(dy.transpose(0, 1).matmul(image).reshape(&result.shape))
@@ -25,7 +25,7 @@ pub(in crate::kernels) fn lower(
     }
     let image = if image.layout.strides.last() == Some(&1) { image } else { cx.contiguous(&image) };
     let (dy, sums) = (cx.contiguous(&dy), TensorType::new(result.dtype, [groups, taps * in_group, filters / groups]));
-    let sums = cx.push(FilterGemm(window), &[image, dy], &sums);
+    let sums = cx.push(FilterGemm(conv.window), &[image, dy], &sums);
     let sums = cx.reshape(&sums, &[groups, taps, in_group, filters / groups]).permuted(&[0, 3, 2, 1]);
     Ok(cx.reshape(&sums, &result.shape))
 }
