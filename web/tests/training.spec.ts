@@ -120,7 +120,8 @@ for (const [name, data] of Object.entries(KINDS)) {
                 .generate([5, 6], { temperature: 0, maxTokens: 4 })
                 .text();
         const bad = await failureOf(() => FineTuner.load(gpu, folder, { data: [data[0], { txt: "" }] }));
-        return { paused, losses, answer, bad };
+        const other = await failureOf(() => FineTuner.load(gpu, folder, { data, file: "model.safetensors" }));
+        return { paused, losses, answer, bad, other };
       },
       [`/references/${name}/`, data],
     );
@@ -147,6 +148,7 @@ for (const [name, data] of Object.entries(KINDS)) {
       losses: near(losses, 2),
       answer,
       bad: expect.stringMatching(/^File: data: line 2/),
+      other: expect.stringMatching(isLabelled ? /usual weights/ : /names no architecture/),
     });
   });
 }

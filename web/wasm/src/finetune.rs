@@ -6,7 +6,7 @@ use tilewright::{Checkpoint, FineTuneOptions, FineTuneReport, Format, TrainingDa
 use wasm_bindgen::prelude::*;
 
 use crate::Device;
-use crate::convert::{Outcome, count, field, listener, number, one_of, precision, with};
+use crate::convert::{Failure, Outcome, count, field, listener, number, one_of, precision, with};
 use crate::files::Files;
 
 #[wasm_bindgen]
@@ -34,6 +34,9 @@ impl FineTuner {
     ) -> Outcome<Self> {
         let (gpu, data, own, mut repository) = (&device.0, &data.0, finetune_options(options)?, files.repository());
         let mut tuner = if data.has_labels() {
+            if field(options, "file").is_some() {
+                return Err(Failure::option("file", "left out, since a classifier starts from the usual weights"));
+            }
             tilewright::FineTuner::for_classifier(gpu, &mut repository, data, &own)?
         } else {
             let model = match gguf {
