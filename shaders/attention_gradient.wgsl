@@ -59,7 +59,8 @@ fn job_of(group: u32) -> Job {
     job.horizon += clamp(index_from_{{ position }}(load_first_position(locate_first_position(0u))), -0x20000000, 0x20000000);
     #endif
     let first = i32(job.first_own) {{ "- job.horizon" if by_keys else "+ job.horizon + 1 - i32(p.window)" }};
-    end = min(end, u32(max(first + i32(OWN + p.window - 1u), 0)));
+    let own_rows = min(OWN, p.{{ own_first }}_rows - job.first_own);
+    end = min(end, u32(max(first + i32(own_rows + p.window - 1u), 0)));
     job.first_other = min(end, u32(max(first, 0)));
 #endif
     let share = (end - job.first_other + p.splits * OTHERS - 1u) / (p.splits * OTHERS) * OTHERS;
@@ -141,6 +142,7 @@ fn add_{{ other }}(job: Job, thread: u32, first_other: u32, weights: Block, befo
 }
 #endfor
 
+// See `AttentionGradient` in ir/attention_gradient.rs.
 fn statistic(job: Job, rows: vec4u, which: u32) -> vec4f {
     let at = locate_statistics(job.batch) + rows * p.statistics_row_step + which * p.statistics_column_step;
     return vec4f(load_statistics(at.x), load_statistics(at.y), load_statistics(at.z), load_statistics(at.w));
@@ -167,8 +169,8 @@ fn weigh(job: Job, query: vec4u, key: vec4u, products: vec4f, by_weights: vec4f)
     // The age of a later key wraps around.
     seen &= u32(job.horizon) + query - key < vec4u(p.window);
 #endif
-    let weights = exp_vec4f(score - statistic(job, rows, 0u));
-    let by_products = weights * (by_weights - statistic(job, rows, 1u)) * slope;
+    let weights = exp_vec4f(score - statistic(job, rows, 0u)) * statistic(job, rows, 1u);
+    let by_products = weights * (by_weights - statistic(job, rows, 2u)) * slope;
     return mat2x4f(select(vec4f(), weights, seen), select(vec4f(), by_products, seen));
 }
 

@@ -8,7 +8,10 @@ fn finish(query: u32, quad: u32, sums: vec4f, largest: f32, total: f32) {
     epilogue_some(start + quad * 4u, 1u, p.value_dim - quad * 4u, sums * select(1.0 / total, 0.0, total == 0.0));
 #if gives_log_total
     if quad == 0u {
-        epilogue_some(start + p.value_dim, 1u, 4u, vec4f(select(largest + log(total), -0x1.fffffep127f, total == 0.0)));
+        // See `LogTotal` in ir/attention.rs.
+        let log_total = select(log(total), -60.0, total == 0.0);
+        let parts = select(vec2f(largest + log_total, 0.0), vec2f(largest, log_total), abs(largest) > 1024.0);
+        epilogue_some(start + p.value_dim, 1u, 4u, parts.xyxy);
     }
 #endif
 }

@@ -117,21 +117,39 @@ impl<'g> Value<'g> {
         self.compose("attention", &[&inputs, options.sinks.as_slice()].concat(), || {
             let attended = self.apply(op, &inputs[1..])?;
             let Some(sinks) = options.sinks else { return Ok(attended) };
-            let ([means, log_total], shape) = (attended.means_and_log_total(), attended.shape());
+            let ((means, log_total), shape) = (attended.means_and_log_total(), attended.shape());
             let sinks = sinks.broadcast_to(&shape[..shape.len() - 2]).unsqueeze(-1).unsqueeze(-1);
-            Ok((means * (log_total - sinks.cast(DType::F32)).sigmoid()).cast(self.dtype()))
+            Ok((means * (log_total.coarse + log_total.fine - sinks.cast(DType::F32)).sigmoid()).cast(self.dtype()))
         })
     }
 
     /// The two parts of a result that [gives its log total](ScaledDotProduct::gives_log_total).
-    pub(crate) fn means_and_log_total(self) -> [Self; 2] {
+    pub(crate) fn means_and_log_total(self) -> (Self, LogTotal<'g>) {
         let value_dim = self.dim(-1) - LOG_TOTALS;
-        [self.slice(-1, ..value_dim), self.slice(-1, value_dim..=value_dim)]
+        let [coarse, fine] = [value_dim, value_dim + 1].map(|column| self.slice(-1, column..=column));
+        (self.slice(-1, ..value_dim), LogTotal { coarse, fine })
+    }
+
+    /// The inverse of that.
+    pub(crate) fn with_log_total(self, LogTotal { coarse, fine }: LogTotal<'g>) -> Self {
+        self.graph.concat(-1, [self, coarse, fine, coarse, fine])
     }
 }
 
-/// A whole vector, so that the rows stay aligned.
+/// The log-sum-exp of each query's scores, as a sum of two terms. One f32 would round the number of keys away where a mask
+/// of -1e9 covers them all. Only the sum has a meaning, and a gradient.
+#[derive(Clone, Copy)]
+pub(crate) struct LogTotal<'g> {
+    pub coarse: Value<'g>,
+    pub fine: Value<'g>,
+}
+
+/// The columns that hold one: both terms twice, so that the rows stay aligned.
 pub(crate) const LOG_TOTALS: usize = 4;
+/// Kernels keep the terms apart only past this peak. Below it their results agree, whichever peak they have tracked.
+const HUGE_PEAK: f64 = 1024.0;
+/// The fine term of a query that sees no key. Its coarse one is the lowest f32.
+const NO_KEYS: f64 = -60.0;
 
 /// Scaled dot-product attention. Its inputs are the queries, keys and values, and then any mask, lengths and position.
 #[derive(Clone, Debug)]
@@ -139,8 +157,7 @@ pub(crate) struct ScaledDotProduct {
     pub scale: f32,
     pub softcap: Option<f32>,
     pub has_mask: bool,
-    /// Whether the result is f32, and each row ends in [`LOG_TOTALS`] copies of the log-sum-exp of its scores. With no
-    /// score, that is the lowest f32.
+    /// Whether the result is f32, and each row ends in its [`LogTotal`].
     pub gives_log_total: bool,
     pub causal: Option<Causal>,
 }
@@ -303,9 +320,13 @@ pub(crate) fn attend(
         let column = |column| seen.clone().map(move |key| values[(first_key + key) * value_dim + column]);
         attended.extend((0..value_dim).map(|own| dot(weights.iter().copied().zip(column(own)), DType::F32)));
         if gives_log_total {
-            let peak = scores.iter().map(|score| score.float()).fold(f32::MIN.into(), f64::max);
-            let total: f64 = scores.iter().map(|score| (score.float() - peak).exp()).sum();
-            attended.extend([Scalar::Float(if scores.is_empty() { peak } else { peak + total.ln() }); LOG_TOTALS]);
+            // The backward pass has the scores as f32.
+            let rounded = scores.iter().map(|score| f64::from(score.float() as f32));
+            let peak = rounded.clone().fold(f32::MIN.into(), f64::max);
+            let total: f64 = rounded.map(|score| (score - peak).exp()).sum();
+            let fine = if total == 0.0 { NO_KEYS } else { total.ln() };
+            let terms = if peak.abs() > HUGE_PEAK { [peak, fine] } else { [peak + fine, 0.0] };
+            attended.extend([terms, terms].as_flattened().iter().map(|&own| Scalar::Float(own)));
         }
     }
     attended

@@ -1,13 +1,13 @@
 //! The backward pass of attention, which needs no stored scores (Dao and others, 2022).
 
 use super::host::dot;
-use super::{Array, Backward, Checked, Operation, ScaledDotProduct, TensorType, Value};
+use super::{Array, Backward, Checked, LogTotal, Operation, ScaledDotProduct, TensorType, Value};
 use crate::tensor::{DType, Layout, Scalar};
 
 /// Gives the gradients by the queries, the keys and the values, as f32. Each head has its own keys and values.
 ///
-/// Its inputs are those of the attention, then the gradient by the result, and then two f32s for each query: the log-sum-exp
-/// of its scores, and the mean gradient by its weights.
+/// Its inputs are those of the attention, then the gradient by the result, and then three f32s for each query. Its weights
+/// are `exp(score - first) * second`, and the third is the mean gradient by those.
 #[derive(Clone, Debug)]
 pub(crate) struct AttentionGradient(pub ScaledDotProduct);
 
@@ -15,11 +15,11 @@ impl AttentionGradient {
     pub(super) fn of<'g>(op: &ScaledDotProduct, inputs: &[Value<'g>], dy: Value<'g>) -> Checked<[Value<'g>; 3]> {
         // Attending again costs less than keeping the result, and leaves the forward pass as it is in inference.
         let again = ScaledDotProduct { gives_log_total: true, ..op.clone() };
-        let [means, log_total] = inputs[0].apply(again, &inputs[1..])?.means_and_log_total();
+        let (means, LogTotal { coarse, fine }) = inputs[0].apply(again, &inputs[1..])?.means_and_log_total();
         let by_means = dy.slice(-1, ..means.dim(-1));
         let mut mean = (means * by_means.cast(DType::F32)).sum(-1).unsqueeze(-1);
         if op.gives_log_total {
-            mean -= dy.slice(-1, means.dim(-1)..).sum(-1).unsqueeze(-1);
+            mean -= dy.means_and_log_total().1.coarse;
         }
         let (g, rank) = (dy.graph, dy.rank().max(3));
         let with_heads = |x: Value<'g>| [vec![1; rank.saturating_sub(x.rank())], x.shape()].concat();
@@ -30,7 +30,7 @@ impl AttentionGradient {
             let split = [count.min(kv_heads), count.div_ceil(kv_heads)];
             x.reshape([&shape[..rank - 3], &split, &shape[rank - 2..]].concat())
         };
-        let mut all = [inputs, &[by_means, g.concat(-1, [log_total, mean])]].concat();
+        let mut all = [inputs, &[by_means, g.concat(-1, [coarse, (-fine).exp(), mean])]].concat();
         let position = op.causal.is_some_and(|own| own.has_position).then(|| inputs.len() - 1);
         (0..all.len()).filter(|&own| Some(own) != position).for_each(|own| all[own] = grouped(all[own]));
         for shared in &mut all[1..3] {
@@ -45,8 +45,8 @@ impl AttentionGradient {
         let (own, &[dy, statistics]) = inputs.split_last_chunk().expect("those come last");
         let [queries, keys, values, dy] = [own[0], own[1], own[2], dy].map(|x| x.cast(DType::F32));
         let ([scores, masked, _], flipped) = (self.0.matrices(own), |x: Value<'g>| x.transpose(-2, -1));
-        let weights = (masked - statistics.slice(-1, ..1)).exp();
-        let by_scores = weights * (dy.matmul(flipped(values)) - statistics.slice(-1, 1..)) * self.0.scale;
+        let weights = (masked - statistics.slice(-1, ..1)).exp() * statistics.slice(-1, 1..2);
+        let by_scores = weights * (dy.matmul(flipped(values)) - statistics.slice(-1, 2..)) * self.0.scale;
         let by_products = self.0.softcap.map_or(by_scores, |cap| by_scores * (1.0 - scores * scores / (cap * cap)));
         [by_products.matmul(keys), flipped(by_products).matmul(queries), flipped(weights).matmul(dy)]
     }
@@ -75,10 +75,10 @@ impl Operation<3> for AttentionGradient {
             if op.causal.is_some_and(|own| own.age(position, row % m, index % n).is_none()) {
                 continue;
             }
-            let weight = (f64::from(score as f32) - statistics[2 * row].float()).exp();
+            let [coarse, factor, mean] = [0, 1, 2].map(|own| statistics[3 * row + own].float());
+            let weight = (f64::from(score as f32) - coarse).exp() * factor;
             let slope = op.softcap.map_or(1.0, |cap| 1.0 - (op.score(product, None) / f64::from(cap)).powi(2));
-            let by_product =
-                weight * (times(dy, value) - statistics[2 * row + 1].float()) * slope * f64::from(op.scale);
+            let by_product = weight * (times(dy, value) - mean) * slope * f64::from(op.scale);
             let terms = [(row, by_product, key), (column, by_product, query), (column, weight, dy)];
             for (sums, (line, factor, own)) in sums.iter_mut().zip(terms) {
                 sums[line * own.len()..].iter_mut().zip(own).for_each(|(sum, x)| *sum += factor * x.float());

@@ -1,6 +1,6 @@
 //! Attention with its scores stored, for heads that flash attention cannot take and for callers who want them.
 
-use crate::ir::{Causal, LOG_TOTALS, ScaledDotProduct, Value};
+use crate::ir::{Causal, LogTotal, ScaledDotProduct, Value};
 use crate::tensor::DType;
 
 impl ScaledDotProduct {
@@ -30,15 +30,16 @@ impl ScaledDotProduct {
     }
 
     pub fn unfused<'g>(&self, inputs: &[Value<'g>]) -> Value<'g> {
-        let ([_, masked, weights], g) = (self.matrices(inputs), inputs[0].graph());
+        let [_, masked, weights] = self.matrices(inputs);
         let dtype = if self.gives_log_total { DType::F32 } else { inputs[0].dtype() };
         let means = weights.cast(dtype).matmul(for_each_head(inputs[2].cast(dtype), inputs[0]));
         if !self.gives_log_total {
             return means;
         }
-        let peak = masked.max(-1).maximum(f32::MIN).unsqueeze(-1);
-        let log_total = (peak + (masked - peak).exp().sum(-1).unsqueeze(-1).log()).maximum(f32::MIN);
-        g.concat(-1, [means].into_iter().chain([log_total; LOG_TOTALS]))
+        let coarse = masked.max(-1).maximum(f32::MIN).unsqueeze(-1);
+        // The peak's own term is 1, so only a query with no key has less.
+        let fine = (masked - coarse).exp().sum(-1).unsqueeze(-1).maximum(0.5).log();
+        means.with_log_total(LogTotal { coarse, fine })
     }
 }
 

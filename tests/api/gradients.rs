@@ -3,7 +3,7 @@
 use tilewright::{Attention, Constant, DType, Error, Formula, Graph, OnnxModel, Tensor, Value};
 
 use crate::writer::{layer, model, node, weight};
-use crate::{GPU, evaluate, vector};
+use crate::{GPU, evaluate, relative_error, vector};
 
 fn slope(x: &[f32], loss: impl for<'g> Fn(Value<'g>) -> Value<'g>) -> Vec<f32> {
     evaluate(&GPU, &[&vector(x)], |g, x| g.gradients(loss(x[0]).sum(..), x)[0]).to_vec().unwrap()
@@ -115,4 +115,49 @@ fn dropout_hides_the_same_elements_on_the_way_back() {
     let (y, gradient) = both.as_slice::<f32>().unwrap().split_at(40_000);
     assert!(y == gradient && y.iter().all(|own| [0.0, 4.0].contains(own)));
     assert!((y.iter().sum::<f32>() / 40_000.0 - 1.0).abs() < 0.03);
+}
+
+#[test]
+fn a_second_gradient_reaches_a_value_that_the_first_recomputed() {
+    type Build = for<'g> fn(Value<'g>) -> [Value<'g>; 2];
+    fn and_cubes(y: Value<'_>) -> [Value<'_>; 2] {
+        [y, (y * y * y).sum(..)]
+    }
+    let all: [Build; 3] = [
+        |x| and_cubes(x.layer_norm(0.0)),
+        |x| and_cubes((x - 2.0).rms_norm(0.0)),
+        |x| x.graph().recompute(|| and_cubes(x - 2.0)),
+    ];
+    for build in all {
+        let curve = evaluate(&GPU, &[&vector([1.0_f32, 3.0])], |g, x| {
+            let [y, loss] = build(x[0]);
+            g.gradients(g.gradients(loss, &[y])[0].sum(..), &[y])[0]
+        });
+        assert!(relative_error(curve.as_slice().unwrap(), &[-6.0, 6.0]) < 1e-5, "{curve:?}");
+    }
+}
+
+/// That is how transformers pads. The mask swallows the scores, so each key has the same weight.
+#[test]
+fn attention_has_its_gradient_where_a_finite_mask_hides_every_key() {
+    for bias in [-1e9, f32::MIN] {
+        let by_values = slope(&[1.0, -2.0, 0.5, 3.0], |x| {
+            let (g, keys) = (x.graph(), x.stop_gradient().reshape([4, 1]));
+            let options = Attention::default().mask(g.constant(Tensor::scalar(bias)));
+            keys.slice(0, ..1).attention(keys, x.reshape([4, 1]), &options)
+        });
+        assert!(relative_error(&by_values, &[0.25; 4]) < 1e-5, "{by_values:?}");
+    }
+}
+
+#[test]
+fn keys_after_the_last_query_do_not_reach_its_gradient() {
+    let by_queries = |later: f32| {
+        slope(&[1.0, -2.0], |x| {
+            let keys = x.graph().constant(Tensor::new([4, 1], [0.5, 1.5, later, later]).unwrap());
+            let options = Attention::default().position(x.graph().constant(Tensor::scalar(0)));
+            x.reshape([2, 1]).attention(keys, keys, &options)
+        })
+    };
+    assert_eq!(by_queries(f32::NAN), by_queries(0.0));
 }

@@ -20,6 +20,8 @@ pub(super) struct Annotations {
     rules: HashMap<NodeId, CustomRule>,
     /// In order, and apart.
     recomputed: Vec<Range<NodeId>>,
+    /// By each copy that a backward pass has made, to recompute a node.
+    originals: HashMap<NodeId, NodeId>,
     /// What stands for some constants.
     pub substitutes: HashMap<WeightKey, ValueId>,
 }

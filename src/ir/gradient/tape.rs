@@ -79,6 +79,10 @@ impl<'g> Tape<'g> {
         if !targets.iter().any(|&target| self.wants(target)) {
             return Ok(());
         }
+        if self.original_of(id).is_some() {
+            targets.into_iter().zip(gradients).for_each(|(target, gradient)| self.add(target, gradient));
+            return Ok(());
+        }
         let [inputs, results] =
             [&targets[..], results].map(|all| Vec::from_iter(all.iter().map(|&own| self.forward_value(own, id))));
         let (op, custom) = (g.program().nodes[id].op.clone(), g.annotations().rules.get(&id).cloned());
@@ -97,8 +101,16 @@ impl<'g> Tape<'g> {
 
     /// Those that a gradient may flow to.
     fn inputs_of(&self, id: NodeId) -> Vec<ValueId> {
+        if let Some(node) = self.original_of(id) {
+            return (0..self.g.program().nodes[node].results.len()).map(|result| ValueId { node, result }).collect();
+        }
         let custom = self.g.annotations().rules.get(&id).map(|own| own.inputs.clone());
         custom.unwrap_or_else(|| self.g.program().nodes[id].inputs.clone())
+    }
+
+    /// What an earlier pass has recomputed as this node. That takes its gradient, since it may be a source.
+    fn original_of(&self, id: NodeId) -> Option<NodeId> {
+        self.g.annotations().originals.get(&id).copied().filter(|&own| own >= self.first)
     }
 
     pub fn wants(&self, value: ValueId) -> bool {
@@ -173,6 +185,7 @@ impl<'g> Tape<'g> {
             let (copy, rule) = (g.program().nodes.len(), g.annotations().rules.get(&id).cloned());
             g.program_mut().nodes.push(node);
             g.annotations_mut().rules.extend(rule.map(|rule| (copy, rule)));
+            g.annotations_mut().originals.insert(copy, id);
             self.copies.insert(id, copy);
         }
         g.value(copy_of(self, value))

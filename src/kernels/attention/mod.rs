@@ -5,7 +5,7 @@ mod variants;
 use self::variants::{Problem, Variant};
 use super::prelude::*;
 use super::rounded;
-use crate::ir::{Causal, LOG_TOTALS, ScaledDotProduct, attend, fits_flash_attention};
+use crate::ir::{Causal, LOG_TOTALS, LogTotal, ScaledDotProduct, attend, fits_flash_attention};
 
 /// An offset or a window past this sees the same keys, and would overflow in the shader.
 const FURTHEST: isize = 1 << 29;
@@ -89,15 +89,17 @@ impl FlashAttention {
 
     /// A node's result, from those of its [parts](Kernel::part) for ranges of the keys.
     pub fn joined<'g>(node: &Node, parts: &[Value<'g>]) -> Value<'g> {
-        let join = |[a, a_log]: [Value<'g>; 2], [b, b_log]: [Value<'g>; 2]| {
-            let log_total = a_log.maximum(b_log) + (-(a_log - b_log).abs()).exp().log1p();
-            [a * (a_log - b_log).sigmoid() + b * (b_log - a_log).sigmoid(), log_total]
+        let join = |(a, of_a): (Value<'g>, LogTotal<'g>), (b, of_b): (Value<'g>, LogTotal<'g>)| {
+            let lead = (of_a.coarse - of_b.coarse) + (of_a.fine - of_b.fine);
+            let larger = |a: Value<'g>, b: Value<'g>| lead.greater(0.0).select(a, b);
+            let fine = larger(of_a.fine, of_b.fine) + (-lead.abs()).exp().log1p();
+            (a * lead.sigmoid() + b * (-lead).sigmoid(), LogTotal { coarse: larger(of_a.coarse, of_b.coarse), fine })
         };
-        let [means, log_total] =
+        let (means, log_total) =
             parts.iter().map(|own| own.means_and_log_total()).reduce(join).expect("there are keys");
         match node.op {
             Op::Attention(Self { gives_log_total: false, .. }) => means.cast(node.dtype),
-            _ => means.graph().concat(-1, [means].into_iter().chain([log_total; LOG_TOTALS])),
+            _ => means.with_log_total(log_total),
         }
     }
 

@@ -28,7 +28,7 @@ pub(in crate::tests) fn backward() -> Vec<Case> {
 fn attention() -> Vec<Case> {
     type Options = for<'g> fn(&[Value<'g>]) -> Attention<'g>;
     // Heads, those of the keys, queries, keys, and the sizes of a key and of a value.
-    let all: [(&str, DType, [usize; 6], Options); 9] = [
+    let all: [(&str, DType, [usize; 6], Options); 10] = [
         ("plain", F32, [2, 2, 65, 33, 32, 32], |_| Attention::default()),
         ("causal, in groups", F32, [4, 2, 70, 70, 64, 64], |_| Attention::default().causal(true)),
         ("odd sizes", F32, [1, 1, 5, 131, 7, 37], |_| Attention::default().softcap(1.5)),
@@ -37,6 +37,9 @@ fn attention() -> Vec<Case> {
         ("a position", F32, [2, 1, 20, 90, 12, 12], |x| Attention::default().position(x[4])),
         ("bools", F32, [2, 2, 40, 50, 16, 16], |x| Attention::default().mask(x[3].greater(-1.0)).causal(true)),
         ("a bias", F16, [2, 1, 33, 40, 16, 24], |x| Attention::default().mask(x[3].slice(0, ..1))),
+        ("rows that a bias hides", F32, [1, 1, 70, 300, 16, 16], |x| {
+            Attention::default().mask(x[3].slice(1, ..1).greater(0.0).select(x[3], f32::MIN)).causal(true)
+        }),
         ("long", F32, [1, 1, 300, 420, 16, 16], |_| Attention::default().causal(true)),
     ];
     let case = |(name, dtype, [heads, kv_heads, m, n, head_dim, value_dim], options): (_, _, [usize; 6], Options)| {
