@@ -212,3 +212,13 @@ fn an_output_that_is_not_asked_for_costs_nothing() {
     assert!(chosen == plain && whole.0 == 2 && whole.2 > chosen.2, "{chosen:?} {plain:?} {whole:?}");
     assert!(only("z").unwrap_err().to_string().contains(r#"Its outputs are ["y", "wide"]"#));
 }
+
+#[test]
+fn a_mixture_must_pick_some_of_the_experts_that_it_has() {
+    let weights = [weight("w", &Tensor::new([4, 2, 2], [0.5_f32; 16]).unwrap())];
+    for (k, logits) in [(0, "logits 3 4"), (1, "logits 3 2")] {
+        let mixture = node("y = MoE x logits w  w").with(7, "com.microsoft").attribute("k", k);
+        let error = load(&GPU, model(&["x 3 2", logits], &weights, &[mixture], "y 3 2")).unwrap_err();
+        assert!(error.to_string().contains(&format!("cannot pick {k} of 4 experts")), "{error}");
+    }
+}

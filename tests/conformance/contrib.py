@@ -179,6 +179,9 @@ def experts():
             zeros += [integers(0, 256, *scales.shape[:-1], -(-scales.shape[-1] * bits // 8), dtype=U8)] * has_zeros
         options = swiglu | {"expert_weight_bits": bits} | ({"block_size": block} if block else {})
         yield ms("QMoE", *routed(tokens), *map(Weight, weights), *[None] * 3, *map(Weight, zeros), **options)
+    # The first token's shares add up to 0.
+    shares = np.abs(floats(2, 4)) * np.array([[0], [1]], F32)
+    yield ms("QMoE", *routed(2), *map(Weight, weights), *[None] * 6, shares, **options)
 
 
 def quantised():

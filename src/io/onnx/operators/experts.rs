@@ -50,10 +50,15 @@ fn mixture<'g>(
         return unsupported("a mixture of experts with use_sparse_mixer");
     }
     let ([x, logits], count) = (c.first()?, size(c.int("k", 1)?)?);
-    let ([tokens, _], logits) = (dims(logits)?, logits.cast(F32));
+    let ([tokens, scored], [experts, _, _], logits) = (dims(logits)?, dims(c.input(2)?)?, logits.cast(F32));
+    if scored != experts || count == 0 {
+        return invalid(format!("it cannot pick {count} of {experts} experts by {scored} logits"));
+    }
     let picks = logits.top_k(1, count).1;
     let shares = shares.map_or_else(|| logits.softmax(1), |own| own.cast(F32)).gather_along(1, picks);
-    let shares = if c.flag("normalize_routing_weights")? { shares / shares.sum(1).unsqueeze(1) } else { shares };
+    let total = shares.sum(1).unsqueeze(1);
+    let shares =
+        if c.flag("normalize_routing_weights")? { shares / total.equal(0.0).select(1.0, total) } else { shares };
     let linear = |number: usize, x: Value<'g>| {
         let Some((weight, bias)) = layer(number, x.dim(-1))? else { return Ok(None) };
         let y = x.cast(c.x()?.dtype()).gather_matmul(weight.transpose(1, 2), picks).cast(F32);
