@@ -119,7 +119,7 @@ impl<'g> Value<'g> {
             let Some(sinks) = options.sinks else { return Ok(attended) };
             let ((means, log_total), shape) = (attended.means_and_log_total(), attended.shape());
             let sinks = sinks.broadcast_to(&shape[..shape.len() - 2]).unsqueeze(-1).unsqueeze(-1);
-            Ok((means * (log_total.coarse + log_total.fine - sinks.cast(DType::F32)).sigmoid()).cast(self.dtype()))
+            Ok((means * (log_total.coarse - sinks.cast(DType::F32) + log_total.fine).sigmoid()).cast(self.dtype()))
         })
     }
 

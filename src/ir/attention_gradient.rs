@@ -43,7 +43,8 @@ impl AttentionGradient {
     /// With the scores stored.
     fn spelled_out<'g>(&self, inputs: &[Value<'g>]) -> [Value<'g>; 3] {
         let (own, &[dy, statistics]) = inputs.split_last_chunk().expect("those come last");
-        let [queries, keys, values, dy] = [own[0], own[1], own[2], dy].map(|x| x.cast(DType::F32));
+        let [keys, values] = [1, 2].map(|input| self.0.only_seen(own[input], own));
+        let [queries, keys, values, dy] = [own[0], keys, values, dy].map(|x| x.cast(DType::F32));
         let ([scores, masked, _], flipped) = (self.0.matrices(own), |x: Value<'g>| x.transpose(-2, -1));
         let weights = (masked - statistics.slice(-1, ..1)).exp() * statistics.slice(-1, 1..2);
         let by_scores = weights * (dy.matmul(flipped(values)) - statistics.slice(-1, 2..)) * self.0.scale;

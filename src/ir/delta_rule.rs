@@ -60,7 +60,7 @@ impl DeltaRule {
     pub const LONGEST_KEY: usize = 256;
     /// What is added to the square of a query's or a key's length.
     pub const EPSILON: f32 = 1e-6;
-    /// The tokens that a backward pass takes at once. It is a power of two.
+    /// The tokens that a backward pass takes at once.
     const CHUNK: usize = 64;
 
     /// The same results, as matmuls over chunks of tokens (Yang and others, 2024).
@@ -68,22 +68,26 @@ impl DeltaRule {
         let (g, tokens, mut outputs) = (keys.graph, keys.dim(-2), Vec::new());
         let unit = |x: Value<'g>| x * ((x * x).sum(-1).unsqueeze(-1) + Self::EPSILON).rsqrt();
         let [queries, keys] = [queries, keys].map(|x| if self.normalizes { unit(x) } else { x });
-        // The least decay has a logarithm.
-        let (log_decay, beta) = (decay.maximum(1e-30).log().unsqueeze(-1), beta.unsqueeze(-1));
+        let (decay, beta) = (decay.unsqueeze(-1), beta.unsqueeze(-1));
+        // Sums of logarithms would fail on a decay of 0 or less.
+        let running_product = |x: Value<'g>| {
+            let (len, one) = (x.dim(-2), g.number(DType::F32, 1.0));
+            doublings(len).fold(x, |x, step| x * x.slice(-2, ..len - step).pad_with(-2, step, 0, one))
+        };
         for first in (0..tokens).step_by(Self::CHUNK) {
-            let all = [queries, keys, values, log_decay, beta];
-            let [queries, keys, values, log_decay, beta] = all.map(|x| x.slice(-2, first..first + Self::CHUNK));
+            let all = [queries, keys, values, decay, beta];
+            let [queries, keys, values, decay, beta] = all.map(|x| x.slice(-2, first..first + Self::CHUNK));
             let (columns, flipped) = (g.arange(keys.dim(-2)), keys.transpose(-2, -1));
             let rows = columns.unsqueeze(1);
             // What is left of the first state at each token, and of what each earlier token wrote.
-            let kept = log_decay.cumsum(-2).exp();
-            let faded = rows.less(columns).select(0.0, rows.greater(columns).select(log_decay, 0.0).cumsum(-2).exp());
+            let kept = running_product(decay);
+            let faded = rows.less(columns).select(0.0, running_product(rows.greater(columns).select(decay, 1.0)));
             let mut changes = values * beta;
             if self.recalls {
                 // Each change depends on those before it. That triangular matrix is inverted by blocks that double.
                 let (coupling, mut inverse) =
                     (keys.matmul(flipped) * faded * beta, rows.equal(columns).cast(DType::F32));
-                for size in (0..Self::CHUNK.ilog2()).map(|bit| 1 << bit).filter(|&size| size < keys.dim(-2)) {
+                for size in doublings(keys.dim(-2)) {
                     let is_below = (rows / size).equal(columns / size + 1) & (rows / size % 2).equal(1);
                     inverse = inverse - inverse.matmul(is_below.select(coupling, 0.0)).matmul(inverse);
                 }
@@ -94,6 +98,11 @@ impl DeltaRule {
         }
         [g.concat(-2, outputs) / (keys.dim(-1) as f64).sqrt(), state]
     }
+}
+
+/// The powers of two below `len`.
+fn doublings(len: usize) -> impl Iterator<Item = usize> {
+    (0..len.next_power_of_two().ilog2()).map(|bit| 1 << bit)
 }
 
 impl Operation<2> for DeltaRule {

@@ -109,6 +109,7 @@ impl Operation for Recurrence {
     }
 
     fn gradient(&self, at: &mut Backward) -> Checked<()> {
-        at.through(|x| Ok(vec![self.unrolled([x[0], x[1], x[2]], |hidden| hidden)?]))
+        // The weight's gradient has a term for each step, which 16 bits could not add up.
+        at.through(|x| Ok(vec![self.unrolled([x[0], x[1].cast(DType::F32), x[2]], |hidden| hidden)?]))
     }
 }

@@ -6,9 +6,8 @@ use crate::tensor::DType;
 impl ScaledDotProduct {
     /// The whole f32 matrices: the scores, the masked scores, and the weights. `inputs` are the operation's.
     pub fn matrices<'g>(&self, inputs: &[Value<'g>]) -> [Value<'g>; 3] {
-        let (queries, keys, (mask, ranges)) = (inputs[0], inputs[1], self.mask_and_ranges(inputs));
-        let (g, hidden, (m, n)) = (queries.graph(), f32::NEG_INFINITY, (queries.dim(-2), keys.dim(-2)));
-        let keys = for_each_head(keys, queries).cast(DType::F32).transpose(-2, -1);
+        let (queries, hidden, mask) = (inputs[0], f32::NEG_INFINITY, self.mask_and_ranges(inputs).0);
+        let keys = for_each_head(self.only_seen(inputs[1], inputs), queries).cast(DType::F32).transpose(-2, -1);
         let scores = queries.cast(DType::F32).matmul(keys) * self.scale;
         let scores = self.softcap.map_or(scores, |softcap| (scores / softcap).tanh() * softcap);
         let masked = match mask.copied() {
@@ -16,23 +15,34 @@ impl ScaledDotProduct {
             Some(bias) => scores + bias.cast(DType::F32),
             None => scores,
         };
-        let sees = |Causal { offset, window, .. }| {
-            let own = g.arange(m).unsqueeze(1).cast(DType::I64) + offset as i64;
-            let of_sequence = |x: &Value<'g>| {
-                x.reshape(if self.is_ragged() { vec![x.len(), 1, 1, 1] } else { vec![] }).cast(DType::I64)
-            };
-            let age = ranges.last().map_or(own, |position| own + of_sequence(position)) - g.arange(n).cast(DType::I64);
-            let sees = age.greater_equal(0) & age.less(window.map_or(i64::MAX, |keys| keys as i64));
-            if self.is_ragged() { sees & age.less(of_sequence(&ranges[0])) } else { sees }
-        };
-        let masked = self.causal.map_or(masked, |causal| sees(causal).select(masked, hidden));
-        [scores, masked, masked.max(-1).unsqueeze(-1).equal(hidden).select(0.0, masked.softmax(-1))]
+        let masked = self.causal_mask(inputs).map_or(masked, |sees| sees.select(masked, hidden));
+        // The softmax of such a row would be NaN, and so would its gradient.
+        let sees_none = masked.max(-1).unsqueeze(-1).equal(hidden);
+        [scores, masked, sees_none.select(0.0, sees_none.select(0.0, masked).softmax(-1))]
+    }
+
+    fn causal_mask<'g>(&self, inputs: &[Value<'g>]) -> Option<Value<'g>> {
+        let (Causal { offset, window, .. }, ranges) = (self.causal?, self.mask_and_ranges(inputs).1);
+        let [queries, keys] = [0, 1].map(|own| inputs[0].graph().arange(inputs[own].dim(-2)).cast(DType::I64));
+        let of_sequence =
+            |x: &Value<'g>| x.reshape(if self.is_ragged() { vec![x.len(), 1, 1, 1] } else { vec![] }).cast(DType::I64);
+        let own = queries.unsqueeze(1) + offset as i64;
+        let age = ranges.last().map_or(own, |position| own + of_sequence(position)) - keys;
+        let sees = age.greater_equal(0) & age.less(window.map_or(i64::MAX, |keys| keys as i64));
+        Some(if self.is_ragged() { sees & age.less(of_sequence(&ranges[0])) } else { sees })
+    }
+
+    /// Keys or values, with zeros for those that no query reaches. A cache may hold anything there, even a NaN.
+    pub fn only_seen<'g>(&self, rows: Value<'g>, inputs: &[Value<'g>]) -> Value<'g> {
+        let readers = self.causal_mask(inputs).map(|sees| sees.cast(DType::I32).sum(-2).unsqueeze(-1));
+        readers.map_or(rows, |readers| readers.greater(0).select(rows, 0.0))
     }
 
     pub fn unfused<'g>(&self, inputs: &[Value<'g>]) -> Value<'g> {
         let [_, masked, weights] = self.matrices(inputs);
         let dtype = if self.gives_log_total { DType::F32 } else { inputs[0].dtype() };
-        let means = weights.cast(dtype).matmul(for_each_head(inputs[2].cast(dtype), inputs[0]));
+        let values = self.only_seen(inputs[2].cast(dtype), inputs);
+        let means = weights.cast(dtype).matmul(for_each_head(values, inputs[0]));
         if !self.gives_log_total {
             return means;
         }

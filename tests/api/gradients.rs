@@ -150,14 +150,42 @@ fn attention_has_its_gradient_where_a_finite_mask_hides_every_key() {
     }
 }
 
+/// A head of 516 is too wide for flash attention.
 #[test]
-fn keys_after_the_last_query_do_not_reach_its_gradient() {
-    let by_queries = |later: f32| {
-        slope(&[1.0, -2.0], |x| {
-            let keys = x.graph().constant(Tensor::new([4, 1], [0.5, 1.5, later, later]).unwrap());
-            let options = Attention::default().position(x.graph().constant(Tensor::scalar(0)));
-            x.reshape([2, 1]).attention(keys, keys, &options)
+fn keys_after_the_last_query_do_not_reach_its_gradients() {
+    for (head_dim, order) in [(1, 1), (1, 2), (516, 1)] {
+        let by_queries = |later: f32| {
+            slope(&[0.1, -0.2], |x| {
+                let (g, keys) = (x.graph(), Tensor::new([4, 1], [0.05, 0.15, later, later]).unwrap());
+                let [queries, keys] =
+                    [x.unsqueeze(1), g.constant(keys)].map(|own| own.broadcast_to([own.dim(0), head_dim]));
+                let y = queries.attention(keys, keys, &Attention::default().position(g.constant(Tensor::scalar(0))));
+                if order == 1 { y } else { g.gradients(y.sum(..), &[x])[0] }
+            })
+        };
+        assert_eq!(by_queries(f32::NAN), by_queries(0.0));
+    }
+}
+
+#[test]
+fn a_query_that_sees_no_key_gives_its_bias_no_gradient() {
+    let by_bias = slope(&[f32::NEG_INFINITY, f32::NEG_INFINITY, 0.0, 0.0], |bias| {
+        let values = bias.graph().constant(Tensor::new([2, 1], [0.0_f32, 4.0]).unwrap());
+        (values * 0.0).attention(values, values, &Attention::default().mask(bias.reshape([2, 2])))
+    });
+    assert_eq!(by_bias, [0.0, 0.0, -1.0, 1.0]);
+}
+
+/// Each step adds the same term, and a sum in bf16 would stall at 256 of them.
+#[test]
+fn a_recurrent_weight_of_16_bits_has_the_gradient_of_one_in_f32() {
+    let by_weight = |dtype: DType| {
+        slope(&[0.0; 3], |x| {
+            let (g, weight) = (x.graph(), x.reshape([3, 1]).cast(dtype));
+            let constant =
+                |value: f32, shape: &[usize]| g.constant(Tensor::scalar(value)).cast(dtype).broadcast_to(shape);
+            constant(1.0, &[600, 1, 3]).gru(weight, constant(0.0, &[3]), constant(0.75, &[1, 1])).0.cast(DType::F32)
         })
     };
-    assert_eq!(by_queries(f32::NAN), by_queries(0.0));
+    assert!(relative_error(&by_weight(DType::BF16), &by_weight(DType::F32)) < 1e-2);
 }

@@ -235,6 +235,14 @@ pub(super) fn rules(dtype: DType) -> Vec<Rule> {
                 y + state.sum(-2).unsqueeze(1)
             },
         ),
+        rule(
+            "delta_rule(a, b, c, d.tanh(), e)",
+            [f(&[7, 4]), f(&[7, 4]), f(&[2, 7, 3]), f(&[2, 2, 7]), f(&[4, 3])],
+            |x| {
+                let (y, state) = x[0].gated_delta_rule(x[1], x[2], x[3].at(0, 0).tanh(), x[3].at(0, 1).tanh(), x[4]);
+                y + state.sum(-2).unsqueeze(1)
+            },
+        ),
         rule("(a @ b).tanh() @ b + a", [f(&[3, 4]), f(&[4, 4])], |x| {
             x[0].graph().recompute(|| x[0].matmul(x[1]).tanh().matmul(x[1])) + x[0]
         }),
