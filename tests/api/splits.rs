@@ -114,6 +114,14 @@ fn the_command_splits_and_shows_that() {
     let document: serde_json::Value =
         run("inspect MODEL --json --adapter 0,0 --memory-budget 1GB,3GB").1.parse().unwrap();
     assert_eq!(document["split"][1]["layers"], serde_json::json!([1, 4]));
+    let total = document["memory"]["total_bytes"].as_u64().unwrap();
+    for (flags, can_run) in
+        [(format!("{total}"), true), (format!("{}", total - 1), false), ("1GB,1kB --adapter 0,0".into(), false)]
+    {
+        let document: serde_json::Value =
+            run(&format!("inspect MODEL --json --memory-budget {flags}")).1.parse().unwrap();
+        assert!(document["can_run"] == can_run && document["memory"].is_object(), "{flags}: {}", document["problem"]);
+    }
     for (words, cause) in [
         ("demo --adapter 0,0", "names several"),
         ("inspect MODEL --adapter 0,", "names is empty"),

@@ -70,7 +70,12 @@ impl Devices {
     }
 
     pub fn open_member(&self, rank: usize) -> Result<Gpu> {
-        Gpu::with_options(&self.options(rank)?).inspect(|gpu| mention_if_software(gpu.adapter()))
+        let names = self.adapter.as_ref().map_or(&[][..], |all| &all.0);
+        let gpu = Gpu::with_options(&self.options(rank)?)?;
+        if !names[..rank].iter().any(|earlier| *earlier == names[rank]) {
+            mention_if_software(gpu.adapter());
+        }
+        Ok(gpu)
     }
 
     /// Each one's name and the bytes that it has room for, with no device opened.
@@ -94,7 +99,7 @@ impl Devices {
         Ok(with(options, tune::folder(), GpuOptions::tuning_folder))
     }
 
-    fn budget(&self, rank: usize) -> Result<Option<u64>> {
+    pub fn budget(&self, rank: usize) -> Result<Option<u64>> {
         match &self.memory_budget[..] {
             [] | [_] => Ok(self.memory_budget.first().copied()),
             each if each.len() == self.count() => Ok(Some(each[rank])),

@@ -7,9 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
-use tilewright::{
-    Checkpoint, Dim, LanguageMemory, LanguageOptions, LanguageShare, Message, ModelKind, OnnxModel, TensorInfo, Weights,
-};
+use tilewright::{Checkpoint, Dim, LanguageMemory, LanguageShare, Message, ModelKind, OnnxModel, TensorInfo, Weights};
 
 use crate::Result;
 use crate::devices::Devices;
@@ -106,51 +104,50 @@ impl Inspect {
         };
         let mut sections = of_weights(&weights);
         sections.extend(checkpoint.iter().map(summary));
-        let problem = checkpoint.and_then(|own| self.memory(&own, devices)).map(|memory| sections.extend(memory)).err();
+        let problem = checkpoint.and_then(|own| self.add_memory(&own, devices, &mut sections)).err();
         Ok((sections, problem.map(|error| error.to_string())))
     }
 
-    fn memory(&self, checkpoint: &Checkpoint, devices: &Devices) -> Result<Vec<Section>> {
+    /// Fails if a device lacks the room, once the figures have been added.
+    fn add_memory(&self, checkpoint: &Checkpoint, devices: &Devices, sections: &mut Vec<Section>) -> Result {
         let context = self.loading.context.unwrap_or(USUAL_CONTEXT.min(checkpoint.context_limit()));
         let options = self.loading.options(checkpoint, self.running.precision, Some(context));
-        let parts = parts_of(checkpoint.memory(&options)?);
+        let whole = checkpoint.memory(&options)?;
+        let parts = parts_of(whole);
         let mut rows = vec![("context".to_owned(), format!("{context} tokens"))];
         rows.extend(parts.map(|(name, bytes)| (name.to_owned(), HumanBytes(bytes).to_string())));
         let json = parts.map(|(name, bytes)| (format!("{name}_bytes"), bytes));
-        let whole = ("memory", rows, json.into_iter().chain([("context".into(), context as u64)]).collect());
-        let is_split = devices.count() > 1 || self.loading.split.is_some();
-        [Ok(whole)].into_iter().chain(is_split.then(|| self.split(checkpoint, &options, devices))).collect()
-    }
-
-    /// With --split alone, it is for a machine that need not be this one.
-    fn split(&self, checkpoint: &Checkpoint, options: &LanguageOptions, devices: &Devices) -> Result<Section> {
-        let (names, room): (Vec<_>, Vec<_>) = match &self.loading.split {
-            Some(shares) if devices.count() == 1 => shares.iter().map(|_| (None, None)).unzip(),
+        sections.push(("memory", rows, json.into_iter().chain([("context".into(), context as u64)]).collect()));
+        let (names, room): (Vec<_>, Vec<_>) = match (&self.loading.split, devices.count()) {
+            (None, 1) => return check_room("it", whole, devices.budget(0)?),
+            // That is for a machine that need not be this one.
+            (Some(shares), 1) => shares.iter().map(|_| (None, None)).unzip(),
             _ => devices.described()?.into_iter().map(|(name, room)| (Some(name), room)).unzip(),
         };
-        let describe = |(rank, LanguageShare { layers, memory, .. }): (usize, LanguageShare)| {
-            let mut json =
-                json!({ "adapter": names[rank], "room_bytes": room[rank], "layers": [layers.start, layers.end] });
-            parts_of(memory).into_iter().for_each(|(name, bytes)| json[format!("{name}_bytes")] = bytes.into());
-            let of = room[rank].map(|bytes| format!(" of {}", HumanBytes(bytes))).unwrap_or_default();
-            let on = names[rank].as_ref().map(|name| format!(", on {name}")).unwrap_or_default();
-            let text = format!("layers {} to {}: {}{of}{on}", layers.start, layers.end - 1, HumanBytes(memory.total()));
-            ((format!("device {rank}"), text), json)
-        };
-        let shares = checkpoint.split(options, &room)?;
-        for (rank, (LanguageShare { memory, .. }, room)) in shares.iter().zip(&room).enumerate() {
-            if let Some(room) = room.filter(|&room| room < memory.weights + memory.cache) {
-                return Err(format!(
-                    "device {rank} needs {}, and has {}",
-                    HumanBytes(memory.total()),
-                    HumanBytes(room)
-                )
-                .into());
-            }
-        }
-        let (rows, json): (_, Vec<_>) = shares.into_iter().enumerate().map(describe).unzip();
-        Ok(("split", rows, json.into()))
+        let shares = checkpoint.split(&options, &room)?;
+        sections.push(of_split(&shares, &names, &room));
+        (0..shares.len()).try_for_each(|rank| check_room(&format!("device {rank}"), shares[rank].memory, room[rank]))
     }
+}
+
+fn check_room(who: &str, memory: LanguageMemory, room: Option<u64>) -> Result {
+    let Some(room) = room.filter(|&room| room < memory.total()) else { return Ok(()) };
+    let [total, least, room] = [memory.total(), memory.weights + memory.cache, room].map(HumanBytes);
+    Err(format!("{who} needs up to {total}, of which {least} are its weights and a full cache, and has {room}").into())
+}
+
+fn of_split(shares: &[LanguageShare], names: &[Option<String>], room: &[Option<u64>]) -> Section {
+    let describe = |(rank, LanguageShare { layers, memory, .. }): (usize, &LanguageShare)| {
+        let mut json =
+            json!({ "adapter": names[rank], "room_bytes": room[rank], "layers": [layers.start, layers.end] });
+        parts_of(*memory).into_iter().for_each(|(name, bytes)| json[format!("{name}_bytes")] = bytes.into());
+        let of = room[rank].map(|bytes| format!(" of {}", HumanBytes(bytes))).unwrap_or_default();
+        let on = names[rank].as_ref().map(|name| format!(", on {name}")).unwrap_or_default();
+        let text = format!("layers {} to {}: {}{of}{on}", layers.start, layers.end - 1, HumanBytes(memory.total()));
+        ((format!("device {rank}"), text), json)
+    };
+    let (rows, json): (_, Vec<_>) = shares.iter().enumerate().map(describe).unzip();
+    ("split", rows, json.into())
 }
 
 fn parts_of(memory: LanguageMemory) -> [(&'static str, u64); 4] {
