@@ -28,7 +28,9 @@ impl<'g> Forward<'g> {
     #[track_caller]
     pub fn input(&mut self, name: &str) -> Result<Value<'g>> {
         if !self.inputs.contains_key(name) {
-            let value = self.graph().input(name, self.request.dtype(name)?, self.request.shape(name)?);
+            // The request's own error would list the inputs that the trainer adds.
+            let dtype = self.request.dtype(name).map_err(|_| Error::input(name, "the batch has none of that name"))?;
+            let value = self.graph().input(name, dtype, self.request.shape(name)?);
             self.inputs.insert(name.to_owned(), value);
         }
         Ok(self.inputs[name])

@@ -148,7 +148,10 @@ impl Group {
             Some(odd) if odd.shape().is_empty() && work == Work::Join => {
                 refusal("a scalar has no axis to join along".into())
             }
-            Some(odd) => refusal(format!("{odd:?} does not go with {first:?}")),
+            Some(odd) => {
+                let axes = if work == Work::Join { "all axes but the first" } else { "shapes" };
+                refusal(format!("{odd:?} does not go with {first:?}: their dtypes and {axes} must be equal"))
+            }
             None if work == Work::Reduce(ReduceOp::Mean) && !first.dtype().is_float() => {
                 refusal(format!("a mean takes floats, not {}", first.dtype()))
             }
