@@ -5,7 +5,7 @@ fn matrix_of(pair: u32) -> u32 {
     let matrix = u32(given) + select(0u, p.extent, given < 0);
     if matrix >= p.extent {
         report();
-        return 0u;
     }
-    return min(matrix - p.first_matrix, p.matrices);
+    // After an early return, FXC takes the result for uninitialised, and refuses any barrier that depends on it.
+    return select(0u, min(matrix - p.first_matrix, p.matrices), matrix < p.extent);
 }
