@@ -2,8 +2,6 @@
 
 use serde_json::Value as Json;
 
-use crate::{Error, Result};
-
 /// One answer of a classifier.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -55,12 +53,4 @@ pub(super) fn softmax(logits: &[f32]) -> Vec<f32> {
     let largest = logits.iter().copied().fold(f32::MIN, f32::max);
     let total: f32 = logits.iter().map(|own| (own - largest).exp()).sum();
     logits.iter().map(|own| (own - largest).exp() / total).collect()
-}
-
-pub(super) fn check_finite(logits: &[f32]) -> Result<&[f32]> {
-    if logits.iter().all(|own| own.is_finite()) { Ok(logits) } else { Err(not_finite("the logits")) }
-}
-
-pub(super) fn not_finite(logits: impl Into<String>) -> Error {
-    Error::data(logits.into(), "they are not finite. The weights are damaged, or the model needs f32 precision")
 }

@@ -31,6 +31,8 @@ pub(crate) mod language;
 mod layers;
 #[cfg(feature = "llm")]
 mod loader;
+#[cfg(any(feature = "text", feature = "vision", feature = "speech", feature = "llm"))]
+mod logits;
 #[cfg(feature = "llm")]
 pub(crate) mod lora;
 #[cfg(feature = "weights")]

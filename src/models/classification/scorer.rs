@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::models::encoders::Head;
 use crate::models::kind::ModelKind;
-use crate::models::labels::{Labels, check_finite};
+use crate::models::labels::Labels;
+use crate::models::logits::check_finite;
 use crate::models::options::ModelOptions;
 use crate::models::text::{Encoder, TextTokenizer, Tokens};
 use crate::models::watch::Watch;

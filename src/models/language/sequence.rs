@@ -2,7 +2,7 @@
 
 use super::caches::Caches;
 use super::cursor::{CacheRules, Cursor, FEW_TOKENS, Step};
-use crate::models::labels::not_finite;
+use crate::models::logits::not_finite;
 use crate::{Error, Result};
 
 /// A clone has the same cache, so it is only for finding which runs would follow.

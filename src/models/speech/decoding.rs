@@ -2,7 +2,7 @@
 
 use super::vocabulary::Vocabulary;
 use super::{TranscribeOptions, Transcriber, pass};
-use crate::models::labels::check_finite;
+use crate::models::logits::check_finite;
 use crate::{Input, Queued, Result, Tensor};
 
 const TEMPERATURES: [f32; 6] = [0.0, 0.2, 0.4, 0.6, 0.8, 1.0];

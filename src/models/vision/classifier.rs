@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::{Network, Processor};
 use crate::models::kind::ModelKind;
-use crate::models::labels::{Label, Labels, check_finite};
+use crate::models::labels::{Label, Labels};
+use crate::models::logits::check_finite;
 use crate::models::options::{ModelOptions, mixes_its_batch};
 use crate::models::watch::Watch;
 use crate::{Cancel, DType, Dim, Error, Gpu, Image, OnnxModel, Progress, Repository, Result, Session, Tensor, unblock};
