@@ -1,6 +1,7 @@
 //! The gated delta rule: linear attention whose memory is one matrix (Yang, Kautz and Hatamizadeh, 2024).
 
-use super::{Array, Backward, Checked, Operation, Takes, TensorType, Value, axes};
+use super::pooling::doublings;
+use super::{Array, Backward, Checked, Operation, Reduction, Takes, TensorType, Value, axes};
 use crate::tensor::{DType, Scalar};
 
 /// # Attention
@@ -70,10 +71,7 @@ impl DeltaRule {
         let [queries, keys] = [queries, keys].map(|x| if self.normalizes { unit(x) } else { x });
         let (decay, beta) = (decay.unsqueeze(-1), beta.unsqueeze(-1));
         // Sums of logarithms would fail on a decay of 0 or less.
-        let running_product = |x: Value<'g>| {
-            let (len, one) = (x.dim(-2), g.number(DType::F32, 1.0));
-            doublings(len).fold(x, |x, step| x * x.slice(-2, ..len - step).pad_with(-2, step, 0, one))
-        };
+        let running_product = |x: Value<'g>| x.scan("gated_delta_rule", Reduction::Product, -2);
         for first in (0..tokens).step_by(Self::CHUNK) {
             let all = [queries, keys, values, decay, beta];
             let [queries, keys, values, decay, beta] = all.map(|x| x.slice(-2, first..first + Self::CHUNK));
@@ -98,11 +96,6 @@ impl DeltaRule {
         }
         [g.concat(-2, outputs) / (keys.dim(-1) as f64).sqrt(), state]
     }
-}
-
-/// The powers of two below `len`.
-fn doublings(len: usize) -> impl Iterator<Item = usize> {
-    (0..len.next_power_of_two().ilog2()).map(|bit| 1 << bit)
 }
 
 impl Operation<2> for DeltaRule {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::DType::{self, F32, I64};
-use crate::ir::View;
+use crate::ir::{Reduction, View};
 use crate::tests::harness::{Argument, random};
 use crate::{Attention, Border, Interpolation, SparseMatrix, Value, Window};
 
@@ -127,9 +127,15 @@ pub(super) fn rules(dtype: DType) -> Vec<Rule> {
         }),
         // Reductions and norms.
         rule("a.sum((0, 2)) * a.mean()", [f(&[2, 3, 4])], |x| x[0].sum([0, 2]) * x[0].mean(..)),
-        rule("a.prod(2).prod(0)", [f(&[2, 3, 4])], |x| x[0].product([0, 2])).orders(1),
+        rule("a.prod(2).prod(0)", [f(&[2, 3, 4])], |x| x[0].product([0, 2])),
         rule("a.amax(0) * a.amin()", [f(&[5, 3])], |x| x[0].max(0) * x[0].min(..)),
         rule("a.cumsum(1)", [f(&[2, 19, 3])], |x| x[0].cumsum(1)),
+        rule("(1 + a / 2).cumprod(1)", [f(&[2, 11, 3])], |x| (x[0] / 2.0 + 1.0).scan("cumprod", Reduction::Product, 1)),
+        // Some factors are 0.
+        rule("(a - a.detach() * (a < -0.5)).cumprod(0)", [f(&[5, 9])], |x| {
+            (x[0] - x[0].less(-0.5).select(x[0].stop_gradient(), 0.0)).scan("cumprod", Reduction::Product, 0)
+        })
+        .orders(0),
         rule("a.softmax(0) + a.log_softmax(-1)", [f(&[5, 7])], |x| x[0].softmax(0) + x[0].log_softmax(-1)),
         rule("F.layer_norm(a, [7], b, c, 0.125)", [f(&[3, 7]), f(&[7]), f(&[7])], |x| {
             x[0].layer_norm(0.125) * x[1] + x[2]
