@@ -43,12 +43,12 @@ impl AttentionGradient {
     /// With the scores stored.
     fn spelled_out<'g>(&self, inputs: &[Value<'g>]) -> [Value<'g>; 3] {
         let (own, &[dy, statistics]) = inputs.split_last_chunk().expect("those come last");
-        let [keys, values] = [1, 2].map(|input| self.0.only_seen(own[input], own));
-        let [queries, keys, values, dy] = [own[0], keys, values, dy].map(|x| x.cast(DType::F32));
-        let ([scores, masked, _], flipped) = (self.0.matrices(own), |x: Value<'g>| x.transpose(-2, -1));
-        let weights = (masked - statistics.slice(-1, ..1)).exp() * statistics.slice(-1, 1..2);
+        let (stored, flipped) = (self.0.matrices(own), |x: Value<'g>| x.transpose(-2, -1));
+        let [queries, keys, values, dy] = [own[0], stored.keys, stored.values, dy].map(|x| x.cast(DType::F32));
+        let weights = (stored.masked - statistics.slice(-1, ..1)).exp() * statistics.slice(-1, 1..2);
         let by_scores = weights * (dy.matmul(flipped(values)) - statistics.slice(-1, 2..)) * self.0.scale;
-        let by_products = self.0.softcap.map_or(by_scores, |cap| by_scores * (1.0 - scores * scores / (cap * cap)));
+        let slope = |cap: f32| 1.0 - stored.scores * stored.scores / (cap * cap);
+        let by_products = self.0.softcap.map_or(by_scores, |cap| by_scores * slope(cap));
         [by_products.matmul(keys), flipped(by_products).matmul(queries), flipped(weights).matmul(dy)]
     }
 }

@@ -3,22 +3,37 @@
 use crate::ir::{Causal, LogTotal, ScaledDotProduct, Value};
 use crate::tensor::DType;
 
+/// The steps of an attention, each stored whole.
+pub(crate) struct Matrices<'g> {
+    /// With zeros for those that no query reaches. A cache may hold anything there, even a NaN.
+    pub keys: Value<'g>,
+    pub values: Value<'g>,
+    /// These three are f32.
+    pub scores: Value<'g>,
+    pub masked: Value<'g>,
+    pub weights: Value<'g>,
+}
+
 impl ScaledDotProduct {
-    /// The whole f32 matrices: the scores, the masked scores, and the weights. `inputs` are the operation's.
-    pub fn matrices<'g>(&self, inputs: &[Value<'g>]) -> [Value<'g>; 3] {
+    /// `inputs` are the operation's.
+    pub fn matrices<'g>(&self, inputs: &[Value<'g>]) -> Matrices<'g> {
         let (queries, hidden, mask) = (inputs[0], f32::NEG_INFINITY, self.mask_and_ranges(inputs).0);
-        let keys = for_each_head(self.only_seen(inputs[1], inputs), queries).cast(DType::F32).transpose(-2, -1);
-        let scores = queries.cast(DType::F32).matmul(keys) * self.scale;
+        let causal = self.causal_mask(inputs);
+        let is_seen = causal.map(|sees| sees.cast(DType::I32).sum(-2).unsqueeze(-1).greater(0));
+        let [keys, values] = [inputs[1], inputs[2]].map(|rows| is_seen.map_or(rows, |own| own.select(rows, 0.0)));
+        let flipped = for_each_head(keys, queries).cast(DType::F32).transpose(-2, -1);
+        let scores = queries.cast(DType::F32).matmul(flipped) * self.scale;
         let scores = self.softcap.map_or(scores, |softcap| (scores / softcap).tanh() * softcap);
         let masked = match mask.copied() {
             Some(sees) if sees.dtype() == DType::Bool => sees.select(scores, hidden),
             Some(bias) => scores + bias.cast(DType::F32),
             None => scores,
         };
-        let masked = self.causal_mask(inputs).map_or(masked, |sees| sees.select(masked, hidden));
+        let masked = causal.map_or(masked, |sees| sees.select(masked, hidden));
         // The softmax of such a row would be NaN, and so would its gradient.
         let sees_none = masked.max(-1).unsqueeze(-1).equal(hidden);
-        [scores, masked, sees_none.select(0.0, sees_none.select(0.0, masked).softmax(-1))]
+        let weights = sees_none.select(0.0, sees_none.select(0.0, masked).softmax(-1));
+        Matrices { keys, values, scores, masked, weights }
     }
 
     fn causal_mask<'g>(&self, inputs: &[Value<'g>]) -> Option<Value<'g>> {
@@ -32,17 +47,10 @@ impl ScaledDotProduct {
         Some(if self.is_ragged() { sees & age.less(of_sequence(&ranges[0])) } else { sees })
     }
 
-    /// Keys or values, with zeros for those that no query reaches. A cache may hold anything there, even a NaN.
-    pub fn only_seen<'g>(&self, rows: Value<'g>, inputs: &[Value<'g>]) -> Value<'g> {
-        let readers = self.causal_mask(inputs).map(|sees| sees.cast(DType::I32).sum(-2).unsqueeze(-1));
-        readers.map_or(rows, |readers| readers.greater(0).select(rows, 0.0))
-    }
-
     pub fn unfused<'g>(&self, inputs: &[Value<'g>]) -> Value<'g> {
-        let [_, masked, weights] = self.matrices(inputs);
+        let Matrices { values, masked, weights, .. } = self.matrices(inputs);
         let dtype = if self.gives_log_total { DType::F32 } else { inputs[0].dtype() };
-        let values = self.only_seen(inputs[2].cast(dtype), inputs);
-        let means = weights.cast(dtype).matmul(for_each_head(values, inputs[0]));
+        let means = weights.cast(dtype).matmul(for_each_head(values.cast(dtype), inputs[0]));
         if !self.gives_log_total {
             return means;
         }

@@ -108,16 +108,16 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
             let (op, inputs) = options.on([queries, keys, values]);
             op.matrices(&inputs)
         };
-        let [scores, masked, weights] = matrices(options);
+        let stored = matrices(options);
         results.push(
             match c.int("qk_matmul_output_mode", 0)? {
                 0 => self::options(c, None).map(|mut plain| {
                     plain.softcap = None;
-                    matrices(plain)[0]
+                    matrices(plain).scores
                 })?,
-                1 => scores,
-                2 => masked,
-                3 => weights,
+                1 => stored.scores,
+                2 => stored.masked,
+                3 => stored.weights,
                 other => return invalid(format!("its qk_matmul_output_mode is {other}")),
             }
             .cast(queries.dtype()),
