@@ -9,8 +9,8 @@ fn finish(query: u32, quad: u32, sums: vec4f, largest: f32, total: f32) {
 #if gives_log_total
     if quad == 0u {
         // See `LogTotal` in ir/attention.rs.
-        let log_total = select(log(total), -60.0, total == 0.0);
-        let parts = select(vec2f(largest + log_total, 0.0), vec2f(largest, log_total), abs(largest) > 1024.0);
+        let log_total = select(log(total), f32({{ no_keys }}), total == 0.0);
+        let parts = select(vec2f(largest + log_total, 0.0), vec2f(largest, log_total), abs(largest) > f32({{ huge_peak }}));
         epilogue_some(start + p.value_dim, 1u, 4u, parts.xyxy);
     }
 #endif

@@ -147,9 +147,9 @@ pub(crate) struct LogTotal<'g> {
 /// The columns that hold one: both terms twice, so that the rows stay aligned.
 pub(crate) const LOG_TOTALS: usize = 4;
 /// Kernels keep the terms apart only past this peak. Below it their results agree, whichever peak they have tracked.
-const HUGE_PEAK: f64 = 1024.0;
+pub(crate) const HUGE_PEAK: f64 = 1024.0;
 /// The fine term of a query that sees no key. Its coarse one is the lowest f32.
-const NO_KEYS: f64 = -60.0;
+pub(crate) const NO_KEYS: f64 = -60.0;
 
 /// Scaled dot-product attention. Its inputs are the queries, keys and values, and then any mask, lengths and position.
 #[derive(Clone, Debug)]

@@ -38,7 +38,9 @@ mod view;
 mod window;
 
 pub use attention::Attention;
-pub(crate) use attention::{Causal, LOG_TOTALS, LogTotal, ScaledDotProduct, attend, fits_flash_attention};
+pub(crate) use attention::{
+    Causal, HUGE_PEAK, LOG_TOTALS, LogTotal, NO_KEYS, ScaledDotProduct, attend, fits_flash_attention,
+};
 pub(crate) use attention_gradient::AttentionGradient;
 pub use axes::Axes;
 #[cfg(feature = "onnx")]

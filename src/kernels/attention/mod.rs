@@ -5,7 +5,7 @@ mod variants;
 use self::variants::{Problem, Variant};
 use super::prelude::*;
 use super::rounded;
-use crate::ir::{Causal, LOG_TOTALS, LogTotal, ScaledDotProduct, attend, fits_flash_attention};
+use crate::ir::{Causal, HUGE_PEAK, LOG_TOTALS, LogTotal, NO_KEYS, ScaledDotProduct, attend, fits_flash_attention};
 
 /// An offset or a window past this sees the same keys, and would overflow in the shader.
 const FURTHEST: isize = 1 << 29;
@@ -213,6 +213,8 @@ fn launches(site: &Site, kernel: &FlashAttention) -> Result<Launches> {
     read_inputs(&mut launch, views, variant, score, causal);
     let end_with_epilogue = |launch: &mut Launch| {
         launch.define("gives_log_total", gives_log_total);
+        launch.define("huge_peak", Parameter::Int(HUGE_PEAK as i64));
+        launch.define("no_keys", Parameter::Int(NO_KEYS as i64));
         launch.uniform("value_dim", value_dim);
         launch.epilogue(site.epilogue(), lanes_if(value_dim.is_multiple_of(4)));
     };
