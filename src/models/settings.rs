@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value as Json};
 
-use crate::{Error, Graph, Repository, Result, Weights};
+use crate::{Error, File, Graph, Repository, Result, Weights};
 
 #[derive(Clone)]
 pub(super) struct Settings<'a> {
@@ -156,7 +156,10 @@ pub(super) struct ConfigFile {
 
 impl ConfigFile {
     pub fn read(repository: &mut Repository) -> Result<Self> {
-        let file = repository.open("config.json")?;
+        Self::of(&repository.open("config.json")?)
+    }
+
+    pub fn of(file: &File) -> Result<Self> {
         Ok(Self { path: file.path().to_owned(), json: file.json()? })
     }
 

@@ -12,7 +12,7 @@ use crate::models::architectures::{self, Architecture};
 use crate::models::layers::Model;
 use crate::models::loader::{Findings, Loader, Placement};
 use crate::models::lora::Lora;
-use crate::models::settings::Settings;
+use crate::models::settings::{ConfigFile, Settings};
 use crate::models::tokenizer::{Tokenizer, gguf_end_tokens};
 use crate::{Repository, Result, Weights};
 
@@ -60,12 +60,12 @@ impl Checkpoint {
         let Some(file) = repository.find("config.json")? else {
             return only_gguf(repository).and_then(|name| Self::read_gguf(&repository.weights_file(&name)?, embeds));
         };
-        let (own, path) = (file.json()?, file.path());
-        let settings = Settings::new(path, own.as_object());
+        let config = ConfigFile::of(&file)?;
+        let settings = config.settings();
         let architecture = architectures::configure(&settings)?;
         let (tokenizer, generation) =
             (Tokenizer::from_repository(repository), repository.optional_json("generation_config.json")?);
-        let generation_path = path.with_file_name("generation_config.json");
+        let generation_path = file.path().with_file_name("generation_config.json");
         let mut end_tokens: Vec<u32> = tokenizer.iter().filter_map(Tokenizer::end_token).collect();
         // Older models have these settings in `config.json`.
         let generation =

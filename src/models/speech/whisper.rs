@@ -6,7 +6,7 @@ use super::vocabulary::Vocabulary;
 use super::{RATE, TICK, export};
 use crate::models::multi_head::{attend, split_heads};
 use crate::models::parameters::{Activation, MOST_LAYERS, NamedWeights, Parameters, activation};
-use crate::models::settings::Settings;
+use crate::models::settings::{ConfigFile, Settings};
 use crate::{Attention, Border, DType, Graph, Mel, Precision, Repository, Result, Taper, Value, Window};
 
 /// The samples of a spectrum, and those from one to the next.
@@ -37,9 +37,8 @@ struct Stack {
 impl Whisper {
     /// With its safetensors, or else its ONNX export, or else the weights of a `file`.
     pub fn open(repository: &mut Repository, file: Option<&str>) -> Result<Self> {
-        let config_file = repository.open("config.json")?;
-        let json = config_file.json()?;
-        let config = Settings::new(config_file.path(), json.as_object());
+        let config_file = ConfigFile::read(repository)?;
+        let config = config_file.settings();
         match config.required("model_type", Settings::text)? {
             "whisper" if !config.is_on("scale_embedding")? => {}
             "whisper" => return Err(config.unsupported("scale_embedding", "Whisper's embeddings are not scaled")),
@@ -62,8 +61,7 @@ impl Whisper {
         let (weights, files) = export::or_safetensors(repository, file)?;
         let precision = Precision::F32;
         let own = Self { weights, files, vocabulary, precision, bands, encoder, decoder, activation, is_tied };
-        let g = own.listening()?;
-        g.validate().map_err(|error| config.invalid(format!("its weights do not fit it: {error}"))).map(|()| own)
+        config_file.checked(own.listening()?).map(|_| own)
     }
 
     /// The samples that it hears at once.
