@@ -6,6 +6,10 @@ use crate::error::{Error, Result};
 use crate::ir::{Graph, Value};
 use crate::ops::Random;
 use crate::runtime::session::Request;
+use crate::runtime::session::source::find;
+
+/// How the names start of the inputs that the trainer adds to a batch.
+const OWN: &str = "training: ";
 
 /// One forward pass of a [`Trainer`](crate::Trainer)'s model, for one set of input shapes.
 #[derive(Debug)]
@@ -28,9 +32,9 @@ impl<'g> Forward<'g> {
     #[track_caller]
     pub fn input(&mut self, name: &str) -> Result<Value<'g>> {
         if !self.inputs.contains_key(name) {
-            // The request's own error would list the inputs that the trainer adds.
-            let dtype = self.request.dtype(name).map_err(|_| Error::input(name, "the batch has none of that name"))?;
-            let value = self.graph().input(name, dtype, self.request.shape(name)?);
+            let batch = Vec::from_iter(self.request.inputs.iter().filter(|own| !own.name.starts_with(OWN)).cloned());
+            let given = find(&batch, name)?;
+            let value = self.graph().input(name, given.dtype, &given.shape);
             self.inputs.insert(name.to_owned(), value);
         }
         Ok(self.inputs[name])

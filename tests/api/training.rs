@@ -262,6 +262,11 @@ fn mistakes_are_named() {
         let error = step(parameter, model).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+
+    let (parameters, reads) = ([("w", vector([1.0_f32]))], |own: &mut Forward| own.input("labels").map(drop));
+    let mut trainer = Trainer::new(&GPU, parameters, &TrainOptions::sgd(0.1), reads).unwrap();
+    let error = trainer.step(&[("label", &vector([1]))]).unwrap_err().to_string();
+    assert!(error.contains("\"labels\"") && error.ends_with("was given \"label\""), "{error}");
 }
 
 fn linear<'g>(forward: &Forward<'g>, name: &str, x: Value<'g>) -> Result<Value<'g>> {

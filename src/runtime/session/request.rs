@@ -11,7 +11,7 @@ use crate::tensor::{DType, Tensor};
 /// The run that a source is asked to build a graph for: see [`Gpu::compile_source`](crate::Gpu::compile_source).
 #[derive(Debug)]
 pub struct Request {
-    inputs: Vec<Port>,
+    pub(crate) inputs: Vec<Port>,
     answers: std::vec::IntoIter<Tensor>,
     question: Option<Schedule>,
 }
