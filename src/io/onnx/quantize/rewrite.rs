@@ -140,9 +140,12 @@ impl<'d> Rewrite<'d> {
 
     /// What stands for a tensor that these convolutions read in 8 bits.
     fn residual(&mut self, tensor: &str, readers: &[(usize, Range)], switch: Option<&str>) -> String {
+        let Some(switch) = switch else {
+            return readers.first().map_or(tensor.to_owned(), |&(_, range)| self.in_bytes(tensor, range));
+        };
         readers.iter().fold(tensor.to_owned(), |plain, &(number, range)| {
             let quantized = self.in_bytes(tensor, range);
-            switch.map_or(quantized.clone(), |switch| self.either(switch, number, [&quantized, &plain]))
+            self.either(switch, number, [&quantized, &plain])
         })
     }
 
