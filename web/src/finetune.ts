@@ -4,12 +4,12 @@ import type { Gpu } from "./gpu.js";
 import { Handle } from "./handle.js";
 import { type Files, filesOf } from "./loading/files.js";
 import type { LoadOptions, Source } from "./loading/options.js";
+import { FETCH_OPTIONS } from "./loading/sources.js";
 import { Runtime } from "./runtime.js";
 import { settings } from "./settings.js";
 
 const runtime = new Runtime(bindings, () => settings.finetuneWasm ?? new URL("./finetune.wasm", import.meta.url));
-const OPTIONS =
-  "data steps batchSize learningRate rank recompute seed quantize precision file revision headers cache signal onProgress";
+const OPTIONS = `data steps batchSize learningRate rank recompute seed quantize precision ${FETCH_OPTIONS}`;
 const FILES = ["config.json", "tokenizer.json", "tokenizer_config.json"];
 
 /** For a language model, a chat as OpenAI's API has it, or a text. For an encoder, a text with its label. */

@@ -19,9 +19,9 @@ export interface Place {
 }
 
 const HUB_NAME = /^\w[\w-]*\/\w[\w.-]*$/;
-/** The names of {@link FetchOptions}. */
-export const FETCH_OPTIONS = "file revision externalData headers cache signal onProgress";
-const OPTIONS = `${FETCH_OPTIONS} precision context chunk quantize cacheFormat pooling promptName prefix`;
+/** The names of {@link FetchOptions}, but for `externalData`, which only ONNX models have. */
+export const FETCH_OPTIONS = "file revision headers cache signal onProgress";
+const OPTIONS = `${FETCH_OPTIONS} externalData precision context chunk quantize cacheFormat pooling promptName prefix`;
 export const WEIGHTS = /\.(onnx|gguf)$/i;
 
 /** `isFile` says whether a URL that does not end in a slash is a file, rather than a folder. */

@@ -39,7 +39,7 @@ export interface StepReport {
   outputs: Record<string, Tensor>;
 }
 
-const FETCHING = `onnx ${FETCH_OPTIONS}`;
+const FETCHING = `onnx externalData ${FETCH_OPTIONS}`.split(" ");
 const OPTIONS =
   "inputs parameters trained learningRate optimizer momentum betas epsilon weightDecay clipNorm precision seed";
 
@@ -74,7 +74,7 @@ export class Trainer<In extends string = string> extends Handle {
       parameters: Record<Name, Value>,
     ) => Partial<Record<string, Value>>,
   ): Promise<Trainer<In>> {
-    refuseUnknown(options, `${OPTIONS} ${FETCHING}`);
+    refuseUnknown(options, [OPTIONS, ...FETCHING].join(" "));
     const given = Object.entries<TensorLike>(options.parameters ?? {});
     const device = await gpu.deviceFor(train);
     const parts = train.now(() => new Parts());
@@ -82,7 +82,7 @@ export class Trainer<In extends string = string> extends Handle {
       for (const [name, tensor] of given) {
         train.now(() => parts.parameter(name, encode(`parameter ${JSON.stringify(name)}`, tensor)));
       }
-      const fetching = Object.entries(options).filter(([name]) => FETCHING.split(" ").includes(name));
+      const fetching = Object.entries(options).filter(([name]) => FETCHING.includes(name));
       const onnx = await addOnnx(parts, Object.fromEntries(fetching), options.trained);
       let isTraining = true;
       const recipe = recipeOf(train, options.inputs, (plain, inputs, builder) => {
