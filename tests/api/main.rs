@@ -90,7 +90,27 @@ fn fresh_gpu() -> Gpu {
 fn kept(open: impl FnOnce() -> tilewright::Result<Gpu>) -> Gpu {
     static OPENED: Mutex<Vec<Gpu>> = Mutex::new(Vec::new());
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-    opened.push_mut(open().unwrap_or_else(|error| panic!("{error}"))).clone()
+    let gpu = opened.push_mut(open().unwrap_or_else(|error| panic!("{error}"))).clone();
+    #[cfg(target_os = "linux")]
+    keep_nvidias_driver_loaded();
+    gpu
+}
+
+/// At exit it stops the threads of 32 devices and unloads itself, so that those of any more would crash.
+#[cfg(target_os = "linux")]
+fn keep_nvidias_driver_loaded() {
+    use std::ffi::{CString, c_char, c_int, c_void};
+
+    const RTLD_LAZY: c_int = 1;
+    unsafe extern "C" {
+        fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    }
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    for path in maps.split_whitespace().filter(|own| own.contains("/libnvidia-")) {
+        let path = CString::new(path).unwrap();
+        // SAFETY: the library is loaded already, so this only counts one more user of it.
+        unsafe { dlopen(path.as_ptr(), RTLD_LAZY) };
+    }
 }
 
 fn vector<T: Element>(values: impl Into<Vec<T>>) -> Tensor {
