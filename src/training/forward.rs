@@ -8,7 +8,7 @@ use crate::ops::Random;
 use crate::runtime::session::Request;
 use crate::runtime::session::source::find;
 
-/// How the names start of the inputs that the trainer adds to a batch.
+/// How the names start of the inputs that the trainer adds to a batch. An error does not list them.
 const OWN: &str = "training: ";
 
 /// One forward pass of a [`Trainer`](crate::Trainer)'s model, for one set of input shapes.
@@ -32,7 +32,8 @@ impl<'g> Forward<'g> {
     #[track_caller]
     pub fn input(&mut self, name: &str) -> Result<Value<'g>> {
         if !self.inputs.contains_key(name) {
-            let batch = Vec::from_iter(self.request.inputs.iter().filter(|own| !own.name.starts_with(OWN)).cloned());
+            let mut batch = self.request.inputs.clone();
+            batch.retain(|own| own.name == name || !own.name.starts_with(OWN));
             let given = find(&batch, name)?;
             let value = self.graph().input(name, given.dtype, &given.shape);
             self.inputs.insert(name.to_owned(), value);
