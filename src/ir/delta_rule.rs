@@ -1,7 +1,6 @@
 //! The gated delta rule: linear attention whose memory is one matrix (Yang, Kautz and Hatamizadeh, 2024).
 
-use super::pooling::doublings;
-use super::{Array, Backward, Checked, Operation, Reduction, Takes, TensorType, Value, axes};
+use super::{Array, Backward, Checked, Operation, Reduction, Takes, TensorType, Value, axes, doublings};
 use crate::tensor::{DType, Scalar};
 
 /// # Attention

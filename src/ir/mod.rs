@@ -64,7 +64,7 @@ pub(crate) use indexing::{Gather, GatherElements, Scatter, SumRows, out_of_range
 pub(crate) use matmul::{MatMul, SparseMatMul, sparse_matmul};
 pub(crate) use normalize::{Normalize, NormalizeGradient, Normalizer};
 pub(crate) use packed_rows::PackRows;
-pub(crate) use pooling::{MaxPoolGradient, Pool, Scan, pool, unpool};
+pub(crate) use pooling::{MaxPoolGradient, Pool, Scan, doublings, pool, unpool};
 pub(crate) use program::{Labels, Node, NodeId, Origin, Port, Program, ValueId};
 pub(crate) use recurrence::{Cell, CellStep, Recurrence};
 pub(crate) use reduce::{Reduce, Reduction};

@@ -154,15 +154,15 @@ impl Operation for Scan {
 /// The product before each element, times `sums[i] = dy[i] + x[i + 1] * sums[i + 1]`. A division would fail on a zero.
 fn running_product_gradient<'g>([x, y, dy]: [Value<'g>; 3], axis: isize) -> Value<'g> {
     let [zero, one] = [0.0, 1.0].map(|own| x.graph.number(x.dtype(), own));
-    let ahead = |own: Value<'g>, step: usize| own.pad_with(axis, 0, step, zero).slice(axis, step..);
+    let ahead = |own: Value<'g>, step: usize| own.shifted(axis, -(step as isize), zero);
     let (mut sums, mut factors) = (dy, ahead(x, 1));
     for step in doublings(x.dim(axis)) {
         (sums, factors) = (sums + factors * ahead(sums, step), factors * ahead(factors, step));
     }
-    y.pad_with(axis, 1, 0, one).slice(axis, ..x.dim(axis)) * sums
+    y.shifted(axis, 1, one) * sums
 }
 
 /// The powers of two below `len`.
-pub(super) fn doublings(len: usize) -> impl Iterator<Item = usize> {
+pub(crate) fn doublings(len: usize) -> impl Iterator<Item = usize> {
     (0..len.next_power_of_two().ilog2()).map(|bit| 1 << bit)
 }

@@ -72,7 +72,7 @@ impl Reduce {
         let moved = x.permute(Vec::from_iter(order.iter().map(|&axis| axis as isize)));
         let length: usize = self.axes.iter().map(|&axis| x.dim(axis as isize)).product();
         let (rows, one) = (moved.reshape([x.len() / length, length]), x.graph.number(x.dtype(), 1.0));
-        let before = |x: Value<'g>| x.pad_with(1, 1, 0, one).slice(1, ..length).scan("product", Reduction::Product, 1);
+        let before = |x: Value<'g>| x.shifted(1, 1, one).scan("product", Reduction::Product, 1);
         let others = (before(rows) * before(rows.step_by(1, -1)).step_by(1, -1)).reshape(moved.shape());
         others.permute(Vec::from_iter((0..order.len()).map(|axis| axes::place_in(&order, axis) as isize)))
     }

@@ -93,6 +93,13 @@ impl Value<'_> {
         })
     }
 
+    /// Moves the elements on along an axis, or back if `by` is negative. `fill` takes the places that they leave.
+    #[track_caller]
+    pub(crate) fn shifted(self, axis: isize, by: isize, fill: Self) -> Self {
+        let [before, after] = [by, -by].map(|own| own.max(0) as usize);
+        self.pad_with(axis, before, after, fill).slice(axis, after..after + self.dim(axis))
+    }
+
     /// Stretches or shrinks an axis to `size`, as PyTorch's `interpolate` does by default.
     #[track_caller]
     pub fn resize(self, axis: isize, size: usize, interpolation: Interpolation) -> Self {

@@ -196,7 +196,7 @@ fn unique<'g>(c: &Call<'_, 'g>) -> Outcome<Vec<Value<'g>>> {
     let is_first = differs.pad_with(0, count.min(1), 0, c.g.number(Bool, 1.0));
 
     let starts = where_true(c, is_first)?;
-    let ends = starts.pad_with(0, 0, 1, c.g.number(I32, count as f64)).slice(0, 1..);
+    let ends = starts.shifted(0, -1, c.g.number(I32, count as f64));
     let (mut firsts, mut counts) = (order.gather(0, starts), ends - starts);
     let mut inverse = (is_first.cast(I32).cumsum(0) - 1).gather(0, order.argsort_as_i32(0, false));
     if c.int("sorted", 1)? == 0 {

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shapes::flatten;
+use crate::ir::doublings;
 use crate::tensor::DType::{F32, I32, I64};
 
 const REDUCE: &str = "axes keepdims noop_with_empty_axes";
@@ -86,10 +87,7 @@ fn running<'g>(c: &Call<'_, 'g>, reduction: Reduction, identity: f64) -> Outcome
     let (x, step) = (c.x()?, if c.flag("reverse")? { -1 } else { 1 });
     let axis = axis(x, c.read_one(c.input(1)?)?.int())?;
     let totals = x.step_by(axis, step).scan("running total", reduction, axis);
-    let shifted = totals
-        .pad_with(axis, c.flag("exclusive")?.into(), 0, c.g.number(x.dtype(), identity))
-        .slice(axis, ..x.dim(axis));
-    Ok(shifted.step_by(axis, step))
+    Ok(totals.shifted(axis, c.flag("exclusive")?.into(), c.g.number(x.dtype(), identity)).step_by(axis, step))
 }
 
 /// Before opset 13, a row is every axis from `axis` on.
@@ -103,12 +101,12 @@ fn by_rows<'g>(c: &Call<'_, 'g>, body: impl Fn(Value<'g>, isize) -> Value<'g>) -
 
 /// After each round, an element covers twice as many of those before it.
 fn running_log_sum_exp<'g>(c: &Call<'_, 'g>) -> Outcome<Value<'g>> {
-    let (mut x, axis, mut reach) = (c.x()?, c.axis(c.x()?, 0)?, 1);
-    while reach < x.dim(axis) {
+    let (mut x, axis) = (c.x()?, c.axis(c.x()?, 0)?);
+    for reach in doublings(x.dim(axis)) {
         let (a, b) = (x.slice(axis, reach..), x.slice(axis, ..x.dim(axis) - reach));
         // Equal infinities have no difference.
         let joined = a.maximum(b) + (-a.equal(b).select(0.0, (a - b).abs())).exp().log1p();
-        (x, reach) = (c.g.concat(axis, [x.slice(axis, ..reach), joined]), 2 * reach);
+        x = c.g.concat(axis, [x.slice(axis, ..reach), joined]);
     }
     Ok(x)
 }
