@@ -109,9 +109,10 @@ fn the_command_splits_and_shows_that() {
     std::fs::write(&path, Llama::random(4, VOCABULARY).gguf()).unwrap();
     let run = |words: &str| tilewright(&words.replace("MODEL", path.to_str().unwrap()), &[]);
     let generate = "generate MODEL --raw --prompt abc --temperature 0 --max-tokens 5";
-    let (whole, parts) = (run(generate), run(&format!("{generate} --adapter 0,0 --split 3,1")));
+    let [whole, parts] = ["0", "0,0 --split 3,1"].map(|adapters| run(&format!("{generate} --adapter {adapters}")));
     assert_eq!((parts.0, parts.1), (0, whole.1), "{}", parts.2);
-    assert!(parts.2.matches("software adapter").count() <= 1, "{}", parts.2);
+    let notes = |said: &str| said.matches("software adapter").count();
+    assert_eq!(notes(&parts.2), notes(&whole.2), "{}", parts.2);
     let document: serde_json::Value =
         run("inspect MODEL --json --adapter 0,0 --memory-budget 1GB,3GB").1.parse().unwrap();
     assert_eq!(document["split"][1]["layers"], serde_json::json!([1, 4]));
